@@ -1,0 +1,171 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <string.h>
+
+enum { LONGEST_SUGGESTED = 64 };
+
+static void add_code_point(mt_buf *out, uint32_t code) {
+    static const uint8_t lead_bits[] = {0x00, 0xc0, 0xe0, 0xf0};
+    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    MT_PUSH(*out, (uint8_t)(lead_bits[following] | code >> (6 * following)));
+    while (following-- > 0)
+        MT_PUSH(*out, (uint8_t)(0x80 | (code >> (6 * following) & 0x3f)));
+}
+
+static uint32_t utf16_unit(const uint8_t *bytes, bool big_endian) {
+    return (uint32_t)bytes[!big_endian] << 8 | bytes[big_endian];
+}
+
+static bool convert_utf16(mt_buf *content, bool big_endian) {
+    mt_buf out = {0};
+    bool valid = content->count % 2 == 0;
+    for (size_t at = 0; valid && at < content->count; at += 2) {
+        uint32_t code = utf16_unit(content->at + at, big_endian);
+        if (code >> 11 == 0xd800 >> 11) {
+            at += 2;
+            uint32_t low = at < content->count ? utf16_unit(content->at + at, big_endian) : 0;
+            valid = code < 0xdc00 && low >> 10 == 0xdc00 >> 10;
+            code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
+        }
+        add_code_point(&out, code);
+    }
+    MT_RELEASE(*content);
+    *content = out;
+    return valid;
+}
+
+bool mt_text_decode(mt_buf *content, struct mt_error *error) {
+    if (content->count >= 2) {
+        uint32_t first = utf16_unit(content->at, true);
+        bool big_endian = first == 0xfeff || (first > 0 && first < 0x80);
+        bool little_endian = first == 0xfffe || (first > 0 && (first & 0x80ff) == 0);
+        if ((big_endian || little_endian) && !convert_utf16(content, big_endian))
+            return mt_fail(error, "starts like UTF-16 text but is not valid UTF-16");
+    }
+    if (mt_text_starts_with(mt_buf_text(content), "\xef\xbb\xbf"))
+        mt_buf_drop_front(content, 3);
+    size_t length = strlen(mt_buf_text(content));
+    if (length < content->count)
+        return mt_fail(error, "is not text: byte %zu is NUL", length + 1);
+    return true;
+}
+
+char *mt_text_next_line(char **rest) {
+    char *line = *rest;
+    if (*line == '\0')
+        return NULL;
+    char *end = line + strcspn(line, "\r\n");
+    *rest = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+    *end = '\0';
+    return line;
+}
+
+size_t mt_text_character_length(const char *text) {
+    static const uint32_t least_code[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text;
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+        return 0;
+    size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    uint32_t code = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code < 0xe000;
+    return code < least_code[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+static bool starts_with_control(const char *text) {
+    const uint8_t *bytes = (const uint8_t *)text;
+    return bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && (bytes[1] & 0xe0) == 0x80);
+}
+
+bool mt_text_has_control(const char *text) {
+    for (; *text; text++)
+        if (starts_with_control(text))
+            return true;
+    return false;
+}
+
+bool mt_text_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+void mt_text_add_printable(mt_buf *out, const char *text) {
+    while (*text) {
+        size_t length = mt_text_character_length(text);
+        if (length == 0 || (starts_with_control(text) && *text != '\t')) {
+            mt_buf_printf(out, "\\x%02x", (uint8_t)*text++);
+        } else {
+            mt_buf_add(out, text, length);
+            text += length;
+        }
+    }
+}
+
+void mt_text_add_json(mt_buf *out, const char *text) {
+    MT_PUSH(*out, '"');
+    while (*text) {
+        size_t length = mt_text_character_length(text);
+        if (length == 0)
+            mt_buf_add_text(out, "\\ufffd");
+        else if (starts_with_control(text))
+            mt_buf_printf(out, "\\u%04x", (uint8_t)text[length - 1]);
+        else if (*text == '"' || *text == '\\')
+            mt_buf_printf(out, "\\%c", *text);
+        else
+            mt_buf_add(out, text, length);
+        text += MT_MAX(length, 1);
+    }
+    MT_PUSH(*out, '"');
+}
+
+void mt_print_line(FILE *stream, const char *format, ...) {
+    char raw[4096];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(raw, sizeof raw, format, args);
+    va_end(args);
+    mt_buf line = {0};
+    mt_text_add_printable(&line, raw);
+    MT_PUSH(line, '\n');
+    fwrite(line.at, 1, line.count, stream);
+    MT_RELEASE(line);
+}
+
+/* Insertions, deletions, replacements and swaps of neighbours, ignoring case. */
+static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length) {
+    uint8_t cost[LONGEST_SUGGESTED + 1][LONGEST_SUGGESTED + 1];
+    for (size_t i = 0; i <= a_length; i++) {
+        for (size_t j = 0; j <= b_length; j++) {
+            int best = (int)(i + j);
+            if (i > 0 && j > 0) {
+                bool differs = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+                best = MT_MIN(MT_MIN(cost[i - 1][j], cost[i][j - 1]) + 1,
+                              cost[i - 1][j - 1] + differs);
+            }
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = MT_MIN(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = (uint8_t)best;
+        }
+    }
+    return cost[a_length][b_length];
+}
+
+void mt_suggestion_consider(struct mt_suggestion *suggestion, const char *known) {
+    size_t typed_length = strlen(suggestion->typed);
+    size_t known_length = strlen(known);
+    size_t longer = MT_MAX(typed_length, known_length);
+    if (longer > LONGEST_SUGGESTED)
+        return;
+    size_t distance = edit_distance(suggestion->typed, typed_length, known, known_length);
+    if (distance * 5 <= longer * 3 && (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = known;
+        suggestion->distance = distance;
+    }
+}

@@ -1,0 +1,39 @@
+/* UTF-8 text: decoding what editors save, splitting lines, and showing users' text safely. */
+#ifndef MT_BASE_TEXT_H
+#define MT_BASE_TEXT_H
+
+#include "base/buf.h"
+#include "base/error.h"
+
+#include <stdio.h>
+
+/* Drops a byte-order mark and turns UTF-16 into UTF-8. Fails if NUL bytes remain. */
+bool mt_text_decode(mt_buf *content, struct mt_error *error);
+
+/* Cuts the next line, ended by LF, CRLF or CR, out of `*rest` in place. NULL at the end. */
+char *mt_text_next_line(char **rest);
+
+/* The length of the valid UTF-8 character that `text` starts with, or 0. */
+size_t mt_text_character_length(const char *text);
+bool mt_text_has_control(const char *text);
+bool mt_text_starts_with(const char *text, const char *prefix);
+
+/* Appends `text` with control characters and invalid bytes as \xNN, so that it cannot drive a
+ * terminal. */
+void mt_text_add_printable(mt_buf *out, const char *text);
+/* Appends `text` as a quoted JSON string; invalid bytes become U+FFFD. */
+void mt_text_add_json(mt_buf *out, const char *text);
+/* Writes one printable line. */
+void mt_print_line(FILE *stream, const char *format, ...) MT_PRINTF(2, 3);
+#define mt_say(...) mt_print_line(stderr, "mtsched: " __VA_ARGS__)
+
+/* Finds the known word nearest to a mistyped one. */
+struct mt_suggestion {
+    const char *typed;
+    const char *best; /* NULL while nothing is near */
+    size_t distance;
+};
+
+void mt_suggestion_consider(struct mt_suggestion *suggestion, const char *known);
+
+#endif

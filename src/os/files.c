@@ -1,0 +1,122 @@
+#include "os/files.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LARGEST_TEXT_FILE_BYTES ((size_t)4 << 30)
+
+void mt_close(int *fd) {
+    int cause = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = cause;
+}
+
+static bool read_to_end(int fd, size_t limit_bytes, mt_buf *content) {
+    struct stat status;
+    size_t size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    while (size <= limit_bytes && content->count <= limit_bytes) {
+        MT_RESERVE(*content, MT_MAX(size, content->count) + 4096);
+        ssize_t got = read(fd, content->at + content->count, content->capacity - content->count);
+        if (got == 0 || (got < 0 && errno != EINTR))
+            return got == 0;
+        content->count += (size_t)MT_MAX(got, 0);
+    }
+    errno = EFBIG;
+    return false;
+}
+
+bool mt_read_file(const char *path, size_t limit_bytes, mt_buf *content) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool done = fd >= 0 && read_to_end(fd, limit_bytes, content);
+    mt_close(&fd);
+    return done;
+}
+
+bool mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error) {
+    if (mt_read_file(path, LARGEST_TEXT_FILE_BYTES, content))
+        return mt_text_decode(content, error) || mt_fail_in(error, "%s: ", path);
+    if (errno == EFBIG)
+        return mt_fail(error, "%s: larger than the limit of %s", path,
+                       mt_show_size(LARGEST_TEXT_FILE_BYTES).text);
+    return mt_fail(error, "%s: %s", path, strerror(errno));
+}
+
+bool mt_write_all(int fd, const void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(fd, (const char *)data + done, size - done);
+        if (written < 0 && errno != EINTR)
+            return false;
+        done += (size_t)MT_MAX(written, 0);
+    }
+    return true;
+}
+
+bool mt_write_file(const char *path, const void *data, size_t size) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    if (fd >= 0 && mt_write_all(fd, data, size))
+        return close(fd) == 0;
+    mt_close(&fd);
+    return false;
+}
+
+bool mt_make_parent_folders(const char *path) {
+    char *copy = mt_strdup(path);
+    bool made = true;
+    for (char *slash = strchr(copy + (*copy == '/'), '/'); made && slash;
+         slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        made = access(copy, F_OK) == 0 || mkdir(copy, 0777) == 0 || errno == EEXIST;
+        *slash = '/';
+    }
+    int cause = errno;
+    free(copy);
+    errno = cause;
+    return made;
+}
+
+bool mt_make_folders(const char *path) {
+    return mt_make_parent_folders(path) && (mkdir(path, 0755) == 0 || errno == EEXIST);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status, (void)kind, (void)walk;
+    return remove(path) == 0 || errno == ENOENT ? 0 : -1;
+}
+
+bool mt_remove_tree(const char *path) {
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0 || errno == ENOENT;
+}
+
+char *mt_path_from(const char *folder, const char *path) {
+    while (mt_text_starts_with(path, "./"))
+        path += 2 + strspn(path + 2, "/");
+    char *joined = *path == '/' ? mt_strdup(path)
+                                : mt_format("%s/%s", strcmp(folder, "/") == 0 ? "" : folder, path);
+    for (size_t length = strlen(joined); length > 1 && joined[length - 1] == '/'; length--)
+        joined[length - 1] = '\0';
+    return joined;
+}
+
+char *mt_current_folder(void) {
+    char *folder = getcwd(NULL, 0);
+    return folder ? folder : mt_strdup(".");
+}
+
+void mt_close_from(int first) {
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0)
+        return;
+#endif
+    for (long fd = MT_MIN(sysconf(_SC_OPEN_MAX), 1 << 16); fd >= first; fd--)
+        close((int)fd);
+}

@@ -1,0 +1,28 @@
+/* Files and folders. Functions without an mt_error leave the cause in errno. */
+#ifndef MT_OS_FILES_H
+#define MT_OS_FILES_H
+
+#include "base/buf.h"
+#include "base/error.h"
+
+/* Appends the file to `content`. Past `limit_bytes` it fails with EFBIG. */
+bool mt_read_file(const char *path, size_t limit_bytes, mt_buf *content);
+/* Reads a user's file as UTF-8 text. The error starts with the path. */
+bool mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error);
+bool mt_write_all(int fd, const void *data, size_t size);
+bool mt_write_file(const char *path, const void *data, size_t size);
+
+bool mt_make_folders(const char *path);
+bool mt_make_parent_folders(const char *path);
+/* Follows no link. A path that is not there counts as removed. */
+bool mt_remove_tree(const char *path);
+
+/* Both results are for free(). `path` need not exist. */
+char *mt_path_from(const char *folder, const char *path);
+char *mt_current_folder(void);
+
+/* Closes every descriptor from `first` up. Safe between vfork and exec. */
+void mt_close_from(int first);
+void mt_close(int *fd); /* leaves -1, and accepts it */
+
+#endif

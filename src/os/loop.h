@@ -1,0 +1,33 @@
+/* The event loop of one process: descriptors, signals, and steps that run on every turn. */
+#ifndef MT_OS_LOOP_H
+#define MT_OS_LOOP_H
+
+#include "base/mem.h"
+
+int64_t mt_now_us(void);        /* monotonic */
+int64_t mt_wall_clock_us(void); /* since 1970 */
+
+struct mt_loop;
+
+typedef void mt_ready_fn(void *context, int fd);
+/* Does what is due, and returns when it next needs a turn: MT_NEVER if only after an event. */
+typedef int64_t mt_step_fn(void *context, int64_t now_us);
+
+struct mt_loop *mt_loop_create(void);
+void mt_loop_destroy(struct mt_loop *loop);
+
+/* `ready` may be called when nothing is there after all, so descriptors must not block. */
+void mt_loop_watch(struct mt_loop *loop, int fd, mt_ready_fn *ready, void *context);
+void mt_loop_want_write(struct mt_loop *loop, int fd, bool wanted);
+/* Stops watching `*fd`, closes it and leaves -1, which it also accepts. */
+void mt_loop_close(struct mt_loop *loop, int *fd);
+
+void mt_loop_add_step(struct mt_loop *loop, mt_step_fn *step, void *context);
+/* Runs the steps in the order they were added, sleeps, and handles what became ready. */
+void mt_loop_turn(struct mt_loop *loop);
+
+/* Blocks a zero-terminated list of signals and returns a descriptor that delivers them. */
+int mt_signals_open(const int *signals);
+int mt_signals_next(int fd); /* 0 when none is pending */
+
+#endif

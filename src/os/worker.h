@@ -1,0 +1,25 @@
+/* A thread for work that may block (a slow disk, an MPI collective), so that the loop never does.
+ * Jobs run one at a time, in the order given. */
+#ifndef MT_OS_WORKER_H
+#define MT_OS_WORKER_H
+
+#include "os/loop.h"
+
+typedef void mt_job_fn(void *context);
+
+struct mt_worker;
+
+struct mt_worker *mt_worker_create(struct mt_loop *loop);
+/* A worker that is still busy is abandoned with its memory: its job may never return. */
+void mt_worker_destroy(struct mt_worker *worker);
+
+/* Runs `work` on the thread, then `done` on the loop. */
+void mt_worker_submit(struct mt_worker *worker, mt_job_fn *work, mt_job_fn *done, void *context);
+bool mt_worker_is_idle(const struct mt_worker *worker);
+
+/* An eventfd with which a thread wakes the loop. */
+int mt_wakeup_open(void);
+void mt_wakeup_send(int fd);
+void mt_wakeup_clear(int fd);
+
+#endif
