@@ -1,0 +1,33 @@
+#include "formats/items.h"
+
+#include "base/text.h"
+#include "os/files.h"
+
+#include <string.h>
+
+/* Linux refuses an argument or a variable of 128 KiB. */
+enum { LONGEST_ITEM_BYTES = 127 << 10 };
+
+bool mt_items_add(struct mt_workload *workload, struct mt_array *array, const char *item,
+                  struct mt_error *error) {
+    size_t length = strlen(item);
+    if (length > LONGEST_ITEM_BYTES)
+        return mt_fail(error, "is longer than the limit of %d KiB", LONGEST_ITEM_BYTES >> 10);
+    if (array->count == MT_MAX_TASKS)
+        return mt_fail(error, "is past the limit of %d tasks", MT_MAX_TASKS);
+    mt_array_add_item(array, mt_arena_text(&workload->arena, item, length));
+    return true;
+}
+
+bool mt_items_read(struct mt_workload *workload, struct mt_array *array, const char *path,
+                   struct mt_error *error) {
+    mt_buf content = {0};
+    bool valid = mt_read_text_file(path, &content, error);
+    char *rest = mt_buf_text(&content);
+    const char *line;
+    for (size_t number = 1; valid && (line = mt_text_next_line(&rest)); number++)
+        if (line[strspn(line, " \t")] != '\0' && !mt_items_add(workload, array, line, error))
+            valid = mt_fail_in(error, "%s:%zu: the line ", path, number);
+    MT_RELEASE(content);
+    return valid;
+}

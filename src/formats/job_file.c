@@ -1,0 +1,109 @@
+#include "formats/job_file.h"
+
+#include "formats/job_task.h"
+#include "formats/json_values.h"
+
+#include <string.h>
+
+enum section { NAME, DEFAULTS, TASKS, SECTION_COUNT };
+
+static const char *const section_keys[SECTION_COUNT + 1] = {"name", "defaults", "tasks", NULL};
+
+struct job_file {
+    struct mt_json_lines lines;
+    const char *sections[SECTION_COUNT];
+    struct mt_task_reader *tasks;
+    struct mt_error *error;
+};
+
+static bool fail_at(struct job_file *file, const char *place) {
+    return mt_fail_in(file->error, "%u: ", mt_json_line(&file->lines, place));
+}
+
+static bool note_section(struct job_file *file, const char *key, const char *value) {
+    int section;
+    if (mt_json_is_ignored_key(key))
+        return true;
+    if (mt_task_key_exists(key))
+        return mt_fail(
+            file->error,
+            "unknown key \"%s\" at the top: it belongs in a task, under \"tasks\" or \"defaults\"",
+            key);
+    if (!mt_json_find_key(key, section_keys, &section, file->error))
+        return false;
+    if (file->sections[section])
+        return mt_fail(file->error, "duplicate key \"%s\"", key);
+    file->sections[section] = value;
+    return true;
+}
+
+static bool find_sections(struct job_file *file, const char *top) {
+    if (*top == '[')
+        file->sections[TASKS] = top;
+    for (struct mt_json_walk walk = mt_json_enter(top); *top == '{' && mt_json_step(&walk);) {
+        cJSON *key = mt_json_parse(walk.key);
+        bool known = note_section(file, key->valuestring, walk.value);
+        cJSON_Delete(key);
+        if (!known)
+            return fail_at(file, walk.key);
+    }
+    if (file->sections[TASKS] && *file->sections[TASKS] == '[')
+        return true;
+    if (file->sections[TASKS])
+        mt_error_set(file->error, "tasks: must be a list");
+    else
+        mt_error_set(file->error, "expected a list of tasks, or an object with the key \"tasks\"");
+    return fail_at(file, file->sections[TASKS] ? file->sections[TASKS] : top);
+}
+
+static bool read_name(struct job_file *file, struct mt_workload *workload) {
+    cJSON *name = mt_json_parse(file->sections[NAME]);
+    struct mt_scalar text;
+    bool valid = mt_json_scalar(name, &text, file->error);
+    if (valid)
+        workload->name = mt_strdup(text.text);
+    else
+        mt_error_prefix(file->error, "name: ");
+    cJSON_Delete(name);
+    return valid || fail_at(file, file->sections[NAME]);
+}
+
+static bool fail_in_task(struct job_file *file, const char *object, const char *path) {
+    struct mt_task_fault fault = mt_task_reader_fault(file->tasks);
+    if (fault.in_defaults) {
+        object = file->sections[DEFAULTS];
+        path = "defaults";
+    }
+    mt_error_prefix(file->error, "%s%s%s: ", path, fault.key && fault.names_key ? "." : "",
+                    fault.key && fault.names_key ? fault.key : "");
+    return fail_at(file, fault.key ? mt_json_locate(object, fault.key) : object);
+}
+
+static bool read_tasks(struct job_file *file) {
+    const char *defaults = file->sections[DEFAULTS];
+    if (defaults && !mt_task_reader_set_defaults(file->tasks, defaults, file->error))
+        return fail_in_task(file, defaults, "defaults");
+    size_t position = 0;
+    for (struct mt_json_walk walk = mt_json_enter(file->sections[TASKS]); mt_json_step(&walk);
+         position++) {
+        if (!mt_task_reader_add(file->tasks, walk.value, mt_json_line(&file->lines, walk.value),
+                                file->error)) {
+            char path[32];
+            snprintf(path, sizeof path, "tasks[%zu]", position);
+            return fail_in_task(file, walk.value, path);
+        }
+    }
+    return true;
+}
+
+bool mt_job_file_read(struct mt_workload *workload, char *text,
+                      const struct mt_read_options *options, struct mt_error *error) {
+    const char *top = mt_json_validate(text, error);
+    struct job_file file = {.lines = mt_json_lines_of(text), .error = error};
+    if (!top || !find_sections(&file, top) || (file.sections[NAME] && !read_name(&file, workload)))
+        return false;
+    file.tasks = mt_task_reader_create(workload, options);
+    bool valid = read_tasks(&file);
+    mt_task_reader_destroy(file.tasks);
+    return valid;
+}

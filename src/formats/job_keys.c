@@ -1,0 +1,342 @@
+#include "formats/job_keys.h"
+
+#include "base/text.h"
+#include "formats/items.h"
+#include "model/placeholders.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_RETRIES = 1000000, MOST_CRASHES = 255, MOST_GPUS = 1024 };
+
+const char *const mt_job_key_names[MT_KEY_COUNT + 1] = {"id",           "command",
+                                                        "call",         "array",
+                                                        "items",        "items_from",
+                                                        "max_parallel", "after",
+                                                        "after_any",    "after_each",
+                                                        "cpus",         "memory",
+                                                        "gpus",         "resources",
+                                                        "procs",        "nodes",
+                                                        "hosts",        "procs_per_node",
+                                                        "launch",       "priority",
+                                                        "estimate",     "duration",
+                                                        "time_limit",   "retries",
+                                                        "crash_limit",  "submit_at",
+                                                        "preempt",      "restart_overhead",
+                                                        "cwd",          "stdin",
+                                                        "stdout",       "stderr",
+                                                        "env",          NULL};
+
+static bool read_text(const cJSON *value, const char **text, struct mt_error *error) {
+    if (!cJSON_IsString(value))
+        return mt_fail(error, "must be text, not %s", mt_json_kind(value));
+    *text = value->valuestring;
+    return (*text)[strspn(*text, " \t\r\n")] != '\0' || mt_fail(error, "cannot be empty");
+}
+
+static bool read_words(struct mt_job_draft *task, const cJSON *list, struct mt_error *error) {
+    int position = 0;
+    for (const cJSON *entry = list->child; entry; entry = entry->next) {
+        struct mt_scalar word;
+        position++;
+        if (!mt_json_scalar(entry, &word, error))
+            return mt_fail_in(error, "entry %d ", position);
+        mt_words_add(&task->args, word.text);
+        task->uses_item |= mt_placeholders_use_item(word.text);
+    }
+    return task->args.count > 0 && task->args.at[0] != '\0'
+               ? true
+               : mt_fail(error, "cannot be empty, nor start with \"\"");
+}
+
+static bool read_command(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
+    task->command.kind = cJSON_IsArray(value) ? MT_COMMAND_ARGV : MT_COMMAND_SHELL;
+    if (cJSON_IsArray(value))
+        return read_words(task, value, error);
+    if (!cJSON_IsString(value))
+        return mt_fail(error, "must be a shell string or a list of arguments, not %s",
+                       mt_json_kind(value));
+    const char *script;
+    if (!read_text(value, &script, error) ||
+        !mt_placeholders_to_variables(&task->args, script, &task->uses_item, error))
+        return false;
+    MT_PUSH(task->args, 0);
+    return true;
+}
+
+static bool read_call(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
+    task->command.kind = MT_COMMAND_CALL;
+    if (!cJSON_IsArray(value) || !value->child || !value->child->next)
+        return mt_fail(error, "must be a list: [\"./library.so\", \"function\", arguments...]");
+    return read_words(task, value, error);
+}
+
+static bool read_elements(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
+                          struct mt_error *error) {
+    const char *text;
+    if (key == MT_KEY_ARRAY) {
+        if (!cJSON_IsString(value))
+            return mt_fail(error, "must be text such as \"1-100\", not %s", mt_json_kind(value));
+        task->draft.array = mt_array_of_ranges(value->valuestring, error);
+        return task->draft.array != NULL;
+    }
+    task->draft.array = mt_alloc(1, sizeof *task->draft.array);
+    if (key == MT_KEY_ITEMS_FROM)
+        return read_text(value, &text, error) &&
+               mt_items_read(task->workload, task->draft.array, text, error);
+    if (!cJSON_IsArray(value))
+        return mt_fail(error, "must be a list, not %s", mt_json_kind(value));
+    for (const cJSON *entry = value->child; entry; entry = entry->next) {
+        struct mt_scalar item;
+        if (!mt_json_scalar(entry, &item, error) ||
+            !mt_items_add(task->workload, task->draft.array, item.text, error))
+            return mt_fail_in(error, "entry %u ", task->draft.array->count + 1);
+    }
+    return true;
+}
+
+static bool read_edge_object(const cJSON *entry, const cJSON **id, int64_t *bytes,
+                             struct mt_error *error) {
+    static const char *const keys[] = {"id", "bytes", NULL};
+    if (!mt_json_object(entry, error))
+        return false;
+    *id = NULL;
+    for (const cJSON *member = entry->child; member; member = member->next) {
+        int key;
+        if (mt_json_is_ignored_key(member->string))
+            continue;
+        if (!mt_json_find_key(member->string, keys, &key, error))
+            return false;
+        if (key == 0)
+            *id = member;
+        else if (!mt_json_integer(member, 0, INT64_C(1) << 52, bytes, error))
+            return mt_fail_in(error, "bytes: ");
+    }
+    return *id || mt_fail(error, "an entry lacks its \"id\"");
+}
+
+static bool read_edges(struct mt_job_draft *task, enum mt_edge_kind kind, const cJSON *value,
+                       struct mt_error *error) {
+    bool is_list = cJSON_IsArray(value);
+    for (const cJSON *entry = is_list ? value->child : value; entry;
+         entry = is_list ? entry->next : NULL) {
+        const cJSON *id = entry;
+        int64_t bytes = 0;
+        struct mt_scalar name;
+        if (cJSON_IsObject(entry) && !read_edge_object(entry, &id, &bytes, error))
+            return false;
+        if (!mt_json_scalar(id, &name, error))
+            return mt_fail_in(error, "an id ");
+        mt_workload_add_edge(task->workload, kind, name.text, bytes);
+    }
+    return true;
+}
+
+static bool read_gpus(const cJSON *value, uint32_t *gpu_milli, struct mt_error *error) {
+    double gpus;
+    if (!mt_json_number(value, &gpus, error))
+        return false;
+    if (gpus < 0 || gpus > MOST_GPUS || (gpus > 1 && gpus != floor(gpus)) ||
+        (gpus > 0 && gpus < 0.001))
+        return mt_fail(error,
+                       "must be a count up to %d, or a fraction of one device from 0.001, not %g",
+                       MOST_GPUS, gpus);
+    *gpu_milli = (uint32_t)floor(gpus * MT_GPU_MILLI + 1e-6);
+    return true;
+}
+
+/* Keeps the needs sorted and free of zeros, so that equal requests make equal shapes. */
+static bool set_need(struct mt_shape *shape, struct mt_need need, struct mt_error *error) {
+    struct mt_need needs[MT_MAX_NEEDS + 1] = {0};
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < shape->need_count; i++)
+        if (shape->needs[i].resource < need.resource)
+            needs[count++] = shape->needs[i];
+    if (need.amount > 0)
+        needs[count++] = need;
+    for (uint32_t i = 0; i < shape->need_count; i++)
+        if (shape->needs[i].resource > need.resource)
+            needs[count++] = shape->needs[i];
+    if (count > MT_MAX_NEEDS)
+        return mt_fail(error, "a task can ask for at most %d named resources", MT_MAX_NEEDS);
+    shape->need_count = count;
+    memcpy(shape->needs, needs, sizeof shape->needs);
+    return true;
+}
+
+static bool read_resources(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
+    if (!mt_json_object(value, error))
+        return false;
+    for (const cJSON *member = value->child; member; member = member->next) {
+        const char *name = member->string;
+        if (mt_json_is_ignored_key(name))
+            continue;
+        if (strcmp(name, "gpus") == 0 || strcmp(name, "cpus") == 0 || strcmp(name, "memory") == 0)
+            return mt_fail(error, "\"%s\" is a key of the task itself", name);
+        struct mt_need need = {.resource = mt_names_intern(&task->workload->resources, name)};
+        if (!mt_json_count(member, 0, INT32_MAX, &need.amount, error) ||
+            !set_need(&task->draft.shape, need, error))
+            return mt_fail_in(error, "%.60s: ", name);
+    }
+    return true;
+}
+
+static bool read_estimate(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
+    if (!cJSON_IsObject(value))
+        return mt_json_duration(value, &task->draft.estimate_us, error);
+    struct mt_arena *arena = &task->workload->arena;
+    MT_VEC(struct mt_host_estimate) entries = {0};
+    double sum_us = 0;
+    bool valid = mt_json_object(value, error) && (value->child || mt_fail(error, "names no host"));
+    for (const cJSON *member = value->child; valid && member; member = member->next) {
+        struct mt_host_estimate entry = {
+            .host = mt_arena_text(arena, member->string, strlen(member->string))};
+        valid = mt_json_duration(member, &entry.duration_us, error) ||
+                mt_fail_in(error, "%.60s: ", entry.host);
+        sum_us += (double)entry.duration_us;
+        MT_PUSH(entries, entry);
+    }
+    if (valid) {
+        task->draft.estimate_us = llround(sum_us / (double)entries.count);
+        MT_PUSH(entries, (struct mt_host_estimate){0});
+        task->draft.host_estimates =
+            mt_arena_copy(arena, entries.at, entries.count * sizeof *entries.at);
+    }
+    MT_RELEASE(entries);
+    return valid;
+}
+
+static int compare_variables(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Sorted, because the order of an object's keys must not make a task count as changed. */
+static bool read_env(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
+    mt_strings variables = {0};
+    bool valid = mt_json_object(value, error);
+    for (const cJSON *member = value->child; valid && member; member = member->next) {
+        struct mt_scalar text;
+        if (member->string[0] == '\0' || strchr(member->string, '='))
+            valid = mt_fail(error, "\"%.60s\" cannot be the name of a variable", member->string);
+        else if (!mt_json_scalar(member, &text, error))
+            valid = mt_fail_in(error, "%.60s: ", member->string);
+        else
+            MT_PUSH(variables, mt_format("%s=%s", member->string, text.text));
+    }
+    mt_sort(variables.at, variables.count, sizeof *variables.at, compare_variables);
+    MT_EACH (variable, variables) {
+        mt_words_add(&task->env, *variable);
+        task->uses_item |= mt_placeholders_use_item(strchr(*variable, '='));
+    }
+    mt_strings_release(&variables);
+    return valid;
+}
+
+static bool read_path(struct mt_job_draft *task, enum mt_path which, const cJSON *value,
+                      struct mt_error *error) {
+    if (!read_text(value, &task->command.paths[which], error))
+        return false;
+    task->uses_item |= mt_placeholders_use_item(task->command.paths[which]);
+    return true;
+}
+
+static bool read_width(struct mt_shape *shape, enum mt_layout layout, const cJSON *value,
+                       struct mt_error *error) {
+    shape->layout = layout;
+    return mt_json_count(value, 1, MT_MAX_WIDTH, &shape->width, error);
+}
+
+static bool read_choice(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
+                        struct mt_error *error) {
+    static const char *const launches[] = {"all", "root", "each", NULL};
+    static const char *const preemptions[] = {"never", "suspend", "checkpoint", NULL};
+    int choice;
+    if (!mt_json_keyword(value, key == MT_KEY_LAUNCH ? launches : preemptions, &choice, error))
+        return false;
+    if (key == MT_KEY_LAUNCH)
+        task->command.launch = (enum mt_launch)choice;
+    else
+        task->draft.terms.preempt = (uint32_t)choice;
+    return true;
+}
+
+static bool read_priority(struct mt_terms *terms, const cJSON *value, struct mt_error *error) {
+    int64_t priority;
+    if (!mt_json_integer(value, INT32_MIN, INT32_MAX, &priority, error))
+        return false;
+    terms->priority = (int32_t)priority;
+    return true;
+}
+
+static bool read_id(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
+    if (!mt_json_scalar(value, &task->id, error))
+        return false;
+    task->draft.id = task->id.text;
+    return true;
+}
+
+bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
+                     struct mt_error *error) {
+    struct mt_draft *draft = &task->draft;
+    switch (key) {
+    case MT_KEY_ID:
+        return read_id(task, value, error);
+    case MT_KEY_COMMAND:
+        return read_command(task, value, error);
+    case MT_KEY_CALL:
+        return read_call(task, value, error);
+    case MT_KEY_ARRAY:
+    case MT_KEY_ITEMS:
+    case MT_KEY_ITEMS_FROM:
+        return read_elements(task, key, value, error);
+    case MT_KEY_MAX_PARALLEL:
+        return mt_json_count(value, 1, MT_MAX_TASKS, &draft->terms.max_parallel, error);
+    case MT_KEY_AFTER:
+        return read_edges(task, MT_AFTER, value, error);
+    case MT_KEY_AFTER_ANY:
+        return read_edges(task, MT_AFTER_ANY, value, error);
+    case MT_KEY_AFTER_EACH:
+        return read_edges(task, MT_AFTER_EACH, value, error);
+    case MT_KEY_CPUS:
+        return mt_json_count(value, 1, MT_MAX_WIDTH, &draft->shape.cpus, error);
+    case MT_KEY_MEMORY:
+        return mt_json_size(value, &draft->shape.memory_bytes, error);
+    case MT_KEY_GPUS:
+        return read_gpus(value, &draft->shape.gpu_milli, error);
+    case MT_KEY_RESOURCES:
+        return read_resources(task, value, error);
+    case MT_KEY_PROCS:
+        return read_width(&draft->shape, MT_LAYOUT_PROCS, value, error);
+    case MT_KEY_NODES:
+        return read_width(&draft->shape, MT_LAYOUT_NODES, value, error);
+    case MT_KEY_HOSTS:
+        return read_width(&draft->shape, MT_LAYOUT_HOSTS, value, error);
+    case MT_KEY_PROCS_PER_NODE:
+        return mt_json_count(value, 1, 4096, &draft->terms.procs_per_node, error);
+    case MT_KEY_LAUNCH:
+    case MT_KEY_PREEMPT:
+        return read_choice(task, key, value, error);
+    case MT_KEY_PRIORITY:
+        return read_priority(&draft->terms, value, error);
+    case MT_KEY_ESTIMATE:
+        return read_estimate(task, value, error);
+    case MT_KEY_DURATION:
+        return mt_json_duration(value, &draft->duration_us, error);
+    case MT_KEY_TIME_LIMIT:
+        return mt_json_duration(value, &draft->terms.time_limit_us, error) &&
+               (draft->terms.time_limit_us > 0 ||
+                mt_fail(error, "must be above zero; null means no limit"));
+    case MT_KEY_RETRIES:
+        return mt_json_count(value, 0, MOST_RETRIES, &draft->terms.retries, error);
+    case MT_KEY_CRASH_LIMIT:
+        return mt_json_count(value, 1, MOST_CRASHES, &draft->terms.crash_limit, error);
+    case MT_KEY_SUBMIT_AT:
+        return mt_json_duration(value, &draft->submit_at_us, error);
+    case MT_KEY_RESTART_OVERHEAD:
+        return mt_json_duration(value, &draft->terms.restart_overhead_us, error);
+    case MT_KEY_ENV:
+        return read_env(task, value, error);
+    default:
+        return read_path(task, (enum mt_path)(key - MT_KEY_CWD), value, error);
+    }
+}

@@ -1,0 +1,268 @@
+#include "formats/job_task.h"
+
+#include "formats/job_keys.h"
+
+#include <string.h>
+
+#define KEY(name) (UINT64_C(1) << MT_KEY_##name)
+#define ELEMENT_KEYS (KEY(ARRAY) | KEY(ITEMS) | KEY(ITEMS_FROM))
+#define WHOLE_NODE_KEYS (KEY(NODES) | KEY(HOSTS))
+#define WIDTH_KEYS (KEY(PROCS) | WHOLE_NODE_KEYS)
+#define PROCESS_KEYS                                                                               \
+    (KEY(CWD) | KEY(ENV) | KEY(STDIN) | KEY(STDOUT) | KEY(STDERR) | KEY(PREEMPT) | KEY(LAUNCH) |   \
+     KEY(PROCS_PER_NODE))
+
+enum { LONGEST_COMMAND_BYTES = 2 << 20 };
+
+/* A key of one side cannot stand beside a different key of the other. */
+static const struct {
+    uint64_t one, other;
+    const char *why;
+} conflicts[] = {
+    {KEY(CALL), KEY(COMMAND), "a task runs one or the other"},
+    {ELEMENT_KEYS, ELEMENT_KEYS, "a task has one source of elements"},
+    {WIDTH_KEYS, WIDTH_KEYS, "a task's size is given in one way"},
+    {WHOLE_NODE_KEYS, KEY(CPUS), "the task gets all slots of its nodes"},
+    {KEY(CALL), PROCESS_KEYS, "a call runs inside the agent, not as a process"},
+    {KEY(CALL), KEY(PROCS), "a call runs once per agent; use \"nodes\" or \"hosts\""},
+};
+
+/* A key that means something only beside one of some others. */
+static const struct {
+    enum mt_job_key key;
+    uint64_t needed;
+    const char *needed_text;
+} prerequisites[] = {
+    {MT_KEY_MAX_PARALLEL, ELEMENT_KEYS, "\"array\", \"items\" or \"items_from\""},
+    {MT_KEY_PROCS_PER_NODE, WHOLE_NODE_KEYS, "\"nodes\" or \"hosts\""},
+    {MT_KEY_LAUNCH, WIDTH_KEYS, "\"procs\", \"nodes\" or \"hosts\""},
+};
+
+struct key_set {
+    cJSON *tree;
+    const cJSON *values[MT_KEY_COUNT];
+    uint64_t given; /* with a value */
+    uint64_t nulls; /* as null, which turns a default off */
+};
+
+struct mt_task_reader {
+    struct mt_read_options options;
+    struct key_set defaults, own;
+    struct mt_job_draft task;
+    mt_buf encoded;
+    struct mt_task_fault fault;
+};
+
+struct mt_task_reader *mt_task_reader_create(struct mt_workload *workload,
+                                             const struct mt_read_options *options) {
+    struct mt_task_reader *reader = mt_alloc(1, sizeof *reader);
+    reader->options = *options;
+    reader->task.workload = workload;
+    return reader;
+}
+
+void mt_task_reader_destroy(struct mt_task_reader *reader) {
+    cJSON_Delete(reader->defaults.tree);
+    cJSON_Delete(reader->own.tree);
+    MT_RELEASE(reader->task.args);
+    MT_RELEASE(reader->task.env);
+    MT_RELEASE(reader->encoded);
+    free(reader);
+}
+
+struct mt_task_fault mt_task_reader_fault(const struct mt_task_reader *reader) {
+    return reader->fault;
+}
+
+bool mt_task_key_exists(const char *key) {
+    struct mt_error unused;
+    int index;
+    return strcmp(key, "tasks") != 0 && strcmp(key, "name") != 0 &&
+           mt_json_find_key(key, mt_job_key_names, &index, &unused);
+}
+
+static uint64_t bit(int key) {
+    return UINT64_C(1) << key;
+}
+
+static const char *first_name(uint64_t keys) {
+    return mt_job_key_names[__builtin_ctzll(keys)];
+}
+
+/* What other tools call our keys: too far off for a spelling suggestion. */
+static const char *usual_name_for(const char *key) {
+    static const char *const synonyms[][2] = {{"name", "id"},
+                                              {"cmd", "command"},
+                                              {"args", "command"},
+                                              {"depends_on", "after"},
+                                              {"depends", "after"},
+                                              {"dependencies", "after"},
+                                              {"deps", "after"},
+                                              {"needs", "after"},
+                                              {"cores", "cpus"},
+                                              {"threads", "cpus"},
+                                              {"mem", "memory"},
+                                              {"timeout", "time_limit"},
+                                              {"walltime", "time_limit"},
+                                              {"ntasks", "procs"},
+                                              {"np", "procs"},
+                                              {"ranks", "procs"},
+                                              {"environment", "env"},
+                                              {"workdir", "cwd"},
+                                              {"output", "stdout"}};
+    for (size_t i = 0; i < MT_COUNT_OF(synonyms); i++)
+        if (strcmp(key, synonyms[i][0]) == 0)
+            return synonyms[i][1];
+    return NULL;
+}
+
+static bool collect_keys(struct mt_task_reader *reader, struct key_set *set,
+                         struct mt_error *error) {
+    for (const cJSON *member = set->tree->child; member; member = member->next) {
+        int key;
+        if (mt_json_is_ignored_key(member->string))
+            continue;
+        reader->fault = (struct mt_task_fault){.key = member->string};
+        if (!mt_json_find_key(member->string, mt_job_key_names, &key, error)) {
+            const char *usual = usual_name_for(member->string);
+            return usual && mt_fail(error, "unknown key \"%s\"; did you mean \"%s\"?",
+                                    member->string, usual);
+        }
+        if (set->values[key])
+            return mt_fail(error, "duplicate key \"%s\"", member->string);
+        set->values[key] = member;
+        *(cJSON_IsNull(member) ? &set->nulls : &set->given) |= bit(key);
+    }
+    return true;
+}
+
+static bool check_conflicts(struct mt_task_reader *reader, uint64_t keys, struct mt_error *error) {
+    for (size_t i = 0; i < MT_COUNT_OF(conflicts); i++) {
+        uint64_t one = keys & conflicts[i].one;
+        uint64_t other = one ? keys & conflicts[i].other & ~bit(__builtin_ctzll(one)) : 0;
+        if (other) {
+            reader->fault = (struct mt_task_fault){.key = first_name(other)};
+            return mt_fail(error, "\"%s\" cannot be used with \"%s\": %s", first_name(other),
+                           first_name(one), conflicts[i].why);
+        }
+    }
+    return true;
+}
+
+/* A default gives way where it cannot apply, so that one file can mix kinds of tasks. */
+static uint64_t applicable_defaults(const struct mt_task_reader *reader) {
+    uint64_t own = reader->own.given;
+    uint64_t keys =
+        reader->defaults.given & ~reader->own.nulls & ~(own & ~(KEY(ENV) | KEY(RESOURCES)));
+    for (size_t i = 0; i < MT_COUNT_OF(conflicts); i++) {
+        keys &= own & conflicts[i].one ? ~conflicts[i].other : ~UINT64_C(0);
+        keys &= own & conflicts[i].other ? ~conflicts[i].one : ~UINT64_C(0);
+    }
+    for (size_t i = 0; i < MT_COUNT_OF(prerequisites); i++)
+        if (!((own | keys) & prerequisites[i].needed))
+            keys &= ~bit(prerequisites[i].key);
+    return keys;
+}
+
+static bool check_prerequisites(struct mt_task_reader *reader, uint64_t keys,
+                                struct mt_error *error) {
+    for (size_t i = 0; i < MT_COUNT_OF(prerequisites); i++) {
+        if ((keys & bit(prerequisites[i].key)) && !(keys & prerequisites[i].needed)) {
+            reader->fault = (struct mt_task_fault){.key = mt_job_key_names[prerequisites[i].key]};
+            return mt_fail(error, "\"%s\" needs %s", reader->fault.key,
+                           prerequisites[i].needed_text);
+        }
+    }
+    return true;
+}
+
+static void begin_task(struct mt_job_draft *task) {
+    task->draft = mt_draft_default();
+    task->command = (struct mt_command){0};
+    task->args.count = task->env.count = 0;
+    task->uses_item = false;
+}
+
+static bool read_values(struct mt_task_reader *reader, const struct key_set *set, uint64_t keys,
+                        struct mt_error *error) {
+    for (; keys; keys &= keys - 1) {
+        enum mt_job_key key = (enum mt_job_key)__builtin_ctzll(keys);
+        reader->fault =
+            (struct mt_task_fault){mt_job_key_names[key], true, set == &reader->defaults};
+        if (!mt_job_key_read(&reader->task, key, set->values[key], error))
+            return false;
+    }
+    reader->fault = (struct mt_task_fault){0};
+    return true;
+}
+
+bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *value,
+                                 struct mt_error *error) {
+    struct key_set *defaults = &reader->defaults;
+    defaults->tree = mt_json_parse(value);
+    if (!cJSON_IsObject(defaults->tree))
+        return mt_fail(error, "must be an object, not %s", mt_json_kind(defaults->tree));
+    if (!collect_keys(reader, defaults, error) || !check_conflicts(reader, defaults->given, error))
+        return false;
+    if (defaults->given & KEY(ID)) {
+        reader->fault = (struct mt_task_fault){.key = "id"};
+        return mt_fail(error, "\"id\" cannot have a default: ids are unique");
+    }
+    /* A trial, so that a bad default is reported even if no task uses it. */
+    size_t edge_count = reader->task.workload->edges.count;
+    begin_task(&reader->task);
+    bool valid = read_values(reader, defaults, defaults->given, error);
+    mt_array_destroy(reader->task.draft.array);
+    reader->task.workload->edges.count = edge_count;
+    return valid;
+}
+
+static bool collect_own_keys(struct mt_task_reader *reader, const char *value,
+                             struct mt_error *error) {
+    struct key_set *own = &reader->own;
+    cJSON_Delete(own->tree);
+    *own = (struct key_set){.tree = mt_json_parse(value)};
+    reader->fault = (struct mt_task_fault){0};
+    if (cJSON_IsObject(own->tree))
+        return collect_keys(reader, own, error);
+    own->values[MT_KEY_COMMAND] = own->tree;
+    own->given = KEY(COMMAND);
+    return cJSON_IsString(own->tree) ||
+           mt_fail(error, "a task must be an object or a command string, not %s",
+                   mt_json_kind(own->tree));
+}
+
+static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
+    struct mt_job_draft *task = &reader->task;
+    if (task->command.kind == MT_COMMAND_NONE && reader->options.needs_commands)
+        return mt_fail(error, "the task has no \"command\" or \"call\"");
+    if (task->uses_item && !task->draft.array)
+        return mt_fail(error, "{item} needs \"array\", \"items\" or \"items_from\"; write {{item}} "
+                              "for the text itself");
+    task->command.args = mt_words_of(&task->args);
+    task->command.env = mt_words_of(&task->env);
+    task->draft.shape.is_call = task->command.kind == MT_COMMAND_CALL;
+    reader->encoded.count = 0;
+    if (task->command.kind != MT_COMMAND_NONE)
+        mt_command_encode(&reader->encoded, &task->command);
+    task->draft.command = mt_reader_of(reader->encoded.at, reader->encoded.count);
+    return reader->encoded.count <= LONGEST_COMMAND_BYTES ||
+           mt_fail(error, "the command and its environment are longer than the limit of %d MiB",
+                   LONGEST_COMMAND_BYTES >> 20);
+}
+
+bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32_t line,
+                        struct mt_error *error) {
+    if (!collect_own_keys(reader, value, error) ||
+        !check_conflicts(reader, reader->own.given, error))
+        return false;
+    uint64_t inherited = applicable_defaults(reader);
+    begin_task(&reader->task);
+    reader->task.draft.line = line;
+    if (check_prerequisites(reader, inherited | reader->own.given, error) &&
+        read_values(reader, &reader->defaults, inherited, error) &&
+        read_values(reader, &reader->own, reader->own.given, error) && finish_task(reader, error))
+        return mt_workload_add(reader->task.workload, &reader->task.draft, error);
+    mt_array_destroy(reader->task.draft.array);
+    return false;
+}

@@ -1,0 +1,29 @@
+/* One task of a job file: which keys it has, how they combine with the defaults and each other. */
+#ifndef MT_FORMATS_JOB_TASK_H
+#define MT_FORMATS_JOB_TASK_H
+
+#include "formats/formats.h"
+
+struct mt_task_reader;
+
+struct mt_task_reader *mt_task_reader_create(struct mt_workload *workload,
+                                             const struct mt_read_options *options);
+void mt_task_reader_destroy(struct mt_task_reader *reader);
+
+/* Both take a value in validated JSON text. */
+bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *value,
+                                 struct mt_error *error);
+bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32_t line,
+                        struct mt_error *error);
+
+/* Where the last error was. */
+struct mt_task_fault {
+    const char *key; /* NULL: the task as a whole */
+    bool names_key;  /* the fault is in the key's value, so the key belongs in the path */
+    bool in_defaults;
+};
+
+struct mt_task_fault mt_task_reader_fault(const struct mt_task_reader *reader);
+bool mt_task_key_exists(const char *key);
+
+#endif

@@ -1,0 +1,40 @@
+/* The elements of an array task: ranges of numbers, or items of text.
+ * An element has a 0-based position, and a number: the N of its id. */
+#ifndef MT_MODEL_ARRAY_H
+#define MT_MODEL_ARRAY_H
+
+#include "base/error.h"
+#include "base/map.h"
+
+enum { MT_MAX_TASKS = 1000000000 };
+#define MT_MAX_ELEMENT_NUMBER INT64_C(999999999999999)
+
+struct mt_range {
+    int64_t first, step;
+    uint32_t count;
+    uint32_t position; /* of its first element */
+};
+
+struct mt_array {
+    uint32_t count;
+    MT_VEC(struct mt_range) ranges; /* ascending, with disjoint spans; empty for items */
+    MT_VEC(const char *) items;     /* the texts belong to the workload */
+    uint32_t *numbers;              /* of items, once a resume has changed them from position + 1 */
+    struct mt_map position_by_number;
+};
+
+struct mt_array *mt_array_of_ranges(const char *text, struct mt_error *error);
+void mt_array_add_item(struct mt_array *array, const char *item);
+void mt_array_destroy(struct mt_array *array);
+
+int64_t mt_array_number(const struct mt_array *array, uint32_t position);
+uint32_t mt_array_position(const struct mt_array *array, int64_t number); /* or MT_NONE */
+/* Takes over one distinct number per item. */
+void mt_array_renumber(struct mt_array *array, uint32_t *numbers);
+/* One key per item, from its text and which occurrence of that text it is. For free(). */
+uint64_t *mt_array_item_keys(const struct mt_array *array);
+
+/* Splits "ID.N". Returns the length of ID, or 0 if the text has another form. */
+size_t mt_element_id_split(const char *id, int64_t *number);
+
+#endif

@@ -1,0 +1,189 @@
+/* Turns the names in a workload into a checked graph.
+ *
+ * Every edge holds back every element of its target, so a cycle among definitions is always a
+ * cycle among tasks, and arrays never need to be unrolled to find one. */
+#include "base/hash.h"
+#include "base/text.h"
+#include "model/workload.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MOST_SHOWN_OF_CYCLE = 12 };
+
+static const char *const edge_keys[] = {"after", "after_any", "after_each"};
+
+/* Ids whose hashes collide take the following keys. */
+static uint64_t id_key(const struct mt_workload *workload, const char *id, size_t length) {
+    for (uint64_t key = mt_hash_bytes(id, length);; key++) {
+        uint32_t def = mt_map_get(&workload->def_by_id, key);
+        if (def == MT_NONE || (strncmp(workload->defs.at[def].id, id, length) == 0 &&
+                               workload->defs.at[def].id[length] == '\0'))
+            return key;
+    }
+}
+
+static uint32_t def_named(const struct mt_workload *workload, const char *id, size_t length) {
+    return mt_map_get(&workload->def_by_id, id_key(workload, id, length));
+}
+
+/* For "ID.N": `span->def` is the array ID, if there is one, whether or not it has element N. */
+static bool find_element(const struct mt_workload *workload, const char *id, struct mt_span *span) {
+    int64_t number = 0;
+    size_t length = mt_element_id_split(id, &number);
+    uint32_t found = length > 0 ? def_named(workload, id, length) : MT_NONE;
+    *span = (struct mt_span){.def = MT_NONE};
+    if (found == MT_NONE || !workload->defs.at[found].array)
+        return false;
+    uint32_t position = mt_array_position(workload->defs.at[found].array, number);
+    *span = (struct mt_span){found, workload->defs.at[found].first_task + position, 1};
+    return position != MT_NONE;
+}
+
+bool mt_workload_find(const struct mt_workload *workload, const char *id, struct mt_span *span,
+                      struct mt_error *error) {
+    uint32_t found = def_named(workload, id, strlen(id));
+    if (found != MT_NONE) {
+        *span = (struct mt_span){found, workload->defs.at[found].first_task,
+                                 workload->defs.at[found].task_count};
+        return true;
+    }
+    if (find_element(workload, id, span))
+        return true;
+    if (span->def != MT_NONE)
+        return mt_fail(error, "unknown task \"%.200s\": the array has no such element", id);
+    struct mt_suggestion near = {.typed = id};
+    MT_EACH (def, workload->defs)
+        mt_suggestion_consider(&near, def->id);
+    if (near.best)
+        return mt_fail(error, "unknown task \"%.200s\"; did you mean \"%s\"?", id, near.best);
+    return mt_fail(error, "unknown task \"%.200s\"", id);
+}
+
+static bool fail_at(const struct mt_workload *workload, const struct mt_def *def,
+                    struct mt_error *error) {
+    return mt_fail_in(error, "%s:%u: ", workload->source, def->line);
+}
+
+static bool index_ids(struct mt_workload *workload, struct mt_error *error) {
+    for (size_t i = workload->order.count; i < workload->defs.count; i++) {
+        const struct mt_def *def = &workload->defs.at[i];
+        uint64_t key = id_key(workload, def->id, strlen(def->id));
+        uint32_t twin = mt_map_get(&workload->def_by_id, key);
+        if (twin != MT_NONE) {
+            bool by_position = def->is_anonymous || workload->defs.at[twin].is_anonymous;
+            mt_error_set(error, "duplicate id \"%.200s\", first used on line %u%s", def->id,
+                         workload->defs.at[twin].line,
+                         by_position ? " (a task without an id is named by its position)" : "");
+            return fail_at(workload, def, error);
+        }
+        mt_map_put(&workload->def_by_id, key, (uint32_t)i);
+    }
+    MT_EACH (def, workload->defs) {
+        struct mt_span element;
+        if (find_element(workload, def->id, &element)) {
+            mt_error_set(error, "duplicate id \"%.200s\": also an element of the array on line %u",
+                         def->id, workload->defs.at[element.def].line);
+            return fail_at(workload, def, error);
+        }
+    }
+    return true;
+}
+
+static bool check_counterparts(const struct mt_def *def, const struct mt_def *source,
+                               struct mt_error *error) {
+    if (!def->array)
+        return mt_fail(error, "only an array can have it; use \"after\"");
+    for (uint32_t i = 0; i < def->task_count; i++)
+        if (mt_def_counterpart(def, def->first_task + i, source) == MT_NONE)
+            return mt_fail(error, "\"%.200s\" has no element %" PRId64, source->id,
+                           mt_array_number(def->array, i));
+    return true;
+}
+
+static bool resolve(struct mt_workload *workload, uint32_t index, struct mt_error *error) {
+    struct mt_edge *edge = &workload->edges.at[index];
+    struct mt_span span;
+    if (!mt_workload_find(workload, edge->name, &span, error))
+        return false;
+    struct mt_def *source = &workload->defs.at[span.def];
+    bool names_element = strcmp(source->id, edge->name) != 0;
+    if (edge->kind == MT_AFTER_EACH && (names_element || !source->array))
+        return mt_fail(error, "\"%.200s\" is not an array; use \"after\"", edge->name);
+    if (edge->kind == MT_AFTER_EACH &&
+        !check_counterparts(&workload->defs.at[edge->to], source, error))
+        return false;
+    edge->from = span.def;
+    edge->from_task = names_element ? span.first_task : MT_NONE;
+    if (names_element) {
+        edge->next_out = mt_map_get(&workload->first_out_by_task, span.first_task);
+        mt_map_put(&workload->first_out_by_task, span.first_task, index);
+    } else {
+        edge->next_out = source->first_out;
+        source->first_out = index;
+    }
+    return true;
+}
+
+static bool fail_with_cycle(const struct mt_workload *workload, const mt_ids *path,
+                            uint32_t repeated, struct mt_error *error) {
+    size_t start = 0;
+    while (path->at[start] != repeated)
+        start++;
+    mt_buf shown = {0};
+    for (size_t i = start; i < MT_MIN(path->count, start + MOST_SHOWN_OF_CYCLE); i++)
+        mt_buf_printf(&shown, "%.50s -> ", workload->defs.at[path->at[i]].id);
+    if (path->count - start > MOST_SHOWN_OF_CYCLE)
+        mt_buf_printf(&shown, "(%zu more) -> ", path->count - start - MOST_SHOWN_OF_CYCLE);
+    mt_error_set(error, "dependency cycle, each waiting for the next: %s%.50s", mt_buf_text(&shown),
+                 workload->defs.at[repeated].id);
+    MT_RELEASE(shown);
+    return fail_at(workload, &workload->defs.at[repeated], error);
+}
+
+/* Depth first along the dependencies, with the path on the heap. */
+static bool extend_order(struct mt_workload *workload, struct mt_error *error) {
+    enum { UNSEEN = 0, ORDERED = MT_NONE >> 1 };
+    size_t linked = workload->order.count;
+    uint32_t *visits = mt_alloc(workload->defs.count, sizeof *visits); /* 1 + edges followed */
+    mt_ids path = {0};
+    bool acyclic = true;
+    for (size_t root = linked; acyclic && root < workload->defs.count; root++) {
+        if (visits[root] == UNSEEN)
+            MT_PUSH(path, (uint32_t)root);
+        while (acyclic && path.count > 0) {
+            uint32_t current = MT_LAST(path);
+            const struct mt_def *def = &workload->defs.at[current];
+            if (visits[current]++ == def->edge_count) {
+                visits[current] = ORDERED;
+                MT_PUSH(workload->order, current);
+                path.count--;
+                continue;
+            }
+            uint32_t parent = workload->edges.at[def->first_edge + visits[current] - 1].from;
+            if (parent >= linked && visits[parent] == UNSEEN)
+                MT_PUSH(path, parent);
+            else if (parent >= linked && visits[parent] != ORDERED)
+                acyclic = fail_with_cycle(workload, &path, parent, error);
+        }
+    }
+    MT_RELEASE(path);
+    free(visits);
+    return acyclic;
+}
+
+bool mt_workload_link(struct mt_workload *workload, struct mt_error *error) {
+    if (!index_ids(workload, error))
+        return false;
+    for (size_t i = workload->order.count; i < workload->defs.count; i++) {
+        const struct mt_def *def = &workload->defs.at[i];
+        for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++) {
+            if (!resolve(workload, edge, error)) {
+                mt_error_prefix(error, "task \"%.200s\": %s: ", def->id,
+                                edge_keys[workload->edges.at[edge].kind]);
+                return fail_at(workload, def, error);
+            }
+        }
+    }
+    return extend_order(workload, error);
+}

@@ -1,0 +1,188 @@
+/* Follows a script's quoting just far enough to know how a variable must be written at each
+ * placeholder. A wrong guess can split a word, but can never run an item as code. */
+#include "base/text.h"
+#include "model/placeholders.h"
+
+#include <string.h>
+
+enum context {
+    BARE, /* the top level, ( ) and $( ) */
+    BACKTICKS,
+    SINGLE_QUOTES,
+    DOUBLE_QUOTES,
+    ARITHMETIC,
+    COMMENT,
+    HERE_DOCUMENT,
+    QUOTED_HERE_DOCUMENT,
+};
+
+struct here_document {
+    char *delimiter;
+    bool is_quoted, strips_tabs;
+};
+
+struct rewriter {
+    const char *script, *at;
+    mt_buf *out;
+    MT_VEC(enum context) stack;
+    MT_VEC(struct here_document) documents;
+    size_t next_document;
+};
+
+static void copy(struct rewriter *shell, size_t length) {
+    mt_buf_add(shell->out, shell->at, length);
+    shell->at += length;
+}
+
+static void enter(struct rewriter *shell, enum context context, size_t length) {
+    MT_PUSH(shell->stack, context);
+    copy(shell, length);
+}
+
+static void leave(struct rewriter *shell, size_t length) {
+    shell->stack.count -= shell->stack.count > 1;
+    copy(shell, length);
+}
+
+static void announce_document(struct rewriter *shell) {
+    struct here_document document = {.strips_tabs = shell->at[2] == '-'};
+    copy(shell, 2U + document.strips_tabs);
+    copy(shell, strspn(shell->at, " \t"));
+    size_t length = strcspn(shell->at, " \t\n;&|<>()");
+    document.delimiter = mt_alloc(length + 1, 1);
+    for (size_t from = 0, to = 0; from < length; from++) {
+        if (strchr("'\"\\", shell->at[from]))
+            document.is_quoted = true;
+        else
+            document.delimiter[to++] = shell->at[from];
+    }
+    MT_PUSH(shell->documents, document);
+    copy(shell, length);
+}
+
+/* At a newline that is bare or in a here-document: a document's body may start or end here. */
+static void cross_line(struct rewriter *shell, bool in_document) {
+    if (in_document)
+        shell->stack.count--;
+    copy(shell, 1);
+    while (shell->next_document < shell->documents.count) {
+        const struct here_document *document = &shell->documents.at[shell->next_document];
+        const char *line = shell->at + (document->strips_tabs ? strspn(shell->at, "\t") : 0);
+        const char *end = strchrnul(line, '\n');
+        if (line + strlen(document->delimiter) != end ||
+            !mt_text_starts_with(line, document->delimiter)) {
+            MT_PUSH(shell->stack, document->is_quoted ? QUOTED_HERE_DOCUMENT : HERE_DOCUMENT);
+            return;
+        }
+        copy(shell, (size_t)(end - shell->at) + (*end != '\0'));
+        shell->next_document++;
+    }
+}
+
+/* Escapes and substitutions, which work alike bare, in double quotes and in a here-document. */
+static void step_expanding(struct rewriter *shell, enum context context) {
+    bool is_bare = context == BARE || context == BACKTICKS;
+    if (shell->at[0] == '\\' && !is_bare && mt_placeholder_at(shell->at + 1).length > 0) {
+        MT_PUSH(*shell->out, '\\'); /* or it would escape the $ that comes next */
+        copy(shell, 1);
+    } else if ((shell->at[0] == '\\' && shell->at[1]) || mt_text_starts_with(shell->at, "$$")) {
+        copy(shell, 2);
+    } else if (mt_text_starts_with(shell->at, "$((")) {
+        MT_PUSH(shell->stack, ARITHMETIC);
+        enter(shell, ARITHMETIC, 3);
+    } else if (mt_text_starts_with(shell->at, "$(")) {
+        enter(shell, BARE, 2);
+    } else if (shell->at[0] == '`' && context == BACKTICKS) {
+        leave(shell, 1);
+    } else if (shell->at[0] == '`') {
+        enter(shell, BACKTICKS, 1);
+    } else {
+        copy(shell, mt_text_starts_with(shell->at, "${") ? 2 : 1);
+    }
+}
+
+static void step_bare(struct rewriter *shell, enum context context) {
+    char c = *shell->at;
+    bool starts_word = shell->at == shell->script || strchr(" \t\n;&|(", shell->at[-1]);
+    if (c == '\'' || c == '"')
+        enter(shell, c == '"' ? DOUBLE_QUOTES : SINGLE_QUOTES, 1);
+    else if (c == '(')
+        enter(shell, BARE, 1);
+    else if (c == ')' && context == BARE)
+        leave(shell, 1);
+    else if (c == '#' && starts_word)
+        enter(shell, COMMENT, 1);
+    else if (mt_text_starts_with(shell->at, "<<<"))
+        copy(shell, 3);
+    else if (mt_text_starts_with(shell->at, "<<"))
+        announce_document(shell);
+    else if (c == '\n')
+        cross_line(shell, false);
+    else
+        step_expanding(shell, context);
+}
+
+static void step(struct rewriter *shell, enum context context) {
+    char c = *shell->at;
+    if (context == BARE || context == BACKTICKS)
+        step_bare(shell, context);
+    else if (c == '\n' && context == COMMENT)
+        leave(shell, 0);
+    else if (c == '\n' && (context == HERE_DOCUMENT || context == QUOTED_HERE_DOCUMENT))
+        cross_line(shell, true);
+    else if ((c == '\'' && context == SINGLE_QUOTES) || (c == '"' && context == DOUBLE_QUOTES) ||
+             (c == ')' && context == ARITHMETIC))
+        leave(shell, 1);
+    else if (c == '(' && context == ARITHMETIC)
+        enter(shell, ARITHMETIC, 1);
+    else if (context == SINGLE_QUOTES || context == COMMENT || context == QUOTED_HERE_DOCUMENT)
+        copy(shell, mt_text_starts_with(shell->at, "${") ? 2 : 1);
+    else
+        step_expanding(shell, context);
+}
+
+static void add_reference(struct rewriter *shell, enum context context, enum mt_placeholder which) {
+    const char *variable = mt_placeholder_variable(which);
+    if (context == SINGLE_QUOTES)
+        mt_buf_printf(shell->out, "'\"${%s}\"'", variable);
+    else if (context == BARE || context == BACKTICKS)
+        mt_buf_printf(shell->out, "\"${%s}\"", variable);
+    else
+        mt_buf_printf(shell->out, "${%s}", variable);
+}
+
+bool mt_placeholders_to_variables(mt_buf *out, const char *script, bool *uses_item,
+                                  struct mt_error *error) {
+    if (!strchr(script, '{')) {
+        mt_buf_add_text(out, script);
+        return true;
+    }
+    struct rewriter shell = {.script = script, .at = script, .out = out};
+    MT_PUSH(shell.stack, BARE);
+    bool valid = true;
+    while (valid && *shell.at) {
+        enum context context = MT_LAST(shell.stack);
+        struct mt_placeholder_match match = mt_placeholder_at(shell.at);
+        if (match.length == 0 || context == COMMENT) {
+            step(&shell, context);
+            continue;
+        }
+        if (match.is_escaped) {
+            mt_buf_add(out, shell.at + 1, match.length - 2);
+        } else if (context == QUOTED_HERE_DOCUMENT) {
+            valid = mt_fail(error,
+                            "%.*s cannot be filled in a here-document whose delimiter is quoted; "
+                            "remove the quotes",
+                            (int)match.length, shell.at);
+        } else {
+            add_reference(&shell, context, match.which);
+            *uses_item |= match.which == MT_PLACEHOLDER_ITEM;
+        }
+        shell.at += match.length;
+    }
+    MT_EACH (document, shell.documents)
+        free(document->delimiter);
+    MT_RELEASE(shell.documents);
+    MT_RELEASE(shell.stack);
+    return valid;
+}

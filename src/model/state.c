@@ -1,0 +1,26 @@
+#include "model/state.h"
+
+const char *mt_state_name(enum mt_state state) {
+    static const char *const names[MT_STATE_COUNT] = {"waiting", "running", "succeeded",
+                                                      "failed",  "skipped", "cancelled"};
+    return names[state];
+}
+
+const char *mt_stop_reason_name(enum mt_stop_reason reason) {
+    static const char *const names[MT_STOP_COUNT] = {[MT_STOP_DONE] = "done",
+                                                     [MT_STOP_WALLTIME] = "walltime",
+                                                     [MT_STOP_SIGNAL] = "signal",
+                                                     [MT_STOP_MAX_FAILURES] = "max_failures",
+                                                     [MT_STOP_CANCELLED] = "cancelled",
+                                                     [MT_STOP_UNPLACEABLE] = "unplaceable",
+                                                     [MT_STOP_AGENTS_LOST] = "agents_lost",
+                                                     [MT_STOP_IO_ERROR] = "io_error"};
+    return names[reason];
+}
+
+enum mt_exit mt_exit_for(const uint32_t counts[MT_STATE_COUNT]) {
+    if (counts[MT_WAITING] > 0 || counts[MT_RUNNING] > 0)
+        return MT_EXIT_UNFINISHED;
+    bool all_succeeded = counts[MT_FAILED] + counts[MT_SKIPPED] + counts[MT_CANCELLED] == 0;
+    return all_succeeded ? MT_EXIT_OK : MT_EXIT_FAILED;
+}

@@ -1,0 +1,52 @@
+/* The states of a task and the reasons a run stops. Journals store these values. */
+#ifndef MT_MODEL_STATE_H
+#define MT_MODEL_STATE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum mt_state {
+    MT_WAITING,
+    MT_RUNNING,
+    MT_SUCCEEDED,
+    MT_FAILED,
+    MT_SKIPPED,
+    MT_CANCELLED,
+    MT_STATE_COUNT
+};
+
+/* How one attempt ended. Only MT_OUTCOME_FAILED uses a retry. */
+enum mt_outcome {
+    MT_OUTCOME_SUCCEEDED,
+    MT_OUTCOME_FAILED,
+    MT_OUTCOME_INTERRUPTED, /* the run or the allocation ended */
+    MT_OUTCOME_LOST,        /* with its agent */
+    MT_OUTCOME_PREEMPTED,
+    MT_OUTCOME_CANCELLED,
+    MT_OUTCOME_COUNT
+};
+
+enum mt_stop_reason {
+    MT_STOP_NONE,
+    MT_STOP_DONE,
+    MT_STOP_WALLTIME,
+    MT_STOP_SIGNAL,
+    MT_STOP_MAX_FAILURES,
+    MT_STOP_CANCELLED,
+    MT_STOP_UNPLACEABLE,
+    MT_STOP_AGENTS_LOST,
+    MT_STOP_IO_ERROR,
+    MT_STOP_COUNT
+};
+
+enum mt_exit { MT_EXIT_OK = 0, MT_EXIT_FAILED = 1, MT_EXIT_USAGE = 2, MT_EXIT_UNFINISHED = 75 };
+
+static inline bool mt_state_is_final(enum mt_state state) {
+    return state >= MT_SUCCEEDED;
+}
+
+const char *mt_state_name(enum mt_state state);
+const char *mt_stop_reason_name(enum mt_stop_reason reason); /* NULL for MT_STOP_NONE */
+enum mt_exit mt_exit_for(const uint32_t counts[MT_STATE_COUNT]);
+
+#endif

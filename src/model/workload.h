@@ -1,0 +1,129 @@
+/* A workload: definitions (a task, or an array of tasks) and the dependencies between them.
+ *
+ * Tasks have dense ids, in file order. Readers add definitions that name their dependencies by
+ * text; mt_workload_link then resolves the names, after a resume has had the chance to give tasks
+ * the ids they had before. */
+#ifndef MT_MODEL_WORKLOAD_H
+#define MT_MODEL_WORKLOAD_H
+
+#include "base/buf.h"
+#include "model/array.h"
+#include "model/shape.h"
+
+enum { MT_DEFAULT_CRASH_LIMIT = 5 };
+#define MT_UNKNOWN_US INT64_C(-1)
+
+enum mt_preempt { MT_PREEMPT_NEVER, MT_PREEMPT_SUSPEND, MT_PREEMPT_CHECKPOINT };
+
+/* The settings that many definitions have in common, stored once. Has no padding. */
+struct mt_terms {
+    int64_t time_limit_us; /* 0: none */
+    int64_t restart_overhead_us;
+    int32_t priority;
+    uint32_t shape;
+    uint32_t retries;
+    uint32_t crash_limit;
+    uint32_t max_parallel; /* 0: no limit */
+    uint32_t procs_per_node;
+    uint32_t preempt;
+    uint32_t unused;
+};
+
+/* A list of these ends with a NULL host. */
+struct mt_host_estimate {
+    const char *host;
+    int64_t duration_us;
+};
+
+struct mt_def {
+    const char *id;
+    const struct mt_terms *terms;
+    struct mt_array *array; /* NULL for a single task */
+    const uint8_t *command; /* an encoded mt_command */
+    const struct mt_host_estimate *host_estimates;
+    int64_t estimate_us; /* or MT_UNKNOWN_US; the mean if given per host */
+    int64_t duration_us; /* or MT_UNKNOWN_US */
+    int64_t submit_at_us;
+    uint32_t command_size;
+    uint32_t first_task, task_count;
+    uint32_t first_edge, edge_count; /* what it depends on */
+    uint32_t first_out;              /* the edges that wait for the whole definition */
+    uint32_t line;
+    bool is_anonymous; /* its id is a number that mtsched chose */
+};
+
+enum mt_edge_kind { MT_AFTER, MT_AFTER_ANY, MT_AFTER_EACH };
+
+struct mt_edge {
+    const char *name; /* as written */
+    int64_t bytes;
+    uint32_t from, to;  /* definitions */
+    uint32_t from_task; /* MT_NONE unless it waits for one element */
+    uint32_t next_out;
+    enum mt_edge_kind kind;
+};
+
+struct mt_workload {
+    char *source; /* the file, as the user named it */
+    char *name;
+    uint32_t task_count;
+    MT_VEC(struct mt_def) defs;
+    MT_VEC(struct mt_edge) edges;
+    MT_VEC(struct mt_shape) shapes;
+    struct mt_names resources;
+    mt_strings warnings;
+    mt_ids order;                    /* of linked definitions: each after all that it depends on */
+    struct mt_map first_out_by_task; /* the edges that wait for one element */
+
+    struct mt_arena arena;
+    MT_VEC(const struct mt_terms *) terms;
+    struct mt_map def_by_id, shape_by_hash, terms_by_hash;
+};
+
+struct mt_workload *mt_workload_create(const char *source);
+void mt_workload_destroy(struct mt_workload *workload);
+
+/* A definition under construction. */
+struct mt_draft {
+    const char *id; /* NULL: its position */
+    struct mt_shape shape;
+    struct mt_terms terms;
+    struct mt_array *array; /* the workload takes it over, also when adding fails */
+    struct mt_reader command;
+    const struct mt_host_estimate *host_estimates; /* in the workload's arena */
+    int64_t estimate_us, duration_us, submit_at_us;
+    uint32_t line;
+};
+
+struct mt_draft mt_draft_default(void);
+/* Adds a dependency to the definition that is added next. */
+void mt_workload_add_edge(struct mt_workload *workload, enum mt_edge_kind kind, const char *name,
+                          int64_t bytes);
+bool mt_workload_add(struct mt_workload *workload, const struct mt_draft *draft,
+                     struct mt_error *error);
+/* Checks ids, resolves dependencies and refuses cycles. Errors start with "FILE:LINE: ". */
+bool mt_workload_link(struct mt_workload *workload, struct mt_error *error);
+
+/* A span of tasks within one definition. */
+struct mt_span {
+    uint32_t def;
+    uint32_t first_task, count;
+};
+
+/* Finds "ID" or "ID.N" in a linked workload. The error suggests a near id. */
+bool mt_workload_find(const struct mt_workload *workload, const char *id, struct mt_span *span,
+                      struct mt_error *error);
+uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task);
+/* The element of `other` with the same number as `task` of `def`, or MT_NONE. */
+uint32_t mt_def_counterpart(const struct mt_def *def, uint32_t task, const struct mt_def *other);
+/* Appends the task's id. */
+void mt_def_add_task_id(mt_buf *out, const struct mt_def *def, uint32_t task);
+/* At speed 1, or MT_UNKNOWN_US. */
+int64_t mt_def_estimate_on(const struct mt_def *def, const char *host);
+
+static inline const struct mt_shape *mt_def_shape(const struct mt_workload *workload,
+                                                  const struct mt_def *def) {
+    return &workload->shapes.at[def->terms->shape];
+}
+
+#endif
