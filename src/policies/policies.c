@@ -1,0 +1,24 @@
+#include "policies/policies.h"
+
+#include "base/units.h"
+
+static const struct mt_policy *const policies[] = {&mt_policy_fifo, &mt_policy_blevel};
+
+const struct mt_policy *mt_policy_find(const char *name, struct mt_error *error) {
+    const char *names[MT_COUNT_OF(policies) + 1] = {0};
+    for (size_t i = 0; i < MT_COUNT_OF(policies); i++)
+        names[i] = policies[i]->name;
+    int index;
+    return mt_parse_keyword(name, names, &index, error) ? policies[index] : NULL;
+}
+
+int64_t mt_typical_estimate_us(const struct mt_workload *workload) {
+    double sum_us = 0, count = 0;
+    MT_EACH (def, workload->defs) {
+        if (def->estimate_us != MT_UNKNOWN_US) {
+            sum_us += (double)def->estimate_us;
+            count++;
+        }
+    }
+    return sum_us > 0 ? (int64_t)(sum_us / count) : MT_SECOND_US;
+}

@@ -1,0 +1,184 @@
+/* Lets smaller tasks pass a blocked one without starving it.
+ *
+ * The first blocked task gets a hold, as in EASY backfilling (Lifka 1995): running tasks are
+ * thought away, in the order in which they should end, until it fits, and whatever it would take
+ * of what is free now is kept for it. Another task passes if it fits beside the hold, or should end
+ * before the blocked one can start. Where estimates cannot tell, the slots that were idle when the
+ * task became blocked are lent once; those freed since are not.
+ *
+ * A generation is as many slots started as the pool has. It measures waiting without a clock, so
+ * the rules suit tasks of milliseconds and of hours alike. */
+#include "sched/core.h"
+
+static uint64_t generation(const struct mt_sched *sched) {
+    return (uint64_t)MT_MAX(sched->pool->tally.slots, 1);
+}
+
+static bool can_be_crowded_out(const struct mt_shape *shape) {
+    return shape->layout != MT_LAYOUT_SINGLE || shape->cpus > 1 || shape->memory_bytes > 0 ||
+           shape->gpu_milli > 0 || shape->need_count > 0;
+}
+
+/* A queue that a whole generation has passed gets a hold of its own, wherever it stands. */
+void mt_backfill_mark_starved(struct mt_sched *sched) {
+    if (!sched->options.backfill || sched->active.count < 2 ||
+        sched->slots_started < sched->next_starvation_check)
+        return;
+    sched->next_starvation_check =
+        sched->slots_started + MT_MAX(generation(sched) / 4, sched->active.count / 8);
+    uint32_t oldest = MT_NONE;
+    size_t starved = 0;
+    MT_EACH (entry, sched->active) {
+        const struct mt_queue *queue = &sched->queues.at[entry->id];
+        starved += queue->is_starved;
+        if (!queue->is_starved && can_be_crowded_out(mt_queue_shape(sched, entry->id)) &&
+            (oldest == MT_NONE || queue->served_at < sched->queues.at[oldest].served_at))
+            oldest = entry->id;
+    }
+    if (oldest != MT_NONE && starved + 1 < MT_MAX_HOLDS &&
+        sched->slots_started - sched->queues.at[oldest].served_at > generation(sched)) {
+        sched->queues.at[oldest].is_starved = true;
+        mt_ready_refresh(sched, oldest);
+    }
+}
+
+void mt_backfill_note_blocked(struct mt_sched *sched, uint32_t id) {
+    struct mt_queue *queue = &sched->queues.at[id];
+    if (sched->hold_count == MT_MAX_HOLDS || (sched->hold_count > 0 && !queue->is_starved))
+        return;
+    sched->holds[sched->hold_count].queue = id;
+    sched->holds[sched->hold_count++].is_current = false;
+    if (queue->blocked_task == MT_NONE) {
+        queue->blocked_task = queue->entries.at[0].id;
+        queue->lendable_slots = queue->is_starved ? 0 : sched->pool->tally.free_slots;
+        queue->blocked_at = sched->slots_started;
+        queue->long_runners_before = 0;
+    }
+    /* The tasks it waits for may be very long ones. It looks elsewhere after one generation, then
+     * after ever longer spans, so that in the end it stays with one place until that drains. */
+    uint64_t patience =
+        generation(sched) +
+        2 * (MT_MAX(queue->long_runners_before, queue->blocked_at) - queue->blocked_at);
+    if (sched->slots_started - queue->blocked_at > patience)
+        queue->long_runners_before = sched->slots_started;
+}
+
+/* Without an estimate the oldest task should end first, except among the proven long runners. */
+static struct mt_heap running_by_expected_end(const struct mt_sched *sched,
+                                              const struct mt_queue *queue) {
+    struct mt_heap running = {0};
+    MT_EACH (id, sched->live) {
+        const struct mt_booking *booking = &sched->bookings.at[*id];
+        int64_t sequence = (int64_t)booking->sequence;
+        struct mt_key key = {MT_MAX(booking->expected_end_us, sched->now_us),
+                             booking->sequence < queue->long_runners_before ? -sequence : sequence,
+                             0};
+        mt_heap_push(&running, (struct mt_heap_entry){.key = key, .id = *id});
+    }
+    return running;
+}
+
+static bool fits_after_release(const struct mt_pool *pool, const struct mt_shape *shape,
+                               const struct mt_grant *released) {
+    if (shape->layout != MT_LAYOUT_SINGLE || shape->need_count > 0)
+        return mt_pool_fits(pool, shape, MT_NOW);
+    MT_EACH (member, released->members)
+        if (mt_pool_fits_host(pool, shape, pool->agents.at[member->agent].host, MT_NOW))
+            return true;
+    return false;
+}
+
+/* Afterwards each claim of `hold->held` says how much of its counter others may still take. */
+static void plan_hold(struct mt_sched *sched, struct mt_hold *hold) {
+    struct mt_pool *pool = sched->pool;
+    const struct mt_shape *shape = mt_queue_shape(sched, hold->queue);
+    struct mt_heap running = running_by_expected_end(sched, &sched->queues.at[hold->queue]);
+    mt_ids awaited = {0};
+    hold->start_us = sched->now_us;
+    for (bool fits = false;
+         running.count > 0 &&
+         (!fits || (running.at[0].key.first == hold->start_us && hold->start_us != MT_NEVER));) {
+        struct mt_heap_entry next = mt_heap_pop(&running);
+        hold->start_us = next.key.first;
+        MT_PUSH(awaited, next.id);
+        mt_pool_give(pool, &sched->bookings.at[next.id].grant);
+        fits = fits || fits_after_release(pool, shape, &sched->bookings.at[next.id].grant);
+    }
+    struct mt_grant future = {0};
+    hold->held.claims.count = 0;
+    mt_pool_place(pool, shape, MT_NONE, &future);
+    MT_EACH (claim, future.claims)
+        MT_PUSH(hold->held.claims,
+                (struct mt_claim){claim->counter, pool->counters.at[claim->counter].free});
+    mt_pool_give(pool, &future);
+    MT_EACH (id, awaited)
+        mt_pool_take(pool, &sched->bookings.at[*id].grant);
+    hold->is_current = true;
+    mt_grant_release(&future);
+    MT_RELEASE(awaited);
+    MT_RELEASE(running);
+}
+
+static bool place_beside_holds(struct mt_sched *sched, const struct mt_shape *shape) {
+    struct mt_pool *pool = sched->pool;
+    struct mt_grant fence = {0};
+    for (size_t i = 0; i < sched->hold_count; i++) {
+        MT_EACH (spare, sched->holds[i].held.claims) {
+            struct mt_claim excess = {spare->counter,
+                                      pool->counters.at[spare->counter].free - spare->amount};
+            if (excess.amount <= 0)
+                continue;
+            mt_pool_take(pool, &(struct mt_grant){.claims = {&excess, 1, 1}});
+            MT_PUSH(fence.claims, excess);
+        }
+    }
+    bool placed = mt_pool_place(pool, shape, MT_NONE, &sched->offer);
+    mt_pool_give(pool, &fence);
+    mt_grant_release(&fence);
+    return placed;
+}
+
+/* What a passing task takes for long is no longer spare. */
+static void use_up_spare(struct mt_sched *sched) {
+    for (size_t i = 0; i < sched->hold_count; i++)
+        MT_EACH (spare, sched->holds[i].held.claims)
+            MT_EACH (claim, sched->offer.claims)
+                if (claim->counter == spare->counter)
+                    spare->amount = MT_MAX(spare->amount - claim->amount, 0);
+}
+
+static bool borrow_slots(struct mt_sched *sched, int64_t slots) {
+    for (size_t i = 0; i < sched->hold_count; i++)
+        if (sched->queues.at[sched->holds[i].queue].lendable_slots < slots)
+            return false;
+    for (size_t i = 0; i < sched->hold_count; i++)
+        sched->queues.at[sched->holds[i].queue].lendable_slots -= slots;
+    return true;
+}
+
+enum mt_passage mt_backfill_try_pass(struct mt_sched *sched, uint32_t task) {
+    const struct mt_shape *shape = mt_queue_shape(sched, mt_queue_of(sched, task));
+    int64_t run_us = mt_expected_run_us(sched, task, &sched->offer);
+    int64_t slots = sched->offer.slots;
+    int64_t window_us = MT_NEVER;
+    bool window_is_known = true;
+    mt_pool_give(sched->pool, &sched->offer);
+    for (struct mt_hold *hold = sched->holds; hold < sched->holds + sched->hold_count; hold++) {
+        if (!hold->is_current)
+            plan_hold(sched, hold);
+        window_is_known &= hold->start_us != MT_NEVER;
+        window_us = MT_MIN(window_us, hold->start_us - sched->now_us);
+    }
+    mt_pool_take(sched->pool, &sched->offer);
+    bool can_tell = window_is_known && run_us != MT_UNKNOWN_US;
+    if (can_tell && run_us <= window_us)
+        return MT_PASSES;
+    mt_pool_cancel(sched->pool, &sched->offer);
+    if (place_beside_holds(sched, shape) ||
+        (!can_tell && borrow_slots(sched, slots) &&
+         mt_pool_place(sched->pool, shape, MT_NONE, &sched->offer))) {
+        use_up_spare(sched);
+        return MT_PASSES;
+    }
+    return window_is_known && window_us > 0 ? MT_SHORTER_MAY_PASS : MT_SHAPE_MAY_NOT_PASS;
+}

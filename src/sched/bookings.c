@@ -1,0 +1,161 @@
+/* Attempts: starting one on a booking, and what its end means for the task. */
+#include "sched/core.h"
+
+#include <math.h>
+#include <string.h>
+
+int64_t mt_expected_run_us(const struct mt_sched *sched, uint32_t task,
+                           const struct mt_grant *grant) {
+    const struct mt_def *def = mt_sched_def_of(sched, task);
+    if (def->estimate_us == MT_UNKNOWN_US)
+        return MT_UNKNOWN_US;
+    double longest_us = 0;
+    MT_EACH (member, grant->members) {
+        int64_t estimate_us =
+            mt_def_estimate_on(def, mt_agent_host_name(sched->pool, member->agent));
+        longest_us =
+            fmax(longest_us, (double)estimate_us / sched->pool->agents.at[member->agent].speed);
+    }
+    return llround(longest_us);
+}
+
+static void begin_attempt(struct mt_sched *sched, uint32_t id, uint32_t task) {
+    struct mt_booking *booking = &sched->bookings.at[id];
+    int64_t run_us = mt_expected_run_us(sched, task, &booking->grant);
+    booking->task = task;
+    booking->started_us = sched->now_us;
+    booking->expected_end_us = run_us == MT_UNKNOWN_US ? MT_NEVER : sched->now_us + run_us;
+    booking->sequence = sched->slots_started;
+    sched->slots_started += booking->grant.slots;
+    sched->queues.at[booking->queue].served_at = sched->slots_started;
+    sched->tasks.at[task].attempts++;
+    mt_set_phase(sched, task, MT_PHASE_RUNNING);
+    mt_prefetch_note_start(sched, id);
+}
+
+void mt_booking_start(struct mt_sched *sched, uint32_t task) {
+    if (sched->free_bookings.count == 0) {
+        MT_PUSH(sched->free_bookings, (uint32_t)sched->bookings.count);
+        MT_PUSH(sched->bookings, (struct mt_booking){0});
+    }
+    uint32_t id = sched->free_bookings.at[--sched->free_bookings.count];
+    struct mt_booking *booking = &sched->bookings.at[id];
+    struct mt_grant empty = booking->grant;
+    booking->grant = sched->offer;
+    sched->offer = empty;
+    booking->queue = mt_queue_of(sched, task);
+    booking->live_index = (uint32_t)sched->live.count;
+    MT_PUSH(sched->live, id);
+    struct mt_queue *queue = &sched->queues.at[booking->queue];
+    queue->bookings++;
+    queue->is_starved = false;
+    queue->blocked_task = MT_NONE;
+    begin_attempt(sched, id, task);
+    mt_ready_refresh(sched, booking->queue);
+    mt_emit(sched, MT_ACTION_START, task, id);
+}
+
+static void free_booking(struct mt_sched *sched, uint32_t id) {
+    struct mt_booking *booking = &sched->bookings.at[id];
+    mt_pool_cancel(sched->pool, &booking->grant);
+    booking->task = MT_NONE;
+    uint32_t moved = sched->live.at[--sched->live.count];
+    sched->live.at[booking->live_index] = moved;
+    sched->bookings.at[moved].live_index = booking->live_index;
+    MT_PUSH(sched->free_bookings, id);
+    sched->queues.at[booking->queue].bookings--;
+    mt_ready_refresh(sched, booking->queue);
+}
+
+static void note_dequeued(struct mt_sched *sched, struct mt_booking *booking) {
+    sched->queued_count--;
+    if (mt_booking_queued(booking) > 0)
+        return;
+    booking->queued.count = booking->next_queued = 0;
+    booking->is_recalling = false;
+}
+
+bool mt_sched_task_returned(struct mt_sched *sched, uint32_t id, uint32_t task) {
+    if (id >= sched->bookings.count)
+        return false;
+    struct mt_booking *booking = &sched->bookings.at[id];
+    size_t after = booking->queued.count;
+    while (after > booking->next_queued && booking->queued.at[after - 1] != task)
+        after--;
+    if (after == booking->next_queued)
+        return false;
+    memmove(booking->queued.at + after - 1, booking->queued.at + after,
+            (booking->queued.count-- - after) * sizeof task);
+    note_dequeued(sched, booking);
+    mt_ready_add(sched, task);
+    return true;
+}
+
+static enum mt_state judge(struct mt_task *task, const struct mt_terms *terms,
+                           enum mt_outcome outcome) {
+    if (outcome == MT_OUTCOME_SUCCEEDED || outcome == MT_OUTCOME_FAILED)
+        task->is_suspect = false;
+    switch (outcome) {
+    case MT_OUTCOME_SUCCEEDED:
+        return MT_SUCCEEDED;
+    case MT_OUTCOME_FAILED:
+        return task->failures++ < terms->retries ? MT_WAITING : MT_FAILED;
+    case MT_OUTCOME_LOST:
+        task->crashes = (uint8_t)MT_MIN(task->crashes + 1, UINT8_MAX);
+        /* Near the limit it runs apart, so that it is not failed for a neighbour's doing. */
+        task->is_suspect |= task->crashes + 2U >= terms->crash_limit;
+        return task->crashes < terms->crash_limit ? MT_WAITING : MT_FAILED;
+    case MT_OUTCOME_CANCELLED:
+        return MT_CANCELLED;
+    default:
+        return MT_WAITING;
+    }
+}
+
+static void conclude(struct mt_sched *sched, uint32_t task, enum mt_outcome outcome) {
+    enum mt_state state =
+        judge(&sched->tasks.at[task], mt_sched_def_of(sched, task)->terms, outcome);
+    if (task == sched->suspect_out)
+        mt_ready_next_suspect(sched);
+    if (state == MT_WAITING)
+        mt_ready_add(sched, task);
+    else
+        mt_graph_finish(sched, task, state);
+    if (state == MT_FAILED && ++sched->failed_this_run == sched->options.max_failures)
+        mt_sched_stop(sched, MT_STOP_MAX_FAILURES);
+}
+
+bool mt_sched_is_running(const struct mt_sched *sched, uint32_t booking, uint32_t task,
+                         uint32_t attempt) {
+    return booking < sched->bookings.count && task != MT_NONE &&
+           sched->bookings.at[booking].task == task && sched->tasks.at[task].attempts == attempt;
+}
+
+void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t id,
+                         enum mt_outcome outcome) {
+    struct mt_booking *booking = &sched->bookings.at[id];
+    uint32_t task = booking->task;
+    sched->now_us = now_us;
+    mt_prefetch_note_end(sched, id, now_us - booking->started_us);
+    while (outcome == MT_OUTCOME_LOST && mt_booking_queued(booking) > 0) {
+        sched->tasks.at[MT_LAST(booking->queued)].is_push_only = true;
+        mt_sched_task_returned(sched, id, MT_LAST(booking->queued));
+    }
+    if (mt_booking_queued(booking) > 0) {
+        begin_attempt(sched, id, booking->queued.at[booking->next_queued++]);
+        note_dequeued(sched, booking);
+    } else {
+        free_booking(sched, id);
+    }
+    conclude(sched, task, outcome);
+}
+
+void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent) {
+    mt_pool_lose_agent(sched->pool, agent);
+    MT_EACH (id, sched->live) {
+        const struct mt_booking *booking = &sched->bookings.at[*id];
+        MT_EACH (member, booking->grant.members)
+            if (member->agent == agent)
+                mt_emit(sched, MT_ACTION_ORPHANED, booking->task, *id);
+    }
+}

@@ -1,0 +1,187 @@
+/* The invariants: nothing overbooked, nothing started early, every derived count right. */
+#include "sched/core.h"
+
+#include <string.h>
+
+static bool check_counters(const struct mt_sched *sched, struct mt_error *error) {
+    const struct mt_pool *pool = sched->pool;
+    int64_t *claimed = mt_alloc(pool->counters.count, sizeof *claimed);
+    MT_EACH (id, sched->live)
+        MT_EACH (claim, sched->bookings.at[*id].grant.claims)
+            claimed[claim->counter] += claim->amount;
+    size_t i = 0;
+    while (i < pool->counters.count && pool->counters.at[i].free >= 0 &&
+           pool->counters.at[i].free == pool->counters.at[i].capacity - claimed[i])
+        i++;
+    free(claimed);
+    return i == pool->counters.count ||
+           mt_fail(error, "counter %zu is overbooked or miscounted", i);
+}
+
+static void add_to_tally(const struct mt_pool *pool, const mt_ids *agents, struct mt_tally *tally) {
+    MT_EACH (agent, *agents) {
+        const struct mt_counter *slots = mt_agent_slots(pool, *agent);
+        if (!pool->agents.at[*agent].is_usable)
+            continue;
+        tally->slots += slots->capacity;
+        tally->free_slots += slots->free;
+        tally->agents++;
+        tally->idle_agents += slots->free == slots->capacity;
+    }
+}
+
+static bool cells_add_up_to(const struct mt_pool *pool, const mt_ids *cells,
+                            const struct mt_tally *expected) {
+    struct mt_tally sum = {0};
+    MT_EACH (cell, *cells)
+        add_to_tally(pool, &pool->cells.at[*cell].agents, &sum);
+    return memcmp(&sum, expected, sizeof sum) == 0;
+}
+
+static bool check_tallies(const struct mt_pool *pool, struct mt_error *error) {
+    struct mt_tally total = {0};
+    bool right = true;
+    for (uint32_t cell = 0; cell < pool->cells.count; cell++) {
+        right &= cells_add_up_to(pool, &(mt_ids){&cell, 1, 1}, &pool->cells.at[cell].tally);
+        add_to_tally(pool, &pool->cells.at[cell].agents, &total);
+    }
+    MT_EACH (host, pool->hosts)
+        right &= cells_add_up_to(pool, &host->cells, &host->tally);
+    MT_EACH (group, pool->groups)
+        right &= cells_add_up_to(pool, &group->cells, &group->tally);
+    for (uint32_t agent = 0; agent < pool->agents.count; agent++)
+        right &= mt_heap_holds(&pool->agent_places, agent) ==
+                 (pool->agents.at[agent].is_usable && mt_agent_slots(pool, agent)->free > 0);
+    return (right && memcmp(&total, &pool->tally, sizeof total) == 0) ||
+           mt_fail(error, "a sum or an index of the pool is wrong");
+}
+
+static bool check_grant(const struct mt_sched *sched, const struct mt_booking *booking,
+                        struct mt_error *error) {
+    const struct mt_pool *pool = sched->pool;
+    const struct mt_shape *shape = mt_queue_shape(sched, booking->queue);
+    const struct mt_cell *first =
+        &pool->cells.at[pool->agents.at[booking->grant.members.at[0].agent].cell];
+    int64_t units = 0, slots = 0, gpu_milli = 0;
+    MT_EACH (member, booking->grant.members)
+        units += member->units;
+    MT_EACH (claim, booking->grant.claims) {
+        const struct mt_counter *counter = &pool->counters.at[claim->counter];
+        gpu_milli += counter->kind == MT_COUNTER_GPU ? claim->amount : 0;
+        if (counter->kind != MT_COUNTER_SLOTS)
+            continue;
+        const struct mt_cell *cell = &pool->cells.at[pool->agents.at[counter->owner].cell];
+        slots += claim->amount;
+        if (shape->layout == MT_LAYOUT_SINGLE ? cell->host != first->host
+                                              : cell->group != first->group)
+            return mt_fail(error, "task %u spans hosts or groups that it must not", booking->task);
+        if (mt_shape_takes_whole_agents(shape) && claim->amount != counter->capacity)
+            return mt_fail(error, "task %u shares one of its nodes", booking->task);
+    }
+    bool slots_match = slots == booking->grant.slots &&
+                       (mt_shape_takes_whole_agents(shape) || slots == units * shape->cpus);
+    return (units == shape->width && slots_match && gpu_milli == units * shape->gpu_milli) ||
+           mt_fail(error, "task %u did not get what it asked for", booking->task);
+}
+
+static bool check_bookings(const struct mt_sched *sched, struct mt_error *error) {
+    size_t queued = 0;
+    MT_EACH (id, sched->live) {
+        const struct mt_booking *booking = &sched->bookings.at[*id];
+        if (sched->live.at + booking->live_index != id ||
+            sched->tasks.at[booking->task].phase != MT_PHASE_RUNNING)
+            return mt_fail(error, "booking %u runs nothing", *id);
+        for (size_t i = booking->next_queued; i < booking->queued.count; i++)
+            if (sched->tasks.at[booking->queued.at[i]].phase != MT_PHASE_QUEUED ||
+                mt_queue_of(sched, booking->queued.at[i]) != booking->queue)
+                return mt_fail(error, "task %u does not belong behind booking %u",
+                               booking->queued.at[i], *id);
+        queued += mt_booking_queued(booking);
+        if (!check_grant(sched, booking, error))
+            return false;
+    }
+    return (queued == sched->queued_count && sched->live.count == sched->counts[MT_RUNNING]) ||
+           mt_fail(error, "the bookings are miscounted");
+}
+
+static bool is_covered(const struct mt_queue *queue, uint32_t task) {
+    MT_EACH (entry, queue->entries)
+        if (entry->id <= task && task < entry->value)
+            return true;
+    return false;
+}
+
+static bool has_arrived(const struct mt_sched *sched, uint32_t def) {
+    MT_EACH (entry, sched->arrivals)
+        if (entry->id == def)
+            return false;
+    return true;
+}
+
+static bool check_task(const struct mt_sched *sched, uint32_t task, struct mt_error *error) {
+    const struct mt_def *def = mt_sched_def_of(sched, task);
+    enum mt_phase phase = sched->tasks.at[task].phase;
+    bool is_pending = !has_arrived(sched, sched->tasks.at[task].def), is_broken = false;
+    for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++) {
+        enum mt_edge_status status = mt_edge_status(sched, &sched->workload->edges.at[edge], task);
+        is_pending |= status == MT_EDGE_PENDING;
+        is_broken |= status == MT_EDGE_BROKEN;
+    }
+    if (phase > MT_PHASE_BLOCKED && phase <= MT_PHASE_RUNNING &&
+        (is_pending || is_broken || def->submit_at_us > sched->now_us))
+        return mt_fail(error, "task %u was released early", task);
+    if ((phase == MT_PHASE_BLOCKED && (is_broken || !is_pending)) ||
+        (phase == MT_PHASE_SKIPPED && !is_broken))
+        return mt_fail(error, "task %u is blocked or skipped without cause", task);
+    return phase != MT_PHASE_READY ||
+           is_covered(&sched->queues.at[mt_queue_of(sched, task)], task) ||
+           mt_fail(error, "ready task %u is in no queue", task);
+}
+
+static bool check_defs(const struct mt_sched *sched, struct mt_error *error) {
+    uint32_t counts[MT_STATE_COUNT] = {0};
+    for (uint32_t id = 0; id < sched->defs.count; id++) {
+        const struct mt_def *def = &sched->workload->defs.at[id];
+        uint32_t unfinished = 0, running = 0;
+        bool is_spoiled = false;
+        for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
+            enum mt_state state = mt_phase_state(sched->tasks.at[task].phase);
+            counts[state]++;
+            unfinished += !mt_state_is_final(state);
+            running += state == MT_RUNNING;
+            is_spoiled |= state > MT_SUCCEEDED;
+            if (!check_task(sched, task, error))
+                return false;
+        }
+        if (def->task_count > 0 && (unfinished != sched->defs.at[id].unfinished ||
+                                    is_spoiled != sched->defs.at[id].is_spoiled))
+            return mt_fail(error, "definition %u is miscounted", id);
+        if (def->terms->max_parallel > 0 && running > def->terms->max_parallel)
+            return mt_fail(error, "definition %u exceeds max_parallel", id);
+    }
+    return memcmp(counts, sched->counts, sizeof counts) == 0 ||
+           mt_fail(error, "the counts by state are wrong");
+}
+
+static bool check_queues(const struct mt_sched *sched, struct mt_error *error) {
+    for (uint32_t id = 0; id < sched->queues.count; id++) {
+        const struct mt_queue *queue = &sched->queues.at[id];
+        uint32_t ready = 0, bookings = 0;
+        for (uint32_t task = 0; task < sched->tasks.count; task++)
+            ready +=
+                sched->tasks.at[task].phase == MT_PHASE_READY && mt_queue_of(sched, task) == id;
+        MT_EACH (booking, sched->live)
+            bookings += sched->bookings.at[*booking].queue == id;
+        bool could_start =
+            ready > 0 && !queue->is_unplaceable && (queue->limit == 0 || bookings < queue->limit);
+        if (ready != queue->ready || bookings != queue->bookings ||
+            could_start != mt_heap_holds(&sched->active_places, id))
+            return mt_fail(error, "queue %u is miscounted or hidden", id);
+    }
+    return true;
+}
+
+bool mt_sched_check(const struct mt_sched *sched, struct mt_error *error) {
+    return check_counters(sched, error) && check_tallies(sched->pool, error) &&
+           check_bookings(sched, error) && check_defs(sched, error) && check_queues(sched, error);
+}

@@ -1,0 +1,181 @@
+/* The core's own state, shared by the files of this folder and by no one else.
+ *
+ *   graph.c     dependencies: which tasks become ready, and which are skipped
+ *   ready.c     the ready queues, one per shape
+ *   bookings.c  starting and ending attempts
+ *   round.c     choosing what starts
+ *   backfill.c  holding room for a blocked task
+ *   prefetch.c  queueing tasks behind running ones, and taking them back
+ *   check.c     the invariants */
+#ifndef MT_SCHED_CORE_H
+#define MT_SCHED_CORE_H
+
+#include "sched/sched.h"
+
+enum mt_phase {
+    MT_PHASE_BLOCKED, /* on a dependency or on `submit_at` */
+    MT_PHASE_READY,
+    MT_PHASE_AWAITS_TURN, /* a suspect, while another one is out */
+    MT_PHASE_TOO_LATE,
+    MT_PHASE_QUEUED,
+    MT_PHASE_RUNNING,
+    MT_PHASE_SUCCEEDED, /* from here on, in the order of mt_state */
+    MT_PHASE_FAILED,
+    MT_PHASE_SKIPPED,
+    MT_PHASE_CANCELLED,
+};
+
+struct mt_task {
+    uint32_t def;
+    uint32_t attempts, failures;
+    uint32_t unmet_each; /* after_each counterparts that have not succeeded */
+    uint8_t phase;
+    uint8_t crashes;
+    bool is_suspect;
+    bool is_push_only; /* its start must reach the journal: it was queued on an agent that died */
+};
+
+struct mt_def_state {
+    int64_t order;
+    uint32_t queue;
+    uint32_t unmet;      /* edges other than after_each, plus one until `submit_at` */
+    uint32_t unfinished; /* an empty array counts as one, so that it passes dependencies on */
+    uint32_t first_each; /* the after_each edges out of it, chained through `next_each` */
+    bool is_spoiled;     /* some element ended without success */
+};
+
+/* The ready tasks of one shape. An array with `max_parallel` has a queue of its own. An entry
+ * covers the tasks from `id` up to `value`; those that are no longer ready are dropped lazily. */
+struct mt_queue {
+    struct mt_heap entries;
+    uint32_t shape;
+    uint32_t ready, bookings;
+    uint32_t limit;                /* on bookings; 0: none */
+    uint64_t placeable_in_version; /* of the pool */
+    bool is_unplaceable;
+
+    uint64_t served_at; /* in the count of slots started */
+    bool is_starved;
+    uint32_t blocked_task;
+    int64_t lendable_slots;
+    uint64_t blocked_at, long_runners_before;
+
+    double mean_run_us; /* 0 until one has ended */
+};
+
+/* What backfill keeps free for one blocked task. */
+struct mt_hold {
+    uint32_t queue;
+    bool is_current;
+    int64_t start_us; /* when the task should fit; MT_NEVER if estimates do not tell */
+    struct mt_grant held;
+};
+
+struct mt_deferred {
+    uint32_t queue;
+    struct mt_heap_entry entry;
+};
+
+enum { MT_MAX_HOLDS = 4 };
+
+struct mt_sched {
+    const struct mt_workload *workload;
+    struct mt_pool *pool;
+    struct mt_sched_options options;
+    int64_t now_us;
+    enum mt_stop_reason stop_reason;
+    uint32_t counts[MT_STATE_COUNT];
+    uint32_t failed_this_run, too_late_count;
+    MT_VEC(struct mt_action) actions;
+    size_t next_action;
+
+    MT_VEC(struct mt_task) tasks;
+    MT_VEC(struct mt_def_state) defs;
+    size_t admitted;
+    mt_ids next_each;
+    mt_ids ended_tasks, ended_defs; /* whose dependents have yet to hear of it */
+    struct mt_heap arrivals;
+
+    MT_VEC(struct mt_queue) queues;
+    mt_ids queue_by_shape;
+    struct mt_heap active; /* queues that could start their first task, in that task's order */
+    mt_ids active_places;
+    mt_ids unplaceable;
+    uint64_t pool_version;
+    mt_ids suspects;
+    size_t next_suspect;
+    uint32_t suspect_out;
+
+    MT_VEC(struct mt_booking) bookings;
+    mt_ids live, free_bookings;
+    uint64_t slots_started, next_starvation_check;
+
+    struct mt_grant offer; /* the placement under consideration */
+    struct mt_hold holds[MT_MAX_HOLDS];
+    size_t hold_count;
+    mt_ids passed_queues;
+    MT_VEC(struct mt_deferred) deferred;
+
+    mt_ids refills;
+    size_t queued_count;
+    int64_t last_sweep_us;
+};
+
+static inline enum mt_state mt_phase_state(enum mt_phase phase) {
+    return phase < MT_PHASE_RUNNING ? MT_WAITING
+                                    : (enum mt_state)(phase - MT_PHASE_RUNNING + MT_RUNNING);
+}
+
+static inline enum mt_phase mt_final_phase(enum mt_state state) {
+    return (enum mt_phase)(state - MT_RUNNING + MT_PHASE_RUNNING);
+}
+
+static inline uint32_t mt_queue_of(const struct mt_sched *sched, uint32_t task) {
+    return sched->defs.at[sched->tasks.at[task].def].queue;
+}
+
+static inline const struct mt_shape *mt_queue_shape(const struct mt_sched *sched, uint32_t queue) {
+    return &sched->workload->shapes.at[sched->queues.at[queue].shape];
+}
+
+static inline size_t mt_booking_queued(const struct mt_booking *booking) {
+    return booking->queued.count - booking->next_queued;
+}
+
+void mt_set_phase(struct mt_sched *sched, uint32_t task, enum mt_phase phase);
+void mt_emit(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, uint32_t booking);
+
+enum mt_edge_status { MT_EDGE_PENDING, MT_EDGE_MET, MT_EDGE_BROKEN };
+
+/* `task` is the waiting element; only after_each looks at it. */
+enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt_edge *edge,
+                                   uint32_t task);
+void mt_graph_admit(struct mt_sched *sched, uint32_t def);
+void mt_graph_release_arrivals(struct mt_sched *sched);
+void mt_graph_finish(struct mt_sched *sched, uint32_t task, enum mt_state state);
+
+uint32_t mt_ready_queue_for(struct mt_sched *sched, const struct mt_def *def);
+/* Makes the blocked tasks of a span ready, as far as after_each allows. */
+void mt_ready_release(struct mt_sched *sched, uint32_t first_task, uint32_t count);
+void mt_ready_add(struct mt_sched *sched, uint32_t task);
+/* Brings the queue's place among the active ones up to date. */
+void mt_ready_refresh(struct mt_sched *sched, uint32_t queue);
+void mt_ready_next_suspect(struct mt_sched *sched);
+
+/* Starts the task on `sched->offer`. */
+void mt_booking_start(struct mt_sched *sched, uint32_t task);
+/* How long the task should take on the grant, or MT_UNKNOWN_US. */
+int64_t mt_expected_run_us(const struct mt_sched *sched, uint32_t task,
+                           const struct mt_grant *grant);
+
+void mt_backfill_mark_starved(struct mt_sched *sched);
+void mt_backfill_note_blocked(struct mt_sched *sched, uint32_t queue);
+enum mt_passage { MT_PASSES, MT_SHORTER_MAY_PASS, MT_SHAPE_MAY_NOT_PASS };
+/* `sched->offer` holds a placement. It holds one afterwards only if the task passes. */
+enum mt_passage mt_backfill_try_pass(struct mt_sched *sched, uint32_t task);
+
+void mt_prefetch_note_end(struct mt_sched *sched, uint32_t booking, int64_t run_us);
+void mt_prefetch_note_start(struct mt_sched *sched, uint32_t booking);
+int64_t mt_prefetch_round(struct mt_sched *sched);
+
+#endif

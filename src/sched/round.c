@@ -1,0 +1,121 @@
+/* One round: ready tasks start in order while there is room. */
+#include "sched/core.h"
+
+/* Bounds the search, per round, for tasks short enough to pass a blocked one. */
+enum { MOST_DEFERRED = 512 };
+
+static void reconsider_unplaceable(struct mt_sched *sched) {
+    if (sched->pool_version == sched->pool->version)
+        return;
+    sched->pool_version = sched->pool->version;
+    MT_EACH (queue, sched->unplaceable) {
+        sched->queues.at[*queue].is_unplaceable = false;
+        mt_ready_refresh(sched, *queue);
+    }
+    sched->unplaceable.count = 0;
+}
+
+/* A queue that the pool can never hold leaves the active ones, and so blocks nothing. */
+static bool retire_if_unplaceable(struct mt_sched *sched, uint32_t id) {
+    struct mt_queue *queue = &sched->queues.at[id];
+    if (queue->placeable_in_version == sched->pool->version ||
+        mt_pool_fits(sched->pool, mt_queue_shape(sched, id), MT_WHEN_EMPTY)) {
+        queue->placeable_in_version = sched->pool->version;
+        return false;
+    }
+    queue->is_unplaceable = true;
+    MT_PUSH(sched->unplaceable, id);
+    mt_ready_refresh(sched, id);
+    return true;
+}
+
+/* The next two take a queue, or only its first entry, out of this round. */
+static void pass_over_queue(struct mt_sched *sched, uint32_t queue) {
+    mt_heap_remove(&sched->active, &sched->active_places, queue);
+    MT_PUSH(sched->passed_queues, queue);
+}
+
+static void defer_first_entry(struct mt_sched *sched, uint32_t queue) {
+    if (sched->deferred.count == MOST_DEFERRED) {
+        pass_over_queue(sched, queue);
+        return;
+    }
+    MT_PUSH(sched->deferred,
+            (struct mt_deferred){queue, mt_heap_pop(&sched->queues.at[queue].entries)});
+    mt_ready_refresh(sched, queue);
+}
+
+static void bring_back(struct mt_sched *sched) {
+    MT_EACH (deferred, sched->deferred) {
+        mt_heap_push(&sched->queues.at[deferred->queue].entries, deferred->entry);
+        mt_ready_refresh(sched, deferred->queue);
+    }
+    MT_EACH (queue, sched->passed_queues)
+        mt_ready_refresh(sched, *queue);
+    sched->deferred.count = sched->passed_queues.count = sched->hold_count = 0;
+}
+
+static bool is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
+    const struct mt_def *def = mt_sched_def_of(sched, task);
+    if (def->estimate_us == MT_UNKNOWN_US || sched->options.deadline_us == MT_NEVER)
+        return false;
+    int64_t shortest_us = def->estimate_us;
+    for (const struct mt_host_estimate *entry = def->host_estimates; entry && entry->host; entry++)
+        shortest_us = MT_MIN(shortest_us, entry->duration_us);
+    return (double)shortest_us / sched->pool->top_speed >
+           (double)(sched->options.deadline_us - sched->now_us);
+}
+
+/* Returns false if nothing may start behind this queue's first task. */
+static bool consider(struct mt_sched *sched, uint32_t queue) {
+    uint32_t task = sched->queues.at[queue].entries.at[0].id;
+    if (is_too_late_anywhere(sched, task)) {
+        mt_set_phase(sched, task, MT_PHASE_TOO_LATE);
+        mt_ready_refresh(sched, queue);
+        return true;
+    }
+    if (!mt_pool_place(sched->pool, mt_queue_shape(sched, queue), MT_NONE, &sched->offer)) {
+        if (retire_if_unplaceable(sched, queue))
+            return true;
+        mt_backfill_note_blocked(sched, queue);
+        pass_over_queue(sched, queue);
+        return sched->options.backfill && sched->pool->tally.free_slots > 0;
+    }
+    enum mt_passage passage = sched->hold_count > 0 ? mt_backfill_try_pass(sched, task) : MT_PASSES;
+    if (passage == MT_PASSES && mt_expected_run_us(sched, task, &sched->offer) >
+                                    sched->options.deadline_us - sched->now_us) {
+        mt_pool_cancel(sched->pool, &sched->offer);
+        passage = MT_SHORTER_MAY_PASS;
+    }
+    if (passage == MT_PASSES)
+        mt_booking_start(sched, task);
+    else if (passage == MT_SHORTER_MAY_PASS)
+        defer_first_entry(sched, queue);
+    else
+        pass_over_queue(sched, queue);
+    return true;
+}
+
+static void start_in_order(struct mt_sched *sched) {
+    while (sched->active.count > 0 && consider(sched, sched->active.at[0].id))
+        continue;
+    bring_back(sched);
+    mt_pool_end_pass(sched->pool);
+}
+
+int64_t mt_sched_round(struct mt_sched *sched, int64_t now_us) {
+    sched->now_us = now_us;
+    mt_graph_release_arrivals(sched);
+    if (sched->stop_reason == MT_STOP_NONE) {
+        reconsider_unplaceable(sched);
+        mt_backfill_mark_starved(sched);
+        start_in_order(sched);
+        /* With nothing running, the suspect that is out cannot start; the others need not wait. */
+        while (sched->live.count == 0 && sched->next_suspect < sched->suspects.count) {
+            mt_ready_next_suspect(sched);
+            start_in_order(sched);
+        }
+    }
+    int64_t wake_us = mt_prefetch_round(sched);
+    return sched->arrivals.count > 0 ? MT_MIN(wake_us, sched->arrivals.at[0].key.first) : wake_us;
+}

@@ -1,0 +1,154 @@
+/* The core's life cycle and what drivers may ask it. */
+#include "sched/core.h"
+
+static void cover_workload(struct mt_sched *sched) {
+    const struct mt_workload *workload = sched->workload;
+    MT_RESERVE(sched->tasks, workload->task_count);
+    MT_RESERVE(sched->defs, workload->defs.count);
+    for (uint32_t id = (uint32_t)sched->defs.count; id < workload->defs.count; id++) {
+        const struct mt_def *def = &workload->defs.at[id];
+        MT_PUSH(sched->defs, (struct mt_def_state){.queue = mt_ready_queue_for(sched, def),
+                                                   .first_each = MT_NONE});
+        for (uint32_t i = 0; i < def->task_count; i++)
+            MT_PUSH(sched->tasks, (struct mt_task){.def = id});
+        sched->counts[MT_WAITING] += def->task_count;
+    }
+}
+
+struct mt_sched *mt_sched_create(const struct mt_workload *workload, struct mt_pool *pool,
+                                 const struct mt_sched_options *options) {
+    struct mt_sched *sched = mt_alloc(1, sizeof *sched);
+    sched->workload = workload;
+    sched->pool = pool;
+    sched->options = *options;
+    sched->suspect_out = MT_NONE;
+    cover_workload(sched);
+    return sched;
+}
+
+void mt_sched_destroy(struct mt_sched *sched) {
+    if (!sched)
+        return;
+    MT_EACH (queue, sched->queues)
+        MT_RELEASE(queue->entries);
+    MT_EACH (booking, sched->bookings) {
+        mt_grant_release(&booking->grant);
+        MT_RELEASE(booking->queued);
+    }
+    for (size_t i = 0; i < MT_MAX_HOLDS; i++)
+        mt_grant_release(&sched->holds[i].held);
+    mt_grant_release(&sched->offer);
+    mt_ids *lists[] = {&sched->next_each,      &sched->ended_tasks,   &sched->ended_defs,
+                       &sched->queue_by_shape, &sched->active_places, &sched->unplaceable,
+                       &sched->suspects,       &sched->live,          &sched->free_bookings,
+                       &sched->passed_queues,  &sched->refills};
+    for (size_t i = 0; i < MT_COUNT_OF(lists); i++)
+        MT_RELEASE(*lists[i]);
+    MT_RELEASE(sched->actions);
+    MT_RELEASE(sched->tasks);
+    MT_RELEASE(sched->defs);
+    MT_RELEASE(sched->arrivals);
+    MT_RELEASE(sched->queues);
+    MT_RELEASE(sched->active);
+    MT_RELEASE(sched->bookings);
+    MT_RELEASE(sched->deferred);
+    free(sched);
+}
+
+void mt_set_phase(struct mt_sched *sched, uint32_t task, enum mt_phase phase) {
+    enum mt_phase old = sched->tasks.at[task].phase;
+    sched->tasks.at[task].phase = (uint8_t)phase;
+    sched->counts[mt_phase_state(old)]--;
+    sched->counts[mt_phase_state(phase)]++;
+    sched->too_late_count += (uint32_t)((phase == MT_PHASE_TOO_LATE) - (old == MT_PHASE_TOO_LATE));
+    if (old == MT_PHASE_READY || phase == MT_PHASE_READY)
+        sched->queues.at[mt_queue_of(sched, task)].ready +=
+            (uint32_t)((phase == MT_PHASE_READY) - (old == MT_PHASE_READY));
+}
+
+void mt_emit(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, uint32_t booking) {
+    MT_PUSH(sched->actions,
+            (struct mt_action){.kind = kind, .task = task, .count = 1, .booking = booking});
+}
+
+void mt_sched_restore(struct mt_sched *sched, uint32_t id, const struct mt_past *past) {
+    struct mt_task *task = &sched->tasks.at[id];
+    task->attempts = past->attempts;
+    task->failures = past->failures;
+    task->crashes = (uint8_t)MT_MIN(past->crashes, UINT8_MAX);
+    task->is_suspect = past->is_suspect;
+    mt_set_phase(sched, id,
+                 mt_state_is_final(past->state) ? mt_final_phase(past->state) : MT_PHASE_BLOCKED);
+}
+
+void mt_sched_admit(struct mt_sched *sched, int64_t now_us) {
+    const struct mt_workload *workload = sched->workload;
+    sched->now_us = now_us;
+    cover_workload(sched);
+    int64_t *keys = mt_alloc(workload->defs.count, sizeof *keys);
+    sched->options.policy->order(workload, keys);
+    for (size_t def = sched->admitted; def < workload->defs.count; def++)
+        sched->defs.at[def].order = keys[def];
+    free(keys);
+    for (; sched->admitted < workload->order.count; sched->admitted++)
+        mt_graph_admit(sched, workload->order.at[sched->admitted]);
+}
+
+void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason) {
+    if (sched->stop_reason == MT_STOP_NONE)
+        sched->stop_reason = reason;
+}
+
+bool mt_sched_next_action(struct mt_sched *sched, struct mt_action *action) {
+    if (sched->next_action == sched->actions.count) {
+        sched->next_action = sched->actions.count = 0;
+        return false;
+    }
+    *action = sched->actions.at[sched->next_action++];
+    return true;
+}
+
+static bool all_agents_are_lost(const struct mt_pool *pool) {
+    return pool->agents.count > 0 && pool->tally.agents == 0;
+}
+
+enum mt_stop_reason mt_sched_verdict(const struct mt_sched *sched) {
+    if (sched->live.count > 0)
+        return MT_STOP_NONE;
+    if (sched->counts[MT_WAITING] == 0)
+        return MT_STOP_DONE;
+    if (sched->stop_reason != MT_STOP_NONE)
+        return sched->stop_reason;
+    if (all_agents_are_lost(sched->pool))
+        return MT_STOP_AGENTS_LOST;
+    if (sched->arrivals.count > 0)
+        return sched->arrivals.at[0].key.first < sched->options.deadline_us ? MT_STOP_NONE
+                                                                            : MT_STOP_WALLTIME;
+    return sched->too_late_count > 0 ? MT_STOP_WALLTIME : MT_STOP_UNPLACEABLE;
+}
+
+const struct mt_booking *mt_sched_booking(const struct mt_sched *sched, uint32_t booking) {
+    return &sched->bookings.at[booking];
+}
+
+const mt_ids *mt_sched_live_bookings(const struct mt_sched *sched) {
+    return &sched->live;
+}
+
+const uint32_t *mt_sched_counts(const struct mt_sched *sched) {
+    return sched->counts;
+}
+
+struct mt_past mt_sched_task(const struct mt_sched *sched, uint32_t id) {
+    const struct mt_task *task = &sched->tasks.at[id];
+    return (struct mt_past){mt_phase_state(task->phase), task->attempts, task->failures,
+                            task->crashes, task->is_suspect};
+}
+
+const struct mt_def *mt_sched_def_of(const struct mt_sched *sched, uint32_t task) {
+    return &sched->workload->defs.at[sched->tasks.at[task].def];
+}
+
+bool mt_sched_is_too_late(const struct mt_sched *sched, uint32_t task) {
+    return sched->tasks.at[task].phase == MT_PHASE_TOO_LATE;
+}
