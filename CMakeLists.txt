@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.18)
+project(mtsched VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "A meta-scheduler that runs as one MPI job")
+
+option(MTSCHED_WERROR "Treat compiler warnings as errors" OFF)
+option(MTSCHED_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(MTSCHED_PMIX "Use PMIx, if found, to run Open MPI programs as tasks" ON)
+option(MTSCHED_TESTS "Build the tests" OFF)
+set(MTSCHED_CJSON_SOURCE "" CACHE PATH "A cJSON source folder to compile in")
+set(MTSCHED_DATA "${PROJECT_SOURCE_DIR}/../shared/data" CACHE PATH
+    "Public workloads for the tests, which are skipped without them")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/dependencies.cmake)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wvla)
+if(MTSCHED_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(MTSCHED_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+function(sources_in result)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
+  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+# Everything that needs neither MPI nor hwloc.
+sources_in(core_sources base os model formats sched policies journal report)
+add_library(mtsched_core STATIC ${core_sources})
+target_include_directories(mtsched_core PUBLIC src)
+target_link_libraries(mtsched_core PUBLIC mtsched_cjson Threads::Threads m)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+sources_in(program_sources comm agents rank0 cli)
+add_executable(mtsched ${program_sources})
+target_include_directories(mtsched PRIVATE include)
+target_compile_definitions(mtsched PRIVATE MT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(mtsched PRIVATE mtsched_core MPI::MPI_C mtsched_hwloc mtsched_pmix
+                                      ${CMAKE_DL_LIBS})
+endif()
+
+if(MTSCHED_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,196 @@
+/* Questions to a journal that has been read. */
+#include "journal/history.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* How many of the ascending `items` have a 32-bit field, at `field_offset`, of at most `value`. */
+static size_t count_up_to(const void *items, size_t count, size_t size, size_t field_offset,
+                          uint32_t value) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = (low + count) / 2;
+        uint32_t field;
+        memcpy(&field, (const char *)items + middle * size + field_offset, sizeof field);
+        if (field <= value)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+#define COUNT_UP_TO(vec, field, value)                                                             \
+    count_up_to((vec).at, (vec).count, sizeof *(vec).at, offsetof(__typeof__(*(vec).at), field),   \
+                value)
+
+struct mt_attempt_record mt_history_attempt_at(const struct mt_history *history, size_t offset) {
+    enum mt_record_type type;
+    struct mt_reader body;
+    MT_ASSERT(mt_history_next_record(history, &offset, &type, &body));
+    return mt_get_attempt(&body, type);
+}
+
+static const struct mt_history_entry *entry_of(const struct mt_history *history, uint32_t task) {
+    size_t page = task / MT_HISTORY_PAGE_TASKS;
+    if (page >= history->pages.count || !history->pages.at[page])
+        return NULL;
+    const struct mt_history_entry *entry = &history->pages.at[page][task % MT_HISTORY_PAGE_TASKS];
+    return entry->offset > 0 ? entry : NULL;
+}
+
+uint32_t mt_history_next_recorded(const struct mt_history *history, uint32_t task) {
+    while (task / MT_HISTORY_PAGE_TASKS < history->pages.count) {
+        if (entry_of(history, task))
+            return task;
+        task += history->pages.at[task / MT_HISTORY_PAGE_TASKS]
+                    ? 1
+                    : MT_HISTORY_PAGE_TASKS - task % MT_HISTORY_PAGE_TASKS;
+    }
+    return MT_NONE;
+}
+
+bool mt_history_last_attempt(const struct mt_history *history, uint32_t task,
+                             struct mt_attempt_record *attempt) {
+    const struct mt_history_entry *entry = entry_of(history, task);
+    if (!entry)
+        return false;
+    *attempt = mt_history_attempt_at(history, (size_t)entry->offset - 1);
+    attempt->first_start_us = entry->first_start_us;
+    return true;
+}
+
+static const struct mt_mark_record *mark_of(const struct mt_history *history, uint32_t task) {
+    size_t before = COUNT_UP_TO(history->marks, first_task, task);
+    const struct mt_mark_record *mark = before > 0 ? &history->marks.at[before - 1] : NULL;
+    return mark && task - mark->first_task < mark->count ? mark : NULL;
+}
+
+static enum mt_state state_now(const struct mt_history *history, enum mt_state recorded) {
+    return recorded == MT_RUNNING && !history->is_live ? MT_WAITING : recorded;
+}
+
+struct mt_attempt_record mt_history_task(const struct mt_history *history, uint32_t task) {
+    struct mt_attempt_record attempt = {.task = task,
+                                        .start_us = MT_NO_TIME,
+                                        .first_start_us = MT_NO_TIME,
+                                        .end_us = MT_NO_TIME,
+                                        .exit_code = -1,
+                                        .cpu_us = -1,
+                                        .max_rss_bytes = -1};
+    mt_history_last_attempt(history, task, &attempt);
+    if (state_now(history, attempt.state) != attempt.state) {
+        attempt.state = MT_WAITING;
+        attempt.reason = "interrupted: the run ended while it ran";
+    }
+    const struct mt_mark_record *mark = mark_of(history, task);
+    if (mark) {
+        attempt.state = mark->state;
+        attempt.reason = mark->reason;
+    }
+    return attempt;
+}
+
+void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]) {
+    memset(counts, 0, MT_STATE_COUNT * sizeof *counts);
+    uint32_t rest = history->task_count;
+    for (uint32_t task = mt_history_next_recorded(history, 0); task != MT_NONE;
+         task = mt_history_next_recorded(history, task + 1)) {
+        if (!mark_of(history, task)) {
+            counts[state_now(history, entry_of(history, task)->state)]++;
+            rest--;
+        }
+    }
+    MT_EACH (mark, history->marks) {
+        counts[mark->state] += MT_MIN(mark->count, rest);
+        rest -= MT_MIN(mark->count, rest);
+    }
+    counts[MT_WAITING] += rest;
+}
+
+const struct mt_past_def *mt_history_def(const struct mt_history *history, uint32_t def) {
+    size_t before = COUNT_UP_TO(history->defs, record.def, def);
+    return before > 0 && history->defs.at[before - 1].record.def == def
+               ? &history->defs.at[before - 1]
+               : NULL;
+}
+
+const struct mt_past_def *mt_history_def_of(const struct mt_history *history, uint32_t task) {
+    size_t before = COUNT_UP_TO(history->defs, record.first_task, task);
+    const struct mt_past_def *def = before > 0 ? &history->defs.at[before - 1] : NULL;
+    return def && task - def->record.first_task < def->record.task_count ? def : NULL;
+}
+
+int64_t mt_past_def_number(const struct mt_past_def *def, uint32_t task) {
+    uint32_t position = task - def->record.first_task;
+    if (def->ranges && position < def->ranges->count)
+        return mt_array_number(def->ranges, position);
+    size_t before = COUNT_UP_TO(def->items, position, position);
+    return before > 0 && def->items.at[before - 1].position == position
+               ? def->items.at[before - 1].number
+               : position + 1;
+}
+
+uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number) {
+    if (def->ranges) {
+        uint32_t position = mt_array_position(def->ranges, number);
+        return position == MT_NONE ? MT_NONE : def->record.first_task + position;
+    }
+    if (number >= 1 && (size_t)number <= def->items.count &&
+        def->items.at[number - 1].number == number)
+        return def->record.first_task + def->items.at[number - 1].position;
+    MT_EACH (item, def->items)
+        if (item->number == number)
+            return def->record.first_task + item->position;
+    return MT_NONE;
+}
+
+const char *mt_history_task_id(const struct mt_history *history, uint32_t task, mt_buf *out) {
+    const struct mt_past_def *def = mt_history_def_of(history, task);
+    out->count = 0;
+    if (!def)
+        mt_buf_printf(out, "(task %u, name lost)", task + 1);
+    else if (def->record.elements == MT_ELEMENTS_NONE)
+        mt_buf_add_text(out, def->record.id);
+    else
+        mt_buf_printf(out, "%s.%" PRId64, def->record.id, mt_past_def_number(def, task));
+    return mt_buf_text(out);
+}
+
+bool mt_history_find(const struct mt_history *history, const char *id, struct mt_span *span,
+                     struct mt_error *error) {
+    int64_t number = 0;
+    size_t array_length = mt_element_id_split(id, &number);
+    MT_EACH (def, history->defs) {
+        *span = (struct mt_span){def->record.def, def->record.first_task, def->record.task_count};
+        if (strcmp(def->record.id, id) == 0)
+            return true;
+        if (array_length > 0 && strncmp(def->record.id, id, array_length) == 0 &&
+            def->record.id[array_length] == '\0') {
+            *span = (struct mt_span){def->record.def, mt_past_def_task(def, number), 1};
+            if (span->first_task != MT_NONE)
+                return true;
+        }
+    }
+    struct mt_suggestion near = {.typed = id};
+    MT_EACH (def, history->defs)
+        mt_suggestion_consider(&near, def->record.id);
+    if (near.best)
+        return mt_fail(error, "the run has no task \"%.200s\"; did you mean \"%s\"?", id,
+                       near.best);
+    return mt_fail(error, "the run has no task \"%.200s\"", id);
+}
+
+double mt_history_busy_us(const struct mt_history *history) {
+    return (double)history->run.earlier_busy_ms * 1e3 + history->busy_us;
+}
+
+double mt_history_offered_us(const struct mt_history *history) {
+    double slots = 0;
+    MT_EACH (agent, history->agents)
+        slots += agent->session == history->last_session ? agent->slots : 0;
+    return (double)history->run.earlier_offered_ms * 1e3 +
+           slots * (double)(history->last_time_us - history->run.began_us);
+}

@@ -1,0 +1,91 @@
+/* A journal, read: the plan, and the last thing that happened to each task.
+ * Texts and records point into the file's mapping, and last as long as the history. */
+#ifndef MT_JOURNAL_HISTORY_H
+#define MT_JOURNAL_HISTORY_H
+
+#include "journal/records.h"
+#include "model/workload.h"
+
+enum { MT_HISTORY_PAGE_TASKS = 4096 };
+
+struct mt_past_item {
+    uint64_t key;
+    uint32_t position, number;
+};
+
+struct mt_past_def {
+    struct mt_def_record record;
+    struct mt_array *ranges;
+    MT_VEC(struct mt_past_item) items; /* by position; damage leaves gaps */
+};
+
+struct mt_past_edge {
+    uint32_t to, from; /* definitions */
+    uint32_t from_task;
+    enum mt_edge_kind kind;
+};
+
+struct mt_history_entry {
+    uint64_t offset : 56; /* of its last attempt's record, plus one */
+    uint64_t state : 8;
+    int64_t first_start_us;
+};
+
+struct mt_history {
+    struct mt_reader file;
+    bool is_mapped;
+    bool has_run; /* false if that record was damaged */
+    struct mt_run_record run;
+    struct mt_stop_record stop; /* its reason is MT_STOP_NONE if the session has not stopped */
+    uint32_t task_count, last_session;
+    uint32_t finished; /* tasks that succeeded or failed in the last session */
+    uint32_t preemptions;
+    int64_t last_time_us;
+    double busy_us; /* slot time used in the last session */
+    size_t damaged_bytes;
+    bool has_cut_tail;
+    MT_VEC(struct mt_past_def) defs;   /* ascending; damage leaves gaps */
+    MT_VEC(struct mt_past_edge) edges; /* ascending by `to` */
+    MT_VEC(struct mt_agent_record) agents;
+    MT_VEC(struct mt_mark_record) marks; /* ascending */
+    MT_VEC(const char *) notes;
+    MT_VEC(size_t) retired;                  /* offsets of records */
+    MT_VEC(struct mt_history_entry *) pages; /* NULL where no task has a record */
+    bool is_live; /* the caller's to set: otherwise, tasks that were running count as waiting */
+};
+
+/* A missing journal is an error unless `may_be_absent`; then the history is empty. */
+struct mt_history *mt_history_open(const char *run_dir, bool may_be_absent, struct mt_error *error);
+/* The same from bytes that outlive it. */
+struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *error);
+void mt_history_destroy(struct mt_history *history);
+
+/* Steps through the intact records. Start with `*offset` at 0; it ends past the record. */
+bool mt_history_next_record(const struct mt_history *history, size_t *offset,
+                            enum mt_record_type *type, struct mt_reader *body);
+struct mt_attempt_record mt_history_attempt_at(const struct mt_history *history, size_t offset);
+
+/* The first task from `task` on that has a record, or MT_NONE. */
+uint32_t mt_history_next_recorded(const struct mt_history *history, uint32_t task);
+/* The task's last attempt as it was recorded. False if there is none. */
+bool mt_history_last_attempt(const struct mt_history *history, uint32_t task,
+                             struct mt_attempt_record *attempt);
+/* The same for any task, with the state and the reason that a reader should see now. */
+struct mt_attempt_record mt_history_task(const struct mt_history *history, uint32_t task);
+void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]);
+
+/* These give NULL where the record was damaged. */
+const struct mt_past_def *mt_history_def(const struct mt_history *history, uint32_t def);
+const struct mt_past_def *mt_history_def_of(const struct mt_history *history, uint32_t task);
+int64_t mt_past_def_number(const struct mt_past_def *def, uint32_t task);
+uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number); /* or MT_NONE */
+/* Replaces the contents of `out` with the task's id, and returns it as text. */
+const char *mt_history_task_id(const struct mt_history *history, uint32_t task, mt_buf *out);
+bool mt_history_find(const struct mt_history *history, const char *id, struct mt_span *span,
+                     struct mt_error *error);
+
+/* Slot time used and offered, over all sessions. */
+double mt_history_busy_us(const struct mt_history *history);
+double mt_history_offered_us(const struct mt_history *history);
+
+#endif

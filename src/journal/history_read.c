@@ -1,0 +1,271 @@
+/* Reads a journal, keeping every intact record whatever surrounds it. */
+#include "base/text.h"
+#include "journal/history.h"
+#include "journal/run_dir.h"
+#include "os/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct mt_past_def *last_def(struct mt_history *history, struct mt_reader *in,
+                                    enum mt_elements elements) {
+    uint32_t def = mt_get_u32(in);
+    struct mt_past_def *last = history->defs.count > 0 ? &MT_LAST(history->defs) : NULL;
+    return last && last->record.def == def && last->record.elements == elements ? last : NULL;
+}
+
+static void read_def(struct mt_history *history, struct mt_reader *in) {
+    struct mt_def_record def = mt_get_def(in);
+    const struct mt_def_record *last =
+        history->defs.count > 0 ? &MT_LAST(history->defs).record : NULL;
+    if (in->bad ||
+        (last && (def.def <= last->def || def.first_task < last->first_task + last->task_count)))
+        return;
+    MT_PUSH(history->defs, (struct mt_past_def){.record = def});
+    history->task_count = MT_MAX(history->task_count, def.first_task + def.task_count);
+}
+
+static void read_ranges(struct mt_history *history, struct mt_reader *in) {
+    struct mt_past_def *def = last_def(history, in, MT_ELEMENTS_RANGES);
+    uint32_t position = mt_get_u32(in);
+    if (def && !def->ranges)
+        def->ranges = mt_alloc(1, sizeof *def->ranges);
+    while (def && in->left > 0 && position == def->ranges->count) {
+        struct mt_range range = {.position = position};
+        range.first = (int64_t)mt_get_at_most(in, MT_MAX_ELEMENT_NUMBER);
+        range.step = (int64_t)mt_get_at_most(in, MT_MAX_ELEMENT_NUMBER);
+        range.count = (uint32_t)mt_get_at_most(in, def->record.task_count - position);
+        if (in->bad || range.step == 0 || range.count == 0 ||
+            range.count - 1 > MT_MAX_ELEMENT_NUMBER / range.step)
+            return;
+        MT_PUSH(def->ranges->ranges, range);
+        position = def->ranges->count += range.count;
+    }
+}
+
+static void read_items(struct mt_history *history, struct mt_reader *in) {
+    struct mt_past_def *def = last_def(history, in, MT_ELEMENTS_ITEMS);
+    for (uint32_t position = mt_get_u32(in);
+         def && in->left > 0 && position < def->record.task_count; position++) {
+        struct mt_past_item item = {
+            .position = position, .number = (uint32_t)mt_get_at_most(in, def->record.last_number)};
+        item.key = mt_get_fixed(in, 8);
+        if (!in->bad && (def->items.count == 0 || MT_LAST(def->items).position < position))
+            MT_PUSH(def->items, item);
+    }
+}
+
+static void read_edges(struct mt_history *history, struct mt_reader *in) {
+    uint32_t to = mt_get_u32(in);
+    while (in->left > 0 && (history->edges.count == 0 || MT_LAST(history->edges).to <= to)) {
+        struct mt_past_edge edge = {.to = to,
+                                    .kind = (enum mt_edge_kind)mt_get_at_most(in, MT_AFTER_EACH)};
+        edge.from = mt_get_u32(in);
+        edge.from_task = (uint32_t)mt_get_at_most(in, history->task_count) - 1;
+        if (!in->bad)
+            MT_PUSH(history->edges, edge);
+    }
+}
+
+static struct mt_history_entry *entry_for(struct mt_history *history, uint32_t task) {
+    size_t page = task / MT_HISTORY_PAGE_TASKS;
+    while (history->pages.count <= page)
+        MT_PUSH(history->pages, NULL);
+    if (!history->pages.at[page])
+        history->pages.at[page] = mt_alloc(MT_HISTORY_PAGE_TASKS, sizeof(struct mt_history_entry));
+    return &history->pages.at[page][task % MT_HISTORY_PAGE_TASKS];
+}
+
+static void read_attempt(struct mt_history *history, struct mt_reader *in, enum mt_record_type type,
+                         size_t offset) {
+    struct mt_attempt_record attempt = mt_get_attempt(in, type);
+    if (in->bad)
+        return;
+    history->last_session = MT_MAX(history->last_session, attempt.session);
+    history->last_time_us = MT_MAX(history->last_time_us, MT_MAX(attempt.start_us, attempt.end_us));
+    if (type == MT_RECORD_RETIRED) {
+        MT_PUSH(history->retired, offset);
+        return;
+    }
+    struct mt_history_entry *entry = entry_for(history, attempt.task);
+    if (entry->offset == 0 || entry->first_start_us == MT_NO_TIME)
+        entry->first_start_us = attempt.first_start_us;
+    entry->offset = (offset + 1) & ((UINT64_C(1) << 56) - 1);
+    entry->state = (uint8_t)attempt.state;
+    history->task_count = MT_MAX(history->task_count, attempt.task + 1);
+    if (attempt.session == history->run.session && attempt.end_us != MT_NO_TIME) {
+        history->busy_us += (double)(attempt.end_us - attempt.start_us) * attempt.slots;
+        history->finished += attempt.state == MT_SUCCEEDED || attempt.state == MT_FAILED;
+        history->preemptions += attempt.outcome == MT_OUTCOME_PREEMPTED;
+    }
+}
+
+static void read_session_record(struct mt_history *history, struct mt_reader *in,
+                                enum mt_record_type type) {
+    if (type == MT_RECORD_RUN) {
+        struct mt_run_record run = mt_get_run(in);
+        if (in->bad)
+            return;
+        history->run = run;
+        history->has_run = true;
+        history->task_count = MT_MAX(history->task_count, run.task_count);
+        history->last_session = MT_MAX(history->last_session, run.session);
+        history->last_time_us = MT_MAX(history->last_time_us, run.began_us);
+    } else if (type == MT_RECORD_AGENT) {
+        MT_PUSH(history->agents, mt_get_agent(in));
+        history->last_session = MT_MAX(history->last_session, MT_LAST(history->agents).session);
+    } else if (type == MT_RECORD_MARK) {
+        MT_PUSH(history->marks, mt_get_mark(in));
+        history->task_count = MT_MAX(history->task_count, MT_LAST(history->marks).first_task +
+                                                              MT_LAST(history->marks).count);
+    } else if (type == MT_RECORD_NOTE) {
+        mt_get_uint(in);
+        MT_PUSH(history->notes, mt_get_text(in));
+    } else if (type == MT_RECORD_STOP) {
+        history->stop = mt_get_stop(in);
+        history->last_time_us = MT_MAX(history->last_time_us, history->stop.time_us);
+    }
+}
+
+static void read_record(struct mt_history *history, struct mt_reader *in, enum mt_record_type type,
+                        size_t offset) {
+    if (type == MT_RECORD_START || type == MT_RECORD_END || type == MT_RECORD_RETIRED)
+        read_attempt(history, in, type, offset);
+    else if (type == MT_RECORD_DEF)
+        read_def(history, in);
+    else if (type == MT_RECORD_RANGES)
+        read_ranges(history, in);
+    else if (type == MT_RECORD_ITEMS)
+        read_items(history, in);
+    else if (type == MT_RECORD_EDGES)
+        read_edges(history, in);
+    else
+        read_session_record(history, in, type);
+}
+
+/* The size of the first intact record from `*offset` on, which it moves there; or 0. */
+static size_t find_record(struct mt_reader file, size_t *offset, enum mt_record_type *type,
+                          struct mt_reader *body) {
+    for (; *offset < file.left; ++*offset) {
+        size_t size =
+            mt_record_parse(mt_reader_of(file.at + *offset, file.left - *offset), type, body);
+        if (size > 0)
+            return size;
+    }
+    return 0;
+}
+
+bool mt_history_next_record(const struct mt_history *history, size_t *offset,
+                            enum mt_record_type *type, struct mt_reader *body) {
+    size_t size = find_record(history->file, offset, type, body);
+    *offset += size;
+    return size > 0;
+}
+
+/* A first line that is cut short or zeroed is damage like any other. */
+static bool read_header(struct mt_reader file, size_t *size, struct mt_error *error) {
+    char line[40] = {0};
+    if (file.left > 0)
+        memcpy(line, file.at, MT_MIN(file.left, sizeof line - 1));
+    *size = 0;
+    if (strncmp(line, MT_JOURNAL_MAGIC, MT_MIN(strlen(line), strlen(MT_JOURNAL_MAGIC))) != 0)
+        return mt_fail(error, "is not an mtsched journal");
+    char *end;
+    long version = strtol(line + strlen(MT_JOURNAL_MAGIC), &end, 10);
+    if (version > MT_JOURNAL_VERSION)
+        return mt_fail(error,
+                       "has format version %ld, from a newer mtsched; this one reads up to %d",
+                       version, MT_JOURNAL_VERSION);
+    *size = *end == '\n' ? (size_t)(end + 1 - line) : 0;
+    return true;
+}
+
+static int compare_marks(const void *a, const void *b) {
+    return MT_COMPARE(((const struct mt_mark_record *)a)->first_task,
+                      ((const struct mt_mark_record *)b)->first_task);
+}
+
+struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *error) {
+    size_t offset;
+    if (!read_header(journal, &offset, error))
+        return NULL;
+    struct mt_history *history = mt_alloc(1, sizeof *history);
+    history->file = journal;
+    history->run.source = history->run.name = "";
+    while (offset < journal.left) {
+        enum mt_record_type type;
+        struct mt_reader body;
+        size_t expected = offset, size = find_record(journal, &offset, &type, &body);
+        if (size == 0) {
+            history->has_cut_tail = true;
+            break;
+        }
+        history->damaged_bytes += offset - expected;
+        read_record(history, &body, type, offset);
+        offset += size;
+    }
+    mt_sort(history->marks.at, history->marks.count, sizeof *history->marks.at, compare_marks);
+    return history;
+}
+
+static bool map_file(const char *path, struct mt_reader *file) {
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool mapped = fd >= 0 && fstat(fd, &status) == 0;
+    if (mapped && status.st_size > 0) {
+        void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        mapped = data != MAP_FAILED;
+        if (mapped)
+            *file = mt_reader_of(data, (size_t)status.st_size);
+    }
+    mt_close(&fd);
+    return mapped;
+}
+
+struct mt_history *mt_history_open(const char *run_dir, bool may_be_absent,
+                                   struct mt_error *error) {
+    char *path = mt_run_dir_journal(run_dir);
+    struct mt_reader file = {0};
+    struct mt_history *history = NULL;
+    if (map_file(path, &file) || (errno == ENOENT && may_be_absent)) {
+        history = mt_history_parse(file, error);
+        if (history)
+            history->is_mapped = file.left > 0;
+        else
+            mt_error_prefix(error, "%s ", path);
+        if (!history && file.left > 0)
+            munmap((void *)file.at, file.left);
+    } else if (errno == ENOENT || errno == ENOTDIR) {
+        mt_error_set(error, "%s is not a run directory: %s", run_dir,
+                     access(run_dir, F_OK) == 0 ? "it has no journal" : "it does not exist");
+    } else {
+        mt_error_set(error, "%s: %s", path, strerror(errno));
+    }
+    free(path);
+    return history;
+}
+
+void mt_history_destroy(struct mt_history *history) {
+    if (!history)
+        return;
+    MT_EACH (def, history->defs) {
+        mt_array_destroy(def->ranges);
+        MT_RELEASE(def->items);
+    }
+    MT_EACH (page, history->pages)
+        free(*page);
+    MT_RELEASE(history->defs);
+    MT_RELEASE(history->edges);
+    MT_RELEASE(history->agents);
+    MT_RELEASE(history->marks);
+    MT_RELEASE(history->notes);
+    MT_RELEASE(history->retired);
+    MT_RELEASE(history->pages);
+    if (history->is_mapped)
+        munmap((void *)history->file.at, history->file.left);
+    free(history);
+}

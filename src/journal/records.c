@@ -1,0 +1,285 @@
+#include "journal/records.h"
+
+#include "base/hash.h"
+#include "model/array.h"
+
+#include <string.h>
+
+enum {
+    MARKER = 0xff,
+    LENGTH_BYTES = 3,
+    HEAD_BYTES = 2 + LENGTH_BYTES,
+    CRC_BYTES = 4,
+    LONGEST_BODY = 1 << 23
+};
+
+/* Far above any real value, and low enough that sums of a few cannot overflow. */
+#define LARGEST_QUANTITY (INT64_MAX / 8)
+
+void mt_journal_put_header(mt_buf *out) {
+    mt_buf_printf(out, MT_JOURNAL_MAGIC "%d\n", MT_JOURNAL_VERSION);
+}
+
+size_t mt_record_begin(mt_buf *out, enum mt_record_type type) {
+    size_t begun_at = out->count;
+    mt_put_fixed(out, MARKER | (uint64_t)type << 8, HEAD_BYTES);
+    return begun_at;
+}
+
+void mt_record_end(mt_buf *out, size_t begun_at) {
+    size_t size = out->count - begun_at;
+    MT_ASSERT(size - HEAD_BYTES <= LONGEST_BODY);
+    for (size_t i = 0; i < LENGTH_BYTES; i++)
+        out->at[begun_at + 2 + i] = (uint8_t)((size - HEAD_BYTES) >> (8 * i));
+    mt_put_fixed(out, mt_crc32c(out->at + begun_at, size), CRC_BYTES);
+}
+
+size_t mt_record_parse(struct mt_reader data, enum mt_record_type *type, struct mt_reader *body) {
+    const uint8_t *start = data.at;
+    uint64_t head = mt_get_fixed(&data, HEAD_BYTES);
+    size_t length = head >> 16;
+    if ((head & 0xff) != MARKER || length > LONGEST_BODY || data.left < length + CRC_BYTES)
+        return 0;
+    struct mt_reader tail = mt_reader_of(data.at + length, CRC_BYTES);
+    if (mt_get_fixed(&tail, CRC_BYTES) != mt_crc32c(start, HEAD_BYTES + length))
+        return 0;
+    *type = (enum mt_record_type)(head >> 8 & 0xff);
+    *body = mt_reader_of(data.at, length);
+    return HEAD_BYTES + length + CRC_BYTES;
+}
+
+/* A quantity is a time or an amount: never below -1, which stands for none. */
+static void put_quantity(mt_buf *out, int64_t value) {
+    mt_put_uint(out, (uint64_t)(MT_MIN(MT_MAX(value, -1), LARGEST_QUANTITY - 1) + 1));
+}
+
+static int64_t get_quantity(struct mt_reader *in) {
+    return (int64_t)mt_get_at_most(in, LARGEST_QUANTITY) - 1;
+}
+
+static uint32_t get_task_number(struct mt_reader *in) {
+    return (uint32_t)mt_get_at_most(in, MT_MAX_TASKS);
+}
+
+static uint32_t get_counter(struct mt_reader *in) {
+    return (uint32_t)mt_get_at_most(in, INT32_MAX);
+}
+
+static void put_short_text(mt_buf *out, const char *text) {
+    if (!text || strlen(text) <= MT_LONGEST_REASON) {
+        mt_put_text(out, text);
+        return;
+    }
+    mt_put_uint(out, MT_LONGEST_REASON + 1);
+    mt_buf_add(out, text, MT_LONGEST_REASON);
+    MT_PUSH(*out, 0);
+}
+
+void mt_put_run(mt_buf *out, const struct mt_run_record *run) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_RUN);
+    mt_put_uint(out, run->session);
+    mt_put_uint(out, run->task_count);
+    mt_put_uint(out, run->def_count);
+    mt_put_uint(out, run->last_anonymous);
+    mt_put_fixed(out, run->plan_hash, 8);
+    put_quantity(out, run->began_us);
+    put_quantity(out, run->began_wall_clock_us);
+    put_quantity(out, run->earlier_busy_ms);
+    put_quantity(out, run->earlier_offered_ms);
+    mt_put_text(out, run->source);
+    put_short_text(out, run->name);
+    mt_put_uint(out, run->is_simulated);
+    mt_record_end(out, begun_at);
+}
+
+struct mt_run_record mt_get_run(struct mt_reader *in) {
+    struct mt_run_record run;
+    run.session = get_counter(in);
+    run.task_count = get_task_number(in);
+    run.def_count = get_task_number(in);
+    run.last_anonymous = get_counter(in);
+    run.plan_hash = mt_get_fixed(in, 8);
+    run.began_us = get_quantity(in);
+    run.began_wall_clock_us = get_quantity(in);
+    run.earlier_busy_ms = get_quantity(in);
+    run.earlier_offered_ms = get_quantity(in);
+    run.source = mt_get_text(in);
+    run.name = mt_get_text(in);
+    run.is_simulated = mt_get_uint(in) != 0;
+    return run;
+}
+
+void mt_put_def(mt_buf *out, const struct mt_def_record *def) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_DEF);
+    mt_put_uint(out, def->def);
+    mt_put_uint(out, def->first_task);
+    mt_put_uint(out, def->task_count);
+    mt_put_uint(out, def->last_number);
+    mt_put_fixed(out, def->key, 8);
+    mt_put_fixed(out, def->content, 8);
+    mt_put_text(out, def->id);
+    mt_put_uint(out, def->elements);
+    put_quantity(out, def->submit_at_us);
+    put_quantity(out, def->estimate_us);
+    put_quantity(out, def->time_limit_us);
+    put_quantity(out, def->memory_bytes);
+    mt_record_end(out, begun_at);
+}
+
+struct mt_def_record mt_get_def(struct mt_reader *in) {
+    struct mt_def_record def;
+    def.def = get_task_number(in);
+    def.first_task = get_task_number(in);
+    def.task_count = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - def.first_task);
+    def.last_number = get_counter(in);
+    def.key = mt_get_fixed(in, 8);
+    def.content = mt_get_fixed(in, 8);
+    def.id = mt_get_text(in);
+    def.elements = (enum mt_elements)mt_get_at_most(in, MT_ELEMENTS_ITEMS);
+    def.submit_at_us = get_quantity(in);
+    def.estimate_us = get_quantity(in);
+    def.time_limit_us = get_quantity(in);
+    def.memory_bytes = get_quantity(in);
+    return def;
+}
+
+void mt_put_agent(mt_buf *out, const struct mt_agent_record *agent) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_AGENT);
+    mt_put_uint(out, agent->session);
+    mt_put_uint(out, agent->rank);
+    mt_put_uint(out, agent->slots);
+    put_short_text(out, agent->host);
+    put_short_text(out, agent->group);
+    mt_record_end(out, begun_at);
+}
+
+struct mt_agent_record mt_get_agent(struct mt_reader *in) {
+    struct mt_agent_record agent;
+    agent.session = get_counter(in);
+    agent.rank = get_counter(in);
+    agent.slots = get_counter(in);
+    agent.host = mt_get_text(in);
+    agent.group = mt_get_text(in);
+    return agent;
+}
+
+void mt_put_site(mt_buf *out, struct mt_site site) {
+    mt_put_uint(out, site.rank);
+    mt_put_uint(out, site.output_offset);
+    mt_put_uint(out, site.output_bytes + 1); /* so that MT_OUTPUT_TO_END is short */
+}
+
+struct mt_site mt_get_site(struct mt_reader *in) {
+    struct mt_site site;
+    site.rank = mt_get_u32(in);
+    site.output_offset = mt_get_at_most(in, LARGEST_QUANTITY);
+    site.output_bytes = mt_get_uint(in) - 1;
+    return site;
+}
+
+void mt_put_attempt(mt_buf *out, enum mt_record_type type,
+                    const struct mt_attempt_record *attempt) {
+    size_t begun_at = mt_record_begin(out, type);
+    mt_put_uint(out, attempt->task);
+    mt_put_fixed(out, attempt->fingerprint, 8);
+    mt_put_uint(out, attempt->attempt);
+    mt_put_uint(out, attempt->session);
+    mt_put_uint(out, attempt->output_key ^ attempt->task);
+    mt_put_uint(out, attempt->slots);
+    mt_put_uint(out, attempt->failures);
+    mt_put_uint(out, (uint64_t)attempt->crashes << 1 | attempt->is_suspect);
+    put_quantity(out, attempt->start_us);
+    put_quantity(out, attempt->first_start_us == MT_NO_TIME
+                          ? 0
+                          : attempt->start_us - attempt->first_start_us);
+    mt_put_bytes(out, attempt->sites.at, attempt->sites.left);
+    if (type != MT_RECORD_START) {
+        mt_put_uint(out, attempt->state);
+        mt_put_uint(out, attempt->outcome);
+        put_quantity(out, attempt->end_us == MT_NO_TIME ? MT_NO_TIME
+                                                        : attempt->end_us - attempt->start_us);
+        put_quantity(out, attempt->exit_code);
+        mt_put_uint(out, (uint64_t)attempt->signal);
+        put_quantity(out, attempt->cpu_us);
+        put_quantity(out, attempt->max_rss_bytes < 0 ? -1 : attempt->max_rss_bytes >> 10);
+        put_short_text(out, attempt->reason);
+    }
+    mt_record_end(out, begun_at);
+}
+
+struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type) {
+    struct mt_attempt_record attempt = {.state = MT_RUNNING,
+                                        .outcome = MT_OUTCOME_INTERRUPTED,
+                                        .end_us = MT_NO_TIME,
+                                        .exit_code = -1,
+                                        .cpu_us = -1,
+                                        .max_rss_bytes = -1};
+    attempt.task = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - 1);
+    attempt.fingerprint = mt_get_fixed(in, 8);
+    attempt.attempt = get_counter(in);
+    attempt.session = get_counter(in);
+    attempt.output_key = mt_get_u32(in) ^ attempt.task;
+    attempt.slots = mt_get_u32(in);
+    attempt.failures = get_counter(in);
+    uint32_t crashes = mt_get_u32(in);
+    attempt.crashes = crashes >> 1;
+    attempt.is_suspect = crashes & 1;
+    attempt.start_us = get_quantity(in);
+    int64_t since_first_us = get_quantity(in);
+    attempt.first_start_us = MT_MAX(attempt.start_us - MT_MAX(since_first_us, 0), MT_NO_TIME);
+    attempt.sites = mt_get_bytes(in);
+    if (type == MT_RECORD_START)
+        return attempt;
+    attempt.state = (enum mt_state)mt_get_at_most(in, MT_STATE_COUNT - 1);
+    attempt.outcome = (enum mt_outcome)mt_get_at_most(in, MT_OUTCOME_COUNT - 1);
+    int64_t run_us = get_quantity(in);
+    attempt.end_us = run_us == MT_NO_TIME ? MT_NO_TIME : attempt.start_us + run_us;
+    attempt.exit_code = (int)((int64_t)mt_get_at_most(in, INT32_MAX) - 1);
+    attempt.signal = (int)mt_get_at_most(in, UINT8_MAX);
+    attempt.cpu_us = get_quantity(in);
+    int64_t max_rss_kib = (int64_t)mt_get_at_most(in, LARGEST_QUANTITY >> 10) - 1;
+    attempt.max_rss_bytes = max_rss_kib < 0 ? -1 : max_rss_kib << 10;
+    attempt.reason = mt_get_optional_text(in);
+    return attempt;
+}
+
+void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_MARK);
+    mt_put_uint(out, mark->first_task);
+    mt_put_uint(out, mark->count);
+    mt_put_uint(out, mark->state);
+    put_short_text(out, mark->reason);
+    mt_record_end(out, begun_at);
+}
+
+struct mt_mark_record mt_get_mark(struct mt_reader *in) {
+    struct mt_mark_record mark;
+    mark.first_task = get_task_number(in);
+    mark.count = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - mark.first_task);
+    mark.state = (enum mt_state)mt_get_at_most(in, MT_STATE_COUNT - 1);
+    mark.reason = mt_get_text(in);
+    return mark;
+}
+
+void mt_put_note(mt_buf *out, int64_t time_us, const char *text) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_NOTE);
+    put_quantity(out, time_us);
+    put_short_text(out, text);
+    mt_record_end(out, begun_at);
+}
+
+void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_STOP);
+    mt_put_uint(out, stop->reason);
+    put_quantity(out, stop->time_us);
+    mt_put_uint(out, stop->finished);
+    mt_record_end(out, begun_at);
+}
+
+struct mt_stop_record mt_get_stop(struct mt_reader *in) {
+    struct mt_stop_record stop;
+    stop.reason = (enum mt_stop_reason)mt_get_at_most(in, MT_STOP_COUNT - 1);
+    stop.time_us = get_quantity(in);
+    stop.finished = mt_get_u32(in);
+    return stop;
+}

@@ -1,0 +1,124 @@
+/* The journal's format, version 1.
+ *
+ * A line of text, then records: 0xFF, a type byte, a length, the body, and a CRC-32C of all that.
+ * A reader that meets damage looks for the next 0xFF that starts an intact record. It skips types
+ * it does not know and ignores the end of a longer body, so both can be added without a new
+ * version. Task and definition ids are those of the plan at the top of the same file. */
+#ifndef MT_JOURNAL_RECORDS_H
+#define MT_JOURNAL_RECORDS_H
+
+#include "base/buf.h"
+#include "model/state.h"
+
+#define MT_JOURNAL_MAGIC "mtsched journal "
+enum { MT_JOURNAL_VERSION = 1, MT_LONGEST_REASON = 1000, MT_ENTRIES_PER_RECORD = 256 };
+
+enum mt_record_type {
+    MT_RECORD_RUN = 1,
+    MT_RECORD_DEF,
+    MT_RECORD_RANGES, /* definition, position, then (first, step, count)... */
+    MT_RECORD_ITEMS,  /* definition, position, then (number, key)... */
+    MT_RECORD_EDGES,  /* definition, then (kind, from, from_task + 1)... */
+    MT_RECORD_AGENT,
+    MT_RECORD_START,
+    MT_RECORD_END,
+    MT_RECORD_RETIRED, /* the END of a success whose task has left the job file */
+    MT_RECORD_MARK,
+    MT_RECORD_NOTE, /* time, text: a lost agent, a host set aside */
+    MT_RECORD_STOP,
+};
+
+/* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
+struct mt_run_record {
+    uint32_t session;
+    uint32_t task_count, def_count;
+    uint32_t last_anonymous; /* the highest number ever given to a task without an id */
+    uint64_t plan_hash;
+    int64_t began_us, began_wall_clock_us;
+    int64_t earlier_busy_ms, earlier_offered_ms; /* slot time of the sessions before */
+    const char *source, *name;
+    bool is_simulated;
+};
+
+enum mt_elements { MT_ELEMENTS_NONE, MT_ELEMENTS_RANGES, MT_ELEMENTS_ITEMS };
+
+struct mt_def_record {
+    uint32_t def, first_task, task_count;
+    uint32_t last_number; /* the highest ever given to one of its items */
+    uint64_t key, content;
+    const char *id;
+    enum mt_elements elements;
+    int64_t submit_at_us, estimate_us, time_limit_us, memory_bytes;
+};
+
+struct mt_agent_record {
+    uint32_t session, rank, slots;
+    const char *host, *group;
+};
+
+/* One agent of an attempt, and the stretch of its output file that holds the attempt's chunks. */
+struct mt_site {
+    uint32_t rank;
+    uint64_t output_offset, output_bytes;
+};
+
+#define MT_OUTPUT_TO_END UINT64_MAX /* no result told where, or whether, it wrote */
+
+#define MT_NO_TIME INT64_C(-1)
+
+struct mt_attempt_record {
+    uint32_t task;
+    uint64_t fingerprint;
+    uint32_t attempt, session;
+    uint32_t output_key; /* the task's id in that session */
+    uint32_t slots, failures, crashes;
+    bool is_suspect;
+    int64_t start_us, first_start_us; /* or MT_NO_TIME */
+    struct mt_reader sites;           /* mt_site... */
+    enum mt_state state;              /* of the task; a START has no more than this */
+    enum mt_outcome outcome;
+    int64_t end_us;
+    int exit_code; /* -1: none */
+    int signal;
+    int64_t cpu_us, max_rss_bytes; /* or -1 */
+    const char *reason;            /* or NULL */
+};
+
+/* Tasks that were skipped, or were left waiting, and why. */
+struct mt_mark_record {
+    uint32_t first_task, count;
+    enum mt_state state;
+    const char *reason;
+};
+
+struct mt_stop_record {
+    enum mt_stop_reason reason;
+    int64_t time_us;
+    uint32_t finished; /* tasks that succeeded or failed in this session */
+};
+
+void mt_journal_put_header(mt_buf *out);
+size_t mt_record_begin(mt_buf *out, enum mt_record_type type);
+void mt_record_end(mt_buf *out, size_t begun_at);
+/* The size of the intact record that `data` starts with, or 0. */
+size_t mt_record_parse(struct mt_reader data, enum mt_record_type *type, struct mt_reader *body);
+
+void mt_put_run(mt_buf *out, const struct mt_run_record *run);
+void mt_put_def(mt_buf *out, const struct mt_def_record *def);
+void mt_put_agent(mt_buf *out, const struct mt_agent_record *agent);
+void mt_put_site(mt_buf *out, struct mt_site site);
+void mt_put_attempt(mt_buf *out, enum mt_record_type type, const struct mt_attempt_record *attempt);
+void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark);
+void mt_put_note(mt_buf *out, int64_t time_us, const char *text);
+void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
+
+/* These read a body, and set `in->bad` if it makes no sense. */
+struct mt_run_record mt_get_run(struct mt_reader *in);
+struct mt_def_record mt_get_def(struct mt_reader *in);
+struct mt_agent_record mt_get_agent(struct mt_reader *in);
+struct mt_site mt_get_site(struct mt_reader *in);
+struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type);
+struct mt_mark_record mt_get_mark(struct mt_reader *in);
+struct mt_stop_record mt_get_stop(struct mt_reader *in);
+
+#endif

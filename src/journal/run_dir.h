@@ -1,0 +1,43 @@
+/* The run directory: its files, and the lock that keeps a second run out.
+ *
+ *   journal                       lock
+ *   output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]
+ *
+ * Paths are returned for free(). */
+#ifndef MT_JOURNAL_RUN_DIR_H
+#define MT_JOURNAL_RUN_DIR_H
+
+#include "base/buf.h"
+#include "base/error.h"
+
+char *mt_run_dir_default(const char *job_file);
+char *mt_run_dir_journal(const char *run_dir);
+char *mt_run_dir_output(const char *run_dir, uint32_t session, uint32_t rank);
+char *mt_run_dir_task(const char *run_dir, uint32_t session, uint32_t task, uint32_t attempt);
+
+/* Makes the directory if need be, and returns a descriptor that holds its lock, or -1. */
+int mt_run_dir_lock(const char *run_dir, struct mt_error *error);
+/* Call about once a second: where file locks do not reach, this is the sign of life. */
+void mt_run_dir_renew_lock(int lock);
+void mt_run_dir_unlock(int *lock);
+/* Not for the process that holds the lock: looking would drop it. */
+bool mt_run_dir_is_live(const char *run_dir);
+
+/* Removes what mtsched wrote there, except the lock, and nothing else. */
+bool mt_run_dir_clear(const char *run_dir, struct mt_error *error);
+
+/* A new journal is written beside the old one, and takes its place only when it is whole. */
+struct mt_new_journal {
+    int fd;
+    int failure; /* the first errno */
+    mt_buf pending;
+};
+
+struct mt_new_journal mt_new_journal_begin(const char *run_dir);
+/* Writes `pending` out once it has grown large. */
+void mt_new_journal_spill(struct mt_new_journal *journal);
+/* Returns the descriptor, to go on appending, or -1. */
+int mt_new_journal_commit(struct mt_new_journal *journal, const char *run_dir,
+                          struct mt_error *error);
+
+#endif
