@@ -1,0 +1,151 @@
+"""A test's folder, and everything that is started in it."""
+import contextlib
+import json
+import os
+import re
+import signal
+
+import pytest
+
+from .command import Command
+from .launcher import launcher
+from .processes import MARK, processes_of
+from .report import Report
+from .settings import MTSCHED, TIMEOUT_S
+from .waiting import poll
+
+SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|:\d+: runtime error: ")
+# The tests may themselves be running in a batch job, on a GPU host or as a task.
+NOT_INHERITED = re.compile(
+    r"MTSCHED_|SLURM_(?!CONF$)|PBS_|LSB_|OMP_NUM_THREADS|\w+_VISIBLE_DEVICES")
+
+
+class Workspace:
+    def __init__(self, folder):
+        self._folder = folder.resolve()
+        self._logs = self._folder / "logs"
+        self._commands = []
+        self.dir = self._folder / "work"
+        self.dir.mkdir()
+        self._logs.mkdir()
+
+    # Files, named relative to the folder that commands start in.
+
+    def write(self, name, text="", mode=None):
+        path = self.dir / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        if mode is not None:
+            path.chmod(mode)
+        return path
+
+    def job(self, tasks, file="jobs.json", **top_keys):
+        return self.write(file, json.dumps({**top_keys, "tasks": tasks}, indent=1))
+
+    def read(self, name):
+        return (self.dir / name).read_text()
+
+    def exists(self, *names):
+        return all((self.dir / name).exists() for name in names)
+
+    def lines(self, name):
+        """A file that is not there yet has none."""
+        return self.read(name).splitlines() if self.exists(name) else []
+
+    # Commands. `env` adds variables, and removes those whose value is None.
+
+    def spawn(self, argv, env=None, find_leaks=False, **popen_options):
+        """Starts any program in the background."""
+        command = Command(argv, self._logs / str(len(self._commands)),
+                          env=self._environment(env or {}, find_leaks),
+                          **{"cwd": self.dir, **popen_options})
+        self._commands.append(command)
+        return command
+
+    def start(self, *options, file="jobs.json", ranks=2, hosts=None, mpirun=(), **spawn_options):
+        """Starts `mtsched FILE OPTIONS` in the background.
+
+        ranks:  a count; None for no launcher; or (count, own options) pairs for MPMD
+        hosts:  in a bed, the ranks of each host, as in {"h1": 2, "h2": 2}
+        mpirun: more options for the launcher
+        """
+        argv = [MTSCHED, *([] if file is None else [file]), *options]
+        if ranks is None:
+            return self.spawn(argv, **spawn_options)
+        if isinstance(ranks, int):
+            ranks = [(sum(hosts.values()) if hosts else ranks, [])]
+        apps = [(count, [*argv, *own]) for count, own in ranks]
+        return self.spawn(launcher().command(apps, hosts, mpirun), **spawn_options)
+
+    def run(self, *options, code=0, timeout=TIMEOUT_S, **start_options):
+        """Like start, but waits for the end and checks the exit code; None accepts any."""
+        return self.start(*options, **start_options).wait(code, timeout)
+
+    def cli(self, *arguments, code=0, timeout=TIMEOUT_S, **spawn_options):
+        """Runs a subcommand that does not start MPI, such as `check`."""
+        spawn_options.setdefault("find_leaks", True)
+        return self.spawn([MTSCHED, *arguments], **spawn_options).wait(code, timeout)
+
+    def report(self, run="jobs.run"):
+        return Report(self.cli("report", run, "--json").stdout)
+
+    def output(self, task, *options, run="jobs.run"):
+        return self.cli("output", run, task, *options).stdout
+
+    def _environment(self, changes, find_leaks):
+        inherited = {name: value for name, value in os.environ.items()
+                     if not NOT_INHERITED.match(name)}
+        log = f"log_path={self._logs}/sanitizer"
+        env = {
+            **launcher().defaults(), **inherited,
+            MARK: self._folder,
+            "PWD": self.dir,
+            # MPI libraries leak by design.
+            "ASAN_OPTIONS": f"{log}:detect_leaks={int(find_leaks)}",
+            "UBSAN_OPTIONS": f"{log}:print_stacktrace=1",
+            **changes,
+        }
+        return {name: str(value) for name, value in env.items() if value is not None}
+
+    # Processes.
+
+    def processes(self, task=None):
+        """The live processes of this test, or of one of its tasks."""
+        return [process for process in processes_of(self._folder)
+                if task is None or process.env.get("MTSCHED_TASK_ID") == task]
+
+    def ranks(self):
+        """The live ranks' processes by rank, without any copies that they forked."""
+        own = {process.pid: process for process in self.processes()
+               if process.argv[:1] == [str(MTSCHED)] and process.rank is not None}
+        ranks = {}
+        for process in own.values():
+            with contextlib.suppress(OSError):
+                if process.parent not in own:
+                    ranks[process.rank] = process
+        return ranks
+
+    def kill_all(self):
+        """Kills every process of this test, as a power cut would."""
+        def none_was_left():
+            left = self.processes()
+            for process in left:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGKILL)
+            return not left
+        assert poll(none_was_left, TIMEOUT_S), "processes survive SIGKILL"
+
+    def close(self, patience_s=5):
+        problems = [f"was not waited for: {command}"
+                    for command in self._commands if command.code is None]
+        if problems or not poll(lambda: not self.processes(), patience_s):
+            problems += [f"left running: {left.pid} {left.argv}" for left in self.processes()]
+            self.kill_all()
+        # GCC's UBSan ignores log_path beside ASan, so the commands' own output counts too.
+        for log in sorted(self._logs.iterdir()):
+            text = log.read_text(errors="replace")
+            if found := SANITIZER_REPORT.search(text):
+                start = text.rfind("\n", 0, found.start()) + 1
+                problems.append(f"a sanitizer reported in {log}:\n{text[start:start + 6000]}")
+        if problems:
+            pytest.fail("\n".join(problems), pytrace=False)
