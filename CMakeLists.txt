@@ -51,6 +51,8 @@ target_link_libraries(mtsched PRIVATE mtsched_core MPI::MPI_C mtsched_hwloc mtsc
                                       ${CMAKE_DL_LIBS})
 endif()
 
+add_subdirectory(jobs)
+
 if(MTSCHED_TESTS)
   enable_testing()
   add_subdirectory(tests)

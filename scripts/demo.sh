@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 scripts/install-deps.sh build
 cmake -S . -B build
-cmake --build build --parallel "$(nproc)" --target mtsched
+cmake --build build --parallel "$(nproc)"
 
 # Variables rather than options, since another MPI's launcher ignores them. Open MPI refuses to
 # run as root, or more ranks than cores, unless told to; the last two are for versions 4 and 5.
