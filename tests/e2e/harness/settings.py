@@ -9,6 +9,7 @@ DATA = Path(os.environ.get("E2E_DATA", REPOSITORY.parent / "shared" / "data")).r
 MPIEXEC = os.environ.get("E2E_MPIEXEC", "mpirun")
 MTSCHED = BUILD / "mtsched"
 PROGRAMS = BUILD / "tests" / "e2e"
+SANITIZED = "MTSCHED_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 
 # Only a hang should reach this, even on a crowded machine.
 TIMEOUT_S = 60

@@ -125,10 +125,10 @@ class Workspace:
                     ranks[process.rank] = process
         return ranks
 
-    def kill_all(self):
-        """Kills every process of this test, as a power cut would."""
+    def kill(self, task=None):
+        """Kills every process of this test, as a power cut would, or those of one task."""
         def none_was_left():
-            left = self.processes()
+            left = self.processes(task)
             for process in left:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(process.pid, signal.SIGKILL)
@@ -140,7 +140,7 @@ class Workspace:
                     for command in self._commands if command.code is None]
         if problems or not poll(lambda: not self.processes(), patience_s):
             problems += [f"left running: {left.pid} {left.argv}" for left in self.processes()]
-            self.kill_all()
+            self.kill()
         # GCC's UBSan ignores log_path beside ASan, so the commands' own output counts too.
         for log in sorted(self._logs.iterdir()):
             text = log.read_text(errors="replace")
