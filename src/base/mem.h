@@ -46,9 +46,11 @@ void mt_sort(void *items, size_t count, size_t size, int (*compare)(const void *
 #define MT_LAST(vec) ((vec).at[(vec).count - 1])
 #define MT_RELEASE(vec)                                                                            \
     (free((void *)(vec).at), (vec).at = NULL, (void)((vec).count = (vec).capacity = 0))
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared */
 #define MT_EACH(item, vec)                                                                         \
     for (__typeof__(&*(vec).at) item = (vec).at; (item) && (item) < (vec).at + (vec).count;        \
          (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void *mt_grow(void *items, size_t *capacity, size_t wanted, size_t size)
     __attribute__((returns_nonnull));

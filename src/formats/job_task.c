@@ -81,7 +81,7 @@ bool mt_task_key_exists(const char *key) {
            mt_json_find_key(key, mt_job_key_names, &index, &unused);
 }
 
-static uint64_t bit(int key) {
+static uint64_t bit(enum mt_job_key key) {
     return UINT64_C(1) << key;
 }
 
@@ -131,7 +131,7 @@ static bool collect_keys(struct mt_task_reader *reader, struct key_set *set,
         if (set->values[key])
             return mt_fail(error, "duplicate key \"%s\"", member->string);
         set->values[key] = member;
-        *(cJSON_IsNull(member) ? &set->nulls : &set->given) |= bit(key);
+        *(cJSON_IsNull(member) ? &set->nulls : &set->given) |= bit((enum mt_job_key)key);
     }
     return true;
 }
@@ -139,7 +139,7 @@ static bool collect_keys(struct mt_task_reader *reader, struct key_set *set,
 static bool check_conflicts(struct mt_task_reader *reader, uint64_t keys, struct mt_error *error) {
     for (size_t i = 0; i < MT_COUNT_OF(conflicts); i++) {
         uint64_t one = keys & conflicts[i].one;
-        uint64_t other = one ? keys & conflicts[i].other & ~bit(__builtin_ctzll(one)) : 0;
+        uint64_t other = one ? keys & conflicts[i].other & ~(one & -one) : 0;
         if (other) {
             reader->fault = (struct mt_task_fault){.key = first_name(other)};
             return mt_fail(error, "\"%s\" cannot be used with \"%s\": %s", first_name(other),

@@ -61,6 +61,7 @@ struct mt_queue {
     uint64_t blocked_at, long_runners_before;
 
     double mean_run_us; /* 0 until one has ended */
+    uint32_t run_samples;
 };
 
 /* What backfill keeps free for one blocked task. */
@@ -161,6 +162,8 @@ void mt_ready_add(struct mt_sched *sched, uint32_t task);
 /* Brings the queue's place among the active ones up to date. */
 void mt_ready_refresh(struct mt_sched *sched, uint32_t queue);
 void mt_ready_next_suspect(struct mt_sched *sched);
+/* Whether a ready task may start as far as suspects go. If not, it now awaits its turn. */
+bool mt_ready_take_turn(struct mt_sched *sched, uint32_t task);
 
 /* Starts the task on `sched->offer`. */
 void mt_booking_start(struct mt_sched *sched, uint32_t task);

@@ -21,15 +21,16 @@ enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt
 
 static void mark_skipped(struct mt_sched *sched, uint32_t task, uint32_t cause) {
     mt_set_phase(sched, task, MT_PHASE_SKIPPED);
-    struct mt_action *last =
-        sched->actions.count > sched->next_action ? &MT_LAST(sched->actions) : NULL;
-    if (last && last->kind == MT_ACTION_SKIPPED && last->cause == cause &&
-        last->task + last->count == task)
-        last->count++;
-    else
-        MT_PUSH(sched->actions,
-                (struct mt_action){
-                    .kind = MT_ACTION_SKIPPED, .task = task, .count = 1, .cause = cause});
+    if (sched->actions.count > sched->next_action) {
+        struct mt_action *last = &MT_LAST(sched->actions);
+        if (last->kind == MT_ACTION_SKIPPED && last->cause == cause &&
+            last->task + last->count == task) {
+            last->count++;
+            return;
+        }
+    }
+    mt_emit(sched, MT_ACTION_SKIPPED, task, 0);
+    MT_LAST(sched->actions).cause = cause;
 }
 
 static void skip_task(struct mt_sched *sched, uint32_t task, uint32_t cause) {

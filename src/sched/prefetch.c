@@ -6,13 +6,14 @@
 #define HORIZON_US (50 * MT_MILLISECOND_US) /* the work to keep queued behind one task */
 #define STALE_US (2 * HORIZON_US)
 
-enum { DEEPEST_QUEUE = 4096, SWEEP_US_PER_BOOKING = 10 };
+enum { DEEPEST_QUEUE = 4096, SWEEP_US_PER_BOOKING = 10, REMEMBERED_RUNS = 32 };
 
 void mt_prefetch_note_end(struct mt_sched *sched, uint32_t booking, int64_t run_us) {
     struct mt_queue *queue = &sched->queues.at[sched->bookings.at[booking].queue];
     /* Capped, so that one long task among short ones is soon forgotten. */
     double sample_us = (double)MT_MIN(MT_MAX(run_us, 1), 4 * HORIZON_US);
-    queue->mean_run_us += (sample_us - queue->mean_run_us) / (queue->mean_run_us == 0 ? 1 : 32);
+    queue->run_samples = MT_MIN(queue->run_samples + 1, REMEMBERED_RUNS);
+    queue->mean_run_us += (sample_us - queue->mean_run_us) / queue->run_samples;
 }
 
 void mt_prefetch_note_start(struct mt_sched *sched, uint32_t booking) {
@@ -43,6 +44,14 @@ static bool may_wait_on_agent(const struct mt_sched *sched, uint32_t task) {
 static bool is_stale(const struct mt_sched *sched, const struct mt_booking *booking) {
     return sched->options.dispatch == MT_DISPATCH_AUTO &&
            sched->now_us - booking->started_us > STALE_US;
+}
+
+/* The tasks turned out longer than they seemed when they were queued, and others wait for them. */
+static bool is_overstocked(const struct mt_sched *sched, const struct mt_booking *booking) {
+    double work_us =
+        (double)(mt_booking_queued(booking) - 1) * sched->queues.at[booking->queue].mean_run_us;
+    return work_us > (double)STALE_US && sched->active.count > 0 &&
+           sched->active.at[0].id != booking->queue;
 }
 
 static bool is_first_in_order(const struct mt_sched *sched, uint32_t queue) {
@@ -93,7 +102,7 @@ static void sweep(struct mt_sched *sched) {
         if (mt_booking_queued(booking) == 0 || booking->is_recalling)
             continue;
         if (sched->stop_reason != MT_STOP_NONE || is_stale(sched, booking) ||
-            holds_up_urgent_task(sched, booking) ||
+            is_overstocked(sched, booking) || holds_up_urgent_task(sched, booking) ||
             !sched->pool->agents.at[booking->grant.members.at[0].agent].is_usable ||
             (idle_slots > 0 && could_run_elsewhere(sched, booking))) {
             idle_slots -= booking->grant.slots;
@@ -106,7 +115,8 @@ static void sweep(struct mt_sched *sched) {
 int64_t mt_prefetch_round(struct mt_sched *sched) {
     MT_EACH (id, sched->refills) {
         sched->bookings.at[*id].wants_refill = false;
-        if (sched->bookings.at[*id].task != MT_NONE && sched->stop_reason == MT_STOP_NONE)
+        if (sched->bookings.at[*id].task != MT_NONE && sched->stop_reason == MT_STOP_NONE &&
+            sched->now_us <= sched->options.deadline_us)
             refill(sched, *id);
     }
     sched->refills.count = 0;

@@ -91,3 +91,15 @@ void mt_ready_next_suspect(struct mt_sched *sched) {
             mt_ready_add(sched, task);
     }
 }
+
+/* A suspect that gave up its turn for lack of room is still ready, and may find room later. */
+bool mt_ready_take_turn(struct mt_sched *sched, uint32_t task) {
+    if (!sched->tasks.at[task].is_suspect)
+        return true;
+    if (sched->suspect_out != MT_NONE &&
+        sched->tasks.at[sched->suspect_out].phase != MT_PHASE_RUNNING)
+        sched->suspect_out = MT_NONE;
+    bool has_turn = mark_ready(sched, task);
+    mt_ready_refresh(sched, mt_queue_of(sched, task));
+    return has_turn;
+}

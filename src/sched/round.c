@@ -57,13 +57,33 @@ static void bring_back(struct mt_sched *sched) {
 
 static bool is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
     const struct mt_def *def = mt_sched_def_of(sched, task);
-    if (def->estimate_us == MT_UNKNOWN_US || sched->options.deadline_us == MT_NEVER)
+    if (def->estimate_us == MT_UNKNOWN_US || sched->options.deadline_us == MT_NEVER ||
+        sched->pool->agents.count == 0)
         return false;
     int64_t shortest_us = def->estimate_us;
     for (const struct mt_host_estimate *entry = def->host_estimates; entry && entry->host; entry++)
         shortest_us = MT_MIN(shortest_us, entry->duration_us);
     return (double)shortest_us / sched->pool->top_speed >
            (double)(sched->options.deadline_us - sched->now_us);
+}
+
+static bool ends_in_time(const struct mt_sched *sched, uint32_t task,
+                         const struct mt_grant *grant) {
+    return mt_expected_run_us(sched, task, grant) <= sched->options.deadline_us - sched->now_us;
+}
+
+/* The slot policy chose an agent too slow for the deadline: a faster one may be free as well. */
+static bool offer_faster_agent(struct mt_sched *sched, uint32_t task,
+                               const struct mt_shape *shape) {
+    struct mt_pool *pool = sched->pool;
+    if (shape->layout != MT_LAYOUT_SINGLE || sched->hold_count > 0)
+        return false;
+    for (struct mt_member lead = {0}; lead.agent < pool->agents.count; lead.agent++)
+        if (mt_heap_holds(&pool->agent_places, lead.agent) &&
+            ends_in_time(sched, task, &(struct mt_grant){.members = {&lead, 1, 1}}) &&
+            mt_pool_place(pool, shape, lead.agent, &sched->offer))
+            return true;
+    return false;
 }
 
 /* Returns false if nothing may start behind this queue's first task. */
@@ -82,12 +102,14 @@ static bool consider(struct mt_sched *sched, uint32_t queue) {
         return sched->options.backfill && sched->pool->tally.free_slots > 0;
     }
     enum mt_passage passage = sched->hold_count > 0 ? mt_backfill_try_pass(sched, task) : MT_PASSES;
-    if (passage == MT_PASSES && mt_expected_run_us(sched, task, &sched->offer) >
-                                    sched->options.deadline_us - sched->now_us) {
+    if (passage == MT_PASSES && !ends_in_time(sched, task, &sched->offer)) {
         mt_pool_cancel(sched->pool, &sched->offer);
-        passage = MT_SHORTER_MAY_PASS;
+        if (!offer_faster_agent(sched, task, mt_queue_shape(sched, queue)))
+            passage = MT_SHORTER_MAY_PASS;
     }
-    if (passage == MT_PASSES)
+    if (passage == MT_PASSES && !mt_ready_take_turn(sched, task))
+        mt_pool_cancel(sched->pool, &sched->offer);
+    else if (passage == MT_PASSES)
         mt_booking_start(sched, task);
     else if (passage == MT_SHORTER_MAY_PASS)
         defer_first_entry(sched, queue);
@@ -106,7 +128,7 @@ static void start_in_order(struct mt_sched *sched) {
 int64_t mt_sched_round(struct mt_sched *sched, int64_t now_us) {
     sched->now_us = now_us;
     mt_graph_release_arrivals(sched);
-    if (sched->stop_reason == MT_STOP_NONE) {
+    if (sched->stop_reason == MT_STOP_NONE && now_us <= sched->options.deadline_us) {
         reconsider_unplaceable(sched);
         mt_backfill_mark_starved(sched);
         start_in_order(sched);

@@ -124,7 +124,9 @@ enum mt_stop_reason mt_sched_verdict(const struct mt_sched *sched) {
     if (sched->arrivals.count > 0)
         return sched->arrivals.at[0].key.first < sched->options.deadline_us ? MT_STOP_NONE
                                                                             : MT_STOP_WALLTIME;
-    return sched->too_late_count > 0 ? MT_STOP_WALLTIME : MT_STOP_UNPLACEABLE;
+    /* With nothing running, only the deadline keeps an active queue from starting. */
+    return sched->too_late_count > 0 || sched->active.count > 0 ? MT_STOP_WALLTIME
+                                                                : MT_STOP_UNPLACEABLE;
 }
 
 const struct mt_booking *mt_sched_booking(const struct mt_sched *sched, uint32_t booking) {

@@ -66,7 +66,8 @@ void mt_sched_restore(struct mt_sched *sched, uint32_t task, const struct mt_pas
 /* Takes in the definitions that are new since the last call. Comes after all restores. */
 void mt_sched_admit(struct mt_sched *sched, int64_t now_us);
 
-/* Whether a result is about the attempt that runs on that booking. Others are late: ignore them. */
+/* Whether a result is about the attempt that runs on that booking. Others are late: ignore them.
+ * Ignore all that a lost agent sends, too: its queued tasks keep their attempt numbers. */
 bool mt_sched_is_running(const struct mt_sched *sched, uint32_t booking, uint32_t task,
                          uint32_t attempt);
 /* Afterwards the booking is free, or runs the next task that was queued behind it. */

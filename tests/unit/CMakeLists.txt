@@ -1,0 +1,18 @@
+find_path(cmocka_INCLUDE_DIR cmocka.h REQUIRED)
+find_library(cmocka_LIBRARY cmocka REQUIRED)
+
+add_library(unit_support STATIC support.c rig.c)
+target_include_directories(unit_support SYSTEM PUBLIC ${cmocka_INCLUDE_DIR})
+target_link_libraries(unit_support PUBLIC mtsched_core ${cmocka_LIBRARY})
+
+add_custom_target(unit_tests)
+file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS sources)
+  get_filename_component(program ${source} NAME_WE)
+  string(REPLACE test_ unit. name ${program})
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE unit_support)
+  add_dependencies(unit_tests ${program})
+  add_test(NAME ${name} COMMAND ${program})
+  set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 120)
+endforeach()
