@@ -180,7 +180,8 @@ static bool read_header(struct mt_reader file, size_t *size, struct mt_error *er
         return mt_fail(error,
                        "has format version %ld, from a newer mtsched; this one reads up to %d",
                        version, MT_JOURNAL_VERSION);
-    *size = *end == '\n' ? (size_t)(end + 1 - line) : 0;
+    *size =
+        *end == '\n' && mt_text_starts_with(line, MT_JOURNAL_MAGIC) ? (size_t)(end + 1 - line) : 0;
     return true;
 }
 

@@ -142,25 +142,36 @@ static void number_items(struct mt_identity *identity, struct mt_array *array,
     mt_map_release(&numbering.taken);
 }
 
-/* A new array pairs its items by position, as on a first run, with one that was renumbered. */
-static void number_like_partner(struct mt_plan *plan, uint32_t id) {
-    const struct mt_workload *workload = plan->workload;
-    const struct mt_def *def = &workload->defs.at[id];
-    for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++) {
-        for (uint32_t i = 0;
-             workload->edges.at[edge].kind == MT_AFTER_EACH && i < workload->defs.count; i++) {
-            const struct mt_def *partner = &workload->defs.at[i];
-            if (!partner->array || !partner->array->numbers ||
-                partner->task_count != def->task_count ||
-                strcmp(partner->id, workload->edges.at[edge].name) != 0)
-                continue;
-            uint32_t *numbers = mt_alloc(def->task_count, sizeof *numbers);
-            mt_array_renumber(def->array, memcpy(numbers, partner->array->numbers,
-                                                 def->task_count * sizeof *numbers));
-            plan->defs.at[id].last_number = plan->defs.at[i].last_number;
-            return;
+static bool copy_numbers(struct mt_plan *plan, uint32_t from, uint32_t to) {
+    const struct mt_array *source = plan->workload->defs.at[from].array;
+    struct mt_array *target = plan->workload->defs.at[to].array;
+    if (!plan->defs.at[from].item_keys || !plan->defs.at[to].item_keys || !source->numbers ||
+        target->numbers || plan->defs.at[to].past != MT_NONE || source->count != target->count)
+        return false;
+    uint32_t *numbers = mt_alloc(target->count, sizeof *numbers);
+    mt_array_renumber(target, memcpy(numbers, source->numbers, target->count * sizeof *numbers));
+    plan->defs.at[to].last_number = plan->defs.at[from].last_number;
+    return true;
+}
+
+/* A new array pairs its items by position, as on a first run, with one that was renumbered,
+ * whichever of the two waits for the other. */
+static void number_like_partners(struct mt_plan *plan) {
+    struct mt_map array_by_id = {0};
+    for (uint32_t i = 0; i < plan->defs.count; i++)
+        if (plan->defs.at[i].item_keys)
+            mt_map_put(&array_by_id, mt_hash_text(plan->workload->defs.at[i].id), i);
+    for (bool again = array_by_id.count > 0; again;) {
+        again = false;
+        MT_EACH (edge, plan->workload->edges) {
+            uint32_t from = edge->kind == MT_AFTER_EACH
+                                ? mt_map_get(&array_by_id, mt_hash_text(edge->name))
+                                : MT_NONE;
+            again |= from != MT_NONE &&
+                     (copy_numbers(plan, from, edge->to) || copy_numbers(plan, edge->to, from));
         }
     }
+    mt_map_release(&array_by_id);
 }
 
 struct mt_plan *mt_plan_create(struct mt_workload *workload, const struct mt_history *history) {
@@ -174,9 +185,7 @@ struct mt_plan *mt_plan_create(struct mt_workload *workload, const struct mt_his
             if (plan->defs.at[i].item_keys && plan->defs.at[i].past != MT_NONE)
                 number_items(&plan->defs.at[i], workload->defs.at[i].array,
                              &history->defs.at[plan->defs.at[i].past]);
-        for (uint32_t i = 0; i < plan->defs.count; i++)
-            if (plan->defs.at[i].item_keys && plan->defs.at[i].past == MT_NONE)
-                number_like_partner(plan, i);
+        number_like_partners(plan);
     }
     plan->last_anonymous = history->run.last_anonymous;
     MT_EACH (def, workload->defs)

@@ -61,8 +61,15 @@ static void compare_def(struct resume *resume, uint32_t id) {
     const struct mt_past_def *past =
         identity->past == MT_NONE ? NULL : &resume->history->defs.at[identity->past];
     uint8_t *changes = resume->changes + def->first_task;
-    if (!past || past->record.content != identity->content) {
-        memset(changes, past ? CHANGED : NEW, def->task_count);
+    if (past && past->record.content != identity->content) {
+        memset(changes, CHANGED, def->task_count);
+        return;
+    }
+    /* Without the plan's hash, what seems new may only have been lost with it. */
+    if (!resume->history->has_run)
+        return;
+    if (!past) {
+        memset(changes, NEW, def->task_count);
         return;
     }
     for (uint32_t i = 0; def->array && i < def->task_count; i++) {
@@ -82,7 +89,7 @@ static void clear_if_known(struct resume *resume, const struct mt_attempt_record
 
 static void find_edits(struct resume *resume) {
     const struct mt_history *history = resume->history;
-    if (!history->has_run || history->run.plan_hash == resume->plan->hash)
+    if (history->has_run && history->run.plan_hash == resume->plan->hash)
         return;
     for (uint32_t def = 0; def < resume->workload->defs.count; def++)
         compare_def(resume, def);

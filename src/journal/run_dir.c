@@ -140,10 +140,24 @@ void mt_run_dir_unlock(int *lock) {
     mt_close(lock);
 }
 
-static bool is_our_name(const char *name) {
-    const char *suffix = name + strspn(name, "0123456789-");
-    return suffix > name && strchr(name, '-') &&
-           (!*suffix || strcmp(suffix, ".out") == 0 || strcmp(suffix, ".nodes") == 0);
+/* Whether `name` is `pattern`, in which each # stands for a number as %u prints it. */
+static bool matches(const char *name, const char *pattern) {
+    for (; *pattern; pattern++) {
+        size_t length = *pattern != '#' ? *name == *pattern
+                        : *name == '0'  ? 1
+                                        : strspn(name, "0123456789");
+        if (length == 0)
+            return false;
+        name += length;
+    }
+    return *name == '\0';
+}
+
+/* The user may keep results in a folder of the same name. */
+static bool is_our_name(const char *folder, const char *name) {
+    if (strcmp(folder, "output") == 0)
+        return matches(name, "#-#.out");
+    return matches(name, "#-#-#") || matches(name, "#-#-#.nodes");
 }
 
 static bool clear_folder(const char *run_dir, const char *name, struct mt_error *error) {
@@ -152,7 +166,7 @@ static bool clear_folder(const char *run_dir, const char *name, struct mt_error 
     bool cleared = true;
     for (const struct dirent *entry; cleared && entries && (entry = readdir(entries));) {
         char *path = mt_format("%s/%s", folder, entry->d_name);
-        if (is_our_name(entry->d_name) && !mt_remove_tree(path))
+        if (is_our_name(name, entry->d_name) && !mt_remove_tree(path))
             cleared = mt_fail(error, "cannot remove %s: %s", path, strerror(errno));
         free(path);
     }

@@ -1,13 +1,17 @@
 /* Follows a script's quoting just far enough to know how a variable must be written at each
- * placeholder. A wrong guess can split a word, but can never run an item as code. */
+ * placeholder. A wrong guess can split a word, but never pastes an item into the script. */
 #include "base/text.h"
 #include "model/placeholders.h"
 
+#include <ctype.h>
 #include <string.h>
+
+#define WORD_ENDS " \t\n;&|<>()`"
 
 enum context {
     BARE, /* the top level, ( ) and $( ) */
     BACKTICKS,
+    CASE, /* up to esac: a ) ends a pattern here */
     SINGLE_QUOTES,
     DOUBLE_QUOTES,
     ARITHMETIC,
@@ -29,6 +33,10 @@ struct rewriter {
     size_t next_document;
 };
 
+static bool is_unquoted(enum context context) {
+    return context == BARE || context == BACKTICKS || context == CASE;
+}
+
 static void copy(struct rewriter *shell, size_t length) {
     mt_buf_add(shell->out, shell->at, length);
     shell->at += length;
@@ -48,14 +56,20 @@ static void announce_document(struct rewriter *shell) {
     struct here_document document = {.strips_tabs = shell->at[2] == '-'};
     copy(shell, 2U + document.strips_tabs);
     copy(shell, strspn(shell->at, " \t"));
-    size_t length = strcspn(shell->at, " \t\n;&|<>()");
-    document.delimiter = mt_alloc(length + 1, 1);
-    for (size_t from = 0, to = 0; from < length; from++) {
-        if (strchr("'\"\\", shell->at[from]))
-            document.is_quoted = true;
+    mt_buf delimiter = {0};
+    size_t length = 0;
+    for (char c, quote = 0; (c = shell->at[length]) && (quote || !strchr(WORD_ENDS, c)); length++) {
+        document.is_quoted |= strchr("'\"\\", c) != NULL;
+        if (c == quote)
+            quote = 0;
+        else if (!quote && (c == '\'' || c == '"'))
+            quote = c;
+        else if (!quote && c == '\\' && shell->at[length + 1])
+            mt_buf_add(&delimiter, shell->at + ++length, 1);
         else
-            document.delimiter[to++] = shell->at[from];
+            mt_buf_add(&delimiter, &c, 1);
     }
+    document.delimiter = mt_buf_text(&delimiter);
     MT_PUSH(shell->documents, document);
     copy(shell, length);
 }
@@ -81,8 +95,8 @@ static void cross_line(struct rewriter *shell, bool in_document) {
 
 /* Escapes and substitutions, which work alike bare, in double quotes and in a here-document. */
 static void step_expanding(struct rewriter *shell, enum context context) {
-    bool is_bare = context == BARE || context == BACKTICKS;
-    if (shell->at[0] == '\\' && !is_bare && mt_placeholder_at(shell->at + 1).length > 0) {
+    if (shell->at[0] == '\\' && !is_unquoted(context) &&
+        mt_placeholder_at(shell->at + 1).length > 0) {
         MT_PUSH(*shell->out, '\\'); /* or it would escape the $ that comes next */
         copy(shell, 1);
     } else if ((shell->at[0] == '\\' && shell->at[1]) || mt_text_starts_with(shell->at, "$$")) {
@@ -101,6 +115,24 @@ static void step_expanding(struct rewriter *shell, enum context context) {
     }
 }
 
+/* A reserved word counts only where a command can start. */
+static bool at_reserved_word(const struct rewriter *shell, const char *word) {
+    static const char *const leaders[] = {"do",    "then",  "else", "if", "elif",
+                                          "while", "until", "{",    "!"};
+    if (!mt_text_starts_with(shell->at, word) || !strchr(WORD_ENDS, shell->at[strlen(word)]))
+        return false;
+    const char *end = shell->at;
+    while (end > shell->script && strchr(" \t", end[-1]))
+        end--;
+    const char *start = end;
+    while (start > shell->script && !strchr(WORD_ENDS, start[-1]))
+        start--;
+    for (size_t i = 0; end < shell->at && i < MT_COUNT_OF(leaders); i++)
+        if (start + strlen(leaders[i]) == end && mt_text_starts_with(start, leaders[i]))
+            return true;
+    return start == end;
+}
+
 static void step_bare(struct rewriter *shell, enum context context) {
     char c = *shell->at;
     bool starts_word = shell->at == shell->script || strchr(" \t\n;&|(", shell->at[-1]);
@@ -110,6 +142,10 @@ static void step_bare(struct rewriter *shell, enum context context) {
         enter(shell, BARE, 1);
     else if (c == ')' && context == BARE)
         leave(shell, 1);
+    else if (at_reserved_word(shell, "case"))
+        enter(shell, CASE, 4);
+    else if (context == CASE && at_reserved_word(shell, "esac"))
+        leave(shell, 4);
     else if (c == '#' && starts_word)
         enter(shell, COMMENT, 1);
     else if (mt_text_starts_with(shell->at, "<<<"))
@@ -124,9 +160,10 @@ static void step_bare(struct rewriter *shell, enum context context) {
 
 static void step(struct rewriter *shell, enum context context) {
     char c = *shell->at;
-    if (context == BARE || context == BACKTICKS)
+    if (is_unquoted(context))
         step_bare(shell, context);
-    else if (c == '\n' && context == COMMENT)
+    else if (context == COMMENT &&
+             (c == '\n' || (c == '`' && shell->stack.at[shell->stack.count - 2] == BACKTICKS)))
         leave(shell, 0);
     else if (c == '\n' && (context == HERE_DOCUMENT || context == QUOTED_HERE_DOCUMENT))
         cross_line(shell, true);
@@ -141,12 +178,24 @@ static void step(struct rewriter *shell, enum context context) {
         step_expanding(shell, context);
 }
 
+/* In arithmetic, bash evaluates a variable's text and runs the commands in it. So anything but a
+ * number gives nothing, which the brackets make an error. Part of a number (10#{item}) has none. */
+static void add_number_reference(struct rewriter *shell, const char *variable) {
+    const char *after = shell->at + mt_placeholder_at(shell->at).length;
+    bool is_part = isalnum((unsigned char)shell->at[-1]) || strchr("#_}", shell->at[-1]) ||
+                   isalnum((unsigned char)*after) || strchr("#{$", *after);
+    mt_buf_printf(shell->out, "%s${%s%%%%*[!0-9-]*}%s", is_part ? "" : "(", variable,
+                  is_part ? "" : ")");
+}
+
 static void add_reference(struct rewriter *shell, enum context context, enum mt_placeholder which) {
     const char *variable = mt_placeholder_variable(which);
     if (context == SINGLE_QUOTES)
         mt_buf_printf(shell->out, "'\"${%s}\"'", variable);
-    else if (context == BARE || context == BACKTICKS)
+    else if (is_unquoted(context))
         mt_buf_printf(shell->out, "\"${%s}\"", variable);
+    else if (context == ARITHMETIC && which != MT_PLACEHOLDER_ATTEMPT)
+        add_number_reference(shell, variable);
     else
         mt_buf_printf(shell->out, "${%s}", variable);
 }
