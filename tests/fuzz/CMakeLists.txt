@@ -1,0 +1,34 @@
+# With MTSCHED_FUZZ the targets are libFuzzer programs (see scripts/fuzz.sh). Without it they are
+# tests that replay the seeds.
+option(MTSCHED_FUZZ "Link the fuzz targets with libFuzzer; needs Clang" OFF)
+
+add_library(fuzz_session OBJECT session.c)
+target_link_libraries(fuzz_session PUBLIC mtsched_core)
+target_link_options(fuzz_session INTERFACE LINKER:--wrap=mt_read_text_file)
+if(MTSCHED_FUZZ)
+  target_compile_options(mtsched_core PUBLIC -fsanitize=fuzzer-no-link)
+  target_link_options(mtsched_core PUBLIC -fsanitize=fuzzer-no-link)
+endif()
+
+file(GLOB job_file_seeds CONFIGURE_DEPENDS seeds/job_file/*)
+set(journal_seeds first second)
+list(TRANSFORM journal_seeds PREPEND ${CMAKE_CURRENT_BINARY_DIR}/seeds/journal/)
+add_executable(write_journal_seeds write_journal_seeds.c)
+target_link_libraries(write_journal_seeds PRIVATE fuzz_session)
+add_custom_command(OUTPUT ${journal_seeds} DEPENDS write_journal_seeds
+                   COMMAND ${CMAKE_COMMAND} -E make_directory seeds/journal
+                   COMMAND write_journal_seeds ${journal_seeds})
+add_custom_target(fuzz_targets ALL DEPENDS ${journal_seeds})
+
+foreach(input IN ITEMS job_file journal)
+  add_executable(fuzz_${input} fuzz_${input}.c)
+  target_link_libraries(fuzz_${input} PRIVATE fuzz_session)
+  add_dependencies(fuzz_targets fuzz_${input})
+  if(MTSCHED_FUZZ)
+    target_link_options(fuzz_${input} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_${input} PRIVATE replay.c)
+  endif()
+  add_test(NAME fuzz.${input} COMMAND fuzz_${input} ${${input}_seeds})
+  set_tests_properties(fuzz.${input} PROPERTIES LABELS unit TIMEOUT 120)
+endforeach()

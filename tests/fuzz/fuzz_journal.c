@@ -1,0 +1,72 @@
+/* Any bytes as a journal: read it, ask it everything, and resume from it. Each input is tried as
+ * it is, and again with its checksums repaired, so that mutations reach the decoders. */
+#include "fuzz.h"
+#include "session.h"
+
+#include <string.h>
+
+enum { HEAD_BYTES = 5, CRC_BYTES = 4, MOST_ASKED = 24 };
+
+static mt_buf with_repaired_checksums(struct mt_reader in) {
+    mt_buf out = {0};
+    while (in.left > 0) {
+        struct mt_reader record = in;
+        uint64_t head = mt_get_fixed(&record, HEAD_BYTES);
+        size_t length = head >> 16, step = 1;
+        if ((head & 0xff) == 0xff && length + CRC_BYTES <= record.left) {
+            size_t begun_at = mt_record_begin(&out, (enum mt_record_type)(head >> 8 & 0xff));
+            mt_buf_add(&out, record.at, length);
+            mt_record_end(&out, begun_at);
+            step = HEAD_BYTES + length + CRC_BYTES;
+        } else {
+            MT_PUSH(out, *in.at);
+        }
+        in = mt_reader_of(in.at + step, in.left - step);
+    }
+    return out;
+}
+
+static void ask_about(const struct mt_history *history, uint32_t task) {
+    mt_buf id = {0};
+    struct mt_span span;
+    struct mt_error error;
+    struct mt_attempt_record attempt = mt_history_task(history, task);
+    MT_ASSERT(attempt.state < MT_STATE_COUNT);
+    mt_buf_add_text(&id, attempt.reason ? attempt.reason : "");
+    while (attempt.sites.left > 0)
+        mt_get_site(&attempt.sites);
+    if (mt_history_find(history, mt_history_task_id(history, task, &id), &span, &error))
+        MT_ASSERT(span.first_task + span.count <= history->task_count);
+    MT_RELEASE(id);
+}
+
+static void examine(struct mt_reader journal) {
+    struct mt_error error;
+    struct mt_history *history = mt_history_parse(journal, &error);
+    if (!history)
+        return;
+    uint32_t counts[MT_STATE_COUNT];
+    uint64_t total = 0;
+    mt_history_count(history, counts);
+    for (int state = 0; state < MT_STATE_COUNT; state++)
+        total += counts[state];
+    MT_ASSERT(total == history->task_count);
+    for (uint32_t task = 0; task < MT_MIN(history->task_count, MOST_ASKED); task++)
+        ask_about(history, task);
+    MT_EACH (def, history->defs)
+        if (def->record.task_count > 0)
+            ask_about(history, def->record.first_task + def->record.task_count - 1);
+    mt_buf next = fuzz_session(fuzz_journal_jobs(), history, journal.left % 2, 3);
+    fuzz_require_intact(&next);
+    MT_RELEASE(next);
+    mt_history_destroy(history);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    mt_buf repaired = with_repaired_checksums(mt_reader_of(data, size));
+    examine(mt_reader_of(data, size));
+    if (size > 0 && memcmp(repaired.at, data, size) != 0)
+        examine(mt_reader_of(repaired.at, repaired.count));
+    MT_RELEASE(repaired);
+    return 0;
+}

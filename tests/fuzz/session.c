@@ -1,0 +1,108 @@
+#include "session.h"
+
+#include "base/text.h"
+#include "formats/formats.h"
+#include "journal/resume.h"
+#include "os/files.h"
+#include "policies/policies.h"
+
+#include <string.h>
+
+enum { MOST_TASKS = 200 };
+
+/* The linker sends the readers here (--wrap), so that "items_from" opens no file. */
+bool __wrap_mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error);
+bool __wrap_mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error) {
+    mt_buf_add_text(content, path);
+    return mt_text_decode(content, error);
+}
+
+static struct mt_pool *small_pool(void) {
+    struct mt_pool *pool = mt_pool_create(MT_SLOTS_BIAS);
+    mt_pool_add_shared(pool, (struct mt_need){1, 2});
+    for (uint32_t host = 0; host < 2; host++) {
+        mt_pool_add_host(pool, &(struct mt_host_spec){"h", 1 << 30, 2, &(struct mt_need){0, 2}, 1});
+        for (uint32_t slots = 1; slots <= 2; slots++)
+            mt_pool_add_agent(pool, &(struct mt_agent_spec){host, "default", slots, 1});
+    }
+    return pool;
+}
+
+static void end_one(struct mt_sched *sched, const struct mt_plan *plan,
+                    struct mt_attempt_record *attempt, mt_buf *journal) {
+    uint32_t booking = mt_sched_live_bookings(sched)->at[0];
+    attempt->task = mt_sched_booking(sched, booking)->task;
+    attempt->fingerprint =
+        mt_plan_fingerprint(plan, mt_workload_def_of(plan->workload, attempt->task), attempt->task);
+    attempt->attempt = mt_sched_task(sched, attempt->task).attempts;
+    attempt->outcome = attempt->task % 3 == 2 ? MT_OUTCOME_FAILED : MT_OUTCOME_SUCCEEDED;
+    attempt->start_us = attempt->end_us++;
+    mt_put_attempt(journal, MT_RECORD_START, attempt);
+    mt_sched_task_ended(sched, attempt->end_us, booking, attempt->outcome);
+    attempt->state = mt_sched_task(sched, attempt->task).state;
+    mt_put_attempt(journal, MT_RECORD_END, attempt);
+}
+
+static mt_buf run(const struct mt_plan *plan, const struct mt_history *history, bool is_restart,
+                  uint32_t most_ends) {
+    struct mt_pool *pool = small_pool();
+    struct mt_sched *sched = mt_sched_create(
+        plan->workload, pool,
+        &(struct mt_sched_options){&mt_policy_blevel, MT_DISPATCH_AUTO, true, 0, MT_NEVER});
+    struct mt_new_journal journal = {.fd = -1};
+    mt_journal_put_header(&journal.pending);
+    struct mt_resume_request request = {"/jobs.json", &(mt_strings){0}, .is_restart = is_restart};
+    struct mt_session session = mt_resume(plan, history, &request, sched, &journal);
+    struct mt_attempt_record attempt = {.session = session.number, .end_us = session.began_us};
+    mt_sched_admit(sched, session.began_us);
+    for (uint32_t ends = 0; ends < most_ends; ends++) {
+        struct mt_error error;
+        mt_sched_round(sched, attempt.end_us);
+        MT_ASSERT(mt_sched_check(sched, &error));
+        if (mt_sched_live_bookings(sched)->count == 0)
+            break;
+        end_one(sched, plan, &attempt, &journal.pending);
+    }
+    if (journal.failure) /* it was large, and part of it was spilled */
+        journal.pending.count = 0;
+    mt_strings_release(&session.messages);
+    mt_sched_destroy(sched);
+    mt_pool_destroy(pool);
+    return journal.pending;
+}
+
+mt_buf fuzz_session(struct mt_reader jobs, const struct mt_history *history, bool is_restart,
+                    uint32_t most_ends) {
+    mt_buf text = {0}, journal = {0};
+    struct mt_error error;
+    struct mt_workload *workload = NULL;
+    mt_buf_add(&text, jobs.at, jobs.left);
+    if (mt_text_decode(&text, &error))
+        workload =
+            mt_workload_parse("jobs", mt_buf_text(&text), &(struct mt_read_options){0}, &error);
+    if (workload && workload->task_count <= MOST_TASKS) {
+        struct mt_plan *plan = mt_plan_create(workload, history);
+        if (mt_workload_link(workload, &error))
+            journal = run(plan, history, is_restart, most_ends);
+        mt_plan_destroy(plan);
+    }
+    mt_workload_destroy(workload);
+    MT_RELEASE(text);
+    return journal;
+}
+
+void fuzz_require_intact(const mt_buf *journal) {
+    struct mt_error error;
+    struct mt_history *history =
+        mt_history_parse(mt_reader_of(journal->at, journal->count), &error);
+    MT_ASSERT(history && history->damaged_bytes == 0 && !history->has_cut_tail);
+    mt_history_destroy(history);
+}
+
+struct mt_reader fuzz_journal_jobs(void) {
+    static const char jobs[] =
+        "[\"x\",\"x\",{\"id\":\"r\",\"array\":\"1,5-9:2\",\"retries\":1},"
+        "{\"id\":\"i\",\"items\":[\"p\",\"q\",\"p\"],\"after_any\":\"r\"},"
+        "{\"id\":\"e\",\"items\":[1,2,3],\"after_each\":\"i\"},{\"id\":\"m\",\"after\":\"r.5\"}]";
+    return mt_reader_of(jobs, strlen(jobs));
+}

@@ -1,0 +1,27 @@
+/* Writes the journals of a first and a second session to the two paths given. */
+#include "os/files.h"
+#include "session.h"
+
+int main(int argc, char **argv) {
+    mt_buf journal = {0};
+    bool written = argc == 3;
+    for (uint32_t session = 1; written && session <= 2; session++) {
+        struct mt_error error;
+        struct mt_history *history =
+            mt_history_parse(mt_reader_of(journal.at, journal.count), &error);
+        mt_buf next = fuzz_session(fuzz_journal_jobs(), history, false, 6);
+        mt_put_agent(&next, &(struct mt_agent_record){session, 1, 4, "h", "default"});
+        mt_put_attempt(
+            &next, session == 1 ? MT_RECORD_START : MT_RECORD_RETIRED,
+            &(struct mt_attempt_record){.task = 7, .session = session, .state = MT_SUCCEEDED});
+        mt_put_mark(&next, &(struct mt_mark_record){11, 2, MT_SKIPPED, "why"});
+        mt_put_note(&next, 5, "note");
+        mt_put_stop(&next, &(struct mt_stop_record){MT_STOP_SIGNAL, 20, 6});
+        written = mt_write_file(argv[session], next.at, next.count);
+        mt_history_destroy(history);
+        MT_RELEASE(journal);
+        journal = next;
+    }
+    MT_RELEASE(journal);
+    return !written;
+}

@@ -1,0 +1,136 @@
+/* An item must arrive as exactly its own text, so the scripts run in real shells. */
+#include "model/placeholders.h"
+#include "os/files.h"
+#include "support.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void fill(mt_buf *out, const char *text, const char *item) {
+    out->count = 0;
+    mt_placeholders_fill(out, text, (const char *const[]){item, "t.1", "2"});
+}
+
+TEST(arguments_are_filled_once) {
+    static const char *const table[][2] = {{"{item}-{id}-{attempt}", "{id}-t.1-2"},
+                                           {"{{item}} {{item}", "{item} {{id}"},
+                                           {"${item} {other} {} {", "${item} {other} {} {"},
+                                           {"{\"a\":{item}}", "{\"a\":{id}}"}};
+    mt_buf out = {0};
+    EACH_ROW (row, table) {
+        fill(&out, (*row)[0], "{id}");
+        assert_string_equal(mt_buf_text(&out), (*row)[1]);
+    }
+    assert_true(mt_placeholders_use_item("{id}{item}"));
+    assert_false(mt_placeholders_use_item("{id}{{item}}${item}"));
+    MT_RELEASE(out);
+}
+
+static void run_shell(const char *shell, const char *script, const char *item, mt_buf *output) {
+    char *whole = mt_format("exec >out 2>&1; show() { printf '<%%s>' \"$@\"; }\n%s", script);
+    char *variables[] = {mt_format("MTSCHED_ITEM=%s", item), "MTSCHED_TASK_ID=t.1",
+                         "MTSCHED_ATTEMPT=2", "PATH=/usr/bin:/bin", NULL};
+    pid_t child;
+    assert_int_equal(
+        posix_spawn(&child, shell, NULL, NULL, (char *[]){"sh", "-c", whole, NULL}, variables), 0);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    output->count = 0;
+    assert_true(mt_read_file("out", MT_MIB, output));
+    free(variables[0]);
+    free(whole);
+}
+
+static void expect_script_prints(const char *shell, const char *script, const char *pattern) {
+    static const char *const items[] = {"", "a  b * {id}", "-n 'x' \"y\" \\t\\",
+                                        "$(echo ran) `echo ran` $PATH; echo ran\nEOF\n#)"};
+    mt_buf rewritten = {0}, expected = {0}, output = {0};
+    struct mt_error error;
+    bool uses_item = false;
+    expect(mt_placeholders_to_variables(&rewritten, script, &uses_item, &error), "%s", error.text);
+    assert_int_equal(uses_item, mt_placeholders_use_item(pattern));
+    EACH_ROW (item, items) {
+        run_shell(shell, mt_buf_text(&rewritten), *item, &output);
+        fill(&expected, pattern, *item);
+        expect(strcmp(mt_buf_text(&output), mt_buf_text(&expected)) == 0, "%s: %s printed %s",
+               shell, mt_buf_text(&rewritten), mt_buf_text(&output));
+    }
+    MT_RELEASE(rewritten);
+    MT_RELEASE(expected);
+    MT_RELEASE(output);
+}
+
+TEST(items_arrive_as_one_word_wherever_they_stand) {
+    static const char *const table[][2] = {
+        {"show {item} x{item}y {id}{attempt}", "<{item}><x{item}y><t.12>"},
+        {"show \"{item}\" \"it's {item}\" \"\\\"{item}\"", "<{item}><it's {item}><\"{item}>"},
+        {"show '{item}' 'a \"{item}\" \\' {item}", "<{item}><a \"{item}\" \\><{item}>"},
+        {"show \\'{item} \"\\{item}\" '\\{item}'", "<'{item}><\\{item}><\\{item}>"},
+        {"show \"$(show {item} '{item}' \"{item}\") {item}\"", "<<{item}><{item}><{item}> {item}>"},
+        {"show \"`show {item}` {item}\"", "<<{item}> {item}>"},
+        {"show \"$( (show a); show {item})\"", "<<a><{item}>>"},
+        {"show \"$(case a in a) show {item};; esac) {item}\"", "<<{item}> {item}>"},
+        {"show \"$(case a in (b) ;; a) show case {item}; esac; show {item})\" {item}",
+         "<<case><{item}><{item}>><{item}>"},
+        {"show \"$(show case) '{item}'\"", "<<case> '{item}'>"},
+        {"case a in a) show {item};; esac", "<{item}>"},
+        {"show $(( ({attempt} + 1) << 1 )) {item}\nshow {item}", "<6><{item}><{item}>"},
+        {"show ${unset:-{item}} \"${unset:-{item}}\"", "<{item}><{item}>"},
+        {"x={item}; show \"${x}\" ${#} a#'{item}'", "<{item}><0><a#{item}>"},
+        {"# it's {item}\nshow {item} # \"\nshow {item}", "<{item}><{item}>"},
+        {"show `show a # it` {item}", "<<a>><{item}>"},
+        {"show {{item}} '{{item}}' '${item}' {a}", "<{{item}}><{{item}}><${item}><{a}>"},
+        {"cat <<EOF\n'{item}' \"{item}\" $(show {item})\nEOF\nshow {item}",
+         "'{item}' \"{item}\" <{item}>\n<{item}>"},
+        {"cat <<-A; cat <<'B'; show {item}\n\tit's {item}\n\tA\n\"$(\nB\nshow {item}",
+         "it's {item}\n\"$(\n<{item}><{item}>"},
+        {"cat <<'THE END'\nit's\nTHE END\nshow {item}", "it's\n<{item}>"},
+    };
+    EACH_ROW (row, table) {
+        expect_script_prints("/bin/sh", (*row)[0], (*row)[1]);
+        if (access("/bin/bash", X_OK) == 0) /* which is /bin/sh on many clusters */
+            expect_script_prints("/bin/bash", (*row)[0], (*row)[1]);
+    }
+}
+
+/* Where /bin/sh is bash, arithmetic evaluates a variable's text, commands in subscripts too. */
+TEST(an_item_in_arithmetic_is_a_number_or_an_error) {
+    static const char *const table[][2] = {
+        {"20", "<21>"}, {"-3", "<-2>"}, {"PATH[$(show ran >&2)]", NULL}, {"1,x=5", NULL}};
+    mt_buf script = {0}, output = {0};
+    struct mt_error error;
+    bool uses_item = false;
+    assert_true(mt_placeholders_to_variables(&script, "show $(({item} + 1 + 0 * {item}0))",
+                                             &uses_item, &error));
+    EACH_ROW (row, table) {
+        for (int bash = 0; bash <= (access("/bin/bash", X_OK) == 0); bash++) {
+            run_shell(bash ? "/bin/bash" : "/bin/sh", mt_buf_text(&script), (*row)[0], &output);
+            if ((*row)[1])
+                assert_string_equal(mt_buf_text(&output), (*row)[1]);
+            else
+                expect(!strstr(mt_buf_text(&output), "<ran>") && output.at[0] != '<', "printed %s",
+                       mt_buf_text(&output));
+        }
+    }
+    MT_RELEASE(script);
+    MT_RELEASE(output);
+}
+
+TEST(a_quoted_here_document_cannot_be_filled) {
+    mt_buf out = {0};
+    struct mt_error error;
+    bool uses_item = false;
+    assert_false(mt_placeholders_to_variables(&out, "cat <<'E'\n{item}\nE", &uses_item, &error));
+    expect_part(error.text, "remove the quotes");
+    MT_RELEASE(out);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(arguments_are_filled_once),
+        cmocka_unit_test(items_arrive_as_one_word_wherever_they_stand),
+        cmocka_unit_test(an_item_in_arithmetic_is_a_number_or_an_error),
+        cmocka_unit_test(a_quoted_here_document_cannot_be_filled),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
+}

@@ -1,0 +1,192 @@
+/* What runs again when a run is continued, after edits, kills and crashes. */
+#include "rig.h"
+
+static struct rig *finish(struct rig *earlier, struct setup setup) {
+    setup.policy = "fifo";
+    struct rig *rig = earlier ? rig_resume(earlier, &setup) : rig_open(&setup, NULL);
+    assert_int_equal(rig_run(rig), MT_STOP_DONE);
+    return rig;
+}
+
+#define ABC(a, b)                                                                                  \
+    "[{'id':'a'," a "},{'id':'b','after':'a'," b "},{'id':'c','after':'b'},{'id':'z'}]"
+#define X "'command':'x'"
+#define ITEMS(id, items)                                                                           \
+    "[{'id':'" id "','items':[" items "]},{'id':'e','items':[" items "],'after_each':'" id "'},"   \
+    "{'id':'m','after':'e'},{'id':'z'}]"
+
+TEST(edits_rerun_only_what_they_touch) {
+    /* The first file, then steps: a file, what --rerun names, what runs, part of what is said. */
+    static const struct {
+        const char *first, *steps[3][4];
+    } table[] = {
+        {ABC(X, X), {{ABC(X, X), NULL, "", "nothing left to do: 4 of 4"}}},
+        {ABC(X, X),
+         {{ABC(X, "'command':'y'"), NULL, "b c", "1 task changed: b\n1 task to run again"}}},
+        {ABC(X, X), {{ABC(X ",'env':{'A':1}", X), NULL, "a b c", "because of those: b, c"}}},
+        {ABC(X ",'env':{'A':1,'B':2}", X),
+         {{ABC("'env':{'B':2,'A':1}," X ",'time_limit':5,'retries':1,'priority':2,'estimate':3",
+               X ",'cpus':2,'memory':'1G','gpus':1,'resources':{'r':1},'crash_limit':9"),
+           NULL, "", "nothing left"}}},
+        {ABC(X, X), {{ABC(X, X), "b", "b c", "1 task to rerun: b"}, {ABC(X, X), NULL, "", ""}}},
+        {"[{'id':'a'},{'id':'b'}]",
+         {{"[{'id':'n'},{'id':'b','after':'n'},{'id':'a'}]", NULL, "n b", "1 task new: n"}}},
+        {"[{'id':'a','array':'2-3'},{'id':'m','after':'a'},{'id':'o','after':'a.2'}]",
+         {{"[{'id':'a','array':'1-4'},{'id':'m','after':'a'},{'id':'o','after':'a.2'}]", NULL,
+           "a.1 a.4 m", "2 tasks new: a.1, a.4"}}},
+        {ITEMS("a", "'p','q'"),
+         {{ITEMS("a", "'n','p','q'"), NULL, "a.3 e.3 m", "new: a.3, e.3"},
+          {ITEMS("a", "'n','p','p','q'"), NULL, "a.4 e.4 m", ""},
+          {ITEMS("a", "'q','p','n','p'"), "a.2", "a.2 e.2 m", ""}}},
+        {ITEMS("a", "'p','q'"),
+         {{ITEMS("a", "'p'"), NULL, "", ""},
+          {ITEMS("a", "'p','q'"), NULL, "", "nothing left"},
+          {ITEMS("a", "'n','p','q'"), NULL, "a.4 e.4 m", ""}}},
+        /* A renamed array must still pair each item with the same one. */
+        {ITEMS("a", "'p','q'"),
+         {{ITEMS("a", "'n','p','q'"), NULL, "a.3 e.3 m", ""},
+          {ITEMS("r", "'n','p','q'"), NULL, "r.3 r.1 r.2 e.3 e.1 e.2 m", ""}}},
+        {"['x','y','x']",
+         {{"['n','x','y','x']", NULL, "4", "1 task new: 4"},
+          {"['x','x','x','n']", NULL, "5", ""},
+          {"['x','x','x','n']", "4", "4", ""}}},
+        {"[{'id':'bad','retries':1},{'id':'b','after':'bad'},{'id':'c','after_any':'bad'}]",
+         {{"[{'id':'bad','retries':1},{'id':'b','after':'bad'},{'id':'c','after_any':'bad'}]", NULL,
+           "bad bad", "resuming: 1 of 3"}}},
+        {"[{'id':'a'},{'id':'none','items':[],'after':'a'},{'id':'b','after':'none'}]",
+         {{"[{'id':'a'},{'id':'none','items':[],'after':'a'},{'id':'b','after':'none'}]", "a",
+           "a b", ""}}},
+    };
+    EACH_ROW (row, table) {
+        struct rig *rig = finish(NULL, (struct setup){.jobs = row->first});
+        EACH_ROW (step, row->steps) {
+            if (!(*step)[0])
+                break;
+            rig = finish(rig, (struct setup){.jobs = (*step)[0], .rerun = (*step)[1]});
+            assert_string_equal(mt_buf_text(&rig->ran), (*step)[2]);
+            expect_part(rig_messages(rig), (*step)[3]);
+        }
+        rig_close(rig);
+    }
+}
+
+TEST(a_line_added_anywhere_runs_only_its_item) {
+    static const char *const files[] = {"n\np\nq\n", "p\nn\nq\n", "p\nq\nn", "p\np\nq\n"};
+    struct setup setup = {.jobs = "[{'id':'a','items_from':'items'},{'id':'m','after':'a'},{}]"};
+    EACH_ROW (file, files) {
+        write_text("items", "p\nq\n");
+        struct rig *rig = finish(NULL, setup);
+        write_text("items", *file);
+        rig = finish(rig, setup);
+        assert_string_equal(mt_buf_text(&rig->ran), "a.3 m");
+        assert_string_equal(
+            rig->workload->defs.at[0].array->items.at[task_named(rig->workload, "a.2")], "q");
+        rig_close(rig);
+    }
+}
+
+TEST(an_edit_is_not_forgotten_when_its_run_is_killed) {
+    struct setup edited = {.jobs = ABC("'command':'y'", X)};
+    struct rig *rig = rig_resume(finish(NULL, (struct setup){.jobs = ABC(X, X)}), &edited);
+    rig = finish(rig, edited);
+    assert_string_equal(mt_buf_text(&rig->ran), "a b c");
+    rig_close(rig);
+}
+
+TEST(an_edit_is_seen_although_the_first_record_is_damaged) {
+    struct rig *rig = finish(NULL, (struct setup){.jobs = ABC(X, X)});
+    memset(rig->journal.pending.at, 0, 24);
+    rig = finish(rig, (struct setup){.jobs = ABC(X, "'command':'y'")});
+    assert_string_equal(mt_buf_text(&rig->ran), "b c");
+    rig_close(rig);
+}
+
+TEST(a_chain_stopped_after_each_task_runs_each_once) {
+    struct setup setup = {.jobs = ABC(X, X), .policy = "fifo"};
+    struct rig *rig = rig_open(&setup, NULL);
+    for (const char *id = "abcz"; *id; id++) {
+        rig_round(rig);
+        mt_sched_stop(rig->sched, MT_STOP_SIGNAL);
+        rig_run(rig);
+        assert_string_equal(mt_buf_text(&rig->ran), ((char[]){*id, 0}));
+        rig = rig_resume(rig, &setup);
+    }
+    assert_string_equal(rig_states(rig), "++++");
+    assert_int_equal(rig->now_us, 4 * MT_SECOND_US);
+    rig_close(rig);
+}
+
+static bool is_running(const struct rig *rig, const char *id) {
+    return mt_sched_task(rig->sched, task_named(rig->workload, id)).state == MT_RUNNING;
+}
+
+TEST(restarts_fail_only_the_task_that_keeps_crashing) {
+    static const char *const files[] = {
+        "{'defaults':{'crash_limit':3},'tasks':[{'id':'bad','priority':1},"
+        "{'array':'1-3','after_any':'bad'},{'id':'killer','after_any':'bad'},{'array':'1-3'}]}",
+        "[{'id':'bad','priority':1},{'id':'killer','after_any':'bad'},"
+        "{'array':'1-99','after_any':'bad'}]"};
+    EACH_ROW (file, files) {
+        struct setup setup = {.jobs = *file, .cluster = "100", .is_restart = true};
+        struct rig *rig = rig_open(&setup, NULL);
+        uint32_t killer = task_named(rig->workload, "killer"), crashes = 0;
+        while (rig_run_until(rig, rig->now_us) == MT_STOP_NONE) {
+            if (is_running(rig, "killer")) {
+                rig = rig_resume(rig, &setup);
+                assert_true(++crashes < 10);
+            } else {
+                rig->now_us += MT_SECOND_US;
+                for (const mt_ids *live = mt_sched_live_bookings(rig->sched); live->count > 0;)
+                    rig_end(rig, live->at[0],
+                            mt_sched_booking(rig->sched, live->at[0])->task == 0
+                                ? MT_OUTCOME_FAILED
+                                : MT_OUTCOME_SUCCEEDED);
+            }
+        }
+        assert_int_equal(crashes, mt_sched_def_of(rig->sched, killer)->terms->crash_limit);
+        expect_part(rig_messages(rig), "1 task failed at the crash_limit: killer");
+        assert_int_equal(mt_sched_counts(rig->sched)[MT_FAILED], 2);
+        assert_int_equal(mt_sched_counts(rig->sched)[MT_SUCCEEDED], rig->workload->task_count - 2);
+        assert_int_equal(mt_sched_task(rig->sched, 0).attempts, 1);
+        rig = finish(rig, (struct setup){.jobs = *file});
+        assert_string_equal(mt_buf_text(&rig->ran), "bad killer");
+        rig_close(rig);
+    }
+}
+
+TEST(the_journal_does_not_grow_with_resumes) {
+    struct rig *rig = NULL;
+    size_t first_size = 0;
+    for (int session = 0; session < 200; session++) {
+        char *jobs = mt_format("[{'id':'bad','array':'1-5'},{'array':'1-20'},'edit %d']", session);
+        rig = finish(rig, (struct setup){.jobs = jobs, .cluster = "4*1"});
+        first_size = session == 0 ? rig->journal.pending.count : first_size;
+        assert_true(rig->journal.pending.count < 2 * first_size);
+        free(jobs);
+    }
+    rig_close(rig);
+}
+
+TEST(rerun_of_an_unknown_task_is_refused) {
+    struct rig *rig = rig_open(&(struct setup){.jobs = "[{'id':'solve'}]"}, NULL);
+    char *id = "slove";
+    struct mt_error error;
+    assert_false(mt_resume_check(
+        rig->plan, &(struct mt_resume_request){.rerun = &(mt_strings){&id, 1, 1}}, &error));
+    assert_string_equal(error.text, "--rerun: unknown task \"slove\"; did you mean \"solve\"?");
+    rig_close(rig);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(edits_rerun_only_what_they_touch),
+        cmocka_unit_test(a_line_added_anywhere_runs_only_its_item),
+        cmocka_unit_test(an_edit_is_not_forgotten_when_its_run_is_killed),
+        cmocka_unit_test(an_edit_is_seen_although_the_first_record_is_damaged),
+        cmocka_unit_test(a_chain_stopped_after_each_task_runs_each_once),
+        cmocka_unit_test(restarts_fail_only_the_task_that_keeps_crashing),
+        cmocka_unit_test(the_journal_does_not_grow_with_resumes),
+        cmocka_unit_test(rerun_of_an_unknown_task_is_refused),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
+}
