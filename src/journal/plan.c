@@ -142,11 +142,19 @@ static void number_items(struct mt_identity *identity, struct mt_array *array,
     mt_map_release(&numbering.taken);
 }
 
-static bool copy_numbers(struct mt_plan *plan, uint32_t from, uint32_t to) {
+static bool has_all_past_numbers(const struct mt_identity *identity,
+                                 const struct mt_history *history) {
+    return identity->past != MT_NONE && history->defs.at[identity->past].items.count ==
+                                            history->defs.at[identity->past].record.task_count;
+}
+
+static bool copy_numbers(struct mt_plan *plan, const struct mt_history *history, uint32_t from,
+                         uint32_t to) {
     const struct mt_array *source = plan->workload->defs.at[from].array;
     struct mt_array *target = plan->workload->defs.at[to].array;
     if (!plan->defs.at[from].item_keys || !plan->defs.at[to].item_keys || !source->numbers ||
-        target->numbers || plan->defs.at[to].past != MT_NONE || source->count != target->count)
+        target->numbers || has_all_past_numbers(&plan->defs.at[to], history) ||
+        source->count != target->count)
         return false;
     uint32_t *numbers = mt_alloc(target->count, sizeof *numbers);
     mt_array_renumber(target, memcpy(numbers, source->numbers, target->count * sizeof *numbers));
@@ -154,9 +162,9 @@ static bool copy_numbers(struct mt_plan *plan, uint32_t from, uint32_t to) {
     return true;
 }
 
-/* A new array pairs its items by position, as on a first run, with one that was renumbered,
- * whichever of the two waits for the other. */
-static void number_like_partners(struct mt_plan *plan) {
+/* An array that is new, or whose numbers were lost to damage, pairs its items by position, as on a
+ * first run, with one that was renumbered, whichever of the two waits for the other. */
+static void number_like_partners(struct mt_plan *plan, const struct mt_history *history) {
     struct mt_map array_by_id = {0};
     for (uint32_t i = 0; i < plan->defs.count; i++)
         if (plan->defs.at[i].item_keys)
@@ -167,11 +175,25 @@ static void number_like_partners(struct mt_plan *plan) {
             uint32_t from = edge->kind == MT_AFTER_EACH
                                 ? mt_map_get(&array_by_id, mt_hash_text(edge->name))
                                 : MT_NONE;
-            again |= from != MT_NONE &&
-                     (copy_numbers(plan, from, edge->to) || copy_numbers(plan, edge->to, from));
+            again |= from != MT_NONE && (copy_numbers(plan, history, from, edge->to) ||
+                                         copy_numbers(plan, history, edge->to, from));
         }
     }
     mt_map_release(&array_by_id);
+}
+
+/* Arrays whose numbers are all known go first, so that the others can follow them. */
+static void number_arrays(struct mt_plan *plan, const struct mt_history *history) {
+    for (int pass = 0; pass < 2; pass++) {
+        for (uint32_t i = 0; i < plan->defs.count; i++) {
+            struct mt_identity *identity = &plan->defs.at[i];
+            struct mt_array *array = plan->workload->defs.at[i].array;
+            if (identity->item_keys && identity->past != MT_NONE && !array->numbers &&
+                has_all_past_numbers(identity, history) == (pass == 0))
+                number_items(identity, array, &history->defs.at[identity->past]);
+        }
+        number_like_partners(plan, history);
+    }
 }
 
 struct mt_plan *mt_plan_create(struct mt_workload *workload, const struct mt_history *history) {
@@ -181,11 +203,7 @@ struct mt_plan *mt_plan_create(struct mt_workload *workload, const struct mt_his
     if (history->defs.count > 0) {
         match_defs(plan, history);
         name_anonymous(plan, history, mt_plan_is_damaged(history));
-        for (uint32_t i = 0; i < plan->defs.count; i++)
-            if (plan->defs.at[i].item_keys && plan->defs.at[i].past != MT_NONE)
-                number_items(&plan->defs.at[i], workload->defs.at[i].array,
-                             &history->defs.at[plan->defs.at[i].past]);
-        number_like_partners(plan);
+        number_arrays(plan, history);
     }
     plan->last_anonymous = history->run.last_anonymous;
     MT_EACH (def, workload->defs)

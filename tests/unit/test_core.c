@@ -194,6 +194,17 @@ TEST(a_stream_of_small_tasks_cannot_starve_a_wide_one) {
     }
 }
 
+TEST(tasks_queued_on_a_wrong_guess_give_way_to_a_wide_one) {
+    struct rig *rig =
+        rig_open(&(struct setup)ON(
+                     "2", "[{'array':'1-80','duration':'50us'},{'array':'1-900','duration':'90ms'},"
+                          "{'id':'wide','cpus':2,'submit_at':0.5}]"),
+                 NULL);
+    rig_run_until(rig, 3 * MT_SECOND_US);
+    assert_true(rig->started_us[task_named(rig->workload, "wide")] != MT_NEVER);
+    rig_close(rig);
+}
+
 TEST(auto_pulls_only_short_and_plentiful_tasks) {
     static const struct {
         struct setup setup;
@@ -331,6 +342,7 @@ int main(void) {
         cmocka_unit_test(blocked_tasks_hide_no_runnable_ones),
         cmocka_unit_test(gpu_tasks_leave_idle_cpus_to_others),
         cmocka_unit_test(a_stream_of_small_tasks_cannot_starve_a_wide_one),
+        cmocka_unit_test(tasks_queued_on_a_wrong_guess_give_way_to_a_wide_one),
         cmocka_unit_test(auto_pulls_only_short_and_plentiful_tasks),
         cmocka_unit_test(queued_tasks_are_recalled),
         cmocka_unit_test(losses_use_no_retry_and_end_at_the_crash_limit),

@@ -4,6 +4,8 @@
 #include "rig.h"
 
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -119,6 +121,9 @@ static void expect_intact_results_kept(const mt_buf *whole, const mt_buf *damage
         results++;
     }
     assert_int_equal(results, rig->workload->task_count);
+    for (uint32_t position = 0; position < 3; position++) /* i and e still pair the same items */
+        assert_int_equal(mt_array_number(rig->workload->defs.at[4].array, position),
+                         mt_array_number(rig->workload->defs.at[5].array, position));
     if (damaged->count == whole->count && memcmp(whole->at, damaged->at, whole->count) != 0)
         expect_part(rig_messages(rig), "warning: ");
     assert_int_equal(rig_run(rig), MT_STOP_DONE);
@@ -218,6 +223,26 @@ TEST(the_lock_keeps_out_a_second_run_until_the_first_dies) {
     mt_run_dir_unlock(&lock);
 }
 
+TEST(a_lock_that_another_host_renews_is_respected) {
+    struct mt_error error;
+    write_text("remote/lock", "mtsched 1000000 77 another-host\n");
+    pid_t renewer = fork();
+    if (renewer == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        for (int fd = open("remote/lock", O_WRONLY), time = 1000001;; time++) {
+            lseek(fd, 0, SEEK_SET);
+            dprintf(fd, "mtsched %d", time);
+            usleep(20 * MT_MILLISECOND_US);
+        }
+    }
+    assert_true(renewer > 0);
+    int lock = mt_run_dir_lock("remote", &error);
+    kill(renewer, SIGKILL);
+    waitpid(renewer, NULL, 0);
+    assert_int_equal(lock, -1);
+    expect_part(error.text, "process 77 on another-host");
+}
+
 TEST(a_lock_left_on_another_host_is_taken_over) {
     struct mt_error error;
     write_text("left/lock", "mtsched 1 77 another-host\n");
@@ -296,6 +321,7 @@ int main(void) {
         cmocka_unit_test(other_files_are_refused),
         cmocka_unit_test(a_new_journal_replaces_the_old_only_when_whole),
         cmocka_unit_test(the_lock_keeps_out_a_second_run_until_the_first_dies),
+        cmocka_unit_test(a_lock_that_another_host_renews_is_respected),
         cmocka_unit_test(a_lock_left_on_another_host_is_taken_over),
         cmocka_unit_test(clearing_removes_only_what_mtsched_wrote),
         cmocka_unit_test(output_chunks_find_their_attempt),
