@@ -1,0 +1,318 @@
+#include "agents/agent.h"
+
+#include "agents/gang.h"
+#include "agents/process_tree.h"
+#include "agents/survey.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "comm/launcher.h"
+#include "journal/run_dir.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define VISIBILITY_TIMEOUT_US (3 * MT_SECOND_US) /* network file systems show new files late */
+#define TIDY_TIMEOUT_US (10 * MT_SECOND_US)
+
+struct mt_node_agent {
+    struct mt_services services;
+    const struct mt_agent_options *options;
+    pid_t keeper;
+    char *start_dir;
+    int64_t kill_grace_us;
+    struct mt_error setup_error;
+    MT_VEC(struct mt_gang *) gangs;
+    bool is_leaving, is_done;
+    int64_t exit_by_us; /* 0 until rank 0 says so */
+    struct mt_agent_exit exit;
+    int64_t silence_us, last_step_us;
+};
+
+static mt_buf *to_rank0(struct mt_node_agent *agent, enum mt_message type) {
+    return mt_link_begin(agent->services.link, 0, type);
+}
+
+static void to_keeper(struct mt_node_agent *agent, enum mt_keeper_frame type, struct mt_reader body) {
+    mt_buf_add(mt_channel_begin(agent->services.keeper, (uint8_t)type), body.at, body.left);
+}
+
+static struct mt_gang *gang_of(const struct mt_node_agent *agent, struct mt_ticket ticket) {
+    MT_EACH (gang, agent->gangs)
+        if (mt_ticket_equal(mt_gang_ticket(*gang), ticket))
+            return *gang;
+    return NULL;
+}
+
+static void on_result(void *context, struct mt_reader encoded) {
+    struct mt_node_agent *agent = context;
+    struct mt_reader in = encoded;
+    struct mt_result result = mt_get_result(&in);
+    if (result.process == MT_NONE) {
+        mt_buf *out = to_rank0(agent, MT_MSG_RESULT);
+        mt_put_int(out, mt_now_us());
+        mt_buf_add(out, encoded.at, encoded.left);
+    } else if (gang_of(agent, result.ticket)) {
+        mt_gang_process_ended(gang_of(agent, result.ticket), &result);
+    }
+}
+
+static void on_returned(void *context, struct mt_ticket ticket) {
+    mt_put_ticket(to_rank0(context, MT_MSG_RETURNED), ticket);
+}
+
+static void leave(struct mt_node_agent *agent, bool by_signal, const char *cause) {
+    if (agent->is_leaving)
+        return;
+    agent->is_leaving = true;
+    mt_buf *out = to_rank0(agent, MT_MSG_LEAVING);
+    mt_put_uint(out, by_signal);
+    mt_put_text(out, cause);
+}
+
+static void on_stuck(void *context, const char *why) {
+    leave(context, false, why);
+}
+
+static void stop(struct mt_node_agent *agent, const struct mt_stop *request) {
+    mt_put_stop_request(mt_channel_begin(agent->services.keeper, MT_KEEPER_STOP), request);
+    mt_calls_stop(agent->services.calls, request);
+    MT_EACH (gang, agent->gangs)
+        if (request->ticket.booking == MT_NONE || mt_ticket_equal(request->ticket, mt_gang_ticket(*gang)))
+            mt_gang_stop(*gang, request);
+}
+
+void mt_agent_interrupt(struct mt_node_agent *agent) {
+    leave(agent, true, "it was told to terminate");
+    stop(agent, &(struct mt_stop){{.booking = MT_NONE}, MT_OUTCOME_INTERRUPTED, SIGTERM, agent->kill_grace_us, "interrupted by a signal"});
+}
+
+static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) {
+    struct mt_node_agent *agent = context;
+    agent->services.processes -= type == MT_KEEPER_RESULT || type == MT_KEEPER_RETURNED;
+    if (type == MT_KEEPER_RESULT) {
+        on_result(agent, body);
+    } else if (type == MT_KEEPER_RETURNED) {
+        on_returned(agent, mt_get_ticket(&body));
+    } else if (type == MT_KEEPER_SIGNALLED) {
+        mt_agent_interrupt(agent);
+    } else {
+        /* An agent and its keeper are one: when either is killed, the other ends the tasks. */
+        mt_process_kill_all_descendants();
+        kill(getpid(), SIGKILL);
+    }
+}
+
+static void check_folders(void *context) {
+    struct mt_node_agent *agent = context;
+    const char *host = agent->services.world->host_name;
+    char *journal = mt_run_dir_journal(agent->services.run_dir);
+    for (int64_t until_us = mt_now_us() + VISIBILITY_TIMEOUT_US; access(journal, F_OK) != 0 && mt_now_us() < until_us;)
+        usleep(100 * MT_MILLISECOND_US);
+    if (access(journal, F_OK) != 0)
+        mt_error_set(&agent->setup_error, "%s cannot see the run directory %s (%s); put it on a file system that all hosts share, with --run-dir",
+                     host, agent->services.run_dir, strerror(errno));
+    else if (chdir(agent->start_dir) != 0)
+        mt_error_set(&agent->setup_error, "%s cannot enter the working directory %s (%s)", host, agent->start_dir, strerror(errno));
+    free(journal);
+}
+
+static void on_folders_checked(void *context) {
+    struct mt_node_agent *agent = context;
+    mt_put_text(to_rank0(agent, MT_MSG_CONFIGURED), agent->setup_error.text[0] ? agent->setup_error.text : NULL);
+}
+
+/* An mpirun in a task must stay within the task: not bind from core 0, nor take the allocation. */
+static void add_nested_mpirun_defaults(mt_buf *env) {
+    mt_words_add(env, "OMPI_MCA_hwloc_base_binding_policy=none");
+    mt_words_add(env, "PRTE_MCA_hwloc_default_binding_policy=none");
+    if (!mt_batch_job_id())
+        return;
+    static const char *const in_batch_job[] = {
+        "OMPI_MCA_ras=^slurm,tm,lsf", "OMPI_MCA_plm=^slurm,tm,lsf", "OMPI_MCA_schizo=^slurm", "PRTE_MCA_ras=^slurm,pbs,lsf",
+        "PRTE_MCA_plm=^slurm,tm,lsf", "HYDRA_RMK=user", "HYDRA_LAUNCHER=fork"};
+    for (size_t i = 0; i < MT_COUNT_OF(in_batch_job); i++)
+        mt_words_add(env, in_batch_job[i]);
+}
+
+static void configure(struct mt_node_agent *agent, struct mt_config config) {
+    struct mt_services *services = &agent->services;
+    services->run_dir = mt_strdup(config.run_dir);
+    services->session = config.session;
+    agent->start_dir = mt_strdup(config.start_dir);
+    agent->kill_grace_us = config.kill_grace_us;
+    mt_buf env = {0};
+    mt_buf_add(&env, config.env.at, config.env.size);
+    mt_buf_add(&env, agent->options->host_env.at, agent->options->host_env.size);
+    add_nested_mpirun_defaults(&env);
+    mt_buf_printf(&env, "MTSCHED_AGENT=%u%cMTSCHED_RUN=%s%c", services->world->rank, 0, config.run_dir, 0);
+    config.env = mt_words_of(&env);
+    mt_buf *out = mt_channel_begin(services->keeper, MT_KEEPER_CONFIG);
+    mt_put_config(out, &config);
+    mt_put_uint(out, services->world->rank);
+    MT_RELEASE(env);
+    mt_worker_submit(services->disk, check_folders, on_folders_checked, agent);
+}
+
+static void run(struct mt_node_agent *agent, struct mt_reader encoded) {
+    struct mt_reader in = encoded;
+    struct mt_order order = mt_get_order(&in);
+    if (mt_command_decode(order.command).kind == MT_COMMAND_CALL) {
+        mt_calls_run(agent->services.calls, encoded, NULL);
+    } else {
+        agent->services.processes++;
+        to_keeper(agent, MT_KEEPER_RUN, encoded);
+    }
+}
+
+static void answer_ping(struct mt_node_agent *agent) {
+    if (agent->services.processes > 0 && mt_keeper_is_stopped(agent->keeper))
+        return;
+    to_rank0(agent, MT_MSG_ALIVE);
+    if (agent->services.processes > 0)
+        mt_channel_begin(agent->services.keeper, MT_KEEPER_RENEW);
+}
+
+static void pass_to_gang(struct mt_node_agent *agent, enum mt_message type, struct mt_reader body) {
+    struct mt_gang *gang = gang_of(agent, mt_get_ticket(&body));
+    if (gang && type == MT_MSG_GANG_GO)
+        mt_gang_go(gang, mt_get_u32(&body));
+    else if (gang && type == MT_MSG_GANG_END)
+        mt_gang_end(gang, mt_get_uint(&body));
+    else if (gang && type == MT_MSG_SHELL)
+        mt_gang_run_shell(gang, mt_get_text(&body));
+}
+
+static void on_message(void *context, uint32_t from, enum mt_message type, struct mt_reader body) {
+    struct mt_node_agent *agent = context;
+    (void)from;
+    agent->silence_us = 0;
+    if (type == MT_MSG_RUN) {
+        run(agent, body);
+    } else if (type == MT_MSG_PING) {
+        answer_ping(agent);
+    } else if (type == MT_MSG_CONFIG) {
+        configure(agent, mt_get_config(&body));
+    } else if (type == MT_MSG_RECALL) {
+        to_keeper(agent, MT_KEEPER_RECALL, body);
+        mt_calls_recall(agent->services.calls, mt_get_u32(&body));
+    } else if (type == MT_MSG_STOP) {
+        struct mt_stop request = mt_get_stop_request(&body);
+        stop(agent, &request);
+    } else if (type == MT_MSG_GANG_PREPARE) {
+        MT_PUSH(agent->gangs, mt_gang_prepare(&agent->services, body));
+        if (agent->is_leaving)
+            mt_gang_stop(MT_LAST(agent->gangs), &(struct mt_stop){.outcome = MT_OUTCOME_INTERRUPTED, .reason = "interrupted: one of its agents is leaving"});
+    } else if (type == MT_MSG_EXIT) {
+        agent->exit.all_ranks_live = mt_get_uint(&body);
+        agent->exit.status = (int)mt_get_uint(&body);
+        agent->exit_by_us = mt_now_us() + TIDY_TIMEOUT_US;
+    } else {
+        pass_to_gang(agent, type, body);
+    }
+}
+
+/* Time in which this process did not run, as when a whole job is suspended, is not held against
+ * rank 0. Returns when to look again. */
+static int64_t watch_rank0(struct mt_node_agent *agent, int64_t now_us) {
+    const struct mt_world *world = agent->services.world;
+    int64_t interval_us = mt_heartbeat_interval_us(world);
+    if (agent->silence_us == 0)
+        agent->last_step_us = now_us - 1;
+    agent->silence_us += MT_MIN(now_us - agent->last_step_us, 2 * interval_us);
+    agent->last_step_us = now_us;
+    if (world->rank == 0 || agent->silence_us < mt_lease_us(world))
+        return now_us + MT_MIN(2 * interval_us, MT_MAX(mt_lease_us(world) - agent->silence_us, interval_us / 8));
+    if (world->surveys_host)
+        mt_say("rank %u on %s has lost rank 0; ending the tasks here", world->rank, world->host_name);
+    agent->exit = (struct mt_agent_exit){false, MT_EXIT_UNFINISHED};
+    agent->is_done = true;
+    return now_us;
+}
+
+static int64_t step_gangs(struct mt_node_agent *agent, int64_t now_us) {
+    int64_t wake_us = MT_NEVER;
+    for (size_t i = agent->gangs.count; i-- > 0;) {
+        struct mt_gang *gang = agent->gangs.at[i];
+        int64_t wanted_us = mt_gang_step(gang, now_us);
+        wake_us = MT_MIN(wake_us, wanted_us);
+        if (mt_gang_is_stuck(gang, now_us)) {
+            leave(agent, false, "a sub-communicator could not be formed");
+            mt_gang_stop(gang, &(struct mt_stop){.outcome = MT_OUTCOME_INTERRUPTED, .reason = "interrupted: its sub-communicator could not be formed"});
+        } else if (mt_gang_is_over(gang, now_us)) {
+            mt_gang_destroy(gang);
+            agent->gangs.at[i] = agent->gangs.at[--agent->gangs.count];
+        }
+    }
+    return wake_us;
+}
+
+static int64_t step(void *context, int64_t now_us) {
+    struct mt_node_agent *agent = context;
+    if (agent->is_done)
+        return MT_NEVER;
+    int64_t wake_us = mt_calls_step(agent->services.calls, now_us);
+    int64_t gangs_us = step_gangs(agent, now_us);
+    mt_channel_flush(agent->services.keeper);
+    if (agent->exit_by_us > 0) {
+        agent->is_done = mt_worker_is_idle(agent->services.disk) || now_us >= agent->exit_by_us;
+        return agent->is_done ? now_us : agent->exit_by_us;
+    }
+    int64_t lease_us = watch_rank0(agent, now_us);
+    return MT_MIN(MT_MIN(wake_us, gangs_us), lease_us);
+}
+
+static void say_hello(struct mt_node_agent *agent) {
+    const struct mt_world *world = agent->services.world;
+    const struct mt_agent_options *options = agent->options;
+    struct mt_hello hello = {.error = options->error, .host = world->host_name, .group = options->group, .host_id = world->host_id,
+                             .polls = mt_link_polls(agent->services.link), .slots = options->slots, .speed = options->speed,
+                             .memory_bytes = options->memory_bytes, .resources = options->resources};
+    struct mt_error error;
+    mt_buf survey = {0};
+    if (world->surveys_host && !mt_survey_host(&survey, world->host_name, options->under_launcher, &error))
+        hello.error = error.text;
+    hello.survey = mt_reader_of(survey.at, survey.count);
+    mt_put_hello(to_rank0(agent, MT_MSG_HELLO), &hello);
+    MT_RELEASE(survey);
+}
+
+struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop, struct mt_link *link, struct mt_keeper keeper, const struct mt_agent_options *options) {
+    struct mt_node_agent *agent = mt_alloc(1, sizeof *agent);
+    agent->options = options;
+    agent->keeper = keeper.pid;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    agent->services = (struct mt_services){
+        .world = world, .loop = loop, .link = link, .keeper = mt_channel_create(loop, keeper.socket, on_keeper_frame, agent),
+        .calls = mt_calls_create(loop, (struct mt_call_handlers){on_result, on_returned, on_stuck, agent}, options->under_launcher),
+        .disk = mt_worker_create(loop), .teams = mt_worker_create(loop)};
+    mt_link_listen(link, MT_SIDE_AGENT, on_message, agent);
+    mt_loop_add_step(loop, step, agent);
+    say_hello(agent);
+    return agent;
+}
+
+bool mt_agent_is_done(const struct mt_node_agent *agent) {
+    return agent->is_done;
+}
+
+struct mt_agent_exit mt_agent_destroy(struct mt_node_agent *agent) {
+    struct mt_services *services = &agent->services;
+    struct mt_agent_exit exit = agent->exit;
+    mt_channel_destroy(services->keeper);
+    mt_keeper_await_end(agent->keeper);
+    bool threads_are_idle = mt_calls_destroy(services->calls) && mt_worker_is_idle(services->disk) && mt_worker_is_idle(services->teams);
+    if (!threads_are_idle || !exit.all_ranks_live)
+        return exit;
+    MT_EACH (gang, agent->gangs)
+        mt_gang_destroy(*gang);
+    mt_worker_destroy(services->disk);
+    mt_worker_destroy(services->teams);
+    MT_RELEASE(agent->gangs);
+    free(services->run_dir);
+    free(agent->start_dir);
+    free(agent);
+    return exit;
+}

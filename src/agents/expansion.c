@@ -1,0 +1,54 @@
+#include "agents/expansion.h"
+
+#include <string.h>
+
+/* Runs for every task, and printf would be most of the cost of an empty call. */
+static char *decimal(char *end, uint64_t value) {
+    *--end = '\0';
+    do
+        *--end = (char)('0' + value % 10);
+    while ((value /= 10) > 0);
+    return end;
+}
+
+void mt_vector_add_words(mt_vector *vector, struct mt_words words) {
+    for (const char *word; (word = mt_words_next(&words));)
+        MT_PUSH(*vector, (char *)word);
+}
+
+void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_order *order) {
+    const char *number = order->number < 0 ? "" : decimal(expansion->number + sizeof expansion->number, (uint64_t)order->number);
+    expansion->command = mt_command_decode(order->command);
+    expansion->id.count = expansion->args.count = expansion->argv.count = 0;
+    mt_buf_add_text(&expansion->id, order->def_id);
+    mt_buf_add_text(&expansion->id, *number ? "." : "");
+    mt_buf_add_text(&expansion->id, number);
+    expansion->values[MT_PLACEHOLDER_ID] = mt_buf_text(&expansion->id);
+    expansion->values[MT_PLACEHOLDER_ITEM] = order->item ? order->item : number;
+    expansion->values[MT_PLACEHOLDER_ATTEMPT] = decimal(expansion->attempt + sizeof expansion->attempt, order->ticket.attempt);
+    struct mt_words args = expansion->command.args;
+    for (const char *word; (word = mt_words_next(&args)); MT_PUSH(expansion->args, 0)) {
+        if (expansion->command.kind == MT_COMMAND_SHELL)
+            mt_buf_add_text(&expansion->args, word);
+        else
+            mt_placeholders_fill(&expansion->args, word, expansion->values);
+    }
+    mt_vector_add_words(&expansion->argv, mt_words_of(&expansion->args));
+    MT_PUSH(expansion->argv, NULL);
+}
+
+const char *mt_expansion_path(struct mt_expansion *expansion, enum mt_path which) {
+    if (!expansion->command.paths[which])
+        return NULL;
+    expansion->paths[which].count = 0;
+    mt_placeholders_fill(&expansion->paths[which], expansion->command.paths[which], expansion->values);
+    return mt_buf_text(&expansion->paths[which]);
+}
+
+void mt_expansion_release(struct mt_expansion *expansion) {
+    MT_RELEASE(expansion->id);
+    MT_RELEASE(expansion->args);
+    MT_RELEASE(expansion->argv);
+    for (int path = 0; path < MT_PATH_COUNT; path++)
+        MT_RELEASE(expansion->paths[path]);
+}

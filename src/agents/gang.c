@@ -1,0 +1,325 @@
+#include "agents/gang_state.h"
+#include "agents/keeper.h"
+#include "base/units.h"
+#include "journal/run_dir.h"
+
+#include <signal.h>
+
+/* Messages to a freed communicator could reach the next one that gets its number. */
+#define QUARANTINE_US (3 * MT_SECOND_US)
+
+static bool is_call(const struct mt_gang *gang) {
+    return gang->command.kind == MT_COMMAND_CALL;
+}
+
+static bool needs_team(const struct mt_gang *gang) {
+    return gang->members.count > 1 && (is_call(gang) || gang->command.launch == MT_LAUNCH_ALL);
+}
+
+static bool owns_files(const struct mt_gang *gang) {
+    return gang->plan.own_index == 0 && !is_call(gang);
+}
+
+static bool serves_nested_mpirun(const struct mt_gang *gang) {
+    return gang->command.launch == MT_LAUNCH_ROOT && gang->plan.own_index > 0;
+}
+
+static void read_plan(struct mt_gang *gang) {
+    struct mt_reader in = mt_reader_of(gang->message.at, gang->message.count);
+    gang->order = mt_get_order(&in);
+    gang->command = mt_command_decode(gang->order.command);
+    gang->plan = mt_get_gang_plan(&in);
+    while (in.left > 0)
+        MT_PUSH(gang->placements, mt_get_placement(&in));
+    for (struct mt_reader members = gang->plan.members; members.left > 0;)
+        MT_PUSH(gang->members, mt_get_gang_member(&members));
+    MT_EACH (member, gang->members) {
+        if (member < mt_gang_self(gang))
+            gang->first_process += member->processes;
+        if (member < mt_gang_self(gang) && member->host_id != mt_gang_self(gang)->host_id)
+            gang->first_on_host += member->processes;
+        gang->process_count += member->processes;
+    }
+}
+
+static void say_ready(struct mt_gang *gang) {
+    mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_GANG_READY);
+    mt_put_ticket(out, gang->order.ticket);
+    mt_put_uint(out, gang->port);
+    mt_put_text(out, gang->setup_error.text[0] ? gang->setup_error.text : NULL);
+}
+
+static void on_files_removed(void *context) {
+    ((struct mt_gang *)context)->disk_jobs--;
+}
+
+static void on_files_made(void *context) {
+    struct mt_gang *gang = context;
+    gang->disk_jobs--;
+    say_ready(gang);
+}
+
+struct mt_gang *mt_gang_prepare(struct mt_services *services, struct mt_reader message) {
+    struct mt_gang *gang = mt_alloc(1, sizeof *gang);
+    gang->services = services;
+    mt_buf_add(&gang->message, message.at, message.left);
+    read_plan(gang);
+    gang->result = mt_result_of(gang->order.ticket, MT_OUTCOME_SUCCEEDED, NULL);
+    gang->task_dir = mt_run_dir_task(services->run_dir, services->session, gang->order.ticket.task, gang->order.ticket.attempt);
+    if (needs_team(gang) && !services->world->has_threads)
+        mt_error_set(&gang->setup_error, "this MPI library lacks MPI_THREAD_MULTIPLE, which a sub-communicator needs");
+    if (owns_files(gang)) {
+        gang->disk_jobs++;
+        mt_worker_submit(services->disk, mt_gang_make_files, on_files_made, gang);
+    } else {
+        say_ready(gang);
+    }
+    return gang;
+}
+
+void mt_gang_destroy(struct mt_gang *gang) {
+    if (gang->forming_since_us > 0 || gang->disk_jobs > 0)
+        return;
+    mt_nested_destroy(gang->nested);
+    mt_team_destroy(gang->team);
+    mt_wiring_destroy(gang->wiring);
+    MT_RELEASE(gang->message);
+    MT_RELEASE(gang->members);
+    MT_RELEASE(gang->placements);
+    free(gang->task_dir);
+    free(gang->private_dir);
+    free(gang->reason);
+    free(gang);
+}
+
+struct mt_ticket mt_gang_ticket(const struct mt_gang *gang) {
+    return gang->order.ticket;
+}
+
+static void send_to_keeper(struct mt_gang *gang, struct mt_order order, const struct mt_command *command, int socket) {
+    mt_buf encoded = {0};
+    if (command) {
+        mt_command_encode(&encoded, command);
+        order.command = mt_reader_of(encoded.at, encoded.count);
+    }
+    order.has_socket = socket >= 0;
+    if (order.has_socket)
+        mt_channel_attach_fd(gang->services->keeper, socket);
+    mt_put_order(mt_channel_begin(gang->services->keeper, MT_KEEPER_RUN), &order);
+    gang->services->processes++;
+    MT_RELEASE(encoded);
+}
+
+void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt_command *command, struct mt_words env, int socket) {
+    struct mt_order order = gang->order;
+    order.process = gang->first_process + index;
+    order.placement = gang->placements.at[index];
+    mt_buf words = {0};
+    mt_buf_printf(&words, "MTSCHED_NODE_FILE=%s.nodes%cMTSCHED_TASK_DIR=%s%cMTSCHED_NUM_NODES=%zu%c", gang->task_dir, 0, gang->task_dir, 0, gang->members.count, 0);
+    mt_buf_printf(&words, "RANK=%u%cLOCAL_RANK=%u%cWORLD_SIZE=%u%c", order.process, 0, order.process - gang->first_on_host, 0, gang->process_count, 0);
+    mt_buf_printf(&words, "MASTER_ADDR=%s%cMASTER_PORT=%u%c", gang->members.at[0].host, 0, gang->port, 0);
+    mt_buf_add(&words, env.at, env.size);
+    order.extra_env = mt_words_of(&words);
+    send_to_keeper(gang, order, command, socket);
+    gang->running++;
+    MT_RELEASE(words);
+}
+
+void mt_gang_start_helper(struct mt_gang *gang, const struct mt_command *command, int socket) {
+    struct mt_order order = gang->order;
+    order.process = MT_HELPER_PROCESS;
+    order.time_limit_us = order.memory_bytes = 0;
+    send_to_keeper(gang, order, command, socket);
+    gang->has_helper = true;
+}
+
+void mt_gang_tell(struct mt_gang *gang, enum mt_gang_news news, const struct mt_result *result) {
+    if (gang->is_stopped)
+        return;
+    mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_GANG_NEWS);
+    mt_put_uint(out, news);
+    mt_put_result(out, result);
+}
+
+void mt_gang_fail(struct mt_gang *gang, uint32_t process, int exit_code, const char *reason) {
+    struct mt_result result = mt_result_of(gang->order.ticket, MT_OUTCOME_FAILED, reason);
+    result.process = process;
+    result.exit_code = exit_code;
+    mt_gang_tell(gang, MT_NEWS_FAILED, &result);
+}
+
+static void start_call(struct mt_gang *gang) {
+    struct mt_order order = gang->order;
+    order.process = gang->first_process;
+    order.placement = gang->placements.at[0];
+    mt_buf encoded = {0};
+    mt_put_order(&encoded, &order);
+    gang->running++;
+    mt_calls_run(gang->services->calls, mt_reader_of(encoded.at, encoded.count), gang->team);
+    MT_RELEASE(encoded);
+}
+
+static void start(struct mt_gang *gang) {
+    struct mt_error error;
+    bool started = true;
+    if (gang->is_stopped)
+        return;
+    gang->started_us = mt_now_us();
+    if (needs_team(gang) && !gang->team)
+        started = mt_fail(&error, "MPI could not make its sub-communicator");
+    else if (is_call(gang))
+        start_call(gang);
+    else if (gang->command.launch == MT_LAUNCH_ALL)
+        started = mt_wiring_start(gang, &error);
+    else if (gang->command.launch == MT_LAUNCH_ROOT)
+        started = gang->plan.own_index > 0 || mt_nested_start(gang, &error);
+    else
+        for (uint32_t index = 0; index < gang->placements.count; index++)
+            mt_gang_start_process(gang, index, NULL, (struct mt_words){0}, -1);
+    if (!started)
+        mt_gang_fail(gang, MT_NONE, -1, error.text);
+}
+
+static void form_team(void *context) {
+    struct mt_gang *gang = context;
+    mt_ids ranks = {0};
+    MT_EACH (member, gang->members)
+        MT_PUSH(ranks, member->rank);
+    gang->team = mt_team_form(gang->services->world, &ranks, gang->plan.serial);
+    MT_RELEASE(ranks);
+}
+
+static void on_team_formed(void *context) {
+    struct mt_gang *gang = context;
+    gang->forming_since_us = 0;
+    start(gang);
+}
+
+void mt_gang_go(struct mt_gang *gang, uint32_t port) {
+    gang->port = port;
+    if (!needs_team(gang)) {
+        start(gang);
+        return;
+    }
+    /* Even if it has been stopped here: the others are on their way in. */
+    gang->forming_since_us = mt_now_us();
+    mt_worker_submit(gang->services->teams, form_team, on_team_formed, gang);
+}
+
+void mt_gang_run_shell(struct mt_gang *gang, const char *script) {
+    struct mt_command command = gang->command;
+    mt_buf words = {0};
+    mt_words_add(&words, script);
+    command.kind = MT_COMMAND_SHELL;
+    command.args = mt_words_of(&words);
+    if (!gang->is_stopped)
+        mt_gang_start_process(gang, 0, &command, (struct mt_words){0}, -1);
+    MT_RELEASE(words);
+}
+
+static void settle(struct mt_gang *gang, enum mt_outcome outcome, const char *reason) {
+    if (gang->result.outcome != MT_OUTCOME_SUCCEEDED || outcome == MT_OUTCOME_SUCCEEDED)
+        return;
+    gang->result.outcome = outcome;
+    gang->result.reason = gang->reason = mt_strdup(reason ? reason : "");
+}
+
+static void report_if_done(struct mt_gang *gang) {
+    bool more_may_start = serves_nested_mpirun(gang) || (gang->wiring && mt_wiring_has_processes_to_start(gang->wiring));
+    if (gang->running > 0 || gang->has_reported || (more_may_start && !gang->is_stopped))
+        return;
+    gang->has_reported = true;
+    gang->result.ended_us = mt_now_us();
+    gang->result.run_us = gang->started_us > 0 ? gang->result.ended_us - gang->started_us : 0;
+    mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_RESULT);
+    mt_put_int(out, gang->result.ended_us);
+    mt_put_result(out, &gang->result);
+}
+
+void mt_gang_stop(struct mt_gang *gang, const struct mt_stop *stop) {
+    gang->is_stopped = true;
+    if (!gang->has_reported)
+        settle(gang, stop->outcome, stop->reason);
+    report_if_done(gang);
+}
+
+static void add_up(struct mt_result *sum, const struct mt_result *part) {
+    if (part->cpu_us >= 0)
+        sum->cpu_us = MT_MAX(sum->cpu_us, 0) + part->cpu_us;
+    if (part->max_rss_bytes >= 0)
+        sum->max_rss_bytes = MT_MAX(sum->max_rss_bytes, 0) + part->max_rss_bytes;
+    if (sum->exit_code <= 0 && sum->signal == 0) {
+        sum->exit_code = part->exit_code;
+        sum->signal = part->signal;
+    }
+    if (part->output_bytes == 0)
+        return;
+    uint64_t end = MT_MAX(sum->output_offset + sum->output_bytes, part->output_offset + part->output_bytes);
+    sum->output_offset = sum->output_bytes == 0 ? part->output_offset : MT_MIN(sum->output_offset, part->output_offset);
+    sum->output_bytes = end - sum->output_offset;
+}
+
+static void drop_private_dir(struct mt_gang *gang) {
+    if (gang->has_ended && !gang->has_helper && gang->private_dir)
+        mt_put_text(mt_channel_begin(gang->services->keeper, MT_KEEPER_DROP_FOLDER), gang->private_dir);
+}
+
+static void helper_ended(struct mt_gang *gang, const struct mt_result *result) {
+    gang->has_helper = false;
+    drop_private_dir(gang);
+    if (result->outcome != MT_OUTCOME_FAILED || gang->has_ended)
+        return;
+    char *reason = mt_format("its PMIx server on %s ended: %s", mt_gang_self(gang)->host, result->reason);
+    mt_gang_fail(gang, MT_NONE, -1, reason);
+    free(reason);
+}
+
+void mt_gang_process_ended(struct mt_gang *gang, const struct mt_result *ended) {
+    struct mt_result result = *ended;
+    if (result.process == MT_HELPER_PROCESS) {
+        helper_ended(gang, &result);
+        return;
+    }
+    gang->running--;
+    if (gang->wiring && result.outcome == MT_OUTCOME_SUCCEEDED)
+        mt_gang_tell(gang, MT_NEWS_EXITED, &result);
+    /* What the task's own mpirun started here is for that mpirun to judge. */
+    bool is_excused = serves_nested_mpirun(gang) && result.outcome == MT_OUTCOME_FAILED && result.signal != SIGKILL;
+    if (result.outcome != MT_OUTCOME_SUCCEEDED && !is_excused) {
+        mt_gang_tell(gang, MT_NEWS_FAILED, &result);
+        settle(gang, result.outcome, result.reason);
+    }
+    add_up(&gang->result, &result);
+    report_if_done(gang);
+}
+
+void mt_gang_end(struct mt_gang *gang, bool succeeded) {
+    gang->has_ended = gang->is_stopped = true;
+    gang->over_at_us = succeeded || !needs_team(gang) ? 0 : mt_now_us() + QUARANTINE_US;
+    if (gang->has_helper)
+        mt_put_stop_request(mt_channel_begin(gang->services->keeper, MT_KEEPER_STOP), &(struct mt_stop){gang->order.ticket, MT_OUTCOME_SUCCEEDED, SIGKILL, 0, ""});
+    drop_private_dir(gang);
+    if (succeeded && owns_files(gang)) {
+        gang->disk_jobs++;
+        mt_worker_submit(gang->services->disk, mt_gang_remove_files, on_files_removed, gang);
+    }
+}
+
+static int64_t forming_deadline_us(const struct mt_gang *gang) {
+    return gang->forming_since_us > 0 ? gang->forming_since_us + 2 * gang->services->world->settings.heartbeat_timeout_us : MT_NEVER;
+}
+
+int64_t mt_gang_step(struct mt_gang *gang, int64_t now_us) {
+    if (gang->forming_since_us > 0)
+        return mt_gang_is_stuck(gang, now_us) ? MT_NEVER : forming_deadline_us(gang);
+    int64_t wake_us = gang->wiring ? mt_wiring_step(gang->wiring, now_us) : MT_NEVER;
+    return gang->has_ended && gang->over_at_us > now_us ? MT_MIN(wake_us, gang->over_at_us) : wake_us;
+}
+
+bool mt_gang_is_over(const struct mt_gang *gang, int64_t now_us) {
+    return gang->has_ended && !gang->has_helper && gang->disk_jobs == 0 && gang->forming_since_us == 0 && now_us >= gang->over_at_us;
+}
+
+bool mt_gang_is_stuck(const struct mt_gang *gang, int64_t now_us) {
+    return now_us >= forming_deadline_us(gang);
+}

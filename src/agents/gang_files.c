@@ -1,0 +1,75 @@
+#include "agents/gang_state.h"
+#include "agents/keeper.h"
+#include "agents/spawn.h"
+#include "os/files.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Below the ports that Linux hands out by itself. Each task has its own remainder, so tasks never
+ * collide even before they have bound their port. */
+enum { FIRST_PORT = 12000, PORTS_PER_BAND = 4000, PORT_BANDS = 5 };
+
+static bool is_port_free(uint32_t port) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool is_free = fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0;
+    mt_close(&fd);
+    return is_free;
+}
+
+static uint32_t choose_port(uint32_t hint) {
+    uint32_t port = FIRST_PORT + hint % PORTS_PER_BAND;
+    for (int band = 1; band < PORT_BANDS && !is_port_free(port); band++)
+        port += PORTS_PER_BAND;
+    return port;
+}
+
+static void empty_output_files(struct mt_gang *gang) {
+    struct mt_expansion expansion = {0};
+    mt_expansion_fill(&expansion, &gang->order);
+    for (enum mt_path which = MT_PATH_STDOUT; which <= MT_PATH_STDERR; which++) {
+        const char *path = mt_expansion_path(&expansion, which);
+        int fd = path ? mt_open_task_output(path, true, &gang->setup_error) : -1;
+        mt_close(&fd);
+    }
+    mt_expansion_release(&expansion);
+}
+
+void mt_gang_make_files(void *context) {
+    struct mt_gang *gang = context;
+    char *node_file = mt_format("%s.nodes", gang->task_dir);
+    mt_buf hosts = {0};
+    MT_EACH (member, gang->members)
+        mt_buf_printf(&hosts, "%s\n", member->host);
+    if (!mt_remove_tree(gang->task_dir) || !mt_make_folders(gang->task_dir) || !mt_write_file(node_file, hosts.at, hosts.count))
+        mt_error_set(&gang->setup_error, "cannot make its task directory %s: %s", gang->task_dir, strerror(errno));
+    empty_output_files(gang);
+    gang->port = choose_port(gang->plan.port_hint);
+    MT_RELEASE(hosts);
+    free(node_file);
+}
+
+void mt_gang_remove_files(void *context) {
+    const struct mt_gang *gang = context;
+    char *node_file = mt_format("%s.nodes", gang->task_dir);
+    mt_remove_tree(gang->task_dir);
+    unlink(node_file);
+    free(node_file);
+}
+
+bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error) {
+    char *path = mt_format("%s/mtsched.XXXXXX", access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
+    if (!mkdtemp(path)) {
+        mt_error_set(error, "cannot make the folder %s: %s", path, strerror(errno));
+        free(path);
+        return false;
+    }
+    gang->private_dir = path;
+    mt_put_text(mt_channel_begin(gang->services->keeper, MT_KEEPER_OWN_FOLDER), path);
+    mt_channel_flush(gang->services->keeper);
+    return true;
+}

@@ -1,0 +1,66 @@
+/* A gang's state, shared by the files that start its processes.
+ *
+ *   gang.c        its life cycle and its result
+ *   gang_files.c  the task directory, the node file, the port and private folders
+ *   wiring.c      "launch": "all": makes the processes one MPI world, by PMIx and PMI-1 at once
+ *   nested.c      "launch": "root": lets the task's own mpirun reach the other members */
+#ifndef MT_AGENTS_GANG_STATE_H
+#define MT_AGENTS_GANG_STATE_H
+
+#include "agents/gang.h"
+
+#define MT_HELPER_PROCESS (MT_NONE - 1)
+
+struct mt_gang {
+    struct mt_services *services;
+    mt_buf message; /* what the next five point into */
+    struct mt_order order;
+    struct mt_command command;
+    struct mt_gang_plan plan;
+    MT_VEC(struct mt_gang_member) members;
+    MT_VEC(struct mt_placement) placements;
+    uint32_t first_process, first_on_host, process_count; /* in the task's world */
+    uint32_t port;
+    char *task_dir, *private_dir;
+    struct mt_error setup_error;
+
+    struct mt_team *team;
+    int64_t forming_since_us; /* 0 unless its sub-communicator is being formed */
+    struct mt_wiring *wiring;
+    struct mt_nested *nested;
+    size_t disk_jobs;
+    size_t running;
+    bool has_helper;
+    bool is_stopped, has_reported, has_ended;
+    int64_t started_us, over_at_us;
+    struct mt_result result;
+    char *reason;
+};
+
+static inline const struct mt_gang_member *mt_gang_self(const struct mt_gang *gang) {
+    return &gang->members.at[gang->plan.own_index];
+}
+
+/* Starts the `index`th process of this member, or with `command` something else in its place.
+ * Takes over `socket` unless it is -1. */
+void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt_command *command, struct mt_words env, int socket);
+void mt_gang_start_helper(struct mt_gang *gang, const struct mt_command *command, int socket);
+void mt_gang_tell(struct mt_gang *gang, enum mt_gang_news news, const struct mt_result *result);
+/* Has rank 0 stop the whole task. `process` may be MT_NONE, and `exit_code` -1. */
+void mt_gang_fail(struct mt_gang *gang, uint32_t process, int exit_code, const char *reason);
+
+/* The next two block on the disk. The first leaves a failure in `setup_error`. */
+void mt_gang_make_files(void *gang);
+void mt_gang_remove_files(void *gang);
+/* A folder in memory that only this user can enter; the keeper removes it, whatever happens. */
+bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error);
+
+bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error);
+void mt_wiring_destroy(struct mt_wiring *wiring);
+bool mt_wiring_has_processes_to_start(const struct mt_wiring *wiring);
+int64_t mt_wiring_step(struct mt_wiring *wiring, int64_t now_us);
+
+bool mt_nested_start(struct mt_gang *gang, struct mt_error *error);
+void mt_nested_destroy(struct mt_nested *nested);
+
+#endif

@@ -1,0 +1,38 @@
+/* The keeper: a small process beside each agent, and the parent of its tasks.
+ *
+ * It is forked before MPI_Init, so tasks inherit nothing of MPI (descriptors, threads, memory that
+ * would count as theirs) and no fabric sees a fork. It outlives its agent just long enough to end
+ * the tasks. A slow disk stalls the keeper, never the agent's heartbeat. */
+#ifndef MT_AGENTS_KEEPER_H
+#define MT_AGENTS_KEEPER_H
+
+#include "base/mem.h"
+
+#include <sys/types.h>
+
+enum mt_keeper_frame {
+    MT_KEEPER_CONFIG = 1, /* mt_config, the agent's rank */
+    MT_KEEPER_RUN,        /* mt_order */
+    MT_KEEPER_RECALL,     /* a booking */
+    MT_KEEPER_STOP,       /* mt_stop */
+    MT_KEEPER_RENEW,      /* the agent still hears rank 0; any other frame says so too */
+    MT_KEEPER_OWN_FOLDER, /* a path to remove at the latest when the keeper ends */
+    MT_KEEPER_DROP_FOLDER,
+
+    MT_KEEPER_RESULT,   /* mt_result */
+    MT_KEEPER_RETURNED, /* mt_ticket */
+    MT_KEEPER_SIGNALLED,
+};
+
+struct mt_keeper {
+    pid_t pid;
+    int socket;
+};
+
+/* Call while the process has one thread. */
+struct mt_keeper mt_keeper_start(bool under_launcher);
+/* After its socket is closed: waits, for a bounded time, until it and all tasks are gone. */
+void mt_keeper_await_end(pid_t keeper);
+bool mt_keeper_is_stopped(pid_t keeper);
+
+#endif

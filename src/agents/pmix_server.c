@@ -1,0 +1,224 @@
+#include "agents/pmix_server.h"
+
+#include "base/text.h"
+
+#ifndef MT_HAVE_PMIX
+
+bool mt_pmix_is_built_in(void) {
+    return false;
+}
+
+int mt_pmix_serve(void) {
+    mt_say("built without PMIx");
+    return EXIT_FAILURE;
+}
+
+#else
+
+#include "agents/pmi1.h"
+#include "os/channel.h"
+#include "os/files.h"
+
+#include <pmix.h>
+#include <pmix_server.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { AGENT_SOCKET = 3 };
+
+struct fence {
+    pmix_modex_cbfunc_t done;
+    void *context;
+};
+
+/* Global, because PMIx calls back, on its own thread, with no context of ours. */
+static struct {
+    pthread_mutex_t lock;
+    MT_VEC(struct fence) fences;
+} server = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* Takes over `body`. The agent always reads, so writing may block. */
+static void tell_agent(enum mt_pmix_frame type, mt_buf body) {
+    mt_buf frame = {0};
+    size_t begun_at = mt_frame_begin(&frame, (uint8_t)type);
+    mt_buf_add(&frame, body.at, body.count);
+    mt_frame_end(&frame, begun_at);
+    pthread_mutex_lock(&server.lock);
+    mt_write_all(AGENT_SOCKET, frame.at, frame.count);
+    pthread_mutex_unlock(&server.lock);
+    MT_RELEASE(frame);
+    MT_RELEASE(body);
+}
+
+static pmix_status_t tell_event(enum mt_client_event event, const pmix_proc_t *client, int status) {
+    mt_buf body = {0};
+    mt_put_uint(&body, event);
+    mt_put_uint(&body, client->rank);
+    mt_put_int(&body, status);
+    tell_agent(MT_PMIX_EVENT, body);
+    return PMIX_OPERATION_SUCCEEDED;
+}
+
+static pmix_status_t on_connected(const pmix_proc_t *client, void *object, pmix_op_cbfunc_t done, void *context) {
+    (void)object, (void)done, (void)context;
+    return tell_event(MT_CLIENT_JOINED, client, 0);
+}
+
+static pmix_status_t on_finalized(const pmix_proc_t *client, void *object, pmix_op_cbfunc_t done, void *context) {
+    (void)object, (void)done, (void)context;
+    return tell_event(MT_CLIENT_FINALIZED, client, 0);
+}
+
+static pmix_status_t on_abort(const pmix_proc_t *client, void *object, int status, const char message[], pmix_proc_t targets[], size_t target_count, pmix_op_cbfunc_t done, void *context) {
+    (void)object, (void)message, (void)targets, (void)target_count;
+    tell_event(MT_CLIENT_ABORTED, client, status);
+    done(PMIX_SUCCESS, context);
+    return PMIX_SUCCESS;
+}
+
+/* MPI libraries fence over the whole world only, so fences match across hosts by their order. */
+static pmix_status_t on_fence(const pmix_proc_t members[], size_t member_count, const pmix_info_t info[], size_t info_count, char *data, size_t size, pmix_modex_cbfunc_t done, void *context) {
+    (void)members, (void)member_count, (void)info, (void)info_count;
+    pthread_mutex_lock(&server.lock);
+    MT_PUSH(server.fences, (struct fence){done, context});
+    pthread_mutex_unlock(&server.lock);
+    mt_buf body = {0};
+    mt_buf_add(&body, data, size);
+    tell_agent(MT_PMIX_FENCE, body);
+    return PMIX_SUCCESS;
+}
+
+static void finish_fence(struct mt_reader all) {
+    pthread_mutex_lock(&server.lock);
+    MT_ASSERT(server.fences.count > 0);
+    struct fence fence = server.fences.at[0];
+    memmove(server.fences.at, server.fences.at + 1, --server.fences.count * sizeof fence);
+    pthread_mutex_unlock(&server.lock);
+    mt_buf copy = {0};
+    mt_buf_add(&copy, all.at, all.left);
+    fence.done(PMIX_SUCCESS, (const char *)copy.at, copy.count, fence.context, free, copy.at);
+}
+
+static void require(pmix_status_t status, const char *step) {
+    if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
+        return;
+    mt_say("%s: %s", step, PMIx_Error_string(status));
+    _Exit(EXIT_FAILURE);
+}
+
+typedef MT_VEC(pmix_info_t) info_list;
+
+static void add_info(info_list *list, const char *key, const void *value, pmix_data_type_t type) {
+    MT_PUSH(*list, (pmix_info_t){0});
+#if PMIX_VERSION_MAJOR >= 5 || (PMIX_VERSION_MAJOR == 4 && PMIX_VERSION_MINOR >= 2)
+    PMIx_Info_load(&MT_LAST(*list), key, value, type);
+#else
+    PMIX_INFO_LOAD(&MT_LAST(*list), key, value, type);
+#endif
+}
+
+struct layout {
+    const char *name, *folder, *own_host;
+    uint32_t size, first_local, local_count;
+    mt_buf hosts, ranks; /* "a,b" and "0,1;2" */
+};
+
+static struct layout read_layout(struct mt_reader in) {
+    struct layout layout = {.name = mt_get_text(&in)};
+    layout.folder = mt_get_text(&in);
+    uint32_t own_index = mt_get_u32(&in);
+    for (uint32_t index = 0; in.left > 0; index++) {
+        const char *host = mt_get_text(&in);
+        uint32_t count = mt_get_u32(&in);
+        if (index == own_index) {
+            layout.own_host = host;
+            layout.first_local = layout.size;
+            layout.local_count = count;
+        }
+        mt_buf_printf(&layout.hosts, "%s%s", index > 0 ? "," : "", host);
+        for (uint32_t i = 0; i < count; i++)
+            mt_buf_printf(&layout.ranks, "%s%u", i > 0 ? "," : index > 0 ? ";" : "", layout.size++);
+    }
+    return layout;
+}
+
+static void register_world(struct layout *layout) {
+    static pmix_server_module_t callbacks = {.client_connected = on_connected, .client_finalized = on_finalized, .abort = on_abort, .fence_nb = on_fence};
+    static info_list settings, job; /* PMIx may refer to them for as long as it runs */
+    add_info(&settings, PMIX_SERVER_TMPDIR, layout->folder, PMIX_STRING);
+    add_info(&settings, PMIX_SYSTEM_TMPDIR, layout->folder, PMIX_STRING);
+    add_info(&settings, PMIX_HOSTNAME, layout->own_host, PMIX_STRING);
+    require(PMIx_server_init(&callbacks, settings.at, settings.count), "PMIx_server_init");
+    char *node_map, *process_map;
+    require(PMIx_generate_regex(mt_buf_text(&layout->hosts), &node_map), "PMIx_generate_regex");
+    require(PMIx_generate_ppn(mt_buf_text(&layout->ranks), &process_map), "PMIx_generate_ppn");
+    uint32_t zero = 0, one = 1;
+    bool yes = true;
+    add_info(&job, PMIX_JOBID, layout->name, PMIX_STRING);
+    add_info(&job, PMIX_JOB_SIZE, &layout->size, PMIX_UINT32);
+    add_info(&job, PMIX_UNIV_SIZE, &layout->size, PMIX_UINT32);
+    add_info(&job, PMIX_MAX_PROCS, &layout->size, PMIX_UINT32);
+    add_info(&job, PMIX_JOB_NUM_APPS, &one, PMIX_UINT32);
+    add_info(&job, PMIX_APPNUM, &zero, PMIX_UINT32);
+    add_info(&job, PMIX_TMPDIR, layout->folder, PMIX_STRING);
+    add_info(&job, PMIX_NSDIR, layout->folder, PMIX_STRING);
+    add_info(&job, PMIX_TDIR_RMCLEAN, &yes, PMIX_BOOL);
+#if PMIX_VERSION_MAJOR >= 4
+    pmix_data_type_t map_type = PMIX_REGEX;
+#else
+    pmix_data_type_t map_type = PMIX_STRING;
+#endif
+    add_info(&job, PMIX_NODE_MAP, node_map, map_type);
+    add_info(&job, PMIX_PROC_MAP, process_map, map_type);
+    pmix_nspace_t name;
+    PMIX_LOAD_NSPACE(name, layout->name);
+    require(PMIx_server_register_nspace(name, (int)layout->local_count, job.at, job.count, NULL, NULL), "PMIx_server_register_nspace");
+    free(node_map);
+    free(process_map);
+}
+
+static void set_up(struct mt_reader in) {
+    struct layout layout = read_layout(in);
+    register_world(&layout);
+    for (uint32_t rank = layout.first_local; rank < layout.first_local + layout.local_count; rank++) {
+        pmix_proc_t client = {.rank = rank};
+        PMIX_LOAD_NSPACE(client.nspace, layout.name);
+        char **env = NULL;
+        require(PMIx_server_register_client(&client, getuid(), getgid(), NULL, NULL, NULL), "PMIx_server_register_client");
+        require(PMIx_server_setup_fork(&client, &env), "PMIx_server_setup_fork");
+        mt_buf body = {0};
+        mt_put_uint(&body, rank);
+        for (char **variable = env; *variable; free(*variable++))
+            mt_words_add(&body, *variable);
+        free((void *)env);
+        tell_agent(MT_PMIX_ENV, body);
+    }
+    MT_RELEASE(layout.hosts);
+    MT_RELEASE(layout.ranks);
+}
+
+static void on_frame(void *context, uint8_t type, struct mt_reader body) {
+    (void)context;
+    if (type == MT_PMIX_SETUP)
+        set_up(body);
+    else if (type == MT_PMIX_FENCED)
+        finish_fence(body);
+    else
+        _Exit(EXIT_SUCCESS); /* the keeper removes the folder, so there is nothing to tidy */
+}
+
+bool mt_pmix_is_built_in(void) {
+    return true;
+}
+
+int mt_pmix_serve(void) {
+    /* The shared-memory stores need server and clients of one PMIx version; this one does not. */
+    setenv("PMIX_MCA_gds", "hash", 1);
+    struct mt_loop *loop = mt_loop_create();
+    mt_channel_create(loop, AGENT_SOCKET, on_frame, NULL);
+    for (;;)
+        mt_loop_turn(loop);
+}
+
+#endif

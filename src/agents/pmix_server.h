@@ -1,0 +1,22 @@
+/* The PMIx server through which Open MPI programs find each other: one process per task and host,
+ * because PMIx cannot serve from a process that has called MPI_Init. It talks to its agent over
+ * descriptor 3. */
+#ifndef MT_AGENTS_PMIX_SERVER_H
+#define MT_AGENTS_PMIX_SERVER_H
+
+#include <stdbool.h>
+
+#define MT_PMIX_SERVER_ARGUMENT "--serve-pmix"
+
+enum mt_pmix_frame {
+    MT_PMIX_SETUP = 1, /* the world's name, a private folder, this host's index, (host, processes)... */
+    MT_PMIX_FENCED,    /* all hosts' data, joined */
+    MT_PMIX_ENV,       /* a rank, the variables that it needs */
+    MT_PMIX_FENCE,     /* this host's data */
+    MT_PMIX_EVENT,     /* mt_client_event, a rank, a status */
+};
+
+bool mt_pmix_is_built_in(void);
+int mt_pmix_serve(void); /* returns the exit status */
+
+#endif

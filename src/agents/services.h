@@ -1,0 +1,23 @@
+/* What an agent lends to the multi-node tasks that it is a member of. */
+#ifndef MT_AGENTS_SERVICES_H
+#define MT_AGENTS_SERVICES_H
+
+#include "agents/calls.h"
+#include "comm/link.h"
+#include "os/channel.h"
+#include "os/worker.h"
+
+struct mt_services {
+    struct mt_world *world;
+    struct mt_loop *loop;
+    struct mt_link *link;
+    struct mt_channel *keeper;
+    struct mt_calls *calls;
+    struct mt_worker *disk;  /* for the run directory */
+    struct mt_worker *teams; /* forms sub-communicators, in the order that rank 0 gave */
+    char *run_dir;
+    uint32_t session;
+    size_t processes; /* orders with the keeper that it has not answered */
+};
+
+#endif

@@ -1,0 +1,29 @@
+/* Doorbells, so that ranks can sleep: MPI itself only waits by spinning.
+ *
+ * Each rank owns a pipe, which its neighbours on the host open through /proc. That needs no file
+ * and no listener, and the kernel lets only the same user in. A ring is one byte per MPI message
+ * sent; all data still travels by MPI. */
+#ifndef MT_COMM_BELL_H
+#define MT_COMM_BELL_H
+
+#include "base/mem.h"
+
+struct mt_bell_address {
+    uint64_t rank, pid, fd, inode;
+};
+
+struct mt_bells;
+
+struct mt_bells *mt_bells_create(void);
+void mt_bells_destroy(struct mt_bells *bells);
+struct mt_bell_address mt_bells_address(const struct mt_bells *bells, uint32_t rank);
+/* Takes over the addresses of all ranks of the host, in the order of their ranks. */
+void mt_bells_meet(struct mt_bells *bells, struct mt_bell_address *addresses, size_t count);
+
+int mt_bells_fd(const struct mt_bells *bells);
+size_t mt_bells_collect(struct mt_bells *bells); /* rings since the last call */
+/* False for a rank on another host, or in another container. */
+bool mt_bells_reach(struct mt_bells *bells, uint32_t rank);
+void mt_bells_ring(struct mt_bells *bells, uint32_t rank, size_t times);
+
+#endif

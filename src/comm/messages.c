@@ -1,0 +1,222 @@
+#include "comm/messages.h"
+
+#include <string.h>
+
+static void put_reader(mt_buf *out, struct mt_reader bytes) {
+    mt_put_bytes(out, bytes.at, bytes.left);
+}
+
+void mt_put_hello(mt_buf *out, const struct mt_hello *hello) {
+    uint64_t speed_bits;
+    memcpy(&speed_bits, &hello->speed, sizeof speed_bits);
+    mt_put_text(out, hello->error);
+    mt_put_text(out, hello->host);
+    mt_put_text(out, hello->group);
+    mt_put_uint(out, hello->host_id);
+    mt_put_uint(out, hello->polls);
+    mt_put_uint(out, hello->slots);
+    mt_put_uint(out, speed_bits);
+    mt_put_int(out, hello->memory_bytes);
+    mt_put_words(out, hello->resources);
+    put_reader(out, hello->survey);
+}
+
+struct mt_hello mt_get_hello(struct mt_reader *in) {
+    struct mt_hello hello;
+    hello.error = mt_get_optional_text(in);
+    hello.host = mt_get_text(in);
+    hello.group = mt_get_text(in);
+    hello.host_id = mt_get_u32(in);
+    hello.polls = mt_get_uint(in);
+    hello.slots = mt_get_u32(in);
+    uint64_t speed_bits = mt_get_uint(in);
+    memcpy(&hello.speed, &speed_bits, sizeof speed_bits);
+    hello.memory_bytes = mt_get_int(in);
+    hello.resources = mt_get_words(in);
+    hello.survey = mt_get_bytes(in);
+    return hello;
+}
+
+void mt_put_survey(mt_buf *out, const struct mt_survey *survey) {
+    mt_put_int(out, survey->memory_bytes);
+    mt_put_uint(out, survey->usable_cores);
+    put_reader(out, survey->cores);
+    put_reader(out, survey->gpus);
+}
+
+struct mt_survey mt_get_survey(struct mt_reader *in) {
+    struct mt_survey survey;
+    survey.memory_bytes = mt_get_int(in);
+    survey.usable_cores = mt_get_u32(in);
+    survey.cores = mt_get_bytes(in);
+    survey.gpus = mt_get_bytes(in);
+    return survey;
+}
+
+void mt_put_config(mt_buf *out, const struct mt_config *config) {
+    mt_put_text(out, config->run_dir);
+    mt_put_text(out, config->start_dir);
+    mt_put_uint(out, config->session);
+    mt_put_int(out, config->kill_grace_us);
+    mt_put_int(out, config->lease_us);
+    mt_put_words(out, config->env);
+}
+
+struct mt_config mt_get_config(struct mt_reader *in) {
+    struct mt_config config;
+    config.run_dir = mt_get_text(in);
+    config.start_dir = mt_get_text(in);
+    config.session = mt_get_u32(in);
+    config.kill_grace_us = mt_get_int(in);
+    config.lease_us = mt_get_int(in);
+    config.env = mt_get_words(in);
+    return config;
+}
+
+void mt_put_ticket(mt_buf *out, struct mt_ticket ticket) {
+    mt_put_uint(out, ticket.booking);
+    mt_put_uint(out, ticket.task);
+    mt_put_uint(out, ticket.attempt);
+}
+
+struct mt_ticket mt_get_ticket(struct mt_reader *in) {
+    struct mt_ticket ticket;
+    ticket.booking = mt_get_u32(in);
+    ticket.task = mt_get_u32(in);
+    ticket.attempt = mt_get_u32(in);
+    return ticket;
+}
+
+void mt_put_placement(mt_buf *out, const struct mt_placement *placement) {
+    mt_put_uint(out, placement->cpus);
+    put_reader(out, placement->processors);
+    mt_put_text(out, placement->gpus);
+}
+
+struct mt_placement mt_get_placement(struct mt_reader *in) {
+    struct mt_placement placement;
+    placement.cpus = mt_get_u32(in);
+    placement.processors = mt_get_bytes(in);
+    placement.gpus = mt_get_text(in);
+    return placement;
+}
+
+void mt_put_order(mt_buf *out, const struct mt_order *order) {
+    mt_put_ticket(out, order->ticket);
+    mt_put_text(out, order->def_id);
+    mt_put_int(out, order->number);
+    mt_put_text(out, order->item);
+    put_reader(out, order->command);
+    mt_put_int(out, order->time_limit_us);
+    mt_put_int(out, order->memory_bytes);
+    mt_put_placement(out, &order->placement);
+    mt_put_uint(out, (uint32_t)(order->process + 1));
+    mt_put_words(out, order->extra_env);
+    mt_put_uint(out, order->has_socket);
+}
+
+struct mt_order mt_get_order(struct mt_reader *in) {
+    struct mt_order order;
+    order.ticket = mt_get_ticket(in);
+    order.def_id = mt_get_text(in);
+    order.number = mt_get_int(in);
+    order.item = mt_get_optional_text(in);
+    order.command = mt_get_bytes(in);
+    order.time_limit_us = mt_get_int(in);
+    order.memory_bytes = mt_get_int(in);
+    order.placement = mt_get_placement(in);
+    order.process = mt_get_u32(in) - 1;
+    order.extra_env = mt_get_words(in);
+    order.has_socket = mt_get_uint(in);
+    return order;
+}
+
+struct mt_result mt_result_of(struct mt_ticket ticket, enum mt_outcome outcome, const char *reason) {
+    return (struct mt_result){.ticket = ticket, .process = MT_NONE, .outcome = outcome, .exit_code = -1, .cpu_us = -1, .max_rss_bytes = -1, .reason = reason};
+}
+
+void mt_put_result(mt_buf *out, const struct mt_result *result) {
+    mt_put_ticket(out, result->ticket);
+    mt_put_uint(out, (uint32_t)(result->process + 1));
+    mt_put_uint(out, result->outcome);
+    mt_put_int(out, result->exit_code);
+    mt_put_int(out, result->signal);
+    mt_put_int(out, result->ended_us);
+    mt_put_int(out, result->run_us);
+    mt_put_int(out, result->cpu_us);
+    mt_put_int(out, result->max_rss_bytes);
+    mt_put_uint(out, result->output_offset);
+    mt_put_uint(out, result->output_bytes);
+    mt_put_text(out, result->reason);
+}
+
+struct mt_result mt_get_result(struct mt_reader *in) {
+    struct mt_result result;
+    result.ticket = mt_get_ticket(in);
+    result.process = mt_get_u32(in) - 1;
+    result.outcome = (enum mt_outcome)mt_get_uint(in);
+    result.exit_code = (int)mt_get_int(in);
+    result.signal = (int)mt_get_int(in);
+    result.ended_us = mt_get_int(in);
+    result.run_us = mt_get_int(in);
+    result.cpu_us = mt_get_int(in);
+    result.max_rss_bytes = mt_get_int(in);
+    result.output_offset = mt_get_uint(in);
+    result.output_bytes = mt_get_uint(in);
+    result.reason = mt_get_optional_text(in);
+    return result;
+}
+
+void mt_put_stop_request(mt_buf *out, const struct mt_stop *stop) {
+    mt_put_ticket(out, stop->ticket);
+    mt_put_uint(out, stop->outcome);
+    mt_put_int(out, stop->signal);
+    mt_put_int(out, stop->grace_us);
+    mt_put_text(out, stop->reason);
+}
+
+struct mt_stop mt_get_stop_request(struct mt_reader *in) {
+    struct mt_stop stop;
+    stop.ticket = mt_get_ticket(in);
+    stop.outcome = (enum mt_outcome)mt_get_uint(in);
+    stop.signal = (int)mt_get_int(in);
+    stop.grace_us = mt_get_int(in);
+    stop.reason = mt_get_text(in);
+    return stop;
+}
+
+void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member) {
+    mt_put_uint(out, member->rank);
+    mt_put_uint(out, member->host_id);
+    mt_put_text(out, member->host);
+    mt_put_uint(out, member->processes);
+    mt_put_uint(out, member->slots);
+}
+
+struct mt_gang_member mt_get_gang_member(struct mt_reader *in) {
+    struct mt_gang_member member;
+    member.rank = mt_get_u32(in);
+    member.host_id = mt_get_u32(in);
+    member.host = mt_get_text(in);
+    member.processes = mt_get_u32(in);
+    member.slots = mt_get_u32(in);
+    return member;
+}
+
+void mt_put_gang_plan(mt_buf *out, const struct mt_gang_plan *plan) {
+    mt_put_uint(out, plan->serial);
+    mt_put_uint(out, plan->port_hint);
+    mt_put_uint(out, plan->own_index);
+    mt_put_uint(out, plan->is_crowded);
+    put_reader(out, plan->members);
+}
+
+struct mt_gang_plan mt_get_gang_plan(struct mt_reader *in) {
+    struct mt_gang_plan plan;
+    plan.serial = mt_get_u32(in);
+    plan.port_hint = mt_get_u32(in);
+    plan.own_index = mt_get_u32(in);
+    plan.is_crowded = mt_get_uint(in);
+    plan.members = mt_get_bytes(in);
+    return plan;
+}

@@ -1,0 +1,156 @@
+/* What rank 0 and the agents say to each other. All ranks run one build, so there are no versions.
+ * Decoded texts point into the message. */
+#ifndef MT_COMM_MESSAGES_H
+#define MT_COMM_MESSAGES_H
+
+#include "model/command.h"
+#include "model/state.h"
+
+enum mt_message {
+    MT_MSG_HELLO = 1,  /* mt_hello */
+    MT_MSG_CONFIGURED, /* why it cannot work, or no text */
+    MT_MSG_ALIVE,
+    MT_MSG_RESULT,     /* the sender's clock, mt_result */
+    MT_MSG_RETURNED,   /* mt_ticket: not started */
+    MT_MSG_LEAVING,    /* whether on a signal; the cause */
+    MT_MSG_GANG_READY, /* mt_ticket, the port; why it cannot start, or no text */
+    MT_MSG_GANG_NEWS,  /* mt_gang_news, the mt_result of the process concerned */
+    MT_MSG_SHELL_WANTED, /* mt_ticket, a member, a command: from a task's own mpirun */
+
+    MT_MSG_FIRST_TO_AGENT,
+    MT_MSG_CONFIG = MT_MSG_FIRST_TO_AGENT, /* mt_config */
+    MT_MSG_PING,
+    MT_MSG_RING,   /* a rank, a count: for the link itself */
+    MT_MSG_RUN,    /* mt_order; waits its turn if the booking is busy */
+    MT_MSG_RECALL, /* a booking */
+    MT_MSG_STOP,   /* mt_stop */
+    MT_MSG_GANG_PREPARE, /* mt_order, mt_gang_plan, then one mt_placement per process here */
+    MT_MSG_GANG_GO,      /* mt_ticket, the port: every member is ready */
+    MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded: every member has reported */
+    MT_MSG_SHELL,        /* mt_ticket, a command */
+    MT_MSG_EXIT,         /* whether all ranks live, the exit status */
+};
+
+enum mt_gang_news {
+    MT_NEWS_FAILED, /* a process failed or aborted */
+    MT_NEWS_JOINED, /* a process began MPI_Init */
+    MT_NEWS_FINALIZED,
+    MT_NEWS_EXITED, /* a process that was offered an MPI world ended well */
+};
+
+struct mt_hello {
+    const char *error; /* a bad option of this rank, or NULL */
+    const char *host, *group;
+    uint32_t host_id;
+    bool polls;
+    uint32_t slots; /* 0: a share of the host's cores */
+    double speed;
+    int64_t memory_bytes;      /* -1: as detected */
+    struct mt_words resources; /* NAME=N, sorted */
+    struct mt_reader survey;   /* mt_survey, from one agent per host */
+};
+
+struct mt_survey {
+    int64_t memory_bytes;
+    uint32_t usable_cores; /* fewer than are listed if a quota or a grant does not say which */
+    struct mt_reader cores; /* (NUMA node, its processors as bytes of integers)... */
+    struct mt_reader gpus;  /* (NUMA node + 1 or 0, the id that tasks are given)... */
+};
+
+struct mt_config {
+    const char *run_dir, *start_dir;
+    uint32_t session;
+    int64_t kill_grace_us, lease_us;
+    struct mt_words env;
+};
+
+/* Names one attempt. With the attempt's number, late results are recognised. */
+struct mt_ticket {
+    uint32_t booking, task, attempt;
+};
+
+struct mt_placement {
+    uint32_t cpus;
+    struct mt_reader processors; /* integers, as the system numbers them; none: not pinned */
+    const char *gpus;            /* "0,1" */
+};
+
+struct mt_order {
+    struct mt_ticket ticket;
+    const char *def_id;
+    int64_t number;   /* of the element, or -1 */
+    const char *item; /* NULL for numbers */
+    struct mt_reader command;
+    int64_t time_limit_us, memory_bytes; /* 0: no limit */
+    struct mt_placement placement;
+    /* Only between an agent and its own helpers, for the processes of a multi-node task: */
+    uint32_t process; /* MT_NONE for an ordinary task */
+    struct mt_words extra_env;
+    bool has_socket; /* it comes with a descriptor, which the process gets as number 3 */
+};
+
+struct mt_result {
+    struct mt_ticket ticket;
+    uint32_t process;
+    enum mt_outcome outcome;
+    int exit_code; /* -1: none */
+    int signal;
+    int64_t ended_us, run_us; /* by the sender's clock */
+    int64_t cpu_us, max_rss_bytes; /* or -1 */
+    uint64_t output_offset, output_bytes;
+    const char *reason;
+};
+
+struct mt_stop {
+    struct mt_ticket ticket; /* booking MT_NONE: every task, and any that comes later */
+    enum mt_outcome outcome; /* what to report, however the task then exits */
+    int signal;
+    int64_t grace_us; /* until SIGKILL */
+    const char *reason;
+};
+
+struct mt_gang_member {
+    uint32_t rank, host_id;
+    const char *host;
+    uint32_t processes;
+    uint32_t slots; /* how many processes the task's own mpirun may start there */
+};
+
+struct mt_gang_plan {
+    uint32_t serial;    /* unique in the session */
+    uint32_t port_hint; /* differs among tasks that run at once */
+    uint32_t own_index;
+    bool is_crowded;          /* processes outnumber cores, so they should not spin */
+    struct mt_reader members; /* mt_gang_member..., the root first, a host's members together */
+};
+
+static inline bool mt_ticket_equal(struct mt_ticket a, struct mt_ticket b) {
+    return a.booking == b.booking && a.task == b.task && a.attempt == b.attempt;
+}
+
+void mt_put_hello(mt_buf *out, const struct mt_hello *hello);
+void mt_put_survey(mt_buf *out, const struct mt_survey *survey);
+void mt_put_config(mt_buf *out, const struct mt_config *config);
+void mt_put_ticket(mt_buf *out, struct mt_ticket ticket);
+void mt_put_placement(mt_buf *out, const struct mt_placement *placement);
+void mt_put_order(mt_buf *out, const struct mt_order *order);
+void mt_put_result(mt_buf *out, const struct mt_result *result);
+void mt_put_stop_request(mt_buf *out, const struct mt_stop *stop);
+void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member);
+void mt_put_gang_plan(mt_buf *out, const struct mt_gang_plan *plan);
+
+struct mt_hello mt_get_hello(struct mt_reader *in);
+struct mt_survey mt_get_survey(struct mt_reader *in);
+struct mt_config mt_get_config(struct mt_reader *in);
+struct mt_ticket mt_get_ticket(struct mt_reader *in);
+struct mt_placement mt_get_placement(struct mt_reader *in);
+struct mt_order mt_get_order(struct mt_reader *in);
+struct mt_result mt_get_result(struct mt_reader *in);
+struct mt_stop mt_get_stop_request(struct mt_reader *in);
+struct mt_gang_member mt_get_gang_member(struct mt_reader *in);
+struct mt_gang_plan mt_get_gang_plan(struct mt_reader *in);
+
+/* A result with nothing measured. */
+struct mt_result mt_result_of(struct mt_ticket ticket, enum mt_outcome outcome, const char *reason);
+
+#endif

@@ -1,0 +1,36 @@
+/* Ordered frames between the ranks of one communicator, without ever blocking.
+ *
+ * Frames are cut into messages small enough for MPI to send eagerly, so a transfer needs no answer
+ * from its receiver and a dead peer holds nothing up. */
+#ifndef MT_COMM_STREAM_H
+#define MT_COMM_STREAM_H
+
+#include "base/buf.h"
+
+#include <mpi.h>
+
+typedef void mt_stream_frame_fn(void *context, uint32_t from, uint8_t type, struct mt_reader body);
+typedef void mt_stream_sent_fn(void *context, uint32_t to, size_t messages);
+
+struct mt_stream;
+
+struct mt_stream *mt_stream_create(MPI_Comm comm, mt_stream_frame_fn *on_frame, void *context);
+void mt_stream_destroy(struct mt_stream *stream);
+
+/* Write the body into the returned buffer. The frame ends at the next begin or flush. */
+mt_buf *mt_stream_begin(struct mt_stream *stream, uint32_t to, uint8_t type);
+/* Sends what has been written; frames to this rank itself go straight to the handler.
+ * `on_sent` may be NULL, and may write further frames. Returns whether there was anything. */
+bool mt_stream_flush(struct mt_stream *stream, mt_stream_sent_fn *on_sent);
+/* Handles one message, if one has come, and returns its sender; else MT_NONE. */
+uint32_t mt_stream_receive(struct mt_stream *stream);
+/* Whether sends are under way that need further calls of this function to complete. */
+bool mt_stream_progress(struct mt_stream *stream);
+/* Sends nothing more to a dead peer, and waits for nothing sent to it. */
+void mt_stream_abandon(struct mt_stream *stream, uint32_t peer);
+
+/* When to look again for something that cannot announce itself: the pause is a small part of the
+ * time that has passed in silence. */
+int64_t mt_next_poll_us(int64_t now_us, int64_t last_activity_us);
+
+#endif

@@ -1,0 +1,97 @@
+#include "base/hash.h"
+#include "comm/world_mpi.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { FINALIZE_TIMEOUT_S = 20 };
+
+static void split_hosts(struct mt_world *world) {
+    struct mt_world_mpi *mpi = world->mpi;
+    int size;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &mpi->host);
+    MPI_Comm_size(mpi->host, &size);
+    mpi->host_size = (uint32_t)size;
+    mpi->bells = mt_bells_create();
+    struct mt_bell_address own = mt_bells_address(mpi->bells, world->rank);
+    struct mt_bell_address *all = mt_alloc(mpi->host_size, sizeof *all);
+    MPI_Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, mpi->host);
+    world->host_id = (uint32_t)all[0].rank;
+    world->is_agent = world->rank > 0 || size == 1;
+    world->surveys_host = world->rank == all[world->host_id == 0 && size > 1].rank;
+    mt_bells_meet(mpi->bells, all, mpi->host_size);
+}
+
+struct mt_world *mt_world_start(struct mt_world_settings settings) {
+    /* Without a launcher, Open MPI 4 would start a daemon that only MPI_Comm_spawn needs. */
+    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    int provided, rank, size;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    struct mt_world *world = mt_alloc(1, sizeof *world);
+    *world = (struct mt_world){.rank = (uint32_t)rank, .size = (uint32_t)size, .has_threads = provided == MPI_THREAD_MULTIPLE,
+                               .settings = settings, .mpi = mt_alloc(1, sizeof *world->mpi)};
+    gethostname(world->host_name, sizeof world->host_name - 1);
+    split_hosts(world);
+    MPI_Bcast(&world->settings, sizeof world->settings, MPI_BYTE, 0, MPI_COMM_WORLD);
+    return world;
+}
+
+void mt_world_join_group(struct mt_world *world, const char *group) {
+    /* Two names with one colour would share a communicator, but still never a task. */
+    int colour = world->is_agent ? (int)(mt_hash_text(group) >> 33) : MPI_UNDEFINED;
+    MPI_Comm_split(MPI_COMM_WORLD, colour, 0, &world->mpi->group);
+    /* From here on a dead peer must not take this rank with it. */
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(world->mpi->host, MPI_ERRORS_RETURN);
+    if (world->is_agent)
+        MPI_Comm_set_errhandler(world->mpi->group, MPI_ERRORS_RETURN);
+}
+
+struct deadline {
+    unsigned seconds;
+    int status;
+};
+
+static void *exit_at_deadline(void *context) {
+    const struct deadline *deadline = context;
+    for (unsigned left = deadline->seconds; left > 0;)
+        left = sleep(left);
+    _Exit(deadline->status);
+}
+
+void mt_world_finish(struct mt_world *world, bool all_ranks_live, int status) {
+    fflush(NULL);
+    if (!all_ranks_live)
+        _Exit(status);
+    /* Rank 0 gives up first, because a launcher reports the first exit that it sees. */
+    static struct deadline deadline;
+    deadline = (struct deadline){FINALIZE_TIMEOUT_S + (world->rank > 0 ? 2U : 0U), status};
+    pthread_t watchdog;
+    if (pthread_create(&watchdog, NULL, exit_at_deadline, &deadline) == 0)
+        pthread_detach(watchdog);
+    MPI_Finalize();
+    mt_bells_destroy(world->mpi->bells);
+    free(world->mpi);
+    free(world);
+}
+
+const char *mt_mpi_name(void) {
+    static char name[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    MPI_Get_library_version(name, &length);
+    name[strcspn(name, ",\n")] = '\0';
+    return name;
+}
+
+bool mt_mpi_is_open_mpi(void) {
+#ifdef OPEN_MPI
+    return true;
+#else
+    return false;
+#endif
+}

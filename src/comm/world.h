@@ -1,0 +1,36 @@
+/* The MPI job: starting it, splitting it into hosts and groups, and leaving it. */
+#ifndef MT_COMM_WORLD_H
+#define MT_COMM_WORLD_H
+
+#include "base/error.h"
+
+/* What a rank needs of rank 0's options before any message can flow. */
+struct mt_world_settings {
+    int64_t heartbeat_timeout_us;
+    int64_t groups_by_host;
+};
+
+struct mt_world {
+    uint32_t rank, size;
+    uint32_t host_id;  /* the lowest rank on this host */
+    bool is_agent;     /* every rank but 0, and rank 0 if it is alone on its host */
+    bool surveys_host; /* the first agent of each host */
+    bool has_threads;  /* MPI_THREAD_MULTIPLE, which calls and sub-communicators need */
+    char host_name[256];
+    struct mt_world_settings settings;
+    struct mt_world_mpi *mpi; /* for this folder */
+};
+
+/* These two are collective. Rank 0's settings reach every rank. */
+struct mt_world *mt_world_start(struct mt_world_settings settings);
+void mt_world_join_group(struct mt_world *world, const char *group);
+
+/* MPI_Finalize waits for every rank, so it is skipped unless all are known to live, and has a
+ * deadline even then. Past that, the process ends with `status`. */
+void mt_world_finish(struct mt_world *world, bool all_ranks_live, int status);
+
+/* Neither needs a started world. */
+const char *mt_mpi_name(void);
+bool mt_mpi_is_open_mpi(void);
+
+#endif

@@ -1,0 +1,16 @@
+/* The parts of the world that only this folder sees. */
+#ifndef MT_COMM_WORLD_MPI_H
+#define MT_COMM_WORLD_MPI_H
+
+#include "comm/bell.h"
+#include "comm/world.h"
+
+#include <mpi.h>
+
+struct mt_world_mpi {
+    MPI_Comm host, group;
+    struct mt_bells *bells;
+    uint32_t host_size;
+};
+
+#endif
