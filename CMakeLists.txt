@@ -42,14 +42,12 @@ add_library(mtsched_core STATIC ${core_sources})
 target_include_directories(mtsched_core PUBLIC src)
 target_link_libraries(mtsched_core PUBLIC mtsched_cjson Threads::Threads m)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)
 sources_in(program_sources comm agents rank0 cli)
 add_executable(mtsched ${program_sources})
 target_include_directories(mtsched PRIVATE include)
 target_compile_definitions(mtsched PRIVATE MT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(mtsched PRIVATE mtsched_core MPI::MPI_C mtsched_hwloc mtsched_pmix
                                       ${CMAKE_DL_LIBS})
-endif()
 
 add_subdirectory(jobs)
 

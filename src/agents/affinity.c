@@ -7,7 +7,8 @@ enum { WORD_BITS = 8 * sizeof(unsigned long) };
 
 struct mt_affinity mt_affinity_unpinned(bool under_launcher) {
     struct mt_affinity affinity;
-    if (under_launcher || sched_getaffinity(0, sizeof affinity.bits, (cpu_set_t *)affinity.bits) != 0)
+    if (under_launcher ||
+        sched_getaffinity(0, sizeof affinity.bits, (cpu_set_t *)affinity.bits) != 0)
         memset(affinity.bits, 0xff, sizeof affinity.bits);
     return affinity;
 }

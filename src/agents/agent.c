@@ -35,7 +35,8 @@ static mt_buf *to_rank0(struct mt_node_agent *agent, enum mt_message type) {
     return mt_link_begin(agent->services.link, 0, type);
 }
 
-static void to_keeper(struct mt_node_agent *agent, enum mt_keeper_frame type, struct mt_reader body) {
+static void to_keeper(struct mt_node_agent *agent, enum mt_keeper_frame type,
+                      struct mt_reader body) {
     mt_buf_add(mt_channel_begin(agent->services.keeper, (uint8_t)type), body.at, body.left);
 }
 
@@ -80,13 +81,18 @@ static void stop(struct mt_node_agent *agent, const struct mt_stop *request) {
     mt_put_stop_request(mt_channel_begin(agent->services.keeper, MT_KEEPER_STOP), request);
     mt_calls_stop(agent->services.calls, request);
     MT_EACH (gang, agent->gangs)
-        if (request->ticket.booking == MT_NONE || mt_ticket_equal(request->ticket, mt_gang_ticket(*gang)))
+        if (request->ticket.booking == MT_NONE ||
+            mt_ticket_equal(request->ticket, mt_gang_ticket(*gang)))
             mt_gang_stop(*gang, request);
 }
 
 void mt_agent_interrupt(struct mt_node_agent *agent) {
     leave(agent, true, "it was told to terminate");
-    stop(agent, &(struct mt_stop){{.booking = MT_NONE}, MT_OUTCOME_INTERRUPTED, SIGTERM, agent->kill_grace_us, "interrupted by a signal"});
+    stop(agent, &(struct mt_stop){{.booking = MT_NONE},
+                                  MT_OUTCOME_INTERRUPTED,
+                                  SIGTERM,
+                                  agent->kill_grace_us,
+                                  "interrupted by a signal"});
 }
 
 static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) {
@@ -109,19 +115,24 @@ static void check_folders(void *context) {
     struct mt_node_agent *agent = context;
     const char *host = agent->services.world->host_name;
     char *journal = mt_run_dir_journal(agent->services.run_dir);
-    for (int64_t until_us = mt_now_us() + VISIBILITY_TIMEOUT_US; access(journal, F_OK) != 0 && mt_now_us() < until_us;)
+    for (int64_t until_us = mt_now_us() + VISIBILITY_TIMEOUT_US;
+         access(journal, F_OK) != 0 && mt_now_us() < until_us;)
         usleep(100 * MT_MILLISECOND_US);
     if (access(journal, F_OK) != 0)
-        mt_error_set(&agent->setup_error, "%s cannot see the run directory %s (%s); put it on a file system that all hosts share, with --run-dir",
+        mt_error_set(&agent->setup_error,
+                     "%s cannot see the run directory %s (%s); put it on a file system that all "
+                     "hosts share, with --run-dir",
                      host, agent->services.run_dir, strerror(errno));
     else if (chdir(agent->start_dir) != 0)
-        mt_error_set(&agent->setup_error, "%s cannot enter the working directory %s (%s)", host, agent->start_dir, strerror(errno));
+        mt_error_set(&agent->setup_error, "%s cannot enter the working directory %s (%s)", host,
+                     agent->start_dir, strerror(errno));
     free(journal);
 }
 
 static void on_folders_checked(void *context) {
     struct mt_node_agent *agent = context;
-    mt_put_text(to_rank0(agent, MT_MSG_CONFIGURED), agent->setup_error.text[0] ? agent->setup_error.text : NULL);
+    mt_put_text(to_rank0(agent, MT_MSG_CONFIGURED),
+                agent->setup_error.text[0] ? agent->setup_error.text : NULL);
 }
 
 /* An mpirun in a task must stay within the task: not bind from core 0, nor take the allocation. */
@@ -131,8 +142,9 @@ static void add_nested_mpirun_defaults(mt_buf *env) {
     if (!mt_batch_job_id())
         return;
     static const char *const in_batch_job[] = {
-        "OMPI_MCA_ras=^slurm,tm,lsf", "OMPI_MCA_plm=^slurm,tm,lsf", "OMPI_MCA_schizo=^slurm", "PRTE_MCA_ras=^slurm,pbs,lsf",
-        "PRTE_MCA_plm=^slurm,tm,lsf", "HYDRA_RMK=user", "HYDRA_LAUNCHER=fork"};
+        "OMPI_MCA_ras=^slurm,tm,lsf",  "OMPI_MCA_plm=^slurm,tm,lsf", "OMPI_MCA_schizo=^slurm",
+        "PRTE_MCA_ras=^slurm,pbs,lsf", "PRTE_MCA_plm=^slurm,tm,lsf", "HYDRA_RMK=user",
+        "HYDRA_LAUNCHER=fork"};
     for (size_t i = 0; i < MT_COUNT_OF(in_batch_job); i++)
         mt_words_add(env, in_batch_job[i]);
 }
@@ -147,7 +159,8 @@ static void configure(struct mt_node_agent *agent, struct mt_config config) {
     mt_buf_add(&env, config.env.at, config.env.size);
     mt_buf_add(&env, agent->options->host_env.at, agent->options->host_env.size);
     add_nested_mpirun_defaults(&env);
-    mt_buf_printf(&env, "MTSCHED_AGENT=%u%cMTSCHED_RUN=%s%c", services->world->rank, 0, config.run_dir, 0);
+    mt_buf_printf(&env, "MTSCHED_AGENT=%u%cMTSCHED_RUN=%s%c", services->world->rank, 0,
+                  config.run_dir, 0);
     config.env = mt_words_of(&env);
     mt_buf *out = mt_channel_begin(services->keeper, MT_KEEPER_CONFIG);
     mt_put_config(out, &config);
@@ -204,7 +217,9 @@ static void on_message(void *context, uint32_t from, enum mt_message type, struc
     } else if (type == MT_MSG_GANG_PREPARE) {
         MT_PUSH(agent->gangs, mt_gang_prepare(&agent->services, body));
         if (agent->is_leaving)
-            mt_gang_stop(MT_LAST(agent->gangs), &(struct mt_stop){.outcome = MT_OUTCOME_INTERRUPTED, .reason = "interrupted: one of its agents is leaving"});
+            mt_gang_stop(MT_LAST(agent->gangs),
+                         &(struct mt_stop){.outcome = MT_OUTCOME_INTERRUPTED,
+                                           .reason = "interrupted: one of its agents is leaving"});
     } else if (type == MT_MSG_EXIT) {
         agent->exit.all_ranks_live = mt_get_uint(&body);
         agent->exit.status = (int)mt_get_uint(&body);
@@ -224,9 +239,11 @@ static int64_t watch_rank0(struct mt_node_agent *agent, int64_t now_us) {
     agent->silence_us += MT_MIN(now_us - agent->last_step_us, 2 * interval_us);
     agent->last_step_us = now_us;
     if (world->rank == 0 || agent->silence_us < mt_lease_us(world))
-        return now_us + MT_MIN(2 * interval_us, MT_MAX(mt_lease_us(world) - agent->silence_us, interval_us / 8));
+        return now_us + MT_MIN(2 * interval_us,
+                               MT_MAX(mt_lease_us(world) - agent->silence_us, interval_us / 8));
     if (world->surveys_host)
-        mt_say("rank %u on %s has lost rank 0; ending the tasks here", world->rank, world->host_name);
+        mt_say("rank %u on %s has lost rank 0; ending the tasks here", world->rank,
+               world->host_name);
     agent->exit = (struct mt_agent_exit){false, MT_EXIT_UNFINISHED};
     agent->is_done = true;
     return now_us;
@@ -240,7 +257,10 @@ static int64_t step_gangs(struct mt_node_agent *agent, int64_t now_us) {
         wake_us = MT_MIN(wake_us, wanted_us);
         if (mt_gang_is_stuck(gang, now_us)) {
             leave(agent, false, "a sub-communicator could not be formed");
-            mt_gang_stop(gang, &(struct mt_stop){.outcome = MT_OUTCOME_INTERRUPTED, .reason = "interrupted: its sub-communicator could not be formed"});
+            mt_gang_stop(gang,
+                         &(struct mt_stop){
+                             .outcome = MT_OUTCOME_INTERRUPTED,
+                             .reason = "interrupted: its sub-communicator could not be formed"});
         } else if (mt_gang_is_over(gang, now_us)) {
             mt_gang_destroy(gang);
             agent->gangs.at[i] = agent->gangs.at[--agent->gangs.count];
@@ -267,27 +287,41 @@ static int64_t step(void *context, int64_t now_us) {
 static void say_hello(struct mt_node_agent *agent) {
     const struct mt_world *world = agent->services.world;
     const struct mt_agent_options *options = agent->options;
-    struct mt_hello hello = {.error = options->error, .host = world->host_name, .group = options->group, .host_id = world->host_id,
-                             .polls = mt_link_polls(agent->services.link), .slots = options->slots, .speed = options->speed,
-                             .memory_bytes = options->memory_bytes, .resources = options->resources};
+    struct mt_hello hello = {.error = options->error,
+                             .host = world->host_name,
+                             .group = options->group,
+                             .host_id = world->host_id,
+                             .polls = mt_link_polls(agent->services.link),
+                             .slots = options->slots,
+                             .speed = options->speed,
+                             .memory_bytes = options->memory_bytes,
+                             .resources = options->resources};
     struct mt_error error;
     mt_buf survey = {0};
-    if (world->surveys_host && !mt_survey_host(&survey, world->host_name, options->under_launcher, &error))
+    if (world->surveys_host &&
+        !mt_survey_host(&survey, world->host_name, options->under_launcher, &error))
         hello.error = error.text;
     hello.survey = mt_reader_of(survey.at, survey.count);
     mt_put_hello(to_rank0(agent, MT_MSG_HELLO), &hello);
     MT_RELEASE(survey);
 }
 
-struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop, struct mt_link *link, struct mt_keeper keeper, const struct mt_agent_options *options) {
+struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop,
+                                      struct mt_link *link, struct mt_keeper keeper,
+                                      const struct mt_agent_options *options) {
     struct mt_node_agent *agent = mt_alloc(1, sizeof *agent);
     agent->options = options;
     agent->keeper = keeper.pid;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     agent->services = (struct mt_services){
-        .world = world, .loop = loop, .link = link, .keeper = mt_channel_create(loop, keeper.socket, on_keeper_frame, agent),
-        .calls = mt_calls_create(loop, (struct mt_call_handlers){on_result, on_returned, on_stuck, agent}, options->under_launcher),
-        .disk = mt_worker_create(loop), .teams = mt_worker_create(loop)};
+        .world = world,
+        .loop = loop,
+        .link = link,
+        .keeper = mt_channel_create(loop, keeper.socket, on_keeper_frame, agent),
+        .calls = mt_calls_create(
+            loop, (struct mt_call_handlers){on_result, on_returned, on_stuck, agent}),
+        .disk = mt_worker_create(loop),
+        .teams = mt_worker_create(loop)};
     mt_link_listen(link, MT_SIDE_AGENT, on_message, agent);
     mt_loop_add_step(loop, step, agent);
     say_hello(agent);
@@ -303,7 +337,8 @@ struct mt_agent_exit mt_agent_destroy(struct mt_node_agent *agent) {
     struct mt_agent_exit exit = agent->exit;
     mt_channel_destroy(services->keeper);
     mt_keeper_await_end(agent->keeper);
-    bool threads_are_idle = mt_calls_destroy(services->calls) && mt_worker_is_idle(services->disk) && mt_worker_is_idle(services->teams);
+    bool threads_are_idle = mt_calls_destroy(services->calls) &&
+                            mt_worker_is_idle(services->disk) && mt_worker_is_idle(services->teams);
     if (!threads_are_idle || !exit.all_ranks_live)
         return exit;
     MT_EACH (gang, agent->gangs)

@@ -12,7 +12,7 @@ struct mt_agent_options {
     uint32_t slots;       /* 0: a share of the host's cores */
     int64_t memory_bytes; /* -1: as detected */
     double speed;
-    struct mt_words resources; /* NAME=N, sorted */
+    struct mt_words resources; /* NAME=N */
     struct mt_words host_env;
     bool under_launcher;
 };
@@ -25,7 +25,9 @@ struct mt_agent_exit {
 struct mt_node_agent;
 
 /* Takes over the keeper. The options outlive it. */
-struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop, struct mt_link *link, struct mt_keeper keeper, const struct mt_agent_options *options);
+struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop,
+                                      struct mt_link *link, struct mt_keeper keeper,
+                                      const struct mt_agent_options *options);
 /* Ends whatever still runs, and says how the process should leave MPI. */
 struct mt_agent_exit mt_agent_destroy(struct mt_node_agent *agent);
 

@@ -54,7 +54,8 @@ struct mt_calls {
 static bool find_function(struct caller *caller) {
     char **argv = caller->expansion.argv.at;
     size_t size = (size_t)(argv[1] - argv[0]) + strlen(argv[1]) + 1;
-    if (caller->function && caller->function_name.count == size && memcmp(caller->function_name.at, argv[0], size) == 0)
+    if (caller->function && caller->function_name.count == size &&
+        memcmp(caller->function_name.at, argv[0], size) == 0)
         return true;
     caller->function = NULL;
     void *library = dlopen(argv[0], RTLD_NOW | RTLD_LOCAL);
@@ -70,22 +71,27 @@ static bool find_function(struct caller *caller) {
 }
 
 static void move_to(struct caller *caller, struct mt_reader processors) {
-    if (processors.left == caller->processors.count && (processors.left == 0 || memcmp(processors.at, caller->processors.at, processors.left) == 0))
+    if (processors.left == caller->processors.count &&
+        (processors.left == 0 ||
+         memcmp(processors.at, caller->processors.at, processors.left) == 0))
         return;
-    struct mt_affinity affinity = processors.left > 0 ? mt_affinity_of(processors) : caller->unpinned;
+    struct mt_affinity affinity =
+        processors.left > 0 ? mt_affinity_of(processors) : caller->unpinned;
     mt_affinity_apply(&affinity);
     caller->processors.count = 0;
     mt_buf_add(&caller->processors, processors.at, processors.left);
 }
 
-static void call(struct caller *caller, const struct mt_order *order, const struct mt_team *team, struct mt_result *result) {
+static void call(struct caller *caller, const struct mt_order *order, const struct mt_team *team,
+                 struct mt_result *result) {
     mt_expansion_fill(&caller->expansion, order);
     result->reason = caller->reason.text;
     if (!find_function(caller))
         return;
     move_to(caller, order->placement.processors);
     MPI_Comm comm = team ? *(const MPI_Comm *)mt_team_communicator(team) : MPI_COMM_SELF;
-    int status = caller->function(comm, (int)caller->expansion.argv.count - 2, caller->expansion.argv.at + 1);
+    int status = caller->function(comm, (int)caller->expansion.argv.count - 2,
+                                  caller->expansion.argv.at + 1);
     struct timespec used;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     int64_t cpu_us = used.tv_sec * MT_SECOND_US + used.tv_nsec / 1000;
@@ -105,7 +111,8 @@ static void keep_result(struct mt_calls *calls, const struct mt_result *result) 
     mt_put_result(&calls->results, result);
     mt_frame_end(&calls->results, begun_at);
     calls->is_running = false;
-    if (++calls->results_held >= mt_backlog_count(&calls->backlog) && !calls->has_woken_loop && !calls->is_closing) {
+    if (++calls->results_held >= mt_backlog_count(&calls->backlog) && !calls->has_woken_loop &&
+        !calls->is_closing) {
         calls->has_woken_loop = true;
         mt_wakeup_send(calls->wakeup);
     }
@@ -114,7 +121,6 @@ static void keep_result(struct mt_calls *calls, const struct mt_result *result) 
 static void *serve(void *context) {
     struct mt_calls *calls = context;
     struct caller *caller = &calls->caller;
-    mt_affinity_apply(&caller->unpinned);
     pthread_mutex_lock(&calls->lock);
     while (!calls->is_closing) {
         if (mt_backlog_count(&calls->backlog) == 0) {
@@ -150,12 +156,12 @@ static void on_wakeup(void *context, int fd) {
     mt_wakeup_clear(fd);
 }
 
-struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers handlers, bool under_launcher) {
+struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers handlers) {
     struct mt_calls *calls = mt_alloc(1, sizeof *calls);
     calls->loop = loop;
     calls->handlers = handlers;
     calls->wakeup = mt_wakeup_open();
-    calls->caller.unpinned = mt_affinity_unpinned(under_launcher);
+    calls->caller.unpinned = mt_affinity_unpinned(false);
     calls->booking = MT_NONE;
     pthread_mutex_init(&calls->lock, NULL);
     pthread_cond_init(&calls->changed, NULL);
@@ -174,7 +180,8 @@ bool mt_calls_destroy(struct mt_calls *calls) {
     if (calls->has_thread)
         pthread_join(calls->thread, NULL);
     mt_loop_close(calls->loop, &calls->wakeup);
-    mt_buf *buffers[] = {&calls->caller.order, &calls->caller.function_name, &calls->caller.processors, &calls->delivering, &calls->results};
+    mt_buf *buffers[] = {&calls->caller.order, &calls->caller.function_name,
+                         &calls->caller.processors, &calls->delivering, &calls->results};
     for (size_t i = 0; i < MT_COUNT_OF(buffers); i++)
         MT_RELEASE(*buffers[i]);
     mt_expansion_release(&calls->caller.expansion);
@@ -237,23 +244,28 @@ void mt_calls_stop(struct mt_calls *calls, const struct mt_stop *stop) {
 static int64_t stuck_at_us(const struct mt_calls *calls, bool *by_stop) {
     if (!calls->is_running)
         return MT_NEVER;
-    int64_t limit_us = calls->time_limit_us > 0 ? calls->started_us + calls->time_limit_us : MT_NEVER;
+    int64_t limit_us =
+        calls->time_limit_us > 0 ? calls->started_us + calls->time_limit_us : MT_NEVER;
     *by_stop = calls->stop_reason && calls->give_up_at_us < limit_us &&
-               (calls->stop.ticket.booking == MT_NONE || mt_ticket_equal(calls->stop.ticket, calls->running.ticket));
+               (calls->stop.ticket.booking == MT_NONE ||
+                mt_ticket_equal(calls->stop.ticket, calls->running.ticket));
     return *by_stop ? calls->give_up_at_us : limit_us;
 }
 
 /* Under the lock. */
 static void give_up(struct mt_calls *calls, bool by_stop, int64_t now_us) {
     char overrun[96];
-    snprintf(overrun, sizeof overrun, "exceeded its time limit of %s", mt_show_duration(calls->time_limit_us).text);
+    snprintf(overrun, sizeof overrun, "exceeded its time limit of %s",
+             mt_show_duration(calls->time_limit_us).text);
     struct mt_result result = calls->running;
     result.outcome = by_stop ? calls->stop.outcome : MT_OUTCOME_FAILED;
     result.reason = by_stop ? calls->stop_reason : overrun;
     result.ended_us = now_us;
     result.run_us = now_us - calls->started_us;
     calls->is_closing = calls->is_refusing = true;
-    calls->handlers.on_stuck(calls->handlers.context, by_stop ? "a call did not return when its task was stopped" : "a call overran its time limit");
+    calls->handlers.on_stuck(calls->handlers.context,
+                             by_stop ? "a call did not return when its task was stopped"
+                                     : "a call overran its time limit");
     while (mt_backlog_count(&calls->backlog) > 0)
         calls->handlers.on_returned(calls->handlers.context, mt_backlog_take_last(&calls->backlog));
     keep_result(calls, &result);

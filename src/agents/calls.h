@@ -17,7 +17,7 @@ struct mt_call_handlers {
 
 struct mt_calls;
 
-struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers handlers, bool under_launcher);
+struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers handlers);
 /* Returns false, and frees nothing, if a call is still running. */
 bool mt_calls_destroy(struct mt_calls *calls);
 

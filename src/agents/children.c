@@ -33,7 +33,8 @@ static void signal_tree(const struct mt_child *child, int signal, struct mt_proc
     MT_RELEASE(tree);
 }
 
-static void stop_child(struct mt_child *child, const struct mt_stop *stop, struct mt_process_table *table) {
+static void stop_child(struct mt_child *child, const struct mt_stop *stop,
+                       struct mt_process_table *table) {
     if (!child->stop_reason) {
         child->stop_reason = mt_strdup(stop->reason);
         child->result.outcome = stop->outcome;
@@ -47,14 +48,16 @@ static void stop_child(struct mt_child *child, const struct mt_stop *stop, struc
 void mt_children_stop(struct mt_children *children, const struct mt_stop *stop) {
     struct mt_process_table table = {0};
     MT_EACH (child, children->list)
-        if (stop->ticket.booking == MT_NONE || mt_ticket_equal(stop->ticket, (*child)->result.ticket))
+        if (stop->ticket.booking == MT_NONE ||
+            mt_ticket_equal(stop->ticket, (*child)->result.ticket))
             stop_child(*child, stop, &table);
     mt_process_table_release(&table);
 }
 
 /* Takes over `reason`. */
 static void fail_task(struct mt_child *child, int signal, char *reason) {
-    mt_children_stop(child->owner, &(struct mt_stop){child->result.ticket, MT_OUTCOME_FAILED, signal, child->owner->kill_grace_us, reason});
+    mt_children_stop(child->owner, &(struct mt_stop){child->result.ticket, MT_OUTCOME_FAILED,
+                                                     signal, child->owner->kill_grace_us, reason});
     free(reason);
 }
 
@@ -63,10 +66,12 @@ static void store(struct mt_child *child, enum mt_stream stream, struct mt_reade
     struct mt_result *result = &child->result;
     if (result->output_bytes == 0)
         result->output_offset = file->size;
-    if (mt_output_append(file, &(struct mt_output_chunk){result->ticket.task, result->ticket.attempt, stream, data})) {
+    if (mt_output_append(file, &(struct mt_output_chunk){result->ticket.task,
+                                                         result->ticket.attempt, stream, data})) {
         result->output_bytes = file->size - result->output_offset;
     } else if (!child->stop_reason) {
-        child->stop_reason = mt_format("its output could not be saved in %s: %s", file->path, strerror(errno));
+        child->stop_reason =
+            mt_format("its output could not be saved in %s: %s", file->path, strerror(errno));
         result->outcome = MT_OUTCOME_FAILED;
         child->kill_at_us = 0;
     }
@@ -85,9 +90,14 @@ static void on_output(void *context, int fd) {
     capture(child, fd == child->process.pipes[MT_STDOUT][0] ? MT_STDOUT : MT_STDERR);
 }
 
-struct mt_child *mt_children_start(struct mt_children *children, const struct mt_order *order, int socket, struct mt_error *error) {
-    struct mt_child started = {.owner = children, .result = mt_result_of(order->ticket, MT_OUTCOME_FAILED, NULL), .started_us = mt_now_us(),
-                               .time_limit_us = order->time_limit_us, .memory_limit_bytes = order->memory_bytes, .kill_at_us = MT_NEVER};
+struct mt_child *mt_children_start(struct mt_children *children, const struct mt_order *order,
+                                   int socket, struct mt_error *error) {
+    struct mt_child started = {.owner = children,
+                               .result = mt_result_of(order->ticket, MT_OUTCOME_FAILED, NULL),
+                               .started_us = mt_now_us(),
+                               .time_limit_us = order->time_limit_us,
+                               .memory_limit_bytes = order->memory_bytes,
+                               .kill_at_us = MT_NEVER};
     started.result.process = order->process;
     if (!mt_spawn(children->spawner, order, socket, &started.process, error))
         return NULL;
@@ -182,9 +192,11 @@ static void report(struct mt_children *children, size_t index, int64_t now_us) {
         result->outcome = MT_OUTCOME_SUCCEEDED;
     } else {
         if (result->signal)
-            snprintf(cause, sizeof cause, "killed by signal %d (%s)", result->signal, strsignal(result->signal));
+            snprintf(cause, sizeof cause, "killed by signal %d (%s)", result->signal,
+                     strsignal(result->signal));
         else
-            snprintf(cause, sizeof cause, "exit code %d%s", result->exit_code, result->exit_code == 127 ? " (command not found)" : "");
+            snprintf(cause, sizeof cause, "exit code %d%s", result->exit_code,
+                     result->exit_code == 127 ? " (command not found)" : "");
         result->reason = cause;
     }
     if (result->outcome == MT_OUTCOME_FAILED && child->process.stderr_path)
@@ -195,7 +207,8 @@ static void report(struct mt_children *children, size_t index, int64_t now_us) {
 
 static bool may_be_the_batch_system(const struct mt_result *result) {
     int signal = result->signal ? result->signal : result->exit_code - 128;
-    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGUSR1 || signal == SIGUSR2;
+    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGUSR1 ||
+           signal == SIGUSR2;
 }
 
 static void note_exit(struct mt_child *child, int status, const struct rusage *usage) {
@@ -205,7 +218,8 @@ static void note_exit(struct mt_child *child, int status, const struct rusage *u
     result->run_us = result->ended_us - child->started_us;
     result->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    result->cpu_us = (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * MT_SECOND_US + usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
+    result->cpu_us = (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * MT_SECOND_US +
+                     usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
     result->max_rss_bytes = MT_MAX(result->max_rss_bytes, usage->ru_maxrss * 1024);
     if (!child->stop_reason && may_be_the_batch_system(result))
         child->report_at_us = result->ended_us + SIGNAL_DOUBT_US;
@@ -221,10 +235,12 @@ void mt_children_reap(struct mt_children *children) {
 }
 
 /* The processes of one task on this agent share one limit. */
-static int64_t task_memory_bytes(const struct mt_children *children, uint32_t booking, bool exact, struct mt_process_table *table) {
+static int64_t task_memory_bytes(const struct mt_children *children, uint32_t booking, bool exact,
+                                 struct mt_process_table *table) {
     mt_pids tree = {0};
     MT_EACH (child, children->list)
-        if ((*child)->result.ticket.booking == booking && (*child)->memory_limit_bytes > 0 && !(*child)->has_exited)
+        if ((*child)->result.ticket.booking == booking && (*child)->memory_limit_bytes > 0 &&
+            !(*child)->has_exited)
             MT_PUSH(tree, (*child)->process.pid);
     mt_process_add_descendants(table, &tree);
     int64_t bytes = 0;
@@ -244,13 +260,19 @@ static void check_memory(struct mt_children *children, int64_t now_us) {
     MT_EACH (entry, children->list) {
         struct mt_child *child = *entry;
         uint32_t booking = child->result.ticket.booking;
-        if (!has_memory_limit(child) || booking == checked || now_us - child->started_us < MEMORY_CHECK_US)
+        if (!has_memory_limit(child) || booking == checked ||
+            now_us - child->started_us < MEMORY_CHECK_US)
             continue;
         checked = booking;
         int64_t bytes = task_memory_bytes(children, booking, false, &table);
-        if (bytes > child->memory_limit_bytes && (bytes = task_memory_bytes(children, booking, true, &table)) > child->memory_limit_bytes) {
+        if (bytes > child->memory_limit_bytes &&
+            (bytes = task_memory_bytes(children, booking, true, &table)) >
+                child->memory_limit_bytes) {
             child->result.max_rss_bytes = bytes;
-            fail_task(child, SIGKILL, mt_format("exceeded its memory limit of %s: it used %s", mt_show_size(child->memory_limit_bytes).text, mt_show_size(bytes).text));
+            fail_task(child, SIGKILL,
+                      mt_format("exceeded its memory limit of %s: it used %s",
+                                mt_show_size(child->memory_limit_bytes).text,
+                                mt_show_size(bytes).text));
         }
     }
     mt_process_table_release(&table);
@@ -260,9 +282,13 @@ static void check_memory(struct mt_children *children, int64_t now_us) {
 
 /* Returns when the child next needs attention; at or before `now_us` if it is to be reported. */
 static int64_t attend(struct mt_child *child, int64_t now_us) {
-    int64_t limit_us = child->time_limit_us > 0 && !child->stop_reason && !child->has_exited ? child->started_us + child->time_limit_us : MT_NEVER;
+    int64_t limit_us = child->time_limit_us > 0 && !child->stop_reason && !child->has_exited
+                           ? child->started_us + child->time_limit_us
+                           : MT_NEVER;
     if (now_us >= limit_us) {
-        fail_task(child, SIGTERM, mt_format("exceeded its time limit of %s", mt_show_duration(child->time_limit_us).text));
+        fail_task(child, SIGTERM,
+                  mt_format("exceeded its time limit of %s",
+                            mt_show_duration(child->time_limit_us).text));
         limit_us = MT_NEVER;
     }
     if (now_us >= child->kill_at_us) {
@@ -296,7 +322,8 @@ int64_t mt_children_step(struct mt_children *children, int64_t now_us) {
     if (children->strays_are_possible)
         kill_strays(children, now_us);
     wake_us = MT_MIN(wake_us, any_memory_limit ? children->next_memory_check_us : MT_NEVER);
-    return MT_MIN(wake_us, children->strays_are_possible ? children->next_stray_search_us : MT_NEVER);
+    return MT_MIN(wake_us,
+                  children->strays_are_possible ? children->next_stray_search_us : MT_NEVER);
 }
 
 void mt_children_abandon(struct mt_children *children) {

@@ -15,7 +15,7 @@ struct mt_child {
     char *stop_reason; /* set once it is being stopped; `result.outcome` is then settled */
     int64_t kill_at_us;
     bool has_exited;
-    int64_t report_at_us; /* once it has exited */
+    int64_t report_at_us;      /* once it has exited */
     struct mt_backlog backlog; /* these two are the keeper's */
     size_t results_held;
 };
@@ -35,7 +35,8 @@ struct mt_children {
     int64_t next_stray_search_us, next_memory_check_us;
 };
 
-struct mt_child *mt_children_start(struct mt_children *children, const struct mt_order *order, int socket, struct mt_error *error);
+struct mt_child *mt_children_start(struct mt_children *children, const struct mt_order *order,
+                                   int socket, struct mt_error *error);
 void mt_children_stop(struct mt_children *children, const struct mt_stop *stop);
 void mt_children_reap(struct mt_children *children);
 int64_t mt_children_step(struct mt_children *children, int64_t now_us);

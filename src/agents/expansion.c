@@ -17,7 +17,9 @@ void mt_vector_add_words(mt_vector *vector, struct mt_words words) {
 }
 
 void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_order *order) {
-    const char *number = order->number < 0 ? "" : decimal(expansion->number + sizeof expansion->number, (uint64_t)order->number);
+    const char *number = order->number < 0 ? ""
+                                           : decimal(expansion->number + sizeof expansion->number,
+                                                     (uint64_t)order->number);
     expansion->command = mt_command_decode(order->command);
     expansion->id.count = expansion->args.count = expansion->argv.count = 0;
     mt_buf_add_text(&expansion->id, order->def_id);
@@ -25,7 +27,8 @@ void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_order *or
     mt_buf_add_text(&expansion->id, number);
     expansion->values[MT_PLACEHOLDER_ID] = mt_buf_text(&expansion->id);
     expansion->values[MT_PLACEHOLDER_ITEM] = order->item ? order->item : number;
-    expansion->values[MT_PLACEHOLDER_ATTEMPT] = decimal(expansion->attempt + sizeof expansion->attempt, order->ticket.attempt);
+    expansion->values[MT_PLACEHOLDER_ATTEMPT] =
+        decimal(expansion->attempt + sizeof expansion->attempt, order->ticket.attempt);
     struct mt_words args = expansion->command.args;
     for (const char *word; (word = mt_words_next(&args)); MT_PUSH(expansion->args, 0)) {
         if (expansion->command.kind == MT_COMMAND_SHELL)
@@ -41,7 +44,8 @@ const char *mt_expansion_path(struct mt_expansion *expansion, enum mt_path which
     if (!expansion->command.paths[which])
         return NULL;
     expansion->paths[which].count = 0;
-    mt_placeholders_fill(&expansion->paths[which], expansion->command.paths[which], expansion->values);
+    mt_placeholders_fill(&expansion->paths[which], expansion->command.paths[which],
+                         expansion->values);
     return mt_buf_text(&expansion->paths[which]);
 }
 

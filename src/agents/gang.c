@@ -65,9 +65,11 @@ struct mt_gang *mt_gang_prepare(struct mt_services *services, struct mt_reader m
     mt_buf_add(&gang->message, message.at, message.left);
     read_plan(gang);
     gang->result = mt_result_of(gang->order.ticket, MT_OUTCOME_SUCCEEDED, NULL);
-    gang->task_dir = mt_run_dir_task(services->run_dir, services->session, gang->order.ticket.task, gang->order.ticket.attempt);
+    gang->task_dir = mt_run_dir_task(services->run_dir, services->session, gang->order.ticket.task,
+                                     gang->order.ticket.attempt);
     if (needs_team(gang) && !services->world->has_threads)
-        mt_error_set(&gang->setup_error, "this MPI library lacks MPI_THREAD_MULTIPLE, which a sub-communicator needs");
+        mt_error_set(&gang->setup_error,
+                     "this MPI library lacks MPI_THREAD_MULTIPLE, which a sub-communicator needs");
     if (owns_files(gang)) {
         gang->disk_jobs++;
         mt_worker_submit(services->disk, mt_gang_make_files, on_files_made, gang);
@@ -96,7 +98,8 @@ struct mt_ticket mt_gang_ticket(const struct mt_gang *gang) {
     return gang->order.ticket;
 }
 
-static void send_to_keeper(struct mt_gang *gang, struct mt_order order, const struct mt_command *command, int socket) {
+static void send_to_keeper(struct mt_gang *gang, struct mt_order order,
+                           const struct mt_command *command, int socket) {
     mt_buf encoded = {0};
     if (command) {
         mt_command_encode(&encoded, command);
@@ -110,14 +113,19 @@ static void send_to_keeper(struct mt_gang *gang, struct mt_order order, const st
     MT_RELEASE(encoded);
 }
 
-void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt_command *command, struct mt_words env, int socket) {
+void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt_command *command,
+                           struct mt_words env, int socket) {
     struct mt_order order = gang->order;
     order.process = gang->first_process + index;
     order.placement = gang->placements.at[index];
     mt_buf words = {0};
-    mt_buf_printf(&words, "MTSCHED_NODE_FILE=%s.nodes%cMTSCHED_TASK_DIR=%s%cMTSCHED_NUM_NODES=%zu%c", gang->task_dir, 0, gang->task_dir, 0, gang->members.count, 0);
-    mt_buf_printf(&words, "RANK=%u%cLOCAL_RANK=%u%cWORLD_SIZE=%u%c", order.process, 0, order.process - gang->first_on_host, 0, gang->process_count, 0);
-    mt_buf_printf(&words, "MASTER_ADDR=%s%cMASTER_PORT=%u%c", gang->members.at[0].host, 0, gang->port, 0);
+    mt_buf_printf(&words,
+                  "MTSCHED_NODE_FILE=%s.nodes%cMTSCHED_TASK_DIR=%s%cMTSCHED_NUM_NODES=%zu%c",
+                  gang->task_dir, 0, gang->task_dir, 0, gang->members.count, 0);
+    mt_buf_printf(&words, "RANK=%u%cLOCAL_RANK=%u%cWORLD_SIZE=%u%c", order.process, 0,
+                  order.process - gang->first_on_host, 0, gang->process_count, 0);
+    mt_buf_printf(&words, "MASTER_ADDR=%s%cMASTER_PORT=%u%c", gang->members.at[0].host, 0,
+                  gang->port, 0);
     mt_buf_add(&words, env.at, env.size);
     order.extra_env = mt_words_of(&words);
     send_to_keeper(gang, order, command, socket);
@@ -225,7 +233,8 @@ static void settle(struct mt_gang *gang, enum mt_outcome outcome, const char *re
 }
 
 static void report_if_done(struct mt_gang *gang) {
-    bool more_may_start = serves_nested_mpirun(gang) || (gang->wiring && mt_wiring_has_processes_to_start(gang->wiring));
+    bool more_may_start = serves_nested_mpirun(gang) ||
+                          (gang->wiring && mt_wiring_has_processes_to_start(gang->wiring));
     if (gang->running > 0 || gang->has_reported || (more_may_start && !gang->is_stopped))
         return;
     gang->has_reported = true;
@@ -244,24 +253,24 @@ void mt_gang_stop(struct mt_gang *gang, const struct mt_stop *stop) {
 }
 
 static void add_up(struct mt_result *sum, const struct mt_result *part) {
-    if (part->cpu_us >= 0)
-        sum->cpu_us = MT_MAX(sum->cpu_us, 0) + part->cpu_us;
-    if (part->max_rss_bytes >= 0)
-        sum->max_rss_bytes = MT_MAX(sum->max_rss_bytes, 0) + part->max_rss_bytes;
+    mt_result_add_usage(sum, part);
     if (sum->exit_code <= 0 && sum->signal == 0) {
         sum->exit_code = part->exit_code;
         sum->signal = part->signal;
     }
     if (part->output_bytes == 0)
         return;
-    uint64_t end = MT_MAX(sum->output_offset + sum->output_bytes, part->output_offset + part->output_bytes);
-    sum->output_offset = sum->output_bytes == 0 ? part->output_offset : MT_MIN(sum->output_offset, part->output_offset);
+    uint64_t end =
+        MT_MAX(sum->output_offset + sum->output_bytes, part->output_offset + part->output_bytes);
+    sum->output_offset = sum->output_bytes == 0 ? part->output_offset
+                                                : MT_MIN(sum->output_offset, part->output_offset);
     sum->output_bytes = end - sum->output_offset;
 }
 
 static void drop_private_dir(struct mt_gang *gang) {
     if (gang->has_ended && !gang->has_helper && gang->private_dir)
-        mt_put_text(mt_channel_begin(gang->services->keeper, MT_KEEPER_DROP_FOLDER), gang->private_dir);
+        mt_put_text(mt_channel_begin(gang->services->keeper, MT_KEEPER_DROP_FOLDER),
+                    gang->private_dir);
 }
 
 static void helper_ended(struct mt_gang *gang, const struct mt_result *result) {
@@ -269,7 +278,8 @@ static void helper_ended(struct mt_gang *gang, const struct mt_result *result) {
     drop_private_dir(gang);
     if (result->outcome != MT_OUTCOME_FAILED || gang->has_ended)
         return;
-    char *reason = mt_format("its PMIx server on %s ended: %s", mt_gang_self(gang)->host, result->reason);
+    char *reason =
+        mt_format("its PMIx server on %s ended: %s", mt_gang_self(gang)->host, result->reason);
     mt_gang_fail(gang, MT_NONE, -1, reason);
     free(reason);
 }
@@ -284,7 +294,8 @@ void mt_gang_process_ended(struct mt_gang *gang, const struct mt_result *ended) 
     if (gang->wiring && result.outcome == MT_OUTCOME_SUCCEEDED)
         mt_gang_tell(gang, MT_NEWS_EXITED, &result);
     /* What the task's own mpirun started here is for that mpirun to judge. */
-    bool is_excused = serves_nested_mpirun(gang) && result.outcome == MT_OUTCOME_FAILED && result.signal != SIGKILL;
+    bool is_excused = serves_nested_mpirun(gang) && result.outcome == MT_OUTCOME_FAILED &&
+                      result.signal != SIGKILL;
     if (result.outcome != MT_OUTCOME_SUCCEEDED && !is_excused) {
         mt_gang_tell(gang, MT_NEWS_FAILED, &result);
         settle(gang, result.outcome, result.reason);
@@ -297,7 +308,9 @@ void mt_gang_end(struct mt_gang *gang, bool succeeded) {
     gang->has_ended = gang->is_stopped = true;
     gang->over_at_us = succeeded || !needs_team(gang) ? 0 : mt_now_us() + QUARANTINE_US;
     if (gang->has_helper)
-        mt_put_stop_request(mt_channel_begin(gang->services->keeper, MT_KEEPER_STOP), &(struct mt_stop){gang->order.ticket, MT_OUTCOME_SUCCEEDED, SIGKILL, 0, ""});
+        mt_put_stop_request(
+            mt_channel_begin(gang->services->keeper, MT_KEEPER_STOP),
+            &(struct mt_stop){gang->order.ticket, MT_OUTCOME_SUCCEEDED, SIGKILL, 0, ""});
     drop_private_dir(gang);
     if (succeeded && owns_files(gang)) {
         gang->disk_jobs++;
@@ -306,18 +319,22 @@ void mt_gang_end(struct mt_gang *gang, bool succeeded) {
 }
 
 static int64_t forming_deadline_us(const struct mt_gang *gang) {
-    return gang->forming_since_us > 0 ? gang->forming_since_us + 2 * gang->services->world->settings.heartbeat_timeout_us : MT_NEVER;
+    return gang->forming_since_us > 0
+               ? gang->forming_since_us + 2 * gang->services->world->settings.heartbeat_timeout_us
+               : MT_NEVER;
 }
 
 int64_t mt_gang_step(struct mt_gang *gang, int64_t now_us) {
     if (gang->forming_since_us > 0)
         return mt_gang_is_stuck(gang, now_us) ? MT_NEVER : forming_deadline_us(gang);
     int64_t wake_us = gang->wiring ? mt_wiring_step(gang->wiring, now_us) : MT_NEVER;
-    return gang->has_ended && gang->over_at_us > now_us ? MT_MIN(wake_us, gang->over_at_us) : wake_us;
+    return gang->has_ended && gang->over_at_us > now_us ? MT_MIN(wake_us, gang->over_at_us)
+                                                        : wake_us;
 }
 
 bool mt_gang_is_over(const struct mt_gang *gang, int64_t now_us) {
-    return gang->has_ended && !gang->has_helper && gang->disk_jobs == 0 && gang->forming_since_us == 0 && now_us >= gang->over_at_us;
+    return gang->has_ended && !gang->has_helper && gang->disk_jobs == 0 &&
+           gang->forming_since_us == 0 && now_us >= gang->over_at_us;
 }
 
 bool mt_gang_is_stuck(const struct mt_gang *gang, int64_t now_us) {

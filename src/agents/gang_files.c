@@ -45,8 +45,10 @@ void mt_gang_make_files(void *context) {
     mt_buf hosts = {0};
     MT_EACH (member, gang->members)
         mt_buf_printf(&hosts, "%s\n", member->host);
-    if (!mt_remove_tree(gang->task_dir) || !mt_make_folders(gang->task_dir) || !mt_write_file(node_file, hosts.at, hosts.count))
-        mt_error_set(&gang->setup_error, "cannot make its task directory %s: %s", gang->task_dir, strerror(errno));
+    if (!mt_remove_tree(gang->task_dir) || !mt_make_folders(gang->task_dir) ||
+        !mt_write_file(node_file, hosts.at, hosts.count))
+        mt_error_set(&gang->setup_error, "cannot make its task directory %s: %s", gang->task_dir,
+                     strerror(errno));
     empty_output_files(gang);
     gang->port = choose_port(gang->plan.port_hint);
     MT_RELEASE(hosts);
@@ -62,7 +64,8 @@ void mt_gang_remove_files(void *context) {
 }
 
 bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error) {
-    char *path = mt_format("%s/mtsched.XXXXXX", access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
+    char *path =
+        mt_format("%s/mtsched.XXXXXX", access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
     if (!mkdtemp(path)) {
         mt_error_set(error, "cannot make the folder %s: %s", path, strerror(errno));
         free(path);

@@ -43,7 +43,8 @@ static inline const struct mt_gang_member *mt_gang_self(const struct mt_gang *ga
 
 /* Starts the `index`th process of this member, or with `command` something else in its place.
  * Takes over `socket` unless it is -1. */
-void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt_command *command, struct mt_words env, int socket);
+void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt_command *command,
+                           struct mt_words env, int socket);
 void mt_gang_start_helper(struct mt_gang *gang, const struct mt_command *command, int socket);
 void mt_gang_tell(struct mt_gang *gang, enum mt_gang_news news, const struct mt_result *result);
 /* Has rank 0 stop the whole task. `process` may be MT_NONE, and `exit_code` -1. */

@@ -1,6 +1,5 @@
 #include "agents/keeper.h"
 
-#include "agents/affinity.h"
 #include "agents/children.h"
 #include "agents/process_tree.h"
 #include "base/units.h"
@@ -46,9 +45,12 @@ static void give_back_all(struct keeper *keeper, struct mt_backlog *backlog) {
 
 static struct mt_child *start(struct keeper *keeper, const struct mt_order *order, int socket) {
     struct mt_error error = {"the run is stopping"};
-    struct mt_child *child = keeper->refuses_work ? NULL : mt_children_start(&keeper->children, order, socket, &error);
+    struct mt_child *child =
+        keeper->refuses_work ? NULL : mt_children_start(&keeper->children, order, socket, &error);
     if (!child) {
-        struct mt_result result = mt_result_of(order->ticket, keeper->refuses_work ? MT_OUTCOME_INTERRUPTED : MT_OUTCOME_FAILED, error.text);
+        struct mt_result result = mt_result_of(
+            order->ticket, keeper->refuses_work ? MT_OUTCOME_INTERRUPTED : MT_OUTCOME_FAILED,
+            error.text);
         result.process = order->process;
         result.ended_us = mt_now_us();
         mt_put_result(mt_channel_begin(keeper->agent, MT_KEEPER_RESULT), &result);
@@ -61,7 +63,8 @@ static void on_child_ended(void *context, struct mt_child *child) {
     struct keeper *keeper = context;
     mt_put_result(mt_channel_begin(keeper->agent, MT_KEEPER_RESULT), &child->result);
     /* Sent by the time half the backlog is used, so that more work arrives before it runs dry. */
-    bool is_due = ++child->results_held >= mt_backlog_count(&child->backlog) || child->result.outcome != MT_OUTCOME_SUCCEEDED;
+    bool is_due = ++child->results_held >= mt_backlog_count(&child->backlog) ||
+                  child->result.outcome != MT_OUTCOME_SUCCEEDED;
     send_by(keeper, is_due ? 0 : child->result.ended_us + MT_RESULT_HOLD_US);
     for (struct mt_child *next = NULL; !next && mt_backlog_count(&child->backlog) > 0;) {
         struct mt_reader encoded = mt_backlog_take_first(&child->backlog);
@@ -103,7 +106,8 @@ static void stop(struct keeper *keeper, const struct mt_stop *request) {
 }
 
 static void interrupt_all(struct keeper *keeper, int64_t grace_us, const char *reason) {
-    stop(keeper, &(struct mt_stop){{.booking = MT_NONE}, MT_OUTCOME_INTERRUPTED, SIGTERM, grace_us, reason});
+    stop(keeper, &(struct mt_stop){
+                     {.booking = MT_NONE}, MT_OUTCOME_INTERRUPTED, SIGTERM, grace_us, reason});
 }
 
 static void configure(struct keeper *keeper, struct mt_reader in) {
@@ -111,7 +115,8 @@ static void configure(struct keeper *keeper, struct mt_reader in) {
     keeper->lease_us = config.lease_us;
     keeper->children.kill_grace_us = config.kill_grace_us;
     keeper->children.spawner = mt_spawner_create(config.env, config.start_dir);
-    keeper->children.output.path = mt_run_dir_output(config.run_dir, config.session, mt_get_u32(&in));
+    keeper->children.output.path =
+        mt_run_dir_output(config.run_dir, config.session, mt_get_u32(&in));
     /* Its agent has just done the same, and reported if it could not. */
     keeper->refuses_work |= chdir(config.start_dir) != 0;
 }
@@ -150,7 +155,8 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
     }
 }
 
-/* Signals come in the order of their numbers, so SIGTERM is seen before the exits that it caused. */
+/* Signals come in the order of their numbers, so SIGTERM is seen before the exits that it caused.
+ */
 static void on_signal(void *context, int fd) {
     struct keeper *keeper = context;
     int signal = mt_signals_next(fd);
@@ -216,9 +222,11 @@ static _Noreturn void keep(int socket) {
     detach(socket);
     struct keeper keeper = {.send_at_us = MT_NEVER};
     struct mt_loop *loop = mt_loop_create();
-    keeper.children = (struct mt_children){.loop = loop, .output.fd = -1, .on_ended = on_child_ended, .context = &keeper};
+    keeper.children = (struct mt_children){
+        .loop = loop, .output.fd = -1, .on_ended = on_child_ended, .context = &keeper};
     keeper.agent = mt_channel_create(loop, AGENT_SOCKET, on_frame, &keeper);
-    mt_loop_watch(loop, mt_signals_open((const int[]){SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0}), on_signal, &keeper);
+    mt_loop_watch(loop, mt_signals_open((const int[]){SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0}),
+                  on_signal, &keeper);
     mt_loop_add_step(loop, step, &keeper);
     while (!keeper.agent_is_gone)
         mt_loop_turn(loop);
@@ -230,16 +238,13 @@ static _Noreturn void keep(int socket) {
     _Exit(EXIT_SUCCESS);
 }
 
-struct mt_keeper mt_keeper_start(bool under_launcher) {
+struct mt_keeper mt_keeper_start(void) {
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
         return (struct mt_keeper){-1, -1};
     pid_t pid = fork();
-    if (pid == 0) {
-        struct mt_affinity everywhere = mt_affinity_unpinned(under_launcher);
-        mt_affinity_apply(&everywhere);
+    if (pid == 0)
         keep(sockets[1]);
-    }
     close(sockets[1]);
     if (pid < 0)
         mt_close(&sockets[0]);
@@ -251,11 +256,14 @@ void mt_keeper_await_end(pid_t keeper) {
         return;
     kill(keeper, SIGCONT);
     int64_t began_us = mt_now_us();
-    for (useconds_t pause_us = 100; waitpid(keeper, NULL, WNOHANG) == 0 && mt_now_us() - began_us < END_TIMEOUT_US; pause_us += pause_us / 4)
+    for (useconds_t pause_us = 100;
+         waitpid(keeper, NULL, WNOHANG) == 0 && mt_now_us() - began_us < END_TIMEOUT_US;
+         pause_us += pause_us / 4)
         usleep(pause_us);
 }
 
 bool mt_keeper_is_stopped(pid_t keeper) {
     siginfo_t info = {0};
-    return waitid(P_PID, (id_t)keeper, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid == keeper;
+    return waitid(P_PID, (id_t)keeper, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid == keeper;
 }

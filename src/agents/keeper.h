@@ -30,7 +30,7 @@ struct mt_keeper {
 };
 
 /* Call while the process has one thread. */
-struct mt_keeper mt_keeper_start(bool under_launcher);
+struct mt_keeper mt_keeper_start(void);
 /* After its socket is closed: waits, for a bounded time, until it and all tasks are gone. */
 void mt_keeper_await_end(pid_t keeper);
 bool mt_keeper_is_stopped(pid_t keeper);

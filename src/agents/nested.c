@@ -26,7 +26,8 @@ int mt_remote_shell(int argc, char **argv) {
     while (first < argc && argv[first][0] == '-')
         first++;
     if (!folder || first + 1 >= argc) {
-        mt_say("%s serves only the mpirun of a task with \"launch\": \"root\"", MT_REMOTE_SHELL_NAME);
+        mt_say("%s serves only the mpirun of a task with \"launch\": \"root\"",
+               MT_REMOTE_SHELL_NAME);
         return EXIT_FAILURE;
     }
     mt_buf request = {0};
@@ -36,7 +37,8 @@ int mt_remote_shell(int argc, char **argv) {
     pid_t pid = getpid();
     char *path = mt_format("%s/%d", folder, pid), *fifo_path = mt_format("%s/requests", folder);
     int fifo = open(fifo_path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    bool sent = fifo >= 0 && mt_write_file(path, request.at, request.count) && mt_write_all(fifo, &pid, sizeof pid);
+    bool sent = fifo >= 0 && mt_write_file(path, request.at, request.count) &&
+                mt_write_all(fifo, &pid, sizeof pid);
     if (!sent)
         mt_say("cannot reach the task's agent: %s", strerror(errno));
     mt_close(&fifo);
@@ -62,7 +64,8 @@ static void pass_on(struct mt_gang *gang, const char *host, const char *script) 
             return;
         }
     }
-    char *reason = mt_format("its mpirun tried to use %s, which is not one of the task's hosts", host);
+    char *reason =
+        mt_format("its mpirun tried to use %s, which is not one of the task's hosts", host);
     mt_gang_fail(gang, MT_NONE, -1, reason);
     free(reason);
 }
@@ -103,9 +106,12 @@ static bool write_host_file(const struct mt_gang *gang, const char *name, const 
 
 static int make_files(const struct mt_gang *gang) {
     char program[PATH_MAX] = {0};
-    char *shell = mt_format("%s/" MT_REMOTE_SHELL_NAME, gang->private_dir), *fifo = mt_format("%s/requests", gang->private_dir);
-    bool made = readlink("/proc/self/exe", program, sizeof program - 1) > 0 && symlink(program, shell) == 0 && mkfifo(fifo, 0600) == 0 &&
-                write_host_file(gang, "hosts", " slots=") && write_host_file(gang, "hosts.hydra", ":");
+    char *shell = mt_format("%s/" MT_REMOTE_SHELL_NAME, gang->private_dir),
+         *fifo = mt_format("%s/requests", gang->private_dir);
+    bool made = readlink("/proc/self/exe", program, sizeof program - 1) > 0 &&
+                symlink(program, shell) == 0 && mkfifo(fifo, 0600) == 0 &&
+                write_host_file(gang, "hosts", " slots=") &&
+                write_host_file(gang, "hosts.hydra", ":");
     int fd = made ? open(fifo, O_RDWR | O_NONBLOCK | O_CLOEXEC) : -1;
     free(shell);
     free(fifo);
@@ -114,18 +120,26 @@ static int make_files(const struct mt_gang *gang) {
 
 bool mt_nested_start(struct mt_gang *gang, struct mt_error *error) {
     /* For Open MPI 4, Open MPI 5 and MPICH. The daemons stay attached, as processes of the task. */
-    static const char *const settings[] = {
-        "OMPI_MCA_plm=rsh", "OMPI_MCA_plm_rsh_no_tree_spawn=1", "OMPI_MCA_orte_leave_session_attached=1",
-        "PRTE_MCA_plm=ssh", "PRTE_MCA_plm_ssh_no_tree_spawn=1", "PRTE_MCA_prte_leave_session_attached=1", "HYDRA_LAUNCHER=rsh"};
-    static const char *const paths[][2] = {
-        {"OMPI_MCA_plm_rsh_agent", MT_REMOTE_SHELL_NAME}, {"OMPI_MCA_orte_default_hostfile", "hosts"},
-        {"PRTE_MCA_plm_ssh_agent", MT_REMOTE_SHELL_NAME}, {"PRTE_MCA_prte_default_hostfile", "hosts"},
-        {"HYDRA_LAUNCHER_EXEC", MT_REMOTE_SHELL_NAME}, {"HYDRA_HOST_FILE", "hosts.hydra"}, {FOLDER_VARIABLE, ""}};
+    static const char *const settings[] = {"OMPI_MCA_plm=rsh",
+                                           "OMPI_MCA_plm_rsh_no_tree_spawn=1",
+                                           "OMPI_MCA_orte_leave_session_attached=1",
+                                           "PRTE_MCA_plm=ssh",
+                                           "PRTE_MCA_plm_ssh_no_tree_spawn=1",
+                                           "PRTE_MCA_prte_leave_session_attached=1",
+                                           "HYDRA_LAUNCHER=rsh"};
+    static const char *const paths[][2] = {{"OMPI_MCA_plm_rsh_agent", MT_REMOTE_SHELL_NAME},
+                                           {"OMPI_MCA_orte_default_hostfile", "hosts"},
+                                           {"PRTE_MCA_plm_ssh_agent", MT_REMOTE_SHELL_NAME},
+                                           {"PRTE_MCA_prte_default_hostfile", "hosts"},
+                                           {"HYDRA_LAUNCHER_EXEC", MT_REMOTE_SHELL_NAME},
+                                           {"HYDRA_HOST_FILE", "hosts.hydra"},
+                                           {FOLDER_VARIABLE, ""}};
     if (!mt_gang_make_private_dir(gang, error))
         return false;
     int fifo = make_files(gang);
     if (fifo < 0)
-        return mt_fail(error, "cannot prepare %s for its mpirun: %s", gang->private_dir, strerror(errno));
+        return mt_fail(error, "cannot prepare %s for its mpirun: %s", gang->private_dir,
+                       strerror(errno));
     gang->nested = mt_alloc(1, sizeof *gang->nested);
     *gang->nested = (struct mt_nested){gang, fifo};
     mt_loop_watch(gang->services->loop, fifo, on_request, gang->nested);

@@ -55,7 +55,8 @@ struct mt_pmi1 *mt_pmi1_create(struct mt_loop *loop, const struct mt_pmi1_setup 
     server->setup = *setup;
     server->clients = mt_alloc(setup->local_count, sizeof *server->clients);
     for (uint32_t i = 0; i < setup->local_count; i++)
-        server->clients[i] = (struct client){.server = server, .rank = setup->first_rank + i, .fd = -1};
+        server->clients[i] =
+            (struct client){.server = server, .rank = setup->first_rank + i, .fd = -1};
     store_mapping(server, setup->processes_by_host);
     return server;
 }
@@ -100,7 +101,8 @@ static void handle_key(struct client *client, const char *line, bool is_put) {
     } else if (id == MT_NONE) {
         answer(client, mt_strdup("cmd=get_result rc=-1 msg=key_not_found value=unknown\n"));
     } else {
-        answer(client, mt_format("cmd=get_result rc=0 msg=success value=%s\n", server->values.at[id]));
+        answer(client,
+               mt_format("cmd=get_result rc=0 msg=success value=%s\n", server->values.at[id]));
     }
     free(key);
     free(value);
@@ -123,7 +125,8 @@ static void handle(struct client *client, const char *line) {
         setup->on_event(setup->context, MT_CLIENT_JOINED, client->rank, 0);
         answer(client, mt_strdup("cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n"));
     } else if (strcmp(command, "get_maxes") == 0) {
-        answer(client, mt_format("cmd=maxes kvsname_max=256 keylen_max=64 vallen_max=%d\n", LONGEST_VALUE));
+        answer(client,
+               mt_format("cmd=maxes kvsname_max=256 keylen_max=64 vallen_max=%d\n", LONGEST_VALUE));
     } else if (strcmp(command, "get_appnum") == 0) {
         answer(client, mt_strdup("cmd=appnum appnum=0\n"));
     } else if (strcmp(command, "get_universe_size") == 0) {
@@ -138,7 +141,8 @@ static void handle(struct client *client, const char *line) {
         setup->on_event(setup->context, MT_CLIENT_FINALIZED, client->rank, 0);
         answer(client, mt_strdup("cmd=finalize_ack\n"));
     } else if (strcmp(command, "abort") == 0) {
-        setup->on_event(setup->context, MT_CLIENT_ABORTED, client->rank, (int)strtol(exit_code, NULL, 10));
+        setup->on_event(setup->context, MT_CLIENT_ABORTED, client->rank,
+                        (int)strtol(exit_code, NULL, 10));
     } else if (*command) {
         answer(client, mt_format("cmd=%.64s_result rc=-1 msg=not_supported\n", command));
     }

@@ -60,17 +60,21 @@ static pmix_status_t tell_event(enum mt_client_event event, const pmix_proc_t *c
     return PMIX_OPERATION_SUCCEEDED;
 }
 
-static pmix_status_t on_connected(const pmix_proc_t *client, void *object, pmix_op_cbfunc_t done, void *context) {
+static pmix_status_t on_connected(const pmix_proc_t *client, void *object, pmix_op_cbfunc_t done,
+                                  void *context) {
     (void)object, (void)done, (void)context;
     return tell_event(MT_CLIENT_JOINED, client, 0);
 }
 
-static pmix_status_t on_finalized(const pmix_proc_t *client, void *object, pmix_op_cbfunc_t done, void *context) {
+static pmix_status_t on_finalized(const pmix_proc_t *client, void *object, pmix_op_cbfunc_t done,
+                                  void *context) {
     (void)object, (void)done, (void)context;
     return tell_event(MT_CLIENT_FINALIZED, client, 0);
 }
 
-static pmix_status_t on_abort(const pmix_proc_t *client, void *object, int status, const char message[], pmix_proc_t targets[], size_t target_count, pmix_op_cbfunc_t done, void *context) {
+static pmix_status_t on_abort(const pmix_proc_t *client, void *object, int status,
+                              const char message[], pmix_proc_t targets[], size_t target_count,
+                              pmix_op_cbfunc_t done, void *context) {
     (void)object, (void)message, (void)targets, (void)target_count;
     tell_event(MT_CLIENT_ABORTED, client, status);
     done(PMIX_SUCCESS, context);
@@ -78,7 +82,9 @@ static pmix_status_t on_abort(const pmix_proc_t *client, void *object, int statu
 }
 
 /* MPI libraries fence over the whole world only, so fences match across hosts by their order. */
-static pmix_status_t on_fence(const pmix_proc_t members[], size_t member_count, const pmix_info_t info[], size_t info_count, char *data, size_t size, pmix_modex_cbfunc_t done, void *context) {
+static pmix_status_t on_fence(const pmix_proc_t members[], size_t member_count,
+                              const pmix_info_t info[], size_t info_count, char *data, size_t size,
+                              pmix_modex_cbfunc_t done, void *context) {
     (void)members, (void)member_count, (void)info, (void)info_count;
     pthread_mutex_lock(&server.lock);
     MT_PUSH(server.fences, (struct fence){done, context});
@@ -144,7 +150,10 @@ static struct layout read_layout(struct mt_reader in) {
 }
 
 static void register_world(struct layout *layout) {
-    static pmix_server_module_t callbacks = {.client_connected = on_connected, .client_finalized = on_finalized, .abort = on_abort, .fence_nb = on_fence};
+    static pmix_server_module_t callbacks = {.client_connected = on_connected,
+                                             .client_finalized = on_finalized,
+                                             .abort = on_abort,
+                                             .fence_nb = on_fence};
     static info_list settings, job; /* PMIx may refer to them for as long as it runs */
     add_info(&settings, PMIX_SERVER_TMPDIR, layout->folder, PMIX_STRING);
     add_info(&settings, PMIX_SYSTEM_TMPDIR, layout->folder, PMIX_STRING);
@@ -173,7 +182,9 @@ static void register_world(struct layout *layout) {
     add_info(&job, PMIX_PROC_MAP, process_map, map_type);
     pmix_nspace_t name;
     PMIX_LOAD_NSPACE(name, layout->name);
-    require(PMIx_server_register_nspace(name, (int)layout->local_count, job.at, job.count, NULL, NULL), "PMIx_server_register_nspace");
+    require(
+        PMIx_server_register_nspace(name, (int)layout->local_count, job.at, job.count, NULL, NULL),
+        "PMIx_server_register_nspace");
     free(node_map);
     free(process_map);
 }
@@ -181,11 +192,13 @@ static void register_world(struct layout *layout) {
 static void set_up(struct mt_reader in) {
     struct layout layout = read_layout(in);
     register_world(&layout);
-    for (uint32_t rank = layout.first_local; rank < layout.first_local + layout.local_count; rank++) {
+    for (uint32_t rank = layout.first_local; rank < layout.first_local + layout.local_count;
+         rank++) {
         pmix_proc_t client = {.rank = rank};
         PMIX_LOAD_NSPACE(client.nspace, layout.name);
         char **env = NULL;
-        require(PMIx_server_register_client(&client, getuid(), getgid(), NULL, NULL, NULL), "PMIx_server_register_client");
+        require(PMIx_server_register_client(&client, getuid(), getgid(), NULL, NULL, NULL),
+                "PMIx_server_register_client");
         require(PMIx_server_setup_fork(&client, &env), "PMIx_server_setup_fork");
         mt_buf body = {0};
         mt_put_uint(&body, rank);

@@ -9,11 +9,12 @@
 #define MT_PMIX_SERVER_ARGUMENT "--serve-pmix"
 
 enum mt_pmix_frame {
-    MT_PMIX_SETUP = 1, /* the world's name, a private folder, this host's index, (host, processes)... */
-    MT_PMIX_FENCED,    /* all hosts' data, joined */
-    MT_PMIX_ENV,       /* a rank, the variables that it needs */
-    MT_PMIX_FENCE,     /* this host's data */
-    MT_PMIX_EVENT,     /* mt_client_event, a rank, a status */
+    MT_PMIX_SETUP =
+        1, /* the world's name, a private folder, this host's index, (host, processes)... */
+    MT_PMIX_FENCED, /* all hosts' data, joined */
+    MT_PMIX_ENV,    /* a rank, the variables that it needs */
+    MT_PMIX_FENCE,  /* this host's data */
+    MT_PMIX_EVENT,  /* mt_client_event, a rank, a status */
 };
 
 bool mt_pmix_is_built_in(void);

@@ -51,7 +51,8 @@ static void read_table(struct mt_process_table *table) {
     MT_EACH (pid, pids) {
         const char *after_name = strrchr(read_proc(&content, *pid, "stat"), ')'); /* ") S PARENT" */
         if (after_name && strlen(after_name) > 4)
-            MT_PUSH(table->all, (struct mt_parentage){*pid, (pid_t)strtol(after_name + 4, NULL, 10)});
+            MT_PUSH(table->all,
+                    (struct mt_parentage){*pid, (pid_t)strtol(after_name + 4, NULL, 10)});
     }
     MT_RELEASE(content);
     MT_RELEASE(pids);
@@ -87,7 +88,9 @@ void mt_process_add_children(struct mt_process_table *table, pid_t parent, mt_pi
 }
 
 void mt_process_add_descendants(struct mt_process_table *table, mt_pids *pids) {
-    enum { MOST_PROCESSES = 1 << 22 }; /* reused ids can make a table that is read slowly circular */
+    enum {
+        MOST_PROCESSES = 1 << 22
+    }; /* reused ids can make a table that is read slowly circular */
     for (size_t i = 0; i < pids->count && pids->count < MOST_PROCESSES; i++)
         mt_process_add_children(table, pids->at[i], pids);
 }
@@ -98,7 +101,8 @@ void mt_process_table_release(struct mt_process_table *table) {
 
 int64_t mt_process_memory_bytes(pid_t pid, bool exact) {
     mt_buf content = {0};
-    const char *proportional = exact ? strstr(read_proc(&content, pid, "smaps_rollup"), "\nPss:") : NULL;
+    const char *proportional =
+        exact ? strstr(read_proc(&content, pid, "smaps_rollup"), "\nPss:") : NULL;
     const char *resident = proportional ? NULL : strchr(read_proc(&content, pid, "statm"), ' ');
     int64_t bytes = 0;
     if (proportional)
@@ -110,7 +114,8 @@ int64_t mt_process_memory_bytes(pid_t pid, bool exact) {
 }
 
 void mt_process_kill_all_descendants(void) {
-    for (int64_t until_us = mt_now_us() + KILL_ALL_TIMEOUT_US; mt_now_us() < until_us; usleep(1000)) {
+    for (int64_t until_us = mt_now_us() + KILL_ALL_TIMEOUT_US; mt_now_us() < until_us;
+         usleep(1000)) {
         pid_t reaped;
         while ((reaped = waitpid(-1, NULL, WNOHANG)) > 0)
             continue;

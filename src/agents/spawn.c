@@ -49,7 +49,8 @@ static bool have_same_name(const char *a, const char *b) {
 static void add_effective(mt_vector *envp, const mt_vector *variables, const mt_vector *overrides) {
     for (size_t i = 0; i < variables->count; i++) {
         bool is_replaced = false;
-        for (size_t j = overrides == variables ? i + 1 : 0; j < overrides->count && !is_replaced; j++)
+        for (size_t j = overrides == variables ? i + 1 : 0; j < overrides->count && !is_replaced;
+             j++)
             is_replaced = have_same_name(variables->at[i], overrides->at[j]);
         if (!is_replaced)
             MT_PUSH(*envp, variables->at[i]);
@@ -66,7 +67,8 @@ struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir)
     spawner->stack = mt_alloc(CHILD_STACK_BYTES, 1);
     /* Each task takes four descriptors here; the tasks get the user's limit back. */
     getrlimit(RLIMIT_NOFILE, &spawner->user_file_limit);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){spawner->user_file_limit.rlim_max, spawner->user_file_limit.rlim_max});
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){spawner->user_file_limit.rlim_max,
+                                              spawner->user_file_limit.rlim_max});
     return spawner;
 }
 
@@ -93,18 +95,21 @@ static void add_variable(mt_buf *words, const char *name, const char *value) {
     mt_words_add(words, value);
 }
 
-static void build_environment(struct mt_spawner *spawner, const struct mt_order *order, const char *cwd) {
+static void build_environment(struct mt_spawner *spawner, const struct mt_order *order,
+                              const char *cwd) {
     const struct mt_expansion *expansion = &spawner->expansion;
     mt_buf *words = &spawner->own_words;
     words->count = spawner->own.count = spawner->envp.count = 0;
     for (enum mt_placeholder which = 0; which < MT_PLACEHOLDER_COUNT; which++)
         if (which != MT_PLACEHOLDER_ITEM || order->number >= 0)
             add_variable(words, mt_placeholder_variable(which), expansion->values[which]);
-    mt_buf_printf(words, "MTSCHED_CPUS=%u%cOMP_NUM_THREADS=%u%c", order->placement.cpus, 0, order->placement.cpus, 0);
+    mt_buf_printf(words, "MTSCHED_CPUS=%u%cOMP_NUM_THREADS=%u%c", order->placement.cpus, 0,
+                  order->placement.cpus, 0);
     add_variable(words, "CUDA_VISIBLE_DEVICES", order->placement.gpus);
     add_variable(words, "ROCR_VISIBLE_DEVICES", order->placement.gpus);
     const char *separator = "MTSCHED_CPU_LIST=";
-    for (struct mt_reader processors = order->placement.processors; processors.left > 0; separator = ",")
+    for (struct mt_reader processors = order->placement.processors; processors.left > 0;
+         separator = ",")
         mt_buf_printf(words, "%s%u", separator, mt_get_u32(&processors));
     if (order->placement.processors.left > 0)
         MT_PUSH(*words, 0);
@@ -128,9 +133,11 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
 
 /* A path and plain words mean the same without a shell, and start twice as fast. */
 static char **split_plain_script(struct mt_spawner *spawner, const char *script) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,:@= ";
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,:@= ";
     size_t first_length = strcspn(script, " =");
-    if (script[strspn(script, plain)] != '\0' || script[first_length] == '=' || !memchr(script, '/', first_length))
+    if (script[strspn(script, plain)] != '\0' || script[first_length] == '=' ||
+        !memchr(script, '/', first_length))
         return NULL;
     spawner->plain_words.count = spawner->argv.count = 0;
     mt_buf_add_text(&spawner->plain_words, script);
@@ -160,17 +167,22 @@ int mt_open_task_output(const char *path, bool empties, struct mt_error *error) 
 }
 
 /* `files` gets what the parent closes after the start. */
-static bool open_streams(struct mt_spawner *spawner, const struct mt_order *order, struct launch *launch, int *files, struct mt_spawned *spawned, struct mt_error *error) {
+static bool open_streams(struct mt_spawner *spawner, const struct mt_order *order,
+                         struct launch *launch, int *files, struct mt_spawned *spawned,
+                         struct mt_error *error) {
     const char *input = mt_expansion_path(&spawner->expansion, MT_PATH_STDIN);
     if (input && (files[0] = open_stream(input, O_RDONLY)) < 0)
         return mt_fail(error, "cannot read stdin from \"%s\": %s", input, strerror(errno));
     launch->fds[0] = input ? files[0] : spawner->null_fd;
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++) {
-        const char *path = mt_expansion_path(&spawner->expansion, stream == MT_STDOUT ? MT_PATH_STDOUT : MT_PATH_STDERR);
+        const char *path = mt_expansion_path(&spawner->expansion,
+                                             stream == MT_STDOUT ? MT_PATH_STDOUT : MT_PATH_STDERR);
         /* The root of a multi-node task has emptied the files that its processes share. */
-        if (path && (files[1 + stream] = mt_open_task_output(path, order->process == MT_NONE, error)) < 0)
+        if (path &&
+            (files[1 + stream] = mt_open_task_output(path, order->process == MT_NONE, error)) < 0)
             return false;
-        if (!path && (pipe2(spawned->pipes[stream], O_CLOEXEC) != 0 || fcntl(spawned->pipes[stream][0], F_SETFL, O_NONBLOCK) != 0))
+        if (!path && (pipe2(spawned->pipes[stream], O_CLOEXEC) != 0 ||
+                      fcntl(spawned->pipes[stream][0], F_SETFL, O_NONBLOCK) != 0))
             return mt_fail(error, "cannot make a pipe: %s", strerror(errno));
         launch->fds[1 + stream] = path ? files[1 + stream] : spawned->pipes[stream][1];
         if (path && stream == MT_STDERR)
@@ -207,19 +219,26 @@ __attribute__((no_sanitize("address"))) static int become_task(void *context) {
 static bool explain_failure(const struct launch *launch, struct mt_error *error) {
     const char *program = (launch->shell_argv ? launch->shell_argv : launch->argv)[0];
     if (launch->failed_at_cwd)
-        return mt_fail(error, "cannot enter the cwd \"%s\": %s", launch->cwd, strerror(launch->failure));
+        return mt_fail(error, "cannot enter the cwd \"%s\": %s", launch->cwd,
+                       strerror(launch->failure));
     if (launch->failure != ENOENT)
         return mt_fail(error, "cannot run \"%s\": %s", program, strerror(launch->failure));
     if (strchr(program, '/') && !launch->cwd && access(program, F_OK) == 0)
-        return mt_fail(error, "cannot run \"%s\": its interpreter was not found (is its first line right, with no CR?)", program);
-    return mt_fail(error, "cannot run \"%s\": program not found%s", program, strchr(program, '/') ? " (No such file or directory)" : " in PATH");
+        return mt_fail(error,
+                       "cannot run \"%s\": its interpreter was not found (is its first line right, "
+                       "with no CR?)",
+                       program);
+    return mt_fail(error, "cannot run \"%s\": program not found%s", program,
+                   strchr(program, '/') ? " (No such file or directory)" : " in PATH");
 }
 
 /* Shares memory until the exec, as vfork does, so the cost does not grow with the parent. */
-static bool start_child(struct mt_spawner *spawner, struct launch *launch, pid_t *pid, struct mt_error *error) {
+static bool start_child(struct mt_spawner *spawner, struct launch *launch, pid_t *pid,
+                        struct mt_error *error) {
     char **own_environment = environ;
     environ = spawner->envp.at; /* for execvp, which also finds the task's PATH there */
-    *pid = clone(become_task, spawner->stack + CHILD_STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+    *pid = clone(become_task, spawner->stack + CHILD_STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD,
+                 launch);
     environ = own_environment;
     if (*pid < 0)
         return mt_fail(error, "cannot start a process: %s", strerror(errno));
@@ -229,21 +248,26 @@ static bool start_child(struct mt_spawner *spawner, struct launch *launch, pid_t
     return explain_failure(launch, error);
 }
 
-bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket, struct mt_spawned *spawned, struct mt_error *error) {
+bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,
+              struct mt_spawned *spawned, struct mt_error *error) {
     struct mt_expansion *expansion = &spawner->expansion;
     mt_expansion_fill(expansion, order);
     char *shell_argv[] = {"/bin/sh", "-c", "--", expansion->argv.at[0], NULL};
     bool is_shell = expansion->command.kind == MT_COMMAND_SHELL;
-    struct launch launch = {.argv = is_shell ? split_plain_script(spawner, expansion->argv.at[0]) : expansion->argv.at,
-                            .shell_argv = is_shell ? shell_argv : NULL, .cwd = mt_expansion_path(expansion, MT_PATH_CWD),
-                            .is_pinned = order->placement.processors.left > 0, .affinity = mt_affinity_of(order->placement.processors)};
+    struct launch launch = {.argv = is_shell ? split_plain_script(spawner, expansion->argv.at[0])
+                                             : expansion->argv.at,
+                            .shell_argv = is_shell ? shell_argv : NULL,
+                            .cwd = mt_expansion_path(expansion, MT_PATH_CWD),
+                            .is_pinned = order->placement.processors.left > 0,
+                            .affinity = mt_affinity_of(order->placement.processors)};
     if (spawner->user_file_limit.rlim_cur < spawner->user_file_limit.rlim_max)
         launch.file_limit = &spawner->user_file_limit;
     launch.fds[SOCKET_FD] = socket;
     build_environment(spawner, order, launch.cwd);
     *spawned = (struct mt_spawned){.pipes = {{-1, -1}, {-1, -1}}};
     int files[] = {-1, -1, -1};
-    bool started = open_streams(spawner, order, &launch, files, spawned, error) && start_child(spawner, &launch, &spawned->pid, error);
+    bool started = open_streams(spawner, order, &launch, files, spawned, error) &&
+                   start_child(spawner, &launch, &spawned->pid, error);
     for (size_t i = 0; i < MT_COUNT_OF(files); i++)
         mt_close(&files[i]);
     if (started)

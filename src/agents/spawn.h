@@ -23,7 +23,8 @@ struct mt_spawner;
 struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir);
 void mt_spawner_destroy(struct mt_spawner *spawner);
 /* `socket` becomes descriptor 3 unless it is -1. */
-bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket, struct mt_spawned *spawned, struct mt_error *error);
+bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,
+              struct mt_spawned *spawned, struct mt_error *error);
 
 /* Opens a task's output file for appending, and makes missing folders. Returns -1 on failure. */
 int mt_open_task_output(const char *path, bool empties, struct mt_error *error);

@@ -38,11 +38,15 @@ static bool leads_host(const struct mt_gang *gang, size_t member) {
 }
 
 static void update_expectation(struct mt_wiring *wiring) {
-    wiring->is_expecting = !wiring->gang->is_stopped && (wiring->unstarted > 0 || wiring->gatherings[PMIX].is_awaited || wiring->gatherings[PMI1].is_awaited);
+    wiring->is_expecting = !wiring->gang->is_stopped &&
+                           (wiring->unstarted > 0 || wiring->gatherings[PMIX].is_awaited ||
+                            wiring->gatherings[PMI1].is_awaited);
 }
 
 static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_reader pmix_env) {
-    static const char *const folder_settings[] = {"btl_vader_backing_directory", "btl_sm_backing_directory", "osc_sm_backing_directory", "osc_rdma_backing_directory", "orte_tmpdir_base"};
+    static const char *const folder_settings[] = {
+        "btl_vader_backing_directory", "btl_sm_backing_directory", "osc_sm_backing_directory",
+        "osc_rdma_backing_directory", "orte_tmpdir_base"};
     struct mt_gang *gang = wiring->gang;
     wiring->unstarted--;
     if (gang->is_stopped)
@@ -67,7 +71,8 @@ static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_rea
 
 static void on_team_frame(void *context, uint32_t member, uint8_t type, struct mt_reader body);
 
-static void send_to_member(struct mt_wiring *wiring, uint32_t member, enum team_frame type, uint32_t number, struct mt_reader data) {
+static void send_to_member(struct mt_wiring *wiring, uint32_t member, enum team_frame type,
+                           uint32_t number, struct mt_reader data) {
     mt_buf own = {0};
     bool is_own = member == wiring->gang->plan.own_index;
     mt_buf *out = is_own ? &own : mt_team_begin(wiring->gang->team, member, (uint8_t)type);
@@ -82,14 +87,16 @@ static void gather(struct mt_wiring *wiring, enum protocol protocol, struct mt_r
     const struct mt_gang *gang = wiring->gang;
     struct gathering *gathering = &wiring->gatherings[protocol];
     mt_buf_add(&gathering->data, part.at, part.left);
-    if (++gathering->parts < (protocol == PMIX ? wiring->processes_by_host.count : gang->members.count))
+    if (++gathering->parts <
+        (protocol == PMIX ? wiring->processes_by_host.count : gang->members.count))
         return;
     mt_buf all = gathering->data;
     gathering->data = (mt_buf){0};
     gathering->parts = 0;
     for (uint32_t member = 0; member < gang->members.count; member++)
         if (protocol == PMI1 || leads_host(gang, member))
-            send_to_member(wiring, member, TEAM_GATHERED, protocol, mt_reader_of(all.at, all.count));
+            send_to_member(wiring, member, TEAM_GATHERED, protocol,
+                           mt_reader_of(all.at, all.count));
     MT_RELEASE(all);
 }
 
@@ -125,7 +132,8 @@ static void on_client_event(void *context, enum mt_client_event event, uint32_t 
     struct mt_result about = mt_result_of(wiring->gang->order.ticket, MT_OUTCOME_FAILED, NULL);
     about.process = rank;
     if (event != MT_CLIENT_ABORTED) {
-        mt_gang_tell(wiring->gang, event == MT_CLIENT_JOINED ? MT_NEWS_JOINED : MT_NEWS_FINALIZED, &about);
+        mt_gang_tell(wiring->gang, event == MT_CLIENT_JOINED ? MT_NEWS_JOINED : MT_NEWS_FINALIZED,
+                     &about);
         return;
     }
     char *reason = mt_format("called MPI_Abort with code %d", status);
@@ -160,7 +168,9 @@ static bool start_server(struct mt_wiring *wiring, struct mt_error *error) {
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
         return mt_fail(error, "cannot start its PMIx server: %s", strerror(errno));
-    mt_gang_start_helper(gang, &(struct mt_command){.kind = MT_COMMAND_ARGV, .args = {words, sizeof words}}, sockets[1]);
+    mt_gang_start_helper(
+        gang, &(struct mt_command){.kind = MT_COMMAND_ARGV, .args = {words, sizeof words}},
+        sockets[1]);
     wiring->pmix = mt_channel_create(gang->services->loop, sockets[0], on_server_frame, wiring);
     mt_buf *out = mt_channel_begin(wiring->pmix, MT_PMIX_SETUP);
     mt_put_text(out, wiring->name);
@@ -177,8 +187,11 @@ static bool start_server(struct mt_wiring *wiring, struct mt_error *error) {
 
 bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
     if (!mt_pmix_is_built_in() && gang->process_count > 1)
-        return mt_fail(error, "this mtsched was built without PMIx, so it cannot start processes as one MPI world; "
-                              "use \"launch\": \"each\" for plain programs, \"launch\": \"root\" with your own mpirun, or rebuild with PMIx");
+        return mt_fail(
+            error,
+            "this mtsched was built without PMIx, so it cannot start processes as one MPI world; "
+            "use \"launch\": \"each\" for plain programs, \"launch\": \"root\" with your own "
+            "mpirun, or rebuild with PMIx");
     if (!mt_gang_make_private_dir(gang, error))
         return false;
     struct mt_wiring *wiring = gang->wiring = mt_alloc(1, sizeof *wiring);
@@ -192,13 +205,17 @@ bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
         if (member == gang->plan.own_index)
             wiring->host_index = (uint32_t)wiring->processes_by_host.count - 1;
     }
-    wiring->pmi1 = mt_pmi1_create(gang->services->loop, &(struct mt_pmi1_setup){wiring->name, gang->first_process, mt_gang_self(gang)->processes, gang->process_count,
-                                                                                 &wiring->processes_by_host, on_client_event, on_barrier, wiring});
+    wiring->pmi1 = mt_pmi1_create(
+        gang->services->loop,
+        &(struct mt_pmi1_setup){wiring->name, gang->first_process, mt_gang_self(gang)->processes,
+                                gang->process_count, &wiring->processes_by_host, on_client_event,
+                                on_barrier, wiring});
     if (gang->team)
         mt_team_listen(gang->team, on_team_frame, wiring);
     if (!mt_pmix_is_built_in())
         start_process(wiring, 0, mt_reader_of(NULL, 0));
-    return !mt_pmix_is_built_in() || !leads_host(gang, gang->plan.own_index) || start_server(wiring, error);
+    return !mt_pmix_is_built_in() || !leads_host(gang, gang->plan.own_index) ||
+           start_server(wiring, error);
 }
 
 void mt_wiring_destroy(struct mt_wiring *wiring) {
@@ -219,7 +236,9 @@ bool mt_wiring_has_processes_to_start(const struct mt_wiring *wiring) {
 
 int64_t mt_wiring_step(struct mt_wiring *wiring, int64_t now_us) {
     update_expectation(wiring);
-    int64_t wake_us = wiring->gang->team ? mt_team_step(wiring->gang->team, now_us, &wiring->is_expecting) : MT_NEVER;
+    int64_t wake_us = wiring->gang->team
+                          ? mt_team_step(wiring->gang->team, now_us, &wiring->is_expecting)
+                          : MT_NEVER;
     if (wiring->pmix)
         mt_channel_flush(wiring->pmix);
     return wake_us;

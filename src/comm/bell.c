@@ -35,7 +35,8 @@ void mt_bells_destroy(struct mt_bells *bells) {
 struct mt_bell_address mt_bells_address(const struct mt_bells *bells, uint32_t rank) {
     struct stat status = {0};
     fstat(bells->pipe[0], &status);
-    return (struct mt_bell_address){rank, (uint64_t)getpid(), (uint64_t)bells->pipe[0], status.st_ino};
+    return (struct mt_bell_address){rank, (uint64_t)getpid(), (uint64_t)bells->pipe[0],
+                                    status.st_ino};
 }
 
 void mt_bells_meet(struct mt_bells *bells, struct mt_bell_address *addresses, size_t count) {
@@ -72,7 +73,8 @@ static int compare_rank(const void *rank, const void *address) {
 }
 
 static int bell_of(struct mt_bells *bells, uint32_t rank) {
-    const struct mt_bell_address *address = bsearch(&rank, bells->neighbours, bells->count, sizeof *address, compare_rank);
+    const struct mt_bell_address *address =
+        bsearch(&rank, bells->neighbours, bells->count, sizeof *address, compare_rank);
     if (!address)
         return UNREACHABLE;
     int *fd = &bells->fds[address - bells->neighbours];
@@ -91,4 +93,9 @@ void mt_bells_ring(struct mt_bells *bells, uint32_t rank, size_t times) {
     /* A full pipe is a bell that is ringing already. */
     if (fd >= 0)
         mt_write_all(fd, rings, MT_MIN(times, sizeof rings));
+}
+
+void mt_bells_ring_all(struct mt_bells *bells) {
+    for (size_t i = 0; i < bells->count; i++)
+        mt_bells_ring(bells, (uint32_t)bells->neighbours[i].rank, 1);
 }

@@ -26,4 +26,6 @@ size_t mt_bells_collect(struct mt_bells *bells); /* rings since the last call */
 bool mt_bells_reach(struct mt_bells *bells, uint32_t rank);
 void mt_bells_ring(struct mt_bells *bells, uint32_t rank, size_t times);
 
+void mt_bells_ring_all(struct mt_bells *bells);
+
 #endif

@@ -11,17 +11,38 @@
 /* An MPI program that inherits these takes itself for one of our ranks, and fails or hangs. The
  * user's own OMPI_MCA_ settings are not among them. */
 static const char *const launcher_prefixes[] = {
-    "PMIX_", "PMI_", "PRTE_", "HYDRA_", "HYDI_", "MPI_LOCAL", "MPIR_CVAR_CH3_INTERFACE_HOSTNAME=", "OMPI_COMM_WORLD_", "OMPI_APP_CTX_", "OMPI_ARGV=",
-    "OMPI_COMMAND=", "OMPI_FILE_LOCATION=", "OMPI_FIRST_RANKS=", "OMPI_NUM_APP_CTX=", "OMPI_UNIVERSE_SIZE=", "OMPI_WORLD_", "OMPI_VERSION=", "OMPI_TOOL_NAME=",
-    "OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix", "OMPI_MCA_initial_wdir=", "OMPI_MCA_mpi_oversubscribe=", "OMPI_MCA_shmem_RUNTIME",
-    "OMPI_MCA_num_procs=", "OMPI_MCA_cpu_type=", "OMPI_MCA_mpi_ft_enable=", "OMPI_MCA_plm=", "OMPI_MCA_schizo=", "OMPI_MCA_rmaps_base_mapping_policy=", "OMPI_MCA_hwloc_base_",
-    "SLURM_STEP", "SLURM_PMI", "SLURM_CPU_BIND", "SLURM_SRUN_COMM_", "SLURM_TASK_PID=",
+    "PMIX_", "PMI_", "PRTE_", "HYDRA_", "HYDI_", "MPI_LOCAL",
+    "MPIR_CVAR_CH3_INTERFACE_HOSTNAME=", "OMPI_COMM_WORLD_", "OMPI_APP_CTX_",
+    "OMPI_ARGV=", "OMPI_COMMAND=", "OMPI_FILE_LOCATION=", "OMPI_FIRST_RANKS=", "OMPI_NUM_APP_CTX=",
+    "OMPI_UNIVERSE_SIZE=", "OMPI_WORLD_", "OMPI_VERSION=", "OMPI_TOOL_NAME=", "OMPI_MCA_orte_",
+    "OMPI_MCA_ess", "OMPI_MCA_pmix",
+    "OMPI_MCA_initial_wdir=", "OMPI_MCA_mpi_oversubscribe=", "OMPI_MCA_shmem_RUNTIME",
+    "OMPI_MCA_num_procs=", "OMPI_MCA_cpu_type=", "OMPI_MCA_mpi_ft_enable=", "OMPI_MCA_plm=",
+    "OMPI_MCA_schizo=", "OMPI_MCA_rmaps_base_mapping_policy=", "OMPI_MCA_hwloc_base_", "SLURM_STEP",
+    "SLURM_PMI", "SLURM_CPU_BIND", "SLURM_SRUN_COMM_", "SLURM_TASK_PID=",
     /* What an outer mtsched told its task, or `launch` its run. */
-    "MTSCHED_ITEM=", "MTSCHED_NODE_FILE=", "MTSCHED_NUM_NODES=", "MTSCHED_TASK_DIR=", "MTSCHED_CPU_LIST=", "MTSCHED_INTERNAL_", NULL};
+    "MTSCHED_ITEM=", "MTSCHED_NODE_FILE=", "MTSCHED_NUM_NODES=", "MTSCHED_TASK_DIR=",
+    "MTSCHED_CPU_LIST=", "MTSCHED_INTERNAL_", NULL};
 
-static const char *const host_specific_prefixes[] = {
-    "HOSTNAME=", "HOST=", "TMPDIR=", "TMP=", "TEMP=", "XDG_RUNTIME_DIR=", "KRB5CCNAME=", "SLURMD_", "SLURM_NODEID=", "SLURM_LOCALID=",
-    "SLURM_PROCID=", "SLURM_GTIDS=", "SLURM_CPUS_ON_NODE=", "SLURM_GPUS_ON_NODE=", "SLURM_TOPOLOGY_ADDR", "PBS_NODENUM=", "PBS_VNODENUM=", "PBS_TASKNUM=", NULL};
+static const char *const host_specific_prefixes[] = {"HOSTNAME=",
+                                                     "HOST=",
+                                                     "TMPDIR=",
+                                                     "TMP=",
+                                                     "TEMP=",
+                                                     "XDG_RUNTIME_DIR=",
+                                                     "KRB5CCNAME=",
+                                                     "SLURMD_",
+                                                     "SLURM_NODEID=",
+                                                     "SLURM_LOCALID=",
+                                                     "SLURM_PROCID=",
+                                                     "SLURM_GTIDS=",
+                                                     "SLURM_CPUS_ON_NODE=",
+                                                     "SLURM_GPUS_ON_NODE=",
+                                                     "SLURM_TOPOLOGY_ADDR",
+                                                     "PBS_NODENUM=",
+                                                     "PBS_VNODENUM=",
+                                                     "PBS_TASKNUM=",
+                                                     NULL};
 
 static bool has_prefix_among(const char *variable, const char *const *prefixes) {
     while (*prefixes && !mt_text_starts_with(variable, *prefixes))
@@ -31,7 +52,8 @@ static bool has_prefix_among(const char *variable, const char *const *prefixes) 
 
 static void add_variables(mt_buf *words, bool host_specific) {
     for (char **variable = environ; *variable; variable++)
-        if (strchr(*variable, '=') && !has_prefix_among(*variable, launcher_prefixes) && has_prefix_among(*variable, host_specific_prefixes) == host_specific)
+        if (strchr(*variable, '=') && !has_prefix_among(*variable, launcher_prefixes) &&
+            has_prefix_among(*variable, host_specific_prefixes) == host_specific)
             mt_words_add(words, *variable);
 }
 
@@ -52,13 +74,18 @@ int64_t mt_env_number(const char *name) {
 struct mt_launcher mt_launcher_detect(void) {
     static const struct {
         const char *rank, *size;
-    } kinds[] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"}};
+    } kinds[] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                 {"PMI_RANK", "PMI_SIZE"},
+                 {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"}};
     for (size_t i = 0; i < MT_COUNT_OF(kinds); i++)
         if (getenv(kinds[i].rank))
-            return (struct mt_launcher){true, true, (uint32_t)mt_env_number(kinds[i].rank), (uint32_t)mt_env_number(kinds[i].size)};
+            return (struct mt_launcher){true, true, (uint32_t)mt_env_number(kinds[i].rank),
+                                        (uint32_t)mt_env_number(kinds[i].size)};
     /* A batch script, or the shell of an interactive step, has a SLURM_PROCID too. */
     uint32_t tasks = (uint32_t)mt_env_number("SLURM_STEP_NUM_TASKS");
-    return tasks > 1 ? (struct mt_launcher){true, false, (uint32_t)mt_env_number("SLURM_PROCID"), tasks} : (struct mt_launcher){0};
+    return tasks > 1
+               ? (struct mt_launcher){true, false, (uint32_t)mt_env_number("SLURM_PROCID"), tasks}
+               : (struct mt_launcher){0};
 }
 
 const char *mt_batch_job_id(void) {
@@ -76,7 +103,8 @@ static uint32_t read_lsf_hosts(const char *host, uint32_t *cpus) {
     const char *text = getenv("LSB_MCPU_HOSTS");
     uint32_t hosts = 0;
     while (text && *(text += strspn(text, " "))) {
-        bool is_own = strcspn(text, ". ") == strcspn(host, ".") && strncmp(text, host, strcspn(host, ".")) == 0;
+        bool is_own = strcspn(text, ". ") == strcspn(host, ".") &&
+                      strncmp(text, host, strcspn(host, ".")) == 0;
         char *rest;
         uint32_t count = (uint32_t)strtoul(text + strcspn(text, " "), &rest, 10);
         *cpus += is_own ? count : 0;

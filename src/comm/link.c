@@ -12,7 +12,7 @@ enum { MOST_MESSAGES_PER_TURN = 256 };
 struct place {
     uint32_t host_id;
     uint32_t watcher; /* of the host whose id is this rank */
-    bool is_located, polls, is_forgotten;
+    bool is_located, polls;
 };
 
 struct mt_link {
@@ -67,7 +67,8 @@ static int64_t receive_step(void *context, int64_t now_us) {
         if (count == MOST_MESSAGES_PER_TURN)
             return now_us;
         /* A test may only start the transfer that the next one finds. */
-        if (mt_stream_receive(link->stream) == MT_NONE && (link->polls || mt_stream_receive(link->stream) == MT_NONE))
+        if (mt_stream_receive(link->stream) == MT_NONE &&
+            (link->polls || mt_stream_receive(link->stream) == MT_NONE))
             break;
         link->announced--;
         link->last_activity_us = link->last_look_us = now_us;
@@ -106,7 +107,11 @@ static int64_t send_step(void *context, int64_t now_us) {
 
 struct mt_link *mt_link_create(struct mt_world *world, struct mt_loop *loop) {
     struct mt_link *link = mt_alloc(1, sizeof *link);
-    *link = (struct mt_link){.world = world, .loop = loop, .bells = world->mpi->bells, .last_activity_us = mt_now_us(), .last_look_us = mt_now_us()};
+    *link = (struct mt_link){.world = world,
+                             .loop = loop,
+                             .bells = world->mpi->bells,
+                             .last_activity_us = mt_now_us(),
+                             .last_look_us = mt_now_us()};
     link->stream = mt_stream_create(MPI_COMM_WORLD, on_frame, link);
     if (world->rank == 0) {
         link->places = mt_alloc(world->size, sizeof *link->places);
@@ -133,7 +138,8 @@ void mt_link_destroy(struct mt_link *link) {
     free(link);
 }
 
-void mt_link_listen(struct mt_link *link, enum mt_link_side side, mt_message_fn *handler, void *context) {
+void mt_link_listen(struct mt_link *link, enum mt_link_side side, mt_message_fn *handler,
+                    void *context) {
     link->sides[side].handler = handler;
     link->sides[side].context = context;
 }
@@ -144,8 +150,13 @@ mt_buf *mt_link_begin(struct mt_link *link, uint32_t to, enum mt_message type) {
 
 void mt_link_drain(struct mt_link *link) {
     mt_stream_flush(link->stream, on_sent);
+    /* A watcher that leaves can ring for its neighbours no more, and they are leaving too. */
+    if (link->polls && link->world->rank > 0)
+        mt_bells_ring_all(link->bells);
     int64_t began_us = mt_now_us();
-    for (int64_t now_us = began_us; mt_stream_progress(link->stream) && now_us - began_us < DRAIN_TIMEOUT_US; now_us = mt_now_us())
+    for (int64_t now_us = began_us;
+         mt_stream_progress(link->stream) && now_us - began_us < DRAIN_TIMEOUT_US;
+         now_us = mt_now_us())
         usleep((useconds_t)(mt_next_poll_us(now_us, began_us) - now_us));
 }
 
@@ -159,14 +170,13 @@ void mt_link_locate(struct mt_link *link, uint32_t rank, uint32_t host_id, bool 
     link->places[rank].polls = polls;
 }
 
-void mt_link_forget(struct mt_link *link, uint32_t rank) {
+/* If it is its host's watcher, the next rank there takes over. */
+void mt_link_doubt(struct mt_link *link, uint32_t rank) {
     struct place *places = link->places;
-    mt_stream_flush(link->stream, on_sent);
-    mt_stream_abandon(link->stream, rank);
-    places[rank].is_forgotten = true;
     uint32_t host_id = places[rank].host_id;
-    for (uint32_t heir = host_id; host_id != 0 && places[host_id].watcher == rank && heir < link->world->size; heir++) {
-        if (places[heir].is_located && places[heir].host_id == host_id && !places[heir].is_forgotten) {
+    for (uint32_t heir = rank + 1;
+         host_id != 0 && places[host_id].watcher == rank && heir < link->world->size; heir++) {
+        if (places[heir].is_located && places[heir].host_id == host_id) {
             places[host_id].watcher = heir;
             places[heir].polls = true;
             mt_buf *out = mt_stream_begin(link->stream, heir, MT_MSG_RING);
@@ -174,4 +184,9 @@ void mt_link_forget(struct mt_link *link, uint32_t rank) {
             mt_put_uint(out, 0);
         }
     }
+}
+
+void mt_link_forget(struct mt_link *link, uint32_t rank) {
+    mt_stream_flush(link->stream, on_sent);
+    mt_stream_abandon(link->stream, rank);
 }

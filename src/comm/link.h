@@ -10,7 +10,8 @@
 #include "comm/world.h"
 #include "os/loop.h"
 
-typedef void mt_message_fn(void *context, uint32_t from, enum mt_message type, struct mt_reader body);
+typedef void mt_message_fn(void *context, uint32_t from, enum mt_message type,
+                           struct mt_reader body);
 
 enum mt_link_side { MT_SIDE_SCHEDULER, MT_SIDE_AGENT };
 
@@ -20,15 +21,17 @@ struct mt_link;
 struct mt_link *mt_link_create(struct mt_world *world, struct mt_loop *loop);
 void mt_link_add_send_step(struct mt_link *link);
 void mt_link_destroy(struct mt_link *link);
-void mt_link_listen(struct mt_link *link, enum mt_link_side side, mt_message_fn *handler, void *context);
+void mt_link_listen(struct mt_link *link, enum mt_link_side side, mt_message_fn *handler,
+                    void *context);
 
 /* Write the body into the returned buffer. It leaves at the end of the loop's turn. */
 mt_buf *mt_link_begin(struct mt_link *link, uint32_t to, enum mt_message type);
 /* Sends all that is written and waits, for a bounded time, until it has left. */
 void mt_link_drain(struct mt_link *link);
 
-/* For rank 0: where an agent lives, and that one has died. */
+/* For rank 0: where an agent lives, that one is late, and that one has died. */
 void mt_link_locate(struct mt_link *link, uint32_t rank, uint32_t host_id, bool polls);
+void mt_link_doubt(struct mt_link *link, uint32_t rank);
 void mt_link_forget(struct mt_link *link, uint32_t rank);
 /* For an agent: whether it finds messages without being rung for. */
 bool mt_link_polls(const struct mt_link *link);

@@ -131,8 +131,22 @@ struct mt_order mt_get_order(struct mt_reader *in) {
     return order;
 }
 
-struct mt_result mt_result_of(struct mt_ticket ticket, enum mt_outcome outcome, const char *reason) {
-    return (struct mt_result){.ticket = ticket, .process = MT_NONE, .outcome = outcome, .exit_code = -1, .cpu_us = -1, .max_rss_bytes = -1, .reason = reason};
+struct mt_result mt_result_of(struct mt_ticket ticket, enum mt_outcome outcome,
+                              const char *reason) {
+    return (struct mt_result){.ticket = ticket,
+                              .process = MT_NONE,
+                              .outcome = outcome,
+                              .exit_code = -1,
+                              .cpu_us = -1,
+                              .max_rss_bytes = -1,
+                              .reason = reason};
+}
+
+void mt_result_add_usage(struct mt_result *sum, const struct mt_result *part) {
+    if (part->cpu_us >= 0)
+        sum->cpu_us = MT_MAX(sum->cpu_us, 0) + part->cpu_us;
+    if (part->max_rss_bytes >= 0)
+        sum->max_rss_bytes = MT_MAX(sum->max_rss_bytes, 0) + part->max_rss_bytes;
 }
 
 void mt_put_result(mt_buf *out, const struct mt_result *result) {

@@ -10,20 +10,20 @@ enum mt_message {
     MT_MSG_HELLO = 1,  /* mt_hello */
     MT_MSG_CONFIGURED, /* why it cannot work, or no text */
     MT_MSG_ALIVE,
-    MT_MSG_RESULT,     /* the sender's clock, mt_result */
-    MT_MSG_RETURNED,   /* mt_ticket: not started */
-    MT_MSG_LEAVING,    /* whether on a signal; the cause */
-    MT_MSG_GANG_READY, /* mt_ticket, the port; why it cannot start, or no text */
-    MT_MSG_GANG_NEWS,  /* mt_gang_news, the mt_result of the process concerned */
+    MT_MSG_RESULT,       /* the sender's clock, mt_result */
+    MT_MSG_RETURNED,     /* mt_ticket: not started */
+    MT_MSG_LEAVING,      /* whether on a signal; the cause */
+    MT_MSG_GANG_READY,   /* mt_ticket, the port; why it cannot start, or no text */
+    MT_MSG_GANG_NEWS,    /* mt_gang_news, the mt_result of the process concerned */
     MT_MSG_SHELL_WANTED, /* mt_ticket, a member, a command: from a task's own mpirun */
 
     MT_MSG_FIRST_TO_AGENT,
     MT_MSG_CONFIG = MT_MSG_FIRST_TO_AGENT, /* mt_config */
     MT_MSG_PING,
-    MT_MSG_RING,   /* a rank, a count: for the link itself */
-    MT_MSG_RUN,    /* mt_order; waits its turn if the booking is busy */
-    MT_MSG_RECALL, /* a booking */
-    MT_MSG_STOP,   /* mt_stop */
+    MT_MSG_RING,         /* a rank, a count: for the link itself */
+    MT_MSG_RUN,          /* mt_order; waits its turn if the booking is busy */
+    MT_MSG_RECALL,       /* a booking */
+    MT_MSG_STOP,         /* mt_stop */
     MT_MSG_GANG_PREPARE, /* mt_order, mt_gang_plan, then one mt_placement per process here */
     MT_MSG_GANG_GO,      /* mt_ticket, the port: every member is ready */
     MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded: every member has reported */
@@ -46,13 +46,13 @@ struct mt_hello {
     uint32_t slots; /* 0: a share of the host's cores */
     double speed;
     int64_t memory_bytes;      /* -1: as detected */
-    struct mt_words resources; /* NAME=N, sorted */
+    struct mt_words resources; /* NAME=N */
     struct mt_reader survey;   /* mt_survey, from one agent per host */
 };
 
 struct mt_survey {
     int64_t memory_bytes;
-    uint32_t usable_cores; /* fewer than are listed if a quota or a grant does not say which */
+    uint32_t usable_cores;  /* fewer than are listed if a quota or a grant does not say which */
     struct mt_reader cores; /* (NUMA node, its processors as bytes of integers)... */
     struct mt_reader gpus;  /* (NUMA node + 1 or 0, the id that tasks are given)... */
 };
@@ -95,7 +95,7 @@ struct mt_result {
     enum mt_outcome outcome;
     int exit_code; /* -1: none */
     int signal;
-    int64_t ended_us, run_us; /* by the sender's clock */
+    int64_t ended_us, run_us;      /* by the sender's clock */
     int64_t cpu_us, max_rss_bytes; /* or -1 */
     uint64_t output_offset, output_bytes;
     const char *reason;
@@ -152,5 +152,8 @@ struct mt_gang_plan mt_get_gang_plan(struct mt_reader *in);
 
 /* A result with nothing measured. */
 struct mt_result mt_result_of(struct mt_ticket ticket, enum mt_outcome outcome, const char *reason);
+
+/* Adds the CPU time and the peak memory of one part of a task. */
+void mt_result_add_usage(struct mt_result *sum, const struct mt_result *part);
 
 #endif

@@ -45,7 +45,8 @@ int64_t mt_next_poll_us(int64_t now_us, int64_t last_activity_us) {
 }
 
 static void post_receive(struct mt_stream *stream) {
-    MPI_Irecv(stream->inbox, MESSAGE_BYTES, MPI_BYTE, MPI_ANY_SOURCE, TAG, stream->comm, &stream->receipt);
+    MPI_Irecv(stream->inbox, MESSAGE_BYTES, MPI_BYTE, MPI_ANY_SOURCE, TAG, stream->comm,
+              &stream->receipt);
 }
 
 struct mt_stream *mt_stream_create(MPI_Comm comm, mt_stream_frame_fn *on_frame, void *context) {
@@ -134,8 +135,10 @@ static size_t send_messages(struct mt_stream *stream, uint32_t to, const mt_buf 
     size_t messages = 0;
     for (size_t at = 0; at < out->count; at += MESSAGE_BYTES, messages++) {
         size_t size = MT_MIN(out->count - at, MESSAGE_BYTES);
-        struct send send = {.to = to, .data = memcpy(mt_realloc(NULL, size, 1), out->at + at, size)};
-        if (MPI_Isend(send.data, (int)size, MPI_BYTE, (int)to, TAG, stream->comm, &send.request) == MPI_SUCCESS)
+        struct send send = {.to = to,
+                            .data = memcpy(mt_realloc(NULL, size, 1), out->at + at, size)};
+        if (MPI_Isend(send.data, (int)size, MPI_BYTE, (int)to, TAG, stream->comm, &send.request) ==
+            MPI_SUCCESS)
             MT_PUSH(stream->sends, send);
         else
             free(send.data);
@@ -170,7 +173,8 @@ bool mt_stream_progress(struct mt_stream *stream) {
     size_t kept = 0;
     MT_EACH (send, stream->sends) {
         int is_done = 0;
-        if (kept < MOST_UNFINISHED_TESTS && (MPI_Test(&send->request, &is_done, MPI_STATUS_IGNORE) != MPI_SUCCESS || is_done))
+        if (kept < MOST_UNFINISHED_TESTS &&
+            (MPI_Test(&send->request, &is_done, MPI_STATUS_IGNORE) != MPI_SUCCESS || is_done))
             free(send->data);
         else
             stream->sends.at[kept++] = *send;

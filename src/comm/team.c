@@ -20,7 +20,8 @@ struct mt_team *mt_team_form(const struct mt_world *world, const mt_ids *ranks, 
     MPI_Comm comm = MPI_COMM_NULL;
     MPI_Comm_group(MPI_COMM_WORLD, &everyone);
     MPI_Group_incl(everyone, (int)ranks->count, (const int *)ranks->at, &members);
-    int status = MPI_Comm_create_group(world->mpi->group, members, (int)(serial % TAG_RANGE), &comm);
+    int status =
+        MPI_Comm_create_group(world->mpi->group, members, (int)(serial % TAG_RANGE), &comm);
 #ifdef MPIX_ERR_PROC_FAILED_PENDING
     /* Under ULFM, a communicator with a dead rank cannot be a parent. */
     if (status != MPI_SUCCESS) {
@@ -67,5 +68,7 @@ int64_t mt_team_step(struct mt_team *team, int64_t now_us, const bool *is_expect
         is_active = true;
     if (mt_stream_flush(team->stream, NULL) || is_active)
         team->last_activity_us = now_us;
-    return mt_stream_progress(team->stream) || *is_expecting ? mt_next_poll_us(now_us, team->last_activity_us) : MT_NEVER;
+    return mt_stream_progress(team->stream) || *is_expecting
+               ? mt_next_poll_us(now_us, team->last_activity_us)
+               : MT_NEVER;
 }

@@ -33,8 +33,11 @@ struct mt_world *mt_world_start(struct mt_world_settings settings) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     struct mt_world *world = mt_alloc(1, sizeof *world);
-    *world = (struct mt_world){.rank = (uint32_t)rank, .size = (uint32_t)size, .has_threads = provided == MPI_THREAD_MULTIPLE,
-                               .settings = settings, .mpi = mt_alloc(1, sizeof *world->mpi)};
+    *world = (struct mt_world){.rank = (uint32_t)rank,
+                               .size = (uint32_t)size,
+                               .has_threads = provided == MPI_THREAD_MULTIPLE,
+                               .settings = settings,
+                               .mpi = mt_alloc(1, sizeof *world->mpi)};
     gethostname(world->host_name, sizeof world->host_name - 1);
     split_hosts(world);
     MPI_Bcast(&world->settings, sizeof world->settings, MPI_BYTE, 0, MPI_COMM_WORLD);

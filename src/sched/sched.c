@@ -94,6 +94,10 @@ void mt_sched_admit(struct mt_sched *sched, int64_t now_us) {
         mt_graph_admit(sched, workload->order.at[sched->admitted]);
 }
 
+void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us) {
+    sched->options.deadline_us = deadline_us;
+}
+
 void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason) {
     if (sched->stop_reason == MT_STOP_NONE)
         sched->stop_reason = reason;

@@ -76,6 +76,7 @@ void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t bookin
 /* A queued task came back unstarted. False if it is not queued there. */
 bool mt_sched_task_returned(struct mt_sched *sched, uint32_t booking, uint32_t task);
 void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent);
+void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us);
 /* Nothing starts from now on. The first reason given is kept. */
 void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason);
 

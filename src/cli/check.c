@@ -1,0 +1,78 @@
+/* `mtsched check`: validates a job file and describes it. */
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/arguments.h"
+#include "cli/commands.h"
+#include "formats/formats.h"
+#include "model/state.h"
+
+struct chain {
+    uint32_t tasks;
+    double duration_us;
+};
+
+static struct chain longest_chain(const struct mt_workload *workload) {
+    struct chain *ending_at = mt_alloc(workload->defs.count, sizeof *ending_at), longest = {0};
+    MT_EACH (id, workload->order) {
+        const struct mt_def *def = &workload->defs.at[*id];
+        struct chain *chain = &ending_at[*id];
+        for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++) {
+            struct chain before = ending_at[workload->edges.at[edge].from];
+            *chain = (struct chain){MT_MAX(chain->tasks, before.tasks),
+                                    MT_MAX(chain->duration_us, before.duration_us)};
+        }
+        chain->tasks += def->task_count > 0;
+        chain->duration_us += def->task_count > 0 ? (double)MT_MAX(def->estimate_us, 0) : 0;
+        longest = (struct chain){MT_MAX(longest.tasks, chain->tasks),
+                                 MT_MAX(longest.duration_us, chain->duration_us)};
+    }
+    free(ending_at);
+    return longest;
+}
+
+static struct mt_shown show_sum(double duration_us) {
+    return mt_show_duration((int64_t)MT_MIN(duration_us, 0x1p62));
+}
+
+static void describe(const struct mt_workload *workload) {
+    uint32_t arrays = 0, multi_node = 0, estimated = 0, commandless = 0;
+    double work_us = 0;
+    MT_EACH (def, workload->defs) {
+        arrays += def->array != NULL;
+        multi_node += mt_def_shape(workload, def)->layout != MT_LAYOUT_SINGLE ? def->task_count : 0;
+        commandless += def->command ? 0 : def->task_count;
+        estimated += def->estimate_us != MT_UNKNOWN_US ? def->task_count : 0;
+        work_us += (double)MT_MAX(def->estimate_us, 0) * def->task_count;
+    }
+    struct chain longest = longest_chain(workload);
+    mt_print_line(stdout, "%s is valid: %u task%s, %zu dependenc%s", workload->source,
+                  workload->task_count, mt_plural(workload->task_count), workload->edges.count,
+                  workload->edges.count == 1 ? "y" : "ies");
+    printf("  %u array%s, %u multi-node task%s; the longest chain has %u task%s\n", arrays,
+           mt_plural(arrays), multi_node, mt_plural(multi_node), longest.tasks,
+           mt_plural(longest.tasks));
+    if (estimated > 0)
+        printf("  estimates (of %u task%s): %s in all, %s on the critical path\n", estimated,
+               mt_plural(estimated), show_sum(work_us).text, show_sum(longest.duration_us).text);
+    if (commandless > 0)
+        printf("  %u task%s no \"command\" or \"call\", which `run` needs\n", commandless,
+               commandless == 1 ? " has" : "s have");
+    MT_EACH (warning, workload->warnings)
+        mt_say("warning: %s", *warning);
+}
+
+int mt_command_check(int argc, char **argv) {
+    static const struct mt_option no_options[] = {{0}};
+    struct mt_arguments arguments;
+    struct mt_error error;
+    struct mt_workload *workload = NULL;
+    if (mt_arguments_parse(&arguments, argc, argv, no_options,
+                           (const char *[]){"the job FILE", NULL}, &error))
+        workload = mt_workload_read(arguments.operands.at[0], &(struct mt_read_options){0}, &error);
+    bool valid = workload && mt_workload_link(workload, &error);
+    if (valid && mt_is_spokesman())
+        describe(workload);
+    mt_workload_destroy(workload);
+    mt_arguments_release(&arguments);
+    return valid ? MT_EXIT_OK : mt_usage_error(error.text);
+}

@@ -1,0 +1,18 @@
+/* The subcommands. Each takes the arguments after its name and returns the exit status. */
+#ifndef MT_CLI_COMMANDS_H
+#define MT_CLI_COMMANDS_H
+
+#include <stdbool.h>
+
+int mt_command_run(int argc, char **argv);
+int mt_command_launch(int argc, char **argv);
+int mt_command_check(int argc, char **argv);
+int mt_command_report(int argc, char **argv);
+int mt_command_output(int argc, char **argv);
+
+/* Under a launcher, only rank 0 speaks. */
+bool mt_is_spokesman(void);
+/* Says what is wrong, once even under a launcher, and returns 2. */
+int mt_usage_error(const char *text);
+
+#endif

@@ -1,0 +1,77 @@
+/* `mtsched report` and `mtsched output`: reading a run directory, during the run or after it. */
+#include "base/text.h"
+#include "cli/arguments.h"
+#include "cli/commands.h"
+#include "journal/output.h"
+#include "journal/run_dir.h"
+#include "report/report.h"
+
+static struct mt_history *open_run(const char *run_dir, struct mt_error *error) {
+    bool is_live = mt_run_dir_is_live(run_dir);
+    struct mt_history *history = mt_history_open(run_dir, false, error);
+    if (!history)
+        return NULL;
+    history->is_live = is_live;
+    if (history->damaged_bytes > 0 || (history->has_cut_tail && !is_live))
+        mt_say("warning: part of the journal is damaged or cut off; showing what is intact");
+    return history;
+}
+
+int mt_command_report(int argc, char **argv) {
+    enum { JSON };
+    static const struct mt_option options[] = {{"json", NULL, "as JSON", false}, {0}};
+    struct mt_arguments arguments;
+    struct mt_error error;
+    struct mt_history *history = NULL;
+    if (mt_arguments_parse(&arguments, argc, argv, options,
+                           (const char *[]){"the RUN directory", NULL}, &error))
+        history = open_run(arguments.operands.at[0], &error);
+    if (history)
+        (mt_arguments_value(&arguments, JSON) ? mt_report_json : mt_report_table)(history);
+    int status = history ? MT_EXIT_OK : mt_usage_error(error.text);
+    mt_history_destroy(history);
+    mt_arguments_release(&arguments);
+    return status;
+}
+
+static void copy_to_stdout(void *context, struct mt_reader data) {
+    (void)context;
+    fwrite(data.at, 1, data.left, stdout);
+}
+
+static bool print_output(const char *run_dir, const struct mt_history *history, const char *id,
+                         enum mt_stream stream, struct mt_error *error) {
+    struct mt_span span;
+    if (!mt_history_find(history, id, &span, error))
+        return false;
+    bool any_started = false;
+    for (uint32_t task = span.first_task; task < span.first_task + span.count; task++) {
+        struct mt_attempt_record attempt;
+        if (!mt_history_last_attempt(history, task, &attempt))
+            continue;
+        any_started = true;
+        if (!mt_output_read(run_dir, &attempt, stream, copy_to_stdout, NULL, error))
+            return false;
+    }
+    if (!any_started)
+        mt_say("%s has not started, so it has no output", id);
+    return true;
+}
+
+int mt_command_output(int argc, char **argv) {
+    enum { STDERR };
+    static const struct mt_option options[] = {{"stderr", NULL, "instead of stdout", false}, {0}};
+    struct mt_arguments arguments;
+    struct mt_error error;
+    struct mt_history *history = NULL;
+    if (mt_arguments_parse(&arguments, argc, argv, options,
+                           (const char *[]){"the RUN directory", "the TASK", NULL}, &error))
+        history = open_run(arguments.operands.at[0], &error);
+    bool printed =
+        history &&
+        print_output(arguments.operands.at[0], history, arguments.operands.at[1],
+                     mt_arguments_value(&arguments, STDERR) ? MT_STDERR : MT_STDOUT, &error);
+    mt_history_destroy(history);
+    mt_arguments_release(&arguments);
+    return printed ? MT_EXIT_OK : mt_usage_error(error.text);
+}

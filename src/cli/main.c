@@ -1,0 +1,94 @@
+#include "agents/nested.h"
+#include "agents/pmix_server.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/run_options.h"
+#include "comm/launcher.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *usage, *help;
+} commands[] = {
+    {"run", mt_command_run, "[run] FILE [options]", "run or continue a workload"},
+    {"check", mt_command_check, "check FILE", "validate and describe it; run nothing"},
+    {"report", mt_command_report, "report RUN [--json]", "what became of each task"},
+    {"output", mt_command_output, "output RUN TASK [--stderr]",
+     "what a task, or an array, printed"},
+};
+
+bool mt_is_spokesman(void) {
+    return mt_launcher_detect().rank == 0 || getenv("MTSCHED_TASK_ID");
+}
+
+int mt_usage_error(const char *text) {
+    if (mt_is_spokesman())
+        mt_say("%s", text);
+    else
+        sleep(1); /* a launcher ends all ranks when one fails, and rank 0 must get its word in */
+    return MT_EXIT_USAGE;
+}
+
+static void print_help(void) {
+    puts("mtsched runs many tasks inside one MPI job:  mpirun -n 64 mtsched jobs.json\n\nUsage:");
+    for (size_t i = 0; i < MT_COUNT_OF(commands); i++)
+        printf("  mtsched %-45s %s\n", commands[i].usage, commands[i].help);
+    puts("  mtsched --help | --version\n\nOptions of run and launch:");
+    mt_options_print_help(mt_run_option_table);
+    puts("\nOptions marked * can differ from rank to rank; the others are rank 0's. All but\n"
+         "--fresh and --rerun can also be set as MTSCHED_<NAME>, such as MTSCHED_RUN_DIR.\n\n"
+         "Exit status: 0 every task succeeded; 1 some did not; 2 bad usage or input;\n"
+         "75 tasks are still waiting, and the same command continues the run.");
+}
+
+static bool has_flag(int argc, char **argv, const char *flag) {
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (strcmp(argv[i], flag) == 0)
+            return true;
+    return false;
+}
+
+static int dispatch(int argc, char **argv) {
+    bool wants_help = has_flag(argc, argv, "--help") || has_flag(argc, argv, "-h") ||
+                      (argc == 2 && strcmp(argv[1], "help") == 0);
+    if (wants_help || has_flag(argc, argv, "--version")) {
+        if (mt_is_spokesman() && wants_help)
+            print_help();
+        else if (mt_is_spokesman())
+            printf("mtsched " MT_VERSION "\nbuilt with %s, %s PMIx\n", mt_mpi_name(),
+                   mt_pmix_is_built_in() ? "with" : "without");
+        return MT_EXIT_OK;
+    }
+    if (argc < 2)
+        return mt_usage_error(
+            "missing the job FILE. Usage: mpirun -n 64 mtsched jobs.json; see mtsched --help");
+    struct mt_suggestion near = {.typed = argv[1]};
+    for (size_t i = 0; i < MT_COUNT_OF(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run(argc - 2, argv + 2);
+        mt_suggestion_consider(&near, commands[i].name);
+    }
+    if (!near.best || strpbrk(argv[1], "-./") || access(argv[1], F_OK) == 0)
+        return mt_command_run(argc - 1, argv + 1);
+    struct mt_error error;
+    mt_error_set(&error, "\"%s\" is neither a command nor a file; did you mean \"%s\"?", argv[1],
+                 near.best);
+    return mt_usage_error(error.text);
+}
+
+int main(int argc, char **argv) {
+    if (argc > 0 && strcmp(basename(argv[0]), MT_REMOTE_SHELL_NAME) == 0)
+        return mt_remote_shell(argc, argv);
+    if (argc == 2 && strcmp(argv[1], MT_PMIX_SERVER_ARGUMENT) == 0)
+        return mt_pmix_serve();
+    int status = dispatch(argc, argv);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == MT_EXIT_OK && errno != EPIPE) {
+        mt_say("cannot write the output: %s", strerror(errno));
+        return MT_EXIT_FAILED;
+    }
+    return status;
+}

@@ -1,0 +1,131 @@
+/* `mtsched run`: makes this process the scheduler, an agent or both, on one event loop. */
+#include "agents/affinity.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/run_options.h"
+#include "comm/launcher.h"
+#include "os/files.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+struct roles {
+    struct mt_run *run;
+    struct mt_node_agent *agent;
+};
+
+static void on_signal(void *context, int fd) {
+    const struct roles *roles = context;
+    for (int signal; (signal = mt_signals_next(fd)) != 0;) {
+        if (signal == SIGPIPE)
+            continue;
+        if (roles->run)
+            mt_run_signal(roles->run, signal);
+        else if (signal != SIGUSR1)
+            mt_agent_interrupt(roles->agent);
+    }
+}
+
+static int refuse_separate_worlds(struct mt_launcher launcher) {
+    char *text = mt_format("the launcher started %u ranks, but MPI does not see them as one job. "
+                           "Use the mpirun of the MPI that mtsched was "
+                           "built with (%s), or srun --mpi=pmix (--mpi=pmi2 for MPICH)",
+                           launcher.size, mt_mpi_name());
+    int status = mt_usage_error(text);
+    free(text);
+    return status;
+}
+
+static const char *group_name(const struct mt_run_settings *settings,
+                              const struct mt_world *world) {
+    if (settings->agent.group)
+        return settings->agent.group;
+    if (world->settings.groups_by_host)
+        return world->host_name;
+    return mt_batch_job_id() ? mt_batch_job_id() : "default";
+}
+
+static struct mt_agent_exit play_roles(struct mt_world *world,
+                                       const struct mt_run_settings *settings,
+                                       struct mt_keeper keeper, int signals) {
+    struct mt_loop *loop = mt_loop_create();
+    struct mt_link *link = mt_link_create(world, loop);
+    struct roles roles = {0};
+    if (world->is_agent)
+        roles.agent = mt_agent_create(world, loop, link, keeper, &settings->agent);
+    else
+        mt_close(&keeper.socket);
+    if (world->rank == 0)
+        roles.run = mt_run_create(world, loop, link, &settings->run);
+    mt_link_add_send_step(link);
+    mt_loop_watch(loop, signals, on_signal, &roles);
+    while ((roles.run && !mt_run_is_over(roles.run)) ||
+           (roles.agent && !mt_agent_is_done(roles.agent)))
+        mt_loop_turn(loop);
+    mt_link_drain(link);
+    struct mt_agent_exit exit = {0};
+    if (roles.agent)
+        exit = mt_agent_destroy(roles.agent);
+    else
+        mt_keeper_await_end(keeper.pid);
+    if (roles.run)
+        exit =
+            (struct mt_agent_exit){mt_run_all_ranks_live(roles.run), (int)mt_run_status(roles.run)};
+    if (!exit.all_ranks_live)
+        return exit;
+    if (roles.run)
+        mt_run_destroy(roles.run);
+    else
+        exit.status = MT_EXIT_OK; /* or a launcher would report the failure once per rank */
+    mt_link_destroy(link);
+    mt_loop_destroy(loop);
+    return exit;
+}
+
+int mt_command_run(int argc, char **argv) {
+    struct mt_run_settings settings;
+    struct mt_launcher launcher = mt_launcher_detect();
+    int64_t start_us = mt_now_us();
+    /* Under a launcher even a rank with bad options joins in, since the others may have good ones.
+     */
+    if (!mt_run_settings_parse(&settings, argc, argv, false) && !launcher.is_present) {
+        mt_run_settings_release(&settings);
+        return mt_usage_error(settings.error.text);
+    }
+    if (launcher.is_present && !launcher.offers_mpi && mt_mpi_is_open_mpi())
+        return refuse_separate_worlds(launcher);
+    /* Before any thread exists, so that all inherit the mask. */
+    int signals = mt_signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGPIPE, 0});
+    signal(SIGCHLD, SIG_DFL);
+    /* A launcher's binding suits ranks that compute. These mostly sleep, and should wake on
+     * whichever core is free. */
+    struct mt_affinity everywhere = mt_affinity_unpinned(launcher.is_present);
+    mt_affinity_apply(&everywhere);
+    struct mt_keeper keeper = mt_keeper_start();
+    if (keeper.pid < 0) {
+        mt_say("cannot start a process: %s", strerror(errno));
+        return MT_EXIT_USAGE;
+    }
+    mt_buf shared_env = {0}, host_env = {0};
+    mt_env_add_shared(&shared_env);
+    mt_env_add_host_specific(&host_env);
+    settings.run.env = mt_words_of(&shared_env);
+    settings.run.process_start_us = start_us;
+    settings.agent.host_env = mt_words_of(&host_env);
+    settings.agent.under_launcher = launcher.is_present;
+    struct mt_world *world = mt_world_start(settings.world);
+    struct mt_agent_exit exit = {true, MT_EXIT_USAGE};
+    if (world->size == 1 && launcher.size > 1) {
+        refuse_separate_worlds(launcher);
+    } else {
+        settings.agent.group = group_name(&settings, world);
+        mt_world_join_group(world, settings.agent.group);
+        exit = play_roles(world, &settings, keeper, signals);
+    }
+    mt_world_finish(world, exit.all_ranks_live, exit.status);
+    mt_run_settings_release(&settings);
+    MT_RELEASE(shared_env);
+    MT_RELEASE(host_env);
+    return exit.status;
+}

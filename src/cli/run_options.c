@@ -1,0 +1,216 @@
+#include "cli/run_options.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "policies/policies.h"
+
+#include <string.h>
+
+enum { MOST_GPUS = 1024 };
+#define SHORTEST_HEARTBEAT_TIMEOUT_US (100 * MT_MILLISECOND_US)
+
+const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
+    {"run-dir", "DIR", "journal and output (default: ./FILE's stem.run)", true},
+    {"fresh", NULL, "start over instead of continuing", false},
+    {"rerun", "ID", "run this task and its descendants again", false},
+    {"slots", "N", "* this agent's slots (default: its share of cores)", true},
+    {"memory", "SIZE", "* the host's memory (default: detected)", true},
+    {"resource", "NAME=N", "* a resource of the host, such as gpus=4", true},
+    {"shared-resource", "NAME=N", "one pool for the whole run, such as licences", true},
+    {"speed", "X", "* this agent's relative speed (1)", true},
+    {"group", "NAME", "* this agent's group", true},
+    {"group-by", "allocation|host", "the group of other agents (allocation)", true},
+    {"slot-policy", "bias|round-robin", "fill agents in turn, or evenly (bias)", true},
+    {"dispatch", "auto|push|pull", "whether agents get work ahead of need (auto)", true},
+    {"policy", "fifo|blevel", "the order of ready tasks (blevel)", true},
+    {"backfill", "on|off", "let small tasks pass a blocked one (on)", true},
+    {"pin", "auto|on|off", "pin tasks to cores (auto)", true},
+    {"walltime", "DURATION", "the time there is (default: the allocation's)", true},
+    {"drain", "DURATION", "start nothing this long before the end (60s)", true},
+    {"kill-grace", "DURATION", "from SIGTERM to SIGKILL (10s)", true},
+    {"heartbeat-timeout", "DURATION", "silence after which an agent is lost (30s)", true},
+    {"max-failures", "N", "start nothing new once N tasks have failed", true},
+    {"launched", "COLUMNS:TOKEN", NULL, false},
+    {"restarted", NULL, NULL, false},
+    {"n", "N", NULL, false},
+    {"hosts", "A,B", NULL, false},
+    {0}};
+
+static bool read_count(const char *text, uint32_t least, uint32_t most, uint32_t *count,
+                       struct mt_error *error) {
+    int64_t value;
+    if (!mt_parse_integer(text, least, most, &value, error))
+        return false;
+    *count = (uint32_t)value;
+    return true;
+}
+
+static bool read_resource(mt_strings *list, char *assignment, bool is_shared,
+                          struct mt_error *error) {
+    char *equals = strchr(assignment, '=');
+    uint32_t amount;
+    if (!equals || equals == assignment)
+        return mt_fail(error, "expected NAME=N, not \"%s\"", assignment);
+    *equals = '\0';
+    bool is_gpus = strcmp(assignment, "gpus") == 0;
+    if (strcmp(assignment, "cpus") == 0 || strcmp(assignment, "memory") == 0 ||
+        (is_gpus && is_shared))
+        return mt_fail(
+            error, "CPUs, memory and GPUs are set with --slots, --memory and --resource gpus=N");
+    if (!read_count(equals + 1, 0, is_gpus ? MOST_GPUS : INT32_MAX, &amount, error))
+        return mt_fail_in(error, "%s ", assignment);
+    MT_EACH (earlier, *list)
+        if (mt_text_starts_with(*earlier, assignment) && (*earlier)[strlen(assignment)] == '=')
+            return mt_fail(error, "%s is given twice", assignment);
+    MT_PUSH(*list, mt_format("%s=%u", assignment, amount));
+    return true;
+}
+
+/* Several can stand in one value, since a variable can be set only once. */
+static bool read_resources(mt_strings *list, const char *text, bool is_shared,
+                           struct mt_error *error) {
+    char *copy = mt_strdup(text), *rest = copy;
+    bool valid = true;
+    for (char *assignment; valid && (assignment = strsep(&rest, ","));)
+        valid = read_resource(list, assignment + strspn(assignment, " "), is_shared, error);
+    free(copy);
+    return valid;
+}
+
+static bool read_choice(struct mt_run_settings *settings, enum mt_run_option option,
+                        const char *text, struct mt_error *error) {
+    static const char *const words[][4] = {[MT_OPTION_GROUP_BY] = {"allocation", "host"},
+                                           [MT_OPTION_SLOT_POLICY] = {"bias", "round-robin"},
+                                           [MT_OPTION_DISPATCH] = {"auto", "push", "pull"},
+                                           [MT_OPTION_BACKFILL] = {"on", "off"},
+                                           [MT_OPTION_PIN] = {"auto", "on", "off"}};
+    int choice;
+    if (!mt_parse_keyword(text, words[option], &choice, error))
+        return false;
+    if (option == MT_OPTION_GROUP_BY)
+        settings->world.groups_by_host = choice;
+    else if (option == MT_OPTION_SLOT_POLICY)
+        settings->run.slot_policy = (enum mt_slot_policy)choice;
+    else if (option == MT_OPTION_DISPATCH)
+        settings->run.sched.dispatch = (enum mt_dispatch)choice;
+    else if (option == MT_OPTION_BACKFILL)
+        settings->run.sched.backfill = choice == 0;
+    else
+        settings->run.pin = (enum mt_pin)choice;
+    return true;
+}
+
+static bool read_duration(const char *text, int64_t least_us, int64_t *duration_us,
+                          struct mt_error *error) {
+    int64_t value_us;
+    if (!mt_parse_duration(text, &value_us, error))
+        return false;
+    if (value_us < least_us)
+        return mt_fail(error, "must be at least %s", mt_show_duration(least_us).text);
+    *duration_us = value_us;
+    return true;
+}
+
+static bool read_name(const char *text, const char **name, struct mt_error *error) {
+    if (*text == '\0' || mt_text_has_control(text))
+        return mt_fail(error, "cannot be empty or contain control characters");
+    *name = text;
+    return true;
+}
+
+static bool read_speed(const char *text, double *speed, struct mt_error *error) {
+    return mt_parse_number(text, speed, error) &&
+           ((*speed >= 0.01 && *speed <= 1e6) ||
+            mt_fail(error, "must be from 0.01 to 1000000, not %s", text));
+}
+
+static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
+                        enum mt_run_option option, const char *text, struct mt_error *error) {
+    struct mt_run_options *run = &settings->run;
+    uint32_t ranks;
+    switch (option) {
+    case MT_OPTION_RUN_DIR:
+        return read_name(text, &run->run_dir, error);
+    case MT_OPTION_FRESH:
+        return run->is_fresh = true;
+    case MT_OPTION_RESTARTED:
+        return run->is_restart = true;
+    case MT_OPTION_RERUN:
+        MT_PUSH(run->rerun, mt_strdup(text));
+        return true;
+    case MT_OPTION_SLOTS:
+        return read_count(text, 1, MT_MAX_WIDTH, &settings->agent.slots, error);
+    case MT_OPTION_MEMORY:
+        return mt_parse_size(text, &settings->agent.memory_bytes, error);
+    case MT_OPTION_RESOURCE:
+        return read_resources(resources, text, false, error);
+    case MT_OPTION_SHARED_RESOURCE:
+        return read_resources(&run->shared_resources, text, true, error);
+    case MT_OPTION_SPEED:
+        return read_speed(text, &settings->agent.speed, error);
+    case MT_OPTION_GROUP:
+        return read_name(text, &settings->agent.group, error);
+    case MT_OPTION_POLICY:
+        return (run->sched.policy = mt_policy_find(text, error)) != NULL;
+    case MT_OPTION_WALLTIME:
+        return read_duration(text, MT_MILLISECOND_US, &run->walltime_us, error);
+    case MT_OPTION_DRAIN:
+        return read_duration(text, 0, &run->drain_us, error);
+    case MT_OPTION_KILL_GRACE:
+        return read_duration(text, 0, &run->kill_grace_us, error);
+    case MT_OPTION_HEARTBEAT_TIMEOUT:
+        return read_duration(text, SHORTEST_HEARTBEAT_TIMEOUT_US,
+                             &settings->world.heartbeat_timeout_us, error);
+    case MT_OPTION_MAX_FAILURES:
+        return read_count(text, 1, MT_MAX_TASKS, &run->sched.max_failures, error);
+    case MT_OPTION_LAUNCHED:
+        run->launch_columns = (uint32_t)strtoul(text, NULL, 10);
+        run->launch_token = text;
+        return true;
+    case MT_OPTION_RANKS:
+        return read_count(text, 1, MT_MAX_WIDTH, &ranks, error);
+    case MT_OPTION_HOSTS:
+        return read_name(text, &text, error);
+    default:
+        return read_choice(settings, option, text, error);
+    }
+}
+
+bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **argv,
+                           bool for_launch) {
+    *settings = (struct mt_run_settings){
+        .run = {.sched = {.policy = &mt_policy_blevel, .backfill = true, .deadline_us = MT_NEVER},
+                .drain_us = -1,
+                .kill_grace_us = 10 * MT_SECOND_US},
+        .agent = {.memory_bytes = -1, .speed = 1},
+        .world = {.heartbeat_timeout_us = 30 * MT_SECOND_US}};
+    struct mt_error *error = &settings->error;
+    bool valid = mt_arguments_parse(&settings->arguments, argc, argv, mt_run_option_table,
+                                    (const char *[]){"the job FILE", NULL}, error);
+    mt_strings resources = {0};
+    MT_EACH (given, settings->arguments.options) {
+        if (!valid)
+            break;
+        if (given->option >= MT_OPTION_RANKS && !for_launch)
+            valid = mt_fail(error, "belongs to mpirun, or to mtsched launch");
+        else
+            valid = read_option(settings, &resources, (enum mt_run_option)given->option,
+                                given->value, error);
+        if (!valid)
+            mt_option_blame(mt_run_option_table, given, error);
+    }
+    MT_EACH (assignment, resources)
+        mt_words_add(&settings->resources, *assignment);
+    mt_strings_release(&resources);
+    settings->agent.resources = mt_words_of(&settings->resources);
+    settings->run.file = valid ? settings->arguments.operands.at[0] : NULL;
+    settings->run.error = settings->agent.error = valid ? NULL : error->text;
+    return valid;
+}
+
+void mt_run_settings_release(struct mt_run_settings *settings) {
+    mt_arguments_release(&settings->arguments);
+    mt_strings_release(&settings->run.rerun);
+    mt_strings_release(&settings->run.shared_resources);
+    MT_RELEASE(settings->resources);
+}

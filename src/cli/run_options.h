@@ -1,0 +1,53 @@
+/* The options of `run` and `launch`. */
+#ifndef MT_CLI_RUN_OPTIONS_H
+#define MT_CLI_RUN_OPTIONS_H
+
+#include "agents/agent.h"
+#include "cli/arguments.h"
+#include "rank0/run.h"
+
+enum mt_run_option {
+    MT_OPTION_RUN_DIR,
+    MT_OPTION_FRESH,
+    MT_OPTION_RERUN,
+    MT_OPTION_SLOTS,
+    MT_OPTION_MEMORY,
+    MT_OPTION_RESOURCE,
+    MT_OPTION_SHARED_RESOURCE,
+    MT_OPTION_SPEED,
+    MT_OPTION_GROUP,
+    MT_OPTION_GROUP_BY,
+    MT_OPTION_SLOT_POLICY,
+    MT_OPTION_DISPATCH,
+    MT_OPTION_POLICY,
+    MT_OPTION_BACKFILL,
+    MT_OPTION_PIN,
+    MT_OPTION_WALLTIME,
+    MT_OPTION_DRAIN,
+    MT_OPTION_KILL_GRACE,
+    MT_OPTION_HEARTBEAT_TIMEOUT,
+    MT_OPTION_MAX_FAILURES,
+    MT_OPTION_LAUNCHED,
+    MT_OPTION_RESTARTED, /* from `launch` to `run` */
+    MT_OPTION_RANKS,
+    MT_OPTION_HOSTS, /* of `launch` only */
+    MT_OPTION_COUNT
+};
+
+extern const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1];
+
+struct mt_run_settings {
+    struct mt_arguments arguments;
+    struct mt_run_options run;
+    struct mt_agent_options agent;
+    struct mt_world_settings world;
+    mt_buf resources;
+    struct mt_error error;
+};
+
+/* On failure `settings->error` has the cause, and the rest is still usable. */
+bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **argv,
+                           bool for_launch);
+void mt_run_settings_release(struct mt_run_settings *settings);
+
+#endif

@@ -1,0 +1,155 @@
+/* What the user sees of a run: its first line, its progress and its summary. */
+#include "base/text.h"
+#include "base/units.h"
+#include "rank0/run_state.h"
+#include "report/summary.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define TERMINAL_INTERVAL_US (250 * MT_MILLISECOND_US)
+#define SHORTEST_LOG_INTERVAL_US (10 * MT_SECOND_US)
+#define LONGEST_LOG_INTERVAL_US (600 * MT_SECOND_US)
+
+enum { MOST_FAILURES_SHOWN = 10 };
+
+/* Moves up rather than return the carriage: Open MPI 5 holds output back until a newline. */
+static void erase_progress(struct mt_console *console) {
+    if (console->shows_progress)
+        fputs("\033[A\033[K", stdout);
+    console->shows_progress = false;
+}
+
+/* On a terminal everything goes one way, or mpirun would shuffle it with the progress line. */
+static void say(struct mt_run *run, const char *text) {
+    erase_progress(&run->console);
+    mt_print_line(run->console.columns > 0 ? stdout : stderr, "mtsched: %s", text);
+    fflush(stdout);
+}
+
+void mt_console_say(struct mt_run *run, const char *format, ...) {
+    char text[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    say(run, text);
+}
+
+void mt_console_note(struct mt_run *run, const char *format, ...) {
+    char text[MT_LONGEST_REASON];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    mt_put_note(mt_recorder_buffer(run->recorder), mt_run_time_us(run), text);
+    say(run, text);
+}
+
+static uint32_t ended_count(const struct mt_run *run) {
+    const uint32_t *counts = mt_sched_counts(run->sched);
+    return run->workload->task_count - counts[MT_WAITING] - counts[MT_RUNNING];
+}
+
+void mt_console_begin(struct mt_run *run) {
+    const struct mt_pool *pool = run->pool;
+    /* Under mpirun stdout is always a terminal, but one without a width when mpirun's is piped. */
+    struct winsize size = {0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    run->console.columns = run->options->launch_token ? run->options->launch_columns : size.ws_col;
+    run->console.ended_at_start = ended_count(run);
+    run->console.next_progress_us =
+        mt_now_us() + (run->console.columns > 0 ? TERMINAL_INTERVAL_US : SHORTEST_LOG_INTERVAL_US);
+    int64_t memory_bytes = 0;
+    uint32_t gpus = 0;
+    MT_EACH (host, pool->hosts) {
+        memory_bytes =
+            MT_MIN(memory_bytes + pool->counters.at[host->memory_counter].capacity, MT_UNLIMITED);
+        gpus += host->gpu_count;
+    }
+    bool has_deadline = run->deadlines.end_us != MT_NEVER;
+    mt_print_line(
+        stdout,
+        "mtsched: %u task%s on %zu host%s, %zu agent%s, %" PRId64
+        " slot%s, %s of memory, %u GPU%s, %s%s",
+        run->workload->task_count, mt_plural(run->workload->task_count), pool->hosts.count,
+        mt_plural(pool->hosts.count), pool->agents.count, mt_plural(pool->agents.count),
+        pool->tally.slots, mt_plural((uint64_t)pool->tally.slots), mt_show_size(memory_bytes).text,
+        gpus, mt_plural(gpus), has_deadline ? "deadline in " : "no deadline",
+        has_deadline ? mt_show_duration(MT_MAX(run->deadlines.end_us - mt_now_us(), 0)).text : "");
+    fflush(stdout);
+    MT_EACH (message, run->session.messages)
+        say(run, *message);
+}
+
+int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
+    struct mt_console *console = &run->console;
+    if (now_us < console->next_progress_us)
+        return console->next_progress_us;
+    int64_t elapsed_us = mt_run_time_us(run) - run->session.began_us;
+    uint32_t ended = ended_count(run), total = run->workload->task_count;
+    mt_buf line = {0};
+    mt_buf_printf(&line, "[%s] %u/%u done: ",
+                  mt_show_duration(elapsed_us / MT_SECOND_US * MT_SECOND_US).text, ended, total);
+    mt_summary_add_counts(&line, mt_sched_counts(run->sched));
+    if (ended > console->ended_at_start) {
+        double left_s =
+            (double)elapsed_us / 1e6 * (total - ended) / (ended - console->ended_at_start);
+        mt_buf_printf(&line, "; about %s left",
+                      mt_show_duration(((int64_t)MT_MIN(left_s, 1e9) + 1) * MT_SECOND_US).text);
+    }
+    erase_progress(console);
+    printf("%.*s\n", console->columns > 0 ? (int)console->columns - 1 : (int)line.count,
+           mt_buf_text(&line));
+    fflush(stdout);
+    MT_RELEASE(line);
+    console->shows_progress = console->columns > 0;
+    int64_t log_interval_us =
+        MT_MIN(MT_MAX(elapsed_us / 2, SHORTEST_LOG_INTERVAL_US), LONGEST_LOG_INTERVAL_US);
+    return console->next_progress_us =
+               now_us + (console->columns > 0 ? TERMINAL_INTERVAL_US : log_interval_us);
+}
+
+void mt_console_keep_failure(struct mt_run *run, const struct mt_attempt_record *attempt) {
+    if (run->console.failure_count++ < MOST_FAILURES_SHOWN)
+        mt_put_attempt(&run->console.failures, MT_RECORD_END, attempt);
+}
+
+static uint32_t print_failures(struct mt_run *run) {
+    struct mt_reader records = mt_reader_of(run->console.failures.at, run->console.failures.count),
+                     body;
+    enum mt_record_type type;
+    uint32_t shown = 0;
+    for (size_t size; (size = mt_record_parse(records, &type, &body)) > 0;
+         records = mt_reader_of(records.at + size, records.left - size)) {
+        struct mt_attempt_record attempt = mt_get_attempt(&body, type);
+        if (mt_sched_task(run->sched, attempt.task).state != MT_FAILED)
+            continue;
+        run->scratch.count = 0;
+        mt_def_add_task_id(&run->scratch, mt_sched_def_of(run->sched, attempt.task), attempt.task);
+        mt_summary_print_failure(run->run_dir, mt_buf_text(&run->scratch), &attempt);
+        shown++;
+    }
+    return shown;
+}
+
+void mt_console_summary(struct mt_run *run) {
+    const uint32_t *counts = mt_sched_counts(run->sched);
+    erase_progress(&run->console);
+    uint32_t unshown = counts[MT_FAILED] - print_failures(run);
+    if (unshown > 0)
+        mt_print_line(stdout, "%u more failed task%s: see mtsched report %s", unshown,
+                      mt_plural(unshown), run->run_dir);
+    MT_EACH (line, run->console.left_waiting)
+        mt_print_line(stdout, "%s", *line);
+    mt_buf line = {0};
+    mt_summary_add_counts(&line, counts);
+    mt_print_line(stdout, "mtsched: %s, in %s; recorded in %s", mt_buf_text(&line),
+                  mt_show_duration(mt_run_time_us(run) - run->session.began_us).text, run->run_dir);
+    if (run->stop_reason != MT_STOP_DONE)
+        mt_print_line(stdout, "mtsched: stopped early (%s); the same command continues the run",
+                      mt_stop_reason_name(run->stop_reason));
+    MT_RELEASE(line);
+}

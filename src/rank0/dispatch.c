@@ -1,0 +1,238 @@
+/* The core's actions become messages and records; agents' results become events and records. */
+#include "rank0/run_state.h"
+
+struct mt_ticket mt_running_ticket(const struct mt_run *run, uint32_t booking) {
+    uint32_t task = mt_sched_booking(run->sched, booking)->task;
+    return (struct mt_ticket){booking, task, mt_sched_task(run->sched, task).attempts};
+}
+
+static bool is_running(const struct mt_run *run, struct mt_ticket ticket) {
+    return mt_sched_is_running(run->sched, ticket.booking, ticket.task, ticket.attempt);
+}
+
+static uint32_t lead_of(const struct mt_run *run, uint32_t booking) {
+    return mt_sched_booking(run->sched, booking)->grant.members.at[0].agent;
+}
+
+struct mt_order mt_order_for(const struct mt_run *run, struct mt_ticket ticket) {
+    const struct mt_def *def = mt_sched_def_of(run->sched, ticket.task);
+    uint32_t position = ticket.task - def->first_task;
+    return (struct mt_order){
+        .ticket = ticket,
+        .def_id = def->id,
+        .number = def->array ? mt_array_number(def->array, position) : -1,
+        .item = def->array && def->array->items.count > 0 ? def->array->items.at[position] : NULL,
+        .command = mt_reader_of(def->command, def->command_size),
+        .time_limit_us = def->terms->time_limit_us,
+        .memory_bytes = mt_def_shape(run->workload, def)->memory_bytes,
+        .placement.gpus = "",
+        .process = MT_NONE};
+}
+
+static void send_order(struct mt_run *run, struct mt_ticket ticket) {
+    const mt_buf *placements = &run->seats.at[ticket.booking].placements;
+    struct mt_reader members = mt_reader_of(placements->at, placements->count),
+                     only = mt_get_bytes(&members);
+    struct mt_order order = mt_order_for(run, ticket);
+    order.placement = mt_get_placement(&only);
+    mt_put_order(mt_to_agent(run, lead_of(run, ticket.booking), MT_MSG_RUN), &order);
+}
+
+static void launch(struct mt_run *run, struct mt_ticket ticket) {
+    if (mt_def_shape(run->workload, mt_sched_def_of(run->sched, ticket.task))->layout ==
+        MT_LAYOUT_SINGLE)
+        send_order(run, ticket);
+    else
+        mt_gangs_start(run, ticket);
+}
+
+static struct mt_attempt_record record_of(const struct mt_run *run, struct mt_ticket ticket) {
+    const struct mt_booking *booking = mt_sched_booking(run->sched, ticket.booking);
+    uint32_t def = (uint32_t)(mt_sched_def_of(run->sched, ticket.task) - run->workload->defs.at);
+    return (struct mt_attempt_record){.task = ticket.task,
+                                      .fingerprint =
+                                          mt_plan_fingerprint(run->plan, def, ticket.task),
+                                      .attempt = ticket.attempt,
+                                      .session = run->session.number,
+                                      .output_key = ticket.task,
+                                      .slots = booking->grant.slots,
+                                      .start_us = booking->started_us,
+                                      .first_start_us = MT_NO_TIME};
+}
+
+static void add_standing(const struct mt_run *run, struct mt_attempt_record *record) {
+    struct mt_past past = mt_sched_task(run->sched, record->task);
+    record->state = past.state;
+    record->failures = past.failures;
+    record->crashes = past.crashes;
+    record->is_suspect = past.is_suspect;
+}
+
+static struct mt_reader unread_sites(struct mt_run *run, uint32_t booking) {
+    run->scratch.count = 0;
+    MT_EACH (member, mt_sched_booking(run->sched, booking)->grant.members)
+        mt_put_site(&run->scratch,
+                    (struct mt_site){run->roster.ranks.at[member->agent], 0, MT_OUTPUT_TO_END});
+    return mt_reader_of(run->scratch.at, run->scratch.count);
+}
+
+static void record_start(struct mt_run *run, uint32_t booking) {
+    struct mt_attempt_record record = record_of(run, mt_running_ticket(run, booking));
+    add_standing(run, &record);
+    record.sites = unread_sites(run, booking);
+    mt_put_attempt(mt_recorder_buffer(run->recorder), MT_RECORD_START, &record);
+    run->seats.at[booking].is_start_unrecorded = false;
+}
+
+static void start(struct mt_run *run, uint32_t booking) {
+    struct mt_ticket ticket = mt_running_ticket(run, booking);
+    mt_seat_take(run, booking);
+    record_start(run, booking);
+    /* If a suspect brings the whole job down, the journal must show that it was running. */
+    if (mt_sched_task(run->sched, ticket.task).is_suspect)
+        MT_PUSH(run->held_starts, (struct mt_held_start){ticket, mt_recorder_mark(run->recorder)});
+    else
+        launch(run, ticket);
+}
+
+static void release_held_starts(struct mt_run *run) {
+    for (size_t i = run->held_starts.count; i-- > 0;) {
+        struct mt_held_start held = run->held_starts.at[i];
+        if (!mt_recorder_has_synced(run->recorder, held.mark) && run->give_up_at_us == 0)
+            continue;
+        run->held_starts.at[i] = run->held_starts.at[--run->held_starts.count];
+        if (is_running(run, held.ticket))
+            launch(run, held.ticket);
+    }
+}
+
+void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
+                          struct mt_reader sites) {
+    uint32_t booking = result->ticket.booking;
+    struct mt_attempt_record record = record_of(run, result->ticket);
+    record.end_us = MT_MAX(result->ended_us, record.start_us);
+    if (result->run_us > 0)
+        record.start_us = MT_MAX(record.start_us, record.end_us - result->run_us);
+    record.sites = sites;
+    record.outcome = result->outcome;
+    record.exit_code = result->exit_code;
+    record.signal = result->signal;
+    record.cpu_us = result->cpu_us;
+    record.max_rss_bytes = result->max_rss_bytes;
+    record.reason = result->reason;
+    mt_sched_task_ended(run->sched, record.end_us, booking, result->outcome);
+    add_standing(run, &record);
+    char *verdict = NULL;
+    if (result->outcome == MT_OUTCOME_LOST && record.state == MT_FAILED)
+        record.reason = verdict =
+            mt_format("%s; that makes %u, its crash_limit", result->reason, record.crashes);
+    mt_put_attempt(mt_recorder_buffer(run->recorder), MT_RECORD_END, &record);
+    run->finished += record.state == MT_SUCCEEDED || record.state == MT_FAILED;
+    if (record.state == MT_FAILED)
+        mt_console_keep_failure(run, &record);
+    free(verdict);
+    /* A queued task has taken over. Most end within the same batch, and need no START record. */
+    struct mt_seat *seat = &run->seats.at[booking];
+    bool goes_on = mt_sched_booking(run->sched, booking)->task != MT_NONE;
+    if (goes_on && !seat->is_start_unrecorded)
+        MT_PUSH(run->unrecorded_starts, booking);
+    seat->is_start_unrecorded = goes_on;
+    if (!goes_on)
+        mt_seat_give_back(run, booking);
+}
+
+static void conclude_alone(struct mt_run *run, uint32_t rank, const struct mt_result *result) {
+    run->scratch.count = 0;
+    mt_put_site(&run->scratch, (struct mt_site){rank, result->output_offset, result->output_bytes});
+    mt_dispatch_conclude(run, result, mt_reader_of(run->scratch.at, run->scratch.count));
+}
+
+void mt_dispatch_result(struct mt_run *run, uint32_t rank, struct mt_reader body) {
+    int64_t sent_us = mt_get_int(&body);
+    struct mt_result result = mt_get_result(&body);
+    if (!is_running(run, result.ticket))
+        return;
+    /* Hosts' clocks differ, so only how long ago it ended is taken from the agent. */
+    result.ended_us += mt_run_time_us(run) - sent_us;
+    if (run->seats.at[result.ticket.booking].gang)
+        mt_gangs_result(run, rank, &result);
+    else
+        conclude_alone(run, rank, &result);
+}
+
+void mt_dispatch_returned(struct mt_run *run, uint32_t rank, struct mt_ticket ticket) {
+    if (mt_sched_task_returned(run->sched, ticket.booking, ticket.task) || !is_running(run, ticket))
+        return;
+    struct mt_result result =
+        mt_result_of(ticket, MT_OUTCOME_INTERRUPTED, "interrupted before it began");
+    result.ended_us = mt_run_time_us(run);
+    if (run->seats.at[ticket.booking].gang)
+        mt_gangs_result(run, rank, &result);
+    else
+        conclude_alone(run, rank, &result);
+}
+
+void mt_dispatch_stop(struct mt_run *run, const struct mt_stop *stop) {
+    if (run->seats.at[stop->ticket.booking].gang)
+        mt_gangs_stop(run, stop);
+    else
+        mt_put_stop_request(mt_to_agent(run, lead_of(run, stop->ticket.booking), MT_MSG_STOP),
+                            stop);
+}
+
+static void orphan(struct mt_run *run, uint32_t booking) {
+    uint32_t lost = lead_of(run, booking);
+    MT_EACH (member, mt_sched_booking(run->sched, booking)->grant.members)
+        if (run->roster.peers[run->roster.ranks.at[member->agent]].is_lost)
+            lost = member->agent;
+    char *reason = mt_format("lost with its agent, rank %u on %s", run->roster.ranks.at[lost],
+                             mt_agent_host_name(run->pool, lost));
+    struct mt_result result =
+        mt_result_of(mt_running_ticket(run, booking), MT_OUTCOME_LOST, reason);
+    result.ended_us = mt_run_time_us(run);
+    if (run->seats.at[booking].gang)
+        mt_gangs_orphaned(run, &result);
+    else
+        mt_dispatch_conclude(run, &result, unread_sites(run, booking));
+    free(reason);
+}
+
+static void record_skipped(struct mt_run *run, const struct mt_action *action) {
+    mt_buf reason = {0};
+    if (action->cause == MT_NONE) {
+        mt_buf_add_text(&reason, "it needs an empty array whose own dependencies did not succeed");
+    } else {
+        enum mt_state state = mt_sched_task(run->sched, action->cause).state;
+        mt_buf_add_text(&reason, "it needs ");
+        mt_def_add_task_id(&reason, mt_sched_def_of(run->sched, action->cause), action->cause);
+        mt_buf_printf(&reason, ", which %s%s", state == MT_FAILED ? "" : "was ",
+                      mt_state_name(state));
+    }
+    mt_put_mark(
+        mt_recorder_buffer(run->recorder),
+        &(struct mt_mark_record){action->task, action->count, MT_SKIPPED, mt_buf_text(&reason)});
+    MT_RELEASE(reason);
+}
+
+void mt_dispatch_actions(struct mt_run *run) {
+    for (struct mt_action action; mt_sched_next_action(run->sched, &action);) {
+        if (action.kind == MT_ACTION_START)
+            start(run, action.booking);
+        else if (action.kind == MT_ACTION_QUEUE)
+            send_order(run,
+                       (struct mt_ticket){action.booking, action.task,
+                                          mt_sched_task(run->sched, action.task).attempts + 1});
+        else if (action.kind == MT_ACTION_RECALL)
+            mt_put_uint(mt_to_agent(run, lead_of(run, action.booking), MT_MSG_RECALL),
+                        action.booking);
+        else if (action.kind == MT_ACTION_ORPHANED)
+            orphan(run, action.booking);
+        else
+            record_skipped(run, &action);
+    }
+    MT_EACH (booking, run->unrecorded_starts)
+        if (run->seats.at[*booking].is_start_unrecorded)
+            record_start(run, *booking);
+    run->unrecorded_starts.count = 0;
+    release_held_starts(run);
+}

@@ -1,0 +1,154 @@
+#include "rank0/recorder.h"
+
+#include "base/units.h"
+#include "journal/run_dir.h"
+#include "os/files.h"
+#include "os/worker.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define WRITE_INTERVAL_US (20 * MT_MILLISECOND_US)
+#define SYNC_INTERVAL_US (500 * MT_MILLISECOND_US)
+#define RENEW_INTERVAL_US MT_SECOND_US
+#define CONGESTED_BYTES ((size_t)16 << 20)
+
+/* Three threads, because a slow sync must delay neither writes nor the lock's renewal. */
+struct chore {
+    struct mt_worker *worker;
+    int64_t due_us;
+    int failure;
+};
+
+struct mt_recorder {
+    int journal, lock;
+    mt_buf pending, writing;
+    struct chore writer, syncer, renewer;
+    uint64_t handed_over, written, syncing, synced; /* in bytes since the start */
+    uint64_t hurried;
+    int failure;
+    bool is_closing;
+};
+
+struct mt_recorder *mt_recorder_create(struct mt_loop *loop, int journal, int lock) {
+    struct mt_recorder *recorder = mt_alloc(1, sizeof *recorder);
+    *recorder = (struct mt_recorder){.journal = journal,
+                                     .lock = lock,
+                                     .writer.worker = mt_worker_create(loop),
+                                     .syncer.worker = mt_worker_create(loop),
+                                     .renewer.worker = mt_worker_create(loop)};
+    return recorder;
+}
+
+void mt_recorder_destroy(struct mt_recorder *recorder) {
+    if (!recorder)
+        return;
+    mt_worker_destroy(recorder->writer.worker);
+    mt_worker_destroy(recorder->syncer.worker);
+    mt_worker_destroy(recorder->renewer.worker);
+    mt_close(&recorder->journal);
+    MT_RELEASE(recorder->pending);
+    MT_RELEASE(recorder->writing);
+    free(recorder);
+}
+
+mt_buf *mt_recorder_buffer(struct mt_recorder *recorder) {
+    return &recorder->pending;
+}
+
+uint64_t mt_recorder_mark(struct mt_recorder *recorder) {
+    return recorder->hurried = recorder->handed_over + recorder->pending.count;
+}
+
+bool mt_recorder_has_synced(const struct mt_recorder *recorder, uint64_t mark) {
+    return recorder->synced >= mark;
+}
+
+bool mt_recorder_is_congested(const struct mt_recorder *recorder) {
+    return recorder->pending.count > CONGESTED_BYTES;
+}
+
+int mt_recorder_failure(const struct mt_recorder *recorder) {
+    return recorder->failure;
+}
+
+static void write_journal(void *context) {
+    struct mt_recorder *recorder = context;
+    if (!mt_write_all(recorder->journal, recorder->writing.at, recorder->writing.count))
+        recorder->writer.failure = errno;
+}
+
+static void on_written(void *context) {
+    struct mt_recorder *recorder = context;
+    recorder->failure = recorder->failure ? recorder->failure : recorder->writer.failure;
+    recorder->written = recorder->handed_over;
+    recorder->writing.count = 0;
+}
+
+static void sync_journal(void *context) {
+    struct mt_recorder *recorder = context;
+    if (fdatasync(recorder->journal) != 0 && errno != EINVAL)
+        recorder->syncer.failure = errno;
+}
+
+static void on_synced(void *context) {
+    struct mt_recorder *recorder = context;
+    recorder->failure = recorder->failure ? recorder->failure : recorder->syncer.failure;
+    recorder->synced = recorder->syncing;
+}
+
+static void renew_lock(void *context) {
+    mt_run_dir_renew_lock(((struct mt_recorder *)context)->lock);
+}
+
+static void on_renewed(void *context) {
+    (void)context;
+}
+
+/* Whether a wanted chore should start now. If it should later, `*wake_us` is lowered. */
+static bool is_due(struct chore *chore, bool is_urgent, int64_t interval_us, int64_t now_us,
+                   int64_t *wake_us) {
+    if (!mt_worker_is_idle(chore->worker))
+        return false;
+    if (!is_urgent && now_us < chore->due_us) {
+        *wake_us = MT_MIN(*wake_us, chore->due_us);
+        return false;
+    }
+    chore->due_us = now_us + interval_us;
+    return true;
+}
+
+int64_t mt_recorder_step(struct mt_recorder *recorder, int64_t now_us) {
+    int64_t wake_us = MT_NEVER;
+    if (!recorder->is_closing &&
+        is_due(&recorder->renewer, false, RENEW_INTERVAL_US, now_us, &wake_us))
+        mt_worker_submit(recorder->renewer.worker, renew_lock, on_renewed, recorder);
+    /* Records after a gap could claim results whose causes were never recorded. */
+    if (recorder->failure) {
+        recorder->pending.count = 0;
+        return wake_us;
+    }
+    if (recorder->pending.count > 0 &&
+        is_due(&recorder->writer, recorder->hurried > recorder->handed_over, WRITE_INTERVAL_US,
+               now_us, &wake_us)) {
+        mt_buf empty = recorder->writing;
+        recorder->writing = recorder->pending;
+        recorder->pending = empty;
+        recorder->handed_over += recorder->writing.count;
+        mt_worker_submit(recorder->writer.worker, write_journal, on_written, recorder);
+    }
+    if (recorder->written > recorder->synced &&
+        is_due(&recorder->syncer, recorder->hurried > recorder->synced, SYNC_INTERVAL_US, now_us,
+               &wake_us)) {
+        recorder->syncing = recorder->written;
+        mt_worker_submit(recorder->syncer.worker, sync_journal, on_synced, recorder);
+    }
+    return wake_us;
+}
+
+bool mt_recorder_close(struct mt_recorder *recorder) {
+    recorder->is_closing = true;
+    return mt_worker_is_idle(recorder->writer.worker) &&
+           mt_worker_is_idle(recorder->syncer.worker) &&
+           mt_worker_is_idle(recorder->renewer.worker);
+}

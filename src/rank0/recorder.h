@@ -1,0 +1,27 @@
+/* Appends to the journal on other threads, so that a slow disk never stops the loop.
+ * Records reach the file within about 20 ms, and the disk within about half a second. */
+#ifndef MT_RANK0_RECORDER_H
+#define MT_RANK0_RECORDER_H
+
+#include "base/buf.h"
+#include "os/loop.h"
+
+struct mt_recorder;
+
+/* Takes over the journal's descriptor, and keeps renewing the run directory's lock. */
+struct mt_recorder *mt_recorder_create(struct mt_loop *loop, int journal, int lock);
+void mt_recorder_destroy(struct mt_recorder *recorder);
+
+mt_buf *mt_recorder_buffer(struct mt_recorder *recorder);
+/* A mark for all that is in the buffer, to ask mt_recorder_has_synced about. Also hurries it. */
+uint64_t mt_recorder_mark(struct mt_recorder *recorder);
+bool mt_recorder_has_synced(const struct mt_recorder *recorder, uint64_t mark);
+/* So much waits for the disk that nothing more should start. */
+bool mt_recorder_is_congested(const struct mt_recorder *recorder);
+int mt_recorder_failure(const struct mt_recorder *recorder); /* an errno, or 0 */
+/* Stops renewing the lock. True once no thread is at work. */
+bool mt_recorder_close(struct mt_recorder *recorder);
+
+int64_t mt_recorder_step(struct mt_recorder *recorder, int64_t now_us);
+
+#endif

@@ -1,0 +1,50 @@
+/* Rank 0's live driver: turns messages, signals and the clock into events for the core, and the
+ * core's actions into messages and journal records. */
+#ifndef MT_RANK0_RUN_H
+#define MT_RANK0_RUN_H
+
+#include "comm/link.h"
+#include "sched/sched.h"
+
+enum mt_pin { MT_PIN_AUTO, MT_PIN_ON, MT_PIN_OFF };
+
+struct mt_run_options {
+    const char *error; /* what was wrong with the command line, or NULL */
+    const char *file;
+    const char *run_dir; /* NULL: named after the file */
+    bool is_fresh;
+    mt_strings rerun;
+    mt_strings shared_resources; /* NAME=N */
+    struct mt_sched_options sched;
+    enum mt_slot_policy slot_policy;
+    enum mt_pin pin;
+    int64_t walltime_us; /* 0: the allocation's */
+    int64_t drain_us;    /* -1: the default */
+    int64_t kill_grace_us;
+
+    /* From `launch`. */
+    const char *launch_token;
+    uint32_t launch_columns;
+    bool is_restart;
+
+    /* From before MPI_Init. */
+    struct mt_words env;
+    int64_t process_start_us;
+};
+
+/* Under `launch`, rank 0's last line is this, the token and the exit status. */
+#define MT_LAUNCH_MARKER "\001mtsched-exit "
+
+struct mt_run;
+
+/* The options outlive it. */
+struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop, struct mt_link *link,
+                             const struct mt_run_options *options);
+void mt_run_destroy(struct mt_run *run);
+
+void mt_run_signal(struct mt_run *run, int signal);
+bool mt_run_is_over(const struct mt_run *run);
+enum mt_exit mt_run_status(const struct mt_run *run);
+bool mt_run_all_ranks_live(const struct mt_run *run);
+
+#endif

@@ -1,0 +1,94 @@
+/* From a job file to a core that is ready to run, and a journal that is safely on disk. Nothing is
+ * created or removed until the input has proved valid. */
+#include "formats/formats.h"
+#include "os/files.h"
+#include "rank0/run_state.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* A pipe has no real path. */
+static char *source_path(const struct mt_run *run) {
+    char *resolved = realpath(run->options->file, NULL);
+    return resolved ? resolved : mt_path_from(run->start_dir, run->options->file);
+}
+
+static bool load(struct mt_run *run, struct mt_history **history, const char *source) {
+    const struct mt_run_options *options = run->options;
+    struct mt_error *error = &run->error;
+    run->workload =
+        mt_workload_read(options->file, &(struct mt_read_options){.needs_commands = true}, error);
+    if (!run->workload ||
+        !mt_roster_fill_pool(&run->roster, options, &run->workload->resources, run->pool, error))
+        return false;
+    if (access(run->run_dir, F_OK) == 0 && (run->lock = mt_run_dir_lock(run->run_dir, error)) < 0)
+        return false;
+    if (!(*history = mt_history_open(run->run_dir, true, error)))
+        return false;
+    if (!options->run_dir && (*history)->has_run && strcmp((*history)->run.source, source) != 0)
+        return mt_fail(error,
+                       "%s holds the run of another file, %s; name a directory with --run-dir "
+                       "(this one, to continue it)",
+                       run->run_dir, (*history)->run.source);
+    if (options->is_fresh) {
+        mt_history_destroy(*history);
+        *history = mt_history_parse(mt_reader_of(NULL, 0), error);
+    }
+    run->plan = mt_plan_create(run->workload, *history);
+    return mt_workload_link(run->workload, error);
+}
+
+static void find_deadlines(struct mt_run *run) {
+    const struct mt_run_options *options = run->options;
+    int64_t end_us = options->process_start_us + options->walltime_us;
+    if (options->walltime_us == 0) {
+        int64_t left_us = mt_allocation_left_us();
+        end_us = left_us == MT_NEVER ? MT_NEVER : mt_now_us() + left_us;
+    }
+    run->deadlines = mt_deadlines_for(options->process_start_us, end_us, options->drain_us,
+                                      options->kill_grace_us);
+}
+
+static bool begin_session(struct mt_run *run, const struct mt_history *history,
+                          const char *source) {
+    const struct mt_run_options *options = run->options;
+    struct mt_error *error = &run->error;
+    struct mt_resume_request request = {.source = source,
+                                        .rerun = &options->rerun,
+                                        .is_restart = options->is_restart,
+                                        .wall_clock_us = mt_wall_clock_us()};
+    if (!mt_resume_check(run->plan, &request, error) ||
+        (run->lock < 0 && (run->lock = mt_run_dir_lock(run->run_dir, error)) < 0))
+        return false;
+    if (options->is_fresh && !mt_run_dir_clear(run->run_dir, error))
+        return false;
+    find_deadlines(run);
+    run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
+    struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
+    run->session = mt_resume(run->plan, history, &request, run->sched, &journal);
+    for (uint32_t agent = 0; agent < run->roster.ranks.count; agent++) {
+        uint32_t rank = run->roster.ranks.at[agent];
+        const struct mt_hello *hello = &run->roster.peers[rank].hello;
+        mt_put_agent(&journal.pending,
+                     &(struct mt_agent_record){run->session.number, rank,
+                                               (uint32_t)mt_agent_slots(run->pool, agent)->capacity,
+                                               hello->host, hello->group});
+    }
+    mt_sched_admit(run->sched, run->session.began_us);
+    run->journal = mt_new_journal_commit(&journal, run->run_dir, error);
+    return run->journal >= 0;
+}
+
+void mt_setup(void *context) {
+    struct mt_run *run = context;
+    char *default_dir = mt_run_dir_default(run->options->file);
+    run->run_dir =
+        mt_path_from(run->start_dir, run->options->run_dir ? run->options->run_dir : default_dir);
+    char *source = source_path(run);
+    struct mt_history *history = NULL;
+    if (load(run, &history, source) && begin_session(run, history, source))
+        run->error.text[0] = '\0';
+    mt_history_destroy(history);
+    free(source);
+    free(default_dir);
+}

@@ -1,0 +1,105 @@
+/* Written as a stream: a tree of a million tasks would not fit in a login node's share. */
+#include "base/text.h"
+#include "report/report.h"
+#include "report/summary.h"
+
+#include <inttypes.h>
+
+enum { FLUSH_BYTES = 1 << 16 };
+
+static void add_text(mt_buf *out, const char *key, const char *text) {
+    mt_buf_printf(out, ", \"%s\": ", key);
+    if (text)
+        mt_text_add_json(out, text);
+    else
+        mt_buf_add_text(out, "null");
+}
+
+/* In these two, a negative value is null. */
+static void add_integer(mt_buf *out, const char *key, int64_t value) {
+    mt_buf_printf(out, value < 0 ? ", \"%s\": null" : ", \"%s\": %" PRId64, key, value);
+}
+
+static void add_seconds(mt_buf *out, const char *key, int64_t time_us) {
+    mt_buf_printf(out, time_us < 0 ? ", \"%s\": null" : ", \"%s\": %" PRId64 ".%06" PRId64, key,
+                  time_us / 1000000, time_us % 1000000);
+}
+
+static void add_summary(mt_buf *out, const struct mt_history *history) {
+    static const enum mt_state states[] = {MT_SUCCEEDED, MT_FAILED,  MT_SKIPPED,
+                                           MT_CANCELLED, MT_WAITING, MT_RUNNING};
+    struct mt_summary summary = mt_summarize(history);
+    mt_buf_printf(out, "  \"summary\": {\"tasks\": %u", history->task_count);
+    for (size_t i = 0; i < MT_COUNT_OF(states); i++)
+        add_integer(out, mt_state_name(states[i]), summary.counts[states[i]]);
+    mt_buf_printf(out,
+                  ", \"makespan_s\": %.6f, \"utilization\": %.6f, \"mean_wait_s\": %.6f, "
+                  "\"mean_completion_s\": %.6f, \"p99_completion_s\": %.6f",
+                  summary.makespan_s, summary.utilization, summary.mean_wait_s,
+                  summary.mean_completion_s, summary.p99_completion_s);
+    add_integer(out, "preemptions", history->preemptions);
+    add_text(out, "stop_reason", mt_stop_reason_name(history->stop.reason));
+    add_integer(out, "finished_this_run", history->finished);
+    mt_buf_add_text(out, "},\n");
+}
+
+static void add_agents_and_notes(mt_buf *out, const struct mt_history *history) {
+    const char *separator = "";
+    mt_buf_add_text(out, "  \"agents\": [");
+    MT_EACH (agent, history->agents) {
+        if (agent->session != history->last_session)
+            continue;
+        mt_buf_printf(out, "%s\n    {\"rank\": %u", separator, agent->rank);
+        add_text(out, "host", agent->host);
+        add_text(out, "group", agent->group);
+        mt_buf_printf(out, ", \"slots\": %u}", agent->slots);
+        separator = ",";
+    }
+    mt_buf_add_text(out, "\n  ],\n  \"notes\": [");
+    MT_EACH (note, history->notes) {
+        mt_buf_add_text(out, note == history->notes.at ? "" : ", ");
+        mt_text_add_json(out, *note);
+    }
+    mt_buf_add_text(out, "],\n");
+}
+
+static void add_task(mt_buf *out, const char *id, const struct mt_attempt_record *attempt) {
+    mt_buf_add_text(out, "\n    {\"id\": ");
+    mt_text_add_json(out, id);
+    add_text(out, "state", mt_state_name(attempt->state));
+    mt_buf_printf(out, ", \"attempts\": %u, \"ranks\": [", attempt->attempt);
+    for (struct mt_reader sites = attempt->sites; sites.left > 0;) {
+        mt_buf_printf(out, "%u", mt_get_site(&sites).rank);
+        mt_buf_add_text(out, sites.left > 0 ? ", " : "");
+    }
+    mt_buf_add_text(out, "]");
+    add_seconds(out, "start_s", attempt->start_us);
+    add_seconds(out, "end_s", attempt->end_us);
+    add_integer(out, "exit_code", attempt->exit_code);
+    add_integer(out, "signal", attempt->signal > 0 ? attempt->signal : -1);
+    add_text(out, "reason", attempt->reason);
+    add_seconds(out, "cpu_s", attempt->cpu_us);
+    add_integer(out, "max_rss_bytes", attempt->max_rss_bytes);
+    mt_buf_add_text(out, "}");
+}
+
+void mt_report_json(const struct mt_history *history) {
+    mt_buf out = {0}, id = {0};
+    mt_buf_add_text(&out, "{\n");
+    add_summary(&out, history);
+    add_agents_and_notes(&out, history);
+    mt_buf_add_text(&out, "  \"tasks\": [");
+    for (uint32_t task = 0; task < history->task_count; task++) {
+        struct mt_attempt_record attempt = mt_history_task(history, task);
+        mt_buf_add_text(&out, task > 0 ? "," : "");
+        add_task(&out, mt_history_task_id(history, task, &id), &attempt);
+        if (out.count >= FLUSH_BYTES) {
+            fwrite(out.at, 1, out.count, stdout);
+            out.count = 0;
+        }
+    }
+    mt_buf_add_text(&out, "\n  ]\n}\n");
+    fwrite(out.at, 1, out.count, stdout);
+    MT_RELEASE(out);
+    MT_RELEASE(id);
+}

@@ -1,0 +1,68 @@
+#include "report/summary.h"
+
+#include "base/text.h"
+#include "journal/output.h"
+
+enum { STDERR_LINES_SHOWN = 5 };
+
+static int compare_times(const void *a, const void *b) {
+    return MT_COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+struct mt_summary mt_summarize(const struct mt_history *history) {
+    struct mt_summary summary = {0};
+    mt_history_count(history, summary.counts);
+    MT_VEC(int64_t) completions = {0};
+    double wait_us = 0, completion_us = 0, started = 0;
+    int64_t last_us = 0;
+    struct mt_attempt_record attempt;
+    for (uint32_t task = 0;
+         mt_history_last_attempt(history, task = mt_history_next_recorded(history, task), &attempt);
+         task++) {
+        const struct mt_past_def *def = mt_history_def_of(history, task);
+        int64_t submit_at_us = def ? def->record.submit_at_us : 0;
+        last_us = MT_MAX(last_us, MT_MAX(attempt.start_us, attempt.end_us));
+        if (attempt.first_start_us != MT_NO_TIME) {
+            wait_us += (double)(attempt.first_start_us - submit_at_us);
+            started++;
+        }
+        if (mt_state_is_final(attempt.state) && attempt.end_us != MT_NO_TIME) {
+            MT_PUSH(completions, attempt.end_us - submit_at_us);
+            completion_us += (double)MT_LAST(completions);
+        }
+    }
+    double offered_us = mt_history_offered_us(history);
+    summary.makespan_s = (double)last_us / 1e6;
+    summary.utilization = offered_us > 0 ? MT_MIN(mt_history_busy_us(history) / offered_us, 1) : 0;
+    summary.mean_wait_s = started > 0 ? wait_us / started / 1e6 : 0;
+    if (completions.count > 0) {
+        mt_sort(completions.at, completions.count, sizeof *completions.at, compare_times);
+        size_t p99 = completions.count * 99 / 100;
+        summary.mean_completion_s = completion_us / (double)completions.count / 1e6;
+        summary.p99_completion_s = (double)completions.at[p99] / 1e6;
+    }
+    MT_RELEASE(completions);
+    return summary;
+}
+
+void mt_summary_add_counts(mt_buf *out, const uint32_t counts[MT_STATE_COUNT]) {
+    static const enum mt_state others[] = {MT_FAILED, MT_SKIPPED, MT_CANCELLED, MT_RUNNING,
+                                           MT_WAITING};
+    mt_buf_printf(out, "%u succeeded", counts[MT_SUCCEEDED]);
+    for (size_t i = 0; i < MT_COUNT_OF(others); i++)
+        if (counts[others[i]] > 0)
+            mt_buf_printf(out, ", %u %s", counts[others[i]], mt_state_name(others[i]));
+}
+
+void mt_summary_print_failure(const char *run_dir, const char *id,
+                              const struct mt_attempt_record *attempt) {
+    char attempts[40] = "";
+    if (attempt->attempt > 1)
+        snprintf(attempts, sizeof attempts, " (attempt %u)", attempt->attempt);
+    mt_print_line(stdout, "%s failed%s: %s", id, attempts,
+                  attempt->reason ? attempt->reason : "no reason was recorded");
+    mt_strings lines = mt_output_last_errors(run_dir, attempt, STDERR_LINES_SHOWN);
+    MT_EACH (line, lines)
+        mt_print_line(stdout, "  | %.300s", *line);
+    mt_strings_release(&lines);
+}
