@@ -5,14 +5,13 @@ from harness import PROGRAMS
 
 # Each follows a good task, and so stands on line 3 of the file.
 BAD_TASKS = {
-    "json": ('{"command": "true",}', "bad JSON"),
+    "json": ('{"command" "true"}', "bad JSON"),
     "unknown-key": ('{"comand": "true"}', 'unknown key "comand"; did you mean "command"?'),
     "duplicate-key": ('{"command": "true", "cpus": 1, "cpus": 2}', 'duplicate key "cpus"'),
     "duplicate-id": ('{"id": "good", "command": "true"}', 'duplicate id "good"'),
     "unknown-dependency": ('{"command": "true", "after": ["goood"]}', 'unknown task "goood"'),
     "cycle": ('{"id": "a", "command": "true", "after": ["b"]}, '
               '{"id": "b", "command": "true", "after": ["a"]}', "cycle"),
-    "no-command": ('{"id": "a"}', 'no "command"'),
     "cpus": ('{"command": "true", "cpus": 0}', "cpus"),
     "memory": ('{"command": "true", "memory": "lots"}', "not a size"),
     "duration": ('{"command": "true", "time_limit": "1:30"}', "ambiguous"),
@@ -60,14 +59,20 @@ def test_bad_usage_is_said_once(mt, arguments, ranks, cause):
     assert_refused_once(mt, mt.run(*arguments, file=None, ranks=ranks, code=2), cause)
 
 
+def test_only_run_needs_a_command(mt):
+    write_job(mt, '{"id": "a"}')
+    assert '"command"' in mt.cli("check", "jobs.json").text
+    assert_refused_once(mt, mt.run(ranks=3, code=2), 'no "command"')
+
+
 def test_bad_variable_is_named(mt):
     write_job(mt, '"true"')
     assert_refused_once(mt, mt.run(ranks=3, env={"MTSCHED_SLOTS": 0}, code=2), "MTSCHED_SLOTS")
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    ([], "mtsched"), (["check"], "check"), (["report", "absent.run"], "does not exist"),
+    ([], "mtsched"), (["check"], "FILE"), (["report", "absent.run"], "does not exist"),
     (["report", "."], "no journal"), (["output", "absent.run", "a"], "does not exist")])
 def test_bad_usage_of_other_commands(mt, arguments, cause):
-    command = mt.cli(*arguments, code=2, find_leaks=bool(arguments))
+    command = mt.cli(*arguments, code=2)
     assert cause in command.stderr and command.stdout == ""

@@ -51,8 +51,11 @@ def test_summary_explains_the_failure(ran):
     assert len(ran.console.splitlines()) < 30
 
 
-def test_output_that_is_not_a_terminal_gets_plain_lines(ran):
-    assert not re.search("[\r\x1b]", ran.console)
+def test_output_that_is_not_a_terminal_gets_plain_lines(mt):
+    # Long enough for a terminal to have been redrawn.
+    mt.job(["sleep 0.7"])
+    console = mt.run().text
+    assert "1 succeeded" in console and not re.search("[\r\x1b]", console)
 
 
 def test_terminal_gets_a_progress_line(mt):
@@ -65,10 +68,10 @@ def test_terminal_gets_a_progress_line(mt):
     def shows_progress():
         while select.select([screen], [], [], 0)[0]:
             shown.extend(os.read(screen, 4096))
-        return re.search(rb"\r[^\n]*\b37\b[^\n]*\b38\b[^\n]*left", shown)
+        return re.search(rb"\x1b\[K[^\n]*\b37/38\b[^\n]*left", shown)
 
     run = mt.start("--slots=2", ranks=None, stdout=terminal, stderr=terminal, env={"TERM": "xterm"})
-    run.wait_until(shows_progress, "a line with the counts and the time left")
+    run.wait_until(shows_progress, "a redrawn line with the counts and the time left")
     mt.write("go")
     run.wait()
     os.close(terminal)

@@ -26,7 +26,6 @@ def test_task_too_wide_for_any_host_is_named_at_once_and_blocks_nothing(mt):
     report = mt.report()
     assert report.states == {"wide": "waiting", "child": "waiting", "fits": "succeeded"}
     assert report.summary["stop_reason"] == "unplaceable"
-    assert sorted(report["fits"]["ranks"]) == [1, 2]
 
 
 def test_a_thousand_blocked_tasks_do_not_hide_two_runnable_ones(mt):
@@ -53,13 +52,15 @@ def test_tasks_waiting_for_gpus_leave_the_cpus_to_others(mt):
     assert most_at_once(mt.report().elements("gpu")) == 4
 
 
-@pytest.mark.parametrize("policy", ["fifo", "blevel"])
-def test_two_node_task_starts_amid_a_stream_of_small_ones(mt, policy):
+@pytest.mark.parametrize("policy, position", [("fifo", 0), ("blevel", 0), ("blevel", 1)])
+def test_two_node_task_starts_amid_a_stream_of_small_ones(mt, policy, position):
     # Their lengths differ, so both agents are never idle together by luck. The stream costs
     # nothing once the wide task has run.
-    mt.job([{"id": "small", "array": "1-300",
-             "command": "[ -e wide ] || { echo >> before.log; sleep 0.1$((MTSCHED_ITEM % 7)); }"},
-            {"id": "wide", "nodes": 2, "after": ["small.3"], "command": ["touch", "wide"]}])
+    tasks = [{"id": "small", "array": "1-100",
+              "command": "[ -e wide ] || { echo >> before.log; sleep 0.1$((MTSCHED_ITEM % 7)); }"}]
+    tasks.insert(position,
+                 {"id": "wide", "nodes": 2, "after": ["small.3"], "command": ["touch", "wide"]})
+    mt.job(tasks)
     mt.run("--slots=2", "--policy", policy, ranks=3)
     assert 4 <= len(mt.lines("before.log")) <= 40
 

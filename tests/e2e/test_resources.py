@@ -39,6 +39,10 @@ def test_exactly_as_many_run_as_fit(ran, name):
     assert most_at_once(ran.report().elements(name)) == REQUESTS[name][1]
 
 
+def test_task_that_spans_agents_reports_them_all(ran):
+    assert sorted(ran.report()["spanning.1"]["ranks"]) == [1, 2]
+
+
 def test_tasks_are_told_what_they_have(ran):
     assert ran.read("slot.1") == "1 1 []\n"
     assert ran.read("spanning.1") == "7 7 []\n"
