@@ -45,7 +45,8 @@ target_link_libraries(mtsched_core PUBLIC mtsched_cjson Threads::Threads m)
 sources_in(program_sources comm agents rank0 cli)
 add_executable(mtsched ${program_sources})
 target_include_directories(mtsched PRIVATE include)
-target_compile_definitions(mtsched PRIVATE MT_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(mtsched PRIVATE MT_VERSION="${PROJECT_VERSION}"
+                                           MT_MPIEXEC="${MPIEXEC_EXECUTABLE}")
 target_link_libraries(mtsched PRIVATE mtsched_core MPI::MPI_C mtsched_hwloc mtsched_pmix
                                       ${CMAKE_DL_LIBS})
 

@@ -107,6 +107,9 @@ static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) 
     } else {
         /* An agent and its keeper are one: when either is killed, the other ends the tasks. */
         mt_process_kill_all_descendants();
+        if (agent->services.run_dir)
+            mt_run_dir_leave_obituary(agent->services.run_dir, agent->services.session,
+                                      agent->services.world->rank);
         kill(getpid(), SIGKILL);
     }
 }
@@ -335,6 +338,8 @@ bool mt_agent_is_done(const struct mt_node_agent *agent) {
 struct mt_agent_exit mt_agent_destroy(struct mt_node_agent *agent) {
     struct mt_services *services = &agent->services;
     struct mt_agent_exit exit = agent->exit;
+    mt_channel_begin(services->keeper, MT_KEEPER_FAREWELL);
+    mt_channel_flush(services->keeper);
     mt_channel_destroy(services->keeper);
     mt_keeper_await_end(agent->keeper);
     bool threads_are_idle = mt_calls_destroy(services->calls) &&

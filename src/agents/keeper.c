@@ -24,6 +24,8 @@ struct keeper {
     struct mt_channel *agent;
     struct mt_children children;
     mt_strings folders;
+    char *run_dir; /* while an obituary would be in order */
+    uint32_t session, rank;
     bool agent_is_gone, refuses_work;
     int64_t lease_us, last_heard_us;
     int64_t send_at_us;
@@ -115,8 +117,10 @@ static void configure(struct keeper *keeper, struct mt_reader in) {
     keeper->lease_us = config.lease_us;
     keeper->children.kill_grace_us = config.kill_grace_us;
     keeper->children.spawner = mt_spawner_create(config.env, config.start_dir);
-    keeper->children.output.path =
-        mt_run_dir_output(config.run_dir, config.session, mt_get_u32(&in));
+    keeper->run_dir = mt_strdup(config.run_dir);
+    keeper->session = config.session;
+    keeper->rank = mt_get_u32(&in);
+    keeper->children.output.path = mt_run_dir_output(config.run_dir, config.session, keeper->rank);
     /* Its agent has just done the same, and reported if it could not. */
     keeper->refuses_work |= chdir(config.start_dir) != 0;
 }
@@ -152,6 +156,9 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
         MT_PUSH(keeper->folders, mt_strdup(mt_get_text(&body)));
     } else if (type == MT_KEEPER_DROP_FOLDER) {
         drop_folder(keeper, mt_get_text(&body));
+    } else if (type == MT_KEEPER_FAREWELL) {
+        free(keeper->run_dir);
+        keeper->run_dir = NULL;
     }
 }
 
@@ -233,6 +240,8 @@ static _Noreturn void keep(int socket) {
     mt_children_abandon(&keeper.children);
     MT_EACH (folder, keeper.folders)
         mt_remove_tree(*folder);
+    if (keeper.run_dir && !keeper.refuses_work)
+        mt_run_dir_leave_obituary(keeper.run_dir, keeper.session, keeper.rank);
     mt_output_close(&keeper.children.output);
     mt_spawner_destroy(keeper.children.spawner);
     _Exit(EXIT_SUCCESS);

@@ -15,6 +15,8 @@ static const struct {
     const char *usage, *help;
 } commands[] = {
     {"run", mt_command_run, "[run] FILE [options]", "run or continue a workload"},
+    {"launch", mt_command_launch, "launch [-n N] [--hosts A,B] FILE [options]",
+     "start mpirun; again after a crash"},
     {"check", mt_command_check, "check FILE", "validate and describe it; run nothing"},
     {"report", mt_command_report, "report RUN [--json]", "what became of each task"},
     {"output", mt_command_output, "output RUN TASK [--stderr]",

@@ -166,6 +166,7 @@ static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
     case MT_OPTION_LAUNCHED:
         run->launch_columns = (uint32_t)strtoul(text, NULL, 10);
         run->launch_token = text;
+        run->sched.isolates_early = true;
         return true;
     case MT_OPTION_RANKS:
         return read_count(text, 1, MT_MAX_WIDTH, &ranks, error);
@@ -178,12 +179,14 @@ static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
 
 bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **argv,
                            bool for_launch) {
-    *settings = (struct mt_run_settings){
-        .run = {.sched = {.policy = &mt_policy_blevel, .backfill = true, .deadline_us = MT_NEVER},
-                .drain_us = -1,
-                .kill_grace_us = 10 * MT_SECOND_US},
-        .agent = {.memory_bytes = -1, .speed = 1},
-        .world = {.heartbeat_timeout_us = 30 * MT_SECOND_US}};
+    *settings = (struct mt_run_settings){.run = {.sched = {.policy = &mt_policy_blevel,
+                                                           .backfill = true,
+                                                           .watches_hosts = true,
+                                                           .deadline_us = MT_NEVER},
+                                                 .drain_us = -1,
+                                                 .kill_grace_us = 10 * MT_SECOND_US},
+                                         .agent = {.memory_bytes = -1, .speed = 1},
+                                         .world = {.heartbeat_timeout_us = 30 * MT_SECOND_US}};
     struct mt_error *error = &settings->error;
     bool valid = mt_arguments_parse(&settings->arguments, argc, argv, mt_run_option_table,
                                     (const char *[]){"the job FILE", NULL}, error);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MOST_NAMED = 8, MOST_ISOLATED = 64 };
+enum { MOST_NAMED = 8 };
 
 /* Why a task's earlier result no longer counts. */
 enum change { UNCHANGED, NEW, CHANGED, FORCED, DOWNSTREAM, CHANGE_COUNT };
@@ -174,8 +174,8 @@ static void charge(struct resume *resume, struct mt_attempt_record *attempt) {
     attempt->reason = attempt->state == MT_FAILED
                           ? "it was running in as many crashes as its crash_limit allows"
                           : "it was running when the MPI job crashed";
-    /* Running thousands one at a time would cost more than the crash, until their limit is near. */
-    attempt->is_suspect |= resume->casualties <= MOST_ISOLATED || attempt->crashes + 2 >= limit;
+
+    attempt->is_suspect |= resume->casualties <= MT_MOST_ISOLATED || attempt->crashes + 2 >= limit;
     if (attempt->state == MT_FAILED)
         add_to_tally(resume, &resume->convicted, attempt->task);
 }

@@ -177,6 +177,31 @@ static bool clear_folder(const char *run_dir, const char *name, struct mt_error 
     return cleared;
 }
 
+void mt_run_dir_leave_obituary(const char *run_dir, uint32_t session, uint32_t rank) {
+    char *folder = mt_format("%s/obituaries", run_dir),
+         *path = mt_format("%s/%u-%u.dead", folder, session, rank);
+    mkdir(folder, 0755);
+    mt_write_file(path, "", 0);
+    free(path);
+    free(folder);
+}
+
+void mt_run_dir_take_obituaries(const char *run_dir, uint32_t session, mt_ids *ranks) {
+    char *folder = mt_format("%s/obituaries", run_dir);
+    DIR *entries = opendir(folder);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        char *rest;
+        bool is_current = strtoul(entry->d_name, &rest, 10) == session;
+        uint32_t rank = (uint32_t)strtoul(rest + (*rest == '-'), &rest, 10);
+        if (strcmp(rest, ".dead") == 0 && unlinkat(dirfd(entries), entry->d_name, 0) == 0 &&
+            is_current)
+            MT_PUSH(*ranks, rank);
+    }
+    if (entries)
+        closedir(entries);
+    free(folder);
+}
+
 bool mt_run_dir_clear(const char *run_dir, struct mt_error *error) {
     char *journal = mt_run_dir_journal(run_dir);
     bool had_journal = unlink(journal) == 0;

@@ -1,6 +1,6 @@
 /* The run directory: its files, and the lock that keeps a second run out.
  *
- *   journal                       lock
+ *   journal    lock               obituaries/SESSION-RANK.dead
  *   output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]
  *
  * Paths are returned for free(). */
@@ -22,6 +22,11 @@ void mt_run_dir_renew_lock(int lock);
 void mt_run_dir_unlock(int *lock);
 /* Not for the process that holds the lock: looking would drop it. */
 bool mt_run_dir_is_live(const char *run_dir);
+
+/* An obituary says that a rank is dead and that its tasks have been ended. */
+void mt_run_dir_leave_obituary(const char *run_dir, uint32_t session, uint32_t rank);
+/* Appends the session's dead ranks, and removes all obituaries. */
+void mt_run_dir_take_obituaries(const char *run_dir, uint32_t session, mt_ids *ranks);
 
 /* Removes what mtsched wrote there, except the lock, and nothing else. */
 bool mt_run_dir_clear(const char *run_dir, struct mt_error *error);

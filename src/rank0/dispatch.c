@@ -106,6 +106,41 @@ static void release_held_starts(struct mt_run *run) {
     }
 }
 
+static void record_end(struct mt_run *run, const struct mt_attempt_record *record) {
+    mt_put_attempt(mt_recorder_buffer(run->recorder), MT_RECORD_END, record);
+    run->finished += record->state == MT_SUCCEEDED || record->state == MT_FAILED;
+    if (record->state == MT_FAILED)
+        mt_console_keep_failure(run, record);
+}
+
+/* A failure in doubt is recorded as waiting, and again if it stands. Its slot time counts then. */
+static void keep_doubted(struct mt_run *run, struct mt_attempt_record *record) {
+    mt_map_put(&run->doubted_at, record->task, (uint32_t)run->doubted.count);
+    mt_put_attempt(&run->doubted, MT_RECORD_END, record);
+    record->slots = 0;
+}
+
+static void record_standing_failure(struct mt_run *run, uint32_t task) {
+    size_t offset = mt_map_get(&run->doubted_at, task);
+    enum mt_record_type type;
+    struct mt_reader body;
+    MT_ASSERT(mt_record_parse(mt_reader_of(run->doubted.at + offset, run->doubted.count - offset),
+                              &type, &body) > 0);
+    struct mt_attempt_record record = mt_get_attempt(&body, type);
+    record.state = MT_FAILED;
+    record_end(run, &record);
+}
+
+static void announce_bad_host(struct mt_run *run, const struct mt_action *action) {
+    run->scratch.count = 0;
+    mt_def_add_task_id(&run->scratch, mt_sched_def_of(run->sched, action->task), action->task);
+    mt_console_note(run,
+                    "host %s is set aside: it failed %u tasks in a row, and one of them (%s) works "
+                    "elsewhere; they all run again on other hosts",
+                    run->pool->host_names.at[action->cause], action->count,
+                    mt_buf_text(&run->scratch));
+}
+
 void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
                           struct mt_reader sites) {
     uint32_t booking = result->ticket.booking;
@@ -126,10 +161,9 @@ void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
     if (result->outcome == MT_OUTCOME_LOST && record.state == MT_FAILED)
         record.reason = verdict =
             mt_format("%s; that makes %u, its crash_limit", result->reason, record.crashes);
-    mt_put_attempt(mt_recorder_buffer(run->recorder), MT_RECORD_END, &record);
-    run->finished += record.state == MT_SUCCEEDED || record.state == MT_FAILED;
-    if (record.state == MT_FAILED)
-        mt_console_keep_failure(run, &record);
+    if (mt_sched_is_in_doubt(run->sched, record.task))
+        keep_doubted(run, &record);
+    record_end(run, &record);
     free(verdict);
     /* A queued task has taken over. Most end within the same batch, and need no START record. */
     struct mt_seat *seat = &run->seats.at[booking];
@@ -227,8 +261,16 @@ void mt_dispatch_actions(struct mt_run *run) {
                         action.booking);
         else if (action.kind == MT_ACTION_ORPHANED)
             orphan(run, action.booking);
+        else if (action.kind == MT_ACTION_FAILED)
+            record_standing_failure(run, action.task);
+        else if (action.kind == MT_ACTION_HOST_SET_ASIDE)
+            announce_bad_host(run, &action);
         else
             record_skipped(run, &action);
+    }
+    if (run->doubted.count > 0 && !mt_sched_has_doubts(run->sched)) {
+        run->doubted.count = 0;
+        mt_map_release(&run->doubted_at);
     }
     MT_EACH (booking, run->unrecorded_starts)
         if (run->seats.at[*booking].is_start_unrecorded)

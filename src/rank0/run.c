@@ -26,14 +26,12 @@ static void dismiss(struct mt_run *run, enum mt_exit status) {
     mt_run_dir_unlock(&run->lock);
     run->status = status;
     run->phase = MT_RUN_OVER;
-    if (run->options->launch_token)
-        printf(MT_LAUNCH_MARKER "%s %d %d\n", run->options->launch_token, status, run->stop_reason);
-    fflush(stdout);
+    mt_console_report_to_launch(run);
     bool all_ranks_live = mt_run_all_ranks_live(run);
     for (uint32_t rank = run->roster.first_agent_rank; rank < run->roster.size; rank++) {
         mt_buf *out = mt_link_begin(run->link, rank, MT_MSG_EXIT);
         mt_put_uint(out, all_ranks_live);
-        mt_put_uint(out, status);
+        mt_put_uint(out, mt_run_status(run));
     }
 }
 
@@ -51,6 +49,7 @@ static void on_loaded(void *context) {
     run->phase = MT_RUN_CONFIGURING;
     run->unanswered = agent_count(run);
     run->recorder = mt_recorder_create(run->loop, run->journal, run->lock);
+    mt_console_report_to_launch(run);
     struct mt_config config = {run->run_dir,
                                run->start_dir,
                                run->session.number,
@@ -72,6 +71,7 @@ static void on_hello(struct mt_run *run, uint32_t rank, struct mt_reader body) {
         return;
     }
     run->phase = MT_RUN_LOADING;
+    mt_console_report_to_launch(run);
     mt_worker_submit(run->loader, mt_setup, on_loaded, run);
 }
 
@@ -208,7 +208,7 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
 static void finish_recording(struct mt_run *run) {
     int failure = mt_recorder_failure(run->recorder);
     if ((!failure && !mt_recorder_has_synced(run->recorder, run->final_mark)) ||
-        !mt_recorder_close(run->recorder))
+        !mt_recorder_close(run->recorder) || !mt_worker_is_idle(run->obituary_reader))
         return;
     if (run->error.text[0]) {
         refuse(run, run->error.text);
@@ -253,6 +253,7 @@ struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop, struc
                            .link = link,
                            .roster = mt_roster_create(world),
                            .loader = mt_worker_create(loop),
+                           .obituary_reader = mt_worker_create(loop),
                            .start_dir = mt_current_folder(),
                            .lock = -1,
                            .journal = -1,
@@ -287,6 +288,10 @@ void mt_run_destroy(struct mt_run *run) {
     MT_RELEASE(run->gangs);
     MT_RELEASE(run->free_port_hints);
     MT_RELEASE(run->scratch);
+    MT_RELEASE(run->doubted);
+    mt_map_release(&run->doubted_at);
+    mt_worker_destroy(run->obituary_reader);
+    MT_RELEASE(run->obituaries);
     free(run->start_dir);
     free(run->run_dir);
     free(run);
@@ -296,6 +301,7 @@ bool mt_run_is_over(const struct mt_run *run) {
     return run->phase == MT_RUN_OVER;
 }
 
+/* `launch` has the status from the report. Any but 0 here would only make mpirun noisy, or hang. */
 enum mt_exit mt_run_status(const struct mt_run *run) {
-    return run->status;
+    return run->options->launch_token ? MT_EXIT_OK : run->status;
 }

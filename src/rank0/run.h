@@ -32,8 +32,17 @@ struct mt_run_options {
     int64_t process_start_us;
 };
 
-/* Under `launch`, rank 0's last line is this, the token and the exit status. */
-#define MT_LAUNCH_MARKER "\001mtsched-exit "
+/* Under `launch`, rank 0 prints a line with each heartbeat and at the end: this marker, the token,
+ * the fields below and its host's name. */
+#define MT_LAUNCH_MARKER "\001mtsched "
+
+enum { MT_LAUNCH_STARTING, MT_LAUNCH_RUNNING, MT_LAUNCH_OVER };
+
+struct mt_launch_report {
+    long stage, pid, status;
+    long may_go_on; /* it ended for want of ranks, or on a SIGTERM that may have been mpirun's */
+    long all_ranks_live;
+};
 
 struct mt_run;
 

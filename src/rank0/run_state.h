@@ -82,10 +82,15 @@ struct mt_run {
     mt_ids gangs; /* their bookings */
     mt_ids free_port_hints;
     uint32_t gang_serial, port_hint_count;
+    mt_buf doubted; /* END records */
+    struct mt_map doubted_at;
     mt_buf scratch;
     uint32_t finished;
 
     int64_t next_ping_us, paused_until_us;
+    struct mt_worker *obituary_reader;
+    mt_ids obituaries; /* the reader's, while it works */
+    int64_t next_obituaries_us;
     uint32_t signalled_agents;
     uint32_t startup_loss; /* a rank that died before the run began, or MT_NONE */
     bool wants_drain, wants_stop, is_draining;
@@ -139,6 +144,7 @@ void mt_console_begin(struct mt_run *run);
 int64_t mt_console_step(struct mt_run *run, int64_t now_us);
 void mt_console_keep_failure(struct mt_run *run, const struct mt_attempt_record *attempt);
 void mt_console_summary(struct mt_run *run);
+void mt_console_report_to_launch(struct mt_run *run);
 
 /* Warnings about the workload on this pool, and at the end why tasks were left waiting. */
 void mt_advice_at_start(struct mt_run *run);

@@ -62,6 +62,8 @@ static bool begin_session(struct mt_run *run, const struct mt_history *history,
         return false;
     if (options->is_fresh && !mt_run_dir_clear(run->run_dir, error))
         return false;
+    /* After --fresh, session numbers repeat. */
+    mt_run_dir_take_obituaries(run->run_dir, MT_NONE, &run->obituaries);
     find_deadlines(run);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);

@@ -112,11 +112,24 @@ static enum mt_state judge(struct mt_task *task, const struct mt_terms *terms,
     }
 }
 
-static void conclude(struct mt_sched *sched, uint32_t task, enum mt_outcome outcome) {
+/* The host that the booking's outcome says something about, or MT_NONE. */
+static uint32_t watched_host(const struct mt_sched *sched, const struct mt_booking *booking) {
+    bool is_watched = sched->options.watches_hosts && sched->options.max_failures == 0 &&
+                      sched->pool->hosts.count > 1 && booking->grant.members.count == 1;
+    return is_watched ? sched->pool->agents.at[booking->grant.members.at[0].agent].host : MT_NONE;
+}
+
+static void conclude(struct mt_sched *sched, uint32_t task, enum mt_outcome outcome, uint32_t host,
+                     int64_t run_us) {
     enum mt_state state =
         judge(&sched->tasks.at[task], mt_sched_def_of(sched, task)->terms, outcome);
     if (task == sched->suspect_out)
         mt_ready_next_suspect(sched);
+    if (host != MT_NONE && state == MT_SUCCEEDED)
+        mt_health_note_success(sched, task, host);
+    if (host != MT_NONE && state == MT_FAILED && outcome == MT_OUTCOME_FAILED &&
+        mt_health_takes_failure(sched, task, host, run_us))
+        return;
     if (state == MT_WAITING)
         mt_ready_add(sched, task);
     else
@@ -135,8 +148,14 @@ void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t id,
                          enum mt_outcome outcome) {
     struct mt_booking *booking = &sched->bookings.at[id];
     uint32_t task = booking->task;
+    uint32_t host = watched_host(sched, booking);
+    int64_t run_us = now_us - booking->started_us;
     sched->now_us = now_us;
-    mt_prefetch_note_end(sched, id, now_us - booking->started_us);
+    mt_prefetch_note_end(sched, id, run_us);
+    if (outcome == MT_OUTCOME_LOST && sched->options.isolates_early)
+        sched->tasks.at[task].is_suspect |=
+            mt_agent_slots(sched->pool, booking->grant.members.at[0].agent)->capacity <=
+            MT_MOST_ISOLATED;
     while (outcome == MT_OUTCOME_LOST && mt_booking_queued(booking) > 0) {
         sched->tasks.at[MT_LAST(booking->queued)].is_push_only = true;
         mt_sched_task_returned(sched, id, MT_LAST(booking->queued));
@@ -147,7 +166,7 @@ void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t id,
     } else {
         free_booking(sched, id);
     }
-    conclude(sched, task, outcome);
+    conclude(sched, task, outcome, host, run_us);
 }
 
 void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent) {

@@ -6,6 +6,7 @@
  *   round.c     choosing what starts
  *   backfill.c  holding room for a blocked task
  *   prefetch.c  queueing tasks behind running ones, and taking them back
+ *   health.c    hosts that fail everything
  *   check.c     the invariants */
 #ifndef MT_SCHED_CORE_H
 #define MT_SCHED_CORE_H
@@ -17,6 +18,7 @@ enum mt_phase {
     MT_PHASE_READY,
     MT_PHASE_AWAITS_TURN, /* a suspect, while another one is out */
     MT_PHASE_TOO_LATE,
+    MT_PHASE_IN_DOUBT, /* it failed, but perhaps through its host's fault */
     MT_PHASE_QUEUED,
     MT_PHASE_RUNNING,
     MT_PHASE_SUCCEEDED, /* from here on, in the order of mt_state */
@@ -77,6 +79,14 @@ struct mt_deferred {
     struct mt_heap_entry entry;
 };
 
+struct mt_host_health {
+    mt_ids doubted;
+    uint32_t probe; /* the task that is being tried elsewhere, or MT_NONE */
+    uint32_t acquittals;
+    int64_t last_failure_us, slowest_us;
+    bool has_succeeded, is_condemned;
+};
+
 enum { MT_MAX_HOLDS = 4 };
 
 struct mt_sched {
@@ -116,6 +126,9 @@ struct mt_sched {
     size_t hold_count;
     mt_ids passed_queues;
     MT_VEC(struct mt_deferred) deferred;
+
+    MT_VEC(struct mt_host_health) health;
+    mt_ids doubted_hosts;
 
     mt_ids refills;
     size_t queued_count;
@@ -176,6 +189,13 @@ void mt_backfill_note_blocked(struct mt_sched *sched, uint32_t queue);
 enum mt_passage { MT_PASSES, MT_SHORTER_MAY_PASS, MT_SHAPE_MAY_NOT_PASS };
 /* `sched->offer` holds a placement. It holds one afterwards only if the task passes. */
 enum mt_passage mt_backfill_try_pass(struct mt_sched *sched, uint32_t task);
+
+void mt_health_note_success(struct mt_sched *sched, uint32_t task, uint32_t host);
+/* For a task with no retries left. Returns false if the failure is final now. */
+bool mt_health_takes_failure(struct mt_sched *sched, uint32_t task, uint32_t host, int64_t run_us);
+int64_t mt_health_review(struct mt_sched *sched);
+/* With nothing running, no evidence can come. Returns whether anything was in doubt. */
+bool mt_health_settle_all(struct mt_sched *sched);
 
 void mt_prefetch_note_end(struct mt_sched *sched, uint32_t booking, int64_t run_us);
 void mt_prefetch_note_start(struct mt_sched *sched, uint32_t booking);

@@ -125,19 +125,29 @@ static void start_in_order(struct mt_sched *sched) {
     mt_pool_end_pass(sched->pool);
 }
 
+static void start_what_can(struct mt_sched *sched) {
+    if (sched->stop_reason != MT_STOP_NONE || sched->now_us > sched->options.deadline_us)
+        return;
+    reconsider_unplaceable(sched);
+    mt_backfill_mark_starved(sched);
+    start_in_order(sched);
+    /* With nothing running, the suspect that is out cannot start; the others need not wait. */
+    while (sched->live.count == 0 && sched->next_suspect < sched->suspects.count) {
+        mt_ready_next_suspect(sched);
+        start_in_order(sched);
+    }
+}
+
 int64_t mt_sched_round(struct mt_sched *sched, int64_t now_us) {
     sched->now_us = now_us;
     mt_graph_release_arrivals(sched);
-    if (sched->stop_reason == MT_STOP_NONE && now_us <= sched->options.deadline_us) {
-        reconsider_unplaceable(sched);
-        mt_backfill_mark_starved(sched);
-        start_in_order(sched);
-        /* With nothing running, the suspect that is out cannot start; the others need not wait. */
-        while (sched->live.count == 0 && sched->next_suspect < sched->suspects.count) {
-            mt_ready_next_suspect(sched);
-            start_in_order(sched);
-        }
+    int64_t health_us = mt_health_review(sched);
+    start_what_can(sched);
+    if (sched->live.count == 0 && mt_health_settle_all(sched)) {
+        mt_graph_release_arrivals(sched);
+        start_what_can(sched);
     }
-    int64_t wake_us = mt_prefetch_round(sched);
-    return sched->arrivals.count > 0 ? MT_MIN(wake_us, sched->arrivals.at[0].key.first) : wake_us;
+    int64_t prefetch_us = mt_prefetch_round(sched);
+    int64_t arrival_us = sched->arrivals.count > 0 ? sched->arrivals.at[0].key.first : MT_NEVER;
+    return MT_MIN(health_us, MT_MIN(prefetch_us, arrival_us));
 }

@@ -37,6 +37,10 @@ void mt_sched_destroy(struct mt_sched *sched) {
     }
     for (size_t i = 0; i < MT_MAX_HOLDS; i++)
         mt_grant_release(&sched->holds[i].held);
+    MT_EACH (health, sched->health)
+        MT_RELEASE(health->doubted);
+    MT_RELEASE(sched->health);
+    MT_RELEASE(sched->doubted_hosts);
     mt_grant_release(&sched->offer);
     mt_ids *lists[] = {&sched->next_each,      &sched->ended_tasks,   &sched->ended_defs,
                        &sched->queue_by_shape, &sched->active_places, &sched->unplaceable,
@@ -157,4 +161,12 @@ const struct mt_def *mt_sched_def_of(const struct mt_sched *sched, uint32_t task
 
 bool mt_sched_is_too_late(const struct mt_sched *sched, uint32_t task) {
     return sched->tasks.at[task].phase == MT_PHASE_TOO_LATE;
+}
+
+bool mt_sched_is_in_doubt(const struct mt_sched *sched, uint32_t task) {
+    return sched->tasks.at[task].phase == MT_PHASE_IN_DOUBT;
+}
+
+bool mt_sched_has_doubts(const struct mt_sched *sched) {
+    return sched->doubted_hosts.count > 0;
 }

@@ -10,12 +10,18 @@
 #include "sched/policy.h"
 #include "sched/pool.h"
 
+/* Suspects run one at a time. For more than this from one crash, that would cost more than further
+ * crashes, until their limit is near. */
+enum { MT_MOST_ISOLATED = 64 };
+
 enum mt_dispatch { MT_DISPATCH_AUTO, MT_DISPATCH_PUSH, MT_DISPATCH_PULL };
 
 struct mt_sched_options {
     const struct mt_policy *policy;
     enum mt_dispatch dispatch;
     bool backfill;
+    bool watches_hosts;  /* for ones that fail everything; needs several, and no `max_failures` */
+    bool isolates_early; /* a task caught in one agent loss is a suspect, not only near its limit */
     uint32_t max_failures; /* 0: no limit */
     int64_t deadline_us;   /* a task starts only if its estimate ends by then; or MT_NEVER */
 };
@@ -39,7 +45,9 @@ enum mt_action_kind {
     MT_ACTION_QUEUE,    /* send `task` to wait behind `booking` */
     MT_ACTION_RECALL,   /* ask for what is queued behind `booking` */
     MT_ACTION_ORPHANED, /* `booking` lost a member: stop the rest, then report MT_OUTCOME_LOST */
-    MT_ACTION_SKIPPED,  /* `count` tasks from `task` will not run, because of the task `cause` */
+    MT_ACTION_FAILED,   /* the failure of `task`, which was left waiting, stands after all */
+    MT_ACTION_HOST_SET_ASIDE, /* host `cause` failed `count` tasks, and `task` works elsewhere */
+    MT_ACTION_SKIPPED, /* `count` tasks from `task` will not run, because of the task `cause` */
 };
 
 struct mt_action {
@@ -93,6 +101,10 @@ struct mt_past mt_sched_task(const struct mt_sched *sched, uint32_t task);
 const struct mt_def *mt_sched_def_of(const struct mt_sched *sched, uint32_t task);
 /* Whether the task was left out because its estimate ends after the deadline. */
 bool mt_sched_is_too_late(const struct mt_sched *sched, uint32_t task);
+
+/* Whether the task, or any, has failed on a host that may be to blame. */
+bool mt_sched_is_in_doubt(const struct mt_sched *sched, uint32_t task);
+bool mt_sched_has_doubts(const struct mt_sched *sched);
 
 /* Recomputes all derived state and compares. For tests: it visits everything. */
 bool mt_sched_check(const struct mt_sched *sched, struct mt_error *error);

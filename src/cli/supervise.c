@@ -1,0 +1,175 @@
+#include "cli/supervise.h"
+
+#include "agents/process_tree.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "journal/run_dir.h"
+#include "os/capture.h"
+#include "os/files.h"
+#include "rank0/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LOCK_CHECK_US (500 * MT_MILLISECOND_US)
+#define STARTUP_US (10 * MT_SECOND_US)  /* on top of two heartbeat time-outs */
+#define FINALIZE_US (30 * MT_SECOND_US) /* for mpirun to end by itself after a clean run */
+#define LAST_LINE_US MT_SECOND_US       /* between the lock's release and the last report */
+#define TERMINATE_US (3 * MT_SECOND_US)
+#define KEEPERS_US (3 * MT_SECOND_US)
+
+struct watch {
+    struct mt_supervision *supervision;
+    struct mt_loop *loop;
+    pid_t mpirun, rank0;
+    int output;
+    mt_buf line;
+    bool holds_lock, has_ended, was_terminated;
+    int64_t give_up_at_us;
+};
+
+static void read_report(struct watch *watch, char *fields) {
+    struct mt_supervision *supervision = watch->supervision;
+    struct mt_launch_report report = {0};
+    long *numbers[] = {&report.stage, &report.pid, &report.status, &report.may_go_on,
+                       &report.all_ranks_live};
+    for (size_t i = 0; i < MT_COUNT_OF(numbers); i++)
+        *numbers[i] = strtol(fields, &fields, 10);
+    char host[256] = " ";
+    gethostname(host + 1, sizeof host - 2);
+    watch->rank0 = strcmp(fields, host) == 0 ? (pid_t)report.pid : 0;
+    watch->holds_lock = report.stage == MT_LAUNCH_RUNNING;
+    supervision->has_spoken = true;
+    supervision->has_session |= watch->holds_lock;
+    if (report.stage == MT_LAUNCH_OVER) {
+        supervision->status = (int)report.status;
+        supervision->is_final = !report.may_go_on;
+    }
+    if (!watch->was_terminated)
+        watch->give_up_at_us =
+            mt_now_us() + (report.stage != MT_LAUNCH_OVER ? supervision->heartbeat_timeout_us
+                           : report.all_ranks_live        ? FINALIZE_US
+                                                          : 0);
+}
+
+static void take_line(struct watch *watch) {
+    char *line = mt_buf_text(&watch->line), *marker = strstr(line, MT_LAUNCH_MARKER);
+    char *token = marker ? marker + strlen(MT_LAUNCH_MARKER) : NULL;
+    if (token && mt_text_starts_with(token, watch->supervision->token)) {
+        line[strcspn(line, "\r\n")] = '\0';
+        read_report(watch, token + strlen(watch->supervision->token));
+        watch->line.count = (size_t)(marker - line);
+    }
+    mt_write_all(STDOUT_FILENO, watch->line.at, watch->line.count);
+    watch->line.count = 0;
+}
+
+static bool read_output(struct watch *watch) {
+    uint8_t data[4096];
+    ssize_t size = read(watch->output, data, sizeof data);
+    for (ssize_t i = 0; i < size; i++) {
+        MT_PUSH(watch->line, data[i]);
+        if (data[i] == '\n' || watch->line.count >= MT_MIB)
+            take_line(watch);
+    }
+    if (size == 0)
+        mt_loop_close(watch->loop, &watch->output);
+    return size > 0;
+}
+
+static void on_output(void *context, int fd) {
+    (void)fd;
+    read_output(context);
+}
+
+static bool is_descendant(pid_t pid) {
+    struct mt_process_table table = {0};
+    mt_pids tree = {0};
+    MT_PUSH(tree, getpid());
+    mt_process_add_descendants(&table, &tree);
+    bool found = false;
+    MT_EACH (member, tree)
+        found |= *member == pid;
+    MT_RELEASE(tree);
+    mt_process_table_release(&table);
+    return found;
+}
+
+/* Straight to rank 0 where possible: through mpirun, SIGKILL would cut the tasks' grace short. */
+static void on_signal(void *context, int fd) {
+    struct watch *watch = context;
+    int signal = mt_signals_next(fd);
+    if (signal == 0 || signal == SIGCHLD || signal == SIGPIPE)
+        return;
+    bool is_repeated = watch->supervision->is_stop_requested && signal == SIGINT;
+    bool is_too_early = !watch->supervision->has_spoken;
+    watch->supervision->is_stop_requested = true;
+    pid_t target = !is_repeated && watch->rank0 > 0 && is_descendant(watch->rank0) ? watch->rank0
+                                                                                   : watch->mpirun;
+    kill(target, signal == SIGUSR1 && !is_too_early ? SIGUSR1 : SIGTERM);
+}
+
+static int64_t step(void *context, int64_t now_us) {
+    struct watch *watch = context;
+    if (waitpid(watch->mpirun, NULL, WNOHANG) != 0) {
+        watch->has_ended = true;
+        return now_us;
+    }
+    if (watch->holds_lock && !mt_run_dir_is_live(watch->supervision->run_dir)) {
+        watch->holds_lock = false;
+        watch->give_up_at_us = MT_MIN(watch->give_up_at_us, now_us + LAST_LINE_US);
+    }
+    /* If it was this process that stood still, the report that it waits for is in the pipe. */
+    while (now_us >= watch->give_up_at_us && watch->output >= 0 && read_output(watch))
+        continue;
+    if (now_us >= watch->give_up_at_us) {
+        kill(watch->was_terminated ? -watch->mpirun : watch->mpirun,
+             watch->was_terminated ? SIGKILL : SIGTERM);
+        watch->was_terminated = true;
+        watch->give_up_at_us = now_us + TERMINATE_US;
+    }
+    return MT_MIN(now_us + LOCK_CHECK_US, watch->give_up_at_us);
+}
+
+/* Keepers need a moment to end their tasks and tidy up; ranks that outlived mpirun need ending. */
+static void clear_away(void) {
+    for (int64_t until_us = mt_now_us() + KEEPERS_US; mt_now_us() < until_us;) {
+        pid_t reaped = waitpid(-1, NULL, WNOHANG);
+        if (reaped < 0)
+            return;
+        if (reaped == 0)
+            usleep(5 * MT_MILLISECOND_US);
+    }
+    mt_process_kill_all_descendants();
+}
+
+bool mt_supervise(struct mt_supervision *supervision, const mt_strings *argv,
+                  struct mt_error *error) {
+    struct watch watch = {.supervision = supervision,
+                          .give_up_at_us =
+                              mt_now_us() + STARTUP_US + 2 * supervision->heartbeat_timeout_us};
+    supervision->status = -1;
+    supervision->is_final = false;
+    watch.mpirun = mt_start_piped((const char *const *)argv->at, false, &watch.output);
+    if (watch.mpirun < 0)
+        return mt_fail(error, "cannot start %s: %s", argv->at[0], strerror(errno));
+    fcntl(watch.output, F_SETFL, O_NONBLOCK);
+    watch.loop = mt_loop_create();
+    mt_loop_watch(watch.loop, watch.output, on_output, &watch);
+    mt_loop_watch(watch.loop, supervision->signals, on_signal, &watch);
+    mt_loop_add_step(watch.loop, step, &watch);
+    while (!watch.has_ended)
+        mt_loop_turn(watch.loop);
+    clear_away();
+    while (watch.output >= 0 && read_output(&watch))
+        continue;
+    take_line(&watch);
+    mt_close(&watch.output);
+    mt_loop_destroy(watch.loop);
+    MT_RELEASE(watch.line);
+    return true;
+}

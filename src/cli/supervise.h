@@ -1,0 +1,26 @@
+/* Watches one start of mpirun for `launch`. Neither mpirun's exit status nor its ending at all can
+ * be trusted once a rank has died, so rank 0 reports in marked lines of its output. */
+#ifndef MT_CLI_SUPERVISE_H
+#define MT_CLI_SUPERVISE_H
+
+#include "base/error.h"
+
+struct mt_supervision {
+    const char *token;
+    const char *run_dir;
+    int64_t heartbeat_timeout_us;
+    int signals;
+    /* These last over all starts. */
+    bool is_stop_requested;
+    bool has_spoken;  /* some rank 0 got through MPI's start */
+    bool has_session; /* some rank 0 wrote its journal */
+    /* Of the last start. */
+    int status;    /* rank 0's, or -1 if it gave none */
+    bool is_final; /* starting again would not help */
+};
+
+/* Returns when mpirun and all that it started on this host are gone. `argv` ends with NULL. */
+bool mt_supervise(struct mt_supervision *supervision, const mt_strings *argv,
+                  struct mt_error *error);
+
+#endif
