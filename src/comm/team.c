@@ -20,6 +20,10 @@ struct mt_team *mt_team_form(const struct mt_world *world, const mt_ids *ranks, 
     MPI_Comm comm = MPI_COMM_NULL;
     MPI_Comm_group(MPI_COMM_WORLD, &everyone);
     MPI_Group_incl(everyone, (int)ranks->count, (const int *)ranks->at, &members);
+    /* MPICH 4.0 crashes on a parent whose group has never been asked for. */
+    MPI_Group parent;
+    MPI_Comm_group(world->mpi->group, &parent);
+    MPI_Group_free(&parent);
     int status =
         MPI_Comm_create_group(world->mpi->group, members, (int)(serial % TAG_RANGE), &comm);
 #ifdef MPIX_ERR_PROC_FAILED_PENDING

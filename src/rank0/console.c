@@ -84,6 +84,19 @@ void mt_console_begin(struct mt_run *run) {
         say(run, *message);
 }
 
+/* At the pace so far, but not before the running tasks' estimates end; 0 if nothing tells. */
+static double time_left_us(const struct mt_run *run, int64_t elapsed_us) {
+    uint32_t ended = ended_count(run), ended_here = ended - run->console.ended_at_start;
+    double left_us =
+        ended_here > 0 ? (double)elapsed_us * (run->workload->task_count - ended) / ended_here : 0;
+    MT_EACH (id, *mt_sched_live_bookings(run->sched)) {
+        int64_t end_us = mt_sched_booking(run->sched, *id)->expected_end_us;
+        if (end_us != MT_NEVER)
+            left_us = MT_MAX(left_us, (double)(end_us - run->session.began_us - elapsed_us));
+    }
+    return left_us;
+}
+
 int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
     struct mt_console *console = &run->console;
     if (now_us < console->next_progress_us)
@@ -94,12 +107,11 @@ int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
     mt_buf_printf(&line, "[%s] %u/%u done: ",
                   mt_show_duration(elapsed_us / MT_SECOND_US * MT_SECOND_US).text, ended, total);
     mt_summary_add_counts(&line, mt_sched_counts(run->sched));
-    if (ended > console->ended_at_start) {
-        double left_s =
-            (double)elapsed_us / 1e6 * (total - ended) / (ended - console->ended_at_start);
-        mt_buf_printf(&line, "; about %s left",
-                      mt_show_duration(((int64_t)MT_MIN(left_s, 1e9) + 1) * MT_SECOND_US).text);
-    }
+    double left_us = time_left_us(run, elapsed_us);
+    if (left_us > 0)
+        mt_buf_printf(
+            &line, "; about %s left",
+            mt_show_duration(((int64_t)MT_MIN(left_us / 1e6, 1e9) + 1) * MT_SECOND_US).text);
     erase_progress(console);
     printf("%.*s\n", console->columns > 0 ? (int)console->columns - 1 : (int)line.count,
            mt_buf_text(&line));

@@ -68,6 +68,24 @@ static void add_standing(const struct mt_run *run, struct mt_attempt_record *rec
     record->is_suspect = past.is_suspect;
 }
 
+/* Agents that only lend slots follow the members. */
+static struct mt_reader with_lenders(struct mt_run *run, uint32_t booking,
+                                     struct mt_reader member_sites) {
+    const struct mt_grant *grant = &mt_sched_booking(run->sched, booking)->grant;
+    const struct mt_member *next = grant->members.at, *end = next + grant->members.count;
+    run->sites.count = 0;
+    mt_buf_add(&run->sites, member_sites.at, member_sites.left);
+    MT_EACH (claim, grant->claims) {
+        const struct mt_counter *counter = &run->pool->counters.at[claim->counter];
+        if (counter->kind == MT_COUNTER_SLOTS && next < end && counter->owner == next->agent)
+            next++;
+        else if (counter->kind == MT_COUNTER_SLOTS)
+            mt_put_site(&run->sites,
+                        (struct mt_site){.rank = run->roster.ranks.at[counter->owner]});
+    }
+    return mt_reader_of(run->sites.at, run->sites.count);
+}
+
 static struct mt_reader unread_sites(struct mt_run *run, uint32_t booking) {
     run->scratch.count = 0;
     MT_EACH (member, mt_sched_booking(run->sched, booking)->grant.members)
@@ -79,7 +97,7 @@ static struct mt_reader unread_sites(struct mt_run *run, uint32_t booking) {
 static void record_start(struct mt_run *run, uint32_t booking) {
     struct mt_attempt_record record = record_of(run, mt_running_ticket(run, booking));
     add_standing(run, &record);
-    record.sites = unread_sites(run, booking);
+    record.sites = with_lenders(run, booking, unread_sites(run, booking));
     mt_put_attempt(mt_recorder_buffer(run->recorder), MT_RECORD_START, &record);
     run->seats.at[booking].is_start_unrecorded = false;
 }
@@ -148,7 +166,7 @@ void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
     record.end_us = MT_MAX(result->ended_us, record.start_us);
     if (result->run_us > 0)
         record.start_us = MT_MAX(record.start_us, record.end_us - result->run_us);
-    record.sites = sites;
+    record.sites = with_lenders(run, booking, sites);
     record.outcome = result->outcome;
     record.exit_code = result->exit_code;
     record.signal = result->signal;

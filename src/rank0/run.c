@@ -288,6 +288,7 @@ void mt_run_destroy(struct mt_run *run) {
     MT_RELEASE(run->gangs);
     MT_RELEASE(run->free_port_hints);
     MT_RELEASE(run->scratch);
+    MT_RELEASE(run->sites);
     MT_RELEASE(run->doubted);
     mt_map_release(&run->doubted_at);
     mt_worker_destroy(run->obituary_reader);

@@ -84,7 +84,7 @@ struct mt_run {
     uint32_t gang_serial, port_hint_count;
     mt_buf doubted; /* END records */
     struct mt_map doubted_at;
-    mt_buf scratch;
+    mt_buf scratch, sites;
     uint32_t finished;
 
     int64_t next_ping_us, paused_until_us;
