@@ -45,6 +45,7 @@ class Command:
 
     def wait(self, code=0, timeout=TIMEOUT_S):
         """Waits for the end and checks the exit code; None accepts any."""
+        __tracebackhide__ = True
         try:
             self._process.wait(timeout)
         except subprocess.TimeoutExpired:
