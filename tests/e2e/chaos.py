@@ -1,0 +1,182 @@
+#!/usr/bin/python3
+"""Kills agents, keepers, rank 0 and mpirun in real runs of a random dependency graph.
+
+The seed decides the graph, how the job is started, the victims and how far the run has got when
+each dies. A failing seed's folder is kept.
+"""
+import argparse
+import collections
+import contextlib
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import MTSCHED, Workspace, launcher, poll
+
+TASKS = 40
+RANKS = 4
+OPTIONS = ["--slots=2", "--heartbeat-timeout=3s", "--kill-grace=1s"]
+MODES = ["mpirun", "launch", "recovery", "launch"]
+VICTIMS = ["agent", "keeper", "rank 0", "mpirun"]
+# Fewer than crash_limit, or a task could rightly fail.
+MOST_KILLS = 3
+MOST_STARTS = MOST_KILLS + 2
+# The lock shows an attempt that starts while an earlier one still lives.
+COMMAND = ("exec 9> {id}.lock; flock -n 9 || echo overlap {id} >> log; "
+           "echo start {id} >> log; sleep $PAUSE; echo end {id} >> log")
+
+
+def invent_tasks(dice):
+    tasks = []
+    for number in range(TASKS):
+        parents = dice.sample(range(number), min(number, dice.randrange(3)))
+        task = {"id": f"t{number}", "command": COMMAND, "after": [f"t{n}" for n in parents],
+                "env": {"PAUSE": dice.choice(["0", "0.02", "0.1", "0.25"])}}
+        if dice.random() < 0.05:
+            task.update(nodes=2, launch="root")
+        tasks.append(task)
+    return tasks
+
+
+class Chaos:
+    def __init__(self, mt, seed):
+        self.mt = mt
+        self.dice = random.Random(seed)
+        self.mode = MODES[seed % len(MODES)]
+        if self.mode == "recovery" and not launcher().recovery_options:
+            self.mode = "mpirun"
+        self.tasks = invent_tasks(self.dice)
+        self.tally = collections.Counter({f"runs under {self.mode}": 1})
+        # By task: how long the log was just after its success was seen in the journal.
+        self.recorded_at = {}
+        self.run = None
+
+    def start(self):
+        self.tally["commands"] += 1
+        assert self.tally["commands"] <= MOST_STARTS, f"the run does not complete: {self.run}"
+        if self.mode == "launch":
+            self.run = self.mt.launch("-n", RANKS, *OPTIONS)
+        else:
+            self.run = self.mt.start(*OPTIONS, ranks=RANKS, mpirun=(
+                launcher().recovery_options if self.mode == "recovery" else ()))
+
+    def note_recorded(self):
+        """Returns whether every task is recorded as succeeded."""
+        if not self.mt.exists("jobs.run/journal"):
+            return False
+        succeeded = {task for task, state in self.mt.report().states.items()
+                     if state == "succeeded"}
+        assert succeeded >= self.recorded_at.keys(), "a recorded success was forgotten"
+        lines = len(self.mt.lines("log"))
+        for task in succeeded:
+            self.recorded_at.setdefault(task, lines)
+        return len(succeeded) == TASKS
+
+    def is_complete(self):
+        """After the command has ended. If work is left, starts it again, as a user would."""
+        assert poll(lambda: not self.mt.processes(), 20), f"left: {self.mt.processes()}"
+        is_complete = self.note_recorded()
+        if self.mode == "launch":
+            assert is_complete and self.run.code == 0, f"launch did not finish: {self.run}"
+        elif self.mode == "mpirun":
+            assert is_complete or self.run.code != 0, f"a false success: {self.run}"
+        if not is_complete:
+            self.start()
+        return is_complete
+
+    def candidates(self, victim):
+        if victim == "mpirun":
+            return [process for process in self.mt.processes()
+                    if process.rank is None and process.argv[:1] != [str(MTSCHED)]
+                    and str(MTSCHED) in process.argv]
+        if victim == "keeper":
+            return list(self.mt.keepers().values())
+        return [process for rank, process in self.mt.ranks().items()
+                if (rank == 0) == (victim == "rank 0")]
+
+    def strike(self, lines, delay_s, victim, pick):
+        def is_due():
+            return len(self.mt.lines("log")) >= lines and self.candidates(victim)
+        while not poll(lambda: self.run.code is not None or is_due(), 60) or not is_due():
+            self.run.wait(None, timeout=1)
+            if self.is_complete():
+                return
+        time.sleep(delay_s)
+        targets = self.candidates(victim)
+        with contextlib.suppress(ProcessLookupError, ZeroDivisionError):
+            os.kill(targets[pick % len(targets)].pid, signal.SIGKILL)
+            self.tally[f"kills of {victim}"] += 1
+        self.note_recorded()
+
+    def check_log(self):
+        parents = {task["id"]: set(task["after"]) for task in self.tasks}
+        ended = set()
+        for number, line in enumerate(self.mt.lines("log")):
+            event, task = line.split()
+            assert event != "overlap", f"{task} ran twice at once"
+            if event == "end":
+                ended.add(task)
+                continue
+            assert number < self.recorded_at[task], f"{task} ran again after it was recorded"
+            assert parents[task] <= ended, f"{task} started before its dependencies"
+            self.tally["task starts"] += 1
+        assert ended == parents.keys(), "a task is recorded as done, but was not"
+
+    def play(self):
+        self.mt.job(self.tasks)
+        # A kill at no lines comes while MPI starts.
+        moments = sorted(max(self.dice.randrange(-5, 2 * TASKS - 10), 0)
+                         for _ in range(self.dice.randint(1, MOST_KILLS)))
+        strikes = [(lines, self.dice.random() / 20, self.dice.choice(VICTIMS),
+                    self.dice.randrange(RANKS)) for lines in moments]
+        self.mt.write("plan", f"{self.mode} {strikes}\n")
+        self.start()
+        for strike in strikes:
+            self.strike(*strike)
+        while self.run.wait(None) and not self.is_complete():
+            continue
+        self.check_log()
+        return self.tally
+
+
+def play_seed(seed):
+    folder = Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-"))
+    mt = Workspace(folder)
+    began = time.monotonic()
+    try:
+        tally = Chaos(mt, seed).play()
+        mt.close()
+    except (AssertionError, pytest.fail.Exception) as error:
+        mt.kill()
+        print(f"seed {seed}: FAILED, see {folder}: {error}", flush=True)
+        return collections.Counter(failures=1)
+    shutil.rmtree(folder)
+    print(f"seed {seed}: complete in {time.monotonic() - began:.1f} s", flush=True)
+    return tally
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=1)
+    parser.add_argument("--at-once", type=int, default=1, help="runs side by side")
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.runs)
+    with multiprocessing.Pool(options.at_once) as pool:
+        total = sum(pool.imap_unordered(play_seed, seeds), collections.Counter())
+    print(f"{options.runs - total['failures']} of {options.runs} runs complete")
+    for name, count in sorted(total.items()):
+        print(f"  {name}: {count}")
+    return total["failures"] > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
