@@ -14,6 +14,9 @@ class Launcher:
         version = re.search(r"\((?:Open MPI|OpenRTE)\) (\d+)", banner)
         self.is_open_mpi = version is not None
         self.kind = f"openmpi{version[1]}" if version else "mpich"
+        # With these the job outlives a rank. MPICH has no such mode that works.
+        self.recovery_options = {"openmpi4": ["--enable-recovery"],
+                                 "openmpi5": ["--with-ft", "ulfm"]}.get(self.kind)
 
     def defaults(self):
         """Variables for every process of a test, unless the caller has set them."""

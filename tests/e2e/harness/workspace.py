@@ -81,6 +81,10 @@ class Workspace:
         """Like start, but waits for the end and checks the exit code; None accepts any."""
         return self.start(*options, **start_options).wait(code, timeout)
 
+    def launch(self, *options, **spawn_options):
+        """Starts `mtsched launch jobs.json OPTIONS` in the background."""
+        return self.spawn([MTSCHED, "launch", "jobs.json", *options], **spawn_options)
+
     def cli(self, *arguments, code=0, timeout=TIMEOUT_S, **spawn_options):
         """Runs a subcommand that does not start MPI, such as `check`."""
         spawn_options.setdefault("find_leaks", True)
@@ -124,6 +128,16 @@ class Workspace:
                 if process.parent not in own:
                     ranks[process.rank] = process
         return ranks
+
+    def keepers(self):
+        """The processes that start and watch the tasks, by their agent's rank."""
+        ranks = {process.pid: rank for rank, process in self.ranks().items()}
+        keepers = {}
+        for process in self.processes():
+            with contextlib.suppress(OSError):
+                if process.parent in ranks and process.argv[:1] == [str(MTSCHED)]:
+                    keepers[ranks[process.parent]] = process
+        return keepers
 
     def kill(self, task=None):
         """Kills every process of this test, as a power cut would, or those of one task."""
