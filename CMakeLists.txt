@@ -51,6 +51,7 @@ target_link_libraries(mtsched PRIVATE mtsched_core MPI::MPI_C mtsched_hwloc mtsc
                                       ${CMAKE_DL_LIBS})
 
 add_subdirectory(jobs)
+add_subdirectory(benchmarks)
 
 if(MTSCHED_TESTS)
   enable_testing()

@@ -1,0 +1,231 @@
+"""What is measured. Each suite is one plot; its ratios are the figures that matter."""
+import sys
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Callable, Iterator
+
+import peers
+from bench import HERE, Bench, Case, Task, array, execute, sleeps, trues
+
+TWO_SLOTS = ("--slots", 1)  # on three ranks
+IDLE_S = 7.5  # two heartbeats
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    unit: str
+    x_label: str
+    cases: list[Case]
+    # The median at the first (series, x) over that at the second.
+    ratios: list[tuple[tuple[str, object], tuple[str, object]]] = field(default_factory=list)
+
+
+def empty_calls(bench: Bench, count: int) -> Task:
+    return array(count, id="calls", call=[str(bench.program("libempty_call.so")), "nothing"])
+
+
+def spawn(bench: Bench) -> Suite:
+    count = bench.size(20_000)
+
+    def net(ranks: int, folder: Path) -> float:
+        return bench.net_s(folder, trues(count), ranks, *TWO_SLOTS)
+
+    return Suite("spawn", f"s for {count} /bin/true (mtsched: net)", "", [
+        Case("bare loop", "", lambda folder: peers.bare_loop(bench, folder, count)),
+        Case("3 ranks", "", partial(net, 3)),
+        Case("64 ranks", "", partial(net, 64)),
+    ], [(("3 ranks", ""), ("bare loop", "")), (("64 ranks", ""), ("bare loop", ""))])
+
+
+def against_peers(bench: Bench) -> Suite:
+    count = bench.size(10_000)
+    runners: list[tuple[str, Callable[[Bench, Path, int], float], int]] = [
+        ("xargs", peers.xargs, count),
+        ("GNU parallel", peers.gnu_parallel, bench.size(1000)),
+        ("Makeflow", peers.makeflow, bench.size(1000)),
+        ("pegasus-mpi-cluster", peers.pegasus_mpi_cluster, count),
+        ("HyperQueue", peers.hyperqueue, count),
+    ]
+
+    def scaled(runner: Callable[[Bench, Path, int], float], tasks: int, folder: Path) -> float:
+        return runner(bench, folder, tasks) * count / tasks
+
+    cases = [Case(name, "", partial(scaled, runner, tasks)) for name, runner, tasks in runners]
+    own = Case("mtsched", "", lambda folder: bench.wall_s(folder, trues(count), 3, *TWO_SLOTS))
+    return Suite("peers", f"s for {count} /bin/true on 2 slots", "", [own, *cases],
+                 [((case.series, ""), ("mtsched", "")) for case in cases])
+
+
+def chain(bench: Bench) -> Suite:
+    count = bench.size(2000)
+    tasks: list[Task] = [{"id": index, "command": ["/bin/true"], "after": [index - 1][:index]}
+                         for index in range(count)]
+    return Suite("chain", f"s for a chain of {count} (mtsched: net)", "", [
+        Case("bare loop", "", lambda folder: peers.bare_loop(bench, folder, count, 1)),
+        Case("mtsched", "", lambda folder: bench.net_s(folder, tasks, 3, *TWO_SLOTS)),
+    ], [(("mtsched", ""), ("bare loop", ""))])
+
+
+def calls(bench: Bench) -> Suite:
+    count = bench.size(1_000_000)
+    return Suite("calls", "empty calls per second on 3 ranks (mtsched: net)", "", [
+        Case("mpi4py.futures", "",
+             lambda folder: peers.mpi4py_futures_rate(bench, folder, bench.size(10_000))),
+        Case("mtsched", "",
+             lambda folder: count / bench.net_s(folder, [empty_calls(bench, count)], 3)),
+    ], [(("mtsched", ""), ("mpi4py.futures", ""))])
+
+
+def idle(bench: Bench) -> Suite:
+    def busiest_host_percent(hosts: int, folder: Path) -> float:
+        probe: Task = {"id": "probe", "hosts": max(hosts, 1), "launch": "each", "command": [
+            sys.executable, str(HERE / "programs/idle_probe.py"), IDLE_S * min(bench.scale, 1)]}
+        bench.wall_s(folder, [probe], 64, hosts=hosts)
+        return 100 * max(float(share) for share in bench.output(folder, "probe").split())
+
+    return Suite("idle", "% of one core on the busiest host, 64 idle ranks", "", [
+        Case("1 host", "", partial(busiest_host_percent, 0)),
+        Case("4 hosts", "", partial(busiest_host_percent, 4))])
+
+
+def dispatch(bench: Bench) -> Suite:
+    count, long_s = bench.size(4000), 2 * min(bench.scale, 1)
+    quick: Task = {"command": ["/bin/true"]}
+    slow: Task = {"command": ["sleep", long_s]}
+    mixed = [slow if index % (count // 4) == count // 8 else quick
+             for index in range(count)]
+    works: dict[str, list[Task]] = {"instant": trues(count), "4 long among instant": mixed}
+
+    def makespan(mode: str, work: str, folder: Path) -> float:
+        return bench.makespan_s(folder, works[work], 5, "--slots", 1, "--dispatch", mode)
+
+    return Suite("dispatch", f"s for {count} tasks on 4 slots", "", [
+        Case(mode, work, partial(makespan, mode, work))
+        for work in works for mode in ("push", "pull", "auto")
+    ], [(("auto", work), ("push", work)) for work in works])
+
+
+def memory(bench: Bench) -> Suite:
+    # The lock file names rank 0's process, so this needs rank 0 on the agents' host.
+    probe: Task = {"id": "probe", "priority": -1, "cpus": 2, "command":
+                   "read -r _ _ pid _ <\"$MTSCHED_RUN/lock\"; grep VmHWM /proc/$pid/status"}
+
+    def peak_bytes(tasks: list[Task], folder: Path) -> float:
+        bench.wall_s(folder, [*tasks, probe], 3, "--fresh", *TWO_SLOTS)
+        return int(bench.output(folder, "probe").split()[1]) * 1024
+
+    def per_task(count: int, is_array: bool, folder: Path) -> float:
+        call = empty_calls(bench, count)
+        tasks = [call] if is_array else [
+            {"id": f"task{index}", "call": ["./empty.so", "nothing"]} for index in range(count)]
+        (folder / "empty.so").symlink_to(bench.program("libempty_call.so"))
+        return (peak_bytes(tasks, folder) - peak_bytes([], folder)) / count
+
+    elements, listed = bench.size(10_000_000), bench.size(1_000_000)
+    return Suite("memory", "bytes per task at rank 0's peak, above an empty run", "", [
+        Case(f"array of {elements}", "", partial(per_task, elements, True)),
+        Case(f"list of {listed}", "", partial(per_task, listed, False))])
+
+
+def task_count(bench: Bench) -> Suite:
+    def call_us(count: int, folder: Path) -> float:
+        return bench.net_s(folder, [empty_calls(bench, count)], 3) / count * 1e6
+
+    def process_us(count: int, folder: Path) -> float:
+        return bench.makespan_s(folder, trues(count), 3, *TWO_SLOTS) / count * 1e6
+
+    few_calls, many_calls = bench.size(500_000), bench.size(5_000_000)
+    few, many = bench.size(2000), bench.size(100_000)
+    return Suite("task-count", "µs per task", "tasks", [
+        *(Case("calls", count, partial(call_us, count)) for count in (few_calls, many_calls)),
+        *(Case("/bin/true", count, partial(process_us, count)) for count in (few, many)),
+    ], [(("calls", many_calls), ("calls", few_calls)), (("/bin/true", many), ("/bin/true", few))])
+
+
+def big_file(bench: Bench) -> Suite:
+    def seconds(folder: Path) -> float:
+        (folder / "empty.so").symlink_to(bench.program("libempty_call.so"))
+        tasks: list[Task] = [{"id": f"task{index}", "call": ["./empty.so", "nothing", "x" * 150]}
+                             for index in range(bench.size(1_000_000))]
+        return bench.wall_s(folder, tasks, 3)
+
+    return Suite("big-file", f"s to run a job file of {200 * bench.scale:g} MB", "",
+                 [Case("mtsched", "", seconds)])
+
+
+def scheduler_alone(bench: Bench) -> Suite:
+    def cost_us(agents: int, folder: Path) -> float:
+        return float(execute([bench.program("scheduler_alone"), agents, bench.size(2_000_000)],
+                             folder).stdout)
+
+    counts = [1000, 10_000, 100_000]
+    return Suite("scheduler-alone", "µs of processor per task", "simulated agents",
+                 [Case("core", agents, partial(cost_us, agents)) for agents in counts],
+                 [(("core", 10 * agents), ("core", agents)) for agents in counts[:-1]])
+
+
+def ranks_and_hosts(bench: Bench) -> Iterator[Suite]:
+    count = bench.size(2000)
+
+    def rate(ranks: int, hosts: int, folder: Path) -> float:
+        return count / bench.makespan_s(folder, trues(count), ranks, "--pin", "off", hosts=hosts)
+
+    yield Suite("ranks", "/bin/true per second", "ranks",
+                [Case("mtsched", ranks, partial(rate, ranks, 0)) for ranks in (2, 4, 16, 64)])
+    yield Suite("hosts", "/bin/true per second", "hosts", [
+        Case("mtsched", hosts, partial(rate, hosts + 1, hosts)) for hosts in (1, 4, 16)])
+
+
+def efficiency(bench: Bench) -> Iterator[Suite]:
+    """Tasks sleep, so that a small machine can stand in for many cores."""
+    def percent(agents: int, slots: int, count: int, seconds: float, folder: Path) -> float:
+        makespan_s = bench.makespan_s(folder, sleeps(count, seconds), agents + 1, "--slots", slots)
+        return 100 * count * seconds / (agents * slots) / makespan_s
+
+    seconds = 0.1 * min(bench.scale, 1)
+    yield Suite("scaling", f"% efficiency, tasks of {seconds:g} s", "agents of 4 slots", [
+        Case(kind, agents, partial(percent, agents, 4, count, seconds)) for agents in (1, 4, 16)
+        for kind, count in (("strong", 128), ("weak", 32 * agents))])
+    yield Suite("task-length", "% efficiency on 4 slots", "task length in ms", [
+        Case("mtsched", ms, partial(percent, 2, 2, 4 * max(bench.size(1000) // ms, 1), ms / 1e3))
+        for ms in (1, 10, 100, 1000)])
+
+
+def multi_node(bench: Bench) -> Suite:
+    count, program = bench.size(8), bench.program("empty_mpi")
+
+    def per_task(keys: Task, folder: Path) -> float:
+        return bench.makespan_s(folder, [array(count, **keys)], 5, "--slots", 1) / count
+
+    call = {"nodes": 4, "call": empty_calls(bench, 1)["call"]}
+    return Suite("multi-node", "s per 4-process task", "", [
+        Case("fresh mpirun", "", lambda folder: bench.empty_job_s(folder, 4)),
+        Case("MPI program", "", partial(per_task, {"procs": 4, "command": [str(program)]})),
+        Case("call", "", partial(per_task, call)),
+    ], [(("MPI program", ""), ("fresh mpirun", ""))])
+
+
+def slot_policy(bench: Bench) -> Suite:
+    count = bench.size(2000)
+    works: dict[str, list[Task]] = {
+        "instant": trues(count),
+        "whole agents among small": [
+            array(8, command=["sleep", 0.8], priority=1),
+            array(4, command=["sleep", 0.2], nodes=1, launch="each")]}
+
+    def makespan(policy: str, work: str, folder: Path) -> float:
+        return bench.makespan_s(folder, works[work], 5, "--slots", 4, "--slot-policy", policy)
+
+    return Suite("slot-policy", "s on 4 agents of 4 slots", "", [
+        Case(policy, work, partial(makespan, policy, work))
+        for work in works for policy in ("bias", "round-robin")
+    ], [(("round-robin", work), ("bias", work)) for work in works])
+
+
+def all_suites(bench: Bench) -> list[Suite]:
+    return [spawn(bench), against_peers(bench), chain(bench), calls(bench), idle(bench),
+            dispatch(bench), memory(bench), task_count(bench), big_file(bench),
+            scheduler_alone(bench), *ranks_and_hosts(bench), *efficiency(bench),
+            multi_node(bench), slot_policy(bench)]
