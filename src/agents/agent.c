@@ -144,10 +144,12 @@ static void add_nested_mpirun_defaults(mt_buf *env) {
     mt_words_add(env, "PRTE_MCA_hwloc_default_binding_policy=none");
     if (!mt_batch_job_id())
         return;
-    static const char *const in_batch_job[] = {
-        "OMPI_MCA_ras=^slurm,tm,lsf",  "OMPI_MCA_plm=^slurm,tm,lsf", "OMPI_MCA_schizo=^slurm",
-        "PRTE_MCA_ras=^slurm,pbs,lsf", "PRTE_MCA_plm=^slurm,tm,lsf", "HYDRA_RMK=user",
-        "HYDRA_LAUNCHER=fork"};
+    static const char *const in_batch_job[] = {"OMPI_MCA_ras=^slurm,tm,lsf",
+                                               "OMPI_MCA_plm=^slurm,tm,lsf",
+                                               "PRTE_MCA_ras=^slurm,pbs,lsf",
+                                               "PRTE_MCA_plm=^slurm,tm,lsf",
+                                               "HYDRA_RMK=user",
+                                               "HYDRA_LAUNCHER=fork"};
     for (size_t i = 0; i < MT_COUNT_OF(in_batch_job); i++)
         mt_words_add(env, in_batch_job[i]);
 }

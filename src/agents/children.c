@@ -1,5 +1,6 @@
 #include "agents/children.h"
 
+#include "agents/keeper.h"
 #include "agents/process_tree.h"
 #include "base/units.h"
 #include "os/files.h"
@@ -11,6 +12,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { READ_BYTES = 1 << 16, MOST_FINAL_READS = 32, STDERR_TAIL_BYTES = 2000 };
@@ -48,8 +50,10 @@ static void stop_child(struct mt_child *child, const struct mt_stop *stop,
 void mt_children_stop(struct mt_children *children, const struct mt_stop *stop) {
     struct mt_process_table table = {0};
     MT_EACH (child, children->list)
-        if (stop->ticket.booking == MT_NONE ||
-            mt_ticket_equal(stop->ticket, (*child)->result.ticket))
+        if ((stop->ticket.booking == MT_NONE ||
+             mt_ticket_equal(stop->ticket, (*child)->result.ticket)) &&
+            ((*child)->result.process != MT_HELPER_PROCESS ||
+             stop->outcome == MT_OUTCOME_SUCCEEDED))
             stop_child(*child, stop, &table);
     mt_process_table_release(&table);
 }
@@ -255,6 +259,7 @@ static bool has_memory_limit(const struct mt_child *child) {
 }
 
 static void check_memory(struct mt_children *children, int64_t now_us) {
+    clock_t began = clock(); /* processor time, or a busy host would be checked seldom */
     struct mt_process_table table = {0};
     uint32_t checked = MT_NONE;
     MT_EACH (entry, children->list) {
@@ -276,7 +281,7 @@ static void check_memory(struct mt_children *children, int64_t now_us) {
         }
     }
     mt_process_table_release(&table);
-    int64_t rest_us = (mt_now_us() - now_us) * REST_PER_SEARCH;
+    int64_t rest_us = (clock() - began) * MT_SECOND_US / CLOCKS_PER_SEC * REST_PER_SEARCH;
     children->next_memory_check_us = now_us + MT_MAX(MEMORY_CHECK_US, rest_us);
 }
 

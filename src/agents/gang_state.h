@@ -9,8 +9,6 @@
 
 #include "agents/gang.h"
 
-#define MT_HELPER_PROCESS (MT_NONE - 1)
-
 struct mt_gang {
     struct mt_services *services;
     mt_buf message; /* what the next five point into */

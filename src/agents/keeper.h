@@ -10,6 +10,10 @@
 
 #include <sys/types.h>
 
+/* The process number of a task's PMIx server. It serves until the task has ended, also while the
+ * task is being stopped, so only a stop whose outcome is success reaches it. */
+#define MT_HELPER_PROCESS (MT_NONE - 1)
+
 enum mt_keeper_frame {
     MT_KEEPER_CONFIG = 1, /* mt_config, the agent's rank */
     MT_KEEPER_RUN,        /* mt_order */

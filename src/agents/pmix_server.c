@@ -22,6 +22,7 @@ int mt_pmix_serve(void) {
 #include <pmix.h>
 #include <pmix_server.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -226,6 +227,10 @@ bool mt_pmix_is_built_in(void) {
 }
 
 int mt_pmix_serve(void) {
+    /* A batch system signals every process, and those that tidy up still need their server. */
+    static const int warnings[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
+    for (size_t i = 0; i < MT_COUNT_OF(warnings); i++)
+        signal(warnings[i], SIG_IGN);
     /* The shared-memory stores need server and clients of one PMIx version; this one does not. */
     setenv("PMIX_MCA_gds", "hash", 1);
     struct mt_loop *loop = mt_loop_create();

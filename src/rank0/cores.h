@@ -17,8 +17,16 @@ struct mt_cores {
     size_t count, capacity;
 };
 
-/* Appends the indexes of `count` of the least used cores: in `near_node` (MT_NONE: any) if it has
- * some, else in the tightest node that holds them all, else in as few nodes as possible. */
-void mt_cores_take(struct mt_cores *cores, uint32_t count, uint32_t near_node, mt_ids *taken);
+/* What a task still wants on one host, while its processes take their cores in turn. */
+struct mt_core_wish {
+    uint32_t cores;
+    uint32_t gpu_node, last_node; /* or MT_NONE */
+};
+
+/* Appends the indexes of `count` of the least used cores, and updates `wish`. They are in the GPU's
+ * node if it has some, else in the last node if it has enough, else in the tightest node that
+ * holds the whole wish, else in as few nodes as possible. */
+void mt_cores_take(struct mt_cores *cores, uint32_t count, struct mt_core_wish *wish,
+                   mt_ids *taken);
 
 #endif

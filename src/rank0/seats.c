@@ -5,6 +5,7 @@ struct unit {
     uint32_t slots;
     mt_ids cores;
     mt_buf gpus;
+    struct mt_core_wish wish;
 };
 
 uint32_t mt_member_processes(const struct mt_run *run, const struct mt_def *def,
@@ -53,13 +54,26 @@ static void put_processes(mt_buf *out, const struct mt_host_devices *host, struc
 static void add_unit(struct mt_run *run, struct mt_seat *seat, uint32_t host_id, uint32_t slots,
                      uint32_t gpu_milli, const struct mt_claim **claim, struct unit *unit) {
     struct mt_host_devices *host = &run->roster.hosts.at[host_id];
-    uint32_t near_node = take_gpus(run, host, gpu_milli, claim, &unit->gpus);
+    unit->wish.gpu_node = take_gpus(run, host, gpu_milli, claim, &unit->gpus);
     size_t first = unit->cores.count;
     unit->slots += slots;
     if (host->pins)
-        mt_cores_take(&host->cores, slots, near_node, &unit->cores);
+        mt_cores_take(&host->cores, slots, &unit->wish, &unit->cores);
+    else
+        unit->wish.cores -= slots;
     for (size_t i = first; i < unit->cores.count; i++)
         MT_PUSH(seat->cores, (struct mt_seat_core){host_id, unit->cores.at[i]});
+}
+
+/* `member` is the first on its host. */
+static struct mt_core_wish wish_on_host(const struct mt_run *run, const struct mt_grant *grant,
+                                        const struct mt_member *member) {
+    struct mt_core_wish wish = {0, MT_NONE, MT_NONE};
+    for (uint32_t host = run->pool->agents.at[member->agent].host;
+         member <= &MT_LAST(grant->members) && run->pool->agents.at[member->agent].host == host;
+         member++)
+        wish.cores += member->slots;
+    return wish;
 }
 
 void mt_seat_take(struct mt_run *run, uint32_t id) {
@@ -80,6 +94,8 @@ void mt_seat_take(struct mt_run *run, uint32_t id) {
     MT_EACH (member, booking->grant.members) {
         uint32_t host = run->pool->agents.at[member->agent].host;
         run->scratch.count = 0;
+        if (unit.wish.cores == 0)
+            unit.wish = wish_on_host(run, &booking->grant, member);
         for (uint32_t i = 0; i < member->units; i++) {
             add_unit(run, seat, host, member->slots / member->units, shape->gpu_milli, &claim,
                      &unit);

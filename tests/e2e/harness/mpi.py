@@ -1,0 +1,31 @@
+"""MPI programs for tasks to run, and what they print."""
+import shutil
+
+import pytest
+
+from .settings import PROGRAMS, TESTS
+
+WORLD = str(PROGRAMS / "world")
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
+
+
+def build_world_with_mpich(mt):
+    need("mpicc.mpich")
+    program = mt.dir / "world-mpich"
+    mt.spawn(["mpicc.mpich", "-o", program, TESTS / "programs" / "world.c"]).wait()
+    return str(program)
+
+
+def world_hosts(output):
+    """Checks that the processes of programs/world.c were one world; returns each rank's host."""
+    rows = sorted((*map(int, line.split()[1:5]), line.split()[5])
+                  for line in output.splitlines() if line.startswith("world "))
+    hosts, size = [row[-1] for row in rows], len(rows)
+    assert rows == [(rank, size, sum(range(size)), hosts.count(host), host)
+                    for rank, host in enumerate(hosts)]
+    return hosts

@@ -1,0 +1,30 @@
+"""MPI programs as tasks on one host. The hosts bed has the rest."""
+from harness import MTSCHED, PROGRAMS, launcher
+from harness.mpi import WORLD, world_hosts
+
+
+def test_world_sizes(mt):
+    own_mpirun = launcher().command([("2", [WORLD])])
+    mt.job([{"id": "plain", "command": [WORLD]},
+            {"id": "own-mpirun", "cpus": 2, "command": own_mpirun},
+            {"id": "one", "procs": 1, "command": [WORLD]},
+            {"id": "three", "procs": 3, "command": [WORLD]},
+            {"id": "root", "procs": 2, "launch": "root", "command": [launcher().path, WORLD]},
+            {"id": "crowded", "nodes": 1, "procs_per_node": 3, "command": [WORLD]},
+            {"id": "each", "procs": 2, "launch": "each", "command": [WORLD]}])
+    mt.run("--slots=2", ranks=3)
+    sizes = {"plain": 1, "own-mpirun": 2, "one": 1, "three": 3, "root": 2, "crowded": 3}
+    assert {task: len(world_hosts(mt.output(task))) for task in sizes} == sizes
+    assert [len(world_hosts(line)) for line in mt.output("each").splitlines()] == [1, 1]
+
+
+def test_build_without_pmix_refuses_rather_than_start_worlds_of_one(mt):
+    mt.job([{"id": "all", "procs": 2, "command": [WORLD]},
+            {"id": "each", "procs": 2, "launch": "each", "command": ["true"]},
+            {"id": "root", "procs": 2, "launch": "root", "command": [launcher().path, WORLD]}])
+    program = PROGRAMS.parent / f"{MTSCHED.name}-without-pmix"
+    mt.spawn([program, "jobs.json", "--slots=2"]).wait(1)
+    report = mt.report()
+    assert report.states == {"all": "failed", "each": "succeeded", "root": "succeeded"}
+    assert all(way in report["all"]["reason"] for way in ("PMIx", '"each"', '"root"'))
+    assert mt.output("all") == "" and len(world_hosts(mt.output("root"))) == 2
