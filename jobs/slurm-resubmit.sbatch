@@ -39,7 +39,7 @@ walltime | signal) ;;
 *) exit "$status" ;;
 esac
 succeeded=$(summary succeeded)
-if (($(summary waiting) == 0)); then
+if ((status == 2 || $(summary waiting) == 0)); then
     exit "$status"
 elif ((succeeded <= ${succeeded_before:-0})); then
     echo "Not submitting another job: no task succeeded in this one." >&2

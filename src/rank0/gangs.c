@@ -235,6 +235,22 @@ static void on_ready(struct mt_run *run, struct mt_live_gang *gang, struct mt_re
         mt_put_uint(to_member(run, gang, member, MT_MSG_GANG_GO), gang->port);
 }
 
+/* A process that leaves an MPI world without a word would keep the others waiting for ever. */
+static void judge_deserters(struct mt_run *run, struct mt_live_gang *gang) {
+    gang->judge_at_us = MT_NEVER;
+    for (uint32_t process = 0; process < gang->process_count; process++) {
+        if ((gang->processes[process] & (EXITED | FINALIZED)) != EXITED)
+            continue;
+        struct mt_result cause =
+            mt_result_of(gang->ticket, MT_OUTCOME_FAILED,
+                         gang->processes[process] & JOINED
+                             ? "exited without calling MPI_Finalize"
+                             : "exited without calling MPI_Init, which other processes did call");
+        cause.process = process;
+        end_early(run, gang, &cause);
+    }
+}
+
 static void on_news(struct mt_run *run, struct mt_reader body) {
     static const uint8_t flags[] = {
         [MT_NEWS_JOINED] = JOINED, [MT_NEWS_FINALIZED] = FINALIZED, [MT_NEWS_EXITED] = EXITED};
@@ -242,6 +258,9 @@ static void on_news(struct mt_run *run, struct mt_reader body) {
     struct mt_result about = mt_get_result(&body);
     struct mt_live_gang *gang = gang_of(run, about.ticket);
     if (gang && news == MT_NEWS_FAILED) {
+        /* A failure in the midst of MPI may be the echo of a process that has left. */
+        if (about.process < gang->process_count && gang->processes[about.process] == JOINED)
+            judge_deserters(run, gang);
         end_early(run, gang, &about);
     } else if (gang && about.process < gang->process_count) {
         gang->processes[about.process] |= flags[news];
@@ -264,22 +283,6 @@ void mt_gangs_message(struct mt_run *run, enum mt_message type, struct mt_reader
         const struct live_member *member =
             &gang->members.at[mt_get_at_most(&body, gang->members.count - 1)];
         mt_put_text(to_member(run, gang, member, MT_MSG_SHELL), mt_get_text(&body));
-    }
-}
-
-/* A process that leaves an MPI world without a word would keep the others waiting for ever. */
-static void judge_deserters(struct mt_run *run, struct mt_live_gang *gang) {
-    gang->judge_at_us = MT_NEVER;
-    for (uint32_t process = 0; process < gang->process_count; process++) {
-        if ((gang->processes[process] & (EXITED | FINALIZED)) != EXITED)
-            continue;
-        struct mt_result cause =
-            mt_result_of(gang->ticket, MT_OUTCOME_FAILED,
-                         gang->processes[process] & JOINED
-                             ? "exited without calling MPI_Finalize"
-                             : "exited without calling MPI_Init, which other processes did call");
-        cause.process = process;
-        end_early(run, gang, &cause);
     }
 }
 

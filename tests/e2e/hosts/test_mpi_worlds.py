@@ -35,7 +35,7 @@ def ran(module_mt):
         {"id": "root-fails", "procs": 5, "launch": "root",
          "command": [launcher().path, WORLD, "exit", "4"]},
         {"id": "root-overruns", "procs": 5, "launch": "root", "time_limit": "1s",
-         "command": [launcher().path, WORLD, "exit", "99"]}])
+         "command": [launcher().path, WORLD, "hang", "0"]}])
     (mt.dir / "tmp").mkdir()
     argv = ["env", f"TMPDIR={mt.dir}/tmp", MTSCHED, "jobs.json"]
     mt.spawn(launcher().command([(3, [*argv, "--slots=1"]), (1, [*argv, "--slots=1"]),

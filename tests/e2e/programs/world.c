@@ -10,7 +10,12 @@
 #include <string.h>
 #include <unistd.h>
 
-static _Noreturn void go_wrong(const char *how) {
+static _Noreturn void go_wrong(const char *how, int rank, int culprit) {
+    /* The culprit waits until the others have left MPI, where they could fail before it does. */
+    int unused;
+    MPI_Reduce(&rank, &unused, 1, MPI_INT, MPI_SUM, culprit, MPI_COMM_WORLD);
+    while (rank != culprit || strcmp(how, "hang") == 0)
+        pause();
     if (strcmp(how, "abort") == 0)
         MPI_Abort(MPI_COMM_WORLD, 7);
     if (strcmp(how, "crash") == 0)
@@ -29,10 +34,8 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (argc == 3 && rank == strtol(argv[2], NULL, 10))
-        go_wrong(argv[1]);
-    while (argc == 3)
-        pause();
+    if (argc == 3)
+        go_wrong(argv[1], rank, (int)strtol(argv[2], NULL, 10));
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_size(host, &neighbours);
