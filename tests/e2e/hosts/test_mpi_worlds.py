@@ -33,7 +33,7 @@ def ran(module_mt):
          "echo $MASTER_PORT >> port{item}; " + await_files("port1", "port2", "port3")},
         {"id": "root", "procs": 5, "launch": "root", "command": [launcher().path, WORLD]},
         {"id": "root-fails", "procs": 5, "launch": "root",
-         "command": [launcher().path, WORLD, "exit", "4"]},
+         "command": [launcher().path, WORLD, "abort", "4"]},
         {"id": "root-overruns", "procs": 5, "launch": "root", "time_limit": "1s",
          "command": [launcher().path, WORLD, "hang", "0"]}])
     (mt.dir / "tmp").mkdir()

@@ -30,7 +30,8 @@ int main(int argc, char **argv) {
     sigset_t checkpoint;
     sigemptyset(&checkpoint);
     sigaddset(&checkpoint, SIGUSR1);
-    sigprocmask(SIG_BLOCK, &checkpoint, NULL);
+    if (argc == 2)
+        sigprocmask(SIG_BLOCK, &checkpoint, NULL);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
