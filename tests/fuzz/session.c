@@ -46,9 +46,12 @@ static void end_one(struct mt_sched *sched, const struct mt_plan *plan,
 static mt_buf run(const struct mt_plan *plan, const struct mt_history *history, bool is_restart,
                   uint32_t most_ends) {
     struct mt_pool *pool = small_pool();
-    struct mt_sched *sched = mt_sched_create(
-        plan->workload, pool,
-        &(struct mt_sched_options){&mt_policy_blevel, MT_DISPATCH_AUTO, true, 0, MT_NEVER});
+    struct mt_sched *sched =
+        mt_sched_create(plan->workload, pool,
+                        &(struct mt_sched_options){.policy = &mt_policy_blevel,
+                                                   .dispatch = MT_DISPATCH_AUTO,
+                                                   .backfill = true,
+                                                   .deadline_us = MT_NEVER});
     struct mt_new_journal journal = {.fd = -1};
     mt_journal_put_header(&journal.pending);
     struct mt_resume_request request = {"/jobs.json", &(mt_strings){0}, .is_restart = is_restart};
