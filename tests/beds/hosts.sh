@@ -59,7 +59,9 @@ export OMPI_MCA_mpi_yield_when_idle=1
 # Session folders are named by host and process id, which repeat from bed to bed.
 export OMPI_MCA_orte_tmpdir_base=$BED_DIR/tmp PRTE_MCA_prte_tmpdir_base=$BED_DIR/tmp
 export OMPI_MCA_plm_rsh_agent=$beds/bin/bed-rsh PRTE_MCA_plm_ssh_agent=$beds/bin/bed-rsh
-export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$beds/bin/bed-rsh UCX_TLS=self,tcp
+export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$beds/bin/bed-rsh
+# Over TCP, MPICH 4.0 mostly hangs in MPI_Finalize, so its hosts talk through shared memory.
+export UCX_TLS=self,sm
 
 # No exec: as the first process, this shell must stay to reap orphans.
 bed-host run h1 "$@"
