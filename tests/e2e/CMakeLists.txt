@@ -16,6 +16,9 @@ foreach(file IN LISTS program_files)
   target_include_directories(e2e_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(e2e_${name} PRIVATE MPI::MPI_C)
 endforeach()
+# It is preloaded into programs that have no sanitizer, too.
+target_compile_options(e2e_libbaddisk PRIVATE -fno-sanitize=all)
+target_link_options(e2e_libbaddisk PRIVATE -fno-sanitize=all)
 
 set(environment
     E2E_BUILD=${PROJECT_BINARY_DIR} E2E_MPIEXEC=${MPIEXEC_EXECUTABLE} E2E_DATA=${MTSCHED_DATA}

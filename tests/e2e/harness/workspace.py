@@ -105,7 +105,7 @@ class Workspace:
             MARK: self._folder,
             "PWD": self.dir,
             # MPI libraries leak by design.
-            "ASAN_OPTIONS": f"{log}:detect_leaks={int(find_leaks)}",
+            "ASAN_OPTIONS": f"{log}:detect_leaks={int(find_leaks)}:verify_asan_link_order=0",
             "UBSAN_OPTIONS": f"{log}:print_stacktrace=1",
             **changes,
         }

@@ -1,0 +1,76 @@
+"""`mtsched launch`, which starts mpirun and starts it again after a crash."""
+import os
+import signal
+
+import pytest
+
+from harness import PROGRAMS, await_files, launcher
+from harness.faults import HANGS_ONCE, IMPATIENT, LOG, await_first_attempts
+
+RESTART = "starting it again"
+
+
+@pytest.mark.parametrize("task, code", [
+    ({"command": "true"}, 0), ({"command": "false"}, 1), ({"comand": "true"}, 2),
+    ({"command": "true", "gpus": 99}, 75)])
+def test_exit_code_is_the_runs_own(mt, task, code):
+    mt.job([task])
+    run = mt.launch("-n", 2).wait(code)
+    assert RESTART not in run.text and "aborted" not in run.text
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
+def test_signal_reaches_the_tasks_and_is_not_taken_for_a_crash(mt, number):
+    mt.job([{"id": "a", "preempt": "checkpoint", "crash_limit": 1, "command":
+             "trap 'echo TERM > got; exit 1' TERM; trap 'echo USR1 > got; exit 1' USR1; "
+             "touch started; sleep 99 & wait"}])
+    run = mt.launch("-n", 2, "--kill-grace=1s", "--drain=1s")
+    run.wait_until(lambda: mt.exists("started"), "the task to start")
+    run.signal(number)
+    assert RESTART not in run.wait(75).text
+    assert mt.lines("got") == ["USR1" if number == signal.SIGUSR1 else "TERM"]
+    report = mt.report()
+    assert (report.states, report.summary["stop_reason"]) == ({"a": "waiting"}, "signal")
+
+
+def test_restart_neither_starts_afresh_nor_revives_failed_tasks(mt):
+    tasks = [{"id": "good", "command": LOG}, {"id": "bad", "command": LOG + "; false"}]
+    mt.job(tasks)
+    mt.run("--slots=1", ranks=None, code=1)
+    mt.job([*tasks, {"id": "last", "after_any": ["good", "bad"], "command": HANGS_ONCE}])
+    run = mt.launch("-n", 2, "--fresh", IMPATIENT)
+    await_first_attempts(mt, run, ["last"])
+    os.kill(mt.ranks()[0].pid, signal.SIGKILL)
+    assert run.wait(1).text.count(RESTART) == 1
+    assert sorted(mt.lines("ran.log")) == ["bad", "bad", "good", "good"]
+    assert mt.report().states == {"good": "succeeded", "bad": "failed", "last": "succeeded"}
+
+
+def test_crashing_call_fails_at_its_crash_limit_and_the_rest_finishes(mt):
+    # With one agent, each crash ends the job, and the first catches both innocents as well.
+    mt.job([{"id": "innocent", "array": "1-2", "command":
+             "touch in.{item}; [ $MTSCHED_ATTEMPT -gt 1 ] || sleep 99"},
+            {"id": "ready", "command": await_files("in.1", "in.2")},
+            {"id": "crash", "after": ["ready"], "call": [str(PROGRAMS / "libcrash.so"), "crash"]},
+            {"id": "child", "after": ["crash"], "command": "true"}],
+           defaults={"crash_limit": 3})
+    assert RESTART in mt.launch("-n", 2, "--slots=3", IMPATIENT).wait(1).text
+    report = mt.report()
+    assert list(report.states.values()) == ["succeeded"] * 3 + ["failed", "skipped"]
+    assert report["crash"]["attempts"] == 3
+    assert "crash_limit" in report["crash"]["reason"]
+
+
+@pytest.mark.parametrize("good_starts, code", [(0, 2), (1, 75)])
+def test_gives_up_when_restarts_bring_no_progress(mt, good_starts, code):
+    mpirun = mt.write("flaky-mpirun", mode=0o755, text=f"""#!/bin/sh
+        [ "$1" = --version ] || {{ echo >> starts; [ $(wc -l < starts) -le {good_starts} ]; }} &&
+            exec {launcher().path} "$@"
+        """)
+    mt.job([{"id": "a", "command": HANGS_ONCE}])
+    run = mt.launch("-n", 2, IMPATIENT, env={"MTSCHED_MPIRUN": mpirun})
+    if good_starts:
+        await_first_attempts(mt, run, ["a"])
+        os.kill(mt.ranks()[0].pid, signal.SIGKILL)
+    assert "giving up" in run.wait(code).text
+    assert 3 <= len(mt.lines("starts")) <= 3 + good_starts
