@@ -159,7 +159,7 @@ static int open_stream(const char *path, int flags) {
 int mt_open_task_output(const char *path, bool empties, struct mt_error *error) {
     int flags = O_WRONLY | O_CREAT | O_APPEND | (empties ? O_TRUNC : 0);
     int fd = open_stream(path, flags);
-    if (fd < 0 && errno == ENOENT && mt_make_parent_folders(path))
+    if (fd < 0 && errno == ENOENT && mt_make_parent_folders(path, 0777))
         fd = open_stream(path, flags);
     if (fd < 0)
         mt_error_set(error, "cannot write to \"%s\": %s", path, strerror(errno));

@@ -180,7 +180,7 @@ static bool clear_folder(const char *run_dir, const char *name, struct mt_error 
 void mt_run_dir_leave_obituary(const char *run_dir, uint32_t session, uint32_t rank) {
     char *folder = mt_format("%s/obituaries", run_dir),
          *path = mt_format("%s/%u-%u.dead", folder, session, rank);
-    mkdir(folder, 0755);
+    mkdir(folder, MT_OWN_FOLDER_MODE);
     mt_write_file(path, "", 0);
     free(path);
     free(folder);

@@ -69,13 +69,13 @@ bool mt_write_file(const char *path, const void *data, size_t size) {
     return false;
 }
 
-bool mt_make_parent_folders(const char *path) {
+bool mt_make_parent_folders(const char *path, mode_t mode) {
     char *copy = mt_strdup(path);
     bool made = true;
     for (char *slash = strchr(copy + (*copy == '/'), '/'); made && slash;
          slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        made = access(copy, F_OK) == 0 || mkdir(copy, 0777) == 0 || errno == EEXIST;
+        made = access(copy, F_OK) == 0 || mkdir(copy, mode) == 0 || errno == EEXIST;
         *slash = '/';
     }
     int cause = errno;
@@ -85,7 +85,8 @@ bool mt_make_parent_folders(const char *path) {
 }
 
 bool mt_make_folders(const char *path) {
-    return mt_make_parent_folders(path) && (mkdir(path, 0755) == 0 || errno == EEXIST);
+    return mt_make_parent_folders(path, MT_OWN_FOLDER_MODE) &&
+           (mkdir(path, MT_OWN_FOLDER_MODE) == 0 || errno == EEXIST);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {

@@ -5,6 +5,8 @@
 #include "base/buf.h"
 #include "base/error.h"
 
+#include <sys/types.h>
+
 /* Appends the file to `content`. Past `limit_bytes` it fails with EFBIG. */
 bool mt_read_file(const char *path, size_t limit_bytes, mt_buf *content);
 /* Reads a user's file as UTF-8 text. The error starts with the path. */
@@ -12,8 +14,10 @@ bool mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error
 bool mt_write_all(int fd, const void *data, size_t size);
 bool mt_write_file(const char *path, const void *data, size_t size);
 
+/* Whatever the umask, no other user can write to a folder of mtsched's own. */
+enum { MT_OWN_FOLDER_MODE = 0755 };
 bool mt_make_folders(const char *path);
-bool mt_make_parent_folders(const char *path);
+bool mt_make_parent_folders(const char *path, mode_t mode);
 /* Follows no link. A path that is not there counts as removed. */
 bool mt_remove_tree(const char *path);
 

@@ -51,7 +51,8 @@ def test_run_that_does_not_fit_in_memory_is_refused(mt):
 
 
 def peak_memory(process):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) << 10
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
 
 
 def test_task_that_prints_a_lot_grows_no_process_of_mtsched(mt):

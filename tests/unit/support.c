@@ -103,5 +103,6 @@ int leave_scratch_folder(void **state) {
 }
 
 void write_text(const char *path, const char *text) {
-    assert_true(mt_make_parent_folders(path) && mt_write_file(path, text, strlen(text)));
+    assert_true(mt_make_parent_folders(path, MT_OWN_FOLDER_MODE) &&
+                mt_write_file(path, text, strlen(text)));
 }
