@@ -127,10 +127,16 @@ static int start_until_done(struct launch *launch) {
     for (int barren_starts = 0; !is_stop_requested(supervision);) {
         struct mt_error error;
         mt_strings words = command_line(launch);
+        bool is_restart = supervision->has_session;
         bool started = mt_supervise(supervision, &words, &error);
         mt_strings_release(&words);
         if (!started)
             return mt_usage_error(error.text);
+        /* Tasks have run, so this is no usage error. The dead job's lock may yet go. */
+        if (is_restart && supervision->status == MT_EXIT_USAGE) {
+            supervision->status = MT_EXIT_UNFINISHED;
+            supervision->is_final = false;
+        }
         if (supervision->is_final || is_stop_requested(supervision))
             break;
         uint64_t progress = read_progress(launch);
@@ -144,7 +150,7 @@ static int start_until_done(struct launch *launch) {
             return supervision->has_session ? MT_EXIT_UNFINISHED : MT_EXIT_USAGE;
         }
         mt_say("the MPI job %s; starting it again",
-               supervision->status < 0 ? "died" : "lost ranks");
+               supervision->status < 0 ? "died" : "ended early");
     }
     return supervision->status < 0 ? MT_EXIT_UNFINISHED : supervision->status;
 }

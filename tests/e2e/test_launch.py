@@ -74,3 +74,12 @@ def test_gives_up_when_restarts_bring_no_progress(mt, good_starts, code):
         os.kill(mt.ranks()[0].pid, signal.SIGKILL)
     assert "giving up" in run.wait(code).text
     assert 3 <= len(mt.lines("starts")) <= 3 + good_starts
+
+
+def test_restart_that_is_refused_leaves_the_run_unfinished(mt):
+    mt.job([{"id": "a", "command": HANGS_ONCE}])
+    run = mt.launch("-n", 2, IMPATIENT)
+    await_first_attempts(mt, run, ["a"])
+    mt.write("jobs.json", "[half an edit")
+    os.kill(mt.ranks()[0].pid, signal.SIGKILL)
+    assert "giving up" in run.wait(75).text
