@@ -29,6 +29,7 @@ struct mt_node_agent {
     int64_t exit_by_us; /* 0 until rank 0 says so */
     struct mt_agent_exit exit;
     int64_t silence_us, last_step_us;
+    int64_t keeper_stopped_us; /* counted in pings */
 };
 
 static mt_buf *to_rank0(struct mt_node_agent *agent, enum mt_message type) {
@@ -95,8 +96,14 @@ void mt_agent_interrupt(struct mt_node_agent *agent) {
                                   "interrupted by a signal"});
 }
 
+static bool keeper_lease_is_over(const struct mt_node_agent *agent) {
+    return agent->keeper_stopped_us >= mt_lease_us(agent->services.world);
+}
+
 static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) {
     struct mt_node_agent *agent = context;
+    if (keeper_lease_is_over(agent) && type != MT_CHANNEL_CLOSED)
+        return;
     agent->services.processes -= type == MT_KEEPER_RESULT || type == MT_KEEPER_RETURNED;
     if (type == MT_KEEPER_RESULT) {
         on_result(agent, body);
@@ -185,9 +192,22 @@ static void run(struct mt_node_agent *agent, struct mt_reader encoded) {
     }
 }
 
+/* An agent whose keeper is frozen keeps silent. Just before that gets it declared lost, the keeper
+ * is woken to end the tasks, which must be gone before they run elsewhere. */
 static void answer_ping(struct mt_node_agent *agent) {
-    if (agent->services.processes > 0 && mt_keeper_is_stopped(agent->keeper))
+    if (keeper_lease_is_over(agent))
         return;
+    if (agent->services.processes > 0 && mt_keeper_is_stopped(agent->keeper)) {
+        agent->keeper_stopped_us += mt_heartbeat_interval_us(agent->services.world);
+        if (keeper_lease_is_over(agent)) {
+            stop(agent,
+                 &(struct mt_stop){
+                     {.booking = MT_NONE}, MT_OUTCOME_LOST, SIGKILL, 0, "its keeper was frozen"});
+            kill(agent->keeper, SIGCONT);
+        }
+        return;
+    }
+    agent->keeper_stopped_us = 0;
     to_rank0(agent, MT_MSG_ALIVE);
     if (agent->services.processes > 0)
         mt_channel_begin(agent->services.keeper, MT_KEEPER_RENEW);

@@ -8,17 +8,18 @@ from harness.faults import (HANGS_ONCE, HEARTBEAT_TIMEOUT_S, IMPATIENT, LOG, awa
 
 
 def test_tasks_die_with_their_agent_and_then_run_on_the_survivors(mt):
-    singles = ["killed", "frozen", "keeperless"]
+    singles = ["killed", "frozen", "keeperless", "frozen-keeper"]
     mt.job([{"id": "wide", "nodes": 2, "launch": "root", "priority": 1, "command": HANGS_ONCE},
             *({"id": name, "command": HANGS_ONCE} for name in singles),
             {"id": "last", "nodes": 2, "after": ["wide", *singles],
              "call": [str(PROGRAMS / "libcalls.so"), "await_file", "ending", "go"]}])
-    run = mt.start("--slots=1", IMPATIENT, ranks=7, mpirun=recovery())
+    run = mt.start("--slots=1", IMPATIENT, ranks=8, mpirun=recovery())
     rank_of = await_first_attempts(mt, run, ["wide", *singles])
     # The member that runs nothing dies, so the task has to be stopped on the other.
     member, = set(mt.report()["wide"]["ranks"]) - {rank_of["wide"]}
-    ranks = mt.ranks()
-    os.kill(mt.keepers()[rank_of["keeperless"]].pid, signal.SIGKILL)
+    ranks, keepers = mt.ranks(), mt.keepers()
+    os.kill(keepers[rank_of["keeperless"]].pid, signal.SIGKILL)
+    os.kill(keepers[rank_of["frozen-keeper"]].pid, signal.SIGSTOP)
     os.kill(ranks[member].pid, signal.SIGKILL)
     os.kill(ranks[rank_of["killed"]].pid, signal.SIGKILL)
     os.kill(ranks[rank_of["frozen"]].pid, signal.SIGSTOP)
@@ -31,7 +32,7 @@ def test_tasks_die_with_their_agent_and_then_run_on_the_survivors(mt):
     report = mt.report()
     lost = {member, *(rank_of[name] for name in singles)}
     assert set(report.states.values()) == {"succeeded"}
-    assert [task["attempts"] for task in report.tasks] == [2, 2, 2, 2, 1]
+    assert [task["attempts"] for task in report.tasks] == [2, 2, 2, 2, 2, 1]
     assert not any(lost & set(task["ranks"]) for task in report.tasks)
     assert all(f"lost rank {rank} " in run.text for rank in lost)
 
