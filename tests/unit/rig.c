@@ -25,6 +25,8 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
         .policy = mt_policy_find(setup->policy ? setup->policy : "blevel", &error),
         .dispatch = setup->dispatch,
         .backfill = !setup->no_backfill,
+        .watches_hosts = setup->watches_hosts,
+        .isolates_early = setup->isolates_early,
         .max_failures = setup->max_failures,
         .deadline_us = setup->deadline_s
                            ? rig->history->last_time_us + setup->deadline_s * MT_SECOND_US
@@ -108,6 +110,11 @@ void rig_note_start(struct rig *rig, uint32_t booking) {
     record(rig, MT_RECORD_START, task, MT_OUTCOME_INTERRUPTED);
 }
 
+void rig_note_failure(struct rig *rig, uint32_t task) {
+    assert_int_equal(mt_sched_task(rig->sched, task).state, MT_FAILED);
+    record(rig, MT_RECORD_END, task, MT_OUTCOME_FAILED);
+}
+
 void rig_end(struct rig *rig, uint32_t booking, enum mt_outcome outcome) {
     uint32_t task = mt_sched_booking(rig->sched, booking)->task;
     mt_sched_task_ended(rig->sched, rig->now_us, booking, outcome);
@@ -128,6 +135,8 @@ static void carry_out(struct rig *rig, const struct mt_action *action) {
     rig->actions[action->kind] += action->count;
     if (action->kind == MT_ACTION_START) {
         rig_note_start(rig, action->booking);
+    } else if (action->kind == MT_ACTION_FAILED) {
+        rig_note_failure(rig, action->task);
     } else if (action->kind == MT_ACTION_ORPHANED) {
         rig_end(rig, action->booking, MT_OUTCOME_LOST);
     } else if (action->kind == MT_ACTION_RECALL) {

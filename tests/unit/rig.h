@@ -12,7 +12,7 @@ struct setup {
     const char *policy, *rerun;
     enum mt_slot_policy slot_policy;
     enum mt_dispatch dispatch;
-    bool no_backfill, is_restart;
+    bool no_backfill, is_restart, watches_hosts, isolates_early;
     uint32_t max_failures, deadline_s;
 };
 
@@ -41,6 +41,8 @@ void rig_close(struct rig *rig);
 
 void rig_check(const struct rig *rig);
 void rig_note_start(struct rig *rig, uint32_t booking);
+/* Records a failure that was in doubt. */
+void rig_note_failure(struct rig *rig, uint32_t task);
 void rig_end(struct rig *rig, uint32_t booking, enum mt_outcome outcome);
 uint32_t rig_booking_of(const struct rig *rig, const char *id);
 

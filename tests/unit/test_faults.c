@@ -36,7 +36,9 @@ struct simulation {
     size_t success_ends_at[MOST_TASKS]; /* in the journal; 0 if none is recorded */
     size_t committed_bytes;
     uint32_t faults_left, tick_us;
-    bool is_calm; /* the last session: nothing fails and everything fits */
+    bool watches_hosts;
+    uint32_t bad_hosts; /* a bit for each host that fails everything */
+    bool is_calm;       /* the last session: nothing fails and everything fits */
 };
 
 static int64_t seeds = 400, first_seed = 1;
@@ -138,6 +140,9 @@ static void start_session(struct simulation *sim) {
     setup.slot_policy = below(sim, 2);
     setup.dispatch = below(sim, 3);
     setup.no_backfill = below(sim, 4) == 0;
+    setup.watches_hosts = sim->watches_hosts = below(sim, 2);
+    setup.isolates_early = below(sim, 2);
+    sim->bad_hosts = sim->is_calm || below(sim, 2) ? 0 : below(sim, 16);
     if (!sim->is_calm) {
         setup.is_restart = below(sim, 3) > 0;
         setup.max_failures = below(sim, 8) ? 0 : 2;
@@ -201,7 +206,10 @@ static void send_task(struct simulation *sim, const struct mt_action *action) {
 }
 
 static void carry_out(struct simulation *sim, const struct mt_action *action) {
-    if (action->kind == MT_ACTION_SKIPPED)
+    if (action->kind == MT_ACTION_FAILED)
+        rig_note_failure(sim->rig, action->task);
+    if (action->kind == MT_ACTION_SKIPPED || action->kind == MT_ACTION_FAILED ||
+        action->kind == MT_ACTION_HOST_SET_ASIDE)
         return;
     while (sim->lanes.count <= action->booking)
         MT_PUSH(sim->lanes, (struct lane){0});
@@ -270,6 +278,10 @@ static void advance_a_lane(struct simulation *sim) {
     if (lane->work.count > 0 && (lane->outbox.count == 0 || below(sim, 2))) {
         struct message result = take_first(&lane->work);
         result.outcome = sim->is_calm || below(sim, 16) ? MT_OUTCOME_SUCCEEDED : PICK(sim, mishaps);
+        uint32_t agent =
+            mt_sched_booking(sim->rig->sched, result.booking)->grant.members.at[0].agent;
+        if (sim->bad_hosts >> sim->rig->pool->agents.at[agent].host & 1)
+            result.outcome = MT_OUTCOME_FAILED;
         MT_PUSH(lane->outbox, result);
     }
     if (below(sim, 3))
@@ -284,7 +296,7 @@ static bool strike(struct simulation *sim) {
         mt_sched_agent_lost(sim->rig->sched, below(sim, pool->agents.count));
     else if (kind < 8)
         mt_pool_add_agent(pool, &(struct mt_agent_spec){host, "default", 1 + below(sim, 4), 1});
-    else if (kind == 8)
+    else if (kind == 8 && !sim->watches_hosts)
         mt_pool_set_host_aside(pool, host, !pool->hosts.at[host].is_set_aside);
     else if (kind == 9)
         mt_sched_stop(sim->rig->sched, MT_STOP_SIGNAL);
@@ -295,6 +307,7 @@ static bool strike(struct simulation *sim) {
 static void expect_true_verdict(const struct simulation *sim, enum mt_stop_reason verdict) {
     const struct rig *rig = sim->rig;
     bool any_misfit = false;
+    expect(!mt_sched_has_doubts(rig->sched), "the run ends with failures in doubt");
     for (uint32_t task = 0; task < rig->workload->task_count; task++) {
         struct mt_past past = mt_sched_task(rig->sched, task);
         const struct mt_def *def = mt_sched_def_of(rig->sched, task);
