@@ -111,6 +111,8 @@ static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) 
         on_returned(agent, mt_get_ticket(&body));
     } else if (type == MT_KEEPER_SIGNALLED) {
         mt_agent_interrupt(agent);
+    } else if (type == MT_KEEPER_WARNED) {
+        to_rank0(agent, MT_MSG_WARNED);
     } else {
         /* An agent and its keeper are one: when either is killed, the other ends the tasks. */
         mt_process_kill_all_descendants();

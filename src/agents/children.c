@@ -194,6 +194,10 @@ static void report(struct mt_children *children, size_t index, int64_t now_us) {
         result->reason = child->stop_reason;
     } else if (result->exit_code == 0) {
         result->outcome = MT_OUTCOME_SUCCEEDED;
+    } else if (children->warned_us > 0 &&
+               llabs(result->ended_us - children->warned_us) < SIGNAL_DOUBT_US) {
+        result->outcome = MT_OUTCOME_INTERRUPTED;
+        result->reason = "interrupted: the batch system sent it SIGUSR1";
     } else {
         if (result->signal)
             snprintf(cause, sizeof cause, "killed by signal %d (%s)", result->signal,

@@ -31,6 +31,7 @@ struct mt_children {
     mt_child_ended_fn *on_ended;
     void *context;
     MT_VEC(struct mt_child *) list;
+    int64_t warned_us; /* when a batch system sent SIGUSR1 to every process here, or 0 */
     bool strays_are_possible;
     int64_t next_stray_search_us, next_memory_check_us;
 };

@@ -169,6 +169,10 @@ static void on_signal(void *context, int fd) {
     int signal = mt_signals_next(fd);
     if (signal == SIGCHLD) {
         mt_children_reap(&keeper->children);
+    } else if (signal == SIGUSR1) {
+        keeper->children.warned_us = mt_now_us();
+        mt_channel_begin(keeper->agent, MT_KEEPER_WARNED);
+        send_by(keeper, 0);
     } else if (signal != 0 && !keeper->refuses_work) {
         keeper->refuses_work = true;
         mt_channel_begin(keeper->agent, MT_KEEPER_SIGNALLED);
@@ -232,7 +236,8 @@ static _Noreturn void keep(int socket) {
     keeper.children = (struct mt_children){
         .loop = loop, .output.fd = -1, .on_ended = on_child_ended, .context = &keeper};
     keeper.agent = mt_channel_create(loop, AGENT_SOCKET, on_frame, &keeper);
-    mt_loop_watch(loop, mt_signals_open((const int[]){SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0}),
+    mt_loop_watch(loop,
+                  mt_signals_open((const int[]){SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, 0}),
                   on_signal, &keeper);
     mt_loop_add_step(loop, step, &keeper);
     while (!keeper.agent_is_gone)

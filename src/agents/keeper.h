@@ -27,6 +27,7 @@ enum mt_keeper_frame {
     MT_KEEPER_RESULT,   /* mt_result */
     MT_KEEPER_RETURNED, /* mt_ticket */
     MT_KEEPER_SIGNALLED,
+    MT_KEEPER_WARNED, /* by SIGUSR1 */
 };
 
 struct mt_keeper {

@@ -13,6 +13,7 @@ enum mt_message {
     MT_MSG_RESULT,       /* the sender's clock, mt_result */
     MT_MSG_RETURNED,     /* mt_ticket: not started */
     MT_MSG_LEAVING,      /* whether on a signal; the cause */
+    MT_MSG_WARNED,       /* the batch system has sent SIGUSR1 to the processes of its host */
     MT_MSG_GANG_READY,   /* mt_ticket, the port; why it cannot start, or no text */
     MT_MSG_GANG_NEWS,    /* mt_gang_news, the mt_result of the process concerned */
     MT_MSG_SHELL_WANTED, /* mt_ticket, a member, a command: from a task's own mpirun */

@@ -115,6 +115,8 @@ static void on_message(void *context, uint32_t rank, enum mt_message type, struc
         on_configured(run, body);
     else if (type == MT_MSG_LEAVING)
         mt_liveness_leaving(run, rank, body);
+    else if (type == MT_MSG_WARNED)
+        run->wants_drain = true;
     else if (type == MT_MSG_ALIVE || run->phase != MT_RUN_RUNNING)
         return;
     else if (type == MT_MSG_RESULT)

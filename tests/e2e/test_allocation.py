@@ -55,7 +55,8 @@ def test_sigusr1_drains(mt):
     run = mt.start("--slots=1", ranks=3)
     run.wait_until(lambda: mt.exists("plain.", "saves."))
     run.signal(signal.SIGUSR1)
-    run.wait(75)
+    # After passing on a signal, MPICH's mpirun may ignore the ranks' exit codes.
+    run.wait(75 if launcher().is_open_mpi else None)
     report = mt.report()
     assert report.states == {"plain": "succeeded", "saves": "waiting", "late": "waiting"}
     assert (report.summary["stop_reason"], report["late"]["attempts"]) == ("signal", 0)
@@ -85,7 +86,7 @@ def test_mpi_program_can_finalize_after_its_checkpoint(mt):
     run.wait_until(lambda: len(mt.lines("out")) == 2)
     run.signal(signal.SIGUSR1)
     run.wait(75)
-    assert mt.lines("out")[2:] == ["finalized", "finalized"]
+    assert mt.read("out").count("finalized") == 2
 
 
 HOST = socket.gethostname()

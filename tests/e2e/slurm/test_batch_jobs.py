@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from harness import BUILD, MTSCHED, REPOSITORY, launcher, wait_until
+from harness import BUILD, MTSCHED, REPOSITORY, await_files, launcher, wait_until
 from harness.mpi import WORLD, build_world_with_mpich, world_hosts
 
 SRUN = ["srun", "--mpi=" + ("pmix" if launcher().is_open_mpi else "pmi2")]
@@ -78,6 +78,22 @@ def test_cancelled_job_interrupts_its_tasks_and_keeps_their_output(mt, starter):
     assert report.summary["stop_reason"] == "signal"
     assert (mt.output("one.1"), mt.output("one.2")) == ("line\n", "line\n")
     assert mt.output("wide") == "line\n" * 3
+
+
+@pytest.mark.parametrize("starter", STARTERS)
+def test_warning_that_slurm_sends_to_every_process_drains_and_fails_no_task(mt, starter):
+    # Under mpirun it reaches only the other nodes, and not rank 0.
+    mt.job([{"id": "t", "array": "1-9", "command": "touch {id}; " + await_files("go")}])
+    job = submit(mt, STARTERS[starter])
+    wait_until(lambda: len(list(mt.dir.glob("t.*"))) == 6)
+    mt.spawn(["scancel", "--signal=USR1", job]).wait()
+    wait_until(lambda: "starting nothing new" in mt.read("batch.log"))
+    mt.write("go")
+    exit_code(mt)
+
+    summary = mt.report().summary
+    assert (summary["stop_reason"], summary["failed"]) == ("signal", 0), mt.read("batch.log")
+    assert summary["waiting"] >= 3
 
 
 def test_srun_without_mpi_support_names_the_fix(mt):
