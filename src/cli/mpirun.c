@@ -81,11 +81,15 @@ mt_strings mt_mpirun_words(const struct mt_mpirun *mpirun, const mt_host_list *h
                            uint32_t ranks) {
     /* With these the job outlives a rank. Hydra has no such mode that works. */
     static const char *const flags[][8] = {
-        [MT_MPIRUN_OPEN_MPI_4] = {"--oversubscribe", "--bind-to", "none", "--enable-recovery"},
-        [MT_MPIRUN_OPEN_MPI_5] = {"--oversubscribe", "--bind-to", "none", "--with-ft", "ulfm"},
+        [MT_MPIRUN_OPEN_MPI_4] = {"--bind-to", "none", "--enable-recovery"},
+        [MT_MPIRUN_OPEN_MPI_5] = {"--bind-to", "none", "--with-ft", "ulfm"},
         [MT_MPIRUN_HYDRA] = {NULL}};
     mt_strings words = {0};
     MT_PUSH(words, mt_strdup(mpirun->program));
+    /* Open MPI 5 would take this as leave to ignore the hosts' counts. */
+    if (mpirun->kind == MT_MPIRUN_OPEN_MPI_4 ||
+        (mpirun->kind == MT_MPIRUN_OPEN_MPI_5 && hosts->count == 0))
+        MT_PUSH(words, mt_strdup("--oversubscribe"));
     add_words(&words, flags[mpirun->kind]);
     if (hosts->count > 0) {
         add_hosts(&words, mpirun, hosts);

@@ -33,7 +33,8 @@ class Launcher:
     def command(self, apps, hosts=None, options=()):
         """`apps` holds (ranks, argument vector) pairs; `hosts` maps names to their ranks."""
         argv = [self.path, *options]
-        if self.is_open_mpi:
+        # Open MPI 5 would take that as leave to ignore the hosts' counts.
+        if self.is_open_mpi and not (hosts and self.kind == "openmpi5"):
             argv.append("--oversubscribe")
         if hosts:
             argv += ["--host" if self.is_open_mpi else "-hosts",
