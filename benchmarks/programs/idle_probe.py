@@ -11,7 +11,8 @@ def is_ours(process: Path) -> bool:
     try:
         # Simulated hosts share one process table, and differ in their host name's namespace.
         return ((process / "comm").read_text().strip() in ("mtsched", "task-keeper")
-                and os.readlink(process / "ns/uts") == os.readlink("/proc/self/ns/uts"))
+                and os.readlink(process / "ns/uts") == os.readlink("/proc/self/ns/uts")
+                and os.readlink(process / "cwd") == os.getcwd())
     except OSError:
         return False
 

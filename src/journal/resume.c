@@ -185,6 +185,9 @@ static void reopen(struct resume *resume, struct mt_attempt_record *attempt) {
         charge(resume, attempt);
         return;
     }
+    /* Being skipped follows from the graph, so it is never taken on a record's word. */
+    if (attempt->state == MT_SKIPPED)
+        attempt->state = MT_WAITING;
     if (attempt->state == MT_RUNNING) {
         attempt->state = MT_WAITING;
         attempt->reason = "interrupted: the run ended while it ran";
