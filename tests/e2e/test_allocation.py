@@ -93,14 +93,15 @@ HOST = socket.gethostname()
 QSTAT = "echo '    resources_used.walltime = 00:50:00\n    Resource_List.walltime = 02:00:30'"
 
 
-@pytest.mark.parametrize("env, qstat, group, deadline", [
+@pytest.mark.parametrize("env, qstat, group, first_line", [
     ({"PBS_JOBID": "7.pbs", "NCPUS": 3, "PBS_NODEFILE": "nodes"}, QSTAT, "7.pbs", "in 1h10m"),
     ({"PBS_JOBID": "8.torque", "PBS_NUM_PPN": 3, "PBS_NODEFILE": "nodes", "PBS_WALLTIME": 1830},
      "exit 1", "8.torque", "in 30m"),
     ({"LSB_JOBID": 9, "LSB_MCPU_HOSTS": f"other 5 {HOST} 3"}, QSTAT, "9", "no deadline"),
-    ({"SLURM_JOB_ID": 10, "SLURM_CPUS_ON_NODE": 3, "SLURM_JOB_NUM_NODES": 2}, QSTAT, "10", "in 2h"),
+    ({"SLURM_JOB_ID": 10, "SLURM_CPUS_ON_NODE": 3, "SLURM_JOB_NUM_NODES": 2,
+      "SLURM_MEM_PER_CPU": 100}, QSTAT, "10", "300 MiB of memory, 0 GPUs, deadline in 2h"),
 ], ids=["pbs", "torque", "lsf", "slurm-23"])
-def test_batch_variables(mt, env, qstat, group, deadline):
+def test_batch_variables(mt, env, qstat, group, first_line):
     mt.job([{"command": "true"}])
     mt.write("nodes", f"{HOST}\n{HOST}\nother\n")
     run = mt.run(ranks=None, env={
@@ -108,7 +109,7 @@ def test_batch_variables(mt, env, qstat, group, deadline):
         "SLURM_JOB_END_TIME": int(time.time()) + 7259})
     agent, = mt.report().agents
     assert (agent["group"], agent["slots"]) == (group, 3)
-    assert deadline in run.stdout.splitlines()[0]
+    assert first_line in run.stdout.splitlines()[0]
     assert "the allocation has 2 hosts" in run.text
 
 

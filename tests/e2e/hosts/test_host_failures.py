@@ -57,7 +57,7 @@ def test_lock_holds_against_other_hosts_until_its_run_is_dead(mt):
     await_first_attempts(mt, run, ["b"])
     assert "on h2); stop it" in mt.run(hosts={"h3": 1}, code=2).stderr
     mt.spawn(["bed-host", "kill", "h2"]).wait()
-    assert run.wait(None).code != 0
+    run.wait(None)  # Open MPI 5 returns 0 when a whole host dies.
     mt.run(hosts={"h3": 1, "h4": 2})
     assert mt.lines("ran.log") == ["a"]
     assert mt.report().summary["succeeded"] == 2

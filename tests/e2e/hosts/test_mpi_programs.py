@@ -31,7 +31,7 @@ if world.rank == 0:
 """
 
 
-def as_task_and_plain(mt, argv, mpirun="mpirun.openmpi"):
+def as_task_and_plain(mt, argv, mpirun="mpirun.openmpi", plain_hosts=None):
     """Runs it in the folders task/ and plain/, and returns both outputs."""
     need(mpirun)
     for folder in ("task", "plain"):
@@ -41,7 +41,7 @@ def as_task_and_plain(mt, argv, mpirun="mpirun.openmpi"):
     report = mt.report()
     hosts = {agent["rank"]: agent["host"] for agent in report.agents}
     assert {hosts[rank] for rank in report["it"]["ranks"]} == {"h1", "h2"}
-    plain = mt.spawn(Launcher(mpirun).command([(4, argv)], {"h1": 2, "h2": 2}),
+    plain = mt.spawn(Launcher(mpirun).command([(4, argv)], plain_hosts or {"h1": 2, "h2": 2}),
                      cwd=mt.dir / "plain", env={"OMP_NUM_THREADS": 1})
     return mt.output("it"), plain.wait().stdout
 
@@ -53,7 +53,7 @@ def test_hpcc(mt):
     small = re.sub(r"(?m)^\d+(\s+Ns)$", r"100\1", HPCC_EXAMPLE.read_text())
     for folder in ("task", "plain"):
         mt.write(f"{folder}/hpccinf.txt", small)
-    as_task_and_plain(mt, ["hpcc"])
+    as_task_and_plain(mt, ["hpcc"], plain_hosts={"h1": 4})  # Its ping-pong is slow over TCP.
 
     names = r"(?m)^(Success|CommWorldProcs|HPL_N|HPL_[ABX]norm\w|MPIRandomAccess_Errors)=(.*)$"
     task, plain = (dict(re.findall(names, mt.read(f"{folder}/hpccoutf.txt")))

@@ -102,3 +102,13 @@ def test_host_that_cannot_see_the_run_directory_stops_the_run(mt):
     run = mt.spawn(launcher().command([(1, argv), (1, own_disk + argv)], {"h1": 1, "h2": 1}))
     assert "h2 cannot see the run directory" in run.wait(2).text
     assert not mt.exists("ran")
+
+
+def test_cgroup_limits_bound_cores_and_memory(mt):
+    mt.job([{"id": "t", "command": "echo $MTSCHED_CPU_LIST"}])
+    limits = ("mount -t tmpfs cgroup /sys/fs/cgroup && echo 300000 100000 > /sys/fs/cgroup/cpu.max"
+              f' && echo {64 << 20} > /sys/fs/cgroup/memory.max && exec "$@"')
+    run = mt.spawn(["unshare", "-m", "sh", "-c", limits, "sh", MTSCHED, "jobs.json"],
+                   env={"HWLOC_SYNTHETIC": "core:8 pu:1"}).wait()
+    assert "3 slots, 64 MiB of memory" in run.stdout
+    assert mt.output("t") == "\n", "a quota does not say which cores are ours"
