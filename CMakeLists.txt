@@ -37,10 +37,10 @@ function(sources_in result)
 endfunction()
 
 # Everything that needs neither MPI nor hwloc.
-sources_in(core_sources base os model formats sched policies journal report)
+sources_in(core_sources base os model formats sched policies journal report sim)
 add_library(mtsched_core STATIC ${core_sources})
 target_include_directories(mtsched_core PUBLIC src)
-target_link_libraries(mtsched_core PUBLIC mtsched_cjson Threads::Threads m)
+target_link_libraries(mtsched_core PUBLIC mtsched_cjson mtsched_expat Threads::Threads m)
 
 sources_in(program_sources comm agents rank0 cli)
 add_executable(mtsched ${program_sources})

@@ -238,6 +238,8 @@ static void on_message(void *context, uint32_t from, enum mt_message type, struc
     } else if (type == MT_MSG_RECALL) {
         to_keeper(agent, MT_KEEPER_RECALL, body);
         mt_calls_recall(agent->services.calls, mt_get_u32(&body));
+    } else if (type == MT_MSG_PAUSE) {
+        to_keeper(agent, MT_KEEPER_PAUSE, body);
     } else if (type == MT_MSG_STOP) {
         struct mt_stop request = mt_get_stop_request(&body);
         stop(agent, &request);

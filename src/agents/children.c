@@ -28,11 +28,30 @@ static void signal_tree(const struct mt_child *child, int signal, struct mt_proc
         MT_PUSH(tree, child->process.pid);
     mt_process_add_descendants(table, &tree);
     kill(-child->process.pid, signal);
-    kill(-child->process.pid, SIGCONT);
     MT_EACH (pid, tree)
         if (getpgid(*pid) != child->process.pid)
             kill(*pid, signal);
     MT_RELEASE(tree);
+}
+
+static void set_paused(struct mt_child *child, bool is_paused, struct mt_process_table *table) {
+    if (child->paused_at_us > 0)
+        child->paused_us += mt_now_us() - child->paused_at_us;
+    child->paused_at_us = is_paused ? mt_now_us() : 0;
+    signal_tree(child, is_paused ? SIGSTOP : SIGCONT, table);
+}
+
+void mt_children_pause(struct mt_children *children, struct mt_ticket ticket, bool is_paused) {
+    for (size_t i = children->paused.count; i-- > 0;)
+        if (children->paused.at[i].booking == ticket.booking)
+            children->paused.at[i] = children->paused.at[--children->paused.count];
+    if (is_paused)
+        MT_PUSH(children->paused, ticket);
+    struct mt_process_table table = {0};
+    MT_EACH (child, children->list)
+        if (mt_ticket_equal(ticket, (*child)->result.ticket) && !(*child)->stop_reason)
+            set_paused(*child, is_paused, &table);
+    mt_process_table_release(&table);
 }
 
 static void stop_child(struct mt_child *child, const struct mt_stop *stop,
@@ -45,6 +64,7 @@ static void stop_child(struct mt_child *child, const struct mt_stop *stop,
     child->kill_at_us = MT_MIN(child->kill_at_us, kill_at_us);
     child->report_at_us = 0;
     signal_tree(child, stop->signal, table);
+    set_paused(child, false, table);
 }
 
 void mt_children_stop(struct mt_children *children, const struct mt_stop *stop) {
@@ -111,6 +131,12 @@ struct mt_child *mt_children_start(struct mt_children *children, const struct mt
         if (child->process.pipes[stream][0] >= 0)
             mt_loop_watch(children->loop, child->process.pipes[stream][0], on_output, child);
     MT_PUSH(children->list, child);
+    MT_EACH (ticket, children->paused) {
+        if (mt_ticket_equal(*ticket, order->ticket)) {
+            child->paused_at_us = started.started_us;
+            kill(-child->process.pid, SIGSTOP);
+        }
+    }
     return child;
 }
 
@@ -291,8 +317,9 @@ static void check_memory(struct mt_children *children, int64_t now_us) {
 
 /* Returns when the child next needs attention; at or before `now_us` if it is to be reported. */
 static int64_t attend(struct mt_child *child, int64_t now_us) {
-    int64_t limit_us = child->time_limit_us > 0 && !child->stop_reason && !child->has_exited
-                           ? child->started_us + child->time_limit_us
+    int64_t limit_us = child->time_limit_us > 0 && !child->stop_reason && !child->has_exited &&
+                               child->paused_at_us == 0
+                           ? child->started_us + child->paused_us + child->time_limit_us
                            : MT_NEVER;
     if (now_us >= limit_us) {
         fail_task(child, SIGTERM,
@@ -344,4 +371,5 @@ void mt_children_abandon(struct mt_children *children) {
         free_child(*child);
     }
     MT_RELEASE(children->list);
+    MT_RELEASE(children->paused);
 }

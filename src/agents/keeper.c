@@ -152,6 +152,9 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
         struct mt_stop request = mt_get_stop_request(&body);
         keeper->refuses_work |= request.ticket.booking == MT_NONE;
         stop(keeper, &request);
+    } else if (type == MT_KEEPER_PAUSE) {
+        struct mt_ticket ticket = mt_get_ticket(&body);
+        mt_children_pause(&keeper->children, ticket, mt_get_uint(&body));
     } else if (type == MT_KEEPER_OWN_FOLDER) {
         MT_PUSH(keeper->folders, mt_strdup(mt_get_text(&body)));
     } else if (type == MT_KEEPER_DROP_FOLDER) {

@@ -124,6 +124,19 @@ bool mt_parse_duration(const char *text, int64_t *duration_us, struct mt_error *
     return true;
 }
 
+bool mt_duration_of_seconds(double seconds, int64_t *duration_us, struct mt_error *error) {
+    if (!(seconds >= 0 && seconds <= LONGEST_DURATION_S))
+        return mt_fail(error, "a time must be from 0 to 100 years, not %g seconds", seconds);
+    *duration_us = llround(seconds * (double)MT_SECOND_US);
+    return true;
+}
+
+bool mt_parse_speed(const char *text, double *speed, struct mt_error *error) {
+    return mt_parse_number(text, speed, error) &&
+           ((*speed >= 0.01 && *speed <= 1e6) ||
+            mt_fail(error, "must be from 0.01 to 1000000, not %.60s", text));
+}
+
 static double unit_bytes(const char *unit, size_t length) {
     static const char prefixes[] = "BKMGTP";
     if (length == 0)

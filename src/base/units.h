@@ -12,6 +12,8 @@ bool mt_parse_number(const char *text, double *value, struct mt_error *error);
 bool mt_parse_integer(const char *text, int64_t least, int64_t most, int64_t *value,
                       struct mt_error *error);
 bool mt_parse_duration(const char *text, int64_t *duration_us, struct mt_error *error);
+bool mt_duration_of_seconds(double seconds, int64_t *duration_us, struct mt_error *error);
+bool mt_parse_speed(const char *text, double *speed, struct mt_error *error);
 bool mt_parse_size(const char *text, int64_t *bytes, struct mt_error *error);
 /* Finds `text`, in any case, in a NULL-terminated list. */
 bool mt_parse_keyword(const char *text, const char *const *words, int *index,

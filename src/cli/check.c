@@ -1,10 +1,14 @@
-/* `mtsched check`: validates a job file and describes it. */
+/* `mtsched check` and `mtsched convert`: validate a workload, then describe or print it. */
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "formats/formats.h"
+#include "formats/job_writer.h"
 #include "model/state.h"
+#include "os/files.h"
+
+enum { FORMAT, RECORDED_REQUESTS };
 
 struct chain {
     uint32_t tasks;
@@ -61,18 +65,56 @@ static void describe(const struct mt_workload *workload) {
         mt_say("warning: %s", *warning);
 }
 
-int mt_command_check(int argc, char **argv) {
-    static const struct mt_option no_options[] = {{0}};
-    struct mt_arguments arguments;
-    struct mt_error error;
+/* A job file is printed as it stands in `text`, less its comments. */
+static void convert(const struct mt_workload *workload, enum mt_format format, const char *text) {
+    MT_EACH (warning, workload->warnings)
+        mt_say("warning: %s", *warning);
+    if (format == MT_FORMAT_JSON)
+        fputs(text, stdout);
+    else
+        mt_job_file_write(stdout, workload);
+}
+
+static bool read_and_print(const struct mt_arguments *arguments, bool converts,
+                           struct mt_error *error) {
+    const char *path = arguments->operands.at[0], *format = mt_arguments_value(arguments, FORMAT);
+    struct mt_read_options reading = {.keeps_requests =
+                                          mt_arguments_value(arguments, RECORDED_REQUESTS) != NULL};
+    mt_buf content = {0};
     struct mt_workload *workload = NULL;
-    if (mt_arguments_parse(&arguments, argc, argv, no_options,
-                           (const char *[]){"the job FILE", NULL}, &error))
-        workload = mt_workload_read(arguments.operands.at[0], &(struct mt_read_options){0}, &error);
-    bool valid = workload && mt_workload_link(workload, &error);
-    if (valid && mt_is_spokesman())
+    if ((!format || mt_format_parse(format, &reading.format, error) ||
+         mt_fail_in(error, "--format: ")) &&
+        mt_read_text_file(path, &content, error)) {
+        if (reading.format == MT_FORMAT_BY_CONTENT)
+            reading.format = mt_format_of(mt_buf_text(&content));
+        workload = mt_workload_parse(path, mt_buf_text(&content), &reading, error);
+    }
+    bool valid = workload && mt_workload_link(workload, error);
+    if (valid && mt_is_spokesman() && converts)
+        convert(workload, reading.format, mt_buf_text(&content));
+    else if (valid && mt_is_spokesman())
         describe(workload);
     mt_workload_destroy(workload);
+    MT_RELEASE(content);
+    return valid;
+}
+
+static int read_command(int argc, char **argv, bool converts) {
+    static const struct mt_option options[] = {
+        {"format", "F", "", true}, {"recorded-requests", NULL, "", false}, {0}};
+    struct mt_arguments arguments;
+    struct mt_error error;
+    bool valid = mt_arguments_parse(&arguments, argc, argv, options,
+                                    (const char *[]){"the job FILE", NULL}, &error) &&
+                 read_and_print(&arguments, converts, &error);
     mt_arguments_release(&arguments);
     return valid ? MT_EXIT_OK : mt_usage_error(error.text);
+}
+
+int mt_command_check(int argc, char **argv) {
+    return read_command(argc, argv, false);
+}
+
+int mt_command_convert(int argc, char **argv) {
+    return read_command(argc, argv, true);
 }

@@ -7,6 +7,8 @@
 int mt_command_run(int argc, char **argv);
 int mt_command_launch(int argc, char **argv);
 int mt_command_check(int argc, char **argv);
+int mt_command_convert(int argc, char **argv);
+int mt_command_simulate(int argc, char **argv);
 int mt_command_report(int argc, char **argv);
 int mt_command_output(int argc, char **argv);
 

@@ -26,8 +26,10 @@ int mt_command_report(int argc, char **argv) {
     if (mt_arguments_parse(&arguments, argc, argv, options,
                            (const char *[]){"the RUN directory", NULL}, &error))
         history = open_run(arguments.operands.at[0], &error);
-    if (history)
-        (mt_arguments_value(&arguments, JSON) ? mt_report_json : mt_report_table)(history);
+    if (history && mt_arguments_value(&arguments, JSON))
+        mt_report_json(history, "");
+    else if (history)
+        mt_report_table(history);
     int status = history ? MT_EXIT_OK : mt_usage_error(error.text);
     mt_history_destroy(history);
     mt_arguments_release(&arguments);

@@ -157,7 +157,7 @@ static int start_until_done(struct launch *launch) {
 
 static bool prepare(struct launch *launch, int argc, char **argv) {
     struct mt_error *error = &launch->settings.error;
-    if (!mt_run_settings_parse(&launch->settings, argc, argv, true))
+    if (!mt_run_settings_parse(&launch->settings, argc, argv, MT_FOR_LAUNCH))
         return false;
     if (mt_launcher_detect().is_present)
         return mt_fail(error,

@@ -18,6 +18,9 @@ static const struct {
     {"launch", mt_command_launch, "launch [-n N] [--hosts A,B] FILE [options]",
      "start mpirun; again after a crash"},
     {"check", mt_command_check, "check FILE", "validate and describe it; run nothing"},
+    {"convert", mt_command_convert, "convert FILE", "print any supported input as a job file"},
+    {"simulate", mt_command_simulate, "simulate FILE --cluster FILE [options]",
+     "predict a run; --policy a,b compares"},
     {"report", mt_command_report, "report RUN [--json]", "what became of each task"},
     {"output", mt_command_output, "output RUN TASK [--stderr]",
      "what a task, or an array, printed"},
@@ -39,7 +42,7 @@ static void print_help(void) {
     puts("mtsched runs many tasks inside one MPI job:  mpirun -n 64 mtsched jobs.json\n\nUsage:");
     for (size_t i = 0; i < MT_COUNT_OF(commands); i++)
         printf("  mtsched %-45s %s\n", commands[i].usage, commands[i].help);
-    puts("  mtsched --help | --version\n\nOptions of run and launch:");
+    puts("  mtsched --help | --version\n\nOptions of run, launch and simulate:");
     mt_options_print_help(mt_run_option_table);
     puts("\nOptions marked * can differ from rank to rank; the others are rank 0's. All but\n"
          "--fresh and --rerun can also be set as MTSCHED_<NAME>, such as MTSCHED_RUN_DIR.\n\n"

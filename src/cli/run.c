@@ -89,7 +89,7 @@ int mt_command_run(int argc, char **argv) {
     int64_t start_us = mt_now_us();
     /* Under a launcher even a rank with bad options joins in, since the others may have good ones.
      */
-    if (!mt_run_settings_parse(&settings, argc, argv, false) && !launcher.is_present) {
+    if (!mt_run_settings_parse(&settings, argc, argv, MT_FOR_RUN) && !launcher.is_present) {
         mt_run_settings_release(&settings);
         return mt_usage_error(settings.error.text);
     }

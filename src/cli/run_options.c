@@ -22,7 +22,7 @@ const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
     {"group-by", "allocation|host", "the group of other agents (allocation)", true},
     {"slot-policy", "bias|round-robin", "fill agents in turn, or evenly (bias)", true},
     {"dispatch", "auto|push|pull", "whether agents get work ahead of need (auto)", true},
-    {"policy", "fifo|blevel", "the order of ready tasks (blevel)", true},
+    {"policy", "P", "fifo, blevel (default), heft, cpop, peft, search, srtf, srsf", true},
     {"backfill", "on|off", "let small tasks pass a blocked one (on)", true},
     {"pin", "auto|on|off", "pin tasks to cores (auto)", true},
     {"walltime", "DURATION", "the time there is (default: the allocation's)", true},
@@ -30,10 +30,20 @@ const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
     {"kill-grace", "DURATION", "from SIGTERM to SIGKILL (10s)", true},
     {"heartbeat-timeout", "DURATION", "silence after which an agent is lost (30s)", true},
     {"max-failures", "N", "start nothing new once N tasks have failed", true},
+    {"format", "json|wfformat|dax|csv|swf", "of FILE (default: by its content)", true},
+    {"recorded-requests", NULL, "imported tasks ask for their cores and memory", false},
+    {"replay", "SCALE", "run sleeps of the durations times SCALE", true},
+    {"seed", "N", "for the search policy and for --noise (0)", true},
     {"launched", "COLUMNS:TOKEN", NULL, false},
     {"restarted", NULL, NULL, false},
     {"n", "N", NULL, false},
     {"hosts", "A,B", NULL, false},
+    {"cluster", "FILE", "simulate: the hosts", false},
+    {"json", NULL, "simulate: print the report as JSON", false},
+    {"overhead", "MODE", "simulate: none, on-restart (default), every-event", false},
+    {"interval", "DURATION", "simulate: decide only this often", false},
+    {"noise", "FRACTION", "simulate: vary true durations by up to this", false},
+    {"preempt-aware", NULL, "simulate: preempt only where it pays, as live", false},
     {0}};
 
 static bool read_count(const char *text, uint32_t least, uint32_t most, uint32_t *count,
@@ -118,10 +128,81 @@ static bool read_name(const char *text, const char **name, struct mt_error *erro
     return true;
 }
 
-static bool read_speed(const char *text, double *speed, struct mt_error *error) {
-    return mt_parse_number(text, speed, error) &&
-           ((*speed >= 0.01 && *speed <= 1e6) ||
-            mt_fail(error, "must be from 0.01 to 1000000, not %s", text));
+static bool read_fraction(const char *text, double least, double most, double *value,
+                          struct mt_error *error) {
+    return mt_parse_number(text, value, error) &&
+           ((*value >= least && *value <= most) ||
+            mt_fail(error, "must be from %g to %g, not %.60s", least, most, text));
+}
+
+static bool read_policies(struct mt_run_settings *settings, const char *text,
+                          struct mt_error *error) {
+    char *copy = mt_strdup(text), *rest = copy;
+    const struct mt_policy *policy = &mt_policy_blevel;
+    settings->policies.count = 0;
+    for (const char *name; policy && (name = strsep(&rest, ","));)
+        if ((policy = mt_policy_find(name, error)))
+            MT_PUSH(settings->policies, settings->run.sched.policy = policy);
+    free(copy);
+    return policy && (settings->policies.count == 1 || settings->command == MT_FOR_SIMULATE ||
+                      mt_fail(error, "only `simulate` compares several"));
+}
+
+static bool read_study_option(struct mt_run_settings *settings, enum mt_run_option option,
+                              const char *text, struct mt_error *error) {
+    static const char *const overheads[] = {"none", "on-restart", "every-event", NULL};
+    int choice;
+    switch (option) {
+    case MT_OPTION_CLUSTER:
+        return read_name(text, &settings->cluster_file, error);
+    case MT_OPTION_JSON:
+        return settings->wants_json = true;
+    case MT_OPTION_INTERVAL:
+        return read_duration(text, 0, &settings->simulation.interval_us, error);
+    case MT_OPTION_NOISE:
+        return read_fraction(text, 0, 1, &settings->simulation.noise, error);
+    case MT_OPTION_PREEMPT_AWARE:
+        return settings->run.sched.weighs_restarts = true;
+    default:
+        if (!mt_parse_keyword(text, overheads, &choice, error))
+            return false;
+        settings->simulation.overhead = (enum mt_overhead)choice;
+        return true;
+    }
+}
+
+/* The commands that an option belongs to, as bits. */
+static unsigned commands_of(enum mt_run_option option) {
+    switch (option) {
+    case MT_OPTION_RUN_DIR:
+    case MT_OPTION_SHARED_RESOURCE:
+    case MT_OPTION_GROUP_BY:
+    case MT_OPTION_SLOT_POLICY:
+    case MT_OPTION_DISPATCH:
+    case MT_OPTION_POLICY:
+    case MT_OPTION_BACKFILL:
+    case MT_OPTION_WALLTIME:
+    case MT_OPTION_MAX_FAILURES:
+    case MT_OPTION_FORMAT:
+    case MT_OPTION_RECORDED_REQUESTS:
+    case MT_OPTION_SEED:
+        return MT_FOR_RUN | MT_FOR_LAUNCH | MT_FOR_SIMULATE;
+    default:
+        return option >= MT_OPTION_CLUSTER ? MT_FOR_SIMULATE
+               : option >= MT_OPTION_RANKS ? MT_FOR_LAUNCH
+                                           : MT_FOR_RUN | MT_FOR_LAUNCH;
+    }
+}
+
+static bool check_command(const struct mt_run_settings *settings, enum mt_run_option option,
+                          struct mt_error *error) {
+    unsigned commands = commands_of(option);
+    return (commands & settings->command) ||
+           mt_fail(error, "belongs to %s",
+                   commands == MT_FOR_SIMULATE ? "mtsched simulate"
+                   : commands == MT_FOR_LAUNCH
+                       ? "mpirun, or to mtsched launch"
+                       : "a live run; a simulation takes its hosts from --cluster");
 }
 
 static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
@@ -147,11 +228,19 @@ static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
     case MT_OPTION_SHARED_RESOURCE:
         return read_resources(&run->shared_resources, text, true, error);
     case MT_OPTION_SPEED:
-        return read_speed(text, &settings->agent.speed, error);
+        return mt_parse_speed(text, &settings->agent.speed, error);
     case MT_OPTION_GROUP:
         return read_name(text, &settings->agent.group, error);
     case MT_OPTION_POLICY:
-        return (run->sched.policy = mt_policy_find(text, error)) != NULL;
+        return read_policies(settings, text, error);
+    case MT_OPTION_FORMAT:
+        return mt_format_parse(text, &run->reading.format, error);
+    case MT_OPTION_RECORDED_REQUESTS:
+        return run->reading.keeps_requests = true;
+    case MT_OPTION_REPLAY:
+        return read_fraction(text, 1e-9, 1e6, &run->replay_scale, error);
+    case MT_OPTION_SEED:
+        return mt_parse_integer(text, 0, INT64_C(1) << 52, (int64_t *)&run->sched.seed, error);
     case MT_OPTION_WALLTIME:
         return read_duration(text, MT_MILLISECOND_US, &run->walltime_us, error);
     case MT_OPTION_DRAIN:
@@ -173,20 +262,25 @@ static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
     case MT_OPTION_HOSTS:
         return read_name(text, &text, error);
     default:
-        return read_choice(settings, option, text, error);
+        return (option >= MT_OPTION_CLUSTER ? read_study_option : read_choice)(settings, option,
+                                                                               text, error);
     }
 }
 
 bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **argv,
-                           bool for_launch) {
-    *settings = (struct mt_run_settings){.run = {.sched = {.policy = &mt_policy_blevel,
-                                                           .backfill = true,
-                                                           .watches_hosts = true,
-                                                           .deadline_us = MT_NEVER},
-                                                 .drain_us = -1,
-                                                 .kill_grace_us = 10 * MT_SECOND_US},
-                                         .agent = {.memory_bytes = -1, .speed = 1},
-                                         .world = {.heartbeat_timeout_us = 30 * MT_SECOND_US}};
+                           enum mt_options_for command) {
+    *settings =
+        (struct mt_run_settings){.run = {.sched = {.policy = &mt_policy_blevel,
+                                                   .backfill = true,
+                                                   .watches_hosts = true,
+                                                   .weighs_restarts = command != MT_FOR_SIMULATE,
+                                                   .deadline_us = MT_NEVER},
+                                         .drain_us = -1,
+                                         .kill_grace_us = 10 * MT_SECOND_US},
+                                 .command = command,
+                                 .simulation.overhead = MT_OVERHEAD_ON_RESTART,
+                                 .agent = {.memory_bytes = -1, .speed = 1},
+                                 .world = {.heartbeat_timeout_us = 30 * MT_SECOND_US}};
     struct mt_error *error = &settings->error;
     bool valid = mt_arguments_parse(&settings->arguments, argc, argv, mt_run_option_table,
                                     (const char *[]){"the job FILE", NULL}, error);
@@ -194,11 +288,13 @@ bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **ar
     MT_EACH (given, settings->arguments.options) {
         if (!valid)
             break;
-        if (given->option >= MT_OPTION_RANKS && !for_launch)
-            valid = mt_fail(error, "belongs to mpirun, or to mtsched launch");
-        else
-            valid = read_option(settings, &resources, (enum mt_run_option)given->option,
-                                given->value, error);
+        enum mt_run_option option = (enum mt_run_option)given->option;
+        /* Variables that are set for live runs must neither stop a simulation nor receive it. */
+        if (given->is_from_env && command == MT_FOR_SIMULATE &&
+            (option == MT_OPTION_RUN_DIR || !(commands_of(option) & command)))
+            continue;
+        valid = check_command(settings, option, error) &&
+                read_option(settings, &resources, option, given->value, error);
         if (!valid)
             mt_option_blame(mt_run_option_table, given, error);
     }
@@ -216,4 +312,5 @@ void mt_run_settings_release(struct mt_run_settings *settings) {
     mt_strings_release(&settings->run.rerun);
     mt_strings_release(&settings->run.shared_resources);
     MT_RELEASE(settings->resources);
+    MT_RELEASE(settings->policies);
 }

@@ -1,10 +1,11 @@
-/* The options of `run` and `launch`. */
+/* The options of `run`, `launch` and `simulate`. */
 #ifndef MT_CLI_RUN_OPTIONS_H
 #define MT_CLI_RUN_OPTIONS_H
 
 #include "agents/agent.h"
 #include "cli/arguments.h"
 #include "rank0/run.h"
+#include "sim/simulator.h"
 
 enum mt_run_option {
     MT_OPTION_RUN_DIR,
@@ -27,27 +28,44 @@ enum mt_run_option {
     MT_OPTION_KILL_GRACE,
     MT_OPTION_HEARTBEAT_TIMEOUT,
     MT_OPTION_MAX_FAILURES,
+    MT_OPTION_FORMAT,
+    MT_OPTION_RECORDED_REQUESTS,
+    MT_OPTION_REPLAY,
+    MT_OPTION_SEED,
     MT_OPTION_LAUNCHED,
     MT_OPTION_RESTARTED, /* from `launch` to `run` */
     MT_OPTION_RANKS,
-    MT_OPTION_HOSTS, /* of `launch` only */
+    MT_OPTION_HOSTS,   /* of `launch` only */
+    MT_OPTION_CLUSTER, /* from here on, of `simulate` only */
+    MT_OPTION_JSON,
+    MT_OPTION_OVERHEAD,
+    MT_OPTION_INTERVAL,
+    MT_OPTION_NOISE,
+    MT_OPTION_PREEMPT_AWARE,
     MT_OPTION_COUNT
 };
 
 extern const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1];
 
+enum mt_options_for { MT_FOR_RUN = 1, MT_FOR_LAUNCH = 2, MT_FOR_SIMULATE = 4 };
+
 struct mt_run_settings {
+    enum mt_options_for command;
     struct mt_arguments arguments;
     struct mt_run_options run;
     struct mt_agent_options agent;
     struct mt_world_settings world;
+    struct mt_sim_options simulation;
+    MT_VEC(const struct mt_policy *) policies;
+    const char *cluster_file;
+    bool wants_json;
     mt_buf resources;
     struct mt_error error;
 };
 
 /* On failure `settings->error` has the cause, and the rest is still usable. */
 bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **argv,
-                           bool for_launch);
+                           enum mt_options_for command);
 void mt_run_settings_release(struct mt_run_settings *settings);
 
 #endif

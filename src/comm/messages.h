@@ -25,6 +25,7 @@ enum mt_message {
     MT_MSG_RUN,          /* mt_order; waits its turn if the booking is busy */
     MT_MSG_RECALL,       /* a booking */
     MT_MSG_STOP,         /* mt_stop */
+    MT_MSG_PAUSE,        /* mt_ticket, whether to pause or go on */
     MT_MSG_GANG_PREPARE, /* mt_order, mt_gang_plan, then one mt_placement per process here */
     MT_MSG_GANG_GO,      /* mt_ticket, the port: every member is ready */
     MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded: every member has reported */

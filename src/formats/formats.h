@@ -1,12 +1,27 @@
-/* Reads a workload from a file. The result is not linked yet. */
+/* Reads a workload from a file in any supported format. The result is not linked yet. */
 #ifndef MT_FORMATS_FORMATS_H
 #define MT_FORMATS_FORMATS_H
 
 #include "model/workload.h"
 
-struct mt_read_options {
-    bool needs_commands;
+enum mt_format {
+    MT_FORMAT_BY_CONTENT,
+    MT_FORMAT_JSON,
+    MT_FORMAT_WFFORMAT,
+    MT_FORMAT_DAX,
+    MT_FORMAT_GPU_TRACE,
+    MT_FORMAT_SWF
 };
+
+struct mt_read_options {
+    enum mt_format format;
+    bool needs_commands;
+    bool keeps_requests; /* imported workflow tasks ask for their recorded cores and memory */
+    uint32_t host_gpus;  /* a traced GPU job wider than this takes whole hosts; 0: no limit */
+};
+
+bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *error);
+enum mt_format mt_format_of(const char *text);
 
 struct mt_workload *mt_workload_read(const char *path, const struct mt_read_options *options,
                                      struct mt_error *error);

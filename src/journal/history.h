@@ -40,6 +40,7 @@ struct mt_history {
     uint32_t task_count, last_session;
     uint32_t finished; /* tasks that succeeded or failed in the last session */
     uint32_t preemptions;
+    int64_t overhead_us;
     int64_t last_time_us;
     double busy_us; /* slot time used in the last session */
     size_t damaged_bytes;

@@ -125,6 +125,10 @@ static void read_session_record(struct mt_history *history, struct mt_reader *in
     } else if (type == MT_RECORD_NOTE) {
         mt_get_uint(in);
         MT_PUSH(history->notes, mt_get_text(in));
+    } else if (type == MT_RECORD_PREEMPTION) {
+        struct mt_preemption_record totals = mt_get_preemption(in);
+        history->preemptions += totals.suspensions;
+        history->overhead_us = totals.overhead_us;
     } else if (type == MT_RECORD_STOP) {
         history->stop = mt_get_stop(in);
         history->last_time_us = MT_MAX(history->last_time_us, history->stop.time_us);

@@ -283,3 +283,17 @@ struct mt_stop_record mt_get_stop(struct mt_reader *in) {
     stop.finished = mt_get_u32(in);
     return stop;
 }
+
+void mt_put_preemption(mt_buf *out, const struct mt_preemption_record *preemption) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_PREEMPTION);
+    mt_put_uint(out, preemption->suspensions);
+    put_quantity(out, preemption->overhead_us);
+    mt_record_end(out, begun_at);
+}
+
+struct mt_preemption_record mt_get_preemption(struct mt_reader *in) {
+    struct mt_preemption_record preemption;
+    preemption.suspensions = mt_get_u32(in);
+    preemption.overhead_us = get_quantity(in);
+    return preemption;
+}

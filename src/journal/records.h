@@ -26,6 +26,7 @@ enum mt_record_type {
     MT_RECORD_MARK,
     MT_RECORD_NOTE, /* time, text: a lost agent, a host set aside */
     MT_RECORD_STOP,
+    MT_RECORD_PREEMPTION,
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -97,6 +98,12 @@ struct mt_stop_record {
     uint32_t finished; /* tasks that succeeded or failed in this session */
 };
 
+/* The session's totals that no END record shows. */
+struct mt_preemption_record {
+    uint32_t suspensions;
+    int64_t overhead_us;
+};
+
 void mt_journal_put_header(mt_buf *out);
 size_t mt_record_begin(mt_buf *out, enum mt_record_type type);
 void mt_record_end(mt_buf *out, size_t begun_at);
@@ -112,6 +119,8 @@ void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark);
 void mt_put_note(mt_buf *out, int64_t time_us, const char *text);
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
 
+void mt_put_preemption(mt_buf *out, const struct mt_preemption_record *preemption);
+
 /* These read a body, and set `in->bad` if it makes no sense. */
 struct mt_run_record mt_get_run(struct mt_reader *in);
 struct mt_def_record mt_get_def(struct mt_reader *in);
@@ -120,5 +129,6 @@ struct mt_site mt_get_site(struct mt_reader *in);
 struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type);
 struct mt_mark_record mt_get_mark(struct mt_reader *in);
 struct mt_stop_record mt_get_stop(struct mt_reader *in);
+struct mt_preemption_record mt_get_preemption(struct mt_reader *in);
 
 #endif

@@ -234,7 +234,7 @@ static void write_pending(struct mt_new_journal *journal) {
 }
 
 void mt_new_journal_spill(struct mt_new_journal *journal) {
-    if (journal->pending.count >= SPILL_BYTES)
+    if (journal->pending.count >= SPILL_BYTES && (journal->fd >= 0 || journal->failure))
         write_pending(journal);
 }
 

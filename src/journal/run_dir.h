@@ -39,7 +39,8 @@ struct mt_new_journal {
 };
 
 struct mt_new_journal mt_new_journal_begin(const char *run_dir);
-/* Writes `pending` out once it has grown large. */
+/* Writes `pending` out once it has grown large, unless the journal has no file and stays in memory.
+ */
 void mt_new_journal_spill(struct mt_new_journal *journal);
 /* Returns the descriptor, to go on appending, or -1. */
 int mt_new_journal_commit(struct mt_new_journal *journal, const char *run_dir,

@@ -162,3 +162,18 @@ int64_t mt_def_estimate_on(const struct mt_def *def, const char *host) {
             return entry->duration_us;
     return def->estimate_us;
 }
+
+struct mt_need mt_need_of(struct mt_names *resources, const char *assignment) {
+    const char *equals = strrchr(assignment, '=');
+    char *name = mt_strndup(assignment, (size_t)(equals - assignment));
+    struct mt_need need = {mt_names_intern(resources, name),
+                           (uint32_t)strtoul(equals + 1, NULL, 10)};
+    free(name);
+    return need;
+}
+
+int64_t mt_true_work_us(const struct mt_def *def, int64_t otherwise_us) {
+    if (def->duration_us != MT_UNKNOWN_US)
+        return def->duration_us;
+    return def->estimate_us != MT_UNKNOWN_US ? def->estimate_us : otherwise_us;
+}

@@ -118,6 +118,10 @@ uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task);
 uint32_t mt_def_counterpart(const struct mt_def *def, uint32_t task, const struct mt_def *other);
 /* Appends the task's id. */
 void mt_def_add_task_id(mt_buf *out, const struct mt_def *def, uint32_t task);
+/* "NAME=N", as the options have validated it. */
+struct mt_need mt_need_of(struct mt_names *resources, const char *assignment);
+/* At speed 1: its `duration`, else its `estimate`, else `otherwise_us`. */
+int64_t mt_true_work_us(const struct mt_def *def, int64_t otherwise_us);
 /* At speed 1, or MT_UNKNOWN_US. */
 int64_t mt_def_estimate_on(const struct mt_def *def, const char *host);
 

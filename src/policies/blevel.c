@@ -3,7 +3,7 @@
 
 #define LONGEST_CHAIN_US (INT64_MAX / 4)
 
-static void order(const struct mt_workload *workload, int64_t *keys) {
+void mt_order_by_bottom_level(const struct mt_workload *workload, int64_t *keys) {
     int64_t typical_us = mt_typical_estimate_us(workload);
     for (size_t i = workload->order.count; i-- > 0;) {
         uint32_t id = workload->order.at[i];
@@ -17,4 +17,5 @@ static void order(const struct mt_workload *workload, int64_t *keys) {
     }
 }
 
-const struct mt_policy mt_policy_blevel = {.name = "blevel", .order = order, .may_reorder = true};
+const struct mt_policy mt_policy_blevel = {
+    .name = "blevel", .order = mt_order_by_bottom_level, .may_reorder = true};

@@ -17,36 +17,16 @@ static uint32_t count_waiting(const struct mt_run *run, const struct mt_def *def
     return count;
 }
 
-/* By shape: why it can never fit, or NULL. For free_misfits. */
-static char **find_misfits(const struct mt_run *run) {
-    char **misfits = (char **)mt_alloc(run->workload->shapes.count, sizeof *misfits);
-    for (size_t shape = 0; shape < run->workload->shapes.count; shape++) {
-        if (mt_pool_fits(run->pool, &run->workload->shapes.at[shape], MT_WHEN_EMPTY))
-            continue;
-        mt_buf why = {0};
-        mt_pool_explain_misfit(run->pool, &run->workload->shapes.at[shape],
-                               &run->workload->resources, &why);
-        misfits[shape] = mt_buf_text(&why);
-    }
-    return misfits;
-}
-
-static void free_misfits(const struct mt_run *run, char **misfits) {
-    for (size_t shape = 0; shape < run->workload->shapes.count; shape++)
-        free(misfits[shape]);
-    free((void *)misfits);
-}
-
 static void warn_of_misfits(struct mt_run *run) {
-    char **misfits = find_misfits(run);
+    mt_strings misfits = mt_find_misfits(run->workload, run->pool);
     uint32_t found = 0;
     MT_EACH (def, run->workload->defs)
-        if (misfits[def->terms->shape] && count_waiting(run, def) > 0 && found++ < MOST_NAMED)
+        if (misfits.at[def->terms->shape] && count_waiting(run, def) > 0 && found++ < MOST_NAMED)
             mt_console_say(run, "warning: task \"%s\" cannot run here: %s", def->id,
-                           misfits[def->terms->shape]);
+                           misfits.at[def->terms->shape]);
     if (found > MOST_NAMED)
         mt_console_say(run, "warning: %u more tasks cannot run here", found - MOST_NAMED);
-    free_misfits(run, misfits);
+    mt_strings_release(&misfits);
 }
 
 static void warn_of_layouts(struct mt_run *run) {
@@ -100,47 +80,16 @@ static void warn_of_unused_hardware(struct mt_run *run) {
 void mt_advice_at_start(struct mt_run *run) {
     MT_EACH (warning, run->workload->warnings)
         mt_console_say(run, "warning: %s", *warning);
+    if (run->options->sched.policy->plan && !mt_sched_can_plan(run->workload, run->pool))
+        mt_console_say(run, "warning: " MT_TOO_LARGE_TO_PLAN);
     warn_of_misfits(run);
     warn_of_layouts(run);
     warn_of_unused_hardware(run);
 }
 
-static uint32_t mark_waiting(struct mt_run *run, const struct mt_def *def, bool only_too_late,
-                             const char *reason) {
-    uint32_t marked = 0, end = def->first_task + def->task_count;
-    for (uint32_t first = def->first_task, next = first; first < end; first = ++next) {
-        while (next < end &&
-               (only_too_late ? mt_sched_is_too_late(run->sched, next) : is_waiting(run, next)))
-            next++;
-        if (next > first)
-            mt_put_mark(mt_recorder_buffer(run->recorder),
-                        &(struct mt_mark_record){first, next - first, MT_WAITING, reason});
-        marked += next - first;
-    }
-    return marked;
-}
-
 void mt_advice_at_end(struct mt_run *run) {
-    if (mt_sched_counts(run->sched)[MT_WAITING] == 0 || run->pool->tally.agents == 0 ||
-        run->signalled_agents > 0)
-        return;
-    char **misfits = find_misfits(run);
-    MT_EACH (def, run->workload->defs) {
-        const char *misfit = misfits[def->terms->shape];
-        if (!misfit && (def->estimate_us == MT_UNKNOWN_US || run->deadlines.end_us == MT_NEVER))
-            continue;
-        char *reason =
-            misfit
-                ? mt_strdup(misfit)
-                : mt_format(
-                      "its estimate of %s does not fit in the time left before the allocation ends",
-                      mt_show_duration(def->estimate_us).text);
-        uint32_t marked = mark_waiting(run, def, !misfit, reason);
-        if (marked > 0 && run->console.left_waiting.count < MOST_NAMED)
-            MT_PUSH(run->console.left_waiting,
-                    def->array ? mt_format("%u of %s not started: %s", marked, def->id, reason)
-                               : mt_format("%s not started: %s", def->id, reason));
-        free(reason);
-    }
-    free_misfits(run, misfits);
+    /* What did not fit the last few agents of a run that is ending says nothing. */
+    if (run->pool->tally.agents > 0 && run->signalled_agents == 0)
+        run->console.left_waiting = mt_put_waiting_reasons(mt_recorder_buffer(run->recorder),
+                                                           run->workload, run->pool, run->sched);
 }

@@ -1,5 +1,8 @@
 /* The core's actions become messages and records; agents' results become events and records. */
+#include "model/replay.h"
 #include "rank0/run_state.h"
+
+#include <signal.h>
 
 struct mt_ticket mt_running_ticket(const struct mt_run *run, uint32_t booking) {
     uint32_t task = mt_sched_booking(run->sched, booking)->task;
@@ -14,7 +17,19 @@ static uint32_t lead_of(const struct mt_run *run, uint32_t booking) {
     return mt_sched_booking(run->sched, booking)->grant.members.at[0].agent;
 }
 
-struct mt_order mt_order_for(const struct mt_run *run, struct mt_ticket ticket) {
+/* A sleep as long as the task would take there, less what it did before it was preempted. */
+static struct mt_reader replay_command(struct mt_run *run, const struct mt_def *def, uint32_t id) {
+    const struct mt_booking *booking = mt_sched_booking(run->sched, id);
+    double work_us = (double)mt_true_work_us(def, 0);
+    if (def->terms->preempt != MT_PREEMPT_NEVER && def->estimate_us > 0)
+        work_us = MT_MAX(work_us - (double)(def->estimate_us - booking->work_us), 0);
+    run->replay.count = 0;
+    mt_encode_sleep(&run->replay,
+                    (int64_t)(work_us * mt_time_per_work(run->pool, def, &booking->grant)));
+    return mt_reader_of(run->replay.at, run->replay.count);
+}
+
+struct mt_order mt_order_for(struct mt_run *run, struct mt_ticket ticket) {
     const struct mt_def *def = mt_sched_def_of(run->sched, ticket.task);
     uint32_t position = ticket.task - def->first_task;
     return (struct mt_order){
@@ -22,7 +37,8 @@ struct mt_order mt_order_for(const struct mt_run *run, struct mt_ticket ticket) 
         .def_id = def->id,
         .number = def->array ? mt_array_number(def->array, position) : -1,
         .item = def->array && def->array->items.count > 0 ? def->array->items.at[position] : NULL,
-        .command = mt_reader_of(def->command, def->command_size),
+        .command = run->options->replay_scale > 0 ? replay_command(run, def, ticket.booking)
+                                                  : mt_reader_of(def->command, def->command_size),
         .time_limit_us = def->terms->time_limit_us,
         .memory_bytes = mt_def_shape(run->workload, def)->memory_bytes,
         .placement.gpus = "",
@@ -44,28 +60,6 @@ static void launch(struct mt_run *run, struct mt_ticket ticket) {
         send_order(run, ticket);
     else
         mt_gangs_start(run, ticket);
-}
-
-static struct mt_attempt_record record_of(const struct mt_run *run, struct mt_ticket ticket) {
-    const struct mt_booking *booking = mt_sched_booking(run->sched, ticket.booking);
-    uint32_t def = (uint32_t)(mt_sched_def_of(run->sched, ticket.task) - run->workload->defs.at);
-    return (struct mt_attempt_record){.task = ticket.task,
-                                      .fingerprint =
-                                          mt_plan_fingerprint(run->plan, def, ticket.task),
-                                      .attempt = ticket.attempt,
-                                      .session = run->session.number,
-                                      .output_key = ticket.task,
-                                      .slots = booking->grant.slots,
-                                      .start_us = booking->started_us,
-                                      .first_start_us = MT_NO_TIME};
-}
-
-static void add_standing(const struct mt_run *run, struct mt_attempt_record *record) {
-    struct mt_past past = mt_sched_task(run->sched, record->task);
-    record->state = past.state;
-    record->failures = past.failures;
-    record->crashes = past.crashes;
-    record->is_suspect = past.is_suspect;
 }
 
 /* Agents that only lend slots follow the members. */
@@ -95,8 +89,9 @@ static struct mt_reader unread_sites(struct mt_run *run, uint32_t booking) {
 }
 
 static void record_start(struct mt_run *run, uint32_t booking) {
-    struct mt_attempt_record record = record_of(run, mt_running_ticket(run, booking));
-    add_standing(run, &record);
+    struct mt_attempt_record record =
+        mt_attempt_on(run->plan, run->sched, booking, run->session.number);
+    mt_attempt_add_standing(run->sched, &record);
     record.sites = with_lenders(run, booking, unread_sites(run, booking));
     mt_put_attempt(mt_recorder_buffer(run->recorder), MT_RECORD_START, &record);
     run->seats.at[booking].is_start_unrecorded = false;
@@ -162,7 +157,8 @@ static void announce_bad_host(struct mt_run *run, const struct mt_action *action
 void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
                           struct mt_reader sites) {
     uint32_t booking = result->ticket.booking;
-    struct mt_attempt_record record = record_of(run, result->ticket);
+    struct mt_attempt_record record =
+        mt_attempt_on(run->plan, run->sched, booking, run->session.number);
     record.end_us = MT_MAX(result->ended_us, record.start_us);
     if (result->run_us > 0)
         record.start_us = MT_MAX(record.start_us, record.end_us - result->run_us);
@@ -174,7 +170,7 @@ void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
     record.max_rss_bytes = result->max_rss_bytes;
     record.reason = result->reason;
     mt_sched_task_ended(run->sched, record.end_us, booking, result->outcome);
-    add_standing(run, &record);
+    mt_attempt_add_standing(run->sched, &record);
     char *verdict = NULL;
     if (result->outcome == MT_OUTCOME_LOST && record.state == MT_FAILED)
         record.reason = verdict =
@@ -249,21 +245,23 @@ static void orphan(struct mt_run *run, uint32_t booking) {
     free(reason);
 }
 
-static void record_skipped(struct mt_run *run, const struct mt_action *action) {
-    mt_buf reason = {0};
-    if (action->cause == MT_NONE) {
-        mt_buf_add_text(&reason, "it needs an empty array whose own dependencies did not succeed");
-    } else {
-        enum mt_state state = mt_sched_task(run->sched, action->cause).state;
-        mt_buf_add_text(&reason, "it needs ");
-        mt_def_add_task_id(&reason, mt_sched_def_of(run->sched, action->cause), action->cause);
-        mt_buf_printf(&reason, ", which %s%s", state == MT_FAILED ? "" : "was ",
-                      mt_state_name(state));
+static void checkpoint(struct mt_run *run, uint32_t booking) {
+    struct mt_ticket ticket = mt_running_ticket(run, booking);
+    run->preemption.overhead_us +=
+        mt_sched_def_of(run->sched, ticket.task)->terms->restart_overhead_us;
+    mt_dispatch_stop(run, &(struct mt_stop){ticket, MT_OUTCOME_PREEMPTED, SIGUSR1,
+                                            run->options->kill_grace_us,
+                                            "preempted: told to checkpoint"});
+}
+
+static void set_paused(struct mt_run *run, uint32_t booking, bool is_paused) {
+    run->preemption.suspensions += is_paused;
+    mt_seat_set_paused(run, booking, is_paused);
+    MT_EACH (member, mt_sched_booking(run->sched, booking)->grant.members) {
+        mt_buf *out = mt_to_agent(run, member->agent, MT_MSG_PAUSE);
+        mt_put_ticket(out, mt_running_ticket(run, booking));
+        mt_put_uint(out, is_paused);
     }
-    mt_put_mark(
-        mt_recorder_buffer(run->recorder),
-        &(struct mt_mark_record){action->task, action->count, MT_SKIPPED, mt_buf_text(&reason)});
-    MT_RELEASE(reason);
 }
 
 void mt_dispatch_actions(struct mt_run *run) {
@@ -283,8 +281,12 @@ void mt_dispatch_actions(struct mt_run *run) {
             record_standing_failure(run, action.task);
         else if (action.kind == MT_ACTION_HOST_SET_ASIDE)
             announce_bad_host(run, &action);
+        else if (action.kind == MT_ACTION_CHECKPOINT)
+            checkpoint(run, action.booking);
+        else if (action.kind == MT_ACTION_SUSPEND || action.kind == MT_ACTION_RESUME)
+            set_paused(run, action.booking, action.kind == MT_ACTION_SUSPEND);
         else
-            record_skipped(run, &action);
+            mt_put_skipped(mt_recorder_buffer(run->recorder), run->sched, &action);
     }
     if (run->doubted.count > 0 && !mt_sched_has_doubts(run->sched)) {
         run->doubted.count = 0;

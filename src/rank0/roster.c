@@ -40,14 +40,6 @@ struct host_draft {
     uint32_t host;
 };
 
-static struct mt_need parse_resource(struct mt_names *names, const char *assignment) {
-    const char *equals = strrchr(assignment, '=');
-    char *name = mt_strndup(assignment, (size_t)(equals - assignment));
-    struct mt_need need = {mt_names_intern(names, name), (uint32_t)strtoul(equals + 1, NULL, 10)};
-    free(name);
-    return need;
-}
-
 static bool merge_resource(struct host_draft *host, struct mt_need need, const char *name,
                            struct mt_error *error) {
     MT_EACH (known, host->resources)
@@ -76,7 +68,7 @@ static bool merge_hello(struct host_draft *host, struct mt_hello hello, struct m
                        mt_show_size(hello.memory_bytes).text);
     host->memory_bytes = MT_MAX(host->memory_bytes, hello.memory_bytes);
     for (const char *assignment; (assignment = mt_words_next(&hello.resources));) {
-        struct mt_need need = parse_resource(names, assignment);
+        struct mt_need need = mt_need_of(names, assignment);
         if (!merge_resource(host, need, names->names.at[need.resource], error))
             return false;
     }
@@ -146,7 +138,7 @@ static void add_agent(struct mt_roster *roster, uint32_t rank, struct host_draft
 bool mt_roster_fill_pool(struct mt_roster *roster, const struct mt_run_options *options,
                          struct mt_names *resources, struct mt_pool *pool, struct mt_error *error) {
     MT_EACH (assignment, options->shared_resources)
-        mt_pool_add_shared(pool, parse_resource(resources, *assignment));
+        mt_pool_add_shared(pool, mt_need_of(resources, *assignment));
     struct host_draft *hosts = mt_alloc(roster->size, sizeof *hosts); /* by host id */
     bool valid = true;
     for (uint32_t rank = roster->first_agent_rank; valid && rank < roster->size; rank++) {

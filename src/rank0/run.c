@@ -198,6 +198,7 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
         verdict = run->stop_reason;
     if (verdict != MT_STOP_NONE) {
         mt_advice_at_end(run);
+        mt_put_preemption(mt_recorder_buffer(run->recorder), &run->preemption);
         record_stop(run, verdict);
         run->phase = MT_RUN_RECORDING;
         return now_us;
@@ -291,6 +292,7 @@ void mt_run_destroy(struct mt_run *run) {
     MT_RELEASE(run->free_port_hints);
     MT_RELEASE(run->scratch);
     MT_RELEASE(run->sites);
+    MT_RELEASE(run->replay);
     MT_RELEASE(run->doubted);
     mt_map_release(&run->doubted_at);
     mt_worker_destroy(run->obituary_reader);

@@ -4,6 +4,7 @@
 #define MT_RANK0_RUN_H
 
 #include "comm/link.h"
+#include "formats/formats.h"
 #include "sched/sched.h"
 
 enum mt_pin { MT_PIN_AUTO, MT_PIN_ON, MT_PIN_OFF };
@@ -12,6 +13,8 @@ struct mt_run_options {
     const char *error; /* what was wrong with the command line, or NULL */
     const char *file;
     const char *run_dir; /* NULL: named after the file */
+    struct mt_read_options reading;
+    double replay_scale; /* 0: run the commands */
     bool is_fresh;
     mt_strings rerun;
     mt_strings shared_resources; /* NAME=N */

@@ -11,6 +11,7 @@
 #ifndef MT_RANK0_RUN_STATE_H
 #define MT_RANK0_RUN_STATE_H
 
+#include "journal/events.h"
 #include "journal/resume.h"
 #include "os/worker.h"
 #include "rank0/allocation.h"
@@ -35,7 +36,7 @@ struct mt_seat {
     MT_VEC(struct mt_seat_core) cores;
     mt_buf placements; /* per member: bytes of one mt_placement per process */
     struct mt_live_gang *gang;
-    bool is_start_unrecorded;
+    bool is_start_unrecorded, is_paused;
 };
 
 struct mt_held_start {
@@ -84,7 +85,8 @@ struct mt_run {
     uint32_t gang_serial, port_hint_count;
     mt_buf doubted; /* END records */
     struct mt_map doubted_at;
-    mt_buf scratch, sites;
+    mt_buf scratch, sites, replay;
+    struct mt_preemption_record preemption;
     uint32_t finished;
 
     int64_t next_ping_us, paused_until_us;
@@ -119,9 +121,11 @@ void mt_dispatch_stop(struct mt_run *run, const struct mt_stop *stop);
 void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
                           struct mt_reader sites);
 struct mt_ticket mt_running_ticket(const struct mt_run *run, uint32_t booking);
-struct mt_order mt_order_for(const struct mt_run *run, struct mt_ticket ticket);
+struct mt_order mt_order_for(struct mt_run *run, struct mt_ticket ticket);
 
 void mt_seat_take(struct mt_run *run, uint32_t booking);
+/* A paused task keeps its cores, and others may use them meanwhile. */
+void mt_seat_set_paused(struct mt_run *run, uint32_t booking, bool is_paused);
 void mt_seat_give_back(struct mt_run *run, uint32_t booking);
 uint32_t mt_member_processes(const struct mt_run *run, const struct mt_def *def,
                              const struct mt_member *member);

@@ -119,9 +119,16 @@ void mt_seat_take(struct mt_run *run, uint32_t id) {
     MT_RELEASE(unit.gpus);
 }
 
-void mt_seat_give_back(struct mt_run *run, uint32_t booking) {
+void mt_seat_set_paused(struct mt_run *run, uint32_t booking, bool is_paused) {
     struct mt_seat *seat = &run->seats.at[booking];
     MT_EACH (core, seat->cores)
-        run->roster.hosts.at[core->host].cores.at[core->core].users--;
-    seat->cores.count = 0;
+        run->roster.hosts.at[core->host].cores.at[core->core].users +=
+            (uint32_t)(seat->is_paused - is_paused);
+    seat->is_paused = is_paused;
+}
+
+void mt_seat_give_back(struct mt_run *run, uint32_t booking) {
+    mt_seat_set_paused(run, booking, true);
+    run->seats.at[booking].cores.count = 0;
+    run->seats.at[booking].is_paused = false;
 }

@@ -1,6 +1,6 @@
 /* From a job file to a core that is ready to run, and a journal that is safely on disk. Nothing is
  * created or removed until the input has proved valid. */
-#include "formats/formats.h"
+#include "model/replay.h"
 #include "os/files.h"
 #include "rank0/run_state.h"
 
@@ -16,8 +16,11 @@ static char *source_path(const struct mt_run *run) {
 static bool load(struct mt_run *run, struct mt_history **history, const char *source) {
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &run->error;
-    run->workload =
-        mt_workload_read(options->file, &(struct mt_read_options){.needs_commands = true}, error);
+    struct mt_read_options reading = options->reading;
+    reading.needs_commands = options->replay_scale == 0;
+    run->workload = mt_workload_read(options->file, &reading, error);
+    if (run->workload && options->replay_scale > 0)
+        mt_workload_make_replay(run->workload, options->replay_scale);
     if (!run->workload ||
         !mt_roster_fill_pool(&run->roster, options, &run->workload->resources, run->pool, error))
         return false;
@@ -30,6 +33,10 @@ static bool load(struct mt_run *run, struct mt_history **history, const char *so
                        "%s holds the run of another file, %s; name a directory with --run-dir "
                        "(this one, to continue it)",
                        run->run_dir, (*history)->run.source);
+    if ((*history)->run.is_simulated && !options->is_fresh)
+        return mt_fail(
+            error, "%s holds a simulation; replace it with --fresh, or choose another --run-dir",
+            run->run_dir);
     if (options->is_fresh) {
         mt_history_destroy(*history);
         *history = mt_history_parse(mt_reader_of(NULL, 0), error);

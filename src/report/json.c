@@ -38,9 +38,9 @@ static void add_summary(mt_buf *out, const struct mt_history *history) {
                   summary.makespan_s, summary.utilization, summary.mean_wait_s,
                   summary.mean_completion_s, summary.p99_completion_s);
     add_integer(out, "preemptions", history->preemptions);
+    add_seconds(out, "overhead_s", history->overhead_us);
     add_text(out, "stop_reason", mt_stop_reason_name(history->stop.reason));
     add_integer(out, "finished_this_run", history->finished);
-    mt_buf_add_text(out, "},\n");
 }
 
 static void add_agents_and_notes(mt_buf *out, const struct mt_history *history) {
@@ -83,10 +83,11 @@ static void add_task(mt_buf *out, const char *id, const struct mt_attempt_record
     mt_buf_add_text(out, "}");
 }
 
-void mt_report_json(const struct mt_history *history) {
+void mt_report_json(const struct mt_history *history, const char *more_summary) {
     mt_buf out = {0}, id = {0};
     mt_buf_add_text(&out, "{\n");
     add_summary(&out, history);
+    mt_buf_printf(&out, "%s},\n", more_summary);
     add_agents_and_notes(&out, history);
     mt_buf_add_text(&out, "  \"tasks\": [");
     for (uint32_t task = 0; task < history->task_count; task++) {

@@ -5,6 +5,7 @@
 #include "journal/history.h"
 
 void mt_report_table(const struct mt_history *history);
-void mt_report_json(const struct mt_history *history);
+/* `more_summary` is JSON text that ends the summary: empty, or `, "key": value`. */
+void mt_report_json(const struct mt_history *history, const char *more_summary);
 
 #endif

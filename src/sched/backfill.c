@@ -19,10 +19,11 @@ static bool can_be_crowded_out(const struct mt_shape *shape) {
            shape->gpu_milli > 0 || shape->need_count > 0;
 }
 
-/* A queue that a whole generation has passed gets a hold of its own, wherever it stands. */
+/* A queue that a whole generation has passed moves to the front of its priority, with a hold of
+ * its own. */
 void mt_backfill_mark_starved(struct mt_sched *sched) {
-    if (!sched->options.backfill || sched->active.count < 2 ||
-        sched->slots_started < sched->next_starvation_check)
+    if (!sched->options.backfill || !sched->options.policy->may_reorder ||
+        sched->active.count < 2 || sched->slots_started < sched->next_starvation_check)
         return;
     sched->next_starvation_check =
         sched->slots_started + MT_MAX(generation(sched) / 4, sched->active.count / 8);

@@ -4,19 +4,26 @@
 #include <math.h>
 #include <string.h>
 
+double mt_time_per_work(const struct mt_pool *pool, const struct mt_def *def,
+                        const struct mt_grant *grant) {
+    double slowest = 0;
+    MT_EACH (member, grant->members) {
+        double by_host =
+            def->estimate_us > 0
+                ? (double)mt_def_estimate_on(def, mt_agent_host_name(pool, member->agent)) /
+                      (double)def->estimate_us
+                : 1;
+        slowest = fmax(slowest, by_host / pool->agents.at[member->agent].speed);
+    }
+    return slowest;
+}
+
 int64_t mt_expected_run_us(const struct mt_sched *sched, uint32_t task,
                            const struct mt_grant *grant) {
     const struct mt_def *def = mt_sched_def_of(sched, task);
-    if (def->estimate_us == MT_UNKNOWN_US)
-        return MT_UNKNOWN_US;
-    double longest_us = 0;
-    MT_EACH (member, grant->members) {
-        int64_t estimate_us =
-            mt_def_estimate_on(def, mt_agent_host_name(sched->pool, member->agent));
-        longest_us =
-            fmax(longest_us, (double)estimate_us / sched->pool->agents.at[member->agent].speed);
-    }
-    return llround(longest_us);
+    return def->estimate_us == MT_UNKNOWN_US
+               ? MT_UNKNOWN_US
+               : llround((double)def->estimate_us * mt_time_per_work(sched->pool, def, grant));
 }
 
 static void begin_attempt(struct mt_sched *sched, uint32_t id, uint32_t task) {
@@ -31,6 +38,7 @@ static void begin_attempt(struct mt_sched *sched, uint32_t id, uint32_t task) {
     sched->tasks.at[task].attempts++;
     mt_set_phase(sched, task, MT_PHASE_RUNNING);
     mt_prefetch_note_start(sched, id);
+    mt_preempt_note_start(sched, booking, run_us);
 }
 
 void mt_booking_start(struct mt_sched *sched, uint32_t task) {
@@ -152,6 +160,8 @@ void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t id,
     int64_t run_us = now_us - booking->started_us;
     sched->now_us = now_us;
     mt_prefetch_note_end(sched, id, run_us);
+    mt_preempt_note_end(sched, id, outcome);
+    mt_timetable_note_end(sched, task);
     if (outcome == MT_OUTCOME_LOST && sched->options.isolates_early)
         sched->tasks.at[task].is_suspect |=
             mt_agent_slots(sched->pool, booking->grant.members.at[0].agent)->capacity <=

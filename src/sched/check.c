@@ -78,6 +78,8 @@ static bool check_grant(const struct mt_sched *sched, const struct mt_booking *b
         if (mt_shape_takes_whole_agents(shape) && claim->amount != counter->capacity)
             return mt_fail(error, "task %u shares one of its nodes", booking->task);
     }
+    MT_EACH (claim, booking->parked.claims)
+        slots += booking->is_suspended ? claim->amount : 0;
     bool slots_match = slots == booking->grant.slots &&
                        (mt_shape_takes_whole_agents(shape) || slots == units * shape->cpus);
     return (units == shape->width && slots_match && gpu_milli == units * shape->gpu_milli) ||

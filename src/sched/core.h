@@ -7,6 +7,8 @@
  *   backfill.c  holding room for a blocked task
  *   prefetch.c  queueing tasks behind running ones, and taking them back
  *   health.c    hosts that fail everything
+ *   timetable.c following a plan
+ *   preempt.c   taking room from running tasks
  *   check.c     the invariants */
 #ifndef MT_SCHED_CORE_H
 #define MT_SCHED_CORE_H
@@ -17,6 +19,7 @@ enum mt_phase {
     MT_PHASE_BLOCKED, /* on a dependency or on `submit_at` */
     MT_PHASE_READY,
     MT_PHASE_AWAITS_TURN, /* a suspect, while another one is out */
+    MT_PHASE_PLANNED,     /* ready, and kept for its lane of the timetable */
     MT_PHASE_TOO_LATE,
     MT_PHASE_IN_DOUBT, /* it failed, but perhaps through its host's fault */
     MT_PHASE_QUEUED,
@@ -130,6 +133,16 @@ struct mt_sched {
     MT_VEC(struct mt_host_health) health;
     mt_ids doubted_hosts;
 
+    struct mt_timetable timetable;
+    size_t planned_tasks;
+    struct mt_heap strays; /* planned tasks, by when they may leave their lane */
+    int64_t plan_reached_us;
+
+    size_t preemptible, leaving; /* bookings */
+    mt_ids suspended;
+    struct mt_map work_left_at; /* by preempted task */
+    MT_VEC(int64_t) work_left_us;
+
     mt_ids refills;
     size_t queued_count;
     int64_t last_sweep_us;
@@ -177,6 +190,32 @@ void mt_ready_refresh(struct mt_sched *sched, uint32_t queue);
 void mt_ready_next_suspect(struct mt_sched *sched);
 /* Whether a ready task may start as far as suspects go. If not, it now awaits its turn. */
 bool mt_ready_take_turn(struct mt_sched *sched, uint32_t task);
+
+/* These take a queue, its first entry or its first task out of the round, until brought back. */
+void mt_ready_pass_over(struct mt_sched *sched, uint32_t queue);
+void mt_ready_defer_entry(struct mt_sched *sched, uint32_t queue);
+void mt_ready_defer_task(struct mt_sched *sched, uint32_t queue);
+void mt_ready_bring_back(struct mt_sched *sched);
+/* Work that a task has done counts only if it `is_alone` in its entry. */
+struct mt_key mt_ready_key(const struct mt_sched *sched, uint32_t task, bool is_alone);
+bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task);
+
+void mt_timetable_make(struct mt_sched *sched);
+void mt_timetable_release(struct mt_sched *sched);
+/* Keeps a task that has become ready for its lane, if it has one. */
+bool mt_timetable_holds(struct mt_sched *sched, uint32_t task);
+void mt_timetable_note_end(struct mt_sched *sched, uint32_t task);
+/* Frees the tasks that have waited too long, or `all`. */
+void mt_timetable_let_stray(struct mt_sched *sched, bool all);
+int64_t mt_timetable_next_stray_us(const struct mt_sched *sched);
+void mt_timetable_start(struct mt_sched *sched);
+
+void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking, int64_t run_us);
+void mt_preempt_note_end(struct mt_sched *sched, uint32_t booking, enum mt_outcome outcome);
+void mt_preempt_make_room(struct mt_sched *sched);
+/* Continues suspended tasks whose slots are free, if they come `before` that entry, or it is NULL.
+ */
+void mt_preempt_resume(struct mt_sched *sched, const struct mt_heap_entry *before);
 
 /* Starts the task on `sched->offer`. */
 void mt_booking_start(struct mt_sched *sched, uint32_t task);

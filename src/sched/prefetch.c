@@ -33,12 +33,18 @@ static size_t depth_for(const struct mt_sched *sched, const struct mt_queue *que
     return sched->options.dispatch == MT_DISPATCH_PULL ? MT_MAX(depth, 1) : depth;
 }
 
+/* Its start need not be on record first, and it keeps its booking to the end. */
+static bool is_steady(const struct mt_sched *sched, uint32_t task) {
+    return !sched->tasks.at[task].is_suspect &&
+           mt_sched_def_of(sched, task)->terms->preempt == MT_PREEMPT_NEVER;
+}
+
 static bool may_wait_on_agent(const struct mt_sched *sched, uint32_t task) {
     bool is_long = mt_sched_def_of(sched, task)->estimate_us > HORIZON_US;
     if (is_long &&
         (sched->options.dispatch == MT_DISPATCH_AUTO || sched->options.deadline_us != MT_NEVER))
         return false;
-    return !sched->tasks.at[task].is_suspect && !sched->tasks.at[task].is_push_only;
+    return is_steady(sched, task) && !sched->tasks.at[task].is_push_only;
 }
 
 static bool is_stale(const struct mt_sched *sched, const struct mt_booking *booking) {
@@ -62,7 +68,7 @@ static void refill(struct mt_sched *sched, uint32_t id) {
     struct mt_booking *booking = &sched->bookings.at[id];
     const struct mt_queue *queue = &sched->queues.at[booking->queue];
     if (!is_first_in_order(sched, booking->queue) || booking->is_recalling || queue->limit > 0 ||
-        sched->tasks.at[booking->task].is_suspect ||
+        !is_steady(sched, booking->task) ||
         mt_queue_shape(sched, booking->queue)->layout != MT_LAYOUT_SINGLE ||
         !sched->pool->agents.at[booking->grant.members.at[0].agent].is_usable)
         return;

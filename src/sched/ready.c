@@ -34,10 +34,9 @@ void mt_ready_refresh(struct mt_sched *sched, uint32_t id) {
         return;
     }
     const struct mt_heap_entry *first = &queue->entries.at[0];
-    bool jumps = queue->is_starved && sched->options.policy->may_reorder;
-    struct mt_key key = {first->key.first,
-                         jumps ? INT64_MIN + (int64_t)queue->served_at : first->key.second,
-                         first->id};
+    struct mt_key key = {
+        first->key.first,
+        queue->is_starved ? INT64_MIN + (int64_t)queue->served_at : first->key.second, first->id};
     mt_heap_set(&sched->active, &sched->active_places,
                 (struct mt_heap_entry){.key = key, .id = id});
 }
@@ -49,14 +48,15 @@ static void enqueue(struct mt_sched *sched, uint32_t first_task, uint32_t count)
         queue->served_at = sched->slots_started;
         queue->is_starved = false;
     }
-    struct mt_key key = {-(int64_t)mt_sched_def_of(sched, first_task)->terms->priority,
-                         sched->defs.at[sched->tasks.at[first_task].def].order, 0};
+    struct mt_key key = mt_ready_key(sched, first_task, count == 1);
     mt_heap_push(&queue->entries, (struct mt_heap_entry){key, first_task, first_task + count});
     mt_ready_refresh(sched, id);
 }
 
-/* Marks the task ready, unless it is a suspect that has to wait for its turn. */
+/* Marks the task ready, unless it has to wait for its lane or, as a suspect, for its turn. */
 static bool mark_ready(struct mt_sched *sched, uint32_t task) {
+    if (!sched->tasks.at[task].is_suspect && mt_timetable_holds(sched, task))
+        return false;
     if (sched->tasks.at[task].is_suspect && sched->suspect_out != MT_NONE) {
         mt_set_phase(sched, task, MT_PHASE_AWAITS_TURN);
         MT_PUSH(sched->suspects, task);
@@ -102,4 +102,34 @@ bool mt_ready_take_turn(struct mt_sched *sched, uint32_t task) {
     bool has_turn = mark_ready(sched, task);
     mt_ready_refresh(sched, mt_queue_of(sched, task));
     return has_turn;
+}
+
+void mt_ready_pass_over(struct mt_sched *sched, uint32_t queue) {
+    mt_heap_remove(&sched->active, &sched->active_places, queue);
+    MT_PUSH(sched->passed_queues, queue);
+}
+
+void mt_ready_defer_entry(struct mt_sched *sched, uint32_t queue) {
+    MT_PUSH(sched->deferred,
+            (struct mt_deferred){queue, mt_heap_pop(&sched->queues.at[queue].entries)});
+    mt_ready_refresh(sched, queue);
+}
+
+void mt_ready_defer_task(struct mt_sched *sched, uint32_t queue) {
+    struct mt_heap *entries = &sched->queues.at[queue].entries;
+    struct mt_heap_entry rest = entries->at[0];
+    entries->at[0].value = ++rest.id;
+    if (rest.id < rest.value)
+        mt_heap_push(entries, rest);
+    mt_ready_defer_entry(sched, queue);
+}
+
+void mt_ready_bring_back(struct mt_sched *sched) {
+    MT_EACH (deferred, sched->deferred) {
+        mt_heap_push(&sched->queues.at[deferred->queue].entries, deferred->entry);
+        mt_ready_refresh(sched, deferred->queue);
+    }
+    MT_EACH (queue, sched->passed_queues)
+        mt_ready_refresh(sched, *queue);
+    sched->deferred.count = sched->passed_queues.count = 0;
 }

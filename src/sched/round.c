@@ -29,33 +29,7 @@ static bool retire_if_unplaceable(struct mt_sched *sched, uint32_t id) {
     return true;
 }
 
-/* The next two take a queue, or only its first entry, out of this round. */
-static void pass_over_queue(struct mt_sched *sched, uint32_t queue) {
-    mt_heap_remove(&sched->active, &sched->active_places, queue);
-    MT_PUSH(sched->passed_queues, queue);
-}
-
-static void defer_first_entry(struct mt_sched *sched, uint32_t queue) {
-    if (sched->deferred.count == MOST_DEFERRED) {
-        pass_over_queue(sched, queue);
-        return;
-    }
-    MT_PUSH(sched->deferred,
-            (struct mt_deferred){queue, mt_heap_pop(&sched->queues.at[queue].entries)});
-    mt_ready_refresh(sched, queue);
-}
-
-static void bring_back(struct mt_sched *sched) {
-    MT_EACH (deferred, sched->deferred) {
-        mt_heap_push(&sched->queues.at[deferred->queue].entries, deferred->entry);
-        mt_ready_refresh(sched, deferred->queue);
-    }
-    MT_EACH (queue, sched->passed_queues)
-        mt_ready_refresh(sched, *queue);
-    sched->deferred.count = sched->passed_queues.count = sched->hold_count = 0;
-}
-
-static bool is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
+bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
     const struct mt_def *def = mt_sched_def_of(sched, task);
     if (def->estimate_us == MT_UNKNOWN_US || sched->options.deadline_us == MT_NEVER ||
         sched->pool->agents.count == 0)
@@ -89,7 +63,7 @@ static bool offer_faster_agent(struct mt_sched *sched, uint32_t task,
 /* Returns false if nothing may start behind this queue's first task. */
 static bool consider(struct mt_sched *sched, uint32_t queue) {
     uint32_t task = sched->queues.at[queue].entries.at[0].id;
-    if (is_too_late_anywhere(sched, task)) {
+    if (mt_is_too_late_anywhere(sched, task)) {
         mt_set_phase(sched, task, MT_PHASE_TOO_LATE);
         mt_ready_refresh(sched, queue);
         return true;
@@ -97,9 +71,11 @@ static bool consider(struct mt_sched *sched, uint32_t queue) {
     if (!mt_pool_place(sched->pool, mt_queue_shape(sched, queue), MT_NONE, &sched->offer)) {
         if (retire_if_unplaceable(sched, queue))
             return true;
-        mt_backfill_note_blocked(sched, queue);
-        pass_over_queue(sched, queue);
-        return sched->options.backfill && sched->pool->tally.free_slots > 0;
+        bool passes_freely = sched->options.policy->weight != NULL;
+        if (!passes_freely)
+            mt_backfill_note_blocked(sched, queue);
+        mt_ready_pass_over(sched, queue);
+        return (sched->options.backfill || passes_freely) && sched->pool->tally.free_slots > 0;
     }
     enum mt_passage passage = sched->hold_count > 0 ? mt_backfill_try_pass(sched, task) : MT_PASSES;
     if (passage == MT_PASSES && !ends_in_time(sched, task, &sched->offer)) {
@@ -111,17 +87,20 @@ static bool consider(struct mt_sched *sched, uint32_t queue) {
         mt_pool_cancel(sched->pool, &sched->offer);
     else if (passage == MT_PASSES)
         mt_booking_start(sched, task);
-    else if (passage == MT_SHORTER_MAY_PASS)
-        defer_first_entry(sched, queue);
+    else if (passage == MT_SHORTER_MAY_PASS && sched->deferred.count < MOST_DEFERRED)
+        mt_ready_defer_entry(sched, queue);
     else
-        pass_over_queue(sched, queue);
+        mt_ready_pass_over(sched, queue);
     return true;
 }
 
 static void start_in_order(struct mt_sched *sched) {
-    while (sched->active.count > 0 && consider(sched, sched->active.at[0].id))
-        continue;
-    bring_back(sched);
+    for (bool goes_on = true; goes_on && sched->active.count > 0;) {
+        mt_preempt_resume(sched, &sched->active.at[0]);
+        goes_on = consider(sched, sched->active.at[0].id);
+    }
+    mt_ready_bring_back(sched);
+    sched->hold_count = 0;
     mt_pool_end_pass(sched->pool);
 }
 
@@ -130,7 +109,19 @@ static void start_what_can(struct mt_sched *sched) {
         return;
     reconsider_unplaceable(sched);
     mt_backfill_mark_starved(sched);
+    mt_timetable_let_stray(sched, false);
+    mt_preempt_make_room(sched);
+    /* Room that is being made must not go to a later task meanwhile. */
+    if (sched->leaving > 0)
+        return;
     start_in_order(sched);
+    if (sched->timetable.entries) {
+        mt_timetable_start(sched);
+        /* A lane may wait for a task that cannot come; and some may just have been freed. */
+        if (sched->live.count == 0 && sched->arrivals.count == 0)
+            mt_timetable_let_stray(sched, true);
+        start_in_order(sched);
+    }
     /* With nothing running, the suspect that is out cannot start; the others need not wait. */
     while (sched->live.count == 0 && sched->next_suspect < sched->suspects.count) {
         mt_ready_next_suspect(sched);
@@ -147,7 +138,9 @@ int64_t mt_sched_round(struct mt_sched *sched, int64_t now_us) {
         mt_graph_release_arrivals(sched);
         start_what_can(sched);
     }
-    int64_t prefetch_us = mt_prefetch_round(sched);
+    if (sched->leaving == 0)
+        mt_preempt_resume(sched, NULL);
+    int64_t prefetch_us = mt_prefetch_round(sched), stray_us = mt_timetable_next_stray_us(sched);
     int64_t arrival_us = sched->arrivals.count > 0 ? sched->arrivals.at[0].key.first : MT_NEVER;
-    return MT_MIN(health_us, MT_MIN(prefetch_us, arrival_us));
+    return MT_MIN(MT_MIN(health_us, stray_us), MT_MIN(prefetch_us, arrival_us));
 }

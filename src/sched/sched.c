@@ -33,6 +33,7 @@ void mt_sched_destroy(struct mt_sched *sched) {
         MT_RELEASE(queue->entries);
     MT_EACH (booking, sched->bookings) {
         mt_grant_release(&booking->grant);
+        mt_grant_release(&booking->parked);
         MT_RELEASE(booking->queued);
     }
     for (size_t i = 0; i < MT_MAX_HOLDS; i++)
@@ -40,6 +41,10 @@ void mt_sched_destroy(struct mt_sched *sched) {
     MT_EACH (health, sched->health)
         MT_RELEASE(health->doubted);
     MT_RELEASE(sched->health);
+    mt_timetable_release(sched);
+    mt_map_release(&sched->work_left_at);
+    MT_RELEASE(sched->work_left_us);
+    MT_RELEASE(sched->suspended);
     MT_RELEASE(sched->doubted_hosts);
     mt_grant_release(&sched->offer);
     mt_ids *lists[] = {&sched->next_each,      &sched->ended_tasks,   &sched->ended_defs,
@@ -94,6 +99,7 @@ void mt_sched_admit(struct mt_sched *sched, int64_t now_us) {
     for (size_t def = sched->admitted; def < workload->defs.count; def++)
         sched->defs.at[def].order = keys[def];
     free(keys);
+    mt_timetable_make(sched);
     for (; sched->admitted < workload->order.count; sched->admitted++)
         mt_graph_admit(sched, workload->order.at[sched->admitted]);
 }

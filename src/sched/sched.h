@@ -22,6 +22,9 @@ struct mt_sched_options {
     bool backfill;
     bool watches_hosts;  /* for ones that fail everything; needs several, and no `max_failures` */
     bool isolates_early; /* a task caught in one agent loss is a suspect, not only near its limit */
+    bool weighs_restarts; /* preempts only where that gains more than the restart costs */
+    double bytes_per_us;  /* for planning; 0: transfers are free */
+    uint64_t seed;
     uint32_t max_failures; /* 0: no limit */
     int64_t deadline_us;   /* a task starts only if its estimate ends by then; or MT_NEVER */
 };
@@ -38,14 +41,24 @@ struct mt_booking {
     uint32_t next_queued;
     uint32_t live_index;
     bool is_recalling, wants_refill;
+
+    /* Only for a task that may be preempted. */
+    int64_t work_us; /* left by its estimate at `working_from_us`, at speed 1; or MT_UNKNOWN_US */
+    int64_t working_from_us;
+    double speed;
+    bool is_leaving, is_suspended;
+    struct mt_grant parked; /* the slots that it gives up while it is suspended */
 };
 
 enum mt_action_kind {
-    MT_ACTION_START,    /* run `task` on the new `booking` */
-    MT_ACTION_QUEUE,    /* send `task` to wait behind `booking` */
-    MT_ACTION_RECALL,   /* ask for what is queued behind `booking` */
-    MT_ACTION_ORPHANED, /* `booking` lost a member: stop the rest, then report MT_OUTCOME_LOST */
-    MT_ACTION_FAILED,   /* the failure of `task`, which was left waiting, stands after all */
+    MT_ACTION_START,      /* run `task` on the new `booking` */
+    MT_ACTION_QUEUE,      /* send `task` to wait behind `booking` */
+    MT_ACTION_RECALL,     /* ask for what is queued behind `booking` */
+    MT_ACTION_ORPHANED,   /* `booking` lost a member: stop the rest, then report MT_OUTCOME_LOST */
+    MT_ACTION_CHECKPOINT, /* have `booking` save itself and end; report MT_OUTCOME_PREEMPTED */
+    MT_ACTION_SUSPEND,    /* stop `booking` in place; its slots count as free already */
+    MT_ACTION_RESUME,
+    MT_ACTION_FAILED,         /* the failure of `task`, which was left waiting, stands after all */
     MT_ACTION_HOST_SET_ASIDE, /* host `cause` failed `count` tasks, and `task` works elsewhere */
     MT_ACTION_SKIPPED, /* `count` tasks from `task` will not run, because of the task `cause` */
 };
@@ -84,6 +97,8 @@ void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t bookin
 /* A queued task came back unstarted. False if it is not queued there. */
 bool mt_sched_task_returned(struct mt_sched *sched, uint32_t booking, uint32_t task);
 void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent);
+/* For a driver that knows better when a running task gets on with its work. */
+void mt_sched_set_work(struct mt_sched *sched, uint32_t booking, int64_t work_us, int64_t from_us);
 void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us);
 /* Nothing starts from now on. The first reason given is kept. */
 void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason);
@@ -105,6 +120,14 @@ bool mt_sched_is_too_late(const struct mt_sched *sched, uint32_t task);
 /* Whether the task, or any, has failed on a host that may be to blame. */
 bool mt_sched_is_in_doubt(const struct mt_sched *sched, uint32_t task);
 bool mt_sched_has_doubts(const struct mt_sched *sched);
+
+/* How long a microsecond of the task's work takes there. The slowest member sets the pace. */
+double mt_time_per_work(const struct mt_pool *pool, const struct mt_def *def,
+                        const struct mt_grant *grant);
+/* Without a plan, a planning policy only orders the tasks. */
+bool mt_sched_can_plan(const struct mt_workload *workload, const struct mt_pool *pool);
+#define MT_TOO_LARGE_TO_PLAN                                                                       \
+    "too many tasks and slots to plan ahead; tasks go in the order of blevel"
 
 /* Recomputes all derived state and compares. For tests: it visits everything. */
 bool mt_sched_check(const struct mt_sched *sched, struct mt_error *error);

@@ -1,0 +1,176 @@
+/* `mtsched simulate`: what a workload would do on a cluster, under one policy or several. */
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/run_options.h"
+#include "journal/events.h"
+#include "policies/policies.h"
+#include "report/report.h"
+#include "report/summary.h"
+
+#include <unistd.h>
+
+#define PROGRESS_INTERVAL_US (2 * MT_SECOND_US)
+
+struct study {
+    struct mt_run_settings settings;
+    struct mt_cluster cluster;
+    struct mt_workload *workload;
+    struct mt_plan *plan;
+    int status;
+};
+
+static void show_progress(uint32_t ended, uint32_t total) {
+    static int64_t next_us;
+    if (next_us > 0 && mt_now_us() >= next_us)
+        mt_say("simulated %u of %u tasks", ended, total);
+    if (mt_now_us() >= next_us)
+        next_us = mt_now_us() + PROGRESS_INTERVAL_US;
+}
+
+static bool load(struct study *study, struct mt_error *error) {
+    struct mt_run_settings *settings = &study->settings;
+    if (!settings->cluster_file)
+        return mt_fail(error, "missing --cluster CLUSTER.json; the smallest is {\"hosts\": "
+                              "[{\"count\": 4, \"slots\": 16}]}");
+    if (settings->policies.count > 1 && settings->run.run_dir)
+        return mt_fail(error, "--run-dir holds one run, so it takes one --policy");
+    if (!mt_cluster_read(&study->cluster, settings->cluster_file, error))
+        return false;
+    MT_EACH (kind, study->cluster.kinds)
+        settings->run.reading.host_gpus = MT_MAX(settings->run.reading.host_gpus, kind->gpus);
+    if (!(study->workload = mt_workload_read(settings->run.file, &settings->run.reading, error)))
+        return false;
+    struct mt_history *empty = mt_history_parse(mt_reader_of(NULL, 0), error);
+    study->plan = mt_plan_create(study->workload, empty);
+    mt_history_destroy(empty);
+    return mt_workload_link(study->workload, error);
+}
+
+static struct mt_pool *make_pool(const struct study *study) {
+    struct mt_pool *pool = mt_sim_pool(&study->cluster, study->settings.run.slot_policy,
+                                       study->settings.world.groups_by_host);
+    MT_EACH (assignment, study->settings.run.shared_resources)
+        mt_pool_add_shared(pool, mt_need_of(&study->workload->resources, *assignment));
+    return pool;
+}
+
+static void introduce(const struct study *study, const struct mt_pool *pool) {
+    const struct mt_workload *workload = study->workload;
+    mt_strings misfits = mt_find_misfits(workload, pool);
+    uint32_t untimed = 0, misfit = 0;
+    MT_EACH (warning, workload->warnings)
+        mt_say("warning: %s", *warning);
+    MT_EACH (def, workload->defs) {
+        untimed += def->estimate_us == MT_UNKNOWN_US && def->duration_us == MT_UNKNOWN_US
+                       ? def->task_count
+                       : 0;
+        if (misfits.at[def->terms->shape] && misfit++ == 0)
+            mt_say("warning: task \"%s\" cannot run on this cluster: %s", def->id,
+                   misfits.at[def->terms->shape]);
+    }
+    if (untimed > 0)
+        mt_say("warning: assuming %s for %u task%s with neither \"estimate\" nor \"duration\"",
+               mt_show_duration(mt_typical_estimate_us(workload)).text, untimed,
+               mt_plural(untimed));
+    mt_strings_release(&misfits);
+    if (study->settings.wants_json)
+        return;
+    mt_print_line(stdout, "%s: %u task%s on %zu host%s, %lld slot%s; lower bound %.3f s\n",
+                  workload->source, workload->task_count, mt_plural(workload->task_count),
+                  pool->hosts.count, mt_plural(pool->hosts.count), (long long)pool->tally.slots,
+                  mt_plural((uint64_t)pool->tally.slots),
+                  (double)mt_sim_lower_bound_us(workload, pool) / 1e6);
+    printf("\n%-7s %14s %8s %12s %14s %16s %11s %12s  %s\n", "POLICY", "MAKESPAN s", "x BOUND",
+           "UTILIZATION", "MEAN WAIT s", "MEAN COMPLETION s", "PREEMPTIONS", "OVERHEAD s", "TASKS");
+}
+
+static void print_row(const char *policy, const struct mt_history *history, double bound_s) {
+    struct mt_summary summary = mt_summarize(history);
+    mt_buf counts = {0};
+    mt_summary_add_counts(&counts, summary.counts);
+    printf("%-7s %14.3f %8.3f %11.1f%% %14.3f %17.3f %11u %12.1f  %s\n", policy, summary.makespan_s,
+           bound_s > 0 ? summary.makespan_s / bound_s : 1, summary.utilization * 100,
+           summary.mean_wait_s, summary.mean_completion_s, history->preemptions,
+           (double)history->overhead_us / 1e6, mt_buf_text(&counts));
+    MT_RELEASE(counts);
+}
+
+/* Replaces an earlier simulation, but never a real run. */
+static bool save(const char *run_dir, const mt_buf *journal, struct mt_error *error) {
+    int lock = mt_run_dir_lock(run_dir, error);
+    struct mt_history *earlier = lock < 0 ? NULL : mt_history_open(run_dir, true, error);
+    bool saved =
+        earlier && (earlier->file.left == 0 || earlier->run.is_simulated ||
+                    mt_fail(error, "%s holds a real run; choose another --run-dir", run_dir));
+    if (saved) {
+        struct mt_new_journal file = mt_new_journal_begin(run_dir);
+        file.pending.count = 0;
+        mt_buf_add(&file.pending, journal->at, journal->count);
+        int fd = mt_new_journal_commit(&file, run_dir, error);
+        saved = fd >= 0 && close(fd) == 0;
+    }
+    mt_history_destroy(earlier);
+    mt_run_dir_unlock(&lock);
+    return saved;
+}
+
+static void present(struct study *study, const struct mt_policy *policy, const mt_buf *journal,
+                    double bound_s) {
+    struct mt_error unused;
+    struct mt_history *history =
+        mt_history_parse(mt_reader_of(journal->at, journal->count), &unused);
+    char *extra = mt_format(", \"policy\": \"%s\", \"lower_bound_s\": %.6f", policy->name, bound_s);
+    if (study->settings.wants_json)
+        mt_report_json(history, extra);
+    else
+        print_row(policy->name, history, bound_s);
+    uint32_t counts[MT_STATE_COUNT];
+    mt_history_count(history, counts);
+    study->status = MT_MAX(study->status, (int)mt_exit_for(counts));
+    free(extra);
+    mt_history_destroy(history);
+}
+
+static bool simulate_all(struct study *study, struct mt_error *error) {
+    struct mt_run_settings *settings = &study->settings;
+    struct mt_sched_options scheduling = settings->run.sched;
+    bool is_list = settings->wants_json && settings->policies.count > 1, valid = true;
+    scheduling.dispatch = MT_DISPATCH_PUSH;
+    scheduling.watches_hosts = false;
+    scheduling.bytes_per_us = study->cluster.bytes_per_us;
+    scheduling.deadline_us = settings->run.walltime_us > 0 ? settings->run.walltime_us : MT_NEVER;
+    settings->simulation.on_progress = show_progress;
+    for (size_t i = 0; valid && i < MT_MAX(settings->policies.count, 1); i++) {
+        struct mt_pool *pool = make_pool(study);
+        if (i == 0)
+            introduce(study, pool);
+        scheduling.policy =
+            i < settings->policies.count ? settings->policies.at[i] : scheduling.policy;
+        if (scheduling.policy->plan && !mt_sched_can_plan(study->workload, pool))
+            mt_say("warning: " MT_TOO_LARGE_TO_PLAN);
+        mt_buf journal = mt_simulate(study->plan, pool, &scheduling, &settings->simulation);
+        valid = !settings->run.run_dir || save(settings->run.run_dir, &journal, error);
+        fputs(!is_list ? "" : i == 0 ? "[" : ",", stdout);
+        if (valid)
+            present(study, scheduling.policy, &journal,
+                    (double)mt_sim_lower_bound_us(study->workload, pool) / 1e6);
+        MT_RELEASE(journal);
+        mt_pool_destroy(pool);
+    }
+    fputs(is_list ? "]\n" : "", stdout);
+    return valid;
+}
+
+int mt_command_simulate(int argc, char **argv) {
+    struct study study = {0};
+    struct mt_error *error = &study.settings.error;
+    if (!mt_run_settings_parse(&study.settings, argc, argv, MT_FOR_SIMULATE) ||
+        !load(&study, error) || !simulate_all(&study, error))
+        study.status = mt_usage_error(error->text);
+    mt_plan_destroy(study.plan);
+    mt_workload_destroy(study.workload);
+    mt_cluster_release(&study.cluster);
+    mt_run_settings_release(&study.settings);
+    return study.status;
+}

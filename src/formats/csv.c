@@ -1,0 +1,58 @@
+#include "formats/csv.h"
+
+#include <string.h>
+
+struct mt_csv mt_csv_begin(char *text, const char *header) {
+    while (header > text && header[-1] != '\n' && header[-1] != '\r')
+        header--;
+    char first = header[strcspn(header, ",;\t\r\n")];
+    return (struct mt_csv){.rest = text,
+                           .separator = (char)(first == ';' || first == '\t' ? first : ','),
+                           .next_line = 1};
+}
+
+/* Unquotes in place, and returns where the field's text ends. */
+static char *take_quoted(struct mt_csv *csv) {
+    char *out = csv->rest++;
+    while (*csv->rest && (csv->rest[0] != '"' || csv->rest[1] == '"')) {
+        csv->next_line += *csv->rest == '\n';
+        csv->rest += *csv->rest == '"';
+        *out++ = *csv->rest++;
+    }
+    return *csv->rest ? (csv->rest++, out) : NULL;
+}
+
+/* Leaves in `*ender` the character that ended the field. */
+static bool take_field(struct mt_csv *csv, char *ender, struct mt_error *error) {
+    const char stops[] = {csv->separator, '\r', '\n', '\0'};
+    char *field = csv->rest += strspn(csv->rest, " "), *end;
+    if (*field == '"') {
+        if (!(end = take_quoted(csv)))
+            return mt_fail(error, "%u: a quote is never closed", csv->line);
+        csv->rest += strspn(csv->rest, " ");
+        if (!strchr(stops, *csv->rest))
+            return mt_fail(error, "%u: text follows a closing quote", csv->next_line);
+    } else {
+        for (end = csv->rest += strcspn(field, stops); end > field && end[-1] == ' ';)
+            end--;
+    }
+    *ender = *csv->rest;
+    csv->rest += (*ender != '\0') + (*ender == '\r' && csv->rest[1] == '\n');
+    *end = '\0';
+    MT_PUSH(csv->fields, field);
+    return true;
+}
+
+bool mt_csv_next_row(struct mt_csv *csv, struct mt_error *error) {
+    for (bool is_empty = true; is_empty; csv->next_line++) {
+        csv->fields.count = 0;
+        csv->line = csv->next_line;
+        if (*csv->rest == '\0')
+            return true;
+        for (char ender = csv->separator; ender == csv->separator;
+             is_empty &= *MT_LAST(csv->fields) == '\0')
+            if (!take_field(csv, &ender, error))
+                return false;
+    }
+    return true;
+}

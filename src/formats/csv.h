@@ -1,0 +1,19 @@
+/* Rows of a table with commas, semicolons or tabs between its fields, and quotes around them. */
+#ifndef MT_FORMATS_CSV_H
+#define MT_FORMATS_CSV_H
+
+#include "base/error.h"
+
+struct mt_csv {
+    char *rest;
+    char separator;
+    uint32_t line, next_line; /* where the row and the rest begin */
+    MT_VEC(char *) fields;    /* into the text; unquoted ones are trimmed */
+};
+
+/* Takes the separator from the line that `header` points into. */
+struct mt_csv mt_csv_begin(char *text, const char *header);
+/* Skips rows whose fields are all empty. At the end there are no fields. */
+bool mt_csv_next_row(struct mt_csv *csv, struct mt_error *error);
+
+#endif

@@ -1,0 +1,110 @@
+/* GPU training jobs, in the columns of the traces of Muri (Zhao et al., SIGCOMM 2022). */
+#include "base/units.h"
+#include "formats/csv.h"
+#include "formats/readers.h"
+
+#include <string.h>
+#include <strings.h>
+
+enum column { GPUS, SUBMIT_MS, ITERATIONS, ITERATION_MS, ID, MODEL, COLUMN_COUNT };
+enum { REQUIRED_COLUMNS = ID, MOST_GPUS = 1024, DEFAULT_OVERHEAD_S = 10 };
+
+#define WORK_FACTOR 1.015 /* Muri's allowance on top of the profiled iteration time */
+
+static const char *const column_names[COLUMN_COUNT] = {
+    "num_gpu", "submit_time", "iterations", "iteration_time", "job_id", "model_name"};
+
+/* Seconds to restart on 1, 2, 4, 8, 16 and 32 GPUs, as Muri's authors measured them. */
+static int64_t restart_overhead_us(const char *model, int64_t gpus) {
+    static const struct {
+        const char *model;
+        int seconds[6];
+    } table[] = {{"vgg16", {7, 7, 8, 9, 9, 10}},    {"vgg19", {7, 7, 8, 9, 10, 10}},
+                 {"resnet18", {4, 5, 5, 7, 7, 7}},  {"shufflenet_v2_x1_0", {4, 4, 5, 5, 7, 8}},
+                 {"a2c", {38, 39, 39, 46, 46, 46}}, {"dqn", {5, 5, 6, 6, 8, 8}}};
+    for (size_t row = 0; row < MT_COUNT_OF(table); row++)
+        for (size_t power = 0; power < MT_COUNT_OF(table[row].seconds); power++)
+            if (gpus == 1 << power && strcasecmp(model, table[row].model) == 0)
+                return table[row].seconds[power] * MT_SECOND_US;
+    return DEFAULT_OVERHEAD_S * MT_SECOND_US;
+}
+
+/* Rows above the one that names num_gpu are a title. */
+static bool read_header(struct mt_csv *csv, size_t *places, struct mt_error *error) {
+    do {
+        if (!mt_csv_next_row(csv, error))
+            return false;
+        for (int column = 0; column < COLUMN_COUNT; column++) {
+            places[column] = SIZE_MAX;
+            for (size_t place = csv->fields.count; place-- > 0;)
+                places[column] = strcasecmp(csv->fields.at[place], column_names[column]) == 0
+                                     ? place
+                                     : places[column];
+        }
+    } while (csv->fields.count > 0 && places[GPUS] == SIZE_MAX);
+    for (int column = 0; column < REQUIRED_COLUMNS; column++)
+        if (places[column] == SIZE_MAX)
+            return mt_fail(error, "%u: the header has no column \"%s\"",
+                           csv->fields.count > 0 ? csv->line : 1, column_names[column]);
+    return true;
+}
+
+static bool read_numbers(const char *const *fields, int64_t *gpus, double *values,
+                         struct mt_error *error) {
+    if (!mt_parse_integer(fields[GPUS], 1, MOST_GPUS, gpus, error))
+        return mt_fail_in(error, "%s: ", column_names[GPUS]);
+    for (int column = SUBMIT_MS; column < REQUIRED_COLUMNS; column++)
+        if (!mt_parse_number(fields[column], &values[column], error) ||
+            (values[column] < 0 && !mt_fail(error, "cannot be negative")))
+            return mt_fail_in(error, "%s: ", column_names[column]);
+    return true;
+}
+
+static bool read_job(struct mt_workload *workload, const struct mt_csv *csv, const size_t *places,
+                     uint32_t host_gpus, struct mt_error *error) {
+    const char *fields[COLUMN_COUNT];
+    for (int column = 0; column < COLUMN_COUNT; column++)
+        fields[column] = places[column] < csv->fields.count ? csv->fields.at[places[column]] : "";
+    struct mt_draft draft = mt_draft_default();
+    double values[REQUIRED_COLUMNS];
+    int64_t gpus;
+    if (!read_numbers(fields, &gpus, values, error) ||
+        !mt_duration_of_seconds(values[SUBMIT_MS] / 1e3, &draft.submit_at_us, error) ||
+        !mt_duration_of_seconds(values[ITERATIONS] * values[ITERATION_MS] * WORK_FACTOR / 1e3,
+                                &draft.estimate_us, error))
+        return false;
+    draft.id = *fields[ID] ? fields[ID] : NULL;
+    draft.line = csv->line;
+    draft.terms.preempt = MT_PREEMPT_CHECKPOINT;
+    draft.terms.restart_overhead_us = restart_overhead_us(fields[MODEL], gpus);
+    if (host_gpus > 0 && gpus > host_gpus)
+        draft.shape = (struct mt_shape){.layout = MT_LAYOUT_HOSTS,
+                                        .width = ((uint32_t)gpus + host_gpus - 1) / host_gpus,
+                                        .cpus = 1,
+                                        .gpu_milli = host_gpus * MT_GPU_MILLI};
+    else
+        draft.shape = (struct mt_shape){
+            .width = 1, .cpus = (uint32_t)gpus, .gpu_milli = (uint32_t)gpus * MT_GPU_MILLI};
+    return mt_workload_add(workload, &draft, error);
+}
+
+bool mt_gpu_trace_read(struct mt_workload *workload, char *text,
+                       const struct mt_read_options *options, struct mt_error *error) {
+    const char *header = strcasestr(text, column_names[GPUS]);
+    struct mt_csv csv = mt_csv_begin(text, header ? header : text);
+    size_t places[COLUMN_COUNT];
+    bool valid = read_header(&csv, places, error);
+    size_t columns = csv.fields.count;
+    while (valid && (valid = mt_csv_next_row(&csv, error)) && csv.fields.count > 0) {
+        while (csv.fields.count > columns && *MT_LAST(csv.fields) == '\0')
+            csv.fields.count--;
+        if (csv.fields.count > columns)
+            valid = mt_fail(error, "%u: %zu fields, but the header has %zu", csv.line,
+                            csv.fields.count, columns);
+        else
+            valid = read_job(workload, &csv, places, options->host_gpus, error) ||
+                    mt_fail_in(error, "%u: ", csv.line);
+    }
+    MT_RELEASE(csv.fields);
+    return valid;
+}

@@ -1,0 +1,11 @@
+/* Writes an imported workload as a job file. It has no commands, arrays or named resources. */
+#ifndef MT_FORMATS_JOB_WRITER_H
+#define MT_FORMATS_JOB_WRITER_H
+
+#include "model/workload.h"
+
+#include <stdio.h>
+
+void mt_job_file_write(FILE *stream, const struct mt_workload *workload);
+
+#endif

@@ -1,0 +1,12 @@
+/* The readers of public workload formats. Each may alter the text; errors start with "LINE:". */
+#ifndef MT_FORMATS_READERS_H
+#define MT_FORMATS_READERS_H
+
+#include "formats/formats.h"
+
+typedef bool mt_reader_fn(struct mt_workload *workload, char *text,
+                          const struct mt_read_options *options, struct mt_error *error);
+
+mt_reader_fn mt_wfformat_read, mt_dax_read, mt_gpu_trace_read, mt_swf_read;
+
+#endif

@@ -1,0 +1,21 @@
+/* The core's state as journal records: what the live run and the simulator both write. */
+#ifndef MT_JOURNAL_EVENTS_H
+#define MT_JOURNAL_EVENTS_H
+
+#include "journal/plan.h"
+#include "sched/sched.h"
+
+/* The attempt that runs on a booking. How it ends and where it ran are the caller's to add. */
+struct mt_attempt_record mt_attempt_on(const struct mt_plan *plan, const struct mt_sched *sched,
+                                       uint32_t booking, uint32_t session);
+/* Adds the task's state and counts as they are now. */
+void mt_attempt_add_standing(const struct mt_sched *sched, struct mt_attempt_record *record);
+void mt_put_skipped(mt_buf *out, const struct mt_sched *sched, const struct mt_action *action);
+
+/* By shape: why it can never fit the pool, or NULL. */
+mt_strings mt_find_misfits(const struct mt_workload *workload, const struct mt_pool *pool);
+/* Records why tasks that are left waiting could not start. Returns the first few, as lines. */
+mt_strings mt_put_waiting_reasons(mt_buf *out, const struct mt_workload *workload,
+                                  const struct mt_pool *pool, const struct mt_sched *sched);
+
+#endif

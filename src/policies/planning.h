@@ -1,0 +1,93 @@
+/* What the planning policies share: the unrolled graph, and a list scheduler with insertion.
+ *
+ * A lane is one slot of an agent. A task of one slot is bound to the lane where it is placed. A
+ * wider one takes the lanes that fall free first, which is only an estimate of its effect; the core
+ * places it by its usual rules when its time comes. An array's end is a node that takes no lane. */
+#ifndef MT_POLICIES_PLANNING_H
+#define MT_POLICIES_PLANNING_H
+
+#include "sched/policy.h"
+
+struct mt_arc {
+    uint32_t node;
+    int64_t transfer_us; /* between different hosts */
+};
+
+struct mt_node {
+    uint32_t task;  /* MT_NONE for an array's end */
+    uint32_t lanes; /* 0 for an array's end */
+    int32_t priority;
+    bool is_bound;
+    int64_t release_us;
+    size_t first_parent, first_child; /* they end where the next node's begin */
+};
+
+struct mt_lane {
+    uint32_t agent, host;
+};
+
+struct mt_graph {
+    uint32_t count; /* the tasks in file order, then the arrays' ends */
+    struct mt_node *nodes;
+    struct mt_arc *parents, *children;
+    mt_ids order; /* topological */
+    uint32_t agent_count;
+    uint32_t *agent_hosts;
+    int64_t *costs_us; /* by node, then agent; MT_NEVER where it cannot run */
+    MT_VEC(struct mt_lane) lanes;
+};
+
+#define MT_EACH_PARENT(arc, graph, node)                                                           \
+    for (const struct mt_arc *arc = (graph)->parents + (graph)->nodes[node].first_parent;          \
+         (arc) < (graph)->parents + (graph)->nodes[(node) + 1].first_parent; (arc)++)
+#define MT_EACH_CHILD(arc, graph, node)                                                            \
+    for (const struct mt_arc *arc = (graph)->children + (graph)->nodes[node].first_child;          \
+         (arc) < (graph)->children + (graph)->nodes[(node) + 1].first_child; (arc)++)
+
+static inline int64_t mt_cost_us(const struct mt_graph *graph, uint32_t node, uint32_t agent) {
+    return graph->costs_us[(size_t)node * graph->agent_count + agent];
+}
+
+struct mt_graph *mt_graph_create(const struct mt_plan_request *request);
+void mt_graph_destroy(struct mt_graph *graph);
+/* The mean over the agents that can run it, of one value per node and agent. */
+double mt_mean_over_agents(const struct mt_graph *graph, const int64_t *values, uint32_t node);
+/* Mean cost plus the longest way to the end, with every transfer counted. For free(). */
+double *mt_upward_ranks(const struct mt_graph *graph);
+/* Of the nodes whose parents are listed, always the highest by priority, rank, then file order. */
+mt_ids mt_list_by_rank(const struct mt_graph *graph, const double *ranks);
+
+struct mt_slot {
+    uint32_t lane;
+    int64_t start_us, end_us;
+};
+
+struct mt_gap {
+    int64_t from_us, to_us;
+};
+
+struct mt_schedule {
+    const struct mt_graph *graph;
+    struct mt_slot *slots;       /* by node */
+    MT_VEC(struct mt_gap) *gaps; /* by lane, ascending; the last is endless */
+    mt_ids placed;
+    int64_t makespan_us;
+};
+
+struct mt_schedule *mt_schedule_create(const struct mt_graph *graph);
+void mt_schedule_destroy(struct mt_schedule *schedule);
+void mt_schedule_clear(struct mt_schedule *schedule);
+/* Puts a node whose parents are placed where it ends first, in the first gap that fits; ties go to
+ * the lowest lane. `agent` limits the choice unless it is MT_NONE, and `penalties_us`, by agent,
+ * are added for the comparison unless NULL. */
+void mt_schedule_place(struct mt_schedule *schedule, uint32_t node, uint32_t agent,
+                       const int64_t *penalties_us);
+
+typedef void mt_planner_fn(struct mt_schedule *schedule, const struct mt_plan_request *request);
+
+mt_planner_fn mt_plan_heft, mt_plan_cpop, mt_plan_peft;
+/* Runs a planner, and gives its schedule to the core. */
+void mt_plan_with(mt_planner_fn *planner, const struct mt_plan_request *request,
+                  struct mt_timetable *timetable);
+
+#endif

@@ -1,0 +1,323 @@
+/* Takes room from running tasks that allow it, for tasks that come before them: by priority under
+ * any policy, and by work left under those with a weight.
+ *
+ * Running and ready tasks are admitted in order, on trial. One that does not fit displaces running
+ * tasks after it, the last first, if that makes it fit; else it is passed over. A running task
+ * that keeps its room stays where it is. The trial is then undone, and only its victims remain. */
+#include "sched/core.h"
+
+#include <math.h>
+
+struct runner {
+    struct mt_heap_entry order; /* `value` is its booking */
+    struct mt_grant yields;     /* what it would give up; the claims belong to the booking */
+    bool is_out;
+};
+
+struct newcomer {
+    const struct mt_shape *shape;
+    struct mt_grant grant;
+};
+
+struct trial {
+    struct mt_sched *sched;
+    MT_VEC(struct runner) runners; /* in order */
+    size_t next;                   /* those before it are decided */
+    MT_VEC(struct newcomer) newcomers;
+};
+
+static int64_t work_left_us(const struct mt_sched *sched, const struct mt_booking *booking) {
+    if (booking->work_us == MT_UNKNOWN_US)
+        return MT_UNKNOWN_US;
+    int64_t elapsed_us =
+        booking->is_suspended ? 0 : MT_MAX(sched->now_us - booking->working_from_us, 0);
+    return MT_MAX(
+        booking->work_us - llround(fmin((double)elapsed_us * booking->speed, MT_FARTHEST_US)), 0);
+}
+
+static int64_t work_to_do_us(const struct mt_sched *sched, uint32_t task) {
+    uint32_t kept = mt_map_get(&sched->work_left_at, task);
+    return kept == MT_NONE ? mt_sched_def_of(sched, task)->estimate_us
+                           : sched->work_left_us.at[kept];
+}
+
+static struct mt_key key_for(const struct mt_sched *sched, uint32_t task, int64_t work_us) {
+    const struct mt_policy *policy = sched->options.policy;
+    struct mt_key key = {-(int64_t)mt_sched_def_of(sched, task)->terms->priority,
+                         sched->defs.at[sched->tasks.at[task].def].order, 0};
+    if (policy->weight && work_us != MT_UNKNOWN_US)
+        key.second = mt_weighed_work(
+            work_us, policy->weight(mt_queue_shape(sched, mt_queue_of(sched, task))));
+    return key;
+}
+
+struct mt_key mt_ready_key(const struct mt_sched *sched, uint32_t task, bool is_alone) {
+    return key_for(sched, task, is_alone ? work_to_do_us(sched, task) : MT_UNKNOWN_US);
+}
+
+void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking, int64_t run_us) {
+    const struct mt_def *def = mt_sched_def_of(sched, booking->task);
+    if (def->terms->preempt == MT_PREEMPT_NEVER)
+        return;
+    bool restarts = mt_map_get(&sched->work_left_at, booking->task) != MT_NONE;
+    booking->speed = run_us > 0 ? (double)def->estimate_us / (double)run_us : 1;
+    booking->work_us = work_to_do_us(sched, booking->task);
+    booking->working_from_us = sched->now_us + (restarts ? def->terms->restart_overhead_us : 0);
+    if (restarts && booking->work_us != MT_UNKNOWN_US)
+        booking->expected_end_us = booking->working_from_us +
+                                   llround((double)booking->work_us / fmax(booking->speed, 1e-3));
+    sched->preemptible++;
+}
+
+void mt_preempt_note_end(struct mt_sched *sched, uint32_t id, enum mt_outcome outcome) {
+    struct mt_booking *booking = &sched->bookings.at[id];
+    if (mt_sched_def_of(sched, booking->task)->terms->preempt == MT_PREEMPT_NEVER)
+        return;
+    if (outcome == MT_OUTCOME_PREEMPTED) {
+        if (mt_map_get(&sched->work_left_at, booking->task) == MT_NONE) {
+            mt_map_put(&sched->work_left_at, booking->task, (uint32_t)sched->work_left_us.count);
+            MT_PUSH(sched->work_left_us, 0);
+        }
+        sched->work_left_us.at[mt_map_get(&sched->work_left_at, booking->task)] =
+            work_left_us(sched, booking);
+    }
+    if (booking->is_suspended)
+        mt_ids_remove(&sched->suspended, id);
+    sched->leaving -= booking->is_leaving;
+    sched->preemptible--;
+    booking->is_leaving = booking->is_suspended = false;
+    booking->parked.claims.count = 0;
+}
+
+void mt_sched_set_work(struct mt_sched *sched, uint32_t booking, int64_t work_us, int64_t from_us) {
+    sched->bookings.at[booking].work_us = work_us;
+    sched->bookings.at[booking].working_from_us = from_us;
+}
+
+static bool is_available(const struct mt_pool *pool, const struct mt_grant *grant) {
+    MT_EACH (claim, grant->claims) {
+        int64_t wanted = 0; /* fractions of one GPU can be claimed twice */
+        for (const struct mt_claim *other = claim; other < grant->claims.at + grant->claims.count &&
+                                                   (other == claim || claim->amount < MT_GPU_MILLI);
+             other++)
+            wanted += other->counter == claim->counter ? other->amount : 0;
+        if (pool->counters.at[claim->counter].free < wanted)
+            return false;
+    }
+    return true;
+}
+
+static struct mt_heap_entry order_of(const struct mt_sched *sched, uint32_t id) {
+    const struct mt_booking *booking = &sched->bookings.at[id];
+    struct mt_key key = key_for(sched, booking->task, work_left_us(sched, booking));
+    /* Without a weight, only a higher priority comes before a task that already runs. */
+    return (struct mt_heap_entry){
+        {key.first, sched->options.policy->weight ? key.second : INT64_MIN, booking->task}, 0, id};
+}
+
+static int compare_runners(const void *a, const void *b) {
+    return mt_heap_before(&((const struct runner *)a)->order, &((const struct runner *)b)->order)
+               ? -1
+               : 1;
+}
+
+/* Only those that come after the first ready task can lose anything. */
+static void gather_runners(struct trial *trial) {
+    struct mt_sched *sched = trial->sched;
+    MT_EACH (id, sched->live) {
+        struct mt_booking *booking = &sched->bookings.at[*id];
+        enum mt_preempt mode = mt_sched_def_of(sched, booking->task)->terms->preempt;
+        if (mode == MT_PREEMPT_NEVER || booking->is_suspended)
+            continue;
+        struct runner runner = {order_of(sched, *id), booking->grant, false};
+        if (!mt_heap_before(&sched->active.at[0], &runner.order))
+            continue;
+        if (mode == MT_PREEMPT_SUSPEND) {
+            booking->parked.claims.count = 0;
+            MT_EACH (claim, booking->grant.claims)
+                if (sched->pool->counters.at[claim->counter].kind == MT_COUNTER_SLOTS)
+                    MT_PUSH(booking->parked.claims, *claim);
+            runner.yields.claims = booking->parked.claims;
+        }
+        MT_PUSH(trial->runners, runner);
+    }
+    mt_sort(trial->runners.at, trial->runners.count, sizeof *trial->runners.at, compare_runners);
+}
+
+/* Places the tasks on trial anew, around the runner: they may have taken just its devices. */
+static bool place_around(struct trial *trial, const struct runner *runner) {
+    struct mt_pool *pool = trial->sched->pool;
+    MT_VEC(struct mt_grant) moved = {0};
+    MT_EACH (newcomer, trial->newcomers)
+        mt_pool_give(pool, &newcomer->grant);
+    bool is_back = is_available(pool, &runner->yields), all_fit = is_back;
+    if (is_back)
+        mt_pool_take(pool, &runner->yields);
+    while (all_fit && moved.count < trial->newcomers.count) {
+        MT_PUSH(moved, (struct mt_grant){0});
+        all_fit = mt_pool_place(pool, trial->newcomers.at[moved.count - 1].shape, MT_NONE,
+                                &MT_LAST(moved));
+    }
+    for (size_t i = 0; i < moved.count; i++) {
+        if (!all_fit)
+            mt_pool_give(pool, &moved.at[i]);
+        mt_grant_release(all_fit ? &trial->newcomers.at[i].grant : &moved.at[i]);
+        if (all_fit)
+            trial->newcomers.at[i].grant = moved.at[i];
+    }
+    if (is_back && !all_fit)
+        mt_pool_give(pool, &runner->yields);
+    for (size_t i = 0; !all_fit && i < trial->newcomers.count; i++)
+        mt_pool_take(pool, &trial->newcomers.at[i].grant);
+    MT_RELEASE(moved);
+    return all_fit;
+}
+
+static bool take_back(struct trial *trial, struct runner *runner) {
+    struct mt_pool *pool = trial->sched->pool;
+    if (runner->is_out && is_available(pool, &runner->yields)) {
+        mt_pool_take(pool, &runner->yields);
+        runner->is_out = false;
+    } else if (runner->is_out && pool->tally.free_slots >= runner->yields.slots) {
+        runner->is_out = !place_around(trial, runner);
+    }
+    return !runner->is_out;
+}
+
+/* The gain is how much sooner the ready task starts, less what the victim then waits for it. */
+static bool is_worth_it(const struct mt_sched *sched, const struct runner *victim, uint32_t task) {
+    const struct mt_booking *booking = &sched->bookings.at[victim->order.value];
+    const struct mt_terms *terms = mt_sched_def_of(sched, booking->task)->terms;
+    int64_t gain_us = work_left_us(sched, booking);
+    if (!sched->options.weighs_restarts || task == MT_NONE)
+        return true;
+    if (mt_sched_def_of(sched, task)->terms->priority > terms->priority)
+        return gain_us <= 0 || gain_us > terms->restart_overhead_us;
+    return gain_us != MT_UNKNOWN_US &&
+           gain_us - MT_MAX(work_to_do_us(sched, task), 0) > terms->restart_overhead_us;
+}
+
+static bool try_to_admit(struct trial *trial, struct runner *runner, uint32_t task) {
+    if (runner)
+        return take_back(trial, runner);
+    struct newcomer newcomer = {.shape =
+                                    mt_queue_shape(trial->sched, mt_queue_of(trial->sched, task))};
+    if (!mt_pool_place(trial->sched->pool, newcomer.shape, MT_NONE, &newcomer.grant))
+        return false;
+    MT_PUSH(trial->newcomers, newcomer);
+    return true;
+}
+
+/* Admits a runner that is out, or else the ready `task`. */
+static bool admit(struct trial *trial, struct runner *runner, uint32_t task) {
+    struct mt_sched *sched = trial->sched;
+    const struct mt_shape *shape = runner ? NULL : mt_queue_shape(sched, mt_queue_of(sched, task));
+    int64_t within_reach = sched->pool->tally.free_slots;
+    for (size_t i = trial->next; i < trial->runners.count; i++)
+        within_reach += trial->runners.at[i].is_out ? 0 : trial->runners.at[i].yields.slots;
+    if (shape && within_reach < (int64_t)shape->width * shape->cpus)
+        return false;
+    size_t displaced = trial->runners.count;
+    bool fits = try_to_admit(trial, runner, task);
+    while (!fits && displaced > trial->next) {
+        struct runner *victim = &trial->runners.at[--displaced];
+        if (victim->is_out || !is_worth_it(sched, victim, task))
+            continue;
+        mt_pool_give(sched->pool, &victim->yields);
+        victim->is_out = true;
+        fits = try_to_admit(trial, runner, task);
+    }
+    for (; displaced < trial->runners.count; displaced++)
+        take_back(trial, &trial->runners.at[displaced]);
+    return fits;
+}
+
+static void consider_first_ready(struct trial *trial) {
+    struct mt_sched *sched = trial->sched;
+    uint32_t queue = sched->active.at[0].id, task = sched->queues.at[queue].entries.at[0].id;
+    const struct mt_queue *state = &sched->queues.at[queue];
+    size_t on_trial = 0;
+    for (size_t i = 0; state->limit > 0 && i < sched->deferred.count; i++)
+        on_trial += sched->deferred.at[i].queue == queue;
+    bool may_start = !sched->tasks.at[task].is_suspect &&
+                     (state->limit == 0 || state->bookings + on_trial < state->limit) &&
+                     !mt_is_too_late_anywhere(sched, task);
+    if (may_start && admit(trial, NULL, task))
+        mt_ready_defer_task(sched, queue);
+    else
+        mt_ready_pass_over(sched, queue);
+}
+
+static void evict(struct mt_sched *sched, uint32_t id) {
+    struct mt_booking *booking = &sched->bookings.at[id];
+    if (mt_sched_def_of(sched, booking->task)->terms->preempt == MT_PREEMPT_CHECKPOINT) {
+        booking->is_leaving = true;
+        sched->leaving++;
+        mt_emit(sched, MT_ACTION_CHECKPOINT, booking->task, id);
+        return;
+    }
+    size_t kept = 0;
+    MT_EACH (claim, booking->grant.claims)
+        if (sched->pool->counters.at[claim->counter].kind != MT_COUNTER_SLOTS)
+            booking->grant.claims.at[kept++] = *claim;
+    booking->grant.claims.count = kept;
+    mt_pool_give(sched->pool, &booking->parked);
+    booking->work_us = work_left_us(sched, booking);
+    booking->is_suspended = true;
+    MT_PUSH(sched->suspended, id);
+    mt_emit(sched, MT_ACTION_SUSPEND, booking->task, id);
+}
+
+void mt_preempt_make_room(struct mt_sched *sched) {
+    if (sched->preemptible == 0 || sched->active.count == 0 || sched->leaving > 0)
+        return;
+    struct trial trial = {.sched = sched};
+    gather_runners(&trial);
+    while (trial.next < trial.runners.count) {
+        struct runner *runner = &trial.runners.at[trial.next];
+        if (sched->active.count > 0 && mt_heap_before(&sched->active.at[0], &runner->order)) {
+            consider_first_ready(&trial);
+            continue;
+        }
+        trial.next++;
+        if (runner->is_out)
+            admit(&trial, runner, MT_NONE);
+    }
+    mt_ready_bring_back(sched);
+    MT_EACH (newcomer, trial.newcomers) {
+        mt_pool_give(sched->pool, &newcomer->grant);
+        mt_grant_release(&newcomer->grant);
+    }
+    MT_EACH (runner, trial.runners) {
+        if (runner->is_out) {
+            mt_pool_take(sched->pool, &runner->yields);
+            evict(sched, runner->order.value);
+        }
+    }
+    mt_pool_end_pass(sched->pool);
+    MT_RELEASE(trial.newcomers);
+    MT_RELEASE(trial.runners);
+}
+
+void mt_preempt_resume(struct mt_sched *sched, const struct mt_heap_entry *before) {
+    for (size_t i = 0; i < sched->suspended.count;) {
+        uint32_t id = sched->suspended.at[i];
+        struct mt_booking *booking = &sched->bookings.at[id];
+        struct mt_heap_entry order = order_of(sched, id);
+        if ((before && !mt_heap_before(&order, before)) ||
+            !is_available(sched->pool, &booking->parked)) {
+            i++;
+            continue;
+        }
+        mt_pool_take(sched->pool, &booking->parked);
+        MT_EACH (claim, booking->parked.claims)
+            MT_PUSH(booking->grant.claims, *claim);
+        booking->is_suspended = false;
+        booking->working_from_us = sched->now_us;
+        if (booking->work_us != MT_UNKNOWN_US)
+            booking->expected_end_us =
+                sched->now_us + llround((double)booking->work_us / fmax(booking->speed, 1e-3));
+        mt_ids_remove(&sched->suspended, id);
+        mt_emit(sched, MT_ACTION_RESUME, booking->task, id);
+    }
+}

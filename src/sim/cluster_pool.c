@@ -1,0 +1,58 @@
+/* A cluster file as a pool, and the best that any schedule could do on it. */
+#include "policies/policies.h"
+#include "sim/simulator.h"
+
+#include <math.h>
+
+struct mt_pool *mt_sim_pool(const struct mt_cluster *cluster, enum mt_slot_policy policy,
+                            bool groups_by_host) {
+    struct mt_pool *pool = mt_pool_create(policy);
+    MT_EACH (kind, cluster->kinds) {
+        for (uint32_t copy = 1; copy <= kind->count; copy++) {
+            char *name = !kind->name       ? mt_format("h%zu", pool->hosts.count + 1)
+                         : kind->count > 1 ? mt_format("%s%u", kind->name, copy)
+                                           : mt_strdup(kind->name);
+            uint32_t host = mt_pool_add_host(
+                pool,
+                &(struct mt_host_spec){.name = name,
+                                       .memory_bytes = kind->memory_bytes < 0 ? MT_UNLIMITED
+                                                                              : kind->memory_bytes,
+                                       .gpus = kind->gpus});
+            const char *group = kind->group ? kind->group : groups_by_host ? name : "default";
+            for (uint32_t agent = 0; agent < kind->agents; agent++)
+                mt_pool_add_agent(pool,
+                                  &(struct mt_agent_spec){host, group, kind->slots, kind->speed});
+            free(name);
+        }
+    }
+    return pool;
+}
+
+/* At speed 1, on the host that suits it best. */
+static double least_work_us(const struct mt_def *def, int64_t typical_us) {
+    int64_t least_us = def->estimate_us;
+    for (const struct mt_host_estimate *entry = def->host_estimates; entry && entry->host; entry++)
+        least_us = MT_MIN(least_us, entry->duration_us);
+    double host_factor = def->estimate_us > 0 ? (double)least_us / (double)def->estimate_us : 1;
+    return def->task_count > 0 ? (double)mt_true_work_us(def, typical_us) * host_factor : 0;
+}
+
+int64_t mt_sim_lower_bound_us(const struct mt_workload *workload, const struct mt_pool *pool) {
+    double *ends_us = mt_alloc(workload->defs.count, sizeof *ends_us), path_us = 0, work_us = 0,
+           speed = 0;
+    int64_t typical_us = mt_typical_estimate_us(workload);
+    for (uint32_t agent = 0; agent < pool->agents.count; agent++)
+        speed += pool->agents.at[agent].speed * (double)mt_agent_slots(pool, agent)->capacity;
+    MT_EACH (id, workload->order) {
+        const struct mt_def *def = &workload->defs.at[*id];
+        const struct mt_shape *shape = mt_def_shape(workload, def);
+        double own_us = least_work_us(def, typical_us), start_us = (double)def->submit_at_us;
+        for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++)
+            start_us = fmax(start_us, ends_us[workload->edges.at[edge].from]);
+        ends_us[*id] = start_us + own_us / pool->top_speed;
+        path_us = fmax(path_us, ends_us[*id]);
+        work_us += own_us * def->task_count * shape->width * shape->cpus;
+    }
+    free(ends_us);
+    return llround(fmin(fmax(path_us, work_us / speed), MT_FARTHEST_US));
+}
