@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MTSCHED, Workspace, launcher, poll
+from harness import MTSCHED, Workspace, launcher, poll, wait_until
 
 TASKS = 40
 RANKS = 4
@@ -103,10 +103,10 @@ class Chaos:
                 if (rank == 0) == (victim == "rank 0")]
 
     def strike(self, lines, delay_s, victim, pick):
-        def is_due():
-            return len(self.mt.lines("log")) >= lines and self.candidates(victim)
-        while not poll(lambda: self.run.code is not None or is_due(), 60) or not is_due():
-            self.run.wait(None, timeout=1)
+        def is_due_or_over():
+            return self.run.code is not None or (
+                len(self.mt.lines("log")) >= lines and self.candidates(victim))
+        while wait_until(is_due_or_over, "the run to get on") and self.run.code is not None:
             if self.is_complete():
                 return
         time.sleep(delay_s)
