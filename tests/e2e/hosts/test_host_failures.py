@@ -1,7 +1,7 @@
 """Whole hosts that die, are cut off, or fail whatever they are given."""
 import pytest
 
-from harness import await_files
+from harness import await_files, launcher
 from harness.faults import HANGS_ONCE, IMPATIENT, LOG, await_first_attempts
 
 HOSTS = {"h1": 1, "h2": 1, "h3": 1, "h4": 1}
@@ -9,6 +9,8 @@ HOSTS = {"h1": 1, "h2": 1, "h3": 1, "h4": 1}
 
 @pytest.mark.parametrize("action, host", [("kill", "h3"), ("cut", "h3"), ("cut", "h2")])
 def test_launch_finishes_without_a_host(mt, action, host):
+    if action == "cut" and not launcher().is_open_mpi:
+        pytest.skip("in the bed, MPICH's messages bypass the network")
     # h2 has rank 0.
     elements = [f"held.{n}" for n in range(1, 5)]
     mt.job([{"id": "before", "array": "1-8", "command": LOG},
