@@ -34,6 +34,13 @@ def test_multi_node(mt):
         assert float(words[0]) == pytest.approx(math.pi + midpoint_rule_error, abs=1e-11)
 
 
+def test_checkpoint(mt):
+    run_example(mt, "checkpoint", ranks=2)
+    assert mt.read("out/checkpoint/result.txt") == f"{sum(n * n for n in range(51))}\n"
+    assert mt.report("checkpoint.run")["sum"]["attempts"] == 2
+    assert int(mt.output("sum", run="checkpoint.run").split()[-1]) > 1
+
+
 def test_no_example_lacks_a_test():
     for path in (REPOSITORY / "jobs").glob("*.json"):
         assert "test_" + path.stem.replace("-", "_") in globals()

@@ -1,0 +1,89 @@
+"""`simulate` on public workloads gives the published and independently computed figures."""
+import csv
+import json
+import statistics
+
+import pytest
+
+from harness import SANITIZED, Report
+from harness.schedules import faults_of, read_workflow
+
+
+def table(data, name):
+    with open(data / "expected" / name) as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+@pytest.fixture
+def simulate(mt, data):
+    def run(file, cluster, policy, *options):
+        return Report(mt.cli("simulate", data / file, "--cluster", data / "clusters" / cluster,
+                             "--policy", policy, "--json", *options, find_leaks=False).stdout)
+    return run
+
+
+@pytest.mark.parametrize("paper, policy, makespan_s", [
+    ("heft-2002", "heft", 80), ("heft-2002", "cpop", 86),
+    ("peft-2014", "peft", 122), ("peft-2014", "heft", 133)])
+def test_schedules_of_the_papers(simulate, data, paper, policy, makespan_s):
+    report = simulate(f"papers/{paper}.json", "paper.json", policy)
+    hosts = {agent["rank"]: agent["host"] for agent in report.agents}
+    assert report.summary["makespan_s"] == makespan_s
+    assert {task["id"]: (hosts[task["ranks"][0]], task["start_s"], task["end_s"])
+            for task in report.tasks} == {
+        row["task"]: (row["host"], float(row["start_s"]), float(row["end_s"]))
+        for row in table(data, f"{paper}.tsv") if row["policy"] == policy}
+
+
+def test_heft_on_pegasus_workflows(simulate, data):
+    for row in table(data, "heft.tsv"):
+        summary = simulate(f"dax/{row['workflow']}.xml", "four-speeds.json", "heft").summary
+        tolerance = 0.001 if row["best_known_s"] else 0.01
+        assert summary["tasks"] == int(row["tasks"])
+        assert summary["makespan_s"] == pytest.approx(float(row["heft_s"]), rel=tolerance), row
+        assert summary["lower_bound_s"] == pytest.approx(float(row["lower_bound_s"]), abs=0.001)
+
+
+def test_search_beats_heft(simulate, data):
+    cluster = json.loads((data / "clusters/four-speeds.json").read_text())
+    names = [row["workflow"] for row in table(data, "heft.tsv") if row["best_known_s"]]
+    ratios = []
+    for name in ["Epigenomics_24"] if SANITIZED else names:
+        file = f"dax/{name}.xml"
+        found, heft = (simulate(file, "four-speeds.json", policy) for policy in ("search", "heft"))
+        assert faults_of(found.tasks, read_workflow(data / file), cluster) == []
+        ratios.append(found.summary["makespan_s"] / heft.summary["makespan_s"])
+    assert max(ratios) <= 1
+    assert statistics.geometric_mean(ratios) <= 0.955
+
+
+def test_every_schedule_of_every_workflow_is_valid(mt, data):
+    cluster = data / "clusters/four-speeds.json"
+    files = [*data.glob("dax/*.xml"), *data.glob("wfformat/*.json")]
+    assert {file.suffix for file in files} == {".xml", ".json"}
+    for file in files:
+        jobs = read_workflow(file)
+        reports = json.loads(mt.cli("simulate", file, "--cluster", cluster, "--json", "--policy",
+                                    "fifo,blevel,heft,cpop,peft,srtf", find_leaks=False).stdout)
+        assert len(reports) == 6
+        for report in reports:
+            faults = faults_of(report["tasks"], jobs, json.loads(cluster.read_text()))
+            assert faults == [], (file.name, report["summary"]["policy"])
+
+
+def test_gpu_traces(simulate, data):
+    for row in table(data, "srtf.tsv"):
+        if SANITIZED and row["trace"] != "trace3":
+            continue
+        summary = simulate(f"muri/{row['trace']}.csv", "gpu-pool.json", row["policy"],
+                           "--overhead", row["overhead"], "--interval", row["interval_s"]).summary
+        for key in "mean_completion_s", "p99_completion_s", "makespan_s":
+            assert summary[key] == pytest.approx(float(row[key]), rel=1e-5), (key, row)
+
+
+def test_kth_log_with_and_without_backfill(simulate):
+    strict, easy = (simulate("swf/KTH-SP2-1996-2.1-cln.swf", "kth.json", "fifo",
+                             "--backfill", backfill).summary for backfill in ("off", "on"))
+    assert strict["succeeded"] == easy["succeeded"] == 28475
+    assert strict["mean_wait_s"] == pytest.approx(390083, rel=0.001)
+    assert easy["mean_wait_s"] <= 7300

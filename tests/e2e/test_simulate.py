@@ -1,0 +1,141 @@
+"""`simulate` on inputs small enough to work out by hand."""
+import json
+
+import pytest
+
+from harness import Report
+from harness.schedules import faults_of, read_workflow
+
+POLICIES = ["fifo", "blevel", "heft", "cpop", "peft", "search", "srtf", "srsf"]
+TWO_SPEEDS = {"bandwidth_mb_s": 1, "hosts": [{"speed": 1}, {"speed": 2}]}
+FORK = """<adag>
+<job id="a" runtime="4"><uses file="f" link="output" size="1000000"/></job>
+<job id="b" runtime="12"><uses file="f" link="input" size="1000000"/></job>
+<job id="c" runtime="4"><uses file="f" link="input" size="1000000"/></job>
+<child ref="b"><parent ref="a"/></child><child ref="c"><parent ref="a"/></child>
+</adag>"""
+
+
+def command(mt, *options, cluster=None, file="jobs.json", code=0):
+    mt.write("cluster.json", json.dumps({"hosts": [{}]} if cluster is None else cluster))
+    return mt.cli("simulate", file, "--cluster", "cluster.json", *options, code=code)
+
+
+def simulate(mt, *options, **settings):
+    return Report(command(mt, "--json", *options, **settings).stdout)
+
+
+def spans(report):
+    return {task["id"]: (task["start_s"], task["end_s"]) for task in report.tasks}
+
+
+def test_heft_weighs_speeds_and_transfers(mt):
+    report = simulate(mt, "--policy=heft", file=mt.write("fork.xml", FORK), cluster=TWO_SPEEDS)
+    assert spans(report) == {"a": (0, 2), "b": (2, 8), "c": (3, 7)}
+    assert report.summary["lower_bound_s"] == 8
+
+
+@pytest.mark.parametrize("change, faults", [
+    ({}, []),
+    ({"state": "waiting"}, ["incomplete"]),
+    ({"end_s": 6}, ["duration of c"]),
+    ({"start_s": 2.5, "end_s": 6.5}, ["c starts before its input from a"]),
+    ({"ranks": [2], "end_s": 5}, ["b overlaps c"])])
+def test_the_checker_rejects_bad_schedules(mt, change, faults):
+    file = mt.write("fork.xml", FORK)
+    report = simulate(mt, "--policy=heft", file=file, cluster=TWO_SPEEDS)
+    report["c"].update(change)
+    assert faults_of(report.tasks, read_workflow(file), TWO_SPEEDS) == faults
+
+
+def test_several_policies_are_compared(mt):
+    file, option = mt.write("fork.xml", FORK), "--policy=" + ",".join(POLICIES)
+    reports = json.loads(command(mt, option, "--json", file=file, cluster=TWO_SPEEDS).stdout)
+    text = command(mt, option, file=file, cluster=TWO_SPEEDS).stdout
+    assert "lower bound 8.000 s" in text
+    assert [line.split()[:2] for line in text.splitlines()[3:]] == [
+        [policy, f"{report['summary']['makespan_s']:.3f}"]
+        for policy, report in zip(POLICIES, reports, strict=True)]
+    for report in reports:
+        assert faults_of(report["tasks"], read_workflow(file), TWO_SPEEDS) == []
+
+
+def test_noise_is_bounded_and_repeats_with_its_seed(mt):
+    mt.job([{"id": "t", "array": "1-50", "estimate": 10}])
+    first, again, other = (
+        command(mt, "--json", "--policy=heft", "--noise=0.2", "--seed", seed, "--run-dir", name,
+                cluster={"hosts": [{"count": 3}]}).stdout
+        for seed, name in [(1, "first"), (1, "again"), (2, "other")])
+    assert first == again != other
+    assert (mt.dir / "first/journal").read_bytes() == (mt.dir / "again/journal").read_bytes()
+    durations = [end - start for start, end in spans(Report(first)).values()]
+    assert 8 <= min(durations) < 9 and 11 < max(durations) <= 12
+
+
+def test_reports_work_on_a_simulated_run(mt):
+    mt.job([{"id": "a", "estimate": 9, "time_limit": 2}, {"id": "b", "after": ["a"]}])
+    for _ in range(2):
+        report = simulate(mt, "--run-dir=jobs.run", code=1)
+    assert report.states == {"a": "failed", "b": "skipped"}
+    assert mt.report().tasks == report.tasks
+    assert "time limit" in mt.cli("report", "jobs.run").stdout
+    mt.cli("status", "jobs.run", code=1)
+
+
+def test_groups_and_arrivals(mt):
+    mt.job([{"id": "wide", "array": "1-3", "nodes": 2, "estimate": 5, "submit_at": 1}])
+    report = simulate(mt, cluster={"hosts": [{"count": 3, "group": group} for group in "ab"]})
+    assert sorted(spans(report).values()) == [(1, 6), (1, 6), (6, 11)]
+
+
+def long_and_short(mt, mode="checkpoint", overhead=2):
+    mt.job([{"id": "long", "estimate": 100, "preempt": mode, "restart_overhead": overhead},
+            {"id": "short", "estimate": 10, "submit_at": 20}])
+
+
+@pytest.mark.parametrize("mode", ["checkpoint", "suspend"])
+@pytest.mark.parametrize("options, short_end_s, long_end_s, lost_s", [
+    (["--overhead=none"], 30, 110, 0),
+    ([], 30, 114, 4),
+    (["--overhead=every-event"], 30, 112, 2),
+    (["--interval=15"], 40, 119, 4)])
+def test_overhead_models(mt, mode, options, short_end_s, long_end_s, lost_s):
+    long_and_short(mt, mode)
+    report = simulate(mt, "--policy=srtf", *options)
+    assert (report["short"]["end_s"], report["long"]["end_s"]) == (short_end_s, long_end_s)
+    assert (report.summary["preemptions"], report.summary["overhead_s"]) == (1, lost_s)
+
+
+@pytest.mark.parametrize("overhead, options, preemptions", [
+    (95, [], 1), (95, ["--preempt-aware"], 0), (2, ["--preempt-aware"], 1)])
+def test_preempt_aware_weighs_the_restart(mt, overhead, options, preemptions):
+    long_and_short(mt, overhead=overhead)
+    assert simulate(mt, "--policy=srtf", *options).summary["preemptions"] == preemptions
+
+
+@pytest.mark.parametrize("policy, first", [("srtf", "wide"), ("srsf", "narrow")])
+def test_srsf_counts_the_width(mt, policy, first):
+    mt.job([{"id": "wide", "estimate": 3, "cpus": 2, "gpus": 2},
+            {"id": "narrow", "estimate": 5, "gpus": 1}])
+    report = simulate(mt, "--policy", policy, cluster={"hosts": [{"slots": 2, "gpus": 2}]})
+    assert [name for name, (start, _) in spans(report).items() if start == 0] == [first]
+
+
+@pytest.mark.parametrize("cluster, options, message", [
+    ({}, [], 'no "hosts"'),
+    ([], [], "cluster.json:1"),
+    ({"hosts": []}, [], "at least one host"),
+    ({"hosts": [{"slot": 2}]}, [], "slots"),
+    ({"hosts": [{}, {"speed": 0}]}, [], "hosts[1]: speed"),
+    ({"hosts": [{"count": 1000000, "agents": 2}]}, [], "limit"),
+    ({"hosts": [{}], "bandwidth_mb_s": 0}, [], "bandwidth_mb_s"),
+    (None, ["--cluster=absent.json"], "absent.json"),
+    (None, ["--policy=heft,hefty"], "hefty"),
+    (None, ["--noise=2"], "--noise"),
+    (None, ["--overhead=often"], "on-restart"),
+    (None, ["--slots=2"], "--cluster"),
+    (None, ["--policy=heft,fifo", "--run-dir=x"], "one --policy")])
+def test_bad_input_is_refused(mt, cluster, options, message):
+    mt.job([{"estimate": 1}])
+    refusal = command(mt, *options, cluster=cluster, code=2)
+    assert message in refusal.stderr and refusal.stdout == ""
