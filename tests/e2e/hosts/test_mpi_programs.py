@@ -37,13 +37,13 @@ def as_task_and_plain(mt, argv, mpirun="mpirun.openmpi", plain_hosts=None):
     for folder in ("task", "plain"):
         (mt.dir / folder).mkdir(exist_ok=True)
     mt.job([{"id": "it", "procs": 4, "command": argv, "cwd": "task"}])
-    mt.run("--slots=1", hosts={"h1": 3, "h2": 2})
+    mt.run("--slots=1", hosts={"h1": 3, "h2": 2}, timeout=120)
     report = mt.report()
     hosts = {agent["rank"]: agent["host"] for agent in report.agents}
     assert {hosts[rank] for rank in report["it"]["ranks"]} == {"h1", "h2"}
     plain = mt.spawn(Launcher(mpirun).command([(4, argv)], plain_hosts or {"h1": 2, "h2": 2}),
                      cwd=mt.dir / "plain", env={"OMP_NUM_THREADS": 1})
-    return mt.output("it"), plain.wait().stdout
+    return mt.output("it"), plain.wait(timeout=120).stdout
 
 
 def test_hpcc(mt):
