@@ -20,7 +20,9 @@ def test_launch_finishes_without_a_host(mt, action, host):
             {"id": "after", "array": "1-8", "after": ["held"], "command": LOG},
             {"id": "wide", "hosts": 3, "after": ["after"], "launch": "each",
              "command": "uname -n >> survivors"}])
-    run = mt.launch("--hosts=h2:1,h1:1,h3:1,h4:1", "--slots=1", IMPATIENT)
+    # The bed lets MPICH use shared memory, which a cut would not break.
+    run = mt.launch("--hosts=h2:1,h1:1,h3:1,h4:1", "--slots=1", IMPATIENT,
+                    env={"UCX_TLS": "self,tcp"})
     await_first_attempts(mt, run, elements)
     mt.spawn(["bed-host", action, host]).wait()
     try:
