@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fuzzes the job file and journal readers, one after the other. Needs Clang with libFuzzer.
+# Fuzzes every reader, one after the other. Needs Clang with libFuzzer.
 # Usage: scripts/fuzz.sh [SECONDS]   (for each; default 600)
 # Corpora and any input that fails are kept in build-fuzz/.
 set -eu
@@ -24,5 +24,7 @@ fuzz() {
         -artifact_prefix="$build/$1-" "$build/corpus/$1" "$2"
 }
 
-fuzz job_file tests/fuzz/seeds/job_file
+for seeds in tests/fuzz/seeds/*; do
+    fuzz "$(basename "$seeds")" "$seeds"
+done
 fuzz journal "$build/tests/fuzz/seeds/journal"

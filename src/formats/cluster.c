@@ -5,6 +5,8 @@
 #include "model/shape.h"
 #include "os/files.h"
 
+#include <string.h>
+
 enum { MOST_AGENTS = 1000000, MOST_GPUS = 1024, MOST_GPUS_IN_ALL = 10000000 };
 enum host_key { NAME, GROUP, COUNT, AGENTS, SLOTS, GPUS, SPEED, MEMORY };
 
@@ -28,6 +30,8 @@ static bool read_host_key(struct mt_host_kind *kind, enum host_key key, const cJ
     default:
         if (!mt_json_scalar(value, &text, error))
             return false;
+        if (*text.text == '\0')
+            return mt_fail(error, "cannot be empty");
         *(key == NAME ? &kind->name : &kind->group) = mt_strdup(text.text);
         return true;
     }
@@ -85,6 +89,20 @@ static bool read_member(struct mt_cluster *cluster, const cJSON *member, struct 
            mt_fail_in(error, "bandwidth_mb_s: ");
 }
 
+/* Where the error in a top-level member is: in the host that was read last, or at the key. */
+static const char *place_of_error(const struct mt_cluster *cluster, const char *top,
+                                  const char *key) {
+    const char *place = mt_json_locate(top, key);
+    if (strcmp(key, "hosts") != 0 || cluster->kinds.count == 0)
+        return place;
+    struct mt_json_walk walk = {.next = place, .is_object = true};
+    mt_json_step(&walk);
+    walk = mt_json_enter(walk.value);
+    for (size_t i = 0; i < cluster->kinds.count; i++)
+        mt_json_step(&walk);
+    return walk.value;
+}
+
 bool mt_cluster_parse(struct mt_cluster *cluster, char *text, struct mt_error *error) {
     const char *top = mt_json_validate(text, error), *place = top;
     if (!top)
@@ -93,7 +111,7 @@ bool mt_cluster_parse(struct mt_cluster *cluster, char *text, struct mt_error *e
     bool valid = mt_json_object(tree, error);
     for (const cJSON *member = tree->child; valid && member; member = member->next)
         if (!(valid = read_member(cluster, member, error)))
-            place = mt_json_locate(top, member->string);
+            place = place_of_error(cluster, top, member->string);
     cJSON_Delete(tree);
     struct mt_json_lines lines = mt_json_lines_of(text);
     return (valid &&

@@ -1,5 +1,7 @@
 #include "formats/csv.h"
 
+#include "base/units.h"
+
 #include <string.h>
 
 struct mt_csv mt_csv_begin(char *text, const char *header) {
@@ -55,4 +57,19 @@ bool mt_csv_next_row(struct mt_csv *csv, struct mt_error *error) {
                 return false;
     }
     return true;
+}
+
+bool mt_csv_number(const struct mt_csv *csv, const char *field, double *value,
+                   struct mt_error *error) {
+    const char *comma = strchr(field, ',');
+    if (!comma)
+        return mt_parse_number(field, value, error);
+    char *with_point = mt_strdup(field);
+    with_point[comma - field] = '.';
+    bool may_be_thousands = csv->separator == ',' || strspn(comma + 1, "0123456789") == 3;
+    bool valid = !may_be_thousands && mt_parse_number(with_point, value, error);
+    free(with_point);
+    return valid ||
+           mt_fail(error, "\"%.60s\" is unclear; write a decimal point and no thousands separator",
+                   field);
 }

@@ -15,5 +15,8 @@ struct mt_csv {
 struct mt_csv mt_csv_begin(char *text, const char *header);
 /* Skips rows whose fields are all empty. At the end there are no fields. */
 bool mt_csv_next_row(struct mt_csv *csv, struct mt_error *error);
+/* Takes a decimal comma too, where commas do not separate the fields. */
+bool mt_csv_number(const struct mt_csv *csv, const char *field, double *value,
+                   struct mt_error *error);
 
 #endif

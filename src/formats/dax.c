@@ -127,11 +127,12 @@ static void on_end(void *context, const char *name) {
 static void on_doctype(void *context, const char *name, const char *system, const char *public_id,
                        int has_subset) {
     struct dax *dax = context;
-    (void)name, (void)system, (void)public_id;
-    if (!has_subset)
+    (void)name, (void)public_id;
+    if (!has_subset && !system)
         return;
-    mt_error_set(dax->error,
-                 "a DOCTYPE with its own declarations is not allowed: entities are never expanded");
+    mt_error_set(
+        dax->error,
+        "a DOCTYPE with declarations or a DTD is not allowed: entities are never expanded");
     give_up(dax);
 }
 

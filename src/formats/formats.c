@@ -18,18 +18,34 @@ bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *
     return true;
 }
 
+static bool is_key(const char *at, const char *quoted) {
+    if (!mt_text_starts_with(at, quoted))
+        return false;
+    at += strlen(quoted);
+    return at[strspn(at, " \t\r\n")] == ':';
+}
+
+/* The last character of the string or comment that starts at `at`; else `at`. */
+static const char *end_of_token(const char *at) {
+    if (mt_text_starts_with(at, "//"))
+        return at + strcspn(at, "\r\n");
+    if (mt_text_starts_with(at, "/*")) {
+        const char *end = strstr(at + 2, "*/");
+        return end ? end + 1 : at + strlen(at);
+    }
+    if (*at == '"')
+        for (at++; *at && *at != '"'; at++)
+            at += at[0] == '\\' && at[1];
+    return at;
+}
+
 /* The text may be malformed, so this only looks for the key at the top level's depth. */
 static bool has_workflow_key(const char *at) {
     for (int depth = 0; *at && depth >= 0; at += *at != '\0') {
-        if (depth == 1 && mt_text_starts_with(at, "\"tasks\""))
-            return false;
-        if (depth == 1 && mt_text_starts_with(at, "\"workflow\"") &&
-            at[10 + strspn(at + 10, " \t\r\n")] == ':')
-            return true;
+        if (depth == 1 && (is_key(at, "\"tasks\"") || is_key(at, "\"workflow\"")))
+            return at[1] == 'w';
         depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
-        if (*at == '"')
-            for (at++; *at && *at != '"'; at++)
-                at += at[0] == '\\' && at[1];
+        at = end_of_token(at);
     }
     return false;
 }
@@ -40,7 +56,7 @@ enum mt_format mt_format_of(const char *text) {
         return MT_FORMAT_DAX;
     if (*text == '{' || *text == '[' || *text == '/')
         return *text != '[' && has_workflow_key(text) ? MT_FORMAT_WFFORMAT : MT_FORMAT_JSON;
-    if (strcasestr(text, "num_gpu"))
+    if (mt_gpu_trace_header(text))
         return MT_FORMAT_GPU_TRACE;
     size_t line_length = strcspn(text, "\r\n");
     bool is_row_of_numbers = isdigit((unsigned char)*text) &&

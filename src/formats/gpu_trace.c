@@ -1,8 +1,10 @@
 /* GPU training jobs, in the columns of the traces of Muri (Zhao et al., SIGCOMM 2022). */
+#include "base/text.h"
 #include "base/units.h"
 #include "formats/csv.h"
 #include "formats/readers.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -29,19 +31,40 @@ static int64_t restart_overhead_us(const char *model, int64_t gpus) {
     return DEFAULT_OVERHEAD_S * MT_SECOND_US;
 }
 
-/* Rows above the one that names num_gpu are a title. */
+/* Where `name` ends if `text` starts with it, or NULL. "Num GPU" and "numGpu" are num_gpu too. */
+static const char *skip_name(const char *text, const char *name) {
+    for (; *name; name++)
+        if (*name == '_')
+            text += *text == '_' || *text == ' ' || *text == '-';
+        else if (tolower((unsigned char)*text++) != *name)
+            return NULL;
+    return text;
+}
+
+const char *mt_gpu_trace_header(const char *text) {
+    for (; *text; text++)
+        if (skip_name(text, column_names[GPUS]) || skip_name(text, column_names[ITERATION_MS]))
+            return text;
+    return NULL;
+}
+
+static size_t place_of(const struct mt_csv *csv, enum column column) {
+    for (size_t place = 0; place < csv->fields.count; place++) {
+        const char *end = skip_name(csv->fields.at[place], column_names[column]);
+        if (end && *end == '\0')
+            return place;
+    }
+    return SIZE_MAX;
+}
+
+/* Rows above the header are a title. */
 static bool read_header(struct mt_csv *csv, size_t *places, struct mt_error *error) {
     do {
         if (!mt_csv_next_row(csv, error))
             return false;
-        for (int column = 0; column < COLUMN_COUNT; column++) {
-            places[column] = SIZE_MAX;
-            for (size_t place = csv->fields.count; place-- > 0;)
-                places[column] = strcasecmp(csv->fields.at[place], column_names[column]) == 0
-                                     ? place
-                                     : places[column];
-        }
-    } while (csv->fields.count > 0 && places[GPUS] == SIZE_MAX);
+        for (enum column column = 0; column < COLUMN_COUNT; column++)
+            places[column] = place_of(csv, column);
+    } while (csv->fields.count > 0 && places[GPUS] == SIZE_MAX && places[ITERATION_MS] == SIZE_MAX);
     for (int column = 0; column < REQUIRED_COLUMNS; column++)
         if (places[column] == SIZE_MAX)
             return mt_fail(error, "%u: the header has no column \"%s\"",
@@ -49,14 +72,23 @@ static bool read_header(struct mt_csv *csv, size_t *places, struct mt_error *err
     return true;
 }
 
-static bool read_numbers(const char *const *fields, int64_t *gpus, double *values,
-                         struct mt_error *error) {
+static bool read_numbers(const struct mt_csv *csv, const char *const *fields, int64_t *gpus,
+                         double *values, struct mt_error *error) {
     if (!mt_parse_integer(fields[GPUS], 1, MOST_GPUS, gpus, error))
         return mt_fail_in(error, "%s: ", column_names[GPUS]);
     for (int column = SUBMIT_MS; column < REQUIRED_COLUMNS; column++)
-        if (!mt_parse_number(fields[column], &values[column], error) ||
+        if (!mt_csv_number(csv, fields[column], &values[column], error) ||
             (values[column] < 0 && !mt_fail(error, "cannot be negative")))
             return mt_fail_in(error, "%s: ", column_names[column]);
+    return true;
+}
+
+static bool check_id(const char *id, struct mt_error *error) {
+    if (strncasecmp(id, "total", 5) == 0 && id[5 + strspn(id + 5, "sS:")] == '\0')
+        return mt_fail(error, "a row of totals is not a job; remove it");
+    for (; *id; id += mt_text_character_length(id))
+        if (mt_text_character_length(id) == 0)
+            return mt_fail(error, "job_id: is not UTF-8; save the file in that encoding");
     return true;
 }
 
@@ -68,7 +100,7 @@ static bool read_job(struct mt_workload *workload, const struct mt_csv *csv, con
     struct mt_draft draft = mt_draft_default();
     double values[REQUIRED_COLUMNS];
     int64_t gpus;
-    if (!read_numbers(fields, &gpus, values, error) ||
+    if (!check_id(fields[ID], error) || !read_numbers(csv, fields, &gpus, values, error) ||
         !mt_duration_of_seconds(values[SUBMIT_MS] / 1e3, &draft.submit_at_us, error) ||
         !mt_duration_of_seconds(values[ITERATIONS] * values[ITERATION_MS] * WORK_FACTOR / 1e3,
                                 &draft.estimate_us, error))
@@ -90,7 +122,7 @@ static bool read_job(struct mt_workload *workload, const struct mt_csv *csv, con
 
 bool mt_gpu_trace_read(struct mt_workload *workload, char *text,
                        const struct mt_read_options *options, struct mt_error *error) {
-    const char *header = strcasestr(text, column_names[GPUS]);
+    const char *header = mt_gpu_trace_header(text);
     struct mt_csv csv = mt_csv_begin(text, header ? header : text);
     size_t places[COLUMN_COUNT];
     bool valid = read_header(&csv, places, error);

@@ -9,4 +9,7 @@ typedef bool mt_reader_fn(struct mt_workload *workload, char *text,
 
 mt_reader_fn mt_wfformat_read, mt_dax_read, mt_gpu_trace_read, mt_swf_read;
 
+/* A place within the header row of a GPU trace, or NULL if the text has none. */
+const char *mt_gpu_trace_header(const char *text);
+
 #endif

@@ -18,7 +18,7 @@ typedef bool entry_fn(struct wfformat *file, const cJSON *entry);
 
 /* The text of a member's value, or NULL. */
 static const char *member(const char *object, const char *key) {
-    const char *place = object ? mt_json_locate(object, key) : NULL;
+    const char *place = object && *object == '{' ? mt_json_locate(object, key) : object;
     if (place == object)
         return NULL;
     struct mt_json_walk walk = {.next = place, .is_object = true};
@@ -121,6 +121,8 @@ static bool read_older_task(struct wfformat *file, const cJSON *entry) {
     if (task == MT_NONE || !read_measurements(file, entry, task))
         return false;
     const cJSON *files = field(entry, "files");
+    if (files && !cJSON_IsArray(files))
+        return mt_fail(file->error, "files: must be a list");
     for (const cJSON *use = files ? files->child : NULL; use; use = use->next) {
         struct mt_scalar name, link;
         double bytes = 0;

@@ -17,6 +17,12 @@ bool __wrap_mt_read_text_file(const char *path, mt_buf *content, struct mt_error
     return mt_text_decode(content, error);
 }
 
+bool fuzz_decode(struct mt_reader bytes, mt_buf *text) {
+    struct mt_error error;
+    mt_buf_add(text, bytes.at, bytes.left);
+    return mt_text_decode(text, &error);
+}
+
 static struct mt_pool *small_pool(void) {
     struct mt_pool *pool = mt_pool_create(MT_SLOTS_BIAS);
     mt_pool_add_shared(pool, (struct mt_need){1, 2});
@@ -79,8 +85,7 @@ mt_buf fuzz_session(struct mt_reader jobs, const struct mt_history *history, boo
     mt_buf text = {0}, journal = {0};
     struct mt_error error;
     struct mt_workload *workload = NULL;
-    mt_buf_add(&text, jobs.at, jobs.left);
-    if (mt_text_decode(&text, &error))
+    if (fuzz_decode(jobs, &text))
         workload =
             mt_workload_parse("jobs", mt_buf_text(&text), &(struct mt_read_options){0}, &error);
     if (workload && workload->task_count <= MOST_TASKS) {

@@ -15,4 +15,7 @@ void fuzz_require_intact(const mt_buf *journal);
 /* The job file that the journal seeds come from. It has every kind of definition. */
 struct mt_reader fuzz_journal_jobs(void);
 
+/* The bytes as a reader gets them from a file. False if they are not text. */
+bool fuzz_decode(struct mt_reader bytes, mt_buf *text);
+
 #endif

@@ -16,11 +16,16 @@ void give_up(const char *file, int line, const char *format, ...) {
     abort();
 }
 
-struct mt_workload *parse_jobs(const char *jobs, struct mt_error *error) {
-    char *text = mt_strdup(jobs);
+char *with_double_quotes(const char *original) {
+    char *text = mt_strdup(original);
     for (char *c = text; *c; c++)
         if (*c == '\'')
             *c = '"';
+    return text;
+}
+
+struct mt_workload *parse_jobs(const char *jobs, struct mt_error *error) {
+    char *text = with_double_quotes(jobs);
     struct mt_workload *workload =
         mt_workload_parse("jobs.json", text, &(struct mt_read_options){0}, error);
     free(text);

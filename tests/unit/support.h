@@ -24,6 +24,8 @@
     expect(strstr(text, part), "\"%s\" does not contain \"%s\"", text, part)
 _Noreturn void give_up(const char *file, int line, const char *format, ...) MT_PRINTF(3, 4);
 
+/* A copy with " for every '. */
+char *with_double_quotes(const char *original);
 /* Reads a job file written with ' for ", as "jobs.json". The result is not linked. */
 struct mt_workload *parse_jobs(const char *jobs, struct mt_error *error);
 struct mt_workload *linked_jobs(const char *jobs);
