@@ -51,6 +51,7 @@ def execute(words: Sequence[Word], folder: Path) -> Outcome:
 @dataclass(frozen=True)
 class Bench:
     build: Path
+    data: Path
     launcher: str
     hosts_launcher: str
     scale: float
@@ -90,7 +91,10 @@ class Bench:
                    hosts: int = 0) -> float:
         """From the first scheduling round to the last result, by the run's own record."""
         self.wall_s(folder, tasks, ranks, *options, hosts=hosts)
-        report = execute([self.build / "mtsched", "report", "jobs.run", "--json"], folder).stdout
+        return self.makespan_in(folder, "report", "jobs.run")
+
+    def makespan_in(self, folder: Path, *command: Word) -> float:
+        report = execute([self.build / "mtsched", *command, "--json"], folder).stdout
         return float(json.loads(report)["summary"]["makespan_s"])
 
     def output(self, folder: Path, task: str) -> str:

@@ -61,6 +61,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--build", type=Path, default=HERE.parent / "build", help="build folder")
     parser.add_argument("--out", type=Path, default=HERE / "results",
                         help="for results and runs; all hosts must see it")
+    parser.add_argument("--data", type=Path, default=HERE.parent.parent / "shared/data",
+                        help="has WfInstances workflows in wfformat/, for the replay suite")
     parser.add_argument("--repeats", type=int, default=3, help="of each measurement")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the task counts")
     parser.add_argument("--launcher", default=LAUNCHER, help="starts {ranks} ranks")
@@ -71,8 +73,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    bench = Bench(arguments.build.resolve(), arguments.launcher, arguments.hosts_launcher,
-                  arguments.scale)
+    bench = Bench(arguments.build.resolve(), arguments.data.resolve(), arguments.launcher,
+                  arguments.hosts_launcher, arguments.scale)
     suites = {suite.name: suite for suite in all_suites(bench)}
     if unknown := set(arguments.suites) - set(suites):
         sys.exit(f"unknown suite {', '.join(sorted(unknown))}; there are {', '.join(suites)}")

@@ -1,4 +1,5 @@
 """What is measured. Each suite is one plot; its ratios are the figures that matter."""
+import json
 import sys
 from dataclasses import dataclass, field
 from functools import partial
@@ -6,7 +7,7 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import peers
-from bench import HERE, Bench, Case, Task, array, execute, sleeps, trues
+from bench import HERE, Bench, Case, Task, Unavailable, array, execute, sleeps, trues
 
 TWO_SLOTS = ("--slots", 1)  # on three ranks
 IDLE_S = 7.5  # two heartbeats
@@ -224,8 +225,42 @@ def slot_policy(bench: Bench) -> Suite:
     ], [(("round-robin", work), ("bias", work)) for work in works])
 
 
+def replay(bench: Bench) -> Suite:
+    """Real workflows, scaled to a few seconds, live against simulated."""
+    def live_over_simulated(name: str, folder: Path) -> float:
+        workflow = bench.data / "wfformat" / f"{name}-001.json"
+        if not workflow.exists():
+            raise Unavailable(f"{workflow} is not there")
+        (folder / "cluster.json").write_text('{"hosts": [{"agents": 2, "slots": 2}]}')
+        simulated_s = bench.makespan_in(folder, "simulate", workflow, "--cluster", "cluster.json",
+                                        "--policy", "heft")
+        target_s = 4 * min(bench.scale, 1)
+        execute([*bench.launch_words(3), bench.build / "mtsched", workflow, "--run-dir", "live",
+                 "--replay", target_s / simulated_s, "--policy", "heft", "--slots", 2], folder)
+        return bench.makespan_in(folder, "report", "live") / target_s
+
+    names = ["montage-chameleon-2mass-005d", "epigenomics-chameleon-hep-1seq-100k",
+             "soykb-chameleon-10fastq-10ch"]
+    return Suite("replay", "live makespan over simulated, under heft", "", [
+        Case(name.split("-")[0], "", partial(live_over_simulated, name)) for name in names])
+
+
+def preemption(bench: Bench) -> Suite:
+    tasks: list[Task] = [
+        {"id": "long", "command": "sleep 1; sleep 1", "estimate": 2, "preempt": "suspend"},
+        {"id": "short", "command": "sleep 0.2", "estimate": 0.2, "submit_at": 0.3}]
+
+    def short_ends_s(policy: str, folder: Path) -> float:
+        bench.wall_s(folder, tasks, 2, "--slots", 1, "--policy", policy)
+        report = execute([bench.build / "mtsched", "report", "jobs.run", "--json"], folder).stdout
+        return float(json.loads(report)["tasks"][1]["end_s"])
+
+    return Suite("preemption", "s until a short task ends that arrived behind one of 2 s", "", [
+        Case(policy, "", partial(short_ends_s, policy)) for policy in ("fifo", "srtf")])
+
+
 def all_suites(bench: Bench) -> list[Suite]:
     return [spawn(bench), against_peers(bench), chain(bench), calls(bench), idle(bench),
             dispatch(bench), memory(bench), task_count(bench), big_file(bench),
             scheduler_alone(bench), *ranks_and_hosts(bench), *efficiency(bench),
-            multi_node(bench), slot_policy(bench)]
+            multi_node(bench), slot_policy(bench), replay(bench), preemption(bench)]

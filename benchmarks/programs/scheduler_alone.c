@@ -8,12 +8,7 @@
 #include <stdio.h>
 #include <time.h>
 
-enum {
-    AGENTS_PER_HOST = 8,
-    SLOTS_PER_AGENT = 4,
-    SHORTEST_TASK_US = 500000,
-    TASK_SPREAD_US = 1000000
-};
+enum { AGENTS_PER_HOST = 8, SLOTS_PER_AGENT = 4 };
 
 static struct mt_pool *make_pool(long agents) {
     struct mt_pool *pool = mt_pool_create(MT_SLOTS_BIAS);
@@ -27,24 +22,20 @@ static struct mt_pool *make_pool(long agents) {
     return pool;
 }
 
-/* Task lengths are a fixed function of the task, and the driver's own queue is timed too. */
+/* The next task to end is drawn at random, as with memoryless lengths. That costs the driver
+ * nothing, and is the worst case for the caches. */
 static void play(struct mt_sched *sched) {
-    struct mt_heap ends = {0};
-    for (int64_t now_us = 0;;) {
+    const mt_ids *live = mt_sched_live_bookings(sched);
+    for (int64_t now_us = 0;; now_us++) {
         mt_sched_round(sched, now_us);
-        for (struct mt_action action; mt_sched_next_action(sched, &action);) {
-            int64_t end_us = now_us + SHORTEST_TASK_US +
-                             (int64_t)(mt_hash_pair(0, action.task) % TASK_SPREAD_US);
-            mt_heap_push(&ends,
-                         (struct mt_heap_entry){.key = {end_us, 0, 0}, .id = action.booking});
-        }
-        if (ends.count == 0)
-            break;
-        struct mt_heap_entry next = mt_heap_pop(&ends);
-        now_us = next.key.first;
-        mt_sched_task_ended(sched, now_us, next.id, MT_OUTCOME_SUCCEEDED);
+        for (struct mt_action action; mt_sched_next_action(sched, &action);)
+            continue;
+        if (live->count == 0)
+            return;
+        mt_sched_task_ended(sched, now_us,
+                            live->at[mt_hash_pair(0, (uint64_t)now_us) % live->count],
+                            MT_OUTCOME_SUCCEEDED);
     }
-    MT_RELEASE(ends);
 }
 
 int main(int argc, char **argv) {

@@ -3,8 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-enum { ARENA_CHUNK_BYTES = 1 << 16, ARENA_ALIGNMENT = 8 };
+enum { ARENA_CHUNK_BYTES = 1 << 16, ARENA_ALIGNMENT = 8, HUGE_PAGE_BYTES = 2 << 20 };
 
 static int out_of_memory_status = 2;
 
@@ -60,7 +62,13 @@ void mt_sort(void *items, size_t count, size_t size, int (*compare)(const void *
 
 void *mt_grow(void *items, size_t *capacity, size_t wanted, size_t size) {
     *capacity = MT_MAX(wanted, *capacity + *capacity / 2 + 2);
-    return mt_realloc(items, *capacity, size);
+    items = mt_realloc(items, *capacity, size);
+    /* Large tables are read at random, where missing the TLB costs as much as missing the cache. */
+    if (*capacity * size >= HUGE_PAGE_BYTES) {
+        size_t offset = (uintptr_t)items % (size_t)sysconf(_SC_PAGESIZE);
+        madvise((char *)items - offset, *capacity * size + offset, MADV_HUGEPAGE);
+    }
+    return items;
 }
 
 void mt_strings_release(mt_strings *strings) {

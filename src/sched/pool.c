@@ -214,6 +214,19 @@ void mt_pool_end_pass(struct mt_pool *pool) {
     pool->agents_in_pass.count = 0;
 }
 
+void mt_pool_warm(const struct mt_pool *pool, const struct mt_grant *grant) {
+    uint32_t id = grant->members.at[0].agent;
+    __builtin_prefetch(grant->claims.at);
+    __builtin_prefetch(&pool->agent_places.at[id]);
+    const struct mt_agent *agent = &pool->agents.at[id];
+    __builtin_prefetch(&pool->counters.at[agent->slots_counter]);
+    __builtin_prefetch(&pool->cells.at[agent->cell]);
+    __builtin_prefetch(&pool->cells.at[agent->cell].freed_at);
+    __builtin_prefetch(&pool->host_places.at[agent->host]);
+    __builtin_prefetch(&pool->hosts.at[agent->host]);
+    __builtin_prefetch(pool->hosts.at[agent->host].open_agents.at);
+}
+
 void mt_pool_give(struct mt_pool *pool, const struct mt_grant *grant) {
     MT_EACH (claim, grant->claims)
         adjust(pool, claim->counter, claim->amount);

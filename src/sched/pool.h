@@ -142,6 +142,9 @@ void mt_pool_claim(struct mt_pool *pool, struct mt_grant *grant, uint32_t counte
 /* Gives a grant's claims back, or takes them again, leaving the grant as it is. */
 void mt_pool_give(struct mt_pool *pool, const struct mt_grant *grant);
 void mt_pool_take(struct mt_pool *pool, const struct mt_grant *grant);
+/* Starts loading what giving the grant back will touch. In a large pool each piece is a cache
+ * miss, and this way they overlap. */
+void mt_pool_warm(const struct mt_pool *pool, const struct mt_grant *grant);
 void mt_grant_release(struct mt_grant *grant);
 uint32_t mt_named_counter_find(const mt_named_counters *counters,
                                uint32_t resource); /* or MT_NONE */
