@@ -1,13 +1,46 @@
 #include "base/hash.h"
+#include "base/units.h"
 #include "comm/world_mpi.h"
+#include "model/state.h"
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { FINALIZE_TIMEOUT_S = 20 };
+enum { FINALIZE_TIMEOUT_S = 20, SHORTEST_START_TIMEOUT_S = 10, HEARTBEAT_TIMEOUTS_TO_START = 10 };
+
+/* MPI's start and end wait for ever for a rank that has died, if the launcher lets them. */
+struct deadline {
+    unsigned seconds;
+    int status;
+    const char *complaint;
+    atomic_bool is_met;
+};
+
+static struct deadline start_deadline, finish_deadline;
+
+static void *exit_at_deadline(void *context) {
+    struct deadline *deadline = context;
+    for (unsigned left = deadline->seconds; left > 0;)
+        left = sleep(left);
+    if (deadline->is_met)
+        return NULL;
+    if (deadline->complaint)
+        fputs(deadline->complaint, stderr);
+    _Exit(deadline->status);
+}
+
+static void enforce(struct deadline *deadline, int64_t seconds, int status, const char *complaint) {
+    deadline->seconds = (unsigned)MT_MIN(seconds, INT32_MAX);
+    deadline->status = status;
+    deadline->complaint = complaint;
+    pthread_t watchdog;
+    if (pthread_create(&watchdog, NULL, exit_at_deadline, deadline) == 0)
+        pthread_detach(watchdog);
+}
 
 static void split_hosts(struct mt_world *world) {
     struct mt_world_mpi *mpi = world->mpi;
@@ -28,6 +61,11 @@ static void split_hosts(struct mt_world *world) {
 struct mt_world *mt_world_start(struct mt_world_settings settings) {
     /* Without a launcher, Open MPI 4 would start a daemon that only MPI_Comm_spawn needs. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    enforce(&start_deadline,
+            MT_MAX(settings.heartbeat_timeout_us / MT_SECOND_US * HEARTBEAT_TIMEOUTS_TO_START,
+                   SHORTEST_START_TIMEOUT_S),
+            MT_EXIT_UNFINISHED,
+            "mtsched: MPI did not start: a rank has died, or else raise --heartbeat-timeout\n");
     int provided, rank, size;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -48,6 +86,7 @@ void mt_world_join_group(struct mt_world *world, const char *group) {
     /* Two names with one colour would share a communicator, but still never a task. */
     int colour = world->is_agent ? (int)(mt_hash_text(group) >> 33) : MPI_UNDEFINED;
     MPI_Comm_split(MPI_COMM_WORLD, colour, 0, &world->mpi->group);
+    start_deadline.is_met = true;
     /* From here on a dead peer must not take this rank with it. */
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(world->mpi->host, MPI_ERRORS_RETURN);
@@ -55,28 +94,12 @@ void mt_world_join_group(struct mt_world *world, const char *group) {
         MPI_Comm_set_errhandler(world->mpi->group, MPI_ERRORS_RETURN);
 }
 
-struct deadline {
-    unsigned seconds;
-    int status;
-};
-
-static void *exit_at_deadline(void *context) {
-    const struct deadline *deadline = context;
-    for (unsigned left = deadline->seconds; left > 0;)
-        left = sleep(left);
-    _Exit(deadline->status);
-}
-
 void mt_world_finish(struct mt_world *world, bool all_ranks_live, int status) {
     fflush(NULL);
     if (!all_ranks_live)
         _Exit(status);
     /* Rank 0 gives up first, because a launcher reports the first exit that it sees. */
-    static struct deadline deadline;
-    deadline = (struct deadline){FINALIZE_TIMEOUT_S + (world->rank > 0 ? 2U : 0U), status};
-    pthread_t watchdog;
-    if (pthread_create(&watchdog, NULL, exit_at_deadline, &deadline) == 0)
-        pthread_detach(watchdog);
+    enforce(&finish_deadline, FINALIZE_TIMEOUT_S + (world->rank > 0 ? 2 : 0), status, NULL);
     MPI_Finalize();
     mt_bells_destroy(world->mpi->bells);
     free(world->mpi);

@@ -2,7 +2,7 @@
 import os
 import signal
 
-from harness import PROGRAMS, await_files, wait_until
+from harness import MTSCHED, PROGRAMS, await_files, launcher, wait_until
 from harness.faults import (HANGS_ONCE, HEARTBEAT_TIMEOUT_S, IMPATIENT, LOG, await_first_attempts,
                             bad_disk, recovery)
 
@@ -95,3 +95,11 @@ def test_task_that_kills_its_agents_fails_at_its_crash_limit_alone(mt):
                              "innocent.1": "succeeded", "innocent.2": "succeeded"}
     assert report["killer"]["attempts"] == 2
     assert "crash_limit" in report["killer"]["reason"]
+
+
+def test_rank_that_never_joins_does_not_hang_the_others(mt):
+    mt.job([LOG])
+    apps = [(1, [MTSCHED, "jobs.json", "--heartbeat-timeout=1s"]), (1, ["sleep", "99"])]
+    run = mt.spawn(launcher().command(apps))
+    assert run.wait(None).code != 0
+    assert "MPI did not start" in run.text
