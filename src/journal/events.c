@@ -75,6 +75,7 @@ mt_strings mt_put_waiting_reasons(mt_buf *out, const struct mt_workload *workloa
         return lines;
     mt_strings misfits = mt_find_misfits(workload, pool);
     MT_EACH (def, workload->defs) {
+        MT_ASSERT(def->terms->shape < misfits.count);
         const char *misfit = misfits.at[def->terms->shape];
         if (!misfit && def->estimate_us == MT_UNKNOWN_US)
             continue;
