@@ -59,17 +59,26 @@ bool mt_csv_next_row(struct mt_csv *csv, struct mt_error *error) {
     return true;
 }
 
+/* As in "2,000" or "12.500", but not in "0.125" or "1234.567". */
+static bool may_group_thousands(const char *field, const char *mark) {
+    return *mark && mark - field <= 3 && *field >= '1' && *field <= '9' &&
+           strspn(mark + 1, "0123456789") == 3;
+}
+
 bool mt_csv_number(const struct mt_csv *csv, const char *field, double *value,
                    struct mt_error *error) {
-    const char *comma = strchr(field, ',');
-    if (!comma)
+    const char *mark = field + strcspn(field, ",.");
+    if ((*mark == ',' && csv->separator == ',') ||
+        ((*mark == ',' || csv->separator == ';') && may_group_thousands(field, mark)))
+        return mt_fail(error,
+                       "\"%.60s\" is unclear; write commas between fields, decimal points and no "
+                       "thousands separators",
+                       field);
+    if (*mark != ',')
         return mt_parse_number(field, value, error);
     char *with_point = mt_strdup(field);
-    with_point[comma - field] = '.';
-    bool may_be_thousands = csv->separator == ',' || strspn(comma + 1, "0123456789") == 3;
-    bool valid = !may_be_thousands && mt_parse_number(with_point, value, error);
+    with_point[mark - field] = '.';
+    bool valid = mt_parse_number(with_point, value, error);
     free(with_point);
-    return valid ||
-           mt_fail(error, "\"%.60s\" is unclear; write a decimal point and no thousands separator",
-                   field);
+    return valid;
 }

@@ -58,12 +58,11 @@ static bool find_sections(struct job_file *file, const char *top) {
 
 static bool read_name(struct job_file *file, struct mt_workload *workload) {
     cJSON *name = mt_json_parse(file->sections[NAME]);
-    struct mt_scalar text;
-    bool valid = mt_json_scalar(name, &text, file->error);
-    if (valid)
+    struct mt_scalar text = {.text = NULL};
+    bool valid = cJSON_IsNull(name) || mt_json_scalar(name, &text, file->error) ||
+                 mt_fail_in(file->error, "name: ");
+    if (valid && text.text)
         workload->name = mt_strdup(text.text);
-    else
-        mt_error_prefix(file->error, "name: ");
     cJSON_Delete(name);
     return valid || fail_at(file, file->sections[NAME]);
 }

@@ -62,6 +62,10 @@ TEST(formats_are_recognised_by_content) {
     }
 }
 
+TEST(a_null_name_is_no_name) {
+    expect_outcome("{'name':null,'tasks':[]}", (struct mt_read_options){0}, "'name': ''");
+}
+
 TEST(dax_quirks_are_taken) {
     static const char *const table[][2] = {
         {"<adag jobCount='9'><child ref='b'><parent ref='a'/><parent ref='a'/></child>"
@@ -177,6 +181,8 @@ TEST(errors_name_file_line_and_cause) {
         {TRACE "a,1,0,1,1\nTotal,1,0,1,1", "error: f:3: a row of totals"},
         {"num_gpu;submit_time;iterations;iteration_time\n1;0;2,000;1",
          "error: f:2: iterations: '2,000' is unclear"},
+        {"num_gpu;submit_time;iterations;iteration_time\n1;0,125;2.000;1",
+         "error: f:2: iterations: '2.000' is unclear"},
         {";\n1 2 3", "error: f:2: a record has 18 fields"},
         {";\n1 0 0 x 1 0 0 1 1", "error: f:2: field 4: 'x' is not a number"}};
     EXPECT_OUTCOMES(table);
@@ -221,6 +227,7 @@ TEST(cluster_errors_name_line_key_and_cause) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(formats_are_recognised_by_content),
+        cmocka_unit_test(a_null_name_is_no_name),
         cmocka_unit_test(dax_quirks_are_taken),
         cmocka_unit_test(a_task_may_have_a_thousand_parents),
         cmocka_unit_test(wfformat_joins_by_id_or_by_name),
