@@ -212,6 +212,8 @@ void mt_timetable_start(struct mt_sched *sched);
 
 void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking, int64_t run_us);
 void mt_preempt_note_end(struct mt_sched *sched, uint32_t booking, enum mt_outcome outcome);
+/* Whether a task of lower priority runs that may be preempted. */
+bool mt_preempt_outranks_any(const struct mt_sched *sched, uint32_t task);
 void mt_preempt_make_room(struct mt_sched *sched);
 /* Continues suspended tasks whose slots are free, if they come `before` that entry, or it is NULL.
  */

@@ -2,7 +2,8 @@
  * any policy, and by work left under those with a weight.
  *
  * Running and ready tasks are admitted in order, on trial. One that does not fit displaces running
- * tasks after it, the last first, if that makes it fit; else it is passed over. A running task
+ * tasks after it, the last first, if that makes it fit; else it is passed over, or, under a
+ * policy that keeps room for a blocked task, ends the trial. A running task
  * that keeps its room stays where it is. The trial is then undone, and only its victims remain. */
 #include "sched/core.h"
 
@@ -24,6 +25,7 @@ struct trial {
     MT_VEC(struct runner) runners; /* in order */
     size_t next;                   /* those before it are decided */
     MT_VEC(struct newcomer) newcomers;
+    bool is_blocked; /* by a task that later ones may not be allowed to pass */
 };
 
 static int64_t work_left_us(const struct mt_sched *sched, const struct mt_booking *booking) {
@@ -111,8 +113,10 @@ static struct mt_heap_entry order_of(const struct mt_sched *sched, uint32_t id) 
     const struct mt_booking *booking = &sched->bookings.at[id];
     struct mt_key key = key_for(sched, booking->task, work_left_us(sched, booking));
     /* Without a weight, only a higher priority comes before a task that already runs. */
-    return (struct mt_heap_entry){
-        {key.first, sched->options.policy->weight ? key.second : INT64_MIN, booking->task}, 0, id};
+    key.third = booking->task;
+    if (!sched->options.policy->weight)
+        key = (struct mt_key){key.first, INT64_MIN, INT64_MIN + booking->task};
+    return (struct mt_heap_entry){key, 0, id};
 }
 
 static int compare_runners(const void *a, const void *b) {
@@ -239,13 +243,15 @@ static void consider_first_ready(struct trial *trial) {
     size_t on_trial = 0;
     for (size_t i = 0; state->limit > 0 && i < sched->deferred.count; i++)
         on_trial += sched->deferred.at[i].queue == queue;
-    bool may_start = !sched->tasks.at[task].is_suspect &&
-                     (state->limit == 0 || state->bookings + on_trial < state->limit) &&
-                     !mt_is_too_late_anywhere(sched, task);
-    if (may_start && admit(trial, NULL, task))
+    bool has_turn = (state->limit == 0 || state->bookings + on_trial < state->limit) &&
+                    !mt_is_too_late_anywhere(sched, task);
+    if (has_turn && !sched->tasks.at[task].is_suspect && admit(trial, NULL, task)) {
         mt_ready_defer_task(sched, queue);
-    else
-        mt_ready_pass_over(sched, queue);
+        return;
+    }
+    trial->is_blocked = !sched->options.policy->weight && has_turn &&
+                        mt_pool_fits(sched->pool, mt_queue_shape(sched, queue), MT_WHEN_EMPTY);
+    mt_ready_pass_over(sched, queue);
 }
 
 static void evict(struct mt_sched *sched, uint32_t id) {
@@ -268,6 +274,17 @@ static void evict(struct mt_sched *sched, uint32_t id) {
     mt_emit(sched, MT_ACTION_SUSPEND, booking->task, id);
 }
 
+bool mt_preempt_outranks_any(const struct mt_sched *sched, uint32_t task) {
+    int64_t priority = mt_sched_def_of(sched, task)->terms->priority;
+    for (size_t i = 0; sched->preemptible > 0 && i < sched->live.count; i++) {
+        const struct mt_booking *booking = &sched->bookings.at[sched->live.at[i]];
+        const struct mt_terms *terms = mt_sched_def_of(sched, booking->task)->terms;
+        if (terms->preempt != MT_PREEMPT_NEVER && terms->priority < priority)
+            return true;
+    }
+    return false;
+}
+
 void mt_preempt_make_room(struct mt_sched *sched) {
     if (sched->preemptible == 0 || sched->active.count == 0 || sched->leaving > 0)
         return;
@@ -275,7 +292,8 @@ void mt_preempt_make_room(struct mt_sched *sched) {
     gather_runners(&trial);
     while (trial.next < trial.runners.count) {
         struct runner *runner = &trial.runners.at[trial.next];
-        if (sched->active.count > 0 && mt_heap_before(&sched->active.at[0], &runner->order)) {
+        if (!trial.is_blocked && sched->active.count > 0 &&
+            mt_heap_before(&sched->active.at[0], &runner->order)) {
             consider_first_ready(&trial);
             continue;
         }

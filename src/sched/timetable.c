@@ -44,6 +44,11 @@ void mt_timetable_release(struct mt_sched *sched) {
 bool mt_timetable_holds(struct mt_sched *sched, uint32_t task) {
     if (task >= sched->planned_tasks || !sched->timetable.entries[task].is_bound)
         return false;
+    /* Only tasks in the ordinary queues can take another's room. */
+    if (mt_preempt_outranks_any(sched, task)) {
+        sched->timetable.entries[task].is_bound = false;
+        return false;
+    }
     mt_set_phase(sched, task, MT_PHASE_PLANNED);
     mt_heap_push(
         &sched->strays,

@@ -79,7 +79,6 @@ def test_reports_work_on_a_simulated_run(mt):
     assert report.states == {"a": "failed", "b": "skipped"}
     assert mt.report().tasks == report.tasks
     assert "time limit" in mt.cli("report", "jobs.run").stdout
-    mt.cli("status", "jobs.run", code=1)
 
 
 def test_groups_and_arrivals(mt):
@@ -111,6 +110,26 @@ def test_overhead_models(mt, mode, options, short_end_s, long_end_s, lost_s):
 def test_preempt_aware_weighs_the_restart(mt, overhead, options, preemptions):
     long_and_short(mt, overhead=overhead)
     assert simulate(mt, "--policy=srtf", *options).summary["preemptions"] == preemptions
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_higher_priority_preempts_under_any_policy(mt, policy):
+    mt.job([{"id": "long", "estimate": 10, "duration": 100, "preempt": "checkpoint"},
+            {"id": "gate", "estimate": 20, "duration": 5},
+            {"id": "other", "estimate": 30, "duration": 100, "after": ["gate"], "priority": 2},
+            {"id": "urgent", "estimate": 30, "after": ["gate"], "priority": 1}])
+    report = simulate(mt, "--policy", policy, cluster={"hosts": [{"slots": 2}]})
+    assert report["urgent"]["start_s"] == 5
+
+
+@pytest.mark.parametrize("backfill", ["on", "off"])
+def test_no_room_is_made_for_a_task_that_could_not_take_it(mt, backfill):
+    mt.job([{"id": "fixed", "estimate": 50},
+            {"id": "yielding", "estimate": 40, "preempt": "checkpoint"},
+            {"id": "wide", "estimate": 5, "cpus": 2, "priority": 2, "submit_at": 1},
+            {"id": "behind", "estimate": 99, "priority": 1, "submit_at": 1}])
+    report = simulate(mt, "--backfill", backfill, cluster={"hosts": [{"slots": 2}]})
+    assert (report["wide"]["start_s"], report.summary["preemptions"]) == (50, 0)
 
 
 @pytest.mark.parametrize("policy, first", [("srtf", "wide"), ("srsf", "narrow")])

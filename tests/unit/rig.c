@@ -27,6 +27,7 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
         .backfill = !setup->no_backfill,
         .watches_hosts = setup->watches_hosts,
         .isolates_early = setup->isolates_early,
+        .weighs_restarts = setup->weighs_restarts,
         .max_failures = setup->max_failures,
         .deadline_us = setup->deadline_s
                            ? rig->history->last_time_us + setup->deadline_s * MT_SECOND_US

@@ -12,7 +12,7 @@ struct setup {
     const char *policy, *rerun;
     enum mt_slot_policy slot_policy;
     enum mt_dispatch dispatch;
-    bool no_backfill, is_restart, watches_hosts, isolates_early;
+    bool no_backfill, is_restart, watches_hosts, isolates_early, weighs_restarts;
     uint32_t max_failures, deadline_s;
 };
 

@@ -25,10 +25,12 @@ typedef MT_VEC(struct message) messages;
 struct lane {
     messages work; /* the first is running */
     messages outbox;
+    bool is_leaving, is_stopped;
+    uint64_t stopped_in_round;
 };
 
 struct simulation {
-    uint64_t random;
+    uint64_t random, round;
     mt_buf jobs, cluster;
     struct rig *rig;
     MT_VEC(struct lane) lanes;
@@ -87,14 +89,20 @@ static void invent_jobs(struct simulation *sim) {
                                         ",'crash_limit':1",
                                         ",'crash_limit':3",
                                         ",'priority':1,'retries':1",
+                                        ",'priority':2,'submit_at':0.002",
                                         ",'submit_at':0.3"};
     static const char *const estimates[] = {"", "", ",'estimate':'1ms'", ",'estimate':2",
                                             ",'estimate':{'h0':0.01,'h1':9}"};
+    static const char *const preemptions[] = {"", "", ",'preempt':'suspend'",
+                                              ",'preempt':'checkpoint'",
+                                              ",'preempt':'checkpoint','restart_overhead':0.5"};
     static const uint32_t possible_sizes[] = {MT_NONE, MT_NONE, MT_NONE, 0, 3, 3, 8, 40};
     uint32_t sizes[MOST_DEFS];
     mt_buf_add_text(&sim->jobs, "[");
     for (uint32_t def = 0, count = 1 + below(sim, MOST_DEFS); def < count; def++) {
-        mt_buf_printf(&sim->jobs, "{'id':'t%u'%s", def, PICK(sim, shapes));
+        const char *shape = PICK(sim, shapes);
+        mt_buf_printf(&sim->jobs, "{'id':'t%u'%s%s", def, shape,
+                      strstr(shape, "call") ? "" : PICK(sim, preemptions));
         mt_buf_add_text(&sim->jobs, PICK(sim, terms));
         mt_buf_add_text(&sim->jobs, PICK(sim, estimates));
         sizes[def] = PICK(sim, possible_sizes);
@@ -135,8 +143,12 @@ static void forget_agents(struct simulation *sim) {
 }
 
 static void start_session(struct simulation *sim) {
+    static const char *const policies[] = {"fifo", "blevel", "heft", "cpop",
+                                           "peft", "srtf",   "srsf"};
     struct setup setup = {.jobs = mt_buf_text(&sim->jobs), .cluster = invent_cluster(sim)};
-    setup.policy = below(sim, 2) ? "fifo" : "blevel";
+    bool is_quick_to_search = sim->rig && sim->rig->workload->task_count <= 5;
+    setup.policy = is_quick_to_search && below(sim, 8) == 0 ? "search" : PICK(sim, policies);
+    setup.weighs_restarts = below(sim, 2);
     setup.slot_policy = below(sim, 2);
     setup.dispatch = below(sim, 3);
     setup.no_backfill = below(sim, 4) == 0;
@@ -205,6 +217,21 @@ static void send_task(struct simulation *sim, const struct mt_action *action) {
             (struct message){.booking = action->booking, .task = action->task, .attempt = attempt});
 }
 
+static void preempt(struct simulation *sim, struct lane *lane, const struct mt_action *action) {
+    bool checkpoints = action->kind == MT_ACTION_CHECKPOINT;
+    assert_int_equal(mt_sched_def_of(sim->rig->sched, action->task)->terms->preempt,
+                     checkpoints ? MT_PREEMPT_CHECKPOINT : MT_PREEMPT_SUSPEND);
+    expect(lane->work.count + lane->outbox.count == 1, "tasks wait behind preempted task %u",
+           action->task);
+    assert_false(lane->is_leaving);
+    assert_int_equal(lane->is_stopped, action->kind == MT_ACTION_RESUME);
+    expect(!lane->is_stopped || lane->stopped_in_round < sim->round,
+           "task %u was suspended for nothing", action->task);
+    lane->stopped_in_round = sim->round;
+    lane->is_leaving = checkpoints;
+    lane->is_stopped = action->kind == MT_ACTION_SUSPEND;
+}
+
 static void carry_out(struct simulation *sim, const struct mt_action *action) {
     if (action->kind == MT_ACTION_FAILED)
         rig_note_failure(sim->rig, action->task);
@@ -216,8 +243,13 @@ static void carry_out(struct simulation *sim, const struct mt_action *action) {
     struct lane *lane = &sim->lanes.at[action->booking];
     if (action->kind == MT_ACTION_START || action->kind == MT_ACTION_QUEUE)
         send_task(sim, action);
-    if (action->kind == MT_ACTION_START)
+    if (action->kind == MT_ACTION_START) {
+        lane->is_leaving = lane->is_stopped = false;
         rig_note_start(sim->rig, action->booking);
+    }
+    if (action->kind == MT_ACTION_CHECKPOINT || action->kind == MT_ACTION_SUSPEND ||
+        action->kind == MT_ACTION_RESUME)
+        preempt(sim, lane, action);
     while (action->kind == MT_ACTION_RECALL && lane->work.count > 1) {
         struct message returned = lane->work.at[--lane->work.count];
         returned.is_return = true;
@@ -275,9 +307,13 @@ static void advance_a_lane(struct simulation *sim) {
     const mt_ids *live = mt_sched_live_bookings(sim->rig->sched);
     struct lane *lane = &sim->lanes.at[live->at[below(sim, live->count)]];
     expect(lane->work.count + lane->outbox.count > 0, "the core waits for an idle agent");
+    if (lane->is_stopped && lane->outbox.count == 0)
+        return;
     if (lane->work.count > 0 && (lane->outbox.count == 0 || below(sim, 2))) {
         struct message result = take_first(&lane->work);
         result.outcome = sim->is_calm || below(sim, 16) ? MT_OUTCOME_SUCCEEDED : PICK(sim, mishaps);
+        if (lane->is_leaving && below(sim, 8))
+            result.outcome = MT_OUTCOME_PREEMPTED;
         uint32_t agent =
             mt_sched_booking(sim->rig->sched, result.booking)->grant.members.at[0].agent;
         if (sim->bad_hosts >> sim->rig->pool->agents.at[agent].host & 1)
@@ -326,6 +362,7 @@ static void run_session(struct simulation *sim) {
     struct rig *rig = sim->rig;
     const mt_ids *live = mt_sched_live_bookings(rig->sched);
     for (int step = 0; step < MOST_STEPS; step++) {
+        sim->round++;
         int64_t wake_us = mt_sched_round(rig->sched, rig->now_us);
         take_actions(sim);
         if (mt_sched_verdict(rig->sched) != MT_STOP_NONE) {
