@@ -76,7 +76,7 @@ static void introduce(const struct study *study, const struct mt_pool *pool) {
     mt_strings_release(&misfits);
     if (study->settings.wants_json)
         return;
-    mt_print_line(stdout, "%s: %u task%s on %zu host%s, %lld slot%s; lower bound %.3f s\n",
+    mt_print_line(stdout, "%s: %u task%s on %zu host%s, %lld slot%s; lower bound %.3f s",
                   workload->source, workload->task_count, mt_plural(workload->task_count),
                   pool->hosts.count, mt_plural(pool->hosts.count), (long long)pool->tally.slots,
                   mt_plural((uint64_t)pool->tally.slots),

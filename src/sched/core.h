@@ -198,6 +198,7 @@ void mt_ready_defer_task(struct mt_sched *sched, uint32_t queue);
 void mt_ready_bring_back(struct mt_sched *sched);
 /* Work that a task has done counts only if it `is_alone` in its entry. */
 struct mt_key mt_ready_key(const struct mt_sched *sched, uint32_t task, bool is_alone);
+bool mt_ends_in_time(const struct mt_sched *sched, uint32_t task, const struct mt_grant *grant);
 bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task);
 
 void mt_timetable_make(struct mt_sched *sched);

@@ -41,8 +41,7 @@ bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
            (double)(sched->options.deadline_us - sched->now_us);
 }
 
-static bool ends_in_time(const struct mt_sched *sched, uint32_t task,
-                         const struct mt_grant *grant) {
+bool mt_ends_in_time(const struct mt_sched *sched, uint32_t task, const struct mt_grant *grant) {
     return mt_expected_run_us(sched, task, grant) <= sched->options.deadline_us - sched->now_us;
 }
 
@@ -54,7 +53,7 @@ static bool offer_faster_agent(struct mt_sched *sched, uint32_t task,
         return false;
     for (struct mt_member lead = {0}; lead.agent < pool->agents.count; lead.agent++)
         if (mt_heap_holds(&pool->agent_places, lead.agent) &&
-            ends_in_time(sched, task, &(struct mt_grant){.members = {&lead, 1, 1}}) &&
+            mt_ends_in_time(sched, task, &(struct mt_grant){.members = {&lead, 1, 1}}) &&
             mt_pool_place(pool, shape, lead.agent, &sched->offer))
             return true;
     return false;
@@ -78,7 +77,7 @@ static bool consider(struct mt_sched *sched, uint32_t queue) {
         return (sched->options.backfill || passes_freely) && sched->pool->tally.free_slots > 0;
     }
     enum mt_passage passage = sched->hold_count > 0 ? mt_backfill_try_pass(sched, task) : MT_PASSES;
-    if (passage == MT_PASSES && !ends_in_time(sched, task, &sched->offer)) {
+    if (passage == MT_PASSES && !mt_ends_in_time(sched, task, &sched->offer)) {
         mt_pool_cancel(sched->pool, &sched->offer);
         if (!offer_faster_agent(sched, task, mt_queue_shape(sched, queue)))
             passage = MT_SHORTER_MAY_PASS;

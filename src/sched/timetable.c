@@ -116,8 +116,7 @@ static void advance(struct mt_sched *sched, struct mt_planned_lane *lane) {
             !mt_pool_place(sched->pool, mt_queue_shape(sched, mt_queue_of(sched, task)),
                            lane->agent, &sched->offer))
             return;
-        if (mt_expected_run_us(sched, task, &sched->offer) >
-            sched->options.deadline_us - sched->now_us) {
+        if (!mt_ends_in_time(sched, task, &sched->offer)) {
             mt_pool_cancel(sched->pool, &sched->offer);
             unbind(sched, task);
             continue;

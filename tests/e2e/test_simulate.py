@@ -52,7 +52,7 @@ def test_several_policies_are_compared(mt):
     file, option = mt.write("fork.xml", FORK), "--policy=" + ",".join(POLICIES)
     reports = json.loads(command(mt, option, "--json", file=file, cluster=TWO_SPEEDS).stdout)
     text = command(mt, option, file=file, cluster=TWO_SPEEDS).stdout
-    assert "lower bound 8.000 s" in text
+    assert text.splitlines()[0].endswith("3 tasks on 2 hosts, 2 slots; lower bound 8.000 s")
     assert [line.split()[:2] for line in text.splitlines()[3:]] == [
         [policy, f"{report['summary']['makespan_s']:.3f}"]
         for policy, report in zip(POLICIES, reports, strict=True)]
