@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import await_files, wait_until
+from harness.faults import HANGS_ONCE, IMPATIENT, await_first_attempts, recovery
 
 TWO_SPEEDS = [(1, []), (1, ["--slots=1"]), (1, ["--slots=1", "--speed=4"])]
 
@@ -33,6 +34,17 @@ def test_a_plan_does_not_wait_for_a_task_that_overruns(mt):
     mt.run("--policy=heft", "--slots=1", ranks=3)
     report = mt.report()
     assert report["stuck"]["ranks"] not in [task["ranks"] for task in report.elements("t")]
+
+
+def test_a_plan_outlives_its_best_agent(mt):
+    mt.job([{"id": "a", "command": HANGS_ONCE}, {"id": "b", "after": ["a"], "command": "true"}],
+           defaults={"estimate": 1000})
+    run = mt.start("--policy=heft", IMPATIENT, ranks=TWO_SPEEDS, mpirun=recovery())
+    assert await_first_attempts(mt, run, ["a"]) == {"a": 2}
+    os.kill(mt.ranks()[2].pid, signal.SIGKILL)
+    run.wait(None)
+    assert [(task["state"], task["ranks"]) for task in mt.report().tasks] == [
+        ("succeeded", [1])] * 2
 
 
 # It is surely under way when "short" arrives: that waits for "gate", which waits for it.

@@ -87,6 +87,13 @@ def test_groups_and_arrivals(mt):
     assert sorted(spans(report).values()) == [(1, 6), (1, 6), (6, 11)]
 
 
+@pytest.mark.parametrize("key, bound_s", [("nodes", 10), ("hosts", 20)])
+def test_the_lower_bound_counts_all_slots_of_whole_nodes(mt, key, bound_s):
+    mt.job([{"array": "1-4", key: 2, "estimate": 5}])
+    summary = simulate(mt, cluster={"hosts": [{"count": 2, "agents": 2, "slots": 4}]}).summary
+    assert summary["lower_bound_s"] == summary["makespan_s"] == bound_s
+
+
 def long_and_short(mt, mode="checkpoint", overhead=2):
     mt.job([{"id": "long", "estimate": 100, "preempt": mode, "restart_overhead": overhead},
             {"id": "short", "estimate": 10, "submit_at": 20}])

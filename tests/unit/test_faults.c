@@ -26,11 +26,11 @@ struct lane {
     messages work; /* the first is running */
     messages outbox;
     bool is_leaving, is_stopped;
-    uint64_t stopped_in_round;
+    uint64_t stopped_at; /* in the count of rounds and starts */
 };
 
 struct simulation {
-    uint64_t random, round;
+    uint64_t random, rounds_and_starts;
     mt_buf jobs, cluster;
     struct rig *rig;
     MT_VEC(struct lane) lanes;
@@ -225,9 +225,9 @@ static void preempt(struct simulation *sim, struct lane *lane, const struct mt_a
            action->task);
     assert_false(lane->is_leaving);
     assert_int_equal(lane->is_stopped, action->kind == MT_ACTION_RESUME);
-    expect(!lane->is_stopped || lane->stopped_in_round < sim->round,
+    expect(!lane->is_stopped || lane->stopped_at < sim->rounds_and_starts,
            "task %u was suspended for nothing", action->task);
-    lane->stopped_in_round = sim->round;
+    lane->stopped_at = sim->rounds_and_starts;
     lane->is_leaving = checkpoints;
     lane->is_stopped = action->kind == MT_ACTION_SUSPEND;
 }
@@ -245,6 +245,7 @@ static void carry_out(struct simulation *sim, const struct mt_action *action) {
         send_task(sim, action);
     if (action->kind == MT_ACTION_START) {
         lane->is_leaving = lane->is_stopped = false;
+        sim->rounds_and_starts++;
         rig_note_start(sim->rig, action->booking);
     }
     if (action->kind == MT_ACTION_CHECKPOINT || action->kind == MT_ACTION_SUSPEND ||
@@ -362,7 +363,7 @@ static void run_session(struct simulation *sim) {
     struct rig *rig = sim->rig;
     const mt_ids *live = mt_sched_live_bookings(rig->sched);
     for (int step = 0; step < MOST_STEPS; step++) {
-        sim->round++;
+        sim->rounds_and_starts++;
         int64_t wake_us = mt_sched_round(rig->sched, rig->now_us);
         take_actions(sim);
         if (mt_sched_verdict(rig->sched) != MT_STOP_NONE) {
