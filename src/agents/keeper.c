@@ -239,9 +239,9 @@ static _Noreturn void keep(int socket) {
     keeper.children = (struct mt_children){
         .loop = loop, .output.fd = -1, .on_ended = on_child_ended, .context = &keeper};
     keeper.agent = mt_channel_create(loop, AGENT_SOCKET, on_frame, &keeper);
-    mt_loop_watch(loop,
-                  mt_signals_open((const int[]){SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, 0}),
-                  on_signal, &keeper);
+    mt_loop_watch(
+        loop, mt_signals_open((const int[]){SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, 0}),
+        on_signal, &keeper);
     mt_loop_add_step(loop, step, &keeper);
     while (!keeper.agent_is_gone)
         mt_loop_turn(loop);

@@ -187,7 +187,7 @@ int mt_command_launch(int argc, char **argv) {
             .heartbeat_timeout_us = launch.settings.world.heartbeat_timeout_us,
             .status = -1,
             .signals = mt_signals_open(
-                (const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGCHLD, SIGPIPE, 0})};
+                (const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE, 0})};
         status = start_until_done(&launch);
         free(default_dir);
         free(token);

@@ -44,8 +44,8 @@ static void print_help(void) {
         printf("  mtsched %-45s %s\n", commands[i].usage, commands[i].help);
     puts("  mtsched --help | --version\n\nOptions of run, launch and simulate:");
     mt_options_print_help(mt_run_option_table);
-    puts("\nOptions marked * can differ from rank to rank; the others are rank 0's. All but\n"
-         "--fresh and --rerun can also be set as MTSCHED_<NAME>, such as MTSCHED_RUN_DIR.\n\n"
+    puts("\nOptions marked * can differ from rank to rank; the others are rank 0's. Most of\n"
+         "them can also be set as MTSCHED_<NAME>, such as MTSCHED_RUN_DIR.\n\n"
          "Exit status: 0 every task succeeded; 1 some did not; 2 bad usage or input;\n"
          "75 tasks are still waiting, and the same command continues the run.");
 }

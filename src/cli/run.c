@@ -96,7 +96,8 @@ int mt_command_run(int argc, char **argv) {
     if (launcher.is_present && !launcher.offers_mpi && mt_mpi_is_open_mpi())
         return refuse_separate_worlds(launcher);
     /* Before any thread exists, so that all inherit the mask. */
-    int signals = mt_signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGPIPE, 0});
+    int signals =
+        mt_signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE, 0});
     signal(SIGCHLD, SIG_DFL);
     /* A launcher's binding suits ranks that compute. These mostly sleep, and should wake on
      * whichever core is free. */

@@ -30,7 +30,7 @@ const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
     {"kill-grace", "DURATION", "from SIGTERM to SIGKILL (10s)", true},
     {"heartbeat-timeout", "DURATION", "silence after which an agent is lost (30s)", true},
     {"max-failures", "N", "start nothing new once N tasks have failed", true},
-    {"format", "json|wfformat|dax|csv|swf", "of FILE (default: by its content)", true},
+    {"format", "F", "json, wfformat, dax, csv, swf (default: by content)", true},
     {"recorded-requests", NULL, "imported tasks ask for their cores and memory", false},
     {"replay", "SCALE", "run sleeps of the durations times SCALE", true},
     {"seed", "N", "for the search policy and for --noise (0)", true},

@@ -62,17 +62,18 @@ def test_sigusr1_drains(mt):
     assert (report.summary["stop_reason"], report["late"]["attempts"]) == ("signal", 0)
 
 
-def test_tasks_that_the_batch_system_signals_first_are_interrupted(mt):
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGUSR2], ids=["slurm", "lsf"])
+def test_tasks_that_the_batch_system_signals_first_are_interrupted(mt, sent):
     mt.job([{"id": "plain", "command": HOLD}, {"id": "wide", "procs": 2, "command": HOLD}])
     run = mt.start("--slots=1", ranks=4)
     run.wait_until(lambda: mt.exists("plain.", "wide.0", "wide.1"))
     ranks = mt.ranks().values()
     for process in mt.processes("plain") + mt.processes("wide"):
         with contextlib.suppress(ProcessLookupError):
-            os.kill(process.pid, signal.SIGTERM)
+            os.kill(process.pid, sent)
     run.wait_until(lambda: not mt.processes("plain"))
     for rank in ranks:
-        os.kill(rank.pid, signal.SIGTERM)
+        os.kill(rank.pid, sent)
     run.wait(75)
     report = mt.report()
     assert report.states == {"plain": "waiting", "wide": "waiting"}
