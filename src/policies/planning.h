@@ -37,12 +37,14 @@ struct mt_graph {
     MT_VEC(struct mt_lane) lanes;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `arc` is a name being declared */
 #define MT_EACH_PARENT(arc, graph, node)                                                           \
     for (const struct mt_arc *arc = (graph)->parents + (graph)->nodes[node].first_parent;          \
          (arc) < (graph)->parents + (graph)->nodes[(node) + 1].first_parent; (arc)++)
 #define MT_EACH_CHILD(arc, graph, node)                                                            \
     for (const struct mt_arc *arc = (graph)->children + (graph)->nodes[node].first_child;          \
          (arc) < (graph)->children + (graph)->nodes[(node) + 1].first_child; (arc)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline int64_t mt_cost_us(const struct mt_graph *graph, uint32_t node, uint32_t agent) {
     return graph->costs_us[(size_t)node * graph->agent_count + agent];
