@@ -153,7 +153,8 @@ void mt_schedule_place(struct mt_schedule *schedule, uint32_t node, uint32_t age
     schedule->makespan_us = MT_MAX(schedule->makespan_us, schedule->slots[node].end_us);
 }
 
-/* What it could lose by running on the worst agent instead, inputs and outputs included. */
+/* What it could lose by running on the worst agent instead, inputs and outputs included; and
+ * a little for the drift that any plan has by then. */
 static int64_t cost_of_straying_us(const struct mt_graph *graph, uint32_t node,
                                    struct mt_slot slot) {
     int64_t slowest_us = 0, in_us = 0, out_us = 0;
@@ -164,7 +165,9 @@ static int64_t cost_of_straying_us(const struct mt_graph *graph, uint32_t node,
         in_us = MT_MAX(in_us, parent->transfer_us);
     MT_EACH_CHILD (child, graph, node)
         out_us = MT_MAX(out_us, child->transfer_us);
-    return slowest_us - (slot.end_us - slot.start_us) + in_us + out_us;
+    int64_t own_us = slot.end_us - slot.start_us,
+            drift_us = MT_MIN(own_us / 2, (slot.start_us - graph->nodes[node].release_us) / 20);
+    return slowest_us - own_us + in_us + out_us + drift_us;
 }
 
 /* Lanes run in the order of start, end and placing, which keeps parents before their children. */

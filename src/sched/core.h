@@ -137,6 +137,7 @@ struct mt_sched {
     size_t planned_tasks;
     struct mt_heap strays; /* planned tasks, by when they may leave their lane */
     int64_t plan_reached_us;
+    int64_t plan_delay_us; /* of the task that last started in its lane */
 
     size_t preemptible, leaving; /* bookings */
     mt_ids suspended;

@@ -50,9 +50,11 @@ bool mt_timetable_holds(struct mt_sched *sched, uint32_t task) {
         return false;
     }
     mt_set_phase(sched, task, MT_PHASE_PLANNED);
-    mt_heap_push(
-        &sched->strays,
-        (struct mt_heap_entry){.key = {sched->timetable.entries[task].stray_us, 0, 0}, .id = task});
+    /* A delay that the whole run shares is no reason to leave the lane. */
+    const struct mt_planned_task *entry = &sched->timetable.entries[task];
+    int64_t delay_us = MT_MAX(sched->now_us - entry->start_us, sched->plan_delay_us);
+    mt_heap_push(&sched->strays,
+                 (struct mt_heap_entry){.key = {entry->stray_us + delay_us, 0, 0}, .id = task});
     return true;
 }
 
@@ -122,6 +124,7 @@ static void advance(struct mt_sched *sched, struct mt_planned_lane *lane) {
             continue;
         }
         sched->timetable.entries[task].is_bound = false;
+        sched->plan_delay_us = MT_MAX(sched->now_us - sched->timetable.entries[task].start_us, 0);
         lane->running = task;
         mt_booking_start(sched, task);
         return;

@@ -44,6 +44,15 @@ def test_heft_on_pegasus_workflows(simulate, data):
         assert summary["lower_bound_s"] == pytest.approx(float(row["lower_bound_s"]), abs=0.001)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_slightly_wrong_estimates_cost_a_plan_little(mt, data, seed):
+    cluster = mt.write("free.json", json.dumps({"hosts": [{"speed": s} for s in (4, 8, 8, 16)]}))
+    exact, noisy = (Report(mt.cli(
+        "simulate", data / "dax/Montage_50.xml", "--cluster", cluster, "--policy=heft", "--json",
+        "--noise", noise, "--seed", seed).stdout).summary["makespan_s"] for noise in (0, 0.01))
+    assert noisy <= exact * 1.02
+
+
 def test_search_beats_heft(simulate, data):
     cluster = json.loads((data / "clusters/four-speeds.json").read_text())
     names = [row["workflow"] for row in table(data, "heft.tsv") if row["best_known_s"]]
