@@ -155,8 +155,9 @@ bool mt_sched_is_running(const struct mt_sched *sched, uint32_t booking, uint32_
 void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t id,
                          enum mt_outcome outcome) {
     struct mt_booking *booking = &sched->bookings.at[id];
-    uint32_t task = booking->task;
+    __builtin_prefetch(&booking->grant);
     __builtin_prefetch(&booking->is_recalling);
+    uint32_t task = booking->task;
     __builtin_prefetch(&sched->tasks.at[task]);
     mt_pool_warm(sched->pool, &booking->grant);
     uint32_t host = watched_host(sched, booking);

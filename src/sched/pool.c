@@ -191,6 +191,10 @@ void mt_pool_claim(struct mt_pool *pool, struct mt_grant *grant, uint32_t counte
         if (pool->policy == MT_SLOTS_ROUND_ROBIN && pool->agents.at[agent].turns++ == 0)
             MT_PUSH(pool->agents_in_pass, agent);
         grant->slots += (uint32_t)amount;
+        grant->last.agent = agent;
+        grant->last.counter = counter;
+        grant->last.cell = pool->agents.at[agent].cell;
+        grant->last.host = pool->agents.at[agent].host;
     }
     adjust(pool, counter, -amount);
     MT_PUSH(grant->claims, (struct mt_claim){counter, amount});
@@ -215,16 +219,20 @@ void mt_pool_end_pass(struct mt_pool *pool) {
 }
 
 void mt_pool_warm(const struct mt_pool *pool, const struct mt_grant *grant) {
-    uint32_t id = grant->members.at[0].agent;
-    __builtin_prefetch(grant->claims.at);
-    __builtin_prefetch(&pool->agent_places.at[id]);
-    const struct mt_agent *agent = &pool->agents.at[id];
-    __builtin_prefetch(&pool->counters.at[agent->slots_counter]);
-    __builtin_prefetch(&pool->cells.at[agent->cell]);
-    __builtin_prefetch(&pool->cells.at[agent->cell].freed_at);
-    __builtin_prefetch(&pool->host_places.at[agent->host]);
-    __builtin_prefetch(&pool->hosts.at[agent->host]);
-    __builtin_prefetch(pool->hosts.at[agent->host].open_agents.at);
+    const struct mt_host *host = &pool->hosts.at[grant->last.host];
+    const struct mt_cell *cell = &pool->cells.at[grant->last.cell];
+    const void *pieces[] = {grant->claims.at,
+                            grant->members.at,
+                            &pool->agents.at[grant->last.agent],
+                            &pool->agent_places.at[grant->last.agent],
+                            &pool->counters.at[grant->last.counter],
+                            &pool->host_places.at[grant->last.host],
+                            cell,
+                            &cell->freed_at,
+                            host};
+    for (size_t i = 0; i < MT_COUNT_OF(pieces); i++)
+        __builtin_prefetch(pieces[i]);
+    __builtin_prefetch(host->open_agents.at);
 }
 
 void mt_pool_give(struct mt_pool *pool, const struct mt_grant *grant) {

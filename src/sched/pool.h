@@ -39,6 +39,9 @@ struct mt_grant {
     MT_VEC(struct mt_claim) claims;
     MT_VEC(struct mt_member) members;
     uint32_t slots;
+    struct {
+        uint32_t agent, counter, cell, host;
+    } last; /* of its last claim on slots, for mt_pool_warm */
 };
 
 struct mt_named_counter {
