@@ -79,6 +79,14 @@ def calls(bench: Bench) -> Suite:
     ], [(("mtsched", ""), ("mpi4py.futures", ""))])
 
 
+def pushed_calls(bench: Bench) -> Suite:
+    """Long tasks are pushed, one message each way, so this is their cost to the scheduler."""
+    count = bench.size(50_000)
+    return Suite("pushed-calls", "empty calls per second on 9 ranks, pushed", "", [
+        Case("mtsched", "", lambda folder: count / bench.makespan_s(
+            folder, [empty_calls(bench, count)], 9, "--dispatch", "push"))])
+
+
 def idle(bench: Bench) -> Suite:
     def busiest_host_percent(hosts: int, folder: Path) -> float:
         probe: Task = {"id": "probe", "hosts": max(hosts, 1), "launch": "each", "command": [
@@ -114,15 +122,16 @@ def memory(bench: Bench) -> Suite:
                    "read -r _ _ pid _ <\"$MTSCHED_RUN/lock\"; grep VmHWM /proc/$pid/status"}
 
     def peak_bytes(tasks: list[Task], folder: Path) -> float:
-        bench.wall_s(folder, [*tasks, probe], 3, "--fresh", *TWO_SLOTS)
+        folder.mkdir()
+        (folder / "empty.so").symlink_to(bench.program("libempty_call.so"))
+        bench.wall_s(folder, [*tasks, probe], 3, *TWO_SLOTS)
         return int(bench.output(folder, "probe").split()[1]) * 1024
 
     def per_task(count: int, is_array: bool, folder: Path) -> float:
         call = empty_calls(bench, count)
         tasks = [call] if is_array else [
             {"id": f"task{index}", "call": ["./empty.so", "nothing"]} for index in range(count)]
-        (folder / "empty.so").symlink_to(bench.program("libempty_call.so"))
-        return (peak_bytes(tasks, folder) - peak_bytes([], folder)) / count
+        return (peak_bytes(tasks, folder / "full") - peak_bytes([], folder / "empty")) / count
 
     elements, listed = bench.size(10_000_000), bench.size(1_000_000)
     return Suite("memory", "bytes per task at rank 0's peak, above an empty run", "", [
@@ -260,7 +269,7 @@ def preemption(bench: Bench) -> Suite:
 
 
 def all_suites(bench: Bench) -> list[Suite]:
-    return [spawn(bench), against_peers(bench), chain(bench), calls(bench), idle(bench),
-            dispatch(bench), memory(bench), task_count(bench), big_file(bench),
+    return [spawn(bench), against_peers(bench), chain(bench), calls(bench), pushed_calls(bench),
+            idle(bench), dispatch(bench), memory(bench), task_count(bench), big_file(bench),
             scheduler_alone(bench), *ranks_and_hosts(bench), *efficiency(bench),
             multi_node(bench), slot_policy(bench), replay(bench), preemption(bench)]
