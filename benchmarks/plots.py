@@ -65,7 +65,8 @@ def lines(points: list[Point], colours: dict[str, str], top: float, x_label: str
             x, y = x_of(point), y_of(point.median)
             yield line(x, y_of(point.least), x, y_of(point.most), colour)
             yield f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3.5" fill="{colour}"/>'
-            yield text(x, y + (20 if row % 2 else -10), show(point.median), "middle", colour)
+            is_lower = any(other.x == point.x and other.median > point.median for other in points)
+            yield text(x, y + (20 if is_lower else -10), show(point.median), "middle", colour)
             yield text(x, bottom + 18, f"{point.x:,}", "middle")
 
 

@@ -23,7 +23,7 @@ int64_t mt_expected_run_us(const struct mt_sched *sched, uint32_t task,
     const struct mt_def *def = mt_sched_def_of(sched, task);
     return def->estimate_us == MT_UNKNOWN_US
                ? MT_UNKNOWN_US
-               : llround((double)def->estimate_us * mt_time_per_work(sched->pool, def, grant));
+               : llround(mt_attempt_us(sched, task, mt_time_per_work(sched->pool, def, grant)));
 }
 
 static void begin_attempt(struct mt_sched *sched, uint32_t id, uint32_t task) {
@@ -38,7 +38,7 @@ static void begin_attempt(struct mt_sched *sched, uint32_t id, uint32_t task) {
     sched->tasks.at[task].attempts++;
     mt_set_phase(sched, task, MT_PHASE_RUNNING);
     mt_prefetch_note_start(sched, id);
-    mt_preempt_note_start(sched, booking, run_us);
+    mt_preempt_note_start(sched, booking);
 }
 
 void mt_booking_start(struct mt_sched *sched, uint32_t task) {

@@ -212,7 +212,9 @@ void mt_timetable_let_stray(struct mt_sched *sched, bool all);
 int64_t mt_timetable_next_stray_us(const struct mt_sched *sched);
 void mt_timetable_start(struct mt_sched *sched);
 
-void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking, int64_t run_us);
+/* How long the next attempt of a task with an estimate should take, after any preemptions. */
+double mt_attempt_us(const struct mt_sched *sched, uint32_t task, double time_per_work);
+void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking);
 void mt_preempt_note_end(struct mt_sched *sched, uint32_t booking, enum mt_outcome outcome);
 /* Whether a task of lower priority runs that may be preempted. */
 bool mt_preempt_outranks_any(const struct mt_sched *sched, uint32_t task);

@@ -57,17 +57,23 @@ struct mt_key mt_ready_key(const struct mt_sched *sched, uint32_t task, bool is_
     return key_for(sched, task, is_alone ? work_to_do_us(sched, task) : MT_UNKNOWN_US);
 }
 
-void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking, int64_t run_us) {
+static int64_t restart_us(const struct mt_sched *sched, uint32_t task) {
+    bool restarts = mt_map_get(&sched->work_left_at, task) != MT_NONE;
+    return restarts ? mt_sched_def_of(sched, task)->terms->restart_overhead_us : 0;
+}
+
+double mt_attempt_us(const struct mt_sched *sched, uint32_t task, double time_per_work) {
+    return (double)restart_us(sched, task) + (double)work_to_do_us(sched, task) * time_per_work;
+}
+
+void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking) {
     const struct mt_def *def = mt_sched_def_of(sched, booking->task);
     if (def->terms->preempt == MT_PREEMPT_NEVER)
         return;
-    bool restarts = mt_map_get(&sched->work_left_at, booking->task) != MT_NONE;
-    booking->speed = run_us > 0 ? (double)def->estimate_us / (double)run_us : 1;
+    double time_per_work = mt_time_per_work(sched->pool, def, &booking->grant);
+    booking->speed = time_per_work > 0 ? 1 / time_per_work : 1;
     booking->work_us = work_to_do_us(sched, booking->task);
-    booking->working_from_us = sched->now_us + (restarts ? def->terms->restart_overhead_us : 0);
-    if (restarts && booking->work_us != MT_UNKNOWN_US)
-        booking->expected_end_us = booking->working_from_us +
-                                   llround((double)booking->work_us / fmax(booking->speed, 1e-3));
+    booking->working_from_us = sched->now_us + restart_us(sched, booking->task);
     sched->preemptible++;
 }
 

@@ -37,7 +37,8 @@ bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
     int64_t shortest_us = def->estimate_us;
     for (const struct mt_host_estimate *entry = def->host_estimates; entry && entry->host; entry++)
         shortest_us = MT_MIN(shortest_us, entry->duration_us);
-    return (double)shortest_us / sched->pool->top_speed >
+    double by_host = def->estimate_us > 0 ? (double)shortest_us / (double)def->estimate_us : 1;
+    return mt_attempt_us(sched, task, by_host / sched->pool->top_speed) >
            (double)(sched->options.deadline_us - sched->now_us);
 }
 

@@ -165,3 +165,9 @@ def test_bad_input_is_refused(mt, cluster, options, message):
     mt.job([{"estimate": 1}])
     refusal = command(mt, *options, cluster=cluster, code=2)
     assert message in refusal.stderr and refusal.stdout == ""
+
+
+def test_preempted_task_needs_time_only_for_the_work_it_has_left(mt):
+    mt.job([{"id": "long", "estimate": 10, "preempt": "checkpoint"},
+            {"id": "urgent", "estimate": 1, "priority": 1, "submit_at": 8}])
+    assert spans(simulate(mt, "--walltime=12")) == {"urgent": (8, 9), "long": (9, 11)}
