@@ -214,24 +214,6 @@ void mt_gang_go(struct mt_gang *gang, uint32_t port) {
     mt_worker_submit(gang->services->teams, form_team, on_team_formed, gang);
 }
 
-void mt_gang_run_shell(struct mt_gang *gang, const char *script) {
-    struct mt_command command = gang->command;
-    mt_buf words = {0};
-    mt_words_add(&words, script);
-    command.kind = MT_COMMAND_SHELL;
-    command.args = mt_words_of(&words);
-    /* A daemon that is stopped with its task leaves its session folder behind. */
-    mt_buf env = {0};
-    struct mt_error unused;
-    if (!gang->is_stopped && (gang->private_dir || mt_gang_make_private_dir(gang, &unused)))
-        mt_buf_printf(&env, "OMPI_MCA_orte_tmpdir_base=%s%cPRTE_MCA_prte_tmpdir_base=%s%c",
-                      gang->private_dir, 0, gang->private_dir, 0);
-    if (!gang->is_stopped)
-        mt_gang_start_process(gang, 0, &command, mt_words_of(&env), -1);
-    MT_RELEASE(env);
-    MT_RELEASE(words);
-}
-
 static void settle(struct mt_gang *gang, enum mt_outcome outcome, const char *reason) {
     if (gang->result.outcome != MT_OUTCOME_SUCCEEDED || outcome == MT_OUTCOME_SUCCEEDED)
         return;

@@ -13,6 +13,9 @@
 #include <unistd.h>
 
 #define FOLDER_VARIABLE "MTSCHED_INTERNAL_SHELL_FOLDER"
+/* A daemon's command names files in the root's private folder, which other hosts cannot see. It
+ * travels with this in the folder's place, and each member has a folder of its own. */
+#define FOLDER_MARK "\001"
 
 /* A request is a file in the private folder, named after the process id that the FIFO carries. */
 struct mt_nested {
@@ -48,6 +51,14 @@ int mt_remote_shell(int argc, char **argv) {
     return sent ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+static char *replace_all(const char *text, const char *old, const char *replacement) {
+    mt_buf out = {0};
+    for (const char *found; (found = strstr(text, old)); text = found + strlen(old))
+        mt_buf_printf(&out, "%.*s%s", (int)(found - text), text, replacement);
+    mt_buf_add_text(&out, text);
+    return mt_buf_text(&out);
+}
+
 /* Launchers drop a host's domain. */
 static bool is_same_host(const char *a, const char *b) {
     size_t length = strcspn(a, ".");
@@ -60,7 +71,9 @@ static void pass_on(struct mt_gang *gang, const char *host, const char *script) 
             mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_SHELL_WANTED);
             mt_put_ticket(out, gang->order.ticket);
             mt_put_uint(out, (uint64_t)(member - gang->members.at));
-            mt_put_text(out, script);
+            char *portable = replace_all(script, gang->private_dir, FOLDER_MARK);
+            mt_put_text(out, portable);
+            free(portable);
             return;
         }
     }
@@ -118,6 +131,46 @@ static int make_files(const struct mt_gang *gang) {
     return fd;
 }
 
+static bool prepare_folder(struct mt_gang *gang, struct mt_error *error) {
+    if (gang->nested)
+        return true;
+    if (!mt_gang_make_private_dir(gang, error))
+        return false;
+    int fifo = make_files(gang);
+    if (fifo < 0)
+        return mt_fail(error, "cannot prepare %s for its mpirun: %s", gang->private_dir,
+                       strerror(errno));
+    gang->nested = mt_alloc(1, sizeof *gang->nested);
+    *gang->nested = (struct mt_nested){gang, fifo};
+    mt_loop_watch(gang->services->loop, fifo, on_request, gang->nested);
+    return true;
+}
+
+/* An mpirun or a daemon that is stopped with its task leaves its session folder behind. */
+static void keep_sessions_private(const struct mt_gang *gang, mt_buf *env) {
+    mt_buf_printf(env, "OMPI_MCA_orte_tmpdir_base=%s%cPRTE_MCA_prte_tmpdir_base=%s%c",
+                  gang->private_dir, 0, gang->private_dir, 0);
+}
+
+void mt_gang_run_shell(struct mt_gang *gang, const char *script) {
+    struct mt_error error;
+    if (gang->is_stopped)
+        return;
+    if (!prepare_folder(gang, &error)) {
+        mt_gang_fail(gang, MT_NONE, -1, error.text);
+        return;
+    }
+    char *local = replace_all(script, FOLDER_MARK, gang->private_dir);
+    struct mt_command command = gang->command;
+    command.kind = MT_COMMAND_SHELL;
+    command.args = (struct mt_words){local, strlen(local) + 1};
+    mt_buf env = {0};
+    keep_sessions_private(gang, &env);
+    mt_gang_start_process(gang, 0, &command, mt_words_of(&env), -1);
+    MT_RELEASE(env);
+    free(local);
+}
+
 bool mt_nested_start(struct mt_gang *gang, struct mt_error *error) {
     /* For Open MPI 4, Open MPI 5 and MPICH. The daemons stay attached, as processes of the task. */
     static const char *const settings[] = {"OMPI_MCA_plm=rsh",
@@ -134,16 +187,10 @@ bool mt_nested_start(struct mt_gang *gang, struct mt_error *error) {
                                            {"HYDRA_LAUNCHER_EXEC", MT_REMOTE_SHELL_NAME},
                                            {"HYDRA_HOST_FILE", "hosts.hydra"},
                                            {FOLDER_VARIABLE, ""}};
-    if (!mt_gang_make_private_dir(gang, error))
+    if (!prepare_folder(gang, error))
         return false;
-    int fifo = make_files(gang);
-    if (fifo < 0)
-        return mt_fail(error, "cannot prepare %s for its mpirun: %s", gang->private_dir,
-                       strerror(errno));
-    gang->nested = mt_alloc(1, sizeof *gang->nested);
-    *gang->nested = (struct mt_nested){gang, fifo};
-    mt_loop_watch(gang->services->loop, fifo, on_request, gang->nested);
     mt_buf env = {0};
+    keep_sessions_private(gang, &env);
     for (size_t i = 0; i < MT_COUNT_OF(settings); i++)
         mt_words_add(&env, settings[i]);
     for (size_t i = 0; i < MT_COUNT_OF(paths); i++)

@@ -112,3 +112,16 @@ def test_cgroup_limits_bound_cores_and_memory(mt):
                    env={"HWLOC_SYNTHETIC": "core:8 pu:1"}).wait()
     assert "3 slots, 64 MiB of memory" in run.stdout
     assert mt.output("t") == "\n", "a quota does not say which cores are ours"
+
+
+def test_own_mpirun_works_where_hosts_share_no_memory_folder(mt):
+    if "mpich" in str(launcher().path) or "hydra" in os.path.realpath(launcher().path):
+        pytest.skip("MPICH reaches the bed's other hosts through shared memory")
+    mt.job([{"id": "root", "hosts": 2, "launch": "root",
+             "command": [launcher().path, "-n", "2", WORLD]}])
+    argv = [MTSCHED, "jobs.json", "--slots=1"]
+    apart = mt.write("apart.sh", 'mount -t tmpfs own /dev/shm && "$@" && ls -A /dev/shm >left')
+    mt.spawn(launcher().command([(1, argv), (1, ["unshare", "-m", "sh", apart, *argv])],
+                                {"h1": 1, "h2": 1})).wait(0)
+    assert world_hosts(mt.output("root")) == ["h1", "h2"]
+    assert mt.lines("left") == []
