@@ -1,12 +1,12 @@
 """Planning, preemption and replays in live runs."""
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
 from harness import await_files, wait_until
 from harness.faults import HANGS_ONCE, IMPATIENT, await_first_attempts, recovery
+from harness.processes import is_stopped
 
 TWO_SPEEDS = [(1, []), (1, ["--slots=1"]), (1, ["--slots=1", "--speed=4"])]
 
@@ -61,9 +61,8 @@ def arrival(processes=1, **keys):
              "command": f"touch arrived; {await_files('go')}; touch done"}]
 
 
-def states(mt):
-    return [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-            for pid in mt.lines("pids")]
+def suspended(mt):
+    return [is_stopped(int(pid)) for pid in mt.lines("pids")]
 
 
 @pytest.mark.parametrize("policy, priority", [("srtf", 0), ("blevel", 1), ("heft", 1)])
@@ -83,7 +82,7 @@ def test_a_suspended_task_keeps_its_memory_and_its_time(mt):
             {"id": "clock", "after": ["gate"], "estimate": 1.5, "cpus": 2,
              "command": ["sleep", "2.1"]}])
     run = mt.start("--policy=srtf", "--slots=2", "--memory=1G")
-    run.wait_until(lambda: mt.exists("arrived") and states(mt) == ["T"], "the suspension")
+    run.wait_until(lambda: mt.exists("arrived") and suspended(mt) == [True], "the suspension")
     mt.write("go")
     run.wait()
     report = mt.report()
@@ -97,7 +96,7 @@ def test_a_task_on_several_nodes_is_preempted_whole(mt, mode):
     run = mt.start("--policy=srtf", "--slots=1", ranks=4)
     run.wait_until(lambda: mt.exists("arrived"), "the short task")
     if mode == "suspend":
-        wait_until(lambda: states(mt) == ["T", "T"], "both processes to stop")
+        wait_until(lambda: suspended(mt) == [True, True], "both processes to stop")
     mt.write("go")
     run.wait()
     assert mt.lines("log") == ["began"] * 2 + (mode == "checkpoint") * (
@@ -107,7 +106,7 @@ def test_a_task_on_several_nodes_is_preempted_whole(mt, mode):
 def test_a_stopped_run_ends_its_suspended_tasks(mt):
     mt.job([long_task("suspend"), *arrival()])
     run = mt.start("--policy=srtf", "--slots=2", "--kill-grace=1h")
-    run.wait_until(lambda: mt.exists("arrived") and states(mt) == ["T"], "the suspension")
+    run.wait_until(lambda: mt.exists("arrived") and suspended(mt) == [True], "the suspension")
     os.kill(mt.ranks()[0].pid, signal.SIGTERM)
     run.wait(75)
     assert mt.report().states == {"long": "waiting", "gate": "succeeded", "short": "waiting"}

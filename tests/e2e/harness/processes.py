@@ -1,5 +1,6 @@
 """Finds the processes of one test in /proc, however far they strayed from their parent."""
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,16 +23,31 @@ class Process:
 
     @property
     def parent(self):
-        return int(self._stat()[1])
+        return int(_stat(self.pid)[1])
 
     @property
     def cpu_s(self):
         """Used by all its threads so far, without its children."""
-        fields = self._stat()
+        fields = _stat(self.pid)
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def _stat(self):
-        return Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+
+def _stat(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def _states_of_children(parent):
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            state, its_parent = _stat(name)[:2]
+            if int(its_parent) == parent:
+                yield state
+
+
+def is_stopped(pid):
+    """A shell that is stopped inside vfork stays in state D, behind its stopped child."""
+    state = _stat(pid)[0]
+    return state == "T" or (state == "D" and "T" in _states_of_children(pid))
 
 
 def _strings(path):
