@@ -19,6 +19,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wvla)
@@ -37,8 +38,12 @@ function(sources_in result)
 endfunction()
 
 # Everything that needs neither MPI nor hwloc.
-sources_in(core_sources base os model formats sched policies journal report sim)
+sources_in(core_sources base os model formats sched neural policies journal report sim learn)
 add_library(mtsched_core STATIC ${core_sources})
+# The learned policy's inner loops. These flags let them vectorise, and change no result.
+set_source_files_properties(src/neural/matrix.c src/neural/adam.c src/policies/episode_lookahead.c
+  PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math;-fno-math-errno;-ffp-contract=off")
+embed_file(mtsched_core mt_built_in_model ${PROJECT_SOURCE_DIR}/src/policies/learned.model)
 target_include_directories(mtsched_core PUBLIC src)
 target_link_libraries(mtsched_core PUBLIC mtsched_cjson mtsched_expat Threads::Threads m)
 

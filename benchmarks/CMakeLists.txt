@@ -10,3 +10,6 @@ target_link_libraries(empty_call PRIVATE MPI::MPI_C)
 
 add_executable(scheduler_alone programs/scheduler_alone.c)
 target_link_libraries(scheduler_alone PRIVATE mtsched_core)
+
+add_executable(planners programs/planners.c)
+target_link_libraries(planners PRIVATE mtsched_core)

@@ -20,7 +20,7 @@ cmake --build "$build" --target fuzz_targets --parallel "$(nproc)"
 
 fuzz() {
     mkdir -p "$build/corpus/$1"
-    "$build/tests/fuzz/fuzz_$1" -max_total_time="$seconds" -max_len=4096 -timeout=30 \
+    "$build/tests/fuzz/fuzz_$1" -max_total_time="$seconds" -max_len="${3:-4096}" -timeout=30 \
         -artifact_prefix="$build/$1-" "$build/corpus/$1" "$2"
 }
 
@@ -28,3 +28,4 @@ for seeds in tests/fuzz/seeds/*; do
     fuzz "$(basename "$seeds")" "$seeds"
 done
 fuzz journal "$build/tests/fuzz/seeds/journal"
+fuzz model tests/e2e/fixtures/models-v1 32768

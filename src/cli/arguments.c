@@ -81,12 +81,12 @@ bool mt_arguments_parse(struct mt_arguments *arguments, int argc, char **argv,
     }
     read_environment(arguments, table);
     size_t expected = 0;
-    while (operand_names[expected])
+    while (operand_names[expected] && strcmp(operand_names[expected], MT_MORE_OPERANDS) != 0)
         expected++;
     if (valid && arguments->operands.count < expected)
         return mt_fail(error, "missing %s; see mtsched --help",
                        operand_names[arguments->operands.count]);
-    if (valid && arguments->operands.count > expected)
+    if (valid && arguments->operands.count > expected && !operand_names[expected])
         return mt_fail(error, "unexpected argument \"%s\" after \"%s\"; see mtsched --help",
                        arguments->operands.at[expected], arguments->operands.at[expected - 1]);
     return valid;

@@ -22,6 +22,8 @@ struct mt_arguments {
     MT_VEC(const char *) operands;
 };
 
+#define MT_MORE_OPERANDS "..." /* as the last name: any number more */
+
 /* Expects the operands named in the NULL-terminated list. Goes on past an error, to collect what
  * it can, and reports the first. */
 bool mt_arguments_parse(struct mt_arguments *arguments, int argc, char **argv,

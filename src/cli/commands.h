@@ -2,19 +2,23 @@
 #ifndef MT_CLI_COMMANDS_H
 #define MT_CLI_COMMANDS_H
 
-#include <stdbool.h>
+#include "cli/arguments.h"
 
 int mt_command_run(int argc, char **argv);
 int mt_command_launch(int argc, char **argv);
 int mt_command_check(int argc, char **argv);
 int mt_command_convert(int argc, char **argv);
 int mt_command_simulate(int argc, char **argv);
+int mt_command_train(int argc, char **argv);
 int mt_command_report(int argc, char **argv);
 int mt_command_output(int argc, char **argv);
+
+extern const struct mt_option mt_train_option_table[];
 
 /* Under a launcher, only rank 0 speaks. */
 bool mt_is_spokesman(void);
 /* Says what is wrong, once even under a launcher, and returns 2. */
 int mt_usage_error(const char *text);
+int mt_refuse_separate_worlds(uint32_t ranks);
 
 #endif

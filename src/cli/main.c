@@ -21,6 +21,8 @@ static const struct {
     {"convert", mt_command_convert, "convert FILE", "print any supported input as a job file"},
     {"simulate", mt_command_simulate, "simulate FILE --cluster FILE [options]",
      "predict a run; --policy a,b compares"},
+    {"train", mt_command_train, "train --out MODEL [FILE...] [options]",
+     "train a model for --policy learned"},
     {"report", mt_command_report, "report RUN [--json]", "what became of each task"},
     {"output", mt_command_output, "output RUN TASK [--stderr]",
      "what a task, or an array, printed"},
@@ -38,12 +40,24 @@ int mt_usage_error(const char *text) {
     return MT_EXIT_USAGE;
 }
 
+int mt_refuse_separate_worlds(uint32_t ranks) {
+    char *text = mt_format("the launcher started %u ranks, but MPI does not see them as one job. "
+                           "Use the mpirun of the MPI that mtsched was "
+                           "built with (%s), or srun --mpi=pmix (--mpi=pmi2 for MPICH)",
+                           ranks, mt_mpi_name());
+    int status = mt_usage_error(text);
+    free(text);
+    return status;
+}
+
 static void print_help(void) {
     puts("mtsched runs many tasks inside one MPI job:  mpirun -n 64 mtsched jobs.json\n\nUsage:");
     for (size_t i = 0; i < MT_COUNT_OF(commands); i++)
         printf("  mtsched %-45s %s\n", commands[i].usage, commands[i].help);
     puts("  mtsched --help | --version\n\nOptions of run, launch and simulate:");
     mt_options_print_help(mt_run_option_table);
+    puts("\nOptions of train:");
+    mt_options_print_help(mt_train_option_table);
     puts("\nOptions marked * can differ from rank to rank; the others are rank 0's. Most of\n"
          "them can also be set as MTSCHED_<NAME>, such as MTSCHED_RUN_DIR.\n\n"
          "Exit status: 0 every task succeeded; 1 some did not; 2 bad usage or input;\n"

@@ -27,16 +27,6 @@ static void on_signal(void *context, int fd) {
     }
 }
 
-static int refuse_separate_worlds(struct mt_launcher launcher) {
-    char *text = mt_format("the launcher started %u ranks, but MPI does not see them as one job. "
-                           "Use the mpirun of the MPI that mtsched was "
-                           "built with (%s), or srun --mpi=pmix (--mpi=pmi2 for MPICH)",
-                           launcher.size, mt_mpi_name());
-    int status = mt_usage_error(text);
-    free(text);
-    return status;
-}
-
 static const char *group_name(const struct mt_run_settings *settings,
                               const struct mt_world *world) {
     if (settings->agent.group)
@@ -94,7 +84,7 @@ int mt_command_run(int argc, char **argv) {
         return mt_usage_error(settings.error.text);
     }
     if (launcher.is_present && !launcher.offers_mpi && mt_mpi_is_open_mpi())
-        return refuse_separate_worlds(launcher);
+        return mt_refuse_separate_worlds(launcher.size);
     /* Before any thread exists, so that all inherit the mask. */
     int signals =
         mt_signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE, 0});
@@ -118,7 +108,7 @@ int mt_command_run(int argc, char **argv) {
     struct mt_world *world = mt_world_start(settings.world);
     struct mt_agent_exit exit = {true, MT_EXIT_USAGE};
     if (world->size == 1 && launcher.size > 1) {
-        refuse_separate_worlds(launcher);
+        mt_refuse_separate_worlds(launcher.size);
     } else {
         settings.agent.group = group_name(&settings, world);
         mt_world_join_group(world, settings.agent.group);

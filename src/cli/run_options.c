@@ -2,11 +2,12 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "neural/model_file.h"
 #include "policies/policies.h"
 
 #include <string.h>
 
-enum { MOST_GPUS = 1024 };
+enum { MOST_GPUS = 1024, MOST_ROLLOUTS = 1000000 };
 #define SHORTEST_HEARTBEAT_TIMEOUT_US (100 * MT_MILLISECOND_US)
 
 const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
@@ -22,7 +23,7 @@ const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
     {"group-by", "allocation|host", "the group of other agents (allocation)", true},
     {"slot-policy", "bias|round-robin", "fill agents in turn, or evenly (bias)", true},
     {"dispatch", "auto|push|pull", "whether agents get work ahead of need (auto)", true},
-    {"policy", "P", "fifo, blevel (default), heft, cpop, peft, search, srtf, srsf", true},
+    {"policy", "P", "fifo, blevel (default), heft, cpop, peft, search, learned, srtf, srsf", true},
     {"backfill", "on|off", "let small tasks pass a blocked one (on)", true},
     {"pin", "auto|on|off", "pin tasks to cores (auto)", true},
     {"walltime", "DURATION", "the time there is (default: the allocation's)", true},
@@ -33,7 +34,9 @@ const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
     {"format", "F", "json, wfformat, dax, csv, swf (default: by content)", true},
     {"recorded-requests", NULL, "imported tasks ask for their cores and memory", false},
     {"replay", "SCALE", "run sleeps of the durations times SCALE", true},
-    {"seed", "N", "for the search policy and for --noise (0)", true},
+    {"seed", "N", "for the search policy, --rollouts and --noise (0)", true},
+    {"model", "FILE", "for the learned policy (default: the built-in one)", true},
+    {"rollouts", "N", "for the learned policy: keep the best of N plans (1)", true},
     {"launched", "COLUMNS:TOKEN", NULL, false},
     {"restarted", NULL, NULL, false},
     {"n", "N", NULL, false},
@@ -44,6 +47,7 @@ const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
     {"interval", "DURATION", "simulate: decide only this often", false},
     {"noise", "FRACTION", "simulate: vary true durations by up to this", false},
     {"preempt-aware", NULL, "simulate: preempt only where it pays, as live", false},
+    {"step", NULL, "simulate: go through the learned policy's decisions", false},
     {0}};
 
 static bool read_count(const char *text, uint32_t least, uint32_t most, uint32_t *count,
@@ -157,6 +161,8 @@ static bool read_study_option(struct mt_run_settings *settings, enum mt_run_opti
         return read_name(text, &settings->cluster_file, error);
     case MT_OPTION_JSON:
         return settings->wants_json = true;
+    case MT_OPTION_STEP:
+        return settings->wants_steps = true;
     case MT_OPTION_INTERVAL:
         return read_duration(text, 0, &settings->simulation.interval_us, error);
     case MT_OPTION_NOISE:
@@ -186,6 +192,8 @@ static unsigned commands_of(enum mt_run_option option) {
     case MT_OPTION_FORMAT:
     case MT_OPTION_RECORDED_REQUESTS:
     case MT_OPTION_SEED:
+    case MT_OPTION_MODEL:
+    case MT_OPTION_ROLLOUTS:
         return MT_FOR_RUN | MT_FOR_LAUNCH | MT_FOR_SIMULATE;
     default:
         return option >= MT_OPTION_CLUSTER ? MT_FOR_SIMULATE
@@ -241,6 +249,10 @@ static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
         return read_fraction(text, 1e-9, 1e6, &run->replay_scale, error);
     case MT_OPTION_SEED:
         return mt_parse_integer(text, 0, INT64_C(1) << 52, (int64_t *)&run->sched.seed, error);
+    case MT_OPTION_MODEL:
+        return read_name(text, &text, error);
+    case MT_OPTION_ROLLOUTS:
+        return read_count(text, 1, MOST_ROLLOUTS, &settings->learned.rollouts, error);
     case MT_OPTION_WALLTIME:
         return read_duration(text, MT_MILLISECOND_US, &run->walltime_us, error);
     case MT_OPTION_DRAIN:
@@ -265,6 +277,29 @@ static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
         return (option >= MT_OPTION_CLUSTER ? read_study_option : read_choice)(settings, option,
                                                                                text, error);
     }
+}
+
+/* Typed options of the learned policy imply it, and contradict any other. */
+static bool settle_learned(struct mt_run_settings *settings, struct mt_error *error) {
+    const struct mt_given_option *typed = NULL;
+    MT_EACH (given, settings->arguments.options)
+        if (!given->is_from_env &&
+            (given->option == MT_OPTION_MODEL || given->option == MT_OPTION_ROLLOUTS ||
+             given->option == MT_OPTION_STEP))
+            typed = given;
+    if (typed && settings->policies.count == 0)
+        MT_PUSH(settings->policies, settings->run.sched.policy = &mt_policy_learned);
+    bool is_used = false;
+    MT_EACH (policy, settings->policies)
+        is_used |= *policy == &mt_policy_learned;
+    if (typed && !is_used)
+        return mt_fail(error, "--%s belongs to --policy learned",
+                       mt_run_option_table[typed->option].name);
+    if (settings->wants_steps && settings->learned.rollouts > 1)
+        return mt_fail(error, "--step makes one plan, so it takes no --rollouts");
+    settings->run.sched.learned = &settings->learned;
+    const char *model = mt_arguments_value(&settings->arguments, MT_OPTION_MODEL);
+    return !is_used || !model || (settings->learned.network = mt_model_read(model, NULL, error));
 }
 
 bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **argv,
@@ -298,6 +333,7 @@ bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **ar
         if (!valid)
             mt_option_blame(mt_run_option_table, given, error);
     }
+    valid = valid && settle_learned(settings, error);
     MT_EACH (assignment, resources)
         mt_words_add(&settings->resources, *assignment);
     mt_strings_release(&resources);
@@ -313,4 +349,5 @@ void mt_run_settings_release(struct mt_run_settings *settings) {
     mt_strings_release(&settings->run.shared_resources);
     MT_RELEASE(settings->resources);
     MT_RELEASE(settings->policies);
+    mt_network_destroy(settings->learned.network);
 }

@@ -4,6 +4,7 @@
 
 #include "agents/agent.h"
 #include "cli/arguments.h"
+#include "policies/learned.h"
 #include "rank0/run.h"
 #include "sim/simulator.h"
 
@@ -32,6 +33,8 @@ enum mt_run_option {
     MT_OPTION_RECORDED_REQUESTS,
     MT_OPTION_REPLAY,
     MT_OPTION_SEED,
+    MT_OPTION_MODEL,
+    MT_OPTION_ROLLOUTS,
     MT_OPTION_LAUNCHED,
     MT_OPTION_RESTARTED, /* from `launch` to `run` */
     MT_OPTION_RANKS,
@@ -42,6 +45,7 @@ enum mt_run_option {
     MT_OPTION_INTERVAL,
     MT_OPTION_NOISE,
     MT_OPTION_PREEMPT_AWARE,
+    MT_OPTION_STEP,
     MT_OPTION_COUNT
 };
 
@@ -57,8 +61,9 @@ struct mt_run_settings {
     struct mt_world_settings world;
     struct mt_sim_options simulation;
     MT_VEC(const struct mt_policy *) policies;
+    struct mt_learned_options learned;
     const char *cluster_file;
-    bool wants_json;
+    bool wants_json, wants_steps;
     mt_buf resources;
     struct mt_error error;
 };

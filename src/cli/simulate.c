@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/run_options.h"
+#include "cli/step.h"
 #include "journal/events.h"
 #include "policies/policies.h"
 #include "report/report.h"
@@ -17,6 +18,7 @@ struct study {
     struct mt_cluster cluster;
     struct mt_workload *workload;
     struct mt_plan *plan;
+    struct mt_stepper stepper;
     int status;
 };
 
@@ -41,7 +43,7 @@ static bool load(struct study *study, struct mt_error *error) {
         settings->run.reading.host_gpus = MT_MAX(settings->run.reading.host_gpus, kind->gpus);
     if (!(study->workload = mt_workload_read(settings->run.file, &settings->run.reading, error)))
         return false;
-    struct mt_history *empty = mt_history_parse(mt_reader_of(NULL, 0), error);
+    struct mt_history *empty = mt_history_empty();
     study->plan = mt_plan_create(study->workload, empty);
     mt_history_destroy(empty);
     return mt_workload_link(study->workload, error);
@@ -141,6 +143,8 @@ static bool simulate_all(struct study *study, struct mt_error *error) {
     scheduling.bytes_per_us = study->cluster.bytes_per_us;
     scheduling.deadline_us = settings->run.walltime_us > 0 ? settings->run.walltime_us : MT_NEVER;
     settings->simulation.on_progress = show_progress;
+    settings->learned.player = settings->wants_steps ? mt_play_by_asking : NULL;
+    settings->learned.player_context = &study->stepper;
     for (size_t i = 0; valid && i < MT_MAX(settings->policies.count, 1); i++) {
         struct mt_pool *pool = make_pool(study);
         if (i == 0)
@@ -149,6 +153,7 @@ static bool simulate_all(struct study *study, struct mt_error *error) {
             i < settings->policies.count ? settings->policies.at[i] : scheduling.policy;
         if (scheduling.policy->plan && !mt_sched_can_plan(study->workload, pool))
             mt_say("warning: " MT_TOO_LARGE_TO_PLAN);
+        study->stepper = (struct mt_stepper){.workload = study->workload, .pool = pool};
         mt_buf journal = mt_simulate(study->plan, pool, &scheduling, &settings->simulation);
         valid = !settings->run.run_dir || save(settings->run.run_dir, &journal, error);
         fputs(!is_list ? "" : i == 0 ? "[" : ",", stdout);

@@ -59,6 +59,7 @@ struct mt_history {
 struct mt_history *mt_history_open(const char *run_dir, bool may_be_absent, struct mt_error *error);
 /* The same from bytes that outlive it. */
 struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *error);
+struct mt_history *mt_history_empty(void);
 void mt_history_destroy(struct mt_history *history);
 
 /* Steps through the intact records. Start with `*offset` at 0; it ends past the record. */

@@ -194,13 +194,18 @@ static int compare_marks(const void *a, const void *b) {
                       ((const struct mt_mark_record *)b)->first_task);
 }
 
+struct mt_history *mt_history_empty(void) {
+    struct mt_history *history = mt_alloc(1, sizeof *history);
+    history->run.source = history->run.name = "";
+    return history;
+}
+
 struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *error) {
     size_t offset;
     if (!read_header(journal, &offset, error))
         return NULL;
-    struct mt_history *history = mt_alloc(1, sizeof *history);
+    struct mt_history *history = mt_history_empty();
     history->file = journal;
-    history->run.source = history->run.name = "";
     while (offset < journal.left) {
         enum mt_record_type type;
         struct mt_reader body;

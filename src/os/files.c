@@ -69,6 +69,20 @@ bool mt_write_file(const char *path, const void *data, size_t size) {
     return false;
 }
 
+bool mt_replace_file(const char *path, const void *data, size_t size) {
+    char *draft = mt_format("%s.new", path);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    bool replaced =
+        fd >= 0 && mt_write_all(fd, data, size) && fdatasync(fd) == 0 && rename(draft, path) == 0;
+    int cause = errno;
+    if (!replaced && fd >= 0)
+        unlink(draft);
+    mt_close(&fd);
+    free(draft);
+    errno = cause;
+    return replaced;
+}
+
 bool mt_make_parent_folders(const char *path, mode_t mode) {
     char *copy = mt_strdup(path);
     bool made = true;

@@ -13,6 +13,8 @@ bool mt_read_file(const char *path, size_t limit_bytes, mt_buf *content);
 bool mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error);
 bool mt_write_all(int fd, const void *data, size_t size);
 bool mt_write_file(const char *path, const void *data, size_t size);
+/* Writes PATH.new and renames it, so that a crash leaves the old content or the new. */
+bool mt_replace_file(const char *path, const void *data, size_t size);
 
 /* Whatever the umask, no other user can write to a folder of mtsched's own. */
 enum { MT_OWN_FOLDER_MODE = 0755 };

@@ -31,7 +31,7 @@ struct mt_graph {
     struct mt_node *nodes;
     struct mt_arc *parents, *children;
     mt_ids order; /* topological */
-    uint32_t agent_count;
+    uint32_t agent_count, host_count;
     uint32_t *agent_hosts;
     int64_t *costs_us; /* by node, then agent; MT_NEVER where it cannot run */
     MT_VEC(struct mt_lane) lanes;
@@ -50,12 +50,21 @@ static inline int64_t mt_cost_us(const struct mt_graph *graph, uint32_t node, ui
     return graph->costs_us[(size_t)node * graph->agent_count + agent];
 }
 
+static inline size_t mt_parent_count(const struct mt_graph *graph, uint32_t node) {
+    return graph->nodes[node + 1].first_parent - graph->nodes[node].first_parent;
+}
+
 struct mt_graph *mt_graph_create(const struct mt_plan_request *request);
 void mt_graph_destroy(struct mt_graph *graph);
 /* The mean over the agents that can run it, of one value per node and agent. */
 double mt_mean_over_agents(const struct mt_graph *graph, const int64_t *values, uint32_t node);
 /* Mean cost plus the longest way to the end, with every transfer counted. For free(). */
 double *mt_upward_ranks(const struct mt_graph *graph);
+/* By node, then agent: the least time from the node's end there to the end of all, were every
+ * agent free (PEFT's optimistic costs). For free(). */
+int64_t *mt_optimistic_tails(const struct mt_graph *graph);
+/* What orders ready nodes: priority, rank, then file order. */
+struct mt_heap_entry mt_entry_by_rank(const struct mt_graph *graph, uint32_t node, double rank);
 /* Of the nodes whose parents are listed, always the highest by priority, rank, then file order. */
 mt_ids mt_list_by_rank(const struct mt_graph *graph, const double *ranks);
 
@@ -84,6 +93,48 @@ void mt_schedule_clear(struct mt_schedule *schedule);
  * are added for the comparison unless NULL. */
 void mt_schedule_place(struct mt_schedule *schedule, uint32_t node, uint32_t agent,
                        const int64_t *penalties_us);
+
+/* When a node's inputs would be on `host`, and when on any other. */
+struct mt_arrival {
+    uint32_t host; /* of the input that takes longest to arrive elsewhere */
+    int64_t there_us, elsewhere_us;
+};
+
+static inline struct mt_arrival mt_arrival_start(const struct mt_node *node) {
+    return (struct mt_arrival){MT_NONE, node->release_us, node->release_us};
+}
+
+static inline void mt_arrival_add(struct mt_arrival *arrival, uint32_t host, int64_t end_us,
+                                  int64_t transfer_us) {
+    int64_t sent_us = end_us + transfer_us;
+    if (host != arrival->host)
+        arrival->there_us = MT_MAX(arrival->there_us, MT_MIN(sent_us, arrival->elsewhere_us));
+    if (sent_us > arrival->elsewhere_us) {
+        arrival->host = host;
+        arrival->elsewhere_us = sent_us;
+    }
+    arrival->there_us = MT_MAX(arrival->there_us, end_us);
+}
+
+static inline int64_t mt_arrival_on(struct mt_arrival arrival, uint32_t host) {
+    return host == arrival.host ? arrival.there_us : arrival.elsewhere_us;
+}
+
+static inline uint32_t mt_host_of(const struct mt_graph *graph, struct mt_slot slot) {
+    return slot.lane == MT_NONE ? MT_NONE : graph->lanes.at[slot.lane].host;
+}
+
+/* Where a node would go. Neither function changes the schedule. */
+struct mt_fit {
+    struct mt_slot slot;
+    const struct mt_gap *gap; /* that holds it, until the schedule changes; NULL for a wide node */
+};
+
+/* The lane's agent must be able to run the node. */
+struct mt_fit mt_schedule_fit(const struct mt_schedule *schedule, uint32_t node,
+                              struct mt_arrival arrival, uint32_t lane);
+struct mt_fit mt_schedule_fit_wide(const struct mt_schedule *schedule, uint32_t node,
+                                   struct mt_arrival arrival);
 
 typedef void mt_planner_fn(struct mt_schedule *schedule, const struct mt_plan_request *request);
 

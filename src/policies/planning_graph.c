@@ -143,6 +143,7 @@ struct mt_graph *mt_graph_create(const struct mt_plan_request *request) {
     graph->nodes = builder.nodes.at;
     index_links(&builder);
     graph->agent_count = (uint32_t)pool->agents.count;
+    graph->host_count = (uint32_t)pool->hosts.count;
     graph->agent_hosts = mt_alloc(graph->agent_count, sizeof *graph->agent_hosts);
     for (uint32_t agent = 0; agent < graph->agent_count; agent++) {
         graph->agent_hosts[agent] = pool->agents.at[agent].host;
@@ -170,54 +171,4 @@ void mt_graph_destroy(struct mt_graph *graph) {
     MT_RELEASE(graph->order);
     MT_RELEASE(graph->lanes);
     free(graph);
-}
-
-double mt_mean_over_agents(const struct mt_graph *graph, const int64_t *values, uint32_t node) {
-    double sum = 0, count = 0;
-    for (uint32_t agent = 0; agent < graph->agent_count; agent++) {
-        if (mt_cost_us(graph, node, agent) != MT_NEVER) {
-            sum += (double)values[(size_t)node * graph->agent_count + agent];
-            count++;
-        }
-    }
-    return sum / count;
-}
-
-double *mt_upward_ranks(const struct mt_graph *graph) {
-    double *ranks = mt_alloc(graph->count, sizeof *ranks);
-    for (size_t i = graph->order.count; i-- > 0;) {
-        uint32_t node = graph->order.at[i];
-        MT_EACH_CHILD (child, graph, node)
-            ranks[node] = fmax(ranks[node], (double)child->transfer_us + ranks[child->node]);
-        ranks[node] += mt_mean_over_agents(graph, graph->costs_us, node);
-    }
-    return ranks;
-}
-
-mt_ids mt_list_by_rank(const struct mt_graph *graph, const double *ranks) {
-    mt_ids list = {0};
-    struct mt_heap ready = {0};
-    size_t *unlisted = mt_alloc(graph->count, sizeof *unlisted);
-    struct mt_heap_entry *entries = mt_alloc(graph->count, sizeof *entries);
-    for (uint32_t node = 0; node < graph->count; node++) {
-        /* Rounded, so that ranks which are equal on paper are equal here. */
-        entries[node] = (struct mt_heap_entry){
-            {-(int64_t)graph->nodes[node].priority, -llround(fmin(ranks[node], MT_FARTHEST_US)), 0},
-            node,
-            0};
-        if ((unlisted[node] =
-                 graph->nodes[node + 1].first_parent - graph->nodes[node].first_parent) == 0)
-            mt_heap_push(&ready, entries[node]);
-    }
-    while (ready.count > 0) {
-        uint32_t node = mt_heap_pop(&ready).id;
-        MT_PUSH(list, node);
-        MT_EACH_CHILD (child, graph, node)
-            if (--unlisted[child->node] == 0)
-                mt_heap_push(&ready, entries[child->node]);
-    }
-    MT_RELEASE(ready);
-    free(unlisted);
-    free(entries);
-    return list;
 }

@@ -30,30 +30,13 @@ void mt_schedule_clear(struct mt_schedule *schedule) {
     schedule->makespan_us = 0;
 }
 
-/* When its inputs would be on `host`: the latest from elsewhere, or the latest made there. */
-struct arrival {
-    uint32_t host; /* of the input that takes longest to arrive elsewhere */
-    int64_t there_us, elsewhere_us;
-};
-
-static struct arrival arrival_of(const struct mt_schedule *schedule, uint32_t node) {
+static struct mt_arrival arrival_of(const struct mt_schedule *schedule, uint32_t node) {
     const struct mt_graph *graph = schedule->graph;
-    struct arrival arrival = {MT_NONE, graph->nodes[node].release_us,
-                              graph->nodes[node].release_us};
-    int64_t last_end_us = 0;
+    struct mt_arrival arrival = mt_arrival_start(&graph->nodes[node]);
     MT_EACH_PARENT (parent, graph, node) {
-        const struct mt_slot *slot = &schedule->slots[parent->node];
-        uint32_t host = slot->lane == MT_NONE ? MT_NONE : graph->lanes.at[slot->lane].host;
-        int64_t sent_us = slot->end_us + parent->transfer_us;
-        last_end_us = MT_MAX(last_end_us, slot->end_us);
-        if (host != arrival.host)
-            arrival.there_us = MT_MAX(arrival.there_us, MT_MIN(sent_us, arrival.elsewhere_us));
-        if (sent_us > arrival.elsewhere_us) {
-            arrival.host = host;
-            arrival.elsewhere_us = sent_us;
-        }
+        struct mt_slot slot = schedule->slots[parent->node];
+        mt_arrival_add(&arrival, mt_host_of(graph, slot), slot.end_us, parent->transfer_us);
     }
-    arrival.there_us = MT_MAX(arrival.there_us, last_end_us);
     return arrival;
 }
 
@@ -87,55 +70,77 @@ static struct mt_slot slot_at(uint32_t lane, int64_t start_us, int64_t cost_us) 
                             MT_MIN(start_us + cost_us, MT_FARTHEST_US)};
 }
 
+static inline struct mt_fit fit_on(const struct mt_schedule *schedule, uint32_t node,
+                                   struct mt_arrival arrival, uint32_t lane) {
+    const struct mt_graph *graph = schedule->graph;
+    int64_t cost_us = mt_cost_us(graph, node, graph->lanes.at[lane].agent),
+            ready_us = mt_arrival_on(arrival, graph->lanes.at[lane].host);
+    const struct mt_gap *gap =
+        schedule->gaps[lane].at + first_fitting_gap(schedule, lane, ready_us, cost_us);
+    return (struct mt_fit){slot_at(lane, MT_MAX(gap->from_us, ready_us), cost_us), gap};
+}
+
+struct mt_fit mt_schedule_fit(const struct mt_schedule *schedule, uint32_t node,
+                              struct mt_arrival arrival, uint32_t lane) {
+    return fit_on(schedule, node, arrival, lane);
+}
+
 static struct mt_slot place_narrow(struct mt_schedule *schedule, uint32_t node,
-                                   struct arrival arrival, uint32_t only_agent,
+                                   struct mt_arrival arrival, uint32_t only_agent,
                                    const int64_t *penalties_us) {
     const struct mt_graph *graph = schedule->graph;
-    struct mt_slot best = {0};
-    size_t best_gap = 0;
+    struct mt_fit best = {0};
     int64_t best_score = MT_NEVER;
     if (only_agent != MT_NONE && mt_cost_us(graph, node, only_agent) == MT_NEVER)
         only_agent = MT_NONE;
     for (uint32_t lane = 0; lane < graph->lanes.count; lane++) {
         uint32_t agent = graph->lanes.at[lane].agent;
-        int64_t cost_us = mt_cost_us(graph, node, agent);
-        if (cost_us == MT_NEVER ||
+        if (mt_cost_us(graph, node, agent) == MT_NEVER ||
             (only_agent != MT_NONE && agent != only_agent && graph->nodes[node].is_bound))
             continue;
-        int64_t ready_us =
-            graph->lanes.at[lane].host == arrival.host ? arrival.there_us : arrival.elsewhere_us;
-        size_t gap = first_fitting_gap(schedule, lane, ready_us, cost_us);
-        struct mt_slot slot =
-            slot_at(lane, MT_MAX(schedule->gaps[lane].at[gap].from_us, ready_us), cost_us);
-        int64_t score = slot.end_us + (penalties_us ? penalties_us[agent] : 0);
+        struct mt_fit fit = fit_on(schedule, node, arrival, lane);
+        int64_t score = fit.slot.end_us + (penalties_us ? penalties_us[agent] : 0);
         if (score < best_score) {
-            best = slot;
-            best_gap = gap;
+            best = fit;
             best_score = score;
         }
     }
-    occupy(schedule, best.lane, best_gap, best);
-    return best;
+    occupy(schedule, best.slot.lane, (size_t)(best.gap - schedule->gaps[best.slot.lane].at),
+           best.slot);
+    return best.slot;
 }
 
-static struct mt_slot place_wide(struct mt_schedule *schedule, uint32_t node, int64_t ready_us) {
+static struct mt_slot choose_lanes(const struct mt_schedule *schedule, uint32_t node,
+                                   int64_t ready_us, mt_ids *chosen) {
     const struct mt_graph *graph = schedule->graph;
     struct mt_heap by_end = {0};
-    mt_ids chosen = {0};
     int64_t cost_us = 0;
     for (uint32_t lane = 0; lane < graph->lanes.count; lane++)
         mt_heap_push(&by_end, (struct mt_heap_entry){
                                   {MT_LAST(schedule->gaps[lane]).from_us, 0, 0}, lane, 0});
-    while (chosen.count < graph->nodes[node].lanes) {
+    while (chosen->count < graph->nodes[node].lanes) {
         struct mt_heap_entry next = mt_heap_pop(&by_end);
-        MT_PUSH(chosen, next.id);
+        MT_PUSH(*chosen, next.id);
         ready_us = MT_MAX(ready_us, next.key.first);
         cost_us = MT_MAX(cost_us, mt_cost_us(graph, node, graph->lanes.at[next.id].agent));
     }
-    struct mt_slot slot = slot_at(MT_NONE, ready_us, cost_us);
+    MT_RELEASE(by_end);
+    return slot_at(MT_NONE, ready_us, cost_us);
+}
+
+struct mt_fit mt_schedule_fit_wide(const struct mt_schedule *schedule, uint32_t node,
+                                   struct mt_arrival arrival) {
+    mt_ids chosen = {0};
+    struct mt_slot slot = choose_lanes(schedule, node, arrival.elsewhere_us, &chosen);
+    MT_RELEASE(chosen);
+    return (struct mt_fit){slot, NULL};
+}
+
+static struct mt_slot place_wide(struct mt_schedule *schedule, uint32_t node, int64_t ready_us) {
+    mt_ids chosen = {0};
+    struct mt_slot slot = choose_lanes(schedule, node, ready_us, &chosen);
     MT_EACH (lane, chosen)
         occupy(schedule, *lane, schedule->gaps[*lane].count - 1, slot);
-    MT_RELEASE(by_end);
     MT_RELEASE(chosen);
     return slot;
 }
@@ -143,7 +148,7 @@ static struct mt_slot place_wide(struct mt_schedule *schedule, uint32_t node, in
 void mt_schedule_place(struct mt_schedule *schedule, uint32_t node, uint32_t agent,
                        const int64_t *penalties_us) {
     uint32_t lanes = schedule->graph->nodes[node].lanes;
-    struct arrival arrival = arrival_of(schedule, node);
+    struct mt_arrival arrival = arrival_of(schedule, node);
     if (lanes == 1)
         schedule->slots[node] = place_narrow(schedule, node, arrival, agent, penalties_us);
     else

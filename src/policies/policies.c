@@ -3,8 +3,8 @@
 #include "base/units.h"
 
 static const struct mt_policy *const policies[] = {
-    &mt_policy_fifo, &mt_policy_blevel, &mt_policy_heft, &mt_policy_cpop,
-    &mt_policy_peft, &mt_policy_search, &mt_policy_srtf, &mt_policy_srsf};
+    &mt_policy_fifo,   &mt_policy_blevel, &mt_policy_heft, &mt_policy_cpop,   &mt_policy_peft,
+    &mt_policy_search, &mt_policy_srtf,   &mt_policy_srsf, &mt_policy_learned};
 
 const struct mt_policy *mt_policy_find(const char *name, struct mt_error *error) {
     const char *names[MT_COUNT_OF(policies) + 1] = {0};

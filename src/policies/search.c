@@ -1,7 +1,7 @@
 /* Simulated annealing from the best of HEFT, CPOP and PEFT. A candidate is an order of the tasks
  * and, for some, an agent; the list scheduler does the rest. The budget is counted in steps of
  * that scheduler, not in time, so a seed always gives the same plan. */
-#include "base/hash.h"
+#include "base/random.h"
 #include "policies/planning.h"
 #include "policies/policies.h"
 
@@ -22,11 +22,11 @@ struct candidate {
 struct search {
     struct mt_schedule *schedule;
     uint32_t count;
-    uint64_t seed, draws;
+    struct mt_random random;
 };
 
 static uint32_t draw(struct search *search, uint32_t bound) {
-    return (uint32_t)(mt_hash_pair(search->seed, search->draws++) % bound);
+    return mt_random_below(&search->random, bound);
 }
 
 static struct candidate create_candidate(const struct search *search) {
@@ -105,7 +105,7 @@ static int64_t start_from_heuristics(struct search *search, const struct mt_plan
 
 static void anneal(struct mt_schedule *schedule, const struct mt_plan_request *request) {
     const struct mt_graph *graph = schedule->graph;
-    struct search search = {schedule, graph->count, request->seed, 0};
+    struct search search = {schedule, graph->count, {request->seed, 0}};
     struct candidate best = create_candidate(&search), current = create_candidate(&search),
                      trial = create_candidate(&search);
     int64_t best_us = start_from_heuristics(&search, request, best, current);

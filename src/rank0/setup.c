@@ -39,7 +39,7 @@ static bool load(struct mt_run *run, struct mt_history **history, const char *so
             run->run_dir);
     if (options->is_fresh) {
         mt_history_destroy(*history);
-        *history = mt_history_parse(mt_reader_of(NULL, 0), error);
+        *history = mt_history_empty();
     }
     run->plan = mt_plan_create(run->workload, *history);
     return mt_workload_link(run->workload, error);

@@ -15,6 +15,7 @@ struct mt_plan_request {
     int64_t now_us;
     double bytes_per_us; /* between hosts; 0: transfers are free */
     uint64_t seed;
+    const struct mt_learned_options *learned; /* for that policy; NULL: its defaults */
 };
 
 struct mt_planned_task {

@@ -25,6 +25,7 @@ struct mt_sched_options {
     bool weighs_restarts; /* preempts only where that gains more than the restart costs */
     double bytes_per_us;  /* for planning; 0: transfers are free */
     uint64_t seed;
+    const struct mt_learned_options *learned;
     uint32_t max_failures; /* 0: no limit */
     int64_t deadline_us;   /* a task starts only if its estimate ends by then; or MT_NEVER */
 };

@@ -28,7 +28,8 @@ void mt_timetable_make(struct mt_sched *sched) {
     sched->timetable.entries = mt_alloc(sched->planned_tasks, sizeof *sched->timetable.entries);
     sched->options.policy->plan(
         &(struct mt_plan_request){sched->workload, sched->pool, has_ended, sched->now_us,
-                                  sched->options.bytes_per_us, sched->options.seed},
+                                  sched->options.bytes_per_us, sched->options.seed,
+                                  sched->options.learned},
         &sched->timetable);
     free(has_ended);
 }

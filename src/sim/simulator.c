@@ -262,8 +262,7 @@ static enum mt_stop_reason run_to_end(struct simulation *sim) {
 }
 
 static void begin_journal(struct simulation *sim) {
-    struct mt_error unused;
-    struct mt_history *empty = mt_history_parse(mt_reader_of(NULL, 0), &unused);
+    struct mt_history *empty = mt_history_empty();
     mt_journal_put_header(&sim->journal.pending);
     mt_resume(sim->plan, empty,
               &(struct mt_resume_request){

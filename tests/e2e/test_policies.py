@@ -11,7 +11,7 @@ from harness.processes import is_stopped
 TWO_SPEEDS = [(1, []), (1, ["--slots=1"]), (1, ["--slots=1", "--speed=4"])]
 
 
-@pytest.mark.parametrize("policy", ["heft", "cpop", "peft", "search"])
+@pytest.mark.parametrize("policy", ["heft", "cpop", "peft", "search", "learned"])
 def test_a_plan_uses_the_fast_agent_and_survives_wrong_estimates(mt, policy):
     mt.job([{"id": "first", "estimate": 400},
             {"id": "slow", "estimate": "1ms", "after": ["first"], "command": "sleep 0.2"},

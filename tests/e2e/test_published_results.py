@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from harness import SANITIZED, Report
+from harness import REPOSITORY, SANITIZED, Report
 from harness.schedules import faults_of, read_workflow
 
 
@@ -66,6 +66,23 @@ def test_search_beats_heft(simulate, data):
     assert statistics.geometric_mean(ratios) <= 0.955
 
 
+def learned_over_heft(simulate, files, cluster, *options):
+    return [simulate(file, cluster, "learned", *options).summary["makespan_s"]
+            / simulate(file, cluster, "heft").summary["makespan_s"] for file in files]
+
+
+@pytest.mark.skipif(SANITIZED, reason="the same figures, slowly")
+def test_the_built_in_model_beats_heft(simulate, data):
+    small = [f"dax/{row['workflow']}.xml" for row in table(data, "heft.tsv") if row["best_known_s"]]
+    mean = statistics.geometric_mean
+    greedy = learned_over_heft(simulate, small, "four-speeds.json")
+    assert len(greedy) == 15 and mean(greedy) <= 0.98 and max(greedy) <= 1.1
+    assert mean(learned_over_heft(simulate, small, "four-speeds.json", "--rollouts=64")) <= 0.965
+    assert mean(learned_over_heft(simulate, data.glob("wfformat/*"), "four-speeds.json")) <= 1
+    for cluster in "eight-alike.json", "ten-slots.json":
+        assert mean(learned_over_heft(simulate, small, REPOSITORY / "jobs/clusters" / cluster)) <= 1
+
+
 def test_every_schedule_of_every_workflow_is_valid(mt, data):
     cluster = data / "clusters/four-speeds.json"
     files = [*data.glob("dax/*.xml"), *data.glob("wfformat/*.json")]
@@ -73,8 +90,9 @@ def test_every_schedule_of_every_workflow_is_valid(mt, data):
     for file in files:
         jobs = read_workflow(file)
         reports = json.loads(mt.cli("simulate", file, "--cluster", cluster, "--json", "--policy",
-                                    "fifo,blevel,heft,cpop,peft,srtf", find_leaks=False).stdout)
-        assert len(reports) == 6
+                                    "fifo,blevel,heft,cpop,peft,srtf,learned",
+                                    find_leaks=False).stdout)
+        assert len(reports) == 7
         for report in reports:
             faults = faults_of(report["tasks"], jobs, json.loads(cluster.read_text()))
             assert faults == [], (file.name, report["summary"]["policy"])

@@ -6,7 +6,7 @@ import pytest
 from harness import Report
 from harness.schedules import faults_of, read_workflow
 
-POLICIES = ["fifo", "blevel", "heft", "cpop", "peft", "search", "srtf", "srsf"]
+POLICIES = ["fifo", "blevel", "heft", "cpop", "peft", "search", "learned", "srtf", "srsf"]
 TWO_SPEEDS = {"bandwidth_mb_s": 1, "hosts": [{"speed": 1}, {"speed": 2}]}
 FORK = """<adag>
 <job id="a" runtime="4"><uses file="f" link="output" size="1000000"/></job>

@@ -144,7 +144,7 @@ static void forget_agents(struct simulation *sim) {
 
 static void start_session(struct simulation *sim) {
     static const char *const policies[] = {"fifo", "blevel", "heft", "cpop",
-                                           "peft", "srtf",   "srsf"};
+                                           "peft", "srtf",   "srsf", "learned"};
     struct setup setup = {.jobs = mt_buf_text(&sim->jobs), .cluster = invent_cluster(sim)};
     bool is_quick_to_search = sim->rig && sim->rig->workload->task_count <= 5;
     setup.policy = is_quick_to_search && below(sim, 8) == 0 ? "search" : PICK(sim, policies);

@@ -1,0 +1,17 @@
+/* `simulate --step`: the user watches the learned policy plan, and may overrule it. */
+#ifndef MT_CLI_STEP_H
+#define MT_CLI_STEP_H
+
+#include "policies/episode.h"
+
+struct mt_stepper {
+    const struct mt_workload *workload;
+    const struct mt_pool *pool;
+    uint32_t decisions;
+    bool is_left_alone; /* the network makes the remaining decisions */
+};
+
+/* Its context is a stepper. It talks on stderr, so that stdout keeps the report alone. */
+mt_player_fn mt_play_by_asking;
+
+#endif

@@ -1,0 +1,107 @@
+/* A checkpoint is a model file of the latest weights. Its extra block holds the problems'
+ * fingerprint, the next problem, Adam's state, the best weights and the curve. */
+#include "learn/trainer.h"
+#include "neural/model_file.h"
+#include "os/files.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SUFFIX ".checkpoint"
+
+static void put_real(mt_buf *out, double value) {
+    uint64_t word;
+    memcpy(&word, &value, sizeof word);
+    mt_put_fixed(out, word, sizeof word);
+}
+
+static double get_real(struct mt_reader *in) {
+    uint64_t word = mt_get_fixed(in, sizeof word);
+    double value;
+    memcpy(&value, &word, sizeof value);
+    return value;
+}
+
+static mt_buf encode(const struct mt_trainer *trainer) {
+    mt_buf state = {0};
+    mt_put_uint(&state, mt_curriculum_fingerprint(&trainer->training->curriculum));
+    mt_put_uint(&state, trainer->next_problem);
+    mt_put_uint(&state, trainer->learner.adam.steps);
+    mt_put_weights(&state, trainer->learner.adam.mean);
+    mt_put_weights(&state, trainer->learner.adam.square);
+    mt_put_weights(&state, trainer->best);
+    MT_EACH (point, trainer->curve) {
+        mt_put_uint(&state, point->episodes);
+        put_real(&state, point->ratio);
+        put_real(&state, point->worst_ratio);
+        put_real(&state, point->squared_error);
+    }
+    mt_buf file = mt_model_encode(trainer->learner.network, mt_reader_of(state.at, state.count));
+    MT_RELEASE(state);
+    return file;
+}
+
+static bool restore(struct mt_trainer *trainer, const struct mt_network *latest,
+                    struct mt_reader state, struct mt_error *error) {
+    if (state.left == 0)
+        return mt_fail(error, "is a model, not a checkpoint");
+    if (latest->kind != trainer->best->kind)
+        return mt_fail(error, "is of --network %s", mt_network_names[latest->kind]);
+    if (mt_get_uint(&state) != mt_curriculum_fingerprint(&trainer->training->curriculum))
+        return mt_fail(error, "is of another seed, cluster or set of files");
+    mt_network_assign(trainer->learner.network, latest);
+    trainer->next_problem = mt_get_uint(&state);
+    trainer->learner.adam.steps = mt_get_uint(&state);
+    mt_get_weights(&state, trainer->learner.adam.mean);
+    mt_get_weights(&state, trainer->learner.adam.square);
+    mt_get_weights(&state, trainer->best);
+    do {
+        struct mt_curve_point point = {.episodes = mt_get_uint(&state)};
+        point.ratio = get_real(&state);
+        point.worst_ratio = get_real(&state);
+        point.squared_error = get_real(&state);
+        MT_PUSH(trainer->curve, point);
+    } while (state.left > 0 && !state.bad);
+    return !state.bad || mt_fail(error, "is damaged");
+}
+
+bool mt_checkpoint_load(struct mt_trainer *trainer, struct mt_error *error) {
+    const char *out = trainer->training->out;
+    char *path = mt_format("%s" SUFFIX, out);
+    bool valid;
+    if (access(path, F_OK) == 0) {
+        mt_buf state = {0};
+        struct mt_network *latest = mt_model_read(path, &state, error);
+        valid = latest && (restore(trainer, latest, mt_reader_of(state.at, state.count), error) ||
+                           mt_fail_in(error, "%s ", path));
+        mt_network_destroy(latest);
+        MT_RELEASE(state);
+    } else {
+        valid = access(out, F_OK) != 0 ||
+                mt_fail(error, "%s exists, and has no checkpoint to continue from", out);
+    }
+    free(path);
+    if (!valid) {
+        struct mt_error cause = *error;
+        mt_error_set(error, "%s; choose another --out, or start over with --fresh", cause.text);
+    }
+    return valid;
+}
+
+static bool save(const char *out, const char *suffix, mt_buf content, struct mt_error *error) {
+    char *path = mt_format("%s%s", out, suffix);
+    bool saved = mt_replace_file(path, content.at, content.count) ||
+                 mt_fail(error, "cannot write %s: %s", path, strerror(errno));
+    MT_RELEASE(content);
+    free(path);
+    return saved;
+}
+
+bool mt_checkpoint_save(const struct mt_trainer *trainer, struct mt_error *error) {
+    const char *out = trainer->training->out;
+    return save(out, SUFFIX, encode(trainer), error) &&
+           save(out, "", mt_model_encode(trainer->best, mt_reader_of(NULL, 0)), error) &&
+           save(out, ".csv", mt_curve_csv(&trainer->curve), error) &&
+           save(out, ".svg", mt_curve_svg(&trainer->curve), error);
+}

@@ -1,0 +1,21 @@
+/* The learning curve: a point per round. */
+#ifndef MT_LEARN_CURVE_H
+#define MT_LEARN_CURVE_H
+
+#include "base/buf.h"
+
+struct mt_curve_point {
+    uint64_t episodes;
+    double ratio, worst_ratio; /* of greedy makespans to HEFT's in validation; the former's mean is
+                                  geometric */
+    double squared_error;      /* the mean over the round's samples */
+};
+
+typedef MT_VEC(struct mt_curve_point) mt_curve;
+
+/* The curve has a point at least. */
+const struct mt_curve_point *mt_curve_best(const mt_curve *curve);
+mt_buf mt_curve_csv(const mt_curve *curve);
+mt_buf mt_curve_svg(const mt_curve *curve);
+
+#endif

@@ -1,0 +1,42 @@
+/* A training, in rounds. A driver hands out its orders and brings back their samples; when a
+ * round's are all in, the trainer validates the network and writes its files. */
+#ifndef MT_LEARN_TRAINER_H
+#define MT_LEARN_TRAINER_H
+
+#include "learn/curve.h"
+#include "learn/learner.h"
+
+struct mt_training {
+    const char *out;        /* the model; the other files add .checkpoint, .csv and .svg */
+    const char *start_from; /* a model file, MT_BUILT_IN, or NULL for random weights */
+    enum mt_network_kind kind;
+    uint64_t episodes;
+    bool is_fresh;
+    struct mt_curriculum curriculum;
+};
+
+#define MT_BUILT_IN "built-in"
+
+struct mt_trainer {
+    const struct mt_training *training;
+    struct mt_learner learner;
+    struct mt_network *best; /* in validation */
+    mt_curve curve;
+    uint64_t next_problem, round_end, problem_count;
+    MT_VEC(struct mt_problem) validation;
+};
+
+/* Continues from the checkpoint if there is one. Release it after a failure too. */
+bool mt_trainer_start(struct mt_trainer *trainer, const struct mt_training *training,
+                      struct mt_error *error);
+void mt_trainer_release(struct mt_trainer *trainer);
+bool mt_trainer_begin_round(struct mt_trainer *trainer); /* false: the training is over */
+bool mt_trainer_next_order(struct mt_trainer *trainer, struct mt_order *order);
+void mt_trainer_take(struct mt_trainer *trainer, const struct mt_sample *samples, size_t count);
+bool mt_trainer_end_round(struct mt_trainer *trainer, struct mt_error *error);
+
+/* The trainer's files. Loading leaves the trainer as it is if there is no checkpoint. */
+bool mt_checkpoint_load(struct mt_trainer *trainer, struct mt_error *error);
+bool mt_checkpoint_save(const struct mt_trainer *trainer, struct mt_error *error);
+
+#endif

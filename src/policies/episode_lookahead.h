@@ -1,0 +1,20 @@
+/* A glance past a decision, as input for the network: for each pair, how things would stand if the
+ * next few tasks by rank followed it, each where it ends first. It is rough, since it knows one gap
+ * per lane and lets wide tasks run without lanes; nothing is ever placed by it. */
+#ifndef MT_POLICIES_EPISODE_LOOKAHEAD_H
+#define MT_POLICIES_EPISODE_LOOKAHEAD_H
+
+#include "policies/episode.h"
+
+enum { MT_LOOKAHEAD_TASKS = 16, MT_PADDED_PAIRS = 24 };
+
+/* By pair, in microseconds from the given origin. */
+struct mt_lookahead {
+    float last_end[MT_PADDED_PAIRS], mean_end[MT_PADDED_PAIRS];
+    float outlook[MT_PADDED_PAIRS]; /* the latest end plus optimistic tail */
+    float idle[MT_PADDED_PAIRS];    /* added to the lanes, times their speeds */
+};
+
+void mt_look_ahead(struct mt_episode *episode, int64_t origin_us, struct mt_lookahead *result);
+
+#endif

@@ -1,0 +1,140 @@
+"""`train`, and the models that it writes."""
+import csv
+import json
+import shutil
+import signal
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import MTSCHED, REPOSITORY, TESTS, Report
+
+STORED = TESTS / "fixtures/models-v1"
+FILES = "", ".checkpoint", ".csv", ".svg"
+
+
+@pytest.fixture
+def small(mt):
+    """Arguments that train on one small workflow and one cluster."""
+    mt.job([{"id": f"t{n}", "estimate": 1 + n * 7 % 11, "after": [f"t{n // 3}"] * (n > 0)}
+            for n in range(12)])
+    mt.write("cluster.json", json.dumps({"hosts": [{"speed": speed} for speed in (1, 2, 4)]}))
+    return ["jobs.json", "--cluster=cluster.json"]
+
+
+def curve(mt, model):
+    return list(csv.DictReader(mt.lines(f"{model}.csv")))
+
+
+def makespan_s(mt, *options):
+    return Report(mt.cli("simulate", "jobs.json", "--cluster=cluster.json", "--json",
+                         *options).stdout).summary["makespan_s"]
+
+
+def contents(mt, model):
+    return [(mt.dir / f"{model}{suffix}").read_bytes() for suffix in FILES]
+
+
+@pytest.mark.parametrize("network, ranks", [("dense", 3), ("recurrent", None), ("dqts", None)])
+def test_training_improves_a_network_as_simulate_confirms(mt, small, network, ranks):
+    said = mt.run("--out=m", "--episodes=1600", "--network", network, *small, file="train",
+                  ranks=ranks).stderr
+    assert f"a {network} network" in said and f"with {ranks or 1} rank" in said
+    assert said.count("1600/1600 episodes") == 1
+    ratios = [float(row["makespan_over_heft"]) for row in curve(mt, "m")]
+    assert min(ratios) < ratios[0]
+    assert makespan_s(mt, "--model=m") / makespan_s(mt, "--policy=heft") == pytest.approx(
+        min(ratios), abs=1e-4)
+    line = ElementTree.parse(mt.dir / "m.svg").find("{*}polyline")
+    assert len(line.get("points").split()) == len(ratios)
+
+
+def test_a_seed_fixes_the_model_on_generated_workflows(mt):
+    for out, seed in ("a", 1), ("b", 1), ("c", 2):
+        mt.cli("train", "--out", out, "--episodes=32", "--seed", seed)
+    assert contents(mt, "a") == contents(mt, "b")
+    assert contents(mt, "a")[0] != contents(mt, "c")[0]
+
+
+def test_a_killed_training_goes_on_to_the_same_model(mt, small):
+    options = "--episodes=3200", *small
+    mt.cli("train", "--out=whole", *options)
+    killed = mt.spawn([MTSCHED, "train", "--out=m", *options])
+    killed.wait_until(lambda: len(curve(mt, "m")) >= 2)
+    killed.signal(signal.SIGKILL)
+    killed.wait(None)
+    assert "continuing" in mt.cli("train", "--out=m", *options).stderr
+    assert contents(mt, "m") == contents(mt, "whole")
+
+
+def test_refining_starts_from_the_given_model(mt, small):
+    mt.cli("train", "--out=m", "--episodes=0", "--start-from=built-in", *small)
+    assert (mt.dir / "m").read_bytes() == (REPOSITORY / "src/policies/learned.model").read_bytes()
+
+
+@pytest.mark.parametrize("options, cause", [
+    (["--seed=1"], "m.checkpoint is of another seed, cluster or set of files"),
+    (["--network=dqts"], "m.checkpoint is of --network dense"),
+    (["--network=deep"], "--network: "),
+    (["--start-from=m", "--network=dense"], "leave --network out"),
+    (["--start-from=jobs.json"], "jobs.json: not a model"),
+    (["untimed.json"], 'untimed.json: no task has an "estimate"'),
+    (["--out=jobs.json"], "jobs.json exists, and has no checkpoint"),
+    (["--out=."], "--out: must name a file"),
+    (["--out=nowhere/m"], "cannot write nowhere/m.checkpoint: No such file")])
+def test_bad_input_is_refused_and_nothing_is_lost(mt, small, options, cause):
+    mt.job([{"id": "a"}], file="untimed.json")
+    mt.cli("train", "--out=m", "--episodes=16", *small)
+    before = contents(mt, "m"), mt.read("jobs.json")
+    assert cause in mt.cli("train", "--out=m", *small, *options, code=2).stderr
+    assert (contents(mt, "m"), mt.read("jobs.json")) == before
+
+
+def test_damaged_files_are_named_also_under_mpirun(mt, small):
+    mt.cli("train", "--out=m", "--episodes=16", *small)
+    for name in "m", "m.checkpoint":
+        (mt.dir / name).write_bytes((mt.dir / name).read_bytes()[:-100])
+    assert mt.run("--model=m", code=2).stderr.count("m: the model is damaged") == 1
+    refused = mt.run("--out=m", *small, file="train", code=2)
+    assert "m.checkpoint: the model is damaged" in refused.stderr and "--fresh" in refused.stderr
+    mt.cli("train", "--out=m", "--episodes=16", "--fresh", *small)
+    assert makespan_s(mt, "--model=m") > 0
+
+
+def test_files_of_format_1_keep_their_meaning(mt):
+    shutil.copytree(STORED, mt.dir, dirs_exist_ok=True)
+    expected = json.loads(mt.read("makespans.json"))
+    assert {model: makespan_s(mt, "--model", model) for model in expected} == expected
+    assert "continuing" in mt.cli("train", "--out=dqts", "--network=dqts", "--episodes=64",
+                                  "jobs.json", "--cluster=cluster.json").stderr
+
+
+def step(mt, answers, *options, code=0):
+    with open(mt.write("answers", answers)) as stdin:
+        return mt.cli("simulate", "jobs.json", "--cluster=cluster.json", "--step", "--json",
+                      *options, stdin=stdin, code=code)
+
+
+@pytest.mark.parametrize("answers, decisions", [("\n" * 12, 12), ("\r\nC\r\n", 2), ("", 1)])
+def test_accepting_every_step_gives_the_greedy_plan(mt, small, answers, decisions):
+    stepped = step(mt, answers)
+    assert stepped.stderr.count("Decision ") == decisions
+    assert Report(stepped.stdout).summary["makespan_s"] == makespan_s(mt, "--policy=learned")
+
+
+def test_a_step_shows_its_candidates_and_takes_the_users_choice(mt, small):
+    stepped = step(mt, "9\n2 3\nx\n3\nc\n")
+    first, second = (text.splitlines() for text in stepped.stderr.split("Decision ")[1:])
+    assert [line[1:].split()[2:] for line in first[5:8]] == [
+        ["0.000", end, rank, f"h{rank}", "t0"]
+        for end, rank in [("0.250", "3"), ("0.500", "2"), ("1.000", "1")]]
+    assert [line.split()[2] for line in first if line.startswith("*")] == ["0.000"]
+    assert first[8].count("Enter accepts") == 4
+    assert second[1].split() == ["rank", "1", "#" * 60, "1.000", "s", "t0"]
+    assert Report(stepped.stdout)["t0"]["ranks"] == [1]
+
+
+@pytest.mark.parametrize("option, cause", [
+    ("--policy=heft", "--step belongs to --policy learned"), ("--rollouts=2", "no --rollouts")])
+def test_stepping_needs_one_learned_plan(mt, small, option, cause):
+    assert cause in step(mt, "", option, code=2).stderr
