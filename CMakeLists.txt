@@ -40,6 +40,12 @@ endfunction()
 # Everything that needs neither MPI nor hwloc.
 sources_in(core_sources base os model formats sched neural policies journal report sim learn)
 add_library(mtsched_core STATIC ${core_sources})
+file(GLOB page_parts CONFIGURE_DEPENDS src/report/page/*)
+foreach(part IN LISTS page_parts)
+  get_filename_component(name ${part} NAME)
+  string(MAKE_C_IDENTIFIER mt_page_${name} name)
+  embed_file(mtsched_core ${name} ${part})
+endforeach()
 # The learned policy's inner loops. These flags let them vectorise, and change no result.
 set_source_files_properties(src/neural/matrix.c src/neural/adam.c src/policies/episode_lookahead.c
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math;-fno-math-errno;-ffp-contract=off")

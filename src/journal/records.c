@@ -297,3 +297,18 @@ struct mt_preemption_record mt_get_preemption(struct mt_reader *in) {
     preemption.overhead_us = get_quantity(in);
     return preemption;
 }
+
+void mt_put_pause(mt_buf *out, struct mt_pause_record pause) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_PAUSE);
+    mt_put_uint(out, pause.task);
+    put_quantity(out, pause.time_us);
+    mt_put_uint(out, pause.is_paused);
+    mt_record_end(out, begun_at);
+}
+
+struct mt_pause_record mt_get_pause(struct mt_reader *in) {
+    struct mt_pause_record pause = {.task = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - 1)};
+    pause.time_us = get_quantity(in);
+    pause.is_paused = mt_get_at_most(in, 1);
+    return pause;
+}

@@ -27,6 +27,7 @@ enum mt_record_type {
     MT_RECORD_NOTE, /* time, text: a lost agent, a host set aside */
     MT_RECORD_STOP,
     MT_RECORD_PREEMPTION,
+    MT_RECORD_PAUSE,
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -104,6 +105,13 @@ struct mt_preemption_record {
     int64_t overhead_us;
 };
 
+/* A running task is suspended, or goes on. */
+struct mt_pause_record {
+    uint32_t task;
+    int64_t time_us;
+    bool is_paused;
+};
+
 void mt_journal_put_header(mt_buf *out);
 size_t mt_record_begin(mt_buf *out, enum mt_record_type type);
 void mt_record_end(mt_buf *out, size_t begun_at);
@@ -118,6 +126,7 @@ void mt_put_attempt(mt_buf *out, enum mt_record_type type, const struct mt_attem
 void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark);
 void mt_put_note(mt_buf *out, int64_t time_us, const char *text);
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
+void mt_put_pause(mt_buf *out, struct mt_pause_record pause);
 
 void mt_put_preemption(mt_buf *out, const struct mt_preemption_record *preemption);
 
@@ -129,6 +138,7 @@ struct mt_site mt_get_site(struct mt_reader *in);
 struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type);
 struct mt_mark_record mt_get_mark(struct mt_reader *in);
 struct mt_stop_record mt_get_stop(struct mt_reader *in);
+struct mt_pause_record mt_get_pause(struct mt_reader *in);
 struct mt_preemption_record mt_get_preemption(struct mt_reader *in);
 
 #endif

@@ -256,6 +256,9 @@ static void checkpoint(struct mt_run *run, uint32_t booking) {
 
 static void set_paused(struct mt_run *run, uint32_t booking, bool is_paused) {
     run->preemption.suspensions += is_paused;
+    mt_put_pause(mt_recorder_buffer(run->recorder),
+                 (struct mt_pause_record){mt_running_ticket(run, booking).task, mt_run_time_us(run),
+                                          is_paused});
     mt_seat_set_paused(run, booking, is_paused);
     MT_EACH (member, mt_sched_booking(run->sched, booking)->grant.members) {
         mt_buf *out = mt_to_agent(run, member->agent, MT_MSG_PAUSE);

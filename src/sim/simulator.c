@@ -179,6 +179,11 @@ static void end_attempt(struct simulation *sim, uint32_t id, enum mt_outcome out
 static bool carry_out_actions(struct simulation *sim) {
     bool any_left = false;
     for (struct mt_action action; mt_sched_next_action(sim->sched, &action);) {
+        if (action.kind == MT_ACTION_SUSPEND || action.kind == MT_ACTION_RESUME)
+            mt_put_pause(
+                &sim->journal.pending,
+                (struct mt_pause_record){mt_sched_booking(sim->sched, action.booking)->task,
+                                         sim->now_us, action.kind == MT_ACTION_SUSPEND});
         if (action.kind == MT_ACTION_START) {
             start(sim, action.booking);
         } else if (action.kind == MT_ACTION_CHECKPOINT) {
