@@ -18,6 +18,7 @@
 enum { READ_BYTES = 1 << 16, MOST_FINAL_READS = 32, STDERR_TAIL_BYTES = 2000 };
 enum { REST_PER_SEARCH = 100 }; /* looking through /proc takes at most a hundredth of the time */
 #define MEMORY_CHECK_US (100 * MT_MILLISECOND_US)
+#define LOCK_RETRY_US (3 * MT_MILLISECOND_US)
 #define LINGER_CHECK_US (20 * MT_MILLISECOND_US)
 /* A batch system signals tasks and ranks alike, but mpirun passes signals on a second late. */
 #define SIGNAL_DOUBT_US (2 * MT_SECOND_US)
@@ -120,13 +121,14 @@ struct mt_child *mt_children_start(struct mt_children *children, const struct mt
                                .result = mt_result_of(order->ticket, MT_OUTCOME_FAILED, NULL),
                                .started_us = mt_now_us(),
                                .time_limit_us = order->time_limit_us,
-                               .memory_limit_bytes = order->memory_bytes,
                                .kill_at_us = MT_NEVER};
     started.result.process = order->process;
     if (!mt_spawn(children->spawner, order, socket, &started.process, error))
         return NULL;
     struct mt_child *child = mt_alloc(1, sizeof *child);
     *child = started;
+    child->memory_limit_bytes = child->process.has_memory_limit ? order->memory_bytes : 0;
+    mt_forwards_watch(&child->process.forwards, children->loop, children->output.path);
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
         if (child->process.pipes[stream][0] >= 0)
             mt_loop_watch(children->loop, child->process.pipes[stream][0], on_output, child);
@@ -199,6 +201,7 @@ static void kill_strays(struct mt_children *children, int64_t now_us) {
 }
 
 static void free_child(struct mt_child *child) {
+    mt_forwards_release(&child->process.forwards);
     free(child->process.stderr_path);
     free(child->stop_reason);
     mt_backlog_release(&child->backlog);
@@ -215,6 +218,7 @@ static void report(struct mt_children *children, size_t index, int64_t now_us) {
         children->next_stray_search_us = 0;
     children->strays_are_possible = true;
     kill_strays(children, now_us);
+    mt_forwards_remove_sources(&child->process.forwards);
     char cause[128];
     if (child->stop_reason) {
         result->reason = child->stop_reason;
@@ -315,6 +319,18 @@ static void check_memory(struct mt_children *children, int64_t now_us) {
     children->next_memory_check_us = now_us + MT_MAX(MEMORY_CHECK_US, rest_us);
 }
 
+/* False while another task is appending to one of its files. */
+static bool deliver_forwards(struct mt_child *child) {
+    if (child->process.forwards.count == 0 || child->stop_reason || child->result.exit_code != 0)
+        return true;
+    struct mt_error error;
+    kill(-child->process.pid, SIGKILL);
+    enum mt_delivery delivery = mt_forwards_deliver(&child->process.forwards, &error);
+    if (delivery == MT_DELIVERY_FAILED)
+        child->stop_reason = mt_strdup(error.text);
+    return delivery != MT_DELIVERY_MUST_WAIT;
+}
+
 /* Returns when the child next needs attention; at or before `now_us` if it is to be reported. */
 static int64_t attend(struct mt_child *child, int64_t now_us) {
     int64_t limit_us = child->time_limit_us > 0 && !child->stop_reason && !child->has_exited &&
@@ -338,6 +354,8 @@ static int64_t attend(struct mt_child *child, int64_t now_us) {
     /* A shell dies of SIGTERM at once; the program that it started keeps its grace period. */
     if (child->kill_at_us != MT_NEVER && kill(-child->process.pid, 0) == 0)
         return now_us + LINGER_CHECK_US;
+    if (child->report_at_us <= now_us && !deliver_forwards(child))
+        child->report_at_us = now_us + LOCK_RETRY_US;
     return child->report_at_us;
 }
 
@@ -368,6 +386,7 @@ void mt_children_abandon(struct mt_children *children) {
     mt_process_kill_all_descendants();
     MT_EACH (child, children->list) {
         close_pipes(*child);
+        mt_forwards_remove_sources(&(*child)->process.forwards);
         free_child(*child);
     }
     MT_RELEASE(children->list);

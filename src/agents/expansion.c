@@ -16,6 +16,18 @@ void mt_vector_add_words(mt_vector *vector, struct mt_words words) {
         MT_PUSH(*vector, (char *)word);
 }
 
+static void split_row(struct mt_expansion *expansion, const char *item) {
+    expansion->row.count = 0;
+    mt_buf_add_text(&expansion->row, item);
+    char *at = mt_buf_text(&expansion->row);
+    expansion->values.of[MT_PLACEHOLDER_ITEM] = at;
+    while ((at = strchr(at, MT_COLUMN_SEPARATOR))) {
+        *at++ = '\0';
+        MT_PUSH(expansion->columns, at);
+    }
+    expansion->values.columns = (const char *const *)expansion->columns.at;
+}
+
 void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_order *order) {
     const char *number = order->number < 0 ? ""
                                            : decimal(expansion->number + sizeof expansion->number,
@@ -25,16 +37,20 @@ void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_order *or
     mt_buf_add_text(&expansion->id, order->def_id);
     mt_buf_add_text(&expansion->id, *number ? "." : "");
     mt_buf_add_text(&expansion->id, number);
-    expansion->values[MT_PLACEHOLDER_ID] = mt_buf_text(&expansion->id);
-    expansion->values[MT_PLACEHOLDER_ITEM] = order->item ? order->item : number;
-    expansion->values[MT_PLACEHOLDER_ATTEMPT] =
+    expansion->values.of[MT_PLACEHOLDER_ID] = mt_buf_text(&expansion->id);
+    expansion->values.of[MT_PLACEHOLDER_ITEM] = order->item ? order->item : number;
+    expansion->values.of[MT_PLACEHOLDER_ATTEMPT] =
         decimal(expansion->attempt + sizeof expansion->attempt, order->ticket.attempt);
+    expansion->values.column_names = expansion->command.columns;
+    expansion->columns.count = 0;
+    if (order->item && expansion->command.columns.size > 0)
+        split_row(expansion, order->item);
     struct mt_words args = expansion->command.args;
     for (const char *word; (word = mt_words_next(&args)); MT_PUSH(expansion->args, 0)) {
         if (expansion->command.kind == MT_COMMAND_SHELL)
             mt_buf_add_text(&expansion->args, word);
         else
-            mt_placeholders_fill(&expansion->args, word, expansion->values);
+            mt_placeholders_fill(&expansion->args, word, &expansion->values);
     }
     mt_vector_add_words(&expansion->argv, mt_words_of(&expansion->args));
     MT_PUSH(expansion->argv, NULL);
@@ -45,12 +61,14 @@ const char *mt_expansion_path(struct mt_expansion *expansion, enum mt_path which
         return NULL;
     expansion->paths[which].count = 0;
     mt_placeholders_fill(&expansion->paths[which], expansion->command.paths[which],
-                         expansion->values);
+                         &expansion->values);
     return mt_buf_text(&expansion->paths[which]);
 }
 
 void mt_expansion_release(struct mt_expansion *expansion) {
     MT_RELEASE(expansion->id);
+    MT_RELEASE(expansion->row);
+    MT_RELEASE(expansion->columns);
     MT_RELEASE(expansion->args);
     MT_RELEASE(expansion->argv);
     for (int path = 0; path < MT_PATH_COUNT; path++)

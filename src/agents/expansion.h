@@ -10,9 +10,10 @@ typedef MT_VEC(char *) mt_vector; /* of strings that it does not own */
 /* Zeroed to begin, and reused from order to order. */
 struct mt_expansion {
     struct mt_command command;
-    const char *values[MT_PLACEHOLDER_COUNT];
-    mt_buf id, args, paths[MT_PATH_COUNT];
+    struct mt_placeholder_values values;
+    mt_buf id, row, args, paths[MT_PATH_COUNT];
     char number[24], attempt[12];
+    mt_vector columns;
     mt_vector argv; /* ends with NULL; a shell string is one word, left as it is */
 };
 

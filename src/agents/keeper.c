@@ -116,10 +116,10 @@ static void configure(struct keeper *keeper, struct mt_reader in) {
     struct mt_config config = mt_get_config(&in);
     keeper->lease_us = config.lease_us;
     keeper->children.kill_grace_us = config.kill_grace_us;
-    keeper->children.spawner = mt_spawner_create(config.env, config.start_dir);
     keeper->run_dir = mt_strdup(config.run_dir);
     keeper->session = config.session;
     keeper->rank = mt_get_u32(&in);
+    keeper->children.spawner = mt_spawner_create(config.env, config.start_dir, keeper->rank);
     keeper->children.output.path = mt_run_dir_output(config.run_dir, config.session, keeper->rank);
     /* Its agent has just done the same, and reported if it could not. */
     keeper->refuses_work |= chdir(config.start_dir) != 0;

@@ -1,10 +1,12 @@
 #include "agents/spawn.h"
 
 #include "agents/affinity.h"
+#include "base/units.h"
 #include "os/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -19,6 +21,7 @@ struct mt_spawner {
     mt_buf inherited_words, own_words, plain_words;
     mt_vector inherited, own, envp, argv;
     char *start_dir;
+    uint32_t rank;
     struct mt_expansion expansion;
     int null_fd;
     struct rlimit user_file_limit;
@@ -30,6 +33,7 @@ struct launch {
     char **argv, **shell_argv; /* either may be NULL; the second is tried if the first fails */
     const char *cwd;
     int fds[CHILD_FDS];
+    const mt_forwards *forwards;
     bool is_pinned;
     struct mt_affinity affinity;
     const struct rlimit *file_limit;
@@ -57,12 +61,13 @@ static void add_effective(mt_vector *envp, const mt_vector *variables, const mt_
     }
 }
 
-struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir) {
+struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir, uint32_t rank) {
     struct mt_spawner *spawner = mt_alloc(1, sizeof *spawner);
     mt_buf_add(&spawner->inherited_words, env.at, env.size);
     mt_vector_add_words(&spawner->own, mt_words_of(&spawner->inherited_words));
     add_effective(&spawner->inherited, &spawner->own, &spawner->own);
     spawner->start_dir = mt_strdup(start_dir);
+    spawner->rank = rank;
     spawner->null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     spawner->stack = mt_alloc(CHILD_STACK_BYTES, 1);
     /* Each task takes four descriptors here; the tasks get the user's limit back. */
@@ -95,14 +100,26 @@ static void add_variable(mt_buf *words, const char *name, const char *value) {
     mt_words_add(words, value);
 }
 
+static void add_pmc_variables(struct mt_spawner *spawner, const struct mt_order *order) {
+    mt_buf *words = &spawner->own_words;
+    add_variable(words, "PMC_TASK", spawner->expansion.values.of[MT_PLACEHOLDER_ID]);
+    mt_buf_printf(words, "PMC_CPUS=%u%cPMC_MEMORY=%" PRId64 "%cPMC_RANK=%u%c",
+                  order->placement.cpus, 0, (order->memory_bytes + MT_MIB - 1) / MT_MIB, 0,
+                  spawner->rank, 0);
+}
+
 static void build_environment(struct mt_spawner *spawner, const struct mt_order *order,
-                              const char *cwd) {
+                              const struct launch *launch) {
     const struct mt_expansion *expansion = &spawner->expansion;
     mt_buf *words = &spawner->own_words;
     words->count = spawner->own.count = spawner->envp.count = 0;
     for (enum mt_placeholder which = 0; which < MT_PLACEHOLDER_COUNT; which++)
         if (which != MT_PLACEHOLDER_ITEM || order->number >= 0)
-            add_variable(words, mt_placeholder_variable(which), expansion->values[which]);
+            add_variable(words, mt_placeholder_variable(which), expansion->values.of[which]);
+    for (size_t i = 0; i < expansion->columns.count; i++)
+        mt_buf_printf(words, MT_COLUMN_VARIABLE "%zu=%s%c", i + 1, expansion->columns.at[i], 0);
+    if (expansion->command.is_pmc)
+        add_pmc_variables(spawner, order);
     mt_buf_printf(words, "MTSCHED_CPUS=%u%cOMP_NUM_THREADS=%u%c", order->placement.cpus, 0,
                   order->placement.cpus, 0);
     add_variable(words, "CUDA_VISIBLE_DEVICES", order->placement.gpus);
@@ -113,8 +130,8 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
         mt_buf_printf(words, "%s%u", separator, mt_get_u32(&processors));
     if (order->placement.processors.left > 0)
         MT_PUSH(*words, 0);
-    if (cwd) {
-        char *absolute = mt_path_from(spawner->start_dir, cwd);
+    if (launch->cwd) {
+        char *absolute = mt_path_from(spawner->start_dir, launch->cwd);
         add_variable(words, "PWD", absolute);
         free(absolute);
     }
@@ -123,8 +140,11 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
     for (const char *variable; (variable = mt_words_next(&given)); MT_PUSH(*words, 0)) {
         const char *value = strchr(variable, '=');
         mt_buf_add(words, variable, (size_t)(value - variable));
-        mt_placeholders_fill(words, value, expansion->values);
+        mt_placeholders_fill(words, value, &expansion->values);
     }
+    MT_EACH (forward, *launch->forwards)
+        if (forward->kind == MT_FORWARD_PIPE)
+            mt_buf_printf(words, "%s=%d%c", forward->source, forward->task_fd, 0);
     mt_vector_add_words(&spawner->own, mt_words_of(words));
     add_effective(&spawner->envp, &spawner->inherited, &spawner->own);
     add_effective(&spawner->envp, &spawner->own, &spawner->own);
@@ -200,6 +220,9 @@ __attribute__((no_sanitize("address"))) static int become_task(void *context) {
     for (int fd = 0; fd < CHILD_FDS; fd++)
         if (launch->fds[fd] >= 0)
             dup2(launch->fds[fd], fd);
+    MT_EACH (forward, *launch->forwards)
+        if (forward->kind == MT_FORWARD_PIPE)
+            dup2(forward->pipe[1], forward->task_fd);
     if (launch->file_limit)
         setrlimit(RLIMIT_NOFILE, launch->file_limit);
     if (launch->is_pinned)
@@ -263,8 +286,12 @@ bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int sock
     if (spawner->user_file_limit.rlim_cur < spawner->user_file_limit.rlim_max)
         launch.file_limit = &spawner->user_file_limit;
     launch.fds[SOCKET_FD] = socket;
-    build_environment(spawner, order, launch.cwd);
-    *spawned = (struct mt_spawned){.pipes = {{-1, -1}, {-1, -1}}};
+    *spawned = (struct mt_spawned){.pipes = {{-1, -1}, {-1, -1}},
+                                   .has_memory_limit = !expansion->command.is_pmc};
+    if (!mt_forwards_open(&spawned->forwards, expansion, error))
+        return false;
+    launch.forwards = &spawned->forwards;
+    build_environment(spawner, order, &launch);
     int files[] = {-1, -1, -1};
     bool started = open_streams(spawner, order, &launch, files, spawned, error) &&
                    start_child(spawner, &launch, &spawned->pid, error);
@@ -274,6 +301,7 @@ bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int sock
         return true;
     for (int end = 0; end < 2 * MT_STREAM_COUNT; end++)
         mt_close(&spawned->pipes[end / 2][end % 2]);
+    mt_forwards_release(&spawned->forwards);
     free(spawned->stderr_path);
     return false;
 }

@@ -4,6 +4,7 @@
 #define MT_AGENTS_SPAWN_H
 
 #include "agents/expansion.h"
+#include "agents/forwards.h"
 #include "base/error.h"
 #include "journal/output.h"
 
@@ -15,12 +16,14 @@ struct mt_spawned {
      * process has ended, so that its exit wakes the keeper once rather than three times. */
     int pipes[MT_STREAM_COUNT][2];
     char *stderr_path; /* if redirected; for free() */
+    mt_forwards forwards;
+    bool has_memory_limit;
 };
 
 struct mt_spawner;
 
 /* `env` holds what every task inherits. The caller has no descriptor that survives an exec. */
-struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir);
+struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir, uint32_t rank);
 void mt_spawner_destroy(struct mt_spawner *spawner);
 /* `socket` becomes descriptor 3 unless it is -1. */
 bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,

@@ -30,12 +30,13 @@ static void skip_spaces_and_comments(struct validator *scan) {
     for (;;) {
         while (is_space(*scan->at))
             scan->at++;
-        if (scan->at[0] != '/')
+        if (scan->at[0] != '/' && scan->at[0] != '#')
             return;
-        const char *closing = scan->at[1] == '*' ? strstr(scan->at + 2, "*/") : NULL;
+        const char *closing =
+            mt_text_starts_with(scan->at, "/*") ? strstr(scan->at + 2, "*/") : NULL;
         if (closing)
             blank_until(scan, closing + 2);
-        else if (scan->at[1] == '/')
+        else if (scan->at[0] == '#' || scan->at[1] == '/')
             blank_until(scan, scan->at + strcspn(scan->at, "\r\n"));
         else
             return;
@@ -187,18 +188,8 @@ static bool check_value(struct validator *scan, int depth) {
     return reject_unquoted(scan, "expected a value; text goes in double quotes");
 }
 
-const char *mt_json_validate(char *text, struct mt_error *error) {
-    struct validator scan = {.at = text};
-    skip_spaces_and_comments(&scan);
-    const char *top = scan.at;
-    if (*top == '\0') {
-        scan.cause = "the file is empty";
-    } else if (check_value(&scan, 0)) {
-        skip_spaces_and_comments(&scan);
-        if (*scan.at == '\0')
-            return top;
-        scan.cause = "more text follows the end of the JSON document";
-    }
+static const char *fail_with_place(const char *text, struct validator scan,
+                                   struct mt_error *error) {
     size_t line = 1, column = 1;
     for (const char *c = text; c < scan.at; c++) {
         line += *c == '\n';
@@ -206,6 +197,38 @@ const char *mt_json_validate(char *text, struct mt_error *error) {
     }
     mt_error_set(error, "%zu:%zu: bad JSON: %s", line, column, scan.cause);
     return NULL;
+}
+
+const char *mt_json_validate(char *text, struct mt_error *error) {
+    struct validator scan = {.at = text, .cause = "the file is empty"};
+    skip_spaces_and_comments(&scan);
+    const char *top = scan.at;
+    if (*top != '\0' && check_value(&scan, 0)) {
+        skip_spaces_and_comments(&scan);
+        if (*scan.at == '\0')
+            return top;
+        scan.cause = "more text follows the end of the JSON document";
+    }
+    return fail_with_place(text, scan, error);
+}
+
+const char *mt_json_validate_sequence(char *text, struct mt_error *error) {
+    struct validator scan = {.at = text, .cause = "the file is empty"};
+    skip_spaces_and_comments(&scan);
+    for (const char *first = scan.at; *scan.at != '\0';) {
+        if (!strchr("{[\"", *scan.at)) {
+            reject_unquoted(&scan, "expected an object, or text in double quotes");
+            break;
+        }
+        if (!check_value(&scan, 0))
+            break;
+        skip_spaces_and_comments(&scan);
+        scan.at += *scan.at == ',';
+        skip_spaces_and_comments(&scan);
+        if (*scan.at == '\0')
+            return first;
+    }
+    return fail_with_place(text, scan, error);
 }
 
 static const char *after_string(const char *at) {
@@ -235,9 +258,13 @@ struct mt_json_walk mt_json_enter(const char *container) {
     return (struct mt_json_walk){.next = container + 1, .is_object = *container == '{'};
 }
 
+struct mt_json_walk mt_json_enter_sequence(const char *first) {
+    return (struct mt_json_walk){.next = first};
+}
+
 bool mt_json_step(struct mt_json_walk *walk) {
     const char *at = after_separators(walk->next);
-    if (*at == '}' || *at == ']')
+    if (*at == '}' || *at == ']' || *at == '\0')
         return false;
     walk->key = walk->is_object ? at : NULL;
     walk->value = walk->is_object ? after_separators(after_string(at)) : at;

@@ -15,6 +15,8 @@ enum { MT_JSON_MAX_DEPTH = 64 };
 /* Checks a whole NUL-terminated document, and blanks out its comments and trailing commas.
  * Returns its top value, or NULL with "LINE:COLUMN: cause". The rest takes validated text only. */
 const char *mt_json_validate(char *text, struct mt_error *error);
+/* The same for objects, lists or strings that follow one another. Returns the first. */
+const char *mt_json_validate_sequence(char *text, struct mt_error *error);
 
 /* A walk over the members of a list or an object. */
 struct mt_json_walk {
@@ -25,6 +27,7 @@ struct mt_json_walk {
 };
 
 struct mt_json_walk mt_json_enter(const char *container);
+struct mt_json_walk mt_json_enter_sequence(const char *first);
 bool mt_json_step(struct mt_json_walk *walk);
 
 /* The tree of one value, for cJSON_Delete. */

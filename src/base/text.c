@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
+#include <strings.h>
 
 enum { LONGEST_SUGGESTED = 64 };
 
@@ -62,6 +63,12 @@ char *mt_text_next_line(char **rest) {
     return line;
 }
 
+const char *mt_text_skip_comments(const char *text) {
+    while (*(text += strspn(text, " \t\r\n")) == '#')
+        text += strcspn(text, "\r\n");
+    return text;
+}
+
 size_t mt_text_character_length(const char *text) {
     static const uint32_t least_code[] = {0, 0, 0x80, 0x800, 0x10000};
     const uint8_t *bytes = (const uint8_t *)text;
@@ -80,6 +87,13 @@ size_t mt_text_character_length(const char *text) {
     return code < least_code[length] || code > 0x10ffff || surrogate ? 0 : length;
 }
 
+bool mt_text_is_utf8(const char *text) {
+    for (size_t length; *text; text += length)
+        if ((length = mt_text_character_length(text)) == 0)
+            return false;
+    return true;
+}
+
 static bool starts_with_control(const char *text) {
     const uint8_t *bytes = (const uint8_t *)text;
     return bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && (bytes[1] & 0xe0) == 0x80);
@@ -94,6 +108,11 @@ bool mt_text_has_control(const char *text) {
 
 bool mt_text_starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool mt_text_has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot + 1, extension) == 0;
 }
 
 void mt_text_add_printable(mt_buf *out, const char *text) {

@@ -12,11 +12,16 @@ bool mt_text_decode(mt_buf *content, struct mt_error *error);
 
 /* Cuts the next line, ended by LF, CRLF or CR, out of `*rest` in place. NULL at the end. */
 char *mt_text_next_line(char **rest);
+/* Where the next line starts that is neither blank nor a # comment, past its indentation. */
+const char *mt_text_skip_comments(const char *text);
 
 /* The length of the valid UTF-8 character that `text` starts with, or 0. */
 size_t mt_text_character_length(const char *text);
+bool mt_text_is_utf8(const char *text);
 bool mt_text_has_control(const char *text);
 bool mt_text_starts_with(const char *text, const char *prefix);
+/* In any case. `extension` has no dot. */
+bool mt_text_has_extension(const char *path, const char *extension);
 
 /* Appends `text` with control characters and invalid bytes as \xNN, so that it cannot drive a
  * terminal. */

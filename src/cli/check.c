@@ -71,6 +71,8 @@ static void convert(const struct mt_workload *workload, enum mt_format format, c
         mt_say("warning: %s", *warning);
     if (format == MT_FORMAT_JSON)
         fputs(text, stdout);
+    else if (format == MT_FORMAT_JSON_LINES)
+        mt_json_lines_write(stdout, text);
     else
         mt_job_file_write(stdout, workload);
 }
@@ -80,18 +82,19 @@ static bool read_and_print(const struct mt_arguments *arguments, bool converts,
     const char *path = arguments->operands.at[0], *format = mt_arguments_value(arguments, FORMAT);
     struct mt_read_options reading = {.keeps_requests =
                                           mt_arguments_value(arguments, RECORDED_REQUESTS) != NULL};
+    enum mt_format found = MT_FORMAT_BY_CONTENT;
     mt_buf content = {0};
     struct mt_workload *workload = NULL;
     if ((!format || mt_format_parse(format, &reading.format, error) ||
          mt_fail_in(error, "--format: ")) &&
         mt_read_text_file(path, &content, error)) {
-        if (reading.format == MT_FORMAT_BY_CONTENT)
-            reading.format = mt_format_of(mt_buf_text(&content));
+        found = reading.format != MT_FORMAT_BY_CONTENT ? reading.format
+                                                       : mt_format_of(path, mt_buf_text(&content));
         workload = mt_workload_parse(path, mt_buf_text(&content), &reading, error);
     }
     bool valid = workload && mt_workload_link(workload, error);
     if (valid && mt_is_spokesman() && converts)
-        convert(workload, reading.format, mt_buf_text(&content));
+        convert(workload, found, mt_buf_text(&content));
     else if (valid && mt_is_spokesman())
         describe(workload);
     mt_workload_destroy(workload);

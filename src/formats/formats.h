@@ -7,6 +7,9 @@
 enum mt_format {
     MT_FORMAT_BY_CONTENT,
     MT_FORMAT_JSON,
+    MT_FORMAT_JSON_LINES,
+    MT_FORMAT_COMMANDS,
+    MT_FORMAT_DAG,
     MT_FORMAT_WFFORMAT,
     MT_FORMAT_DAX,
     MT_FORMAT_GPU_TRACE,
@@ -21,7 +24,8 @@ struct mt_read_options {
 };
 
 bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *error);
-enum mt_format mt_format_of(const char *text);
+/* By content; the name of the file only settles what would otherwise be a list of commands. */
+enum mt_format mt_format_of(const char *path, const char *text);
 
 struct mt_workload *mt_workload_read(const char *path, const struct mt_read_options *options,
                                      struct mt_error *error);

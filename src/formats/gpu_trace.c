@@ -41,10 +41,18 @@ static const char *skip_name(const char *text, const char *name) {
     return text;
 }
 
+/* Only a whole field beside others counts, so that `train --num_gpu 4` stays a command. */
 const char *mt_gpu_trace_header(const char *text) {
-    for (; *text; text++)
-        if (skip_name(text, column_names[GPUS]) || skip_name(text, column_names[ITERATION_MS]))
-            return text;
+    for (const char *field = text; *field; field += *field != '\0') {
+        bool follows_another = field > text && strchr(",;\t", field[-1]);
+        const char *name = field + strspn(field, " \""), *end = skip_name(name, column_names[GPUS]);
+        if (end || (end = skip_name(name, column_names[ITERATION_MS]))) {
+            end += strspn(end, " \"");
+            if (strchr("\r\n", *end) ? follows_another : strchr(",;\t", *end) != NULL)
+                return name;
+        }
+        field += strcspn(field, ",;\t\r\n");
+    }
     return NULL;
 }
 
@@ -65,10 +73,13 @@ static bool read_header(struct mt_csv *csv, size_t *places, struct mt_error *err
         for (enum column column = 0; column < COLUMN_COUNT; column++)
             places[column] = place_of(csv, column);
     } while (csv->fields.count > 0 && places[GPUS] == SIZE_MAX && places[ITERATION_MS] == SIZE_MAX);
+    if (csv->fields.count == 0)
+        return mt_fail(error, "1: not a GPU trace, which has a column \"num_gpu\"; for one task a "
+                              "row, name the table under \"items_from\" in a job file");
     for (int column = 0; column < REQUIRED_COLUMNS; column++)
         if (places[column] == SIZE_MAX)
-            return mt_fail(error, "%u: the header has no column \"%s\"",
-                           csv->fields.count > 0 ? csv->line : 1, column_names[column]);
+            return mt_fail(error, "%u: the header has no column \"%s\"", csv->line,
+                           column_names[column]);
     return true;
 }
 
@@ -86,10 +97,8 @@ static bool read_numbers(const struct mt_csv *csv, const char *const *fields, in
 static bool check_id(const char *id, struct mt_error *error) {
     if (strncasecmp(id, "total", 5) == 0 && id[5 + strspn(id + 5, "sS:")] == '\0')
         return mt_fail(error, "a row of totals is not a job; remove it");
-    for (; *id; id += mt_text_character_length(id))
-        if (mt_text_character_length(id) == 0)
-            return mt_fail(error, "job_id: is not UTF-8; save the file in that encoding");
-    return true;
+    return mt_text_is_utf8(id) ||
+           mt_fail(error, "job_id: is not UTF-8; save the file in that encoding");
 }
 
 static bool read_job(struct mt_workload *workload, const struct mt_csv *csv, const size_t *places,

@@ -5,14 +5,11 @@
 
 #include <string.h>
 
-/* Linux refuses an argument or a variable of 128 KiB. */
-enum { LONGEST_ITEM_BYTES = 127 << 10 };
-
 bool mt_items_add(struct mt_workload *workload, struct mt_array *array, const char *item,
                   struct mt_error *error) {
     size_t length = strlen(item);
-    if (length > LONGEST_ITEM_BYTES)
-        return mt_fail(error, "is longer than the limit of %d KiB", LONGEST_ITEM_BYTES >> 10);
+    if (length > MT_LONGEST_WORD_BYTES)
+        return mt_fail(error, "is longer than the limit of %d KiB", MT_LONGEST_WORD_BYTES >> 10);
     if (array->count == MT_MAX_TASKS)
         return mt_fail(error, "is past the limit of %d tasks", MT_MAX_TASKS);
     mt_array_add_item(array, mt_arena_text(&workload->arena, item, length));

@@ -1,12 +1,18 @@
-/* The items of an array: listed, or one per non-blank line of a file. */
+/* The items of an array: listed, one per non-blank line of a file, or one per row of a table. */
 #ifndef MT_FORMATS_ITEMS_H
 #define MT_FORMATS_ITEMS_H
 
+#include "model/command.h"
 #include "model/workload.h"
 
 bool mt_items_add(struct mt_workload *workload, struct mt_array *array, const char *item,
                   struct mt_error *error);
 bool mt_items_read(struct mt_workload *workload, struct mt_array *array, const char *path,
                    struct mt_error *error);
+
+bool mt_is_named_as_table(const char *path);
+/* Each item is a row, followed by its value in each of `columns`: see MT_COLUMN_SEPARATOR. */
+bool mt_items_read_table(struct mt_workload *workload, struct mt_array *array, const char *path,
+                         struct mt_words columns, struct mt_error *error);
 
 #endif

@@ -106,3 +106,20 @@ bool mt_job_file_read(struct mt_workload *workload, char *text,
     mt_task_reader_destroy(file.tasks);
     return valid;
 }
+
+bool mt_json_lines_read(struct mt_workload *workload, char *text,
+                        const struct mt_read_options *options, struct mt_error *error) {
+    const char *first = mt_json_validate_sequence(text, error);
+    if (!first)
+        return false;
+    struct job_file file = {.lines = mt_json_lines_of(text),
+                            .tasks = mt_task_reader_create(workload, options),
+                            .error = error};
+    bool valid = true;
+    for (struct mt_json_walk walk = mt_json_enter_sequence(first); valid && mt_json_step(&walk);)
+        valid = mt_task_reader_add(file.tasks, walk.value, mt_json_line(&file.lines, walk.value),
+                                   error) ||
+                fail_in_task(&file, walk.value, "task");
+    mt_task_reader_destroy(file.tasks);
+    return valid;
+}

@@ -2,30 +2,50 @@
 
 #include "base/text.h"
 #include "formats/items.h"
-#include "model/placeholders.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { MOST_RETRIES = 1000000, MOST_CRASHES = 255, MOST_GPUS = 1024 };
+enum { MOST_CRASHES = 255, MOST_GPUS = 1024 };
 
-const char *const mt_job_key_names[MT_KEY_COUNT + 1] = {"id",           "command",
-                                                        "call",         "array",
-                                                        "items",        "items_from",
-                                                        "max_parallel", "after",
-                                                        "after_any",    "after_each",
-                                                        "cpus",         "memory",
-                                                        "gpus",         "resources",
-                                                        "procs",        "nodes",
-                                                        "hosts",        "procs_per_node",
-                                                        "launch",       "priority",
-                                                        "estimate",     "duration",
-                                                        "time_limit",   "retries",
-                                                        "crash_limit",  "submit_at",
-                                                        "preempt",      "restart_overhead",
-                                                        "cwd",          "stdin",
-                                                        "stdout",       "stderr",
-                                                        "env",          NULL};
+const char *const mt_job_key_names[MT_KEY_COUNT + 1] = {"id",
+                                                        "command",
+                                                        "call",
+                                                        "array",
+                                                        "items",
+                                                        "items_from",
+                                                        "header",
+                                                        "max_parallel",
+                                                        "after",
+                                                        "after_any",
+                                                        "after_each",
+                                                        "cpus",
+                                                        "memory",
+                                                        "gpus",
+                                                        "resources",
+                                                        "procs",
+                                                        "nodes",
+                                                        "hosts",
+                                                        "procs_per_node",
+                                                        "launch",
+                                                        "priority",
+                                                        "estimate",
+                                                        "duration",
+                                                        "time_limit",
+                                                        "retries",
+                                                        "crash_limit",
+                                                        "submit_at",
+                                                        "preempt",
+                                                        "restart_overhead",
+                                                        "cwd",
+                                                        "stdin",
+                                                        "stdout",
+                                                        "stderr",
+                                                        "env",
+                                                        "pipe_forward",
+                                                        "file_forward",
+                                                        "pmc",
+                                                        NULL};
 
 static bool read_text(const cJSON *value, const char **text, struct mt_error *error) {
     if (!cJSON_IsString(value))
@@ -42,7 +62,7 @@ static bool read_words(struct mt_job_draft *task, const cJSON *list, struct mt_e
         if (!mt_json_scalar(entry, &word, error))
             return mt_fail_in(error, "entry %d ", position);
         mt_words_add(&task->args, word.text);
-        task->uses_item |= mt_placeholders_use_item(word.text);
+        mt_placeholders_note(&task->use, word.text);
     }
     return task->args.count > 0 && task->args.at[0] != '\0'
                ? true
@@ -58,7 +78,7 @@ static bool read_command(struct mt_job_draft *task, const cJSON *value, struct m
                        mt_json_kind(value));
     const char *script;
     if (!read_text(value, &script, error) ||
-        !mt_placeholders_to_variables(&task->args, script, &task->uses_item, error))
+        !mt_placeholders_to_variables(&task->args, script, &task->use, error))
         return false;
     MT_PUSH(task->args, 0);
     return true;
@@ -73,7 +93,6 @@ static bool read_call(struct mt_job_draft *task, const cJSON *value, struct mt_e
 
 static bool read_elements(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                           struct mt_error *error) {
-    const char *text;
     if (key == MT_KEY_ARRAY) {
         if (!cJSON_IsString(value))
             return mt_fail(error, "must be text such as \"1-100\", not %s", mt_json_kind(value));
@@ -82,8 +101,7 @@ static bool read_elements(struct mt_job_draft *task, enum mt_job_key key, const 
     }
     task->draft.array = mt_alloc(1, sizeof *task->draft.array);
     if (key == MT_KEY_ITEMS_FROM)
-        return read_text(value, &text, error) &&
-               mt_items_read(task->workload, task->draft.array, text, error);
+        return read_text(value, &task->items_path, error);
     if (!cJSON_IsArray(value))
         return mt_fail(error, "must be a list, not %s", mt_json_kind(value));
     for (const cJSON *entry = value->child; entry; entry = entry->next) {
@@ -206,6 +224,11 @@ static bool read_estimate(struct mt_job_draft *task, const cJSON *value, struct 
     return valid;
 }
 
+static bool check_variable_name(const char *name, struct mt_error *error) {
+    return (*name && !strchr(name, '=')) ||
+           mt_fail(error, "\"%.60s\" cannot be the name of a variable", name);
+}
+
 static int compare_variables(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
@@ -216,8 +239,8 @@ static bool read_env(struct mt_job_draft *task, const cJSON *value, struct mt_er
     bool valid = mt_json_object(value, error);
     for (const cJSON *member = value->child; valid && member; member = member->next) {
         struct mt_scalar text;
-        if (member->string[0] == '\0' || strchr(member->string, '='))
-            valid = mt_fail(error, "\"%.60s\" cannot be the name of a variable", member->string);
+        if (!check_variable_name(member->string, error))
+            valid = false;
         else if (!mt_json_scalar(member, &text, error))
             valid = mt_fail_in(error, "%.60s: ", member->string);
         else
@@ -226,17 +249,46 @@ static bool read_env(struct mt_job_draft *task, const cJSON *value, struct mt_er
     mt_sort(variables.at, variables.count, sizeof *variables.at, compare_variables);
     MT_EACH (variable, variables) {
         mt_words_add(&task->env, *variable);
-        task->uses_item |= mt_placeholders_use_item(strchr(*variable, '='));
+        mt_placeholders_note(&task->use, strchr(*variable, '='));
     }
     mt_strings_release(&variables);
     return valid;
+}
+
+static bool read_forwards(struct mt_job_draft *task, enum mt_forward_kind kind, const cJSON *value,
+                          struct mt_error *error) {
+    if (!mt_json_object(value, error))
+        return false;
+    if (cJSON_GetArraySize(value) > MT_MOST_FORWARDS)
+        return mt_fail(error, "has more entries than the limit of %d", MT_MOST_FORWARDS);
+    for (const cJSON *member = value->child; member; member = member->next) {
+        const char *destination;
+        if (kind == MT_FORWARD_PIPE && !check_variable_name(member->string, error))
+            return false;
+        if (member->string[0] == '\0')
+            return mt_fail(error, "the name of a file cannot be empty");
+        if (!read_text(member, &destination, error))
+            return mt_fail_in(error, "%.60s: ", member->string);
+        mt_words_add(&task->forwards[kind], member->string);
+        mt_words_add(&task->forwards[kind], destination);
+        if (kind == MT_FORWARD_FILE)
+            mt_placeholders_note(&task->use, member->string);
+        mt_placeholders_note(&task->use, destination);
+    }
+    return true;
+}
+
+static bool read_switch(const cJSON *value, bool *is_on, struct mt_error *error) {
+    *is_on = cJSON_IsTrue(value);
+    return cJSON_IsBool(value) ||
+           mt_fail(error, "must be true or false, not %s", mt_json_kind(value));
 }
 
 static bool read_path(struct mt_job_draft *task, enum mt_path which, const cJSON *value,
                       struct mt_error *error) {
     if (!read_text(value, &task->command.paths[which], error))
         return false;
-    task->uses_item |= mt_placeholders_use_item(task->command.paths[which]);
+    mt_placeholders_note(&task->use, task->command.paths[which]);
     return true;
 }
 
@@ -289,6 +341,8 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
     case MT_KEY_ITEMS:
     case MT_KEY_ITEMS_FROM:
         return read_elements(task, key, value, error);
+    case MT_KEY_HEADER:
+        return read_switch(value, &task->has_header, error);
     case MT_KEY_MAX_PARALLEL:
         return mt_json_count(value, 1, MT_MAX_TASKS, &draft->terms.max_parallel, error);
     case MT_KEY_AFTER:
@@ -327,7 +381,7 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
                (draft->terms.time_limit_us > 0 ||
                 mt_fail(error, "must be above zero; null means no limit"));
     case MT_KEY_RETRIES:
-        return mt_json_count(value, 0, MOST_RETRIES, &draft->terms.retries, error);
+        return mt_json_count(value, 0, MT_MOST_RETRIES, &draft->terms.retries, error);
     case MT_KEY_CRASH_LIMIT:
         return mt_json_count(value, 1, MOST_CRASHES, &draft->terms.crash_limit, error);
     case MT_KEY_SUBMIT_AT:
@@ -336,6 +390,12 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
         return mt_json_duration(value, &draft->terms.restart_overhead_us, error);
     case MT_KEY_ENV:
         return read_env(task, value, error);
+    case MT_KEY_PIPE_FORWARD:
+        return read_forwards(task, MT_FORWARD_PIPE, value, error);
+    case MT_KEY_FILE_FORWARD:
+        return read_forwards(task, MT_FORWARD_FILE, value, error);
+    case MT_KEY_PMC:
+        return read_switch(value, &task->command.is_pmc, error);
     default:
         return read_path(task, (enum mt_path)(key - MT_KEY_CWD), value, error);
     }

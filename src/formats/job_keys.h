@@ -4,7 +4,10 @@
 
 #include "formats/json_values.h"
 #include "model/command.h"
+#include "model/placeholders.h"
 #include "model/workload.h"
+
+enum { MT_MOST_RETRIES = 1000000 };
 
 enum mt_job_key {
     MT_KEY_ID,
@@ -13,6 +16,7 @@ enum mt_job_key {
     MT_KEY_ARRAY,
     MT_KEY_ITEMS,
     MT_KEY_ITEMS_FROM,
+    MT_KEY_HEADER,
     MT_KEY_MAX_PARALLEL,
     MT_KEY_AFTER,
     MT_KEY_AFTER_ANY,
@@ -40,6 +44,9 @@ enum mt_job_key {
     MT_KEY_STDOUT,
     MT_KEY_STDERR,
     MT_KEY_ENV,
+    MT_KEY_PIPE_FORWARD,
+    MT_KEY_FILE_FORWARD,
+    MT_KEY_PMC,
     MT_KEY_COUNT
 };
 
@@ -49,10 +56,12 @@ extern const char *const mt_job_key_names[MT_KEY_COUNT + 1];
 struct mt_job_draft {
     struct mt_workload *workload;
     struct mt_draft draft;
-    struct mt_command command; /* less `args` and `env`, which grow in the buffers below */
-    mt_buf args, env;
+    struct mt_command command; /* less its words, which grow in the buffers below */
+    mt_buf args, env, forwards[MT_FORWARD_KINDS];
     struct mt_scalar id;
-    bool uses_item;
+    struct mt_item_use use;
+    const char *items_path; /* read last, when the columns are known */
+    bool has_header;
 };
 
 /* A later "env" or "resources" adds to an earlier one, and wins where they differ. */

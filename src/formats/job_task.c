@@ -1,5 +1,6 @@
 #include "formats/job_task.h"
 
+#include "formats/items.h"
 #include "formats/job_keys.h"
 
 #include <string.h>
@@ -8,11 +9,10 @@
 #define ELEMENT_KEYS (KEY(ARRAY) | KEY(ITEMS) | KEY(ITEMS_FROM))
 #define WHOLE_NODE_KEYS (KEY(NODES) | KEY(HOSTS))
 #define WIDTH_KEYS (KEY(PROCS) | WHOLE_NODE_KEYS)
+#define FORWARD_KEYS (KEY(PIPE_FORWARD) | KEY(FILE_FORWARD))
 #define PROCESS_KEYS                                                                               \
     (KEY(CWD) | KEY(ENV) | KEY(STDIN) | KEY(STDOUT) | KEY(STDERR) | KEY(PREEMPT) | KEY(LAUNCH) |   \
-     KEY(PROCS_PER_NODE))
-
-enum { LONGEST_COMMAND_BYTES = 2 << 20 };
+     KEY(PROCS_PER_NODE) | FORWARD_KEYS | KEY(PMC))
 
 /* A key of one side cannot stand beside a different key of the other. */
 static const struct {
@@ -23,6 +23,7 @@ static const struct {
     {ELEMENT_KEYS, ELEMENT_KEYS, "a task has one source of elements"},
     {WIDTH_KEYS, WIDTH_KEYS, "a task's size is given in one way"},
     {WHOLE_NODE_KEYS, KEY(CPUS), "the task gets all slots of its nodes"},
+    {WIDTH_KEYS, FORWARD_KEYS, "data is forwarded from a single process"},
     {KEY(CALL), PROCESS_KEYS, "a call runs inside the agent, not as a process"},
     {KEY(CALL), KEY(PROCS), "a call runs once per agent; use \"nodes\" or \"hosts\""},
 };
@@ -34,6 +35,7 @@ static const struct {
     const char *needed_text;
 } prerequisites[] = {
     {MT_KEY_MAX_PARALLEL, ELEMENT_KEYS, "\"array\", \"items\" or \"items_from\""},
+    {MT_KEY_HEADER, KEY(ITEMS_FROM), "\"items_from\""},
     {MT_KEY_PROCS_PER_NODE, WHOLE_NODE_KEYS, "\"nodes\" or \"hosts\""},
     {MT_KEY_LAUNCH, WIDTH_KEYS, "\"procs\", \"nodes\" or \"hosts\""},
 };
@@ -51,6 +53,7 @@ struct mt_task_reader {
     struct mt_job_draft task;
     mt_buf encoded;
     struct mt_task_fault fault;
+    bool has_warned_of_columns;
 };
 
 struct mt_task_reader *mt_task_reader_create(struct mt_workload *workload,
@@ -66,6 +69,9 @@ void mt_task_reader_destroy(struct mt_task_reader *reader) {
     cJSON_Delete(reader->own.tree);
     MT_RELEASE(reader->task.args);
     MT_RELEASE(reader->task.env);
+    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+        MT_RELEASE(reader->task.forwards[kind]);
+    MT_RELEASE(reader->task.use.columns);
     MT_RELEASE(reader->encoded);
     free(reader);
 }
@@ -180,7 +186,11 @@ static void begin_task(struct mt_job_draft *task) {
     task->draft = mt_draft_default();
     task->command = (struct mt_command){0};
     task->args.count = task->env.count = 0;
-    task->uses_item = false;
+    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+        task->forwards[kind].count = 0;
+    task->use.columns.count = 0;
+    task->use.uses_item = task->use.has_columns = task->has_header = false;
+    task->items_path = NULL;
 }
 
 static bool read_values(struct mt_task_reader *reader, const struct key_set *set, uint64_t keys,
@@ -232,23 +242,66 @@ static bool collect_own_keys(struct mt_task_reader *reader, const char *value,
                    mt_json_kind(own->tree));
 }
 
+static bool may_have_columns(const struct mt_task_reader *reader, uint64_t inherited) {
+    const struct key_set *set = inherited & KEY(HEADER) ? &reader->defaults : &reader->own;
+    return ((inherited | reader->own.given) & KEY(ITEMS_FROM)) &&
+           !cJSON_IsFalse(set->values[MT_KEY_HEADER]);
+}
+
+static bool read_items_file(struct mt_task_reader *reader, struct mt_error *error) {
+    struct mt_job_draft *task = &reader->task;
+    if (!task->items_path)
+        return true;
+    bool is_stated = task->has_header || task->use.columns.count > 0;
+    bool is_table = is_stated || (task->use.has_columns && mt_is_named_as_table(task->items_path));
+    if (is_table && !is_stated)
+        MT_PUSH(task->workload->warnings,
+                mt_format("%s:%u: the first row of %s is taken for its header; say so with "
+                          "\"header\": true, or use false to make it a task too",
+                          task->workload->source, task->draft.line, task->items_path));
+    if (is_table ? mt_items_read_table(task->workload, task->draft.array, task->items_path,
+                                       mt_words_of(&task->use.columns), error)
+                 : mt_items_read(task->workload, task->draft.array, task->items_path, error))
+        return true;
+    reader->fault =
+        (struct mt_task_fault){"items_from", true, !(reader->own.given & KEY(ITEMS_FROM))};
+    return false;
+}
+
+/* Not an error, because it may be meant for the program: a format string of Python, say. */
+static void warn_of_columns(struct mt_task_reader *reader) {
+    const struct mt_job_draft *task = &reader->task;
+    if (reader->has_warned_of_columns || task->use.has_columns || reader->encoded.count == 0 ||
+        !memmem(reader->encoded.at, reader->encoded.count, "{item.", strlen("{item.")))
+        return;
+    reader->has_warned_of_columns = true;
+    MT_PUSH(task->workload->warnings,
+            mt_format("%s:%u: {item.COLUMN} stays as it is, because the task has no table with a "
+                      "header under \"items_from\"",
+                      task->workload->source, task->draft.line));
+}
+
 static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
     struct mt_job_draft *task = &reader->task;
     if (task->command.kind == MT_COMMAND_NONE && reader->options.needs_commands)
         return mt_fail(error, "the task has no \"command\" or \"call\"");
-    if (task->uses_item && !task->draft.array)
+    if (task->use.uses_item && !task->draft.array)
         return mt_fail(error, "{item} needs \"array\", \"items\" or \"items_from\"; write {{item}} "
                               "for the text itself");
     task->command.args = mt_words_of(&task->args);
     task->command.env = mt_words_of(&task->env);
+    task->command.columns = mt_words_of(&task->use.columns);
+    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+        task->command.forwards[kind] = mt_words_of(&task->forwards[kind]);
     task->draft.shape.is_call = task->command.kind == MT_COMMAND_CALL;
     reader->encoded.count = 0;
     if (task->command.kind != MT_COMMAND_NONE)
         mt_command_encode(&reader->encoded, &task->command);
     task->draft.command = mt_reader_of(reader->encoded.at, reader->encoded.count);
-    return reader->encoded.count <= LONGEST_COMMAND_BYTES ||
+    warn_of_columns(reader);
+    return reader->encoded.count <= MT_LONGEST_COMMAND_BYTES ||
            mt_fail(error, "the command and its environment are longer than the limit of %d MiB",
-                   LONGEST_COMMAND_BYTES >> 20);
+                   MT_LONGEST_COMMAND_BYTES >> 20);
 }
 
 bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32_t line,
@@ -259,9 +312,11 @@ bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32
     uint64_t inherited = applicable_defaults(reader);
     begin_task(&reader->task);
     reader->task.draft.line = line;
+    reader->task.use.has_columns = may_have_columns(reader, inherited);
     if (check_prerequisites(reader, inherited | reader->own.given, error) &&
         read_values(reader, &reader->defaults, inherited, error) &&
-        read_values(reader, &reader->own, reader->own.given, error) && finish_task(reader, error))
+        read_values(reader, &reader->own, reader->own.given, error) &&
+        read_items_file(reader, error) && finish_task(reader, error))
         return mt_workload_add(reader->task.workload, &reader->task.draft, error);
     mt_array_destroy(reader->task.draft.array);
     return false;

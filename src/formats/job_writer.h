@@ -1,4 +1,4 @@
-/* Writes an imported workload as a job file. It has no commands, arrays or named resources. */
+/* Writes an imported workload as a job file. It has no arrays or named resources. */
 #ifndef MT_FORMATS_JOB_WRITER_H
 #define MT_FORMATS_JOB_WRITER_H
 
@@ -7,5 +7,7 @@
 #include <stdio.h>
 
 void mt_job_file_write(FILE *stream, const struct mt_workload *workload);
+/* `text` is JSON Lines that has been read. */
+void mt_json_lines_write(FILE *stream, const char *text);
 
 #endif

@@ -1,4 +1,5 @@
-/* The readers of public workload formats. Each may alter the text; errors start with "LINE:". */
+/* The readers of formats other than mtsched's own. Each may alter the text; errors start with
+ * "LINE:". */
 #ifndef MT_FORMATS_READERS_H
 #define MT_FORMATS_READERS_H
 
@@ -7,6 +8,7 @@
 typedef bool mt_reader_fn(struct mt_workload *workload, char *text,
                           const struct mt_read_options *options, struct mt_error *error);
 
+mt_reader_fn mt_command_list_read, mt_dag_read;
 mt_reader_fn mt_wfformat_read, mt_dax_read, mt_gpu_trace_read, mt_swf_read;
 
 /* A place within the header row of a GPU trace, or NULL if the text has none. */

@@ -32,16 +32,29 @@ void mt_command_encode(mt_buf *out, const struct mt_command *command) {
     mt_put_words(out, command->env);
     for (int path = 0; path < MT_PATH_COUNT; path++)
         mt_put_text(out, command->paths[path]);
+    if (command->columns.size == 0 && command->forwards[MT_FORWARD_PIPE].size == 0 &&
+        command->forwards[MT_FORWARD_FILE].size == 0 && !command->is_pmc)
+        return;
+    mt_put_words(out, command->columns);
+    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+        mt_put_words(out, command->forwards[kind]);
+    mt_put_uint(out, command->is_pmc);
 }
 
 struct mt_command mt_command_decode(struct mt_reader encoded) {
-    struct mt_command command;
+    struct mt_command command = {0};
     command.kind = (enum mt_command_kind)mt_get_uint(&encoded);
     command.launch = (enum mt_launch)mt_get_uint(&encoded);
     command.args = mt_get_words(&encoded);
     command.env = mt_get_words(&encoded);
     for (int path = 0; path < MT_PATH_COUNT; path++)
         command.paths[path] = mt_get_optional_text(&encoded);
+    if (encoded.left > 0) {
+        command.columns = mt_get_words(&encoded);
+        for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+            command.forwards[kind] = mt_get_words(&encoded);
+        command.is_pmc = mt_get_uint(&encoded);
+    }
     MT_ASSERT(!encoded.bad);
     return command;
 }

@@ -7,6 +7,16 @@
 enum mt_command_kind { MT_COMMAND_NONE, MT_COMMAND_ARGV, MT_COMMAND_SHELL, MT_COMMAND_CALL };
 enum mt_launch { MT_LAUNCH_ALL, MT_LAUNCH_ROOT, MT_LAUNCH_EACH };
 enum mt_path { MT_PATH_CWD, MT_PATH_STDIN, MT_PATH_STDOUT, MT_PATH_STDERR, MT_PATH_COUNT };
+enum mt_forward_kind { MT_FORWARD_PIPE, MT_FORWARD_FILE, MT_FORWARD_KINDS };
+
+enum {
+    MT_MOST_FORWARDS = 256,            /* of each kind */
+    MT_LONGEST_WORD_BYTES = 127 << 10, /* Linux refuses an argument or a variable of 128 KiB */
+    MT_LONGEST_COMMAND_BYTES = 2 << 20,
+};
+
+/* In the items of a command with `columns`, this follows the row and parts the columns' values. */
+#define MT_COLUMN_SEPARATOR '\x1f'
 
 /* Strings back to back, each with its NUL. */
 struct mt_words {
@@ -20,6 +30,11 @@ struct mt_command {
     struct mt_words args; /* ARGV: the vector. SHELL: the script. CALL: library, function, ... */
     struct mt_words env;  /* NAME=value */
     const char *paths[MT_PATH_COUNT]; /* NULL where not given */
+    /* The rest is encoded only if some of it is set. */
+    struct mt_words columns; /* the names in its {item.COLUMN} placeholders */
+    /* Pairs: a variable or a source file, then the file that its data is appended to. */
+    struct mt_words forwards[MT_FORWARD_KINDS];
+    bool is_pmc; /* it gets the PMC_ variables, and its memory is reserved but not enforced */
 };
 
 static inline struct mt_words mt_words_of(const mt_buf *buf) {

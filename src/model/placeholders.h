@@ -1,9 +1,13 @@
-/* {item}, {id} and {attempt}. Their values are data: never scanned again, never shell code. */
+/* {item}, {id}, {attempt} and {item.COLUMN}. Their values are data: never scanned again, never
+ * shell code. */
 #ifndef MT_MODEL_PLACEHOLDERS_H
 #define MT_MODEL_PLACEHOLDERS_H
 
-#include "base/buf.h"
 #include "base/error.h"
+#include "model/command.h"
+
+/* Followed by the column's place in the command's `columns`, from 1. */
+#define MT_COLUMN_VARIABLE "MTSCHED_COLUMN_"
 
 enum mt_placeholder {
     MT_PLACEHOLDER_ITEM,
@@ -15,20 +19,40 @@ enum mt_placeholder {
 struct mt_placeholder_match {
     size_t length; /* 0 if the text does not start with a placeholder */
     enum mt_placeholder which;
-    bool is_escaped; /* {{item}} */
+    bool is_escaped;    /* {{item}} */
+    const char *column; /* in the text, for {item.COLUMN}; else NULL */
+    size_t column_length;
 };
 
-struct mt_placeholder_match mt_placeholder_at(const char *text);
-const char *mt_placeholder_variable(enum mt_placeholder which);
+/* What the texts of one task ask of its items. */
+struct mt_item_use {
+    bool has_columns; /* set beforehand; without it, {item.COLUMN} is ordinary text */
+    bool uses_item;
+    mt_buf columns; /* words, each name once */
+};
 
-/* For an argument, a path or a variable's value. Appends no NUL. */
+struct mt_placeholder_values {
+    const char *of[MT_PLACEHOLDER_COUNT];
+    struct mt_words column_names;
+    const char *const *columns;
+};
+
+struct mt_placeholder_match mt_placeholder_at(const char *text, bool has_columns);
+const char *mt_placeholder_variable(enum mt_placeholder which);
+/* Returns the place of the match's column, if it has one. */
+size_t mt_item_use_add(struct mt_item_use *use, struct mt_placeholder_match match);
+
+/* For an argument, a path or a variable's value. They append no NUL. */
+void mt_placeholders_note(struct mt_item_use *use, const char *text);
 void mt_placeholders_fill(mt_buf *out, const char *text,
-                          const char *const values[MT_PLACEHOLDER_COUNT]);
-bool mt_placeholders_use_item(const char *text);
+                          const struct mt_placeholder_values *values);
+/* What, once filled, gives `text`. */
+void mt_placeholders_escape(mt_buf *out, const char *text);
 
 /* For a shell script: each placeholder becomes a reference to its variable, quoted so that it
- * gives exactly one word where it stands. Appends no NUL. */
-bool mt_placeholders_to_variables(mt_buf *out, const char *script, bool *uses_item,
+ * gives exactly one word where it stands. They append no NUL. */
+bool mt_placeholders_to_variables(mt_buf *out, const char *script, struct mt_item_use *use,
                                   struct mt_error *error);
+void mt_placeholders_escape_script(mt_buf *out, const char *script);
 
 #endif

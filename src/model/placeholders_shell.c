@@ -28,6 +28,7 @@ struct here_document {
 struct rewriter {
     const char *script, *at;
     mt_buf *out;
+    struct mt_item_use *use; /* NULL: placeholders are escaped, not replaced */
     MT_VEC(enum context) stack;
     MT_VEC(struct here_document) documents;
     size_t next_document;
@@ -35,6 +36,10 @@ struct rewriter {
 
 static bool is_unquoted(enum context context) {
     return context == BARE || context == BACKTICKS || context == CASE;
+}
+
+static struct mt_placeholder_match match_at(const struct rewriter *shell, const char *text) {
+    return mt_placeholder_at(text, shell->use && shell->use->has_columns);
 }
 
 static void copy(struct rewriter *shell, size_t length) {
@@ -96,8 +101,9 @@ static void cross_line(struct rewriter *shell, bool in_document) {
 /* Escapes and substitutions, which work alike bare, in double quotes and in a here-document. */
 static void step_expanding(struct rewriter *shell, enum context context) {
     if (shell->at[0] == '\\' && !is_unquoted(context) &&
-        mt_placeholder_at(shell->at + 1).length > 0) {
-        MT_PUSH(*shell->out, '\\'); /* or it would escape the $ that comes next */
+        match_at(shell, shell->at + 1).length > 0) {
+        if (shell->use)
+            MT_PUSH(*shell->out, '\\'); /* or it would escape the $ that comes next */
         copy(shell, 1);
     } else if ((shell->at[0] == '\\' && shell->at[1]) || mt_text_starts_with(shell->at, "$$")) {
         copy(shell, 2);
@@ -181,42 +187,48 @@ static void step(struct rewriter *shell, enum context context) {
 /* In arithmetic, bash evaluates a variable's text and runs the commands in it. So anything but a
  * number gives nothing, which the brackets make an error. Part of a number (10#{item}) has none. */
 static void add_number_reference(struct rewriter *shell, const char *variable) {
-    const char *after = shell->at + mt_placeholder_at(shell->at).length;
+    const char *after = shell->at + match_at(shell, shell->at).length;
     bool is_part = isalnum((unsigned char)shell->at[-1]) || strchr("#_}", shell->at[-1]) ||
                    isalnum((unsigned char)*after) || strchr("#{$", *after);
     mt_buf_printf(shell->out, "%s${%s%%%%*[!0-9-]*}%s", is_part ? "" : "(", variable,
                   is_part ? "" : ")");
 }
 
-static void add_reference(struct rewriter *shell, enum context context, enum mt_placeholder which) {
-    const char *variable = mt_placeholder_variable(which);
+static void add_reference(struct rewriter *shell, enum context context,
+                          struct mt_placeholder_match match) {
+    size_t place = mt_item_use_add(shell->use, match);
+    char column_variable[48];
+    snprintf(column_variable, sizeof column_variable, MT_COLUMN_VARIABLE "%zu", place + 1);
+    const char *variable = match.column ? column_variable : mt_placeholder_variable(match.which);
     if (context == SINGLE_QUOTES)
         mt_buf_printf(shell->out, "'\"${%s}\"'", variable);
     else if (is_unquoted(context))
         mt_buf_printf(shell->out, "\"${%s}\"", variable);
-    else if (context == ARITHMETIC && which != MT_PLACEHOLDER_ATTEMPT)
+    else if (context == ARITHMETIC && match.which != MT_PLACEHOLDER_ATTEMPT)
         add_number_reference(shell, variable);
     else
         mt_buf_printf(shell->out, "${%s}", variable);
 }
 
-bool mt_placeholders_to_variables(mt_buf *out, const char *script, bool *uses_item,
-                                  struct mt_error *error) {
+static bool rewrite(mt_buf *out, const char *script, struct mt_item_use *use,
+                    struct mt_error *error) {
     if (!strchr(script, '{')) {
         mt_buf_add_text(out, script);
         return true;
     }
-    struct rewriter shell = {.script = script, .at = script, .out = out};
+    struct rewriter shell = {.script = script, .at = script, .out = out, .use = use};
     MT_PUSH(shell.stack, BARE);
     bool valid = true;
     while (valid && *shell.at) {
         enum context context = MT_LAST(shell.stack);
-        struct mt_placeholder_match match = mt_placeholder_at(shell.at);
+        struct mt_placeholder_match match = match_at(&shell, shell.at);
         if (match.length == 0 || context == COMMENT) {
             step(&shell, context);
             continue;
         }
-        if (match.is_escaped) {
+        if (!use) {
+            mt_buf_printf(out, "{%.*s}", (int)match.length, shell.at);
+        } else if (match.is_escaped) {
             mt_buf_add(out, shell.at + 1, match.length - 2);
         } else if (context == QUOTED_HERE_DOCUMENT) {
             valid = mt_fail(error,
@@ -224,8 +236,7 @@ bool mt_placeholders_to_variables(mt_buf *out, const char *script, bool *uses_it
                             "remove the quotes",
                             (int)match.length, shell.at);
         } else {
-            add_reference(&shell, context, match.which);
-            *uses_item |= match.which == MT_PLACEHOLDER_ITEM;
+            add_reference(&shell, context, match);
         }
         shell.at += match.length;
     }
@@ -234,4 +245,14 @@ bool mt_placeholders_to_variables(mt_buf *out, const char *script, bool *uses_it
     MT_RELEASE(shell.documents);
     MT_RELEASE(shell.stack);
     return valid;
+}
+
+bool mt_placeholders_to_variables(mt_buf *out, const char *script, struct mt_item_use *use,
+                                  struct mt_error *error) {
+    return rewrite(out, script, use, error);
+}
+
+void mt_placeholders_escape_script(mt_buf *out, const char *script) {
+    struct mt_error unused;
+    rewrite(out, script, NULL, &unused);
 }

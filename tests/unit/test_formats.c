@@ -50,14 +50,27 @@ TEST(formats_are_recognised_by_content) {
                  {"{/* 'workflow': 1 */'tasks':[]}", MT_FORMAT_JSON},
                  {"{'name':'workflow','defaults':{'workflow':1},'tasks':[]}", MT_FORMAT_JSON},
                  {"['echo num_gpu']", MT_FORMAT_JSON},
-                 {"", MT_FORMAT_JSON},
+                 {"# why\n[]", MT_FORMAT_JSON},
+                 {"{ tasks: [] }", MT_FORMAT_JSON},
+                 {"// why\ntasks", MT_FORMAT_JSON},
+                 {"{'id':'a'}\n{'id':'b'}", MT_FORMAT_JSON_LINES},
+                 {"{'command':'true'}", MT_FORMAT_JSON_LINES},
+                 {"'echo a'\r\n{'id':'b'}", MT_FORMAT_JSON_LINES},
+                 {"'my program' a", MT_FORMAT_COMMANDS},
+                 {"/bin/echo a", MT_FORMAT_COMMANDS},
+                 {"[ -e 'a' ] || touch a", MT_FORMAT_COMMANDS},
+                 {"{ a; b; } > log", MT_FORMAT_COMMANDS},
+                 {"train --num_gpu 4,8; num_gpu=2 train", MT_FORMAT_COMMANDS},
+                 {"task build", MT_FORMAT_COMMANDS},
+                 {"# why\nTASK a true", MT_FORMAT_DAG},
+                 {"TSAK a true\nEDGE a b", MT_FORMAT_DAG},
                  {TRACE, MT_FORMAT_GPU_TRACE},
                  {";;\nJob Id;Num GPU", MT_FORMAT_GPU_TRACE},
                  {"; Version: 2.2\n", MT_FORMAT_SWF},
                  {"  1 0 -1 5.5\r\n", MT_FORMAT_SWF}};
     EACH_ROW (row, table) {
         char *text = with_double_quotes(row->text);
-        expect(mt_format_of(text) == row->format, "%s", text);
+        expect(mt_format_of("f", text) == row->format, "%s", text);
         free(text);
     }
 }

@@ -9,7 +9,13 @@
 
 static void fill(mt_buf *out, const char *text, const char *item) {
     out->count = 0;
-    mt_placeholders_fill(out, text, (const char *const[]){item, "t.1", "2"});
+    mt_placeholders_fill(out, text, &(struct mt_placeholder_values){.of = {item, "t.1", "2"}});
+}
+
+static bool uses_item(const char *text) {
+    struct mt_item_use use = {0};
+    mt_placeholders_note(&use, text);
+    return use.uses_item;
 }
 
 TEST(arguments_are_filled_once) {
@@ -22,8 +28,8 @@ TEST(arguments_are_filled_once) {
         fill(&out, (*row)[0], "{id}");
         assert_string_equal(mt_buf_text(&out), (*row)[1]);
     }
-    assert_true(mt_placeholders_use_item("{id}{item}"));
-    assert_false(mt_placeholders_use_item("{id}{{item}}${item}"));
+    assert_true(uses_item("{id}{item}"));
+    assert_false(uses_item("{id}{{item}}${item}"));
     MT_RELEASE(out);
 }
 
@@ -46,9 +52,9 @@ static void expect_script_prints(const char *shell, const char *script, const ch
                                         "$(echo ran) `echo ran` $PATH; echo ran\nEOF\n#)"};
     mt_buf rewritten = {0}, expected = {0}, output = {0};
     struct mt_error error;
-    bool uses_item = false;
-    expect(mt_placeholders_to_variables(&rewritten, script, &uses_item, &error), "%s", error.text);
-    assert_int_equal(uses_item, mt_placeholders_use_item(pattern));
+    struct mt_item_use use = {0};
+    expect(mt_placeholders_to_variables(&rewritten, script, &use, &error), "%s", error.text);
+    assert_int_equal(use.uses_item, uses_item(pattern));
     EACH_ROW (item, items) {
         run_shell(shell, mt_buf_text(&rewritten), *item, &output);
         fill(&expected, pattern, *item);
@@ -99,9 +105,9 @@ TEST(an_item_in_arithmetic_is_a_number_or_an_error) {
         {"20", "<21>"}, {"-3", "<-2>"}, {"PATH[$(show ran >&2)]", NULL}, {"1,x=5", NULL}};
     mt_buf script = {0}, output = {0};
     struct mt_error error;
-    bool uses_item = false;
-    assert_true(mt_placeholders_to_variables(&script, "show $(({item} + 1 + 0 * {item}0))",
-                                             &uses_item, &error));
+    struct mt_item_use use = {0};
+    assert_true(
+        mt_placeholders_to_variables(&script, "show $(({item} + 1 + 0 * {item}0))", &use, &error));
     EACH_ROW (row, table) {
         for (int bash = 0; bash <= (access("/bin/bash", X_OK) == 0); bash++) {
             run_shell(bash ? "/bin/bash" : "/bin/sh", mt_buf_text(&script), (*row)[0], &output);
@@ -119,8 +125,8 @@ TEST(an_item_in_arithmetic_is_a_number_or_an_error) {
 TEST(a_quoted_here_document_cannot_be_filled) {
     mt_buf out = {0};
     struct mt_error error;
-    bool uses_item = false;
-    assert_false(mt_placeholders_to_variables(&out, "cat <<'E'\n{item}\nE", &uses_item, &error));
+    struct mt_item_use use = {0};
+    assert_false(mt_placeholders_to_variables(&out, "cat <<'E'\n{item}\nE", &use, &error));
     expect_part(error.text, "remove the quotes");
     MT_RELEASE(out);
 }

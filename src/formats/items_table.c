@@ -1,0 +1,213 @@
+/* Items from a CSV or TSV file with a header: one a row. */
+#include "base/text.h"
+#include "formats/csv.h"
+#include "formats/items.h"
+#include "os/files.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { MOST_TITLE_ROWS = 10, HEADER_SEARCH_BYTES = 1 << 20 };
+
+struct table {
+    struct mt_csv csv;
+    struct mt_words columns;
+    MT_VEC(char *) header;
+    mt_ids places; /* of each of `columns` */
+    mt_buf item;
+};
+
+bool mt_is_named_as_table(const char *path) {
+    return mt_text_has_extension(path, "csv") || mt_text_has_extension(path, "tsv");
+}
+
+/* "Sample ID" and "sampleId" are sample_id too. */
+static bool is_alike(const char *a, const char *b) {
+    for (;; a++, b++) {
+        a += strspn(a, " _-");
+        b += strspn(b, " _-");
+        if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
+            return false;
+        if (*a == '\0')
+            return true;
+    }
+}
+
+/* How many fields of the row have that name: exactly, or else loosely. */
+static size_t count_named(const struct mt_csv *csv, const char *name, uint32_t *place) {
+    size_t count = 0;
+    for (int is_loose = 0; count == 0 && is_loose < 2; is_loose++) {
+        for (uint32_t i = 0; i < csv->fields.count; i++) {
+            if (is_loose ? is_alike(csv->fields.at[i], name) : !strcmp(csv->fields.at[i], name)) {
+                *place = i;
+                count++;
+            }
+        }
+    }
+    return count;
+}
+
+/* A row that names more of the columns makes a better header; among equals, a wider one. */
+struct candidate {
+    size_t named, width;
+    uint32_t line;
+    char separator;
+};
+
+static void consider_rows(struct candidate *best, const char *text, char separator,
+                          struct mt_words columns) {
+    char *copy = mt_strndup(text, strnlen(text, HEADER_SEARCH_BYTES));
+    struct mt_csv csv = {.rest = copy, .separator = separator, .next_line = 1};
+    struct mt_error unused;
+    bool is_first = true;
+    for (int row = 0; row <= MOST_TITLE_ROWS && mt_csv_next_row(&csv, &unused) && csv.fields.count;
+         row++) {
+        if (is_first && mt_text_starts_with(csv.fields.at[0], "sep=")) /* for Excel */
+            continue;
+        struct candidate found = {0, csv.fields.count, csv.line, separator};
+        uint32_t place;
+        for (struct mt_words rest = columns; rest.size > 0;)
+            found.named += count_named(&csv, mt_words_next(&rest), &place) > 0;
+        if (found.named > best->named ||
+            (found.named == best->named && found.width > best->width &&
+             (found.line == best->line || (is_first && found.named == 0))))
+            *best = found;
+        is_first = false;
+    }
+    MT_RELEASE(csv.fields);
+    free(copy);
+}
+
+static bool fail_with_unknown(const struct mt_csv *csv, const char *name, struct mt_error *error) {
+    struct mt_suggestion near = {.typed = name};
+    mt_buf names = {0};
+    MT_EACH (field, csv->fields) {
+        mt_suggestion_consider(&near, *field);
+        mt_buf_printf(&names, "%s%s", names.count > 0 ? ", " : "", *field);
+    }
+    if (near.best)
+        mt_error_set(error, "unknown column \"%.60s\"; did you mean \"%s\"?", name, near.best);
+    else
+        mt_error_set(error, "unknown column \"%.60s\"; the header has: %.300s", name,
+                     mt_buf_text(&names));
+    MT_RELEASE(names);
+    return false;
+}
+
+static bool read_header(struct table *table, struct mt_error *error) {
+    MT_EACH (field, table->csv.fields)
+        MT_PUSH(table->header, *field);
+    for (struct mt_words rest = table->columns; rest.size > 0;) {
+        const char *name = mt_words_next(&rest);
+        uint32_t place = 0;
+        size_t count = count_named(&table->csv, name, &place);
+        if (count == 0)
+            return fail_with_unknown(&table->csv, name, error);
+        if (count > 1)
+            return mt_fail(error, "the header has %zu columns \"%.60s\"", count, name);
+        MT_PUSH(table->places, place);
+    }
+    return true;
+}
+
+/* Quoted only where it must be, so that a row is the same item however it was saved. */
+static void add_field(struct table *table, const char *field) {
+    const char special[] = {table->csv.separator, '\r', '\n', '\0'};
+    if (table->header.count == 1 || (*field != '"' && !strpbrk(field, special))) {
+        mt_buf_add_text(&table->item, field);
+        return;
+    }
+    MT_PUSH(table->item, '"');
+    for (; *field; field++)
+        mt_buf_add(&table->item, *field == '"' ? "\"\"" : field, 1U + (*field == '"'));
+    MT_PUSH(table->item, '"');
+}
+
+static bool check_row(struct table *table, struct mt_error *error) {
+    struct mt_csv *csv = &table->csv;
+    while (csv->fields.count > table->header.count && *MT_LAST(csv->fields) == '\0')
+        csv->fields.count--;
+    bool fits = csv->fields.count <= table->header.count;
+    MT_EACH (place, table->places)
+        fits &= *place < csv->fields.count;
+    if (!fits)
+        return mt_fail(error, "the header has %zu fields, but this row has %zu%s",
+                       table->header.count, csv->fields.count,
+                       csv->fields.count > table->header.count
+                           ? "; put quotes around a field that holds the separator"
+                           : "");
+    bool repeats_header = table->header.count > 1;
+    for (size_t i = 0; i < table->header.count; i++) {
+        const char *field = i < csv->fields.count ? csv->fields.at[i] : "";
+        if (!mt_text_is_utf8(field) || strchr(field, MT_COLUMN_SEPARATOR))
+            return mt_fail(error, "field %zu is not UTF-8 text; save the file as UTF-8", i + 1);
+        repeats_header &= strcmp(field, table->header.at[i]) == 0;
+    }
+    return !repeats_header || mt_fail(error, "the row repeats the header; remove it");
+}
+
+static bool add_row(struct table *table, struct mt_workload *workload, struct mt_array *array,
+                    struct mt_error *error) {
+    const struct mt_csv *csv = &table->csv;
+    if (!check_row(table, error))
+        return false;
+    table->item.count = 0;
+    for (size_t i = 0; i < table->header.count; i++) {
+        mt_buf_add(&table->item, &csv->separator, i > 0);
+        add_field(table, i < csv->fields.count ? csv->fields.at[i] : "");
+    }
+    MT_EACH (place, table->places) {
+        MT_PUSH(table->item, MT_COLUMN_SEPARATOR);
+        mt_buf_add_text(&table->item, csv->fields.at[*place]);
+    }
+    return mt_items_add(workload, array, mt_buf_text(&table->item), error) ||
+           mt_fail_in(error, "the row ");
+}
+
+static bool read_rows(struct table *table, char *text, const char *path,
+                      struct mt_workload *workload, struct mt_array *array,
+                      struct mt_error *error) {
+    /* Tabs come first, so that a lone column may hold commas. */
+    struct candidate header = {.separator = '\t'};
+    for (const char *separator = "\t,;"; *separator; separator++)
+        consider_rows(&header, text, *separator, table->columns);
+    struct mt_csv *csv = &table->csv;
+    *csv = (struct mt_csv){.rest = text, .separator = header.separator, .next_line = 1};
+    for (bool has_title = false; table->header.count == 0;) {
+        if (!mt_csv_next_row(csv, error))
+            return false;
+        if (csv->fields.count == 0)
+            return mt_fail(error, "1: the file is empty, but a table needs a header");
+        if (csv->line < header.line) {
+            has_title |= !mt_text_starts_with(csv->fields.at[0], "sep=");
+            continue;
+        }
+        if (has_title)
+            MT_PUSH(workload->warnings,
+                    mt_format("%s:%u: the rows above this header are left out", path, csv->line));
+        if (!read_header(table, error))
+            return mt_fail_in(error, "%u: ", csv->line);
+    }
+    while (mt_csv_next_row(csv, error)) {
+        if (csv->fields.count == 0)
+            return true;
+        if (!add_row(table, workload, array, error))
+            return mt_fail_in(error, "%u: ", csv->line);
+    }
+    return false;
+}
+
+bool mt_items_read_table(struct mt_workload *workload, struct mt_array *array, const char *path,
+                         struct mt_words columns, struct mt_error *error) {
+    mt_buf content = {0};
+    struct table table = {.columns = columns};
+    bool valid = mt_read_text_file(path, &content, error) &&
+                 (read_rows(&table, mt_buf_text(&content), path, workload, array, error) ||
+                  mt_fail_in(error, "%s:", path));
+    MT_RELEASE(table.csv.fields);
+    MT_RELEASE(table.header);
+    MT_RELEASE(table.places);
+    MT_RELEASE(table.item);
+    MT_RELEASE(content);
+    return valid;
+}

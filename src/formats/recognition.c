@@ -1,0 +1,139 @@
+/* Tells the format of a file. Any text could be a list of commands, so that is what is left over,
+ * and a broken file of another format must still reach the reader that can say what is wrong. */
+#include "base/text.h"
+#include "formats/readers.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static bool is_key(const char *at, const char *quoted) {
+    if (!mt_text_starts_with(at, quoted))
+        return false;
+    at += strlen(quoted);
+    return at[strspn(at, " \t\r\n")] == ':';
+}
+
+/* The last character of the JSON string or comment that starts at `at`; else `at`. */
+static const char *end_of_token(const char *at) {
+    if (mt_text_starts_with(at, "//") || *at == '#')
+        return at + strcspn(at, "\r\n");
+    if (mt_text_starts_with(at, "/*")) {
+        const char *end = strstr(at + 2, "*/");
+        return end ? end + 1 : at + strlen(at);
+    }
+    if (*at == '"')
+        for (at++; *at && *at != '"'; at++)
+            at += at[0] == '\\' && at[1];
+    return at;
+}
+
+static const char *skip_json_comments(const char *at) {
+    while (*(at = mt_text_skip_comments(at)) == '/' && (at[1] == '/' || at[1] == '*')) {
+        at = end_of_token(at);
+        at += *at != '\0';
+    }
+    return at;
+}
+
+/* `{ a; b; } > log` and `[ -e out ] || make out` */
+static bool is_shell_bracket(const char *at) {
+    static const char *const signs[] = {"; }", ";}", "] &&", "] ||", "] ;", "]; "};
+    if (!mt_text_starts_with(at, "{ ") && !mt_text_starts_with(at, "[ ") &&
+        !mt_text_starts_with(at, "[[ "))
+        return false;
+    for (; *at && !strchr("\r\n", *at); at += *at != '\0') {
+        for (size_t i = 0; i < MT_COUNT_OF(signs); i++)
+            if (mt_text_starts_with(at, signs[i]))
+                return true;
+        at = *at == '"' ? end_of_token(at) : at;
+    }
+    return false;
+}
+
+/* The text may be malformed, so this only looks for keys at the top level's depth. */
+static enum mt_format format_of_object(const char *path, const char *at) {
+    bool names_command = false;
+    int depth = 0;
+    do {
+        if (depth == 1 && (is_key(at, "\"tasks\"") || is_key(at, "\"workflow\"")))
+            return at[1] == 'w' ? MT_FORMAT_WFFORMAT : MT_FORMAT_JSON;
+        names_command |= depth == 1 && (is_key(at, "\"command\"") || is_key(at, "\"call\""));
+        depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
+        at = end_of_token(at);
+        at += *at != '\0';
+    } while (*at && depth > 0);
+    at = skip_json_comments(at);
+    at = skip_json_comments(at + (*at == ','));
+    bool is_sequence = *at == '{' || (*at == '"' && names_command);
+    return is_sequence || (names_command && !mt_text_has_extension(path, "json")) ||
+                   mt_text_has_extension(path, "jsonl")
+               ? MT_FORMAT_JSON_LINES
+               : MT_FORMAT_JSON;
+}
+
+static const char *next_line(const char *line) {
+    return mt_text_skip_comments(line + strcspn(line, "\r\n"));
+}
+
+/* Rather than commands such as `"my program" input`. */
+static bool starts_with_json_strings(const char *line) {
+    for (; *line == '"'; line = next_line(line)) {
+        const char *end = end_of_token(line);
+        if (*end != '"' || !strchr("\r\n", end[1 + strspn(end + 1, " \t,")]))
+            return false;
+    }
+    return *line == '\0' || (*line == '{' && !is_shell_bracket(line));
+}
+
+static bool has_dag_record(const char *line) {
+    for (; *line; line = next_line(line))
+        if ((mt_text_starts_with(line, "TASK") || mt_text_starts_with(line, "EDGE")) &&
+            isblank((unsigned char)line[4]))
+            return true;
+    return false;
+}
+
+static bool is_row_of_numbers(const char *line) {
+    size_t length = strcspn(line, "\r\n");
+    return isdigit((unsigned char)*line) && strspn(line, "0123456789-. \t") == length &&
+           strcspn(line, " \t") < length;
+}
+
+static enum mt_format format_by_name(const char *path) {
+    static const struct {
+        const char *extension;
+        enum mt_format format;
+    } table[] = {{"json", MT_FORMAT_JSON},
+                 {"jsonl", MT_FORMAT_JSON_LINES},
+                 {"ndjson", MT_FORMAT_JSON_LINES},
+                 {"xml", MT_FORMAT_DAX},
+                 {"dax", MT_FORMAT_DAX},
+                 {"dag", MT_FORMAT_DAG},
+                 {"csv", MT_FORMAT_GPU_TRACE},
+                 {"tsv", MT_FORMAT_GPU_TRACE},
+                 {"swf", MT_FORMAT_SWF}};
+    for (size_t i = 0; i < MT_COUNT_OF(table); i++)
+        if (mt_text_has_extension(path, table[i].extension))
+            return table[i].format;
+    return MT_FORMAT_COMMANDS;
+}
+
+enum mt_format mt_format_of(const char *path, const char *text) {
+    const char *first = mt_text_skip_comments(text), *value = skip_json_comments(first);
+    if (first[0] == '<' && !strchr(" ./", first[1]))
+        return MT_FORMAT_DAX;
+    if ((*value == '{' || *value == '[') && !is_shell_bracket(value))
+        return *value == '{' ? format_of_object(path, value) : MT_FORMAT_JSON;
+    if (*value == '"' && starts_with_json_strings(value))
+        return MT_FORMAT_JSON_LINES;
+    if (has_dag_record(first))
+        return MT_FORMAT_DAG;
+    if (mt_gpu_trace_header(first))
+        return MT_FORMAT_GPU_TRACE;
+    if (*first == ';' || is_row_of_numbers(first))
+        return MT_FORMAT_SWF;
+    enum mt_format named = format_by_name(path);
+    /* A command may start with //, but not with a word that ends there. */
+    bool has_json_comment = value != first && (first[1] == '*' || !isalnum((uint8_t)first[2]));
+    return named == MT_FORMAT_COMMANDS && has_json_comment ? MT_FORMAT_JSON : named;
+}

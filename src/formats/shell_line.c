@@ -1,0 +1,134 @@
+#include "formats/shell_line.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define WORD_ENDS " \t;&|<>()`"
+
+enum { DEEPEST = 64 };
+
+struct scan {
+    const char *at;
+    char closers[DEEPEST + 1]; /* of the quotes and brackets that are open, from index 1 */
+    int depth, open_blocks;
+    bool expects_command, is_compound, has_here_document, awaits_more;
+    char last; /* of those that are not quoted */
+};
+
+static bool is_one_of(const char *word, const char *list) {
+    size_t length = strcspn(word, WORD_ENDS);
+    for (size_t size; *list; list += size + (list[size] == ' '))
+        if ((size = strcspn(list, " ")) == length && strncmp(word, list, length) == 0)
+            return true;
+    return false;
+}
+
+static void open_until(struct scan *scan, char closer) {
+    if (scan->depth < DEEPEST)
+        scan->closers[++scan->depth] = closer;
+    scan->expects_command = closer == ')' || closer == '`';
+}
+
+static void note_command_word(struct scan *scan) {
+    scan->open_blocks +=
+        is_one_of(scan->at, "if for while until case {") - is_one_of(scan->at, "fi done esac }");
+    scan->expects_command =
+        is_one_of(scan->at, "if then elif else while until do { ! fi done esac }");
+    if (scan->expects_command)
+        scan->at += strcspn(scan->at, WORD_ENDS) - 1;
+}
+
+static void step_unquoted(struct scan *scan) {
+    char c = *scan->at;
+    if (c == '\'' || c == '"' || c == '(') {
+        open_until(scan, (char)(c == '(' ? ')' : c));
+    } else if (strchr(";&|)", c)) {
+        scan->is_compound |= scan->depth == 0;
+        scan->expects_command = true;
+    } else if (mt_text_starts_with(scan->at, "<<<")) {
+        scan->at += 2;
+    } else if (mt_text_starts_with(scan->at, "<<")) {
+        scan->has_here_document |= scan->depth < 2; /* else a shift in $(( )) */
+    } else if (scan->expects_command && !isblank((unsigned char)c)) {
+        note_command_word(scan);
+    }
+    if (!isblank((unsigned char)c))
+        scan->awaits_more = c == '|' || (c == '&' && scan->last == '&');
+    scan->last = c;
+}
+
+static const char *unfinished(struct scan *scan) {
+    for (const char *line = scan->at; *scan->at; scan->at++) {
+        char c = *scan->at, closer = scan->closers[scan->depth];
+        if (c == closer) {
+            scan->depth--;
+            scan->expects_command = c == ')' && scan->at[-1] == '('; /* name() { */
+            scan->awaits_more = false;
+        } else if (closer == '\'') {
+            continue;
+        } else if (c == '\\') {
+            if (*++scan->at == '\0')
+                return "the line ends in a backslash";
+            scan->expects_command = scan->awaits_more = false;
+        } else if (c == '`' || mt_text_starts_with(scan->at, "$(")) {
+            scan->at += c == '$';
+            open_until(scan, c == '`' ? '`' : ')');
+        } else if (closer != '"' && c == '#' && scan->at > line && strchr(" \t;", scan->at[-1])) {
+            break;
+        } else if (closer != '"') {
+            step_unquoted(scan);
+        }
+    }
+    if (scan->depth > 0)
+        return scan->closers[scan->depth] == ')' ? "a bracket is not closed on its line"
+                                                 : "a quote is not closed on its line";
+    if (scan->has_here_document)
+        return "a here-document takes several lines";
+    if (scan->open_blocks > 0)
+        return "an if, a loop, a case or a { is not closed on its line";
+    return scan->awaits_more ? "the line ends in |, && or ||" : NULL;
+}
+
+static bool is_lone_assignment(const char *line) {
+    size_t name_length =
+        strspn(line, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
+    if (name_length == 0 || line[name_length] != '=')
+        return false;
+    const char *value = line + name_length + 1, *end = NULL;
+    if (*value == '"' || *value == '\'' || *value == '`')
+        end = strchr(value + 1, *value);
+    else if (mt_text_starts_with(value, "$("))
+        end = strchr(value, ')');
+    end = end ? end : value;
+    return *mt_text_skip_comments(end + strcspn(end, " \t")) == '\0';
+}
+
+static const char *foreign(const char *line) {
+    size_t length = strcspn(line, " \t");
+    if (is_one_of(line, "- ---") || (length > 1 && line[length - 1] == ':'))
+        return "the line looks like YAML or a piece of JSON";
+    if (line[0] == '[' && line[1] != '[' && length > 1)
+        return "the line looks like JSON or a section of settings";
+    if (line[0] == '{' && line[1] == '"')
+        return "the line is JSON";
+    if (line[strcspn(line, WORD_ENDS "={$,")] == ',' && !memchr(line, '/', strcspn(line, ",")))
+        return "the line looks like a row of a table, which a job file takes under \"items_from\"";
+    return NULL;
+}
+
+const char *mt_shell_line_objection(const char *line) {
+    if (is_one_of(line, "then elif else fi do done esac }") || *line == ')')
+        return "the line goes on with what an earlier one began";
+    struct scan scan = {.at = line, .expects_command = true};
+    const char *objection = foreign(line);
+    if (objection || (objection = unfinished(&scan)))
+        return objection;
+    if (!scan.is_compound &&
+        (is_one_of(line, "cd pushd export set unset source . umask ulimit") ||
+         mt_text_starts_with(line, "module load ") ||
+         mt_text_starts_with(line, "conda activate ") || is_lone_assignment(line)))
+        return "the line only prepares for later ones, but each line gets a shell of its own";
+    return NULL;
+}
