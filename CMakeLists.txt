@@ -62,9 +62,13 @@ target_link_libraries(mtsched PRIVATE mtsched_core MPI::MPI_C mtsched_hwloc mtsc
                                       ${CMAKE_DL_LIBS})
 
 add_subdirectory(jobs)
-add_subdirectory(benchmarks)
-
 if(MTSCHED_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(benchmarks)
+else()
+  add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 endif()
+
+include(cmake/install.cmake)
+include(cmake/packages.cmake)

@@ -13,3 +13,6 @@ target_link_libraries(scheduler_alone PRIVATE mtsched_core)
 
 add_executable(planners programs/planners.c)
 target_link_libraries(planners PRIVATE mtsched_core)
+
+add_custom_target(benchmark_programs)
+add_dependencies(benchmark_programs mtsched spawn_loop empty_mpi empty_call scheduler_alone planners)

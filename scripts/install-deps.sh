@@ -6,7 +6,8 @@ set -euo pipefail
 build_packages=(gcc libc6-dev make cmake pkg-config openmpi-bin libopenmpi-dev libhwloc-dev
     libcjson-dev libpmix-dev libexpat1-dev)
 test_packages=(libcmocka-dev python3-pytest libmpich-dev mpich python3-mpi4py hpcc lammps
-    iproute2 nftables slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge chromium)
+    iproute2 nftables slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge chromium
+    python3-jsonschema git dpkg-dev file groff-base)
 lint_packages=(git clang-format clang-tidy shellcheck flake8 mypy libcmocka-dev python3-pytest)
 # These packages each bring a service of the same name. The tests start private copies instead.
 daemon_packages=(munge slurmctld slurmd)

@@ -36,3 +36,5 @@ foreach(file IN LISTS test_files)
   set_tests_properties(${name} PROPERTIES LABELS "e2e;${bed}" TIMEOUT 300 SKIP_RETURN_CODE 77
                                           ENVIRONMENT "${environment}")
 endforeach()
+# It compiles the program once more, on two cores.
+set_tests_properties(e2e/install PROPERTIES TIMEOUT 600 PROCESSORS 2)
