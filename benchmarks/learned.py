@@ -47,7 +47,8 @@ def planners(build: Path, models: list[Path]) -> dict[str, Planner]:
              "best of 64 perturbed HEFT runs": baseline(build, "perturbed"),
              "search": simulated(build, "--policy=search"),
              "the lookahead alone": baseline(build, "lookahead")}
-    choices = {"built-in": [], **{path.name: [f"--model={path}"] for path in models}}
+    choices: dict[str, list[str]] = {"built-in": []}
+    choices.update({path.name: [f"--model={path}"] for path in models})
     for name, options in choices.items():
         for rollouts in 1, 64:
             table[f"{name}, --rollouts {rollouts}"] = simulated(build, "--rollouts", rollouts,
