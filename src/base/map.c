@@ -41,6 +41,22 @@ void mt_map_put(struct mt_map *map, uint64_t key, uint32_t value) {
     map->values[place] = value + 1;
 }
 
+/* The entries after it are put again, since their search may have passed its place. */
+void mt_map_remove(struct mt_map *map, uint64_t key) {
+    if (mt_map_get(map, key) == MT_NONE)
+        return;
+    size_t place = place_of(map, key);
+    map->values[place] = 0;
+    map->count--;
+    while (map->values[place = (place + 1) & (map->capacity - 1)] != 0) {
+        uint32_t value = map->values[place];
+        map->values[place] = 0;
+        size_t home = place_of(map, map->keys[place]);
+        map->keys[home] = map->keys[place];
+        map->values[home] = value;
+    }
+}
+
 uint32_t mt_map_tally(struct mt_map *map, uint64_t key) {
     uint32_t earlier = mt_map_get(map, key) + 1;
     mt_map_put(map, key, earlier);

@@ -12,8 +12,15 @@ int mt_command_simulate(int argc, char **argv);
 int mt_command_train(int argc, char **argv);
 int mt_command_report(int argc, char **argv);
 int mt_command_output(int argc, char **argv);
+int mt_command_status(int argc, char **argv);
+int mt_command_explain(int argc, char **argv);
+int mt_command_submit(int argc, char **argv);
+int mt_command_cancel(int argc, char **argv);
 
 extern const struct mt_option mt_train_option_table[];
+
+/* Reads a run for showing it, and warns of damage. */
+struct mt_history *mt_open_run(const char *run_dir, struct mt_error *error);
 
 /* Under a launcher, only rank 0 speaks. */
 bool mt_is_spokesman(void);

@@ -23,9 +23,14 @@ static const struct {
      "predict a run; --policy a,b compares"},
     {"train", mt_command_train, "train --out MODEL [FILE...] [options]",
      "train a model for --policy learned"},
-    {"report", mt_command_report, "report RUN [--json]", "what became of each task"},
+    {"status", mt_command_status, "status RUN [--watch]", "progress; exits with the run's code"},
+    {"report", mt_command_report, "report RUN [--json|--csv|--html OUT|--trace OUT]",
+     "what became of each task"},
     {"output", mt_command_output, "output RUN TASK [--stderr]",
      "what a task, or an array, printed"},
+    {"explain", mt_command_explain, "explain RUN TASK", "why it waits, failed or was skipped"},
+    {"submit", mt_command_submit, "submit RUN FILE [--format F]", "add tasks to a live run"},
+    {"cancel", mt_command_cancel, "cancel RUN [TASK...]", "cancel tasks, or stop the run"},
 };
 
 bool mt_is_spokesman(void) {
@@ -53,7 +58,7 @@ int mt_refuse_separate_worlds(uint32_t ranks) {
 static void print_help(void) {
     puts("mtsched runs many tasks inside one MPI job:  mpirun -n 64 mtsched jobs.json\n\nUsage:");
     for (size_t i = 0; i < MT_COUNT_OF(commands); i++)
-        printf("  mtsched %-45s %s\n", commands[i].usage, commands[i].help);
+        printf("  mtsched %-48s %s\n", commands[i].usage, commands[i].help);
     puts("  mtsched --help | --version\n\nOptions of run, launch and simulate:");
     mt_options_print_help(mt_run_option_table);
     puts("\nOptions of train:");

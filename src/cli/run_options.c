@@ -31,7 +31,8 @@ const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
     {"kill-grace", "DURATION", "from SIGTERM to SIGKILL (10s)", true},
     {"heartbeat-timeout", "DURATION", "silence after which an agent is lost (30s)", true},
     {"max-failures", "N", "start nothing new once N tasks have failed", true},
-    {"format", "F", "json, wfformat, dax, csv, swf (default: by content)", true},
+    {"stay", NULL, "keep running when idle, for submit, until cancel", true},
+    {"format", "F", "json, jsonl, commands, dag, dax, wfformat, csv, swf (by content)", true},
     {"recorded-requests", NULL, "imported tasks ask for their cores and memory", false},
     {"replay", "SCALE", "run sleeps of the durations times SCALE", true},
     {"seed", "N", "for the search policy, --rollouts and --noise (0)", true},
@@ -123,6 +124,15 @@ static bool read_duration(const char *text, int64_t least_us, int64_t *duration_
         return mt_fail(error, "must be at least %s", mt_show_duration(least_us).text);
     *duration_us = value_us;
     return true;
+}
+
+/* A flag has no value, but its variable has. */
+static bool read_switch(const char *text, bool *is_on, struct mt_error *error) {
+    static const char *const words[] = {"0", "1", "false", "true", "no", "yes", "off", "on", NULL};
+    int index = 1;
+    bool valid = *text == '\0' || mt_parse_keyword(text, words, &index, error);
+    *is_on = index % 2 == 1;
+    return valid;
 }
 
 static bool read_name(const char *text, const char **name, struct mt_error *error) {
@@ -222,6 +232,8 @@ static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
         return read_name(text, &run->run_dir, error);
     case MT_OPTION_FRESH:
         return run->is_fresh = true;
+    case MT_OPTION_STAY:
+        return read_switch(text, &run->sched.stays, error);
     case MT_OPTION_RESTARTED:
         return run->is_restart = true;
     case MT_OPTION_RERUN:

@@ -27,6 +27,11 @@ void mt_attempt_add_standing(const struct mt_sched *sched, struct mt_attempt_rec
     record->is_suspect = past.is_suspect;
 }
 
+void mt_put_cancelled(mt_buf *out, const struct mt_action *action) {
+    mt_put_mark(out, &(struct mt_mark_record){action->task, action->count, MT_CANCELLED,
+                                              MT_CANCELLED_REASON});
+}
+
 void mt_put_skipped(mt_buf *out, const struct mt_sched *sched, const struct mt_action *action) {
     mt_buf reason = {0};
     if (action->cause == MT_NONE) {
@@ -48,7 +53,7 @@ mt_strings mt_find_misfits(const struct mt_workload *workload, const struct mt_p
     MT_EACH (shape, workload->shapes) {
         mt_buf why = {0};
         if (!mt_pool_fits(pool, shape, MT_WHEN_EMPTY))
-            mt_pool_explain_misfit(pool, shape, &workload->resources, &why);
+            mt_pool_explain_misfit(pool, shape, &workload->resources, MT_WHEN_EMPTY, &why);
         MT_PUSH(misfits, why.count > 0 ? mt_buf_text(&why) : NULL);
     }
     return misfits;
@@ -59,7 +64,8 @@ static uint32_t mark_waiting(mt_buf *out, const struct mt_sched *sched, const st
     uint32_t marked = 0, end = def->first_task + def->task_count;
     for (uint32_t first = def->first_task, next = first; first < end; first = ++next) {
         while (next < end && (only_too_late ? mt_sched_is_too_late(sched, next)
-                                            : mt_sched_task(sched, next).state == MT_WAITING))
+                                            : mt_sched_task(sched, next).state == MT_WAITING &&
+                                                  !mt_sched_is_cancelled(sched, next)))
             next++;
         if (next > first)
             mt_put_mark(out, &(struct mt_mark_record){first, next - first, MT_WAITING, reason});

@@ -10,6 +10,8 @@ struct mt_attempt_record mt_attempt_on(const struct mt_plan *plan, const struct 
                                        uint32_t booking, uint32_t session);
 /* Adds the task's state and counts as they are now. */
 void mt_attempt_add_standing(const struct mt_sched *sched, struct mt_attempt_record *record);
+#define MT_CANCELLED_REASON "cancelled with mtsched cancel"
+void mt_put_cancelled(mt_buf *out, const struct mt_action *action);
 void mt_put_skipped(mt_buf *out, const struct mt_sched *sched, const struct mt_action *action);
 
 /* By shape: why it can never fit the pool, or NULL. */

@@ -93,6 +93,12 @@ struct mt_attempt_record mt_history_task(const struct mt_history *history, uint3
     return attempt;
 }
 
+enum mt_state mt_history_state(const struct mt_history *history, uint32_t task) {
+    const struct mt_mark_record *mark = mark_of(history, task);
+    const struct mt_history_entry *entry = entry_of(history, task);
+    return mark ? mark->state : entry ? state_now(history, entry->state) : MT_WAITING;
+}
+
 void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]) {
     memset(counts, 0, MT_STATE_COUNT * sizeof *counts);
     uint32_t rest = history->task_count;
@@ -147,6 +153,11 @@ uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number) {
     return MT_NONE;
 }
 
+size_t mt_history_edges_into(const struct mt_history *history, uint32_t def, size_t *end) {
+    *end = COUNT_UP_TO(history->edges, to, def);
+    return def == 0 ? 0 : COUNT_UP_TO(history->edges, to, def - 1);
+}
+
 const char *mt_history_task_id(const struct mt_history *history, uint32_t task, mt_buf *out) {
     const struct mt_past_def *def = mt_history_def_of(history, task);
     out->count = 0;
@@ -181,6 +192,17 @@ bool mt_history_find(const struct mt_history *history, const char *id, struct mt
         return mt_fail(error, "the run has no task \"%.200s\"; did you mean \"%s\"?", id,
                        near.best);
     return mt_fail(error, "the run has no task \"%.200s\"", id);
+}
+
+const char *mt_history_marked_reason(const struct mt_history *history, uint32_t task) {
+    const struct mt_mark_record *mark = mark_of(history, task);
+    return mark ? mark->reason : NULL;
+}
+
+int64_t mt_history_now_us(const struct mt_history *history, int64_t wall_clock_us) {
+    int64_t by_clock_us = history->run.began_us + wall_clock_us - history->run.began_wall_clock_us;
+    return history->is_live && history->has_run ? MT_MAX(by_clock_us, history->last_time_us)
+                                                : history->last_time_us;
 }
 
 double mt_history_busy_us(const struct mt_history *history) {

@@ -51,6 +51,7 @@ struct mt_history {
     MT_VEC(struct mt_mark_record) marks; /* ascending */
     MT_VEC(const char *) notes;
     MT_VEC(size_t) retired;                  /* offsets of records */
+    MT_VEC(struct mt_reader) submitted;      /* bodies of records */
     MT_VEC(struct mt_history_entry *) pages; /* NULL where no task has a record */
     bool is_live; /* the caller's to set: otherwise, tasks that were running count as waiting */
 };
@@ -72,6 +73,7 @@ uint32_t mt_history_next_recorded(const struct mt_history *history, uint32_t tas
 /* The task's last attempt as it was recorded. False if there is none. */
 bool mt_history_last_attempt(const struct mt_history *history, uint32_t task,
                              struct mt_attempt_record *attempt);
+enum mt_state mt_history_state(const struct mt_history *history, uint32_t task); /* as it is now */
 /* The same for any task, with the state and the reason that a reader should see now. */
 struct mt_attempt_record mt_history_task(const struct mt_history *history, uint32_t task);
 void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]);
@@ -81,11 +83,17 @@ const struct mt_past_def *mt_history_def(const struct mt_history *history, uint3
 const struct mt_past_def *mt_history_def_of(const struct mt_history *history, uint32_t task);
 int64_t mt_past_def_number(const struct mt_past_def *def, uint32_t task);
 uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number); /* or MT_NONE */
+/* The edges into a definition: from the one returned, up to `*end`. */
+size_t mt_history_edges_into(const struct mt_history *history, uint32_t def, size_t *end);
 /* Replaces the contents of `out` with the task's id, and returns it as text. */
 const char *mt_history_task_id(const struct mt_history *history, uint32_t task, mt_buf *out);
 bool mt_history_find(const struct mt_history *history, const char *id, struct mt_span *span,
                      struct mt_error *error);
 
+/* Why it was skipped, cancelled or left waiting, if that was recorded; or NULL. */
+const char *mt_history_marked_reason(const struct mt_history *history, uint32_t task);
+/* The run's time: that of its last record, or if it is live, that of the wall clock. */
+int64_t mt_history_now_us(const struct mt_history *history, int64_t wall_clock_us);
 /* Slot time used and offered, over all sessions. */
 double mt_history_busy_us(const struct mt_history *history);
 double mt_history_offered_us(const struct mt_history *history);

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "journal/history.h"
 #include "journal/run_dir.h"
+#include "model/encoding.h"
 #include "os/files.h"
 
 #include <errno.h>
@@ -34,17 +35,9 @@ static void read_ranges(struct mt_history *history, struct mt_reader *in) {
     uint32_t position = mt_get_u32(in);
     if (def && !def->ranges)
         def->ranges = mt_alloc(1, sizeof *def->ranges);
-    while (def && in->left > 0 && position == def->ranges->count) {
-        struct mt_range range = {.position = position};
-        range.first = (int64_t)mt_get_at_most(in, MT_MAX_ELEMENT_NUMBER);
-        range.step = (int64_t)mt_get_at_most(in, MT_MAX_ELEMENT_NUMBER);
-        range.count = (uint32_t)mt_get_at_most(in, def->record.task_count - position);
-        if (in->bad || range.step == 0 || range.count == 0 ||
-            range.count - 1 > MT_MAX_ELEMENT_NUMBER / range.step)
-            return;
-        MT_PUSH(def->ranges->ranges, range);
-        position = def->ranges->count += range.count;
-    }
+    if (def && position == def->ranges->count)
+        while (in->left > 0 && !in->bad)
+            mt_get_range(in, def->ranges, def->record.task_count);
 }
 
 static void read_items(struct mt_history *history, struct mt_reader *in) {
@@ -129,6 +122,10 @@ static void read_session_record(struct mt_history *history, struct mt_reader *in
         struct mt_preemption_record totals = mt_get_preemption(in);
         history->preemptions += totals.suspensions;
         history->overhead_us = totals.overhead_us;
+    } else if (type == MT_RECORD_SUBMISSION) {
+        MT_PUSH(history->submitted, *in);
+        int64_t time_us = (int64_t)mt_get_at_most(in, INT64_MAX / 8);
+        history->last_time_us = MT_MAX(history->last_time_us, time_us);
     } else if (type == MT_RECORD_STOP) {
         history->stop = mt_get_stop(in);
         history->last_time_us = MT_MAX(history->last_time_us, history->stop.time_us);
@@ -274,6 +271,7 @@ void mt_history_destroy(struct mt_history *history) {
     MT_RELEASE(history->marks);
     MT_RELEASE(history->notes);
     MT_RELEASE(history->retired);
+    MT_RELEASE(history->submitted);
     MT_RELEASE(history->pages);
     if (history->is_mapped)
         munmap((void *)history->file.at, history->file.left);

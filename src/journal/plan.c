@@ -1,6 +1,7 @@
 #include "journal/plan.h"
 
 #include "base/hash.h"
+#include "model/encoding.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -23,7 +24,8 @@ static uint64_t content_of(const struct mt_workload *workload, const struct mt_d
 static void identify(struct mt_plan *plan) {
     struct mt_map occurrences = {0};
     MT_RESERVE(plan->defs, plan->workload->defs.count);
-    MT_EACH (def, plan->workload->defs) {
+    while (plan->defs.count < plan->workload->defs.count) {
+        const struct mt_def *def = &plan->workload->defs.at[plan->defs.count];
         struct mt_identity identity = {.content = content_of(plan->workload, def), .past = MT_NONE};
         identity.key =
             def->is_anonymous
@@ -236,9 +238,7 @@ static void put_entry(mt_buf *out, const struct mt_plan *plan, uint32_t id,
                       enum mt_record_type type, uint32_t index) {
     const struct mt_def *def = &plan->workload->defs.at[id];
     if (type == MT_RECORD_RANGES) {
-        mt_put_uint(out, (uint64_t)def->array->ranges.at[index].first);
-        mt_put_uint(out, (uint64_t)def->array->ranges.at[index].step);
-        mt_put_uint(out, def->array->ranges.at[index].count);
+        mt_put_range(out, &def->array->ranges.at[index]);
     } else if (type == MT_RECORD_ITEMS) {
         mt_put_uint(out, (uint64_t)mt_array_number(def->array, index));
         mt_put_fixed(out, plan->defs.at[id].item_keys[index], 8);
@@ -269,11 +269,12 @@ static void write_list(const struct mt_plan *plan, uint32_t id, enum mt_record_t
     }
 }
 
-void mt_plan_write(const struct mt_plan *plan, struct mt_new_journal *journal) {
-    for (uint32_t id = 0; id < plan->defs.count; id++) {
-        const struct mt_def *def = &plan->workload->defs.at[id];
+static void write_from(const struct mt_plan *plan, uint32_t first, struct mt_new_journal *journal) {
+    const struct mt_workload *workload = plan->workload;
+    for (uint32_t id = first; id < plan->defs.count; id++) {
+        const struct mt_def *def = &workload->defs.at[id];
         const struct mt_identity *identity = &plan->defs.at[id];
-        const struct mt_shape *shape = mt_def_shape(plan->workload, def);
+        const struct mt_shape *shape = mt_def_shape(workload, def);
         double memory_bytes = (double)shape->memory_bytes * shape->width;
         mt_put_def(&journal->pending,
                    &(struct mt_def_record){.def = id,
@@ -287,7 +288,9 @@ void mt_plan_write(const struct mt_plan *plan, struct mt_new_journal *journal) {
                                            .submit_at_us = def->submit_at_us,
                                            .estimate_us = def->estimate_us,
                                            .time_limit_us = def->terms->time_limit_us,
-                                           .memory_bytes = (int64_t)MT_MIN(memory_bytes, 0x1p59)});
+                                           .memory_bytes = (int64_t)MT_MIN(memory_bytes, 0x1p59),
+                                           .is_submitted = workload->parts.count > 0 &&
+                                                           id >= workload->parts.at[0].first_def});
         if (def->array) {
             write_list(plan, id, MT_RECORD_RANGES, def->array->ranges.count, journal);
             write_list(plan, id, MT_RECORD_ITEMS, def->array->items.count, journal);
@@ -295,4 +298,27 @@ void mt_plan_write(const struct mt_plan *plan, struct mt_new_journal *journal) {
         write_list(plan, id, MT_RECORD_EDGES, def->edge_count, journal);
         mt_new_journal_spill(journal);
     }
+}
+
+void mt_plan_write(const struct mt_plan *plan, struct mt_new_journal *journal) {
+    write_from(plan, 0, journal);
+}
+
+void mt_plan_extend(struct mt_plan *plan, mt_buf *out) {
+    uint32_t first = (uint32_t)plan->defs.count;
+    struct mt_new_journal in_memory = {.fd = -1, .pending = *out};
+    identify(plan);
+    write_from(plan, first, &in_memory);
+    *out = in_memory.pending;
+}
+
+uint64_t mt_past_fingerprint(const struct mt_past_def *def, uint32_t task) {
+    uint32_t position = task - def->record.first_task;
+    uint64_t element = 0;
+    if (def->record.elements == MT_ELEMENTS_RANGES)
+        element = (uint64_t)mt_past_def_number(def, task);
+    else if (def->record.elements == MT_ELEMENTS_ITEMS &&
+             def->items.count == def->record.task_count)
+        element = def->items.at[position].key;
+    return mt_hash_pair(mt_hash_pair(def->record.key, def->record.content), element);
 }

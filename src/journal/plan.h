@@ -29,9 +29,14 @@ struct mt_plan *mt_plan_create(struct mt_workload *workload, const struct mt_his
 void mt_plan_destroy(struct mt_plan *plan);
 
 uint64_t mt_plan_fingerprint(const struct mt_plan *plan, uint32_t def, uint32_t task);
+/* The same for a task of a history. It matches nothing where damage took its item. */
+uint64_t mt_past_fingerprint(const struct mt_past_def *def, uint32_t task);
 /* Whether the history's plan lost records to damage. */
 bool mt_plan_is_damaged(const struct mt_history *history);
 /* Writes the linked definitions. */
 void mt_plan_write(const struct mt_plan *plan, struct mt_new_journal *journal);
+
+/* Identifies the definitions, all with ids, that the workload has gained, and writes them. */
+void mt_plan_extend(struct mt_plan *plan, mt_buf *out);
 
 #endif

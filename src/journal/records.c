@@ -123,6 +123,8 @@ void mt_put_def(mt_buf *out, const struct mt_def_record *def) {
     put_quantity(out, def->estimate_us);
     put_quantity(out, def->time_limit_us);
     put_quantity(out, def->memory_bytes);
+    if (def->is_submitted)
+        mt_put_uint(out, true);
     mt_record_end(out, begun_at);
 }
 
@@ -140,6 +142,7 @@ struct mt_def_record mt_get_def(struct mt_reader *in) {
     def.estimate_us = get_quantity(in);
     def.time_limit_us = get_quantity(in);
     def.memory_bytes = get_quantity(in);
+    def.is_submitted = in->left > 0 && mt_get_uint(in) != 0;
     return def;
 }
 

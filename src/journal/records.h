@@ -3,7 +3,7 @@
  * A line of text, then records: 0xFF, a type byte, a length, the body, and a CRC-32C of all that.
  * A reader that meets damage looks for the next 0xFF that starts an intact record. It skips types
  * it does not know and ignores the end of a longer body, so both can be added without a new
- * version. Task and definition ids are those of the plan at the top of the same file. */
+ * version. Task and definition ids are those of the definitions in the same file. */
 #ifndef MT_JOURNAL_RECORDS_H
 #define MT_JOURNAL_RECORDS_H
 
@@ -28,6 +28,7 @@ enum mt_record_type {
     MT_RECORD_STOP,
     MT_RECORD_PREEMPTION,
     MT_RECORD_PAUSE,
+    MT_RECORD_SUBMISSION, /* see submissions.h; the definitions that it adds follow it */
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -51,6 +52,7 @@ struct mt_def_record {
     const char *id;
     enum mt_elements elements;
     int64_t submit_at_us, estimate_us, time_limit_us, memory_bytes;
+    bool is_submitted;
 };
 
 struct mt_agent_record {
@@ -86,7 +88,7 @@ struct mt_attempt_record {
     const char *reason;            /* or NULL */
 };
 
-/* Tasks that were skipped, or were left waiting, and why. */
+/* Tasks that were skipped, cancelled or left waiting, and why. This outranks their attempts. */
 struct mt_mark_record {
     uint32_t first_task, count;
     enum mt_state state;

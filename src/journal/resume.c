@@ -1,6 +1,7 @@
 #include "journal/resume.h"
 
 #include "base/units.h"
+#include "journal/submissions.h"
 
 #include <string.h>
 
@@ -239,6 +240,37 @@ static void carry_all(struct resume *resume) {
             mt_put_agent(&resume->journal->pending, agent);
 }
 
+/* A cancelled task stays so, unless it is edited or named by --rerun. */
+static void carry_cancellations(struct resume *resume) {
+    struct mt_mark_record span = {.state = MT_CANCELLED};
+    MT_EACH (mark, resume->history->marks) {
+        for (uint32_t was = mark->first_task;
+             mark->state == MT_CANCELLED && was < mark->first_task + mark->count; was++) {
+            const struct mt_past_def *def = mt_history_def_of(resume->history, was);
+            if (!def)
+                break;
+            uint32_t task =
+                task_of(resume, &(struct mt_attempt_record){
+                                    .task = was, .fingerprint = mt_past_fingerprint(def, was)});
+            if (task == MT_NONE || resume->changes[task] == FORCED)
+                continue;
+            struct mt_past past = mt_sched_task(resume->sched, task);
+            if (past.state == MT_SUCCEEDED)
+                continue;
+            past.state = MT_CANCELLED;
+            mt_sched_restore(resume->sched, task, &past);
+            if (span.count > 0 && span.first_task + span.count != task) {
+                mt_put_mark(&resume->journal->pending, &span);
+                span.count = 0;
+            }
+            span.first_task = span.count++ > 0 ? span.first_task : task;
+            span.reason = mark->reason;
+        }
+    }
+    if (span.count > 0)
+        mt_put_mark(&resume->journal->pending, &span);
+}
+
 static void tell_tally(mt_strings *messages, struct tally *tally, const char *what) {
     if (tally->count > MOST_NAMED)
         mt_buf_printf(&tally->names, " and %u more", tally->count - MOST_NAMED);
@@ -261,6 +293,12 @@ static mt_strings tell(struct resume *resume) {
     if (history->has_cut_tail)
         MT_PUSH(messages, mt_strdup("warning: the journal's end is cut off or damaged; tasks whose "
                                     "results were there run again"));
+    uint32_t lost = mt_submissions_count_lost(resume->plan, history);
+    if (lost > 0)
+        MT_PUSH(
+            messages,
+            mt_format("warning: the damage took %u submitted task%s; submit again what should run",
+                      lost, mt_plural(lost)));
     if (resume->kept == total)
         MT_PUSH(
             messages,
@@ -321,6 +359,7 @@ struct mt_session mt_resume(const struct mt_plan *plan, const struct mt_history 
     mark_downstream(&resume);
     count_casualties(&resume);
     carry_all(&resume);
+    carry_cancellations(&resume);
     session.messages = tell(&resume);
     free(resume.changes);
     mt_map_release(&resume.task_by_fingerprint);

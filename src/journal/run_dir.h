@@ -1,7 +1,7 @@
 /* The run directory: its files, and the lock that keeps a second run out.
  *
  *   journal    lock               obituaries/SESSION-RANK.dead
- *   output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]
+ *   output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]     requests/ (see mailbox.h)
  *
  * Paths are returned for free(). */
 #ifndef MT_JOURNAL_RUN_DIR_H

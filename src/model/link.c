@@ -40,6 +40,10 @@ static bool find_element(const struct mt_workload *workload, const char *id, str
     return position != MT_NONE;
 }
 
+bool mt_workload_has(const struct mt_workload *workload, const char *id) {
+    return def_named(workload, id, strlen(id)) != MT_NONE;
+}
+
 bool mt_workload_find(const struct mt_workload *workload, const char *id, struct mt_span *span,
                       struct mt_error *error) {
     uint32_t found = def_named(workload, id, strlen(id));
@@ -60,30 +64,51 @@ bool mt_workload_find(const struct mt_workload *workload, const char *id, struct
     return mt_fail(error, "unknown task \"%.200s\"", id);
 }
 
+static const char *source_of(const struct mt_workload *workload, const struct mt_def *def) {
+    size_t part = workload->parts.count;
+    while (part > 0 && workload->defs.at + workload->parts.at[part - 1].first_def > def)
+        part--;
+    return part > 0 ? workload->parts.at[part - 1].source : workload->source;
+}
+
 static bool fail_at(const struct mt_workload *workload, const struct mt_def *def,
                     struct mt_error *error) {
-    return mt_fail_in(error, "%s:%u: ", workload->source, def->line);
+    const char *source = source_of(workload, def);
+    return mt_fail_in(error, "%s%s:%u: ", source == workload->source ? "" : "submitted ", source,
+                      def->line);
+}
+
+static bool fail_as_twin(const struct mt_workload *workload, const struct mt_def *def,
+                         const struct mt_def *twin, struct mt_error *error) {
+    if (source_of(workload, twin) != source_of(workload, def))
+        mt_error_set(error, "duplicate id \"%.200s\": the run has that task already, from %s:%u",
+                     def->id, source_of(workload, twin), twin->line);
+    else
+        mt_error_set(error, "duplicate id \"%.200s\", first used on line %u%s", def->id, twin->line,
+                     def->is_anonymous || twin->is_anonymous
+                         ? " (a task without an id is named by its position)"
+                         : "");
+    return fail_at(workload, def, error);
 }
 
 static bool index_ids(struct mt_workload *workload, struct mt_error *error) {
+    bool has_new_array = false;
     for (size_t i = workload->order.count; i < workload->defs.count; i++) {
         const struct mt_def *def = &workload->defs.at[i];
         uint64_t key = id_key(workload, def->id, strlen(def->id));
         uint32_t twin = mt_map_get(&workload->def_by_id, key);
-        if (twin != MT_NONE) {
-            bool by_position = def->is_anonymous || workload->defs.at[twin].is_anonymous;
-            mt_error_set(error, "duplicate id \"%.200s\", first used on line %u%s", def->id,
-                         workload->defs.at[twin].line,
-                         by_position ? " (a task without an id is named by its position)" : "");
-            return fail_at(workload, def, error);
-        }
+        if (twin != MT_NONE)
+            return fail_as_twin(workload, def, &workload->defs.at[twin], error);
         mt_map_put(&workload->def_by_id, key, (uint32_t)i);
+        has_new_array |= def->array != NULL;
     }
-    MT_EACH (def, workload->defs) {
+    for (size_t i = has_new_array ? 0 : workload->order.count; i < workload->defs.count; i++) {
+        const struct mt_def *def = &workload->defs.at[i];
         struct mt_span element;
         if (find_element(workload, def->id, &element)) {
+            const struct mt_def *array = &workload->defs.at[element.def];
             mt_error_set(error, "duplicate id \"%.200s\": also an element of the array on line %u",
-                         def->id, workload->defs.at[element.def].line);
+                         def->id, array->line);
             return fail_at(workload, def, error);
         }
     }
@@ -115,14 +140,19 @@ static bool resolve(struct mt_workload *workload, uint32_t index, struct mt_erro
         return false;
     edge->from = span.def;
     edge->from_task = names_element ? span.first_task : MT_NONE;
-    if (names_element) {
-        edge->next_out = mt_map_get(&workload->first_out_by_task, span.first_task);
-        mt_map_put(&workload->first_out_by_task, span.first_task, index);
-    } else {
-        edge->next_out = source->first_out;
-        source->first_out = index;
-    }
     return true;
+}
+
+/* Puts the edge in the chain of those that wait for its source. */
+static void chain(struct mt_workload *workload, uint32_t index) {
+    struct mt_edge *edge = &workload->edges.at[index];
+    if (edge->from_task != MT_NONE) {
+        edge->next_out = mt_map_get(&workload->first_out_by_task, edge->from_task);
+        mt_map_put(&workload->first_out_by_task, edge->from_task, index);
+    } else {
+        edge->next_out = workload->defs.at[edge->from].first_out;
+        workload->defs.at[edge->from].first_out = index;
+    }
 }
 
 static bool fail_with_cycle(const struct mt_workload *workload, const mt_ids *path,
@@ -167,12 +197,21 @@ static bool extend_order(struct mt_workload *workload, struct mt_error *error) {
                 acyclic = fail_with_cycle(workload, &path, parent, error);
         }
     }
+    if (!acyclic)
+        workload->order.count = linked;
     MT_RELEASE(path);
     free(visits);
     return acyclic;
 }
 
+static uint32_t first_unlinked_edge(const struct mt_workload *workload) {
+    const struct mt_def *last =
+        workload->order.count > 0 ? &workload->defs.at[workload->order.count - 1] : NULL;
+    return last ? last->first_edge + last->edge_count : 0;
+}
+
 bool mt_workload_link(struct mt_workload *workload, struct mt_error *error) {
+    uint32_t first_edge = first_unlinked_edge(workload);
     if (!index_ids(workload, error))
         return false;
     for (size_t i = workload->order.count; i < workload->defs.count; i++) {
@@ -185,5 +224,23 @@ bool mt_workload_link(struct mt_workload *workload, struct mt_error *error) {
             }
         }
     }
-    return extend_order(workload, error);
+    if (!extend_order(workload, error))
+        return false;
+    for (uint32_t edge = first_edge; edge < workload->edges.count; edge++)
+        chain(workload, edge);
+    return true;
+}
+
+void mt_workload_drop_unlinked(struct mt_workload *workload) {
+    workload->edges.count = first_unlinked_edge(workload);
+    for (; workload->defs.count > workload->order.count; workload->defs.count--) {
+        struct mt_def *def = &MT_LAST(workload->defs);
+        uint64_t key = id_key(workload, def->id, strlen(def->id));
+        if (mt_map_get(&workload->def_by_id, key) == workload->defs.count - 1)
+            mt_map_remove(&workload->def_by_id, key);
+        workload->task_count -= def->task_count;
+        mt_array_destroy(def->array);
+    }
+    while (workload->parts.count > 0 && MT_LAST(workload->parts).first_def >= workload->defs.count)
+        workload->parts.count--;
 }

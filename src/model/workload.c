@@ -25,6 +25,7 @@ void mt_workload_destroy(struct mt_workload *workload) {
     MT_RELEASE(workload->edges);
     MT_RELEASE(workload->shapes);
     MT_RELEASE(workload->order);
+    MT_RELEASE(workload->parts);
     MT_RELEASE(workload->terms);
     mt_names_release(&workload->resources);
     mt_strings_release(&workload->warnings);
@@ -161,6 +162,13 @@ int64_t mt_def_estimate_on(const struct mt_def *def, const char *host) {
         if (strcmp(entry->host, host) == 0)
             return entry->duration_us;
     return def->estimate_us;
+}
+
+double mt_best_host_factor(const struct mt_def *def) {
+    int64_t least_us = def->estimate_us;
+    for (const struct mt_host_estimate *entry = def->host_estimates; entry && entry->host; entry++)
+        least_us = MT_MIN(least_us, entry->duration_us);
+    return def->estimate_us > 0 ? (double)least_us / (double)def->estimate_us : 1;
 }
 
 struct mt_need mt_need_of(struct mt_names *resources, const char *assignment) {

@@ -63,6 +63,12 @@ struct mt_edge {
     enum mt_edge_kind kind;
 };
 
+/* Definitions that were submitted later, from another file. They last until the next part. */
+struct mt_part {
+    uint32_t first_def;
+    const char *source;
+};
+
 struct mt_workload {
     char *source; /* the file, as the user named it */
     char *name;
@@ -72,6 +78,7 @@ struct mt_workload {
     MT_VEC(struct mt_shape) shapes;
     struct mt_names resources;
     mt_strings warnings;
+    MT_VEC(struct mt_part) parts;
     mt_ids order;                    /* of linked definitions: each after all that it depends on */
     struct mt_map first_out_by_task; /* the edges that wait for one element */
 
@@ -104,6 +111,10 @@ bool mt_workload_add(struct mt_workload *workload, const struct mt_draft *draft,
 /* Checks ids, resolves dependencies and refuses cycles. Errors start with "FILE:LINE: ". */
 bool mt_workload_link(struct mt_workload *workload, struct mt_error *error);
 
+/* Takes back what was added since the last link that succeeded. */
+void mt_workload_drop_unlinked(struct mt_workload *workload);
+bool mt_workload_has(const struct mt_workload *workload, const char *id); /* a linked definition */
+
 /* A span of tasks within one definition. */
 struct mt_span {
     uint32_t def;
@@ -122,6 +133,8 @@ void mt_def_add_task_id(mt_buf *out, const struct mt_def *def, uint32_t task);
 struct mt_need mt_need_of(struct mt_names *resources, const char *assignment);
 /* At speed 1: its `duration`, else its `estimate`, else `otherwise_us`. */
 int64_t mt_true_work_us(const struct mt_def *def, int64_t otherwise_us);
+/* Its shortest estimate on any host, as a share of `estimate_us`; 1 without estimates by host. */
+double mt_best_host_factor(const struct mt_def *def);
 /* At speed 1, or MT_UNKNOWN_US. */
 int64_t mt_def_estimate_on(const struct mt_def *def, const char *host);
 

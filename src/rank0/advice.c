@@ -17,16 +17,19 @@ static uint32_t count_waiting(const struct mt_run *run, const struct mt_def *def
     return count;
 }
 
-static void warn_of_misfits(struct mt_run *run) {
-    mt_strings misfits = mt_find_misfits(run->workload, run->pool);
+mt_strings mt_advice_on_misfits(const struct mt_run *run, size_t first_def) {
+    mt_strings misfits = mt_find_misfits(run->workload, run->pool), lines = {0};
     uint32_t found = 0;
-    MT_EACH (def, run->workload->defs)
+    for (size_t id = first_def; id < run->workload->defs.count; id++) {
+        const struct mt_def *def = &run->workload->defs.at[id];
         if (misfits.at[def->terms->shape] && count_waiting(run, def) > 0 && found++ < MOST_NAMED)
-            mt_console_say(run, "warning: task \"%s\" cannot run here: %s", def->id,
-                           misfits.at[def->terms->shape]);
+            MT_PUSH(lines, mt_format("warning: task \"%s\" cannot run here: %s", def->id,
+                                     misfits.at[def->terms->shape]));
+    }
     if (found > MOST_NAMED)
-        mt_console_say(run, "warning: %u more tasks cannot run here", found - MOST_NAMED);
+        MT_PUSH(lines, mt_format("warning: %u more tasks cannot run here", found - MOST_NAMED));
     mt_strings_release(&misfits);
+    return lines;
 }
 
 static void warn_of_layouts(struct mt_run *run) {
@@ -82,7 +85,10 @@ void mt_advice_at_start(struct mt_run *run) {
         mt_console_say(run, "warning: %s", *warning);
     if (run->options->sched.policy->plan && !mt_sched_can_plan(run->workload, run->pool))
         mt_console_say(run, "warning: " MT_TOO_LARGE_TO_PLAN);
-    warn_of_misfits(run);
+    mt_strings misfits = mt_advice_on_misfits(run, 0);
+    MT_EACH (line, misfits)
+        mt_console_say(run, "%s", *line);
+    mt_strings_release(&misfits);
     warn_of_layouts(run);
     warn_of_unused_hardware(run);
 }

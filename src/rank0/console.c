@@ -108,7 +108,9 @@ int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
                   mt_show_duration(elapsed_us / MT_SECOND_US * MT_SECOND_US).text, ended, total);
     mt_summary_add_counts(&line, mt_sched_counts(run->sched));
     double left_us = time_left_us(run, elapsed_us);
-    if (left_us > 0)
+    if (run->options->sched.stays && ended == total)
+        mt_buf_add_text(&line, "; waiting for mtsched submit or cancel");
+    else if (left_us > 0)
         mt_buf_printf(
             &line, "; about %s left",
             mt_show_duration(((int64_t)MT_MIN(left_us / 1e6, 1e9) + 1) * MT_SECOND_US).text);
@@ -160,7 +162,7 @@ void mt_console_summary(struct mt_run *run) {
     mt_summary_add_counts(&line, counts);
     mt_print_line(stdout, "mtsched: %s, in %s; recorded in %s", mt_buf_text(&line),
                   mt_show_duration(mt_run_time_us(run) - run->session.began_us).text, run->run_dir);
-    if (run->stop_reason != MT_STOP_DONE)
+    if (mt_exit_for(counts) == MT_EXIT_UNFINISHED)
         mt_print_line(stdout, "mtsched: stopped early (%s); the same command continues the run",
                       mt_stop_reason_name(run->stop_reason));
     MT_RELEASE(line);

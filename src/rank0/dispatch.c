@@ -108,6 +108,14 @@ static void start(struct mt_run *run, uint32_t booking) {
         launch(run, ticket);
 }
 
+static void stop_cancelled(struct mt_run *run, uint32_t booking, uint32_t task) {
+    if (mt_sched_booking(run->sched, booking)->task == task &&
+        mt_sched_is_cancelled(run->sched, task))
+        mt_dispatch_stop(run, &(struct mt_stop){mt_running_ticket(run, booking),
+                                                MT_OUTCOME_CANCELLED, SIGTERM,
+                                                run->options->kill_grace_us, MT_CANCELLED_REASON});
+}
+
 static void release_held_starts(struct mt_run *run) {
     for (size_t i = run->held_starts.count; i-- > 0;) {
         struct mt_held_start held = run->held_starts.at[i];
@@ -116,6 +124,7 @@ static void release_held_starts(struct mt_run *run) {
         run->held_starts.at[i] = run->held_starts.at[--run->held_starts.count];
         if (is_running(run, held.ticket))
             launch(run, held.ticket);
+        stop_cancelled(run, held.ticket.booking, held.ticket.task);
     }
 }
 
@@ -189,7 +198,11 @@ void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
         mt_seat_give_back(run, booking);
 }
 
-static void conclude_alone(struct mt_run *run, uint32_t rank, const struct mt_result *result) {
+static void take_result(struct mt_run *run, uint32_t rank, const struct mt_result *result) {
+    if (run->seats.at[result->ticket.booking].gang) {
+        mt_gangs_result(run, rank, result);
+        return;
+    }
     run->scratch.count = 0;
     mt_put_site(&run->scratch, (struct mt_site){rank, result->output_offset, result->output_bytes});
     mt_dispatch_conclude(run, result, mt_reader_of(run->scratch.at, run->scratch.count));
@@ -202,10 +215,7 @@ void mt_dispatch_result(struct mt_run *run, uint32_t rank, struct mt_reader body
         return;
     /* Hosts' clocks differ, so only how long ago it ended is taken from the agent. */
     result.ended_us += mt_run_time_us(run) - sent_us;
-    if (run->seats.at[result.ticket.booking].gang)
-        mt_gangs_result(run, rank, &result);
-    else
-        conclude_alone(run, rank, &result);
+    take_result(run, rank, &result);
 }
 
 void mt_dispatch_returned(struct mt_run *run, uint32_t rank, struct mt_ticket ticket) {
@@ -214,10 +224,7 @@ void mt_dispatch_returned(struct mt_run *run, uint32_t rank, struct mt_ticket ti
     struct mt_result result =
         mt_result_of(ticket, MT_OUTCOME_INTERRUPTED, "interrupted before it began");
     result.ended_us = mt_run_time_us(run);
-    if (run->seats.at[ticket.booking].gang)
-        mt_gangs_result(run, rank, &result);
-    else
-        conclude_alone(run, rank, &result);
+    take_result(run, rank, &result);
 }
 
 void mt_dispatch_stop(struct mt_run *run, const struct mt_stop *stop) {
@@ -288,6 +295,10 @@ void mt_dispatch_actions(struct mt_run *run) {
             checkpoint(run, action.booking);
         else if (action.kind == MT_ACTION_SUSPEND || action.kind == MT_ACTION_RESUME)
             set_paused(run, action.booking, action.kind == MT_ACTION_SUSPEND);
+        else if (action.kind == MT_ACTION_STOP)
+            stop_cancelled(run, action.booking, action.task);
+        else if (action.kind == MT_ACTION_CANCELLED)
+            mt_put_cancelled(mt_recorder_buffer(run->recorder), &action);
         else
             mt_put_skipped(mt_recorder_buffer(run->recorder), run->sched, &action);
     }

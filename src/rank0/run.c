@@ -177,6 +177,8 @@ static int64_t heed_stops(struct mt_run *run, int64_t now_us) {
         mt_recorder_mark(run->recorder);
     else if (mt_recorder_failure(run->recorder))
         interrupt(run, MT_STOP_IO_ERROR, "the journal cannot be written", now_us);
+    else if (run->wants_cancel)
+        interrupt(run, MT_STOP_CANCELLED, "the run was cancelled", now_us);
     else if (run->wants_stop)
         interrupt(run, MT_STOP_SIGNAL, "the run was told to terminate", now_us);
     else if (now_us >= run->deadlines.terminate_us)
@@ -211,7 +213,8 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
 static void finish_recording(struct mt_run *run) {
     int failure = mt_recorder_failure(run->recorder);
     if ((!failure && !mt_recorder_has_synced(run->recorder, run->final_mark)) ||
-        !mt_recorder_close(run->recorder) || !mt_worker_is_idle(run->obituary_reader))
+        !mt_steering_is_idle(&run->steering) || !mt_recorder_close(run->recorder) ||
+        !mt_worker_is_idle(run->obituary_reader))
         return;
     if (run->error.text[0]) {
         refuse(run, run->error.text);
@@ -239,12 +242,13 @@ static int64_t step(void *context, int64_t now_us) {
         dismiss(run, MT_EXIT_UNFINISHED);
     }
     int64_t schedule_us = run->phase == MT_RUN_RUNNING ? schedule(run, now_us) : MT_NEVER;
+    int64_t steering_us = mt_steering_step(run, now_us);
     if (run->phase == MT_RUN_RECORDING)
         finish_recording(run);
     if (run->phase == MT_RUN_OVER)
         return now_us;
     int64_t recorder_us = run->recorder ? mt_recorder_step(run->recorder, now_us) : MT_NEVER;
-    return MT_MIN(wake_us, MT_MIN(schedule_us, recorder_us));
+    return MT_MIN(MT_MIN(wake_us, steering_us), MT_MIN(schedule_us, recorder_us));
 }
 
 struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop, struct mt_link *link,
@@ -257,6 +261,7 @@ struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop, struc
                            .roster = mt_roster_create(world),
                            .loader = mt_worker_create(loop),
                            .obituary_reader = mt_worker_create(loop),
+                           .steering.worker = mt_worker_create(loop),
                            .start_dir = mt_current_folder(),
                            .lock = -1,
                            .journal = -1,
@@ -297,6 +302,7 @@ void mt_run_destroy(struct mt_run *run) {
     mt_map_release(&run->doubted_at);
     mt_worker_destroy(run->obituary_reader);
     MT_RELEASE(run->obituaries);
+    mt_steering_release(&run->steering);
     free(run->start_dir);
     free(run->run_dir);
     free(run);

@@ -6,6 +6,7 @@
  *   seats.c     the cores and GPUs of each booking
  *   gangs.c     multi-node tasks, from their preparation to their one result
  *   liveness.c  heartbeats, and agents that leave
+ *   steering.c  requests to submit, cancel and explain
  *   console.c   the first line, progress and the summary
  *   advice.c    warnings at the start, and why tasks were left waiting */
 #ifndef MT_RANK0_RUN_STATE_H
@@ -17,6 +18,7 @@
 #include "rank0/allocation.h"
 #include "rank0/recorder.h"
 #include "rank0/roster.h"
+#include "rank0/steering.h"
 
 enum mt_run_phase {
     MT_RUN_GREETING,
@@ -95,11 +97,12 @@ struct mt_run {
     int64_t next_obituaries_us;
     uint32_t signalled_agents;
     uint32_t startup_loss; /* a rank that died before the run began, or MT_NONE */
-    bool wants_drain, wants_stop, is_draining;
+    bool wants_drain, wants_stop, wants_cancel, is_draining;
     int64_t give_up_at_us; /* 0 until all tasks have been told to stop */
     enum mt_stop_reason stop_reason;
     uint64_t final_mark;
     struct mt_console console;
+    struct mt_steering steering;
 };
 
 static inline int64_t mt_run_time_us(const struct mt_run *run) {
@@ -153,5 +156,7 @@ void mt_console_report_to_launch(struct mt_run *run);
 /* Warnings about the workload on this pool, and at the end why tasks were left waiting. */
 void mt_advice_at_start(struct mt_run *run);
 void mt_advice_at_end(struct mt_run *run);
+/* Lines about the waiting tasks, from that definition on, that can never run here. */
+mt_strings mt_advice_on_misfits(const struct mt_run *run, size_t first_def);
 
 #endif

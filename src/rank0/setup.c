@@ -1,5 +1,7 @@
 /* From a job file to a core that is ready to run, and a journal that is safely on disk. Nothing is
  * created or removed until the input has proved valid. */
+#include "base/text.h"
+#include "journal/submissions.h"
 #include "model/replay.h"
 #include "os/files.h"
 #include "rank0/run_state.h"
@@ -13,7 +15,48 @@ static char *source_path(const struct mt_run *run) {
     return resolved ? resolved : mt_path_from(run->start_dir, run->options->file);
 }
 
-static bool load(struct mt_run *run, struct mt_history **history, const char *source) {
+struct past {
+    struct mt_history *history;
+    mt_submissions submissions;
+};
+
+static bool open_past(struct mt_run *run, struct past *past, const char *source) {
+    const struct mt_run_options *options = run->options;
+    struct mt_error *error = &run->error;
+    if (access(run->run_dir, F_OK) == 0 && (run->lock = mt_run_dir_lock(run->run_dir, error)) < 0)
+        return false;
+    const struct mt_history *history = past->history = mt_history_open(run->run_dir, true, error);
+    if (!history)
+        return false;
+    if (!options->run_dir && history->has_run && strcmp(history->run.source, source) != 0)
+        return mt_fail(error,
+                       "%s holds the run of another file, %s; name a directory with --run-dir "
+                       "(this one, to continue it)",
+                       run->run_dir, history->run.source);
+    if (history->run.is_simulated && !options->is_fresh)
+        return mt_fail(
+            error, "%s holds a simulation; replace it with --fresh, or choose another --run-dir",
+            run->run_dir);
+    if (options->is_fresh) {
+        mt_history_destroy(past->history);
+        past->history = mt_history_empty();
+    }
+    past->submissions = mt_submissions_of(past->history);
+    return true;
+}
+
+static bool link_workload(struct mt_workload *workload, struct mt_error *error) {
+    if (mt_workload_link(workload, error))
+        return true;
+    struct mt_error cause = *error;
+    if (mt_text_starts_with(cause.text, "submitted "))
+        mt_error_set(error,
+                     "%s. A task of the same id in the job file would replace the submitted one",
+                     cause.text);
+    return false;
+}
+
+static bool load(struct mt_run *run, struct past *past, const char *source) {
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &run->error;
     struct mt_read_options reading = options->reading;
@@ -24,25 +67,11 @@ static bool load(struct mt_run *run, struct mt_history **history, const char *so
     if (!run->workload ||
         !mt_roster_fill_pool(&run->roster, options, &run->workload->resources, run->pool, error))
         return false;
-    if (access(run->run_dir, F_OK) == 0 && (run->lock = mt_run_dir_lock(run->run_dir, error)) < 0)
+    if (!open_past(run, past, source) ||
+        !mt_submissions_restore(&past->submissions, run->workload, error))
         return false;
-    if (!(*history = mt_history_open(run->run_dir, true, error)))
-        return false;
-    if (!options->run_dir && (*history)->has_run && strcmp((*history)->run.source, source) != 0)
-        return mt_fail(error,
-                       "%s holds the run of another file, %s; name a directory with --run-dir "
-                       "(this one, to continue it)",
-                       run->run_dir, (*history)->run.source);
-    if ((*history)->run.is_simulated && !options->is_fresh)
-        return mt_fail(
-            error, "%s holds a simulation; replace it with --fresh, or choose another --run-dir",
-            run->run_dir);
-    if (options->is_fresh) {
-        mt_history_destroy(*history);
-        *history = mt_history_empty();
-    }
-    run->plan = mt_plan_create(run->workload, *history);
-    return mt_workload_link(run->workload, error);
+    run->plan = mt_plan_create(run->workload, past->history);
+    return link_workload(run->workload, error);
 }
 
 static void find_deadlines(struct mt_run *run) {
@@ -56,8 +85,7 @@ static void find_deadlines(struct mt_run *run) {
                                       options->kill_grace_us);
 }
 
-static bool begin_session(struct mt_run *run, const struct mt_history *history,
-                          const char *source) {
+static bool begin_session(struct mt_run *run, const struct past *past, const char *source) {
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &run->error;
     struct mt_resume_request request = {.source = source,
@@ -71,10 +99,16 @@ static bool begin_session(struct mt_run *run, const struct mt_history *history,
         return false;
     /* After --fresh, session numbers repeat. */
     mt_run_dir_take_obituaries(run->run_dir, MT_NONE, &run->obituaries);
+    mt_mailbox_empty(run->run_dir);
     find_deadlines(run);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
-    run->session = mt_resume(run->plan, history, &request, run->sched, &journal);
+    run->session = mt_resume(run->plan, past->history, &request, run->sched, &journal);
+    MT_EACH (submission, past->submissions) {
+        mt_put_submission(&journal.pending, submission);
+        mt_new_journal_spill(&journal);
+        mt_map_put(&run->steering.tokens, submission->token, 0);
+    }
     for (uint32_t agent = 0; agent < run->roster.ranks.count; agent++) {
         uint32_t rank = run->roster.ranks.at[agent];
         const struct mt_hello *hello = &run->roster.peers[rank].hello;
@@ -94,10 +128,11 @@ void mt_setup(void *context) {
     run->run_dir =
         mt_path_from(run->start_dir, run->options->run_dir ? run->options->run_dir : default_dir);
     char *source = source_path(run);
-    struct mt_history *history = NULL;
-    if (load(run, &history, source) && begin_session(run, history, source))
+    struct past past = {0};
+    if (load(run, &past, source) && begin_session(run, &past, source))
         run->error.text[0] = '\0';
-    mt_history_destroy(history);
+    mt_submissions_release(&past.submissions);
+    mt_history_destroy(past.history);
     free(source);
     free(default_dir);
 }

@@ -49,8 +49,8 @@ void mt_backfill_note_blocked(struct mt_sched *sched, uint32_t id) {
         return;
     sched->holds[sched->hold_count].queue = id;
     sched->holds[sched->hold_count++].is_current = false;
-    if (queue->blocked_task == MT_NONE) {
-        queue->blocked_task = queue->entries.at[0].id;
+    if (!queue->is_blocked) {
+        queue->is_blocked = true;
         queue->lendable_slots = queue->is_starved ? 0 : sched->pool->tally.free_slots;
         queue->blocked_at = sched->slots_started;
         queue->long_runners_before = 0;

@@ -39,6 +39,8 @@ static void begin_attempt(struct mt_sched *sched, uint32_t id, uint32_t task) {
     mt_set_phase(sched, task, MT_PHASE_RUNNING);
     mt_prefetch_note_start(sched, id);
     mt_preempt_note_start(sched, booking);
+    if (sched->tasks.at[task].is_cancelled)
+        mt_emit(sched, MT_ACTION_STOP, task, id);
 }
 
 void mt_booking_start(struct mt_sched *sched, uint32_t task) {
@@ -57,7 +59,7 @@ void mt_booking_start(struct mt_sched *sched, uint32_t task) {
     struct mt_queue *queue = &sched->queues.at[booking->queue];
     queue->bookings++;
     queue->is_starved = false;
-    queue->blocked_task = MT_NONE;
+    queue->is_blocked = false;
     begin_attempt(sched, id, task);
     mt_ready_refresh(sched, booking->queue);
     mt_emit(sched, MT_ACTION_START, task, id);
@@ -101,6 +103,8 @@ bool mt_sched_task_returned(struct mt_sched *sched, uint32_t id, uint32_t task) 
 
 static enum mt_state judge(struct mt_task *task, const struct mt_terms *terms,
                            enum mt_outcome outcome) {
+    if (task->is_cancelled)
+        return MT_CANCELLED;
     if (outcome == MT_OUTCOME_SUCCEEDED || outcome == MT_OUTCOME_FAILED)
         task->is_suspect = false;
     switch (outcome) {

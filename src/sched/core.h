@@ -9,6 +9,8 @@
  *   health.c    hosts that fail everything
  *   timetable.c following a plan
  *   preempt.c   taking room from running tasks
+ *   cancel.c    cancelling tasks
+ *   explain.c   why a task waits
  *   check.c     the invariants */
 #ifndef MT_SCHED_CORE_H
 #define MT_SCHED_CORE_H
@@ -36,7 +38,7 @@ struct mt_task {
     uint32_t unmet_each; /* after_each counterparts that have not succeeded */
     uint8_t phase;
     uint8_t crashes;
-    bool is_suspect;
+    bool is_suspect : 1, is_cancelled : 1;
     bool is_push_only; /* its start must reach the journal: it was queued on an agent that died */
 };
 
@@ -60,8 +62,7 @@ struct mt_queue {
     bool is_unplaceable;
 
     uint64_t served_at; /* in the count of slots started */
-    bool is_starved;
-    uint32_t blocked_task;
+    bool is_starved, is_blocked;
     int64_t lendable_slots;
     uint64_t blocked_at, long_runners_before;
 
@@ -173,6 +174,9 @@ static inline size_t mt_booking_queued(const struct mt_booking *booking) {
 void mt_set_phase(struct mt_sched *sched, uint32_t task, enum mt_phase phase);
 void mt_emit(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, uint32_t booking);
 
+/* Lengthens the last action instead, if that is of this kind and cause and ends just before. */
+void mt_emit_span(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, uint32_t cause);
+
 enum mt_edge_status { MT_EDGE_PENDING, MT_EDGE_MET, MT_EDGE_BROKEN };
 
 /* `task` is the waiting element; only after_each looks at it. */
@@ -180,6 +184,9 @@ enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt
                                    uint32_t task);
 void mt_graph_admit(struct mt_sched *sched, uint32_t def);
 void mt_graph_release_arrivals(struct mt_sched *sched);
+/* mt_graph_finish is these two in one. */
+void mt_graph_end(struct mt_sched *sched, uint32_t task, enum mt_state state);
+void mt_graph_spread_news(struct mt_sched *sched);
 void mt_graph_finish(struct mt_sched *sched, uint32_t task, enum mt_state state);
 
 uint32_t mt_ready_queue_for(struct mt_sched *sched, const struct mt_def *def);

@@ -21,16 +21,7 @@ enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt
 
 static void mark_skipped(struct mt_sched *sched, uint32_t task, uint32_t cause) {
     mt_set_phase(sched, task, MT_PHASE_SKIPPED);
-    if (sched->actions.count > sched->next_action) {
-        struct mt_action *last = &MT_LAST(sched->actions);
-        if (last->kind == MT_ACTION_SKIPPED && last->cause == cause &&
-            last->task + last->count == task) {
-            last->count++;
-            return;
-        }
-    }
-    mt_emit(sched, MT_ACTION_SKIPPED, task, 0);
-    MT_LAST(sched->actions).cause = cause;
+    mt_emit_span(sched, MT_ACTION_SKIPPED, task, cause);
 }
 
 static void skip_task(struct mt_sched *sched, uint32_t task, uint32_t cause) {
@@ -109,7 +100,7 @@ static void announce_task(struct mt_sched *sched, uint32_t task) {
                state->is_spoiled, task);
 }
 
-static void spread_news(struct mt_sched *sched) {
+void mt_graph_spread_news(struct mt_sched *sched) {
     while (sched->ended_tasks.count > 0 || sched->ended_defs.count > 0) {
         if (sched->ended_tasks.count > 0) {
             announce_task(sched, sched->ended_tasks.at[--sched->ended_tasks.count]);
@@ -121,10 +112,15 @@ static void spread_news(struct mt_sched *sched) {
     }
 }
 
-void mt_graph_finish(struct mt_sched *sched, uint32_t task, enum mt_state state) {
-    mt_set_phase(sched, task, mt_final_phase(state));
+void mt_graph_end(struct mt_sched *sched, uint32_t task, enum mt_state state) {
+    mt_set_phase(sched, task,
+                 sched->tasks.at[task].is_cancelled ? MT_PHASE_CANCELLED : mt_final_phase(state));
     MT_PUSH(sched->ended_tasks, task);
-    spread_news(sched);
+}
+
+void mt_graph_finish(struct mt_sched *sched, uint32_t task, enum mt_state state) {
+    mt_graph_end(sched, task, state);
+    mt_graph_spread_news(sched);
 }
 
 void mt_graph_release_arrivals(struct mt_sched *sched) {
@@ -134,7 +130,7 @@ void mt_graph_release_arrivals(struct mt_sched *sched) {
             break;
         mt_heap_pop(&sched->arrivals);
         meet_one(sched, def);
-        spread_news(sched);
+        mt_graph_spread_news(sched);
     }
 }
 

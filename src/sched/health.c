@@ -145,7 +145,9 @@ int64_t mt_health_review(struct mt_sched *sched) {
         int64_t due_us = health->probe != MT_NONE
                              ? probe_proven_at_us(sched, health)
                              : health->last_failure_us + DOUBT_US + 2 * health->slowest_us;
-        if (health->probe == MT_NONE && health->doubted.count >= streak)
+        if (health->probe != MT_NONE && sched->tasks.at[health->probe].is_cancelled)
+            acquit(sched, host);
+        else if (health->probe == MT_NONE && health->doubted.count >= streak)
             start_probe(sched, host);
         else if (sched->now_us >= due_us)
             (health->probe != MT_NONE ? condemn : let_failures_stand)(sched, host);

@@ -168,9 +168,9 @@ bool mt_pool_fits_shared(const struct mt_pool *pool, const struct mt_shape *shap
 /* How many of the shape's units the group can hold. */
 int64_t mt_pool_group_units(const struct mt_pool *pool, const struct mt_shape *shape,
                             uint32_t group, enum mt_when when);
-/* Appends why the shape can never fit, with the numbers. */
+/* Appends why the shape does not fit, with the numbers. */
 void mt_pool_explain_misfit(const struct mt_pool *pool, const struct mt_shape *shape,
-                            const struct mt_names *resources, mt_buf *out);
+                            const struct mt_names *resources, enum mt_when when, mt_buf *out);
 
 static inline const struct mt_counter *mt_agent_slots(const struct mt_pool *pool, uint32_t agent) {
     return &pool->counters.at[pool->agents.at[agent].slots_counter];

@@ -8,6 +8,7 @@
 #include "sched/core.h"
 
 #include <math.h>
+#include <string.h>
 
 struct runner {
     struct mt_heap_entry order; /* `value` is its booking */
@@ -328,6 +329,18 @@ void mt_preempt_make_room(struct mt_sched *sched) {
     MT_RELEASE(trial.runners);
 }
 
+/* A trial can place tasks otherwise than the round then does, and leave a victim's slots free. */
+static bool take_back_suspension(struct mt_sched *sched, uint32_t booking) {
+    for (size_t i = sched->actions.count; i-- > sched->next_action;) {
+        struct mt_action *action = &sched->actions.at[i];
+        if (action->kind == MT_ACTION_SUSPEND && action->booking == booking) {
+            memmove(action, action + 1, (--sched->actions.count - i) * sizeof *action);
+            return true;
+        }
+    }
+    return false;
+}
+
 void mt_preempt_resume(struct mt_sched *sched, const struct mt_heap_entry *before) {
     for (size_t i = 0; i < sched->suspended.count;) {
         uint32_t id = sched->suspended.at[i];
@@ -347,6 +360,7 @@ void mt_preempt_resume(struct mt_sched *sched, const struct mt_heap_entry *befor
             booking->expected_end_us =
                 sched->now_us + llround((double)booking->work_us / fmax(booking->speed, 1e-3));
         mt_ids_remove(&sched->suspended, id);
-        mt_emit(sched, MT_ACTION_RESUME, booking->task, id);
+        if (!take_back_suspension(sched, id))
+            mt_emit(sched, MT_ACTION_RESUME, booking->task, id);
     }
 }

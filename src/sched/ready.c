@@ -8,8 +8,7 @@ uint32_t mt_ready_queue_for(struct mt_sched *sched, const struct mt_def *def) {
     if (limit == 0 && sched->queue_by_shape.at[shape] != MT_NONE)
         return sched->queue_by_shape.at[shape];
     uint32_t queue = (uint32_t)sched->queues.count;
-    MT_PUSH(sched->queues,
-            (struct mt_queue){.shape = shape, .limit = limit, .blocked_task = MT_NONE});
+    MT_PUSH(sched->queues, (struct mt_queue){.shape = shape, .limit = limit});
     if (limit == 0)
         sched->queue_by_shape.at[shape] = queue;
     return queue;
@@ -69,7 +68,9 @@ static bool mark_ready(struct mt_sched *sched, uint32_t task) {
 }
 
 void mt_ready_add(struct mt_sched *sched, uint32_t task) {
-    if (mark_ready(sched, task))
+    if (sched->tasks.at[task].is_cancelled)
+        mt_graph_finish(sched, task, MT_CANCELLED);
+    else if (mark_ready(sched, task))
         enqueue(sched, task, 1);
 }
 

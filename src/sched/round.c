@@ -34,11 +34,7 @@ bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
     if (def->estimate_us == MT_UNKNOWN_US || sched->options.deadline_us == MT_NEVER ||
         sched->pool->agents.count == 0)
         return false;
-    int64_t shortest_us = def->estimate_us;
-    for (const struct mt_host_estimate *entry = def->host_estimates; entry && entry->host; entry++)
-        shortest_us = MT_MIN(shortest_us, entry->duration_us);
-    double by_host = def->estimate_us > 0 ? (double)shortest_us / (double)def->estimate_us : 1;
-    return mt_attempt_us(sched, task, by_host / sched->pool->top_speed) >
+    return mt_attempt_us(sched, task, mt_best_host_factor(def) / sched->pool->top_speed) >
            (double)(sched->options.deadline_us - sched->now_us);
 }
 

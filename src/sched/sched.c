@@ -80,6 +80,16 @@ void mt_emit(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, ui
             (struct mt_action){.kind = kind, .task = task, .count = 1, .booking = booking});
 }
 
+void mt_emit_span(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, uint32_t cause) {
+    struct mt_action *last =
+        sched->actions.count > sched->next_action ? &MT_LAST(sched->actions) : NULL;
+    if (last && last->kind == kind && last->cause == cause && last->task + last->count == task)
+        last->count++;
+    else
+        MT_PUSH(sched->actions,
+                (struct mt_action){.kind = kind, .task = task, .count = 1, .cause = cause});
+}
+
 void mt_sched_restore(struct mt_sched *sched, uint32_t id, const struct mt_past *past) {
     struct mt_task *task = &sched->tasks.at[id];
     task->attempts = past->attempts;
@@ -113,6 +123,10 @@ void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason) {
         sched->stop_reason = reason;
 }
 
+bool mt_sched_is_stopping(const struct mt_sched *sched) {
+    return sched->stop_reason != MT_STOP_NONE;
+}
+
 bool mt_sched_next_action(struct mt_sched *sched, struct mt_action *action) {
     if (sched->next_action == sched->actions.count) {
         sched->next_action = sched->actions.count = 0;
@@ -129,12 +143,14 @@ static bool all_agents_are_lost(const struct mt_pool *pool) {
 enum mt_stop_reason mt_sched_verdict(const struct mt_sched *sched) {
     if (sched->live.count > 0)
         return MT_STOP_NONE;
-    if (sched->counts[MT_WAITING] == 0)
+    if (sched->counts[MT_WAITING] == 0 && !sched->options.stays)
         return MT_STOP_DONE;
     if (sched->stop_reason != MT_STOP_NONE)
         return sched->stop_reason;
     if (all_agents_are_lost(sched->pool))
         return MT_STOP_AGENTS_LOST;
+    if (sched->options.stays)
+        return MT_STOP_NONE;
     if (sched->arrivals.count > 0)
         return sched->arrivals.at[0].key.first < sched->options.deadline_us ? MT_STOP_NONE
                                                                             : MT_STOP_WALLTIME;

@@ -20,6 +20,7 @@ struct mt_sched_options {
     const struct mt_policy *policy;
     enum mt_dispatch dispatch;
     bool backfill;
+    bool stays;          /* an idle run is not over until it is stopped */
     bool watches_hosts;  /* for ones that fail everything; needs several, and no `max_failures` */
     bool isolates_early; /* a task caught in one agent loss is a suspect, not only near its limit */
     bool weighs_restarts; /* preempts only where that gains more than the restart costs */
@@ -59,7 +60,9 @@ enum mt_action_kind {
     MT_ACTION_CHECKPOINT, /* have `booking` save itself and end; report MT_OUTCOME_PREEMPTED */
     MT_ACTION_SUSPEND,    /* stop `booking` in place; its slots count as free already */
     MT_ACTION_RESUME,
-    MT_ACTION_FAILED,         /* the failure of `task`, which was left waiting, stands after all */
+    MT_ACTION_CANCELLED, /* `count` tasks from `task` are cancelled, though some may still run */
+    MT_ACTION_STOP,      /* end the cancelled `task`, if `booking` still runs it */
+    MT_ACTION_FAILED,    /* the failure of `task`, which was left waiting, stands after all */
     MT_ACTION_HOST_SET_ASIDE, /* host `cause` failed `count` tasks, and `task` works elsewhere */
     MT_ACTION_SKIPPED, /* `count` tasks from `task` will not run, because of the task `cause` */
 };
@@ -97,12 +100,17 @@ void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t bookin
                          enum mt_outcome outcome);
 /* A queued task came back unstarted. False if it is not queued there. */
 bool mt_sched_task_returned(struct mt_sched *sched, uint32_t booking, uint32_t task);
+/* Returns how many had not ended yet. Those end as cancelled, whatever their attempts report. */
+uint32_t mt_sched_cancel(struct mt_sched *sched, const struct mt_span *spans, size_t count);
+bool mt_sched_is_cancelled(const struct mt_sched *sched, uint32_t task);
 void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent);
 /* For a driver that knows better when a running task gets on with its work. */
 void mt_sched_set_work(struct mt_sched *sched, uint32_t booking, int64_t work_us, int64_t from_us);
 void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us);
 /* Nothing starts from now on. The first reason given is kept. */
 void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason);
+
+bool mt_sched_is_stopping(const struct mt_sched *sched);
 
 /* Starts what can start. Returns when it needs another round if no event comes, or MT_NEVER. */
 int64_t mt_sched_round(struct mt_sched *sched, int64_t now_us);
@@ -117,6 +125,10 @@ struct mt_past mt_sched_task(const struct mt_sched *sched, uint32_t task);
 const struct mt_def *mt_sched_def_of(const struct mt_sched *sched, uint32_t task);
 /* Whether the task was left out because its estimate ends after the deadline. */
 bool mt_sched_is_too_late(const struct mt_sched *sched, uint32_t task);
+
+/* Appends why a task waits, or nothing if only its dependencies or `submit_at` hold it back. It
+ * visits every task. */
+void mt_sched_explain(const struct mt_sched *sched, uint32_t task, mt_buf *out);
 
 /* Whether the task, or any, has failed on a host that may be to blame. */
 bool mt_sched_is_in_doubt(const struct mt_sched *sched, uint32_t task);

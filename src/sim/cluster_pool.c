@@ -30,11 +30,8 @@ struct mt_pool *mt_sim_pool(const struct mt_cluster *cluster, enum mt_slot_polic
 
 /* At speed 1, on the host that suits it best. */
 static double least_work_us(const struct mt_def *def, int64_t typical_us) {
-    int64_t least_us = def->estimate_us;
-    for (const struct mt_host_estimate *entry = def->host_estimates; entry && entry->host; entry++)
-        least_us = MT_MIN(least_us, entry->duration_us);
-    double host_factor = def->estimate_us > 0 ? (double)least_us / (double)def->estimate_us : 1;
-    return def->task_count > 0 ? (double)mt_true_work_us(def, typical_us) * host_factor : 0;
+    return def->task_count > 0 ? (double)mt_true_work_us(def, typical_us) * mt_best_host_factor(def)
+                               : 0;
 }
 
 int64_t mt_sim_lower_bound_us(const struct mt_workload *workload, const struct mt_pool *pool) {

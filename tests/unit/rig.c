@@ -1,7 +1,18 @@
 #include "rig.h"
 
 #include "base/text.h"
+#include "journal/submissions.h"
+#include "model/encoding.h"
 #include "policies/policies.h"
+
+static void admit(struct rig *rig, uint32_t first_task) {
+    uint32_t count = rig->workload->task_count;
+    rig->started_us = mt_realloc(rig->started_us, count + 1, sizeof *rig->started_us);
+    for (uint32_t task = first_task; task < count; task++)
+        rig->started_us[task] = MT_NEVER;
+    mt_sched_admit(rig->sched, rig->now_us);
+    rig_check(rig);
+}
 
 struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
     struct rig *rig = mt_alloc(1, sizeof *rig);
@@ -12,6 +23,8 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
         mt_history_parse(mt_reader_of(rig->old_journal.at, rig->old_journal.count), &error);
     rig->workload = parse_jobs(setup->jobs, &error);
     expect(rig->history && rig->workload, "%s", error.text);
+    mt_submissions submissions = mt_submissions_of(rig->history);
+    expect(mt_submissions_restore(&submissions, rig->workload, &error), "%s", error.text);
     rig->plan = mt_plan_create(rig->workload, rig->history);
     char *rerun = (char *)setup->rerun;
     struct mt_resume_request request = {.source = "/jobs.json",
@@ -36,6 +49,9 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
     rig->journal.fd = -1;
     mt_journal_put_header(&rig->journal.pending);
     rig->session = mt_resume(rig->plan, rig->history, &request, rig->sched, &rig->journal);
+    MT_EACH (submission, submissions)
+        mt_put_submission(&rig->journal.pending, submission);
+    mt_submissions_release(&submissions);
     assert_int_equal(rig->journal.failure, 0);
     for (uint32_t id = 0; id < rig->pool->agents.count; id++)
         mt_put_agent(&rig->journal.pending,
@@ -43,11 +59,7 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
                                                (uint32_t)mt_agent_slots(rig->pool, id)->capacity,
                                                mt_agent_host_name(rig->pool, id), "default"});
     rig->now_us = rig->session.began_us;
-    rig->started_us = mt_alloc(rig->workload->task_count, sizeof *rig->started_us);
-    for (uint32_t task = 0; task < rig->workload->task_count; task++)
-        rig->started_us[task] = MT_NEVER;
-    mt_sched_admit(rig->sched, rig->now_us);
-    rig_check(rig);
+    admit(rig, 0);
     return rig;
 }
 
@@ -112,7 +124,8 @@ void rig_note_start(struct rig *rig, uint32_t booking) {
 }
 
 void rig_note_failure(struct rig *rig, uint32_t task) {
-    assert_int_equal(mt_sched_task(rig->sched, task).state, MT_FAILED);
+    assert_int_equal(mt_sched_task(rig->sched, task).state,
+                     mt_sched_is_cancelled(rig->sched, task) ? MT_CANCELLED : MT_FAILED);
     record(rig, MT_RECORD_END, task, MT_OUTCOME_FAILED);
 }
 
@@ -123,6 +136,20 @@ void rig_end(struct rig *rig, uint32_t booking, enum mt_outcome outcome) {
     if (mt_sched_booking(rig->sched, booking)->task != MT_NONE)
         rig_note_start(rig, booking);
     rig_check(rig);
+}
+
+bool rig_submit(struct rig *rig, const char *jobs, struct mt_error *error) {
+    struct mt_workload *batch = parse_jobs(jobs, error);
+    expect(batch, "%s", error->text);
+    mt_buf tasks = {0};
+    mt_workload_encode(&tasks, batch);
+    uint32_t first_task = rig->workload->task_count;
+    bool is_taken = mt_submit(rig->plan, mt_reader_of(tasks.at, tasks.count), first_task,
+                              rig->now_us, &rig->journal.pending, error);
+    admit(rig, first_task);
+    mt_workload_destroy(batch);
+    MT_RELEASE(tasks);
+    return is_taken;
 }
 
 uint32_t rig_booking_of(const struct rig *rig, const char *id) {
@@ -138,6 +165,10 @@ static void carry_out(struct rig *rig, const struct mt_action *action) {
         rig_note_start(rig, action->booking);
     } else if (action->kind == MT_ACTION_FAILED) {
         rig_note_failure(rig, action->task);
+    } else if (action->kind == MT_ACTION_CANCELLED) {
+        mt_put_cancelled(&rig->journal.pending, action);
+    } else if (action->kind == MT_ACTION_STOP) {
+        rig_end(rig, action->booking, MT_OUTCOME_CANCELLED);
     } else if (action->kind == MT_ACTION_ORPHANED) {
         rig_end(rig, action->booking, MT_OUTCOME_LOST);
     } else if (action->kind == MT_ACTION_RECALL) {
@@ -154,7 +185,8 @@ void rig_round(struct rig *rig) {
         rig->wake_us = mt_sched_round(rig->sched, rig->now_us);
         for (struct mt_action action; mt_sched_next_action(rig->sched, &action);) {
             carry_out(rig, &action);
-            again |= action.kind == MT_ACTION_RECALL || action.kind == MT_ACTION_ORPHANED;
+            again |= action.kind == MT_ACTION_RECALL || action.kind == MT_ACTION_STOP ||
+                     action.kind == MT_ACTION_ORPHANED;
         }
         rig_check(rig);
     }

@@ -3,6 +3,7 @@
 #ifndef MT_TESTS_RIG_H
 #define MT_TESTS_RIG_H
 
+#include "journal/events.h"
 #include "journal/resume.h"
 #include "support.h"
 
@@ -44,6 +45,8 @@ void rig_note_start(struct rig *rig, uint32_t booking);
 /* Records a failure that was in doubt. */
 void rig_note_failure(struct rig *rig, uint32_t task);
 void rig_end(struct rig *rig, uint32_t booking, enum mt_outcome outcome);
+/* Returns whether the run took the tasks. */
+bool rig_submit(struct rig *rig, const char *jobs, struct mt_error *error);
 uint32_t rig_booking_of(const struct rig *rig, const char *id);
 
 /* A round, whose actions are carried out at once. */

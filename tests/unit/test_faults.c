@@ -36,7 +36,10 @@ struct simulation {
     MT_VEC(struct lane) lanes;
     messages delivered;
     size_t success_ends_at[MOST_TASKS]; /* in the journal; 0 if none is recorded */
+    size_t cancel_ends_at[MOST_TASKS];
     size_t committed_bytes;
+    size_t unsubmitted_at; /* in `jobs`: the first session starts without the rest; 0: none */
+    bool may_cancel;
     uint32_t faults_left, tick_us;
     bool watches_hosts;
     uint32_t bad_hosts; /* a bit for each host that fails everything */
@@ -113,6 +116,8 @@ static void invent_jobs(struct simulation *sim) {
                           below(sim, 4) ? "" : ",'max_parallel':2");
         invent_edges(sim, sizes, def);
         mt_buf_add_text(&sim->jobs, "},\n");
+        if (below(sim, 8) == 0)
+            sim->unsubmitted_at = sim->jobs.count;
     }
     mt_buf_add_text(&sim->jobs, "]");
 }
@@ -161,23 +166,34 @@ static void start_session(struct simulation *sim) {
         setup.deadline_s = below(sim, 6) ? 0 : 3;
     }
     forget_agents(sim);
+    if (sim->rig)
+        sim->unsubmitted_at = 0;
+    char *first_jobs = mt_format("%.*s]", (int)sim->unsubmitted_at, setup.jobs);
+    setup.jobs = sim->unsubmitted_at > 0 ? first_jobs : setup.jobs;
     sim->rig = sim->rig ? rig_resume(sim->rig, &setup) : rig_open(&setup, NULL);
+    free(first_jobs);
     sim->committed_bytes = sim->rig->journal.pending.count;
     sim->faults_left = sim->is_calm ? 0 : below(sim, 8);
     sim->tick_us = below(sim, 2) ? 300 : 100000;
     for (uint32_t task = 0; task < sim->rig->workload->task_count; task++) {
         assert_int_equal(mt_sched_task(sim->rig->sched, task).state == MT_SUCCEEDED,
                          sim->success_ends_at[task] > 0);
+        assert_int_equal(mt_sched_task(sim->rig->sched, task).state == MT_CANCELLED,
+                         sim->cancel_ends_at[task] > 0);
         sim->success_ends_at[task] = MT_MIN(sim->success_ends_at[task], 1);
+        sim->cancel_ends_at[task] = MT_MIN(sim->cancel_ends_at[task], 1);
     }
 }
 
 static void cut_journal(struct simulation *sim) {
     mt_buf *journal = &sim->rig->journal.pending;
     journal->count -= below(sim, MT_MIN(journal->count - sim->committed_bytes, 200) + 1);
-    for (size_t task = 0; task < MOST_TASKS; task++)
+    for (size_t task = 0; task < MOST_TASKS; task++) {
         if (sim->success_ends_at[task] > journal->count)
             sim->success_ends_at[task] = 0;
+        if (sim->cancel_ends_at[task] > journal->count)
+            sim->cancel_ends_at[task] = 0;
+    }
 }
 
 /* `position` is the waiting element's; every array here is numbered from 1. */
@@ -204,6 +220,7 @@ static void expect_dependencies_met(const struct simulation *sim, const struct m
 static void send_task(struct simulation *sim, const struct mt_action *action) {
     const struct mt_def *def = mt_sched_def_of(sim->rig->sched, action->task);
     expect(!sim->success_ends_at[action->task], "task %u had succeeded", action->task);
+    expect(!sim->cancel_ends_at[action->task], "task %u was cancelled", action->task);
     expect_dependencies_met(sim, def, action->task - def->first_task);
     MT_EACH (lane, sim->lanes)
         MT_EACH (other, lane->work)
@@ -235,7 +252,13 @@ static void preempt(struct simulation *sim, struct lane *lane, const struct mt_a
 static void carry_out(struct simulation *sim, const struct mt_action *action) {
     if (action->kind == MT_ACTION_FAILED)
         rig_note_failure(sim->rig, action->task);
+    if (action->kind == MT_ACTION_CANCELLED) {
+        mt_put_cancelled(&sim->rig->journal.pending, action);
+        for (uint32_t task = action->task; task < action->task + action->count; task++)
+            sim->cancel_ends_at[task] = sim->rig->journal.pending.count;
+    }
     if (action->kind == MT_ACTION_SKIPPED || action->kind == MT_ACTION_FAILED ||
+        action->kind == MT_ACTION_CANCELLED || action->kind == MT_ACTION_STOP ||
         action->kind == MT_ACTION_HOST_SET_ASIDE)
         return;
     while (sim->lanes.count <= action->booking)
@@ -297,7 +320,7 @@ static void deliver(struct simulation *sim, struct message message) {
     offset += mt_record_parse(
         mt_reader_of(rig->journal.pending.at + offset, rig->journal.pending.count - offset), &type,
         &body);
-    if (message.outcome == MT_OUTCOME_SUCCEEDED)
+    if (message.outcome == MT_OUTCOME_SUCCEEDED && !sim->cancel_ends_at[message.task])
         sim->success_ends_at[message.task] = offset;
     MT_PUSH(sim->delivered, message);
 }
@@ -325,6 +348,25 @@ static void advance_a_lane(struct simulation *sim) {
         deliver(sim, take_first(&lane->outbox));
 }
 
+static void steer(struct simulation *sim) {
+    const struct mt_workload *workload = sim->rig->workload;
+    struct mt_error error;
+    if (sim->unsubmitted_at > 0) {
+        char *rest = mt_format("[%s", mt_buf_text(&sim->jobs) + sim->unsubmitted_at);
+        expect(rig_submit(sim->rig, rest, &error), "%s", error.text);
+        sim->unsubmitted_at = 0;
+        free(rest);
+    } else if (sim->may_cancel) {
+        uint32_t id = below(sim, workload->defs.count), count = workload->defs.at[id].task_count,
+                 first = below(sim, count + 1);
+        mt_sched_cancel(sim->rig->sched,
+                        &(struct mt_span){id, workload->defs.at[id].first_task + first,
+                                          below(sim, count - first + 1)},
+                        1);
+    }
+    take_actions(sim);
+}
+
 /* Returns false for a kill of the whole job. */
 static bool strike(struct simulation *sim) {
     struct mt_pool *pool = sim->rig->pool;
@@ -350,7 +392,9 @@ static void expect_true_verdict(const struct simulation *sim, enum mt_stop_reaso
         const struct mt_def *def = mt_sched_def_of(rig->sched, task);
         assert_int_equal(past.state == MT_SUCCEEDED, sim->success_ends_at[task] > 0);
         assert_true(verdict != MT_STOP_DONE || mt_state_is_final(past.state));
-        assert_true(!sim->is_calm || past.state == MT_SUCCEEDED);
+        assert_int_equal(past.state == MT_CANCELLED, sim->cancel_ends_at[task] > 0);
+        assert_true(!sim->is_calm || past.state == MT_SUCCEEDED ||
+                    (sim->may_cancel && past.state >= MT_SKIPPED));
         assert_true(past.state != MT_FAILED || past.failures > def->terms->retries ||
                     past.crashes >= def->terms->crash_limit);
         any_misfit |= past.state == MT_WAITING &&
@@ -379,6 +423,8 @@ static void run_session(struct simulation *sim) {
             struct message late = sim->delivered.at[below(sim, sim->delivered.count)];
             assert_false(mt_sched_is_running(rig->sched, late.booking, late.task, late.attempt));
         }
+        if (below(sim, 6) == 0)
+            steer(sim);
         if (sim->faults_left > 0 && below(sim, 5) == 0 && (sim->faults_left--, !strike(sim))) {
             cut_journal(sim);
             return;
@@ -390,7 +436,7 @@ static void run_session(struct simulation *sim) {
 TEST(every_seed_ends_complete) {
     for (int64_t seed = first_seed; seed < first_seed + seeds; seed++) {
         *current_seed = seed;
-        struct simulation sim = {.random = (uint64_t)seed};
+        struct simulation sim = {.random = (uint64_t)seed, .may_cancel = seed % 3 == 0};
         invent_jobs(&sim);
         for (uint32_t sessions = 2 + below(&sim, 5); sessions > 0; sessions--) {
             sim.is_calm = sessions == 1;

@@ -141,7 +141,8 @@ TEST(misfits_are_explained_with_numbers) {
         struct mt_pool *pool = build_pool((*row)[0], MT_SLOTS_BIAS, &workload->resources);
         mt_buf why = {0};
         assert_false(mt_pool_fits(pool, workload->shapes.at, MT_WHEN_EMPTY));
-        mt_pool_explain_misfit(pool, workload->shapes.at, &workload->resources, &why);
+        mt_pool_explain_misfit(pool, workload->shapes.at, &workload->resources, MT_WHEN_EMPTY,
+                               &why);
         expect_part(mt_buf_text(&why), (*row)[2]);
         MT_RELEASE(why);
         mt_pool_destroy(pool);

@@ -1,0 +1,92 @@
+/* `mtsched submit` and `mtsched cancel`: requests to a live run. */
+#include "base/hash.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "formats/formats.h"
+#include "journal/mailbox.h"
+#include "model/encoding.h"
+#include "model/state.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static bool ask(const char *run_dir, enum mt_request_kind kind, const mt_buf *body,
+                struct mt_error *error) {
+    mt_buf text = {0};
+    bool is_granted = mt_mailbox_ask(run_dir, kind, body, MT_NEVER, &text, error);
+    char *rest = mt_buf_text(&text);
+    for (const char *line; is_granted && (line = mt_text_next_line(&rest));)
+        mt_print_line(mt_text_starts_with(line, "warning: ") ? stderr : stdout, "mtsched: %s",
+                      line);
+    MT_RELEASE(text);
+    return is_granted;
+}
+
+/* The id of the task that this process belongs to, if that is a task of this run; or NULL. */
+static const char *own_task_in(const char *run_dir) {
+    const char *own_run = getenv("MTSCHED_RUN");
+    struct stat own, named;
+    bool is_same = own_run && stat(own_run, &own) == 0 && stat(run_dir, &named) == 0 &&
+                   own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+    return is_same ? getenv("MTSCHED_TASK_ID") : NULL;
+}
+
+static bool submit(const char *run_dir, const char *file, const struct mt_read_options *reading,
+                   struct mt_error *error) {
+    struct mt_workload *workload =
+        mt_workload_read(strcmp(file, "-") == 0 ? "/dev/stdin" : file, reading, error);
+    if (!workload)
+        return false;
+    MT_EACH (warning, workload->warnings)
+        mt_say("warning: %s", *warning);
+    mt_buf tasks = {0}, body = {0};
+    mt_workload_encode(&tasks, workload);
+    /* A task may run again, and must not then double its submission, even from a file of a new
+     * name. */
+    const char *task = own_task_in(run_dir);
+    mt_put_fixed(&body,
+                 task ? mt_hash_pair(mt_hash_text(task), mt_encoded_tasks_hash(&tasks))
+                      : mt_unique_token(),
+                 8);
+    mt_buf_add(&body, tasks.at, tasks.count);
+    mt_workload_destroy(workload);
+    MT_RELEASE(tasks);
+    bool is_granted = ask(run_dir, MT_REQUEST_SUBMIT, &body, error);
+    MT_RELEASE(body);
+    return is_granted;
+}
+
+int mt_command_submit(int argc, char **argv) {
+    enum { FORMAT };
+    static const struct mt_option options[] = {{"format", "F", "the file's format", false}, {0}};
+    struct mt_read_options reading = {.needs_commands = true};
+    struct mt_arguments arguments;
+    struct mt_error error;
+    bool valid =
+        mt_arguments_parse(&arguments, argc, argv, options,
+                           (const char *[]){"the RUN directory", "the job FILE", NULL}, &error);
+    const char *format = mt_arguments_value(&arguments, FORMAT);
+    valid = valid &&
+            (!format || mt_format_parse(format, &reading.format, &error) ||
+             mt_fail_in(&error, "--format: ")) &&
+            submit(arguments.operands.at[0], arguments.operands.at[1], &reading, &error);
+    mt_arguments_release(&arguments);
+    return valid ? MT_EXIT_OK : mt_usage_error(error.text);
+}
+
+int mt_command_cancel(int argc, char **argv) {
+    struct mt_arguments arguments;
+    struct mt_error error;
+    mt_buf ids = {0};
+    bool valid =
+        mt_arguments_parse(&arguments, argc, argv, (const struct mt_option[]){{0}},
+                           (const char *[]){"the RUN directory", MT_MORE_OPERANDS, NULL}, &error);
+    for (size_t i = 1; i < arguments.operands.count; i++)
+        mt_put_text(&ids, arguments.operands.at[i]);
+    valid =
+        valid && ask(arguments.operands.at[0],
+                     ids.count > 0 ? MT_REQUEST_CANCEL_TASKS : MT_REQUEST_CANCEL_RUN, &ids, &error);
+    MT_RELEASE(ids);
+    mt_arguments_release(&arguments);
+    return valid ? MT_EXIT_OK : mt_usage_error(error.text);
+}

@@ -1,0 +1,235 @@
+/* A request's file holds its kind, its body and a CRC-32C; an answer's, "+" or "-" and its text. */
+#include "journal/mailbox.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "journal/run_dir.h"
+#include "os/files.h"
+#include "os/loop.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FOLDER "%s/requests"
+#define LONGEST_NAP_US (100 * MT_MILLISECOND_US)
+#define SLOW_US (10 * MT_SECOND_US)
+
+enum { NAME_LENGTH = 32, CRC_BYTES = 4 };
+enum stage { REQUEST, TAKEN, ANSWER, GONE };
+
+static const char *const suffixes[] = {".request", ".taken", ".answer"};
+
+static char *path_of(const char *run_dir, const char *name, enum stage stage) {
+    return mt_format(FOLDER "/%s%s", run_dir, name, suffixes[stage]);
+}
+
+static bool is_our_name(const char *name) {
+    return strspn(name, "0123456789abcdef") == NAME_LENGTH && name[NAME_LENGTH] == '.';
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Opening the folder is also what makes NFS show changes in it. */
+static mt_strings list_files(const char *run_dir) {
+    mt_strings names = {0};
+    char *folder = mt_format(FOLDER, run_dir);
+    DIR *entries = opendir(folder);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));)
+        if (is_our_name(entry->d_name))
+            MT_PUSH(names, mt_strdup(entry->d_name));
+    if (entries)
+        closedir(entries);
+    free(folder);
+    mt_sort(names.at, names.count, sizeof *names.at, compare_names);
+    return names;
+}
+
+void mt_mailbox_empty(const char *run_dir) {
+    mt_strings names = list_files(run_dir);
+    MT_EACH (name, names) {
+        char *path = mt_format(FOLDER "/%s", run_dir, *name);
+        unlink(path);
+        free(path);
+    }
+    mt_strings_release(&names);
+}
+
+static void read_request(const char *path, struct mt_request *request) {
+    mt_buf *body = &request->body;
+    if (!mt_read_file(path, SIZE_MAX / 2, body) || body->count <= CRC_BYTES)
+        return;
+    body->count -= CRC_BYTES;
+    struct mt_reader checksum = mt_reader_of(body->at + body->count, CRC_BYTES);
+    if (mt_get_fixed(&checksum, CRC_BYTES) == mt_crc32c(body->at, body->count))
+        request->kind = body->at[0];
+    mt_buf_drop_front(body, 1);
+}
+
+/* A request runs commands as the run's user, so it must be that user's, or root's. */
+static bool is_trusted(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           (status.st_uid == geteuid() || status.st_uid == 0);
+}
+
+void mt_mailbox_take(const char *run_dir, mt_requests *requests) {
+    mt_strings names = list_files(run_dir);
+    MT_EACH (file, names) {
+        if (strcmp(*file + NAME_LENGTH, suffixes[REQUEST]) != 0)
+            continue;
+        (*file)[NAME_LENGTH] = '\0';
+        char *path = path_of(run_dir, *file, REQUEST), *taken = path_of(run_dir, *file, TAKEN);
+        if (is_trusted(path) && rename(path, taken) == 0) {
+            MT_PUSH(*requests, (struct mt_request){.name = mt_strdup(*file)});
+            read_request(taken, &MT_LAST(*requests));
+        }
+        free(path);
+        free(taken);
+    }
+    mt_strings_release(&names);
+}
+
+void mt_mailbox_answer(const char *run_dir, mt_requests *requests) {
+    MT_EACH (request, *requests) {
+        char *taken = path_of(run_dir, request->name, TAKEN),
+             *answer = path_of(run_dir, request->name, ANSWER),
+             *text = mt_format("%c%s", request->answer.is_refusal ? '-' : '+',
+                               mt_buf_text(&request->answer.text));
+        if (!mt_write_file(taken, text, strlen(text)) || rename(taken, answer) != 0)
+            unlink(taken); /* the client then asks again */
+        free(text);
+        free(taken);
+        free(answer);
+        free(request->name);
+        MT_RELEASE(request->body);
+        MT_RELEASE(request->answer.text);
+    }
+    requests->count = 0;
+}
+
+uint64_t mt_unique_token(void) {
+    char host[256] = {0};
+    gethostname(host, sizeof host - 1);
+    return mt_hash_pair(mt_hash_pair(mt_hash_text(host), (uint64_t)getpid()),
+                        mt_hash_pair((uint64_t)mt_wall_clock_us(), (uint64_t)mt_now_us()));
+}
+
+struct letter {
+    const char *run_dir;
+    char *paths[GONE];
+    mt_buf content;
+};
+
+static bool post(const struct letter *letter, struct mt_error *error) {
+    char *folder = mt_format(FOLDER, letter->run_dir);
+    bool posted =
+        ((mkdir(folder, MT_OWN_FOLDER_MODE) == 0 || errno == EEXIST) &&
+         mt_replace_file(letter->paths[REQUEST], letter->content.at, letter->content.count)) ||
+        mt_fail(error, "cannot write a request in %s: %s", folder, strerror(errno));
+    free(folder);
+    return posted;
+}
+
+/* Looks in the order of the renames, so that it cannot miss the file. */
+static enum stage stage_of(const struct letter *letter) {
+    mt_strings refreshed = list_files(letter->run_dir);
+    mt_strings_release(&refreshed);
+    enum stage stage = REQUEST;
+    while (stage < GONE && access(letter->paths[stage], F_OK) != 0)
+        stage++;
+    return stage;
+}
+
+static bool read_answer(const struct letter *letter, mt_buf *text, struct mt_error *error) {
+    if (!mt_read_file(letter->paths[ANSWER], MT_MIB, text) || text->count == 0)
+        return mt_fail(error, "cannot read the run's answer: %s", strerror(errno));
+    unlink(letter->paths[ANSWER]);
+    bool is_granted = text->at[0] == '+';
+    mt_buf_drop_front(text, 1);
+    return is_granted || mt_fail(error, "%s", mt_buf_text(text));
+}
+
+static bool withdraw(const struct letter *letter, const char *why, struct mt_error *error) {
+    if (unlink(letter->paths[REQUEST]) == 0)
+        return mt_fail(error, "%s; nothing was done", why);
+    return mt_fail(error, "%s; `mtsched report %s` shows whether the request took effect", why,
+                   letter->run_dir);
+}
+
+/* Returns whether one of the signals came. */
+static bool nap(const sigset_t *signals, int64_t waited_us) {
+    int64_t nap_us = MT_MIN(waited_us / 4 + 2 * MT_MILLISECOND_US, LONGEST_NAP_US);
+    return sigtimedwait(signals, NULL, &(struct timespec){.tv_nsec = nap_us * 1000}) > 0;
+}
+
+static bool await_answer(const struct letter *letter, const sigset_t *signals, int64_t patience_us,
+                         mt_buf *text, struct mt_error *error) {
+    bool is_interrupted = false, has_complained = false;
+    for (int64_t began_us = mt_now_us();;) {
+        int64_t waited_us = mt_now_us() - began_us;
+        bool is_live = mt_run_dir_is_live(letter->run_dir);
+        enum stage stage = stage_of(letter);
+        if (stage == ANSWER)
+            return read_answer(letter, text, error);
+        if (!is_live)
+            return withdraw(letter, "the run ended before it answered", error);
+        if (is_interrupted || waited_us > patience_us)
+            return withdraw(letter, "gave up waiting for the run's answer", error);
+        if (stage == GONE && !post(letter, error))
+            return false;
+        if (waited_us > SLOW_US && !has_complained)
+            mt_say("still waiting for the run's answer; it may be starting, or its disk slow");
+        has_complained |= waited_us > SLOW_US;
+        is_interrupted = nap(signals, waited_us);
+    }
+}
+
+static bool check_run(const char *run_dir, struct mt_error *error) {
+    struct stat status;
+    char *lock = mt_format("%s/lock", run_dir);
+    bool exists = stat(lock, &status) == 0;
+    free(lock);
+    if (!exists)
+        return mt_fail(error, "%s is not a run directory%s", run_dir,
+                       access(run_dir, F_OK) == 0 ? "" : ": it does not exist");
+    if (!mt_run_dir_is_live(run_dir))
+        return mt_fail(
+            error,
+            "no run is live in %s; start it again first, with --stay if it has nothing left to do",
+            run_dir);
+    return status.st_uid == geteuid() || geteuid() == 0 ||
+           mt_fail(error, "the run in %s is another user's", run_dir);
+}
+
+bool mt_mailbox_ask(const char *run_dir, enum mt_request_kind kind, const mt_buf *body,
+                    int64_t patience_us, mt_buf *text, struct mt_error *error) {
+    if (!check_run(run_dir, error))
+        return false;
+    struct letter letter = {.run_dir = run_dir};
+    char *name = mt_format("%016" PRIx64 "%016" PRIx64, mt_wall_clock_us(), mt_unique_token());
+    for (enum stage stage = REQUEST; stage < GONE; stage++)
+        letter.paths[stage] = path_of(run_dir, name, stage);
+    MT_PUSH(letter.content, (uint8_t)kind);
+    mt_buf_add(&letter.content, body->at, body->count);
+    mt_put_fixed(&letter.content, mt_crc32c(letter.content.at, letter.content.count), CRC_BYTES);
+    sigset_t signals, before;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, &before);
+    bool is_granted = await_answer(&letter, &signals, patience_us, text, error);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    for (enum stage stage = REQUEST; stage < GONE; stage++)
+        free(letter.paths[stage]);
+    MT_RELEASE(letter.content);
+    free(name);
+    return is_granted;
+}

@@ -1,0 +1,212 @@
+/* Explains a task in a sentence, and then the task at the root of what holds it back. */
+#include "base/text.h"
+#include "base/units.h"
+#include "journal/output.h"
+#include "report/status.h"
+#include "report/summary.h"
+
+enum { STDERR_LINES = 10 };
+
+struct inquiry {
+    const char *run_dir;
+    const struct mt_history *history;
+    int64_t now_us;
+    mt_ask_why_fn *ask;
+};
+
+/* What one dependency still owes a task. */
+struct debt {
+    uint32_t task; /* the first that it waits for, or that let it down; MT_NONE if there is none */
+    uint32_t owing, total;
+    const struct mt_past_edge *edge;
+};
+
+static struct mt_span awaited_by(const struct mt_history *history, const struct mt_past_edge *edge,
+                                 uint32_t task) {
+    const struct mt_past_def *from = mt_history_def(history, edge->from),
+                             *to = mt_history_def_of(history, task);
+    if (!from || !to)
+        return (struct mt_span){0};
+    if (edge->kind != MT_AFTER_EACH && edge->from_task == MT_NONE)
+        return (struct mt_span){edge->from, from->record.first_task, from->record.task_count};
+    uint32_t one = edge->kind == MT_AFTER_EACH
+                       ? mt_past_def_task(from, mt_past_def_number(to, task))
+                       : edge->from_task;
+    return (struct mt_span){edge->from, one, one != MT_NONE};
+}
+
+static bool owes(enum mt_state state, enum mt_edge_kind kind, bool was_skipped) {
+    if (was_skipped)
+        return kind != MT_AFTER_ANY && state > MT_SUCCEEDED;
+    return kind == MT_AFTER_ANY ? !mt_state_is_final(state) : state != MT_SUCCEEDED;
+}
+
+/* The first dependency in debt. `*others` gets how many more are. */
+static struct debt first_debt(const struct mt_history *history, uint32_t task, uint32_t *others) {
+    struct debt first = {.task = MT_NONE};
+    const struct mt_past_def *def = mt_history_def_of(history, task);
+    enum mt_state own = mt_history_state(history, task);
+    *others = 0;
+    if (!def || (own != MT_WAITING && own != MT_SKIPPED))
+        return first;
+    for (size_t end, i = mt_history_edges_into(history, def->record.def, &end); i < end; i++) {
+        struct mt_span span = awaited_by(history, &history->edges.at[i], task);
+        struct debt debt = {MT_NONE, 0, span.count, &history->edges.at[i]};
+        for (uint32_t other = span.first_task; other < span.first_task + span.count; other++)
+            if (owes(mt_history_state(history, other), debt.edge->kind, own == MT_SKIPPED) &&
+                debt.owing++ == 0)
+                debt.task = other;
+        *others += debt.task != MT_NONE && first.task != MT_NONE;
+        first = first.task == MT_NONE ? debt : first;
+    }
+    return first;
+}
+
+static void add_debt(const struct mt_history *history, struct debt debt, uint32_t others,
+                     mt_buf *out) {
+    mt_buf id = {0};
+    const char *goal = debt.edge->kind == MT_AFTER_ANY ? "end" : "succeed";
+    if (debt.total > 1)
+        mt_buf_printf(out, "%u of the %u tasks of %s have yet to %s", debt.owing, debt.total,
+                      mt_history_def(history, debt.edge->from)->record.id, goal);
+    else
+        mt_buf_printf(out, "%s has yet to %s", mt_history_task_id(history, debt.task, &id), goal);
+    if (others > 0)
+        mt_buf_printf(out, ", and %u more of its dependencies", others);
+    MT_RELEASE(id);
+}
+
+static void add_why_not_live(const struct mt_history *history, mt_buf *out) {
+    static const char *const causes[MT_STOP_COUNT] = {
+        [MT_STOP_NONE] = "was killed",
+        [MT_STOP_DONE] = "ended",
+        [MT_STOP_WALLTIME] = "reached the end of its allocation",
+        [MT_STOP_SIGNAL] = "was stopped by a signal",
+        [MT_STOP_MAX_FAILURES] = "reached --max-failures",
+        [MT_STOP_CANCELLED] = "was cancelled",
+        [MT_STOP_UNPLACEABLE] = "had only tasks left that fit nowhere",
+        [MT_STOP_AGENTS_LOST] = "lost its agents",
+        [MT_STOP_IO_ERROR] = "could not write its journal"};
+    mt_buf_printf(out, "the run %s after %s, and has not been continued",
+                  causes[history->stop.reason],
+                  mt_show_duration(history->last_time_us - history->run.began_us).text);
+}
+
+static void add_why_it_waits(const struct inquiry *inquiry, const char *id, uint32_t task,
+                             mt_buf *out) {
+    const struct mt_history *history = inquiry->history;
+    const struct mt_past_def *def = mt_history_def_of(history, task);
+    const char *recorded = mt_history_marked_reason(history, task);
+    size_t before = out->count;
+    uint32_t others;
+    struct debt debt = first_debt(history, task, &others);
+    if (recorded)
+        mt_buf_add_text(out, recorded);
+    else if (history->is_live)
+        inquiry->ask(inquiry->run_dir, id, out);
+    if (out->count > before)
+        return;
+    if (debt.task != MT_NONE)
+        add_debt(history, debt, others, out);
+    else if (!history->is_live)
+        add_why_not_live(history, out);
+    else if (def && def->record.submit_at_us > inquiry->now_us)
+        mt_buf_printf(out, "its submit_at is %s, which is %s from now",
+                      mt_show_duration(def->record.submit_at_us).text,
+                      mt_show_duration(def->record.submit_at_us - inquiry->now_us).text);
+    else
+        mt_buf_add_text(out, "nothing that it depends on holds it back, so it waits for room");
+}
+
+static void add_place(const struct mt_history *history, const struct mt_attempt_record *attempt,
+                      mt_buf *out) {
+    struct mt_reader sites = attempt->sites;
+    uint32_t rank = mt_get_site(&sites).rank, more = 0;
+    for (; sites.left > 0 && !sites.bad; more++)
+        mt_get_site(&sites);
+    MT_EACH (agent, history->agents)
+        if (agent->session == attempt->session && agent->rank == rank && !sites.bad)
+            mt_buf_printf(out, " on %s (rank %u)", agent->host, rank);
+    if (more > 0)
+        mt_buf_printf(out, " and %u more agent%s", more, mt_plural(more));
+    if (attempt->attempt > 1)
+        mt_buf_printf(out, ", in attempt %u", attempt->attempt);
+}
+
+static void print_errors(const char *run_dir, const struct mt_attempt_record *attempt) {
+    mt_strings lines = mt_output_last_errors(run_dir, attempt, STDERR_LINES);
+    MT_EACH (line, lines)
+        mt_print_line(stdout, "  | %.300s", *line);
+    mt_strings_release(&lines);
+}
+
+static void explain_one(const struct inquiry *inquiry, uint32_t task) {
+    const struct mt_history *history = inquiry->history;
+    struct mt_attempt_record attempt = mt_history_task(history, task);
+    mt_buf id = {0}, line = {0};
+    mt_buf_printf(&line, "%s ", mt_history_task_id(history, task, &id));
+    if (attempt.state == MT_WAITING) {
+        mt_buf_add_text(&line, "waits: ");
+        add_why_it_waits(inquiry, mt_buf_text(&id), task, &line);
+    } else if (attempt.state == MT_SKIPPED) {
+        mt_buf_printf(&line, "was skipped: %s",
+                      attempt.reason ? attempt.reason : "no reason was recorded");
+    } else if (attempt.state == MT_CANCELLED) {
+        mt_buf_printf(&line, "was cancelled %s it started, and stays so unless --rerun names it",
+                      attempt.attempt > 0 ? "after" : "before");
+    } else {
+        int64_t end_us = attempt.end_us == MT_NO_TIME ? inquiry->now_us : attempt.end_us;
+        mt_buf_printf(&line, "%s %s",
+                      attempt.state == MT_RUNNING  ? "has been running for"
+                      : attempt.state == MT_FAILED ? "failed after"
+                                                   : "succeeded in",
+                      mt_show_duration(MT_MAX(end_us - attempt.start_us, 0)).text);
+        add_place(history, &attempt, &line);
+        if (attempt.reason)
+            mt_buf_printf(&line, ": %s", attempt.reason);
+    }
+    mt_print_line(stdout, "%s", mt_buf_text(&line));
+    bool has_tried =
+        attempt.state == MT_WAITING && mt_history_last_attempt(history, task, &attempt);
+    if (has_tried)
+        mt_print_line(stdout, "  attempt %u: %s", attempt.attempt,
+                      attempt.reason ? attempt.reason : "interrupted");
+    if (attempt.outcome == MT_OUTCOME_FAILED && (has_tried || attempt.state == MT_FAILED))
+        print_errors(inquiry->run_dir, &attempt);
+    MT_RELEASE(id);
+    MT_RELEASE(line);
+}
+
+static void explain_with_root(const struct inquiry *inquiry, uint32_t task) {
+    explain_one(inquiry, task);
+    uint32_t root = task, steps = 0, others;
+    /* The bound is for damaged journals, which can hold cycles. */
+    for (struct debt debt; steps < inquiry->history->defs.count &&
+                           (debt = first_debt(inquiry->history, root, &others)).task != MT_NONE;
+         steps++)
+        root = debt.task;
+    if (steps > 1)
+        printf("and %u more step%s up its dependencies:\n", steps - 1, mt_plural(steps - 1));
+    if (steps > 0)
+        explain_one(inquiry, root);
+}
+
+void mt_report_explanation(const char *run_dir, const struct mt_history *history,
+                           struct mt_span span, int64_t wall_clock_us, mt_ask_why_fn *ask) {
+    struct inquiry inquiry = {run_dir, history, mt_history_now_us(history, wall_clock_us), ask};
+    uint32_t counts[MT_STATE_COUNT] = {0}, firsts[MT_STATE_COUNT] = {0};
+    for (uint32_t task = span.first_task; task < span.first_task + span.count; task++) {
+        enum mt_state state = mt_history_state(history, task);
+        firsts[state] = counts[state]++ > 0 ? firsts[state] : task;
+    }
+    if (span.count != 1) {
+        mt_buf line = {0};
+        mt_summary_add_counts(&line, counts);
+        mt_print_line(stdout, "%s has %u tasks: %s", mt_history_def(history, span.def)->record.id,
+                      span.count, mt_buf_text(&line));
+        MT_RELEASE(line);
+    }
+    for (int state = 0; state < MT_STATE_COUNT; state++)
+        if (counts[state] > 0 && (span.count == 1 || state != MT_SUCCEEDED))
+            explain_with_root(&inquiry, firsts[state]);
+}

@@ -1,0 +1,59 @@
+/* Cancelling tasks. One that is on an agent, or whose failure is in doubt, is only marked: it ends
+ * as cancelled however it comes back. */
+#include "sched/core.h"
+
+static bool is_out_of_reach(enum mt_phase phase) {
+    return phase == MT_PHASE_RUNNING || phase == MT_PHASE_QUEUED || phase == MT_PHASE_IN_DOUBT;
+}
+
+static void call_back(struct mt_sched *sched, uint32_t id, const struct mt_map *newly_running) {
+    struct mt_booking *booking = &sched->bookings.at[id];
+    for (size_t i = booking->next_queued; i < booking->queued.count && !booking->is_recalling;
+         i++) {
+        booking->is_recalling = sched->tasks.at[booking->queued.at[i]].is_cancelled;
+        if (booking->is_recalling)
+            mt_emit(sched, MT_ACTION_RECALL, booking->task, id);
+    }
+    if (mt_map_get(newly_running, booking->task) != MT_NONE)
+        mt_emit(sched, MT_ACTION_STOP, booking->task, id);
+}
+
+static void take_out(struct mt_sched *sched, uint32_t task) {
+    struct mt_queue *queue = &sched->queues.at[mt_queue_of(sched, task)];
+    mt_graph_end(sched, task, MT_CANCELLED);
+    if (queue->ready == 0)
+        queue->is_blocked = false;
+}
+
+uint32_t mt_sched_cancel(struct mt_sched *sched, const struct mt_span *spans, size_t count) {
+    struct mt_map newly_running = {0};
+    uint32_t cancelled = 0;
+    /* All are taken out before any news spreads, or some would be skipped instead. */
+    for (const struct mt_span *span = spans; span < spans + count; span++) {
+        for (uint32_t id = span->first_task; id < span->first_task + span->count; id++) {
+            struct mt_task *task = &sched->tasks.at[id];
+            if (task->is_cancelled || task->phase >= MT_PHASE_SUCCEEDED)
+                continue;
+            task->is_cancelled = true;
+            cancelled++;
+            mt_emit_span(sched, MT_ACTION_CANCELLED, id, MT_NONE);
+            if (task->phase == MT_PHASE_RUNNING)
+                mt_map_put(&newly_running, id, 0);
+            if (!is_out_of_reach(task->phase))
+                take_out(sched, id);
+        }
+        mt_ready_refresh(sched, sched->defs.at[span->def].queue);
+    }
+    mt_graph_spread_news(sched);
+    if (sched->suspect_out != MT_NONE &&
+        sched->tasks.at[sched->suspect_out].phase == MT_PHASE_CANCELLED)
+        mt_ready_next_suspect(sched);
+    MT_EACH (id, sched->live)
+        call_back(sched, *id, &newly_running);
+    mt_map_release(&newly_running);
+    return cancelled;
+}
+
+bool mt_sched_is_cancelled(const struct mt_sched *sched, uint32_t task) {
+    return sched->tasks.at[task].is_cancelled;
+}
