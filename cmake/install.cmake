@@ -21,7 +21,8 @@ function(find_private_library_folders result)
 endfunction()
 
 find_private_library_folders(library_folders)
-set_property(TARGET mtsched pi APPEND PROPERTY BUILD_RPATH ${library_folders})
+# Otherwise CMake pads the built program's path with an empty entry, which means the current folder.
+set_property(TARGET mtsched pi PROPERTY BUILD_WITH_INSTALL_RPATH ON)
 set_property(TARGET mtsched pi APPEND PROPERTY INSTALL_RPATH ${library_folders})
 
 set(generated ${PROJECT_BINARY_DIR}/to-install)

@@ -43,6 +43,11 @@ def test_installed_files(mt):
     assert os.access(installation.manual / "jobs/slurm.sbatch", os.X_OK)
 
 
+def test_no_library_is_loaded_from_the_current_folder(mt):
+    mt.write("libc.so.6", "not a library")
+    mt.cli("--version", env={"LD_LIBRARY_PATH": None})
+
+
 def test_pkg_config_is_all_that_a_plain_compiler_needs(mt):
     installation = Installation.of(mt)
     shutil.copy(installation.manual / "jobs/pi.c", mt.dir)
