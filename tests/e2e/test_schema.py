@@ -29,6 +29,7 @@ VALUES = {
     "array": (["7", "1-3", "0-20:5, 99"], [3, "", "1-", "1-9:0", "1-9%2", "a-b"]),
     "items": ([["a", 1]], ["a", [["a"]], [None]]),
     "items_from": (["items.txt"], ["", ["items.txt"]]),
+    "header": ([False, True], [1, []]),
     "max_parallel": counts(1, 10**9),
     "after": EDGES,
     "after_any": (EDGES[0], [True]),
@@ -54,9 +55,13 @@ VALUES = {
     "restart_overhead": ([0, "1h"], ["1:30"]),
     "cwd": PATHS, "stdin": PATHS, "stdout": PATHS, "stderr": PATHS,
     "env": ([{}, {"A": "", "_B": 1}], [["A=1"], {"A=": 1}, {"": 1}, {"A": None}]),
+    "pipe_forward": ([{"A": "a.txt"}, {}], ["A=a.txt", {"A=": "a.txt"}, {"A": ""}, {"A": None}]),
+    "file_forward": ([{"a=b": "c.txt"}], [{"": "a.txt"}, {"a": 1}]),
+    "pmc": ([True, False], [1]),
 }
 COMPANIONS = {"max_parallel": {"array": "1-3"}, "after_each": {"array": "1-3"},
-              "procs_per_node": {"nodes": 1}, "launch": {"nodes": 1}}
+              "procs_per_node": {"nodes": 1}, "launch": {"nodes": 1},
+              "header": {"items_from": "items.txt"}}
 
 GOOD_FILES = [
     ["true", {"command": "true"}],
@@ -73,7 +78,7 @@ BAD_FILES = [
 @pytest.fixture
 def verdicts(mt):
     """Whether the schema, and whether the reader, accepts a document."""
-    mt.write("items.txt", "a\n")
+    mt.write("items.txt", "a\nb\n")
 
     def judge(document):
         mt.write("jobs.json", json.dumps(document))
