@@ -98,7 +98,7 @@ static void print_troubles(const struct mt_history *history, const struct mt_sta
                            uint32_t failed) {
     mt_buf id = {0};
     if (tally->failures.count > 0)
-        printf("\nrecent failures%s:\n", failed > tally->failures.count ? ", of more" : "");
+        printf("\n%sfailures:\n", failed > tally->failures.count ? "latest " : "");
     MT_EACH (task, tally->failures) {
         struct mt_attempt_record attempt = mt_history_task(history, *task);
         mt_print_line(stdout, "  %s: %.200s", mt_history_task_id(history, *task, &id),

@@ -81,13 +81,15 @@ void mt_emit(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, ui
 }
 
 void mt_emit_span(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, uint32_t cause) {
-    struct mt_action *last =
-        sched->actions.count > sched->next_action ? &MT_LAST(sched->actions) : NULL;
-    if (last && last->kind == kind && last->cause == cause && last->task + last->count == task)
-        last->count++;
-    else
-        MT_PUSH(sched->actions,
-                (struct mt_action){.kind = kind, .task = task, .count = 1, .cause = cause});
+    if (sched->actions.count > sched->next_action) {
+        struct mt_action *last = &MT_LAST(sched->actions);
+        if (last->kind == kind && last->cause == cause && last->task + last->count == task) {
+            last->count++;
+            return;
+        }
+    }
+    mt_emit(sched, kind, task, 0);
+    MT_LAST(sched->actions).cause = cause;
 }
 
 void mt_sched_restore(struct mt_sched *sched, uint32_t id, const struct mt_past *past) {
