@@ -7,6 +7,8 @@
 
 #include <stdio.h>
 
+#define MT_NO_BREAK_SPACE "\xc2\xa0"
+
 /* Drops a byte-order mark and turns UTF-16 into UTF-8. Fails if NUL bytes remain. */
 bool mt_text_decode(mt_buf *content, struct mt_error *error);
 

@@ -3,6 +3,7 @@
 #include "base/units.h"
 
 #include <string.h>
+#include <strings.h>
 
 struct mt_csv mt_csv_begin(char *text, const char *header) {
     while (header > text && header[-1] != '\n' && header[-1] != '\r')
@@ -81,4 +82,8 @@ bool mt_csv_number(const struct mt_csv *csv, const char *field, double *value,
     bool valid = mt_parse_number(with_point, value, error);
     free(with_point);
     return valid;
+}
+
+bool mt_csv_says_total(const char *field) {
+    return strncasecmp(field, "total", 5) == 0 && field[5 + strspn(field + 5, "sS:")] == '\0';
 }

@@ -18,5 +18,7 @@ bool mt_csv_next_row(struct mt_csv *csv, struct mt_error *error);
 /* Takes a decimal comma too, where commas do not separate the fields. */
 bool mt_csv_number(const struct mt_csv *csv, const char *field, double *value,
                    struct mt_error *error);
+/* Whether a row that starts with this field is a spreadsheet's sums. */
+bool mt_csv_says_total(const char *field);
 
 #endif

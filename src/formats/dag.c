@@ -45,6 +45,9 @@ static bool split_words(char *line, struct mt_words *words, struct mt_error *err
             continue;
         }
         is_in_word = true;
+        if (!quote && mt_text_starts_with(at, MT_NO_BREAK_SPACE))
+            return mt_fail(error, "the line holds a no-break space; write a plain one, or put it "
+                                  "in quotes");
         if (c == '\\' && at[1] == '\0')
             return mt_fail(error, "the line ends in a backslash, but a record has only one line");
         if (c == '\\' && !(quote && isalnum((unsigned char)at[1])))

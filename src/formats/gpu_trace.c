@@ -95,7 +95,7 @@ static bool read_numbers(const struct mt_csv *csv, const char *const *fields, in
 }
 
 static bool check_id(const char *id, struct mt_error *error) {
-    if (strncasecmp(id, "total", 5) == 0 && id[5 + strspn(id + 5, "sS:")] == '\0')
+    if (mt_csv_says_total(id))
         return mt_fail(error, "a row of totals is not a job; remove it");
     return mt_text_is_utf8(id) ||
            mt_fail(error, "job_id: is not UTF-8; save the file in that encoding");

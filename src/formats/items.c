@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "os/files.h"
 
+#include <ctype.h>
 #include <string.h>
 
 bool mt_items_add(struct mt_workload *workload, struct mt_array *array, const char *item,
@@ -16,15 +17,28 @@ bool mt_items_add(struct mt_workload *workload, struct mt_array *array, const ch
     return true;
 }
 
+/* A line is taken as it is, because a file's name can be anything. */
+static const char *doubt_about(const char *line) {
+    if (isblank((unsigned char)line[strlen(line) - 1]))
+        return "the spaces at the end of the line are part of its item";
+    return mt_text_is_utf8(line) ? NULL
+                                 : "the line is not UTF-8; the task gets its bytes as they are";
+}
+
 bool mt_items_read(struct mt_workload *workload, struct mt_array *array, const char *path,
                    struct mt_error *error) {
     mt_buf content = {0};
     bool valid = mt_read_text_file(path, &content, error);
     char *rest = mt_buf_text(&content);
-    const char *line;
-    for (size_t number = 1; valid && (line = mt_text_next_line(&rest)); number++)
-        if (line[strspn(line, " \t")] != '\0' && !mt_items_add(workload, array, line, error))
-            valid = mt_fail_in(error, "%s:%zu: the line ", path, number);
+    const char *line, *doubt = NULL;
+    for (size_t number = 1; valid && (line = mt_text_next_line(&rest)); number++) {
+        if (line[strspn(line, " \t")] == '\0')
+            continue;
+        if (!doubt && (doubt = doubt_about(line)))
+            MT_PUSH(workload->warnings, mt_format("%s:%zu: %s", path, number, doubt));
+        valid = mt_items_add(workload, array, line, error) ||
+                mt_fail_in(error, "%s:%zu: the line ", path, number);
+    }
     MT_RELEASE(content);
     return valid;
 }

@@ -10,6 +10,8 @@
 enum { MOST_TITLE_ROWS = 10, HEADER_SEARCH_BYTES = 1 << 20 };
 
 struct table {
+    const char *path;
+    bool has_warned_of_gaps, has_warned_of_totals;
     struct mt_csv csv;
     struct mt_words columns;
     MT_VEC(char *) header;
@@ -21,11 +23,11 @@ bool mt_is_named_as_table(const char *path) {
     return mt_text_has_extension(path, "csv") || mt_text_has_extension(path, "tsv");
 }
 
-/* "Sample ID" and "sampleId" are sample_id too. */
+/* "Sample ID", "#sampleId" and "SAMPLE-ID" are sample_id too. */
 static bool is_alike(const char *a, const char *b) {
     for (;; a++, b++) {
-        a += strspn(a, " _-");
-        b += strspn(b, " _-");
+        a += strspn(a, " _-#");
+        b += strspn(b, " _-#");
         if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
             return false;
         if (*a == '\0')
@@ -146,11 +148,29 @@ static bool check_row(struct table *table, struct mt_error *error) {
     return !repeats_header || mt_fail(error, "the row repeats the header; remove it");
 }
 
+/* Rows of sums or units cannot be told from data for certain, so they run. */
+static void warn_of_odd_row(struct table *table, mt_strings *warnings) {
+    const struct mt_csv *csv = &table->csv;
+    if (!table->has_warned_of_totals && mt_csv_says_total(csv->fields.at[0])) {
+        table->has_warned_of_totals = true;
+        MT_PUSH(*warnings,
+                mt_format("%s:%u: a row of totals becomes a task too", table->path, csv->line));
+    }
+    MT_EACH (place, table->places) {
+        if (!table->has_warned_of_gaps && *csv->fields.at[*place] == '\0') {
+            table->has_warned_of_gaps = true;
+            MT_PUSH(*warnings, mt_format("%s:%u: the column \"%.60s\" is empty in this row",
+                                         table->path, csv->line, table->header.at[*place]));
+        }
+    }
+}
+
 static bool add_row(struct table *table, struct mt_workload *workload, struct mt_array *array,
                     struct mt_error *error) {
     const struct mt_csv *csv = &table->csv;
     if (!check_row(table, error))
         return false;
+    warn_of_odd_row(table, &workload->warnings);
     table->item.count = 0;
     for (size_t i = 0; i < table->header.count; i++) {
         mt_buf_add(&table->item, &csv->separator, i > 0);
@@ -164,9 +184,8 @@ static bool add_row(struct table *table, struct mt_workload *workload, struct mt
            mt_fail_in(error, "the row ");
 }
 
-static bool read_rows(struct table *table, char *text, const char *path,
-                      struct mt_workload *workload, struct mt_array *array,
-                      struct mt_error *error) {
+static bool read_rows(struct table *table, char *text, struct mt_workload *workload,
+                      struct mt_array *array, struct mt_error *error) {
     /* Tabs come first, so that a lone column may hold commas. */
     struct candidate header = {.separator = '\t'};
     for (const char *separator = "\t,;"; *separator; separator++)
@@ -183,8 +202,8 @@ static bool read_rows(struct table *table, char *text, const char *path,
             continue;
         }
         if (has_title)
-            MT_PUSH(workload->warnings,
-                    mt_format("%s:%u: the rows above this header are left out", path, csv->line));
+            MT_PUSH(workload->warnings, mt_format("%s:%u: the rows above this header are left out",
+                                                  table->path, csv->line));
         if (!read_header(table, error))
             return mt_fail_in(error, "%u: ", csv->line);
     }
@@ -200,9 +219,9 @@ static bool read_rows(struct table *table, char *text, const char *path,
 bool mt_items_read_table(struct mt_workload *workload, struct mt_array *array, const char *path,
                          struct mt_words columns, struct mt_error *error) {
     mt_buf content = {0};
-    struct table table = {.columns = columns};
+    struct table table = {.path = path, .columns = columns};
     bool valid = mt_read_text_file(path, &content, error) &&
-                 (read_rows(&table, mt_buf_text(&content), path, workload, array, error) ||
+                 (read_rows(&table, mt_buf_text(&content), workload, array, error) ||
                   mt_fail_in(error, "%s:", path));
     MT_RELEASE(table.csv.fields);
     MT_RELEASE(table.header);

@@ -261,8 +261,11 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
                           task->workload->source, task->draft.line, task->items_path));
     if (is_table ? mt_items_read_table(task->workload, task->draft.array, task->items_path,
                                        mt_words_of(&task->use.columns), error)
-                 : mt_items_read(task->workload, task->draft.array, task->items_path, error))
+                 : mt_items_read(task->workload, task->draft.array, task->items_path, error)) {
+        if (task->draft.array->count == 0)
+            MT_PUSH(task->workload->warnings, mt_format("%s holds no items", task->items_path));
         return true;
+    }
     reader->fault =
         (struct mt_task_fault){"items_from", true, !(reader->own.given & KEY(ITEMS_FROM))};
     return false;

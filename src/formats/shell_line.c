@@ -77,6 +77,8 @@ static const char *unfinished(struct scan *scan) {
             open_until(scan, c == '`' ? '`' : ')');
         } else if (closer != '"' && c == '#' && scan->at > line && strchr(" \t;", scan->at[-1])) {
             break;
+        } else if (closer != '"' && mt_text_starts_with(scan->at, MT_NO_BREAK_SPACE)) {
+            return "the line holds a no-break space, as text from a web page does";
         } else if (closer != '"') {
             step_unquoted(scan);
         }
@@ -107,12 +109,15 @@ static bool is_lone_assignment(const char *line) {
 
 static const char *foreign(const char *line) {
     size_t length = strcspn(line, " \t");
-    if (is_one_of(line, "- ---") || (length > 1 && line[length - 1] == ':'))
-        return "the line looks like YAML or a piece of JSON";
+    if (is_one_of(line, "- ---") || (length > 1 && line[length - 1] == ':' && line[0] != '"'))
+        return "the line looks like YAML";
     if (line[0] == '[' && line[1] != '[' && length > 1)
         return "the line looks like JSON or a section of settings";
-    if (line[0] == '{' && line[1] == '"')
-        return "the line is JSON";
+    const char *closing = line[0] == '"' ? strchr(line + 1, '"') : NULL;
+    if ((line[0] == '{' && line[1] == '"') || (closing && closing[1] == ':'))
+        return "the line looks like a piece of JSON";
+    if (memchr(line, '\x1b', length))
+        return "the line holds a terminal's colour codes";
     if (line[strcspn(line, WORD_ENDS "={$,")] == ',' && !memchr(line, '/', strcspn(line, ",")))
         return "the line looks like a row of a table, which a job file takes under \"items_from\"";
     return NULL;

@@ -43,6 +43,8 @@ static bool read_job(struct mt_workload *workload, char *line, uint32_t number, 
 bool mt_swf_read(struct mt_workload *workload, char *text, const struct mt_read_options *options,
                  struct mt_error *error) {
     (void)options;
+    if (text[strspn(text, " \t\r\n")] == '\0')
+        return mt_fail(error, "1: the file is empty");
     uint32_t left_out = 0, number = 1;
     for (char *line; (line = mt_text_next_line(&text)); number++) {
         line += strspn(line, " \t");

@@ -33,6 +33,15 @@ def test_json_lines_run_and_convert(mt):
     assert json.loads(mt.cli("convert", file).stdout) == {"tasks": tasks}
 
 
+@pytest.mark.parametrize("text", [
+    "a\r\né\r\n", '{"id": "a"}\r\n{"id": "é", "after": "a"}', "TASK a x\r\nTASK é y\r\nEDGE a é"])
+def test_utf_16_is_simulated(mt, text):
+    (mt.dir / "my work").write_bytes(text.encode("utf-16"))
+    cluster = mt.write("cluster.json", '{"hosts": [{}]}')
+    result = json.loads(mt.cli("simulate", "my work", "--cluster", cluster, "--json").stdout)
+    assert result["summary"]["succeeded"] == 2
+
+
 @pytest.mark.parametrize("name, content, cause", [
     ("script", "touch ran\nfor n in 1 2; do\n  echo $n\ndone\n", "script:2: not a list of"),
     ("jobs.json", "touch ran\n", "jobs.json:1:1: bad JSON")])
@@ -51,8 +60,7 @@ def test_every_public_dag_is_valid(mt, data):
 
 def test_the_public_diamond_runs_in_order(mt, data):
     mt.run("--slots=2", file=data / "pmc/diamond.dag", ranks=3)
-    tasks = {task["id"]: task
-             for task in json.loads(mt.cli("report", "diamond.run", "--json").stdout)["tasks"]}
+    tasks = mt.report("diamond.run")
     for parent, child in ["AB", "AC", "BD", "CD"]:
         assert tasks[parent]["end_s"] <= tasks[child]["start_s"]
     assert mt.output("D", run="diamond.run") == "D\n"
@@ -62,8 +70,9 @@ def test_the_public_diamond_runs_in_order(mt, data):
 def test_a_dag_task_gets_its_words_variables_and_tries(mt, converts):
     file = mt.write("work.dag", r"""
 EDGE words e
-TASK e -c 1.1 --request-memory 0.5 sh -c 'sleep .3; echo $PMC_TASK $PMC_CPUS $PMC_MEMORY $PMC_RANK'
+TASK e -c 1.1 --request-memory 0.5 sh -c 'echo $PMC_TASK $PMC_CPUS $PMC_MEMORY $PMC_RANK'
 TASK words printf '<%s>' 'a > b' "it's" c\ d "" $HOME {id} #x
+TASK large -m 1 sh -c 'x=$(seq 500000); sleep .3'
 TASK flaky -t 2 -f OUT=tries sh -c 'echo $MTSCHED_ATTEMPT >&$OUT; test $MTSCHED_ATTEMPT = 2'
 """)
     mt.run("--slots=2", "--run-dir=jobs.run", file=as_job_file(mt, file) if converts else file)

@@ -68,6 +68,9 @@ TEST(other_text_is_not_taken_for_commands) {
         {"f", "A=\"b c\" # why\na", "only prepares for later ones"},
         {"f", "tasks:\n- a", "looks like YAML"},
         {"f", "\"tasks\": [\"a\"]}", "a piece of JSON"},
+        {"f", "echo\u00a0z", "a no-break space"},
+        {"f", "\033[32mecho", "colour codes"},
+        {"f.swf", "\n", "the file is empty"},
         {"f", "name,size\na,1", "items_from"},
         {"f", "\177ELF\2", "the file is binary"},
         {"f", "caf\xe9", "not saved as UTF-8"},
@@ -114,6 +117,7 @@ TEST(dag_records_are_read_or_refused_with_their_line) {
         {"TASK a x\nEDGE a a a", "f:2: expected EDGE PARENT CHILD"},
         {"TASK a x\nrun", "f:2: expected TASK or EDGE"},
         {"TASK a 'x", "f:1: a quote is not closed"},
+        {"TASK a x\u00a0y", "f:1: the line holds a no-break space"},
         {"TASK a -c 2", "names no program"},
         {"TASK a -c", "-c needs a value"},
         {"TASK a -m -10.0 x", "f:1: task \"a\": -m: must be from 0"},
@@ -133,6 +137,10 @@ TEST(a_table_reads_the_same_however_it_was_saved) {
         {"sep=;\nn;a b\n1,5;\"x;\"\"\"", "<1,5;\"x;\"\"\"|1,5|x;\">"},
         {"c,d\tn\ta b\n\t1\tx, y", "<\t1\tx, y|1|x, y>"},
         {"Samples, 2024\n\nn;a b\n1;x", "rows:3: the rows above this header are left out\n<1;x|"},
+        {"#n\ta b\n1\tx", "|1|x>"},
+        {"n,a b\n1,x\nTotal,5", "rows:3: a row of totals becomes a task too"},
+        {"n,a b\n(s),\n1,x", "rows:2: the column \"a b\" is empty"},
+        {"n,a b\n", "warning: rows holds no items"},
         {"n,a c\n", "items_from: rows:1: unknown column \"a b\"; did you mean \"a c\"?"},
         {"left,right\n", "unknown column \"n\"; the header has: left, right"},
         {"n,a b,n\n", "has 2 columns \"n\""},
@@ -156,8 +164,12 @@ TEST(a_header_is_expected_where_the_task_or_the_name_says_so) {
         {"[{'items_from':'r.txt','command':'{{item.x}}'}]", "<name><a, b>"},
         {"[{'items_from':'r.txt','command':'{item.name}'}]", "<a, b|a, b>"},
         {"[{'items':['a'],'command':'{item.name}'}]", "f:1: {item.COLUMN} stays as it is"},
+        {"[{'items_from':'spaced'}]", "spaced:2: the spaces at the end of the line are part"},
+        {"[{'items_from':'latin'}]", "latin:1: the line is not UTF-8"},
         {"[{'header':true}]", "\"header\" needs \"items_from\""},
         {"[{'procs':2,'pipe_forward':{'A':'b'}}]", "from a single process"}};
+    write_text("spaced", "a\nb \n");
+    write_text("latin", "caf\xe9");
     write_text("r.csv", "name\na, b\n");
     write_text("r.txt", "name\na, b\n");
     EACH_ROW (row, table) {
