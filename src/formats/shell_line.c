@@ -19,8 +19,9 @@ struct scan {
 
 static bool is_one_of(const char *word, const char *list) {
     size_t length = strcspn(word, WORD_ENDS);
-    for (size_t size; *list; list += size + (list[size] == ' '))
-        if ((size = strcspn(list, " ")) == length && strncmp(word, list, length) == 0)
+    for (const char *at = list; length > 0 && (at = strchr(at, *word)); at++)
+        if ((at == list || at[-1] == ' ') && strncmp(word, at, length) == 0 &&
+            (at[length] == ' ' || at[length] == '\0'))
             return true;
     return false;
 }
@@ -62,7 +63,9 @@ static void step_unquoted(struct scan *scan) {
 static const char *unfinished(struct scan *scan) {
     for (const char *line = scan->at; *scan->at; scan->at++) {
         char c = *scan->at, closer = scan->closers[scan->depth];
-        if (c == closer) {
+        if (!scan->expects_command && (isalnum((unsigned char)c) || c == ' ')) {
+            scan->last = c;
+        } else if (c == closer) {
             scan->depth--;
             scan->expects_command = c == ')' && scan->at[-1] == '('; /* name() { */
             scan->awaits_more = false;

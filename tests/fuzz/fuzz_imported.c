@@ -25,18 +25,18 @@ static char *convert(char *text, const struct mt_read_options *options) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     mt_buf text = {0};
     char *first = NULL;
+    struct mt_read_options options = {
+        .format = FUZZ_FORMAT, .keeps_requests = true, .host_gpus = 8};
     if (fuzz_decode(mt_reader_of(data, size), &text)) {
         MT_ASSERT(mt_format_of("input", mt_buf_text(&text)) != MT_FORMAT_BY_CONTENT);
-        if (FUZZ_FORMAT == MT_FORMAT_COMMANDS)
+        if (options.format == MT_FORMAT_COMMANDS)
             mt_shell_line_objection(mt_buf_text(&text));
-        first = convert(mt_buf_text(&text), &(struct mt_read_options){.format = FUZZ_FORMAT,
-                                                                      .keeps_requests = true,
-                                                                      .host_gpus = 8});
+        first = convert(mt_buf_text(&text), &options);
     }
     if (first) {
         char *second = convert(first, &(struct mt_read_options){0});
         /* Reading doubles a backslash before an escaped placeholder, to the same effect. */
-        bool may_differ = FUZZ_FORMAT == MT_FORMAT_COMMANDS && strstr(first, "\\{{");
+        bool may_differ = options.format == MT_FORMAT_COMMANDS && strstr(first, "\\{{");
         MT_ASSERT(second && (may_differ || strcmp(first, second) == 0));
         free(second);
     }
