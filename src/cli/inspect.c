@@ -17,23 +17,60 @@ static struct mt_history *open_run(const char *run_dir, struct mt_error *error) 
     return history;
 }
 
+enum form { JSON, CSV, HTML, TRACE, TABLE };
+
+static const struct mt_option form_options[] = {
+    [JSON] = {"json", NULL, "as JSON", false},
+    [CSV] = {"csv", NULL, "as a table for a spreadsheet", false},
+    [HTML] = {"html", "OUT", "as a page with charts", false},
+    [TRACE] = {"trace", "OUT", "as trace events for Perfetto", false},
+    [TABLE] = {0}};
+
+static bool check_form(const struct mt_arguments *arguments, struct mt_error *error) {
+    const struct mt_given_option *given = arguments->options.at;
+    if (arguments->options.count > 1)
+        return mt_fail(error, "a report has one form at a time, but --%s and --%s were given",
+                       form_options[given[0].option].name, form_options[given[1].option].name);
+    if (arguments->options.count == 1 && mt_text_starts_with(given->value, "--"))
+        return mt_fail(error, "--%s needs the name of a file to write, not %s",
+                       form_options[given->option].name, given->value);
+    return true;
+}
+
+static bool write_report(const struct mt_history *history, const struct mt_arguments *arguments,
+                         struct mt_error *error) {
+    const struct mt_given_option *given = arguments->options.at;
+    enum form form = arguments->options.count > 0 ? (enum form)given->option : TABLE;
+    const char *run_dir = arguments->operands.at[0];
+    struct mt_sink sink = {.file = stdout};
+    if ((form == HTML || form == TRACE) &&
+        !mt_sink_open(&sink, given->value, run_dir, history->run.source, error))
+        return false;
+    if (form == JSON)
+        mt_report_json(history, "");
+    else if (form == CSV)
+        mt_report_csv(history, &sink);
+    else if (form == HTML)
+        mt_report_html(history, run_dir, &sink);
+    else if (form == TRACE)
+        mt_report_trace(history, &sink);
+    else
+        mt_report_table(history);
+    return mt_sink_close(&sink, error);
+}
+
 int mt_command_report(int argc, char **argv) {
-    enum { JSON };
-    static const struct mt_option options[] = {{"json", NULL, "as JSON", false}, {0}};
     struct mt_arguments arguments;
     struct mt_error error;
     struct mt_history *history = NULL;
-    if (mt_arguments_parse(&arguments, argc, argv, options,
-                           (const char *[]){"the RUN directory", NULL}, &error))
+    if (mt_arguments_parse(&arguments, argc, argv, form_options,
+                           (const char *[]){"the RUN directory", NULL}, &error) &&
+        check_form(&arguments, &error))
         history = open_run(arguments.operands.at[0], &error);
-    if (history && mt_arguments_value(&arguments, JSON))
-        mt_report_json(history, "");
-    else if (history)
-        mt_report_table(history);
-    int status = history ? MT_EXIT_OK : mt_usage_error(error.text);
+    bool written = history && write_report(history, &arguments, &error);
     mt_history_destroy(history);
     mt_arguments_release(&arguments);
-    return status;
+    return written ? MT_EXIT_OK : mt_usage_error(error.text);
 }
 
 static void copy_to_stdout(void *context, struct mt_reader data) {
@@ -49,7 +86,7 @@ static bool print_output(const char *run_dir, const struct mt_history *history, 
     bool any_started = false;
     for (uint32_t task = span.first_task; task < span.first_task + span.count; task++) {
         struct mt_attempt_record attempt;
-        if (!mt_history_last_attempt(history, task, &attempt))
+        if (!mt_history_last_attempt(history, task, &attempt) || attempt.start_us == MT_NO_TIME)
             continue;
         any_started = true;
         if (!mt_output_read(run_dir, &attempt, stream, copy_to_stdout, NULL, error))

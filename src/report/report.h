@@ -1,11 +1,15 @@
-/* `mtsched report`: a run as a table for people, or as JSON. Both write to stdout. */
+/* `mtsched report`: a run in each of its forms. Those without a sink write to stdout. */
 #ifndef MT_REPORT_REPORT_H
 #define MT_REPORT_REPORT_H
 
 #include "journal/history.h"
+#include "report/sink.h"
 
 void mt_report_table(const struct mt_history *history);
 /* `more_summary` is JSON text that ends the summary: empty, or `, "key": value`. */
 void mt_report_json(const struct mt_history *history, const char *more_summary);
+void mt_report_csv(const struct mt_history *history, struct mt_sink *sink);
+void mt_report_trace(const struct mt_history *history, struct mt_sink *sink);
+void mt_report_html(const struct mt_history *history, const char *run_dir, struct mt_sink *sink);
 
 #endif

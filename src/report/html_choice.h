@@ -1,0 +1,24 @@
+/* What a page has room for: which tasks it lists, and whose stderr it shows. */
+#ifndef MT_REPORT_HTML_CHOICE_H
+#define MT_REPORT_HTML_CHOICE_H
+
+#include "report/critical_path.h"
+
+/* Ascending. All tasks, or for a huge run the notable ones and a sample of the rest. */
+mt_ids mt_html_choose_tasks(const struct mt_history *history, const mt_path *path);
+
+struct mt_tail {
+    uint32_t row; /* its task's place among the chosen */
+    mt_strings lines;
+};
+
+struct mt_tails {
+    MT_VEC(struct mt_tail) kept;
+    uint32_t unread; /* tasks that wrote something, and for which no room was left */
+};
+
+struct mt_tails mt_html_choose_tails(const struct mt_history *history, const char *run_dir,
+                                     const mt_ids *tasks);
+void mt_tails_release(struct mt_tails *tails);
+
+#endif

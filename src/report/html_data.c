@@ -1,0 +1,250 @@
+/* Tables are lists of rows of integers. Times are microseconds, -1 stands for none, and a text is
+ * its place in "texts". page/run.js names the columns. */
+#include "report/html_data.h"
+
+#include "base/text.h"
+#include "report/html_choice.h"
+#include "report/summary.h"
+#include "report/timeline.h"
+
+#include <inttypes.h>
+
+/* Pauses shorter than this part of the run do not break a band. */
+enum { BAND_GAPS_PER_RUN = 1000 };
+
+struct page {
+    const struct mt_history *history;
+    struct mt_sink *sink;
+    struct mt_timeline timeline;
+    mt_path path;
+    mt_ids tasks;
+    struct mt_map task_rows, def_rows;
+    struct mt_names texts;
+    bool table_has_rows;
+};
+
+#define ADD_ROW(page, ...)                                                                         \
+    add_row(page, (const int64_t[]){__VA_ARGS__}, MT_COUNT_OF(((const int64_t[]){__VA_ARGS__})))
+
+static void begin_table(struct page *page, const char *name) {
+    mt_buf_printf(&page->sink->pending, "],\n\"%s\":[", name);
+    page->table_has_rows = false;
+}
+
+static mt_buf *begin_row(struct page *page) {
+    mt_sink_spill(page->sink);
+    mt_buf_add_text(&page->sink->pending, page->table_has_rows ? ",\n" : "");
+    page->table_has_rows = true;
+    return &page->sink->pending;
+}
+
+/* Nones at the row's end are left out. */
+static void add_row(struct page *page, const int64_t *values, size_t count) {
+    mt_buf *out = begin_row(page);
+    while (count > 1 && values[count - 1] == -1)
+        count--;
+    for (size_t i = 0; i < count; i++)
+        mt_buf_printf(out, "%c%" PRId64, i == 0 ? '[' : ',', values[i]);
+    MT_PUSH(*out, ']');
+}
+
+static int64_t or_none(uint32_t id) {
+    return id == MT_NONE ? -1 : (int64_t)id;
+}
+
+static int64_t text_id(struct page *page, const char *text) {
+    return text ? (int64_t)mt_names_intern(&page->texts, text) : -1;
+}
+
+/* Without any "<", no text can end the script element or open a comment in it. */
+static void add_texts(struct page *page) {
+    mt_buf shown = {0}, json = {0};
+    begin_table(page, "texts");
+    MT_EACH (text, page->texts.names) {
+        mt_buf *out = begin_row(page);
+        shown.count = json.count = 0;
+        mt_text_add_printable(&shown, *text);
+        mt_text_add_json(&json, mt_buf_text(&shown));
+        MT_EACH (byte, json) {
+            if (*byte == '<')
+                mt_buf_add_text(out, "\\u003c");
+            else
+                MT_PUSH(*out, *byte);
+        }
+    }
+    MT_RELEASE(shown);
+    MT_RELEASE(json);
+}
+
+/* Leaves a list open, as every table does for the next. */
+static void add_summary(struct page *page, uint32_t unread_tails) {
+    const struct mt_history *history = page->history;
+    struct mt_summary summary = mt_summarize(history);
+    mt_buf *out = &page->sink->pending;
+    int64_t path_wait_us = 0, path_run_us = 0;
+    MT_EACH (step, page->path) {
+        path_wait_us += step->first_start_us - step->ready_us;
+        path_run_us += step->end_us - step->first_start_us;
+    }
+    mt_buf_printf(out,
+                  "{\"name\":%" PRId64 ",\"source\":%" PRId64 ",\"stopReason\":%" PRId64
+                  ",\"isLive\":%d,\"isSimulated\":%d,\"isDamaged\":%d,\"beganAt\":%" PRId64
+                  ",\"end\":%" PRId64 ",\"taskCount\":%u,\"unreadTails\":%u,\n",
+                  text_id(page, history->run.name), text_id(page, history->run.source),
+                  text_id(page, mt_stop_reason_name(history->stop.reason)), history->is_live,
+                  history->run.is_simulated,
+                  history->damaged_bytes > 0 || (history->has_cut_tail && !history->is_live),
+                  history->run.began_wall_clock_us, page->timeline.end_us, history->task_count,
+                  unread_tails);
+    mt_buf_printf(out,
+                  "\"makespan\":%.0f,\"utilization\":%.6f,\"meanWait\":%.0f,\"preemptions\":%u,"
+                  "\"pathLength\":%zu,\"pathWait\":%" PRId64 ",\"pathRun\":%" PRId64
+                  ",\n\"states\":[",
+                  summary.makespan_s * 1e6, summary.utilization, summary.mean_wait_s * 1e6,
+                  history->preemptions, page->path.count, path_wait_us, path_run_us);
+    for (int state = 0; state < MT_STATE_COUNT; state++)
+        ADD_ROW(page, text_id(page, mt_state_name((enum mt_state)state)), summary.counts[state]);
+    begin_table(page, "kinds");
+    for (int kind = 0; kind < MT_STRETCH_KIND_COUNT; kind++)
+        ADD_ROW(page, text_id(page, mt_stretch_kind_name((enum mt_stretch_kind)kind)));
+}
+
+static void add_cluster(struct page *page) {
+    begin_table(page, "agents");
+    MT_EACH (agent, page->timeline.agents)
+        ADD_ROW(page, text_id(page, agent->group), text_id(page, agent->host), agent->rank,
+                agent->slots, agent->lanes);
+    begin_table(page, "sessions");
+    MT_EACH (session, page->timeline.sessions)
+        if (session->start_us != MT_NEVER)
+            ADD_ROW(page, session->number, (int64_t)session->slots, session->start_us,
+                    session->end_us);
+    begin_table(page, "notes");
+    MT_EACH (note, page->timeline.notes)
+        ADD_ROW(page, note->time_us, text_id(page, note->text));
+}
+
+static int64_t def_row(const struct page *page, const struct mt_past_def *def) {
+    return def ? or_none(mt_map_get(&page->def_rows, def->record.def)) : -1;
+}
+
+static void add_tasks(struct page *page) {
+    begin_table(page, "defs");
+    MT_EACH (task, page->tasks) {
+        const struct mt_past_def *def = mt_history_def_of(page->history, *task);
+        mt_map_put(&page->task_rows, *task, (uint32_t)(task - page->tasks.at));
+        if (!def || def_row(page, def) >= 0)
+            continue;
+        const struct mt_def_record *record = &def->record;
+        mt_map_put(&page->def_rows, record->def, (uint32_t)page->def_rows.count);
+        ADD_ROW(page, text_id(page, record->id), record->elements != MT_ELEMENTS_NONE,
+                record->estimate_us, record->time_limit_us > 0 ? record->time_limit_us : -1,
+                record->memory_bytes > 0 ? record->memory_bytes : -1);
+    }
+    begin_table(page, "tasks");
+    MT_EACH (task, page->tasks) {
+        const struct mt_past_def *def = mt_history_def_of(page->history, *task);
+        struct mt_attempt_record last = mt_history_task(page->history, *task);
+        ADD_ROW(page, def_row(page, def), def ? mt_past_def_number(def, *task) : *task + 1,
+                last.state, last.attempt, last.slots, last.start_us,
+                last.end_us == MT_NO_TIME ? -1 : last.end_us - last.start_us, last.exit_code,
+                last.cpu_us, last.max_rss_bytes, text_id(page, last.reason),
+                last.signal > 0 ? last.signal : -1);
+    }
+    begin_table(page, "path");
+    MT_EACH (step, page->path)
+        if (mt_map_get(&page->task_rows, step->task) != MT_NONE)
+            ADD_ROW(page, mt_map_get(&page->task_rows, step->task), step->ready_us,
+                    step->first_start_us, step->end_us);
+}
+
+static void add_blocks(struct page *page) {
+    begin_table(page, "blocks");
+    MT_EACH (block, page->timeline.blocks) {
+        const struct mt_stretch *stretch = &page->timeline.stretches.at[block->stretch];
+        uint32_t row = mt_map_get(&page->task_rows, stretch->task);
+        if (row != MT_NONE)
+            ADD_ROW(page, block->agent, block->first_lane, block->lanes, stretch->kind,
+                    stretch->start_us, stretch->end_us - stretch->start_us, row, stretch->attempt,
+                    text_id(page, stretch->reason));
+    }
+}
+
+/* Like blocks of tasks that are not listed, one after another in the same lanes. */
+struct band {
+    struct mt_block block;
+    enum mt_stretch_kind kind;
+    int64_t def, start_us, end_us, busy_us, count;
+};
+
+static void add_band(struct page *page, const struct band *band) {
+    ADD_ROW(page, band->block.agent, band->block.first_lane, band->block.lanes, band->kind,
+            band->start_us, band->end_us - band->start_us, band->def, band->count, band->busy_us);
+}
+
+static void add_bands(struct page *page) {
+    MT_VEC(struct band) open = {0};
+    struct mt_map by_lane = {0};
+    begin_table(page, "bands");
+    MT_EACH (block, page->timeline.blocks) {
+        const struct mt_stretch *stretch = &page->timeline.stretches.at[block->stretch];
+        if (mt_map_get(&page->task_rows, stretch->task) != MT_NONE)
+            continue;
+        const struct mt_past_def *def = mt_history_def_of(page->history, stretch->task);
+        bool is_element = def && def->record.elements != MT_ELEMENTS_NONE;
+        struct band next = {.block = *block,
+                            .kind = stretch->kind,
+                            .def = is_element ? def_row(page, def) : -1,
+                            .start_us = stretch->start_us,
+                            .end_us = stretch->end_us,
+                            .busy_us = stretch->end_us - stretch->start_us,
+                            .count = 1};
+        uint64_t lane = (uint64_t)block->agent << 32 | block->first_lane;
+        uint32_t id = mt_map_get(&by_lane, lane);
+        if (id >= open.count) {
+            mt_map_put(&by_lane, lane, (uint32_t)open.count);
+            MT_PUSH(open, next);
+            continue;
+        }
+        struct band *band = &open.at[id];
+        if (band->def == next.def && band->kind == next.kind && band->block.lanes == block->lanes &&
+            next.start_us - band->end_us <= page->timeline.end_us / BAND_GAPS_PER_RUN) {
+            next.start_us = band->start_us;
+            next.busy_us += band->busy_us;
+            next.count += band->count;
+        } else {
+            add_band(page, band);
+        }
+        *band = next;
+    }
+    MT_EACH (band, open)
+        add_band(page, band);
+    MT_RELEASE(open);
+    mt_map_release(&by_lane);
+}
+
+void mt_html_write_data(const struct mt_history *history, const char *run_dir,
+                        struct mt_sink *sink) {
+    struct page page = {.history = history, .sink = sink, .timeline = mt_timeline_of(history)};
+    page.path = mt_critical_path(history, page.timeline.end_us);
+    page.tasks = mt_html_choose_tasks(history, &page.path);
+    struct mt_tails tails = mt_html_choose_tails(history, run_dir, &page.tasks);
+    add_summary(&page, tails.unread);
+    add_cluster(&page);
+    add_tasks(&page);
+    add_blocks(&page);
+    add_bands(&page);
+    begin_table(&page, "stderr");
+    MT_EACH (tail, tails.kept)
+        MT_EACH (line, tail->lines)
+            ADD_ROW(&page, tail->row, text_id(&page, *line));
+    add_texts(&page);
+    mt_buf_add_text(&sink->pending, "]}");
+    mt_tails_release(&tails);
+    mt_names_release(&page.texts);
+    mt_map_release(&page.task_rows);
+    mt_map_release(&page.def_rows);
+    MT_RELEASE(page.tasks);
+    MT_RELEASE(page.path);
+    mt_timeline_release(&page.timeline);
+}

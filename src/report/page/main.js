@@ -1,0 +1,15 @@
+// Fills the page.
+
+showHeader();
+showFigures();
+showNotes();
+showLegends();
+showPath();
+showRequests();
+setUpTasks();
+setUpGantt();
+setUpGestures();
+setUpUtilization();
+addEventListener("resize", () => redraw());
+matchMedia("(prefers-color-scheme: dark)").onchange = () => redraw();
+new ResizeObserver(() => redraw()).observe(byId("gantt"));

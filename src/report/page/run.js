@@ -1,0 +1,126 @@
+// The run as objects, from the rows that html_data.c writes.
+
+const FAMILY_TONES = 9; // the last is shared by all smaller families
+
+// Tasks that share a colour: an array, or those whose names differ only in their numbers.
+function familyOf(families, name, isArray) {
+  const stem = isArray ? name : name.replace(/\d+/g, "#");
+  if (!families.has(stem)) families.set(stem, {name, work: 0, tasks: []});
+  const family = families.get(stem);
+  if (family.name !== name) family.name = stem === "#" ? "numbered tasks" : stem;
+  return family;
+}
+
+// Stacks the agents' lanes by group and host. Positions count in lanes, from the top.
+function arrangeAgents(agents) {
+  const inOrder = new Intl.Collator("en", {numeric: true}).compare;
+  const byName = (a, b) => a === b ? 0 : inOrder(a, b) || (a < b ? -1 : 1);
+  const sorted = [...agents].sort(
+    (a, b) => byName(a.group, b.group) || byName(a.host, b.host) || a.rank - b.rank);
+  const gap = agents.reduce((sum, agent) => sum + agent.lanes, 0) / (agents.length || 1) / 16;
+  const groups = [], hosts = [], ranks = [];
+  let bottom = 0;
+  sorted.forEach((agent, index) => {
+    const newGroup = agent.group !== sorted[index - 1]?.group;
+    const newHost = newGroup || agent.host !== sorted[index - 1].host;
+    const top = agent.top = index === 0 ? 0 : bottom + gap * (newGroup ? 6 : newHost ? 2 : 1);
+    bottom = top + agent.lanes;
+    if (newGroup) groups.push({name: agent.group, top});
+    if (newHost) hosts.push({name: agent.host, top});
+    ranks.push({name: `rank ${agent.rank}`, top});
+    for (const level of [groups, hosts, ranks]) level.at(-1).bottom = bottom;
+  });
+  return {groups, hosts, ranks, height: Math.max(bottom, 1)};
+}
+
+function readTasks(data, families, states) {
+  const defs = data.defs.map(([name, isArray, estimate = -1, limit = -1, memory = -1]) => ({
+    name: data.texts[name], isArray, estimate, limit, memory,
+    family: familyOf(families, data.texts[name], isArray)}));
+  const lostDef = () => ({
+    name: "(name lost)", isArray: true, estimate: -1, limit: -1, memory: -1,
+    family: familyOf(families, "(name lost)", true)});
+  const tasks = data.tasks.map((row, index) => {
+    const [defRow, number, state, attempts, slots, start = -1, elapsed = -1, exitCode = -1,
+           cpu = -1, memory = -1, reason, signal = -1] = row;
+    const def = defs[defRow] ?? lostDef();
+    const task = {
+      index, def, name: def.isArray ? `${def.name}.${number}` : def.name,
+      state: states[state].name, attempts, slots, start, exitCode, signal, cpu, memory,
+      elapsed: states[state].name === "running" ? data.end - start : elapsed,
+      reason: data.texts[reason] ?? "", stderr: "", blocks: [], matches: true};
+    def.family.tasks.push(task);
+    return task;
+  });
+  for (const [task, line] of data.stderr)
+    tasks[task].stderr += (tasks[task].stderr ? "\n" : "") + data.texts[line];
+  return {defs, tasks};
+}
+
+// A block without a task is a band: `count` attempts of tasks that the page does not list.
+function readBlocks(data, agents, defs, tasks) {
+  const kinds = data.kinds.map(([name]) => data.texts[name]);
+  const unlisted = {name: "other tasks", work: 0, tone: `family-${FAMILY_TONES - 1}`};
+  const blockOf = ([agent, lane, lanes, kind, start, length], task, family) => ({
+    agent: agents[agent], top: agents[agent].top + lane, lanes, kind: kinds[kind],
+    start, end: start + length, task, family,
+    attempt: 0, reason: "", count: 1, busyShare: 1, isWide: false});
+  const blocks = data.bands.map(row => {
+    const [length, def, count, busy] = row.slice(5);
+    return Object.assign(blockOf(row, null, defs[def]?.family ?? unlisted),
+                         {count, busyShare: length > 0 ? busy / length : 1});
+  });
+  for (const row of data.blocks) {
+    const task = tasks[row[6]], block = blockOf(row, task, task.def.family);
+    block.attempt = row[7];
+    block.reason = data.texts[row[8]] ?? "";
+    const before = task.blocks.at(-1);
+    if (before?.attempt === block.attempt && (before.isWide || before.agent !== block.agent))
+      before.isWide = block.isWide = true;
+    task.blocks.push(block);
+    blocks.push(block);
+  }
+  for (const block of blocks)
+    block.family.work += (block.end - block.start) * block.lanes * block.busyShare;
+  return blocks;
+}
+
+function readRun(data) {
+  const text = id => data.texts[id] ?? "";
+  const byStem = new Map();
+  const states = data.states.map(([name, count]) => ({name: text(name), count}));
+  const agents = data.agents.map(([group, host, rank, slots, lanes]) => (
+    {group: text(group), host: text(host), rank, slots, lanes, top: 0}));
+  const rows = arrangeAgents(agents);
+  const {defs, tasks} = readTasks(data, byStem, states);
+  const blocks = readBlocks(data, agents, defs, tasks);
+  const families = [...byStem.values()].sort((a, b) => b.work - a.work);
+  families.forEach((family, place) => {
+    family.tone = `family-${Math.min(place, FAMILY_TONES - 1)}`;
+  });
+  return {
+    ...data, states, agents, rows, defs, tasks, blocks, families,
+    name: text(data.name), source: text(data.source), stopReason: text(data.stopReason),
+    end: Math.max(data.end, 1000),
+    sessions: data.sessions.map(([number, slots, start, end]) => ({number, slots, start, end})),
+    notes: data.notes.map(([time, note]) => ({time, text: text(note)})),
+    path: data.path.map(([task, ready, start, end]) => ({task: tasks[task], ready, start, end}))};
+}
+
+const run = readRun(JSON.parse(byId("data").textContent));
+const mostSlots = run.sessions.reduce((most, session) => Math.max(most, session.slots), 1);
+
+function agentsOf(task, attempt = task.attempts) {
+  return [...new Set(task.blocks.filter(b => b.attempt === attempt).map(b => b.agent))];
+}
+
+const hostsOf = agents => [...new Set(agents.map(agent => agent.host))];
+
+// The time that its last attempt worked, without suspensions.
+function workedTime(task) {
+  if (!task.blocks.some(block => block.kind === "suspended")) return task.elapsed;
+  const paused = new Map(task.blocks
+    .filter(block => block.kind === "suspended" && block.attempt === task.attempts)
+    .map(block => [block.start, block.end - block.start]));
+  return [...paused.values()].reduce((rest, pause) => rest - pause, task.elapsed);
+}

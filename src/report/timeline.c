@@ -1,0 +1,216 @@
+/* Reads a journal's attempts and suspensions as stretches of time. */
+#include "report/timeline.h"
+
+#include "base/hash.h"
+#include "os/loop.h"
+
+struct pause {
+    int64_t from_us, until_us; /* MT_NEVER while it lasts */
+    uint32_t earlier;          /* in the same attempt, or MT_NONE */
+};
+
+struct reading {
+    struct mt_timeline *timeline;
+    MT_VEC(struct pause) pauses;              /* the first stands for none */
+    struct mt_map last_pause;                 /* by task */
+    MT_VEC(struct mt_attempt_record) cut_off; /* by the death of an earlier session */
+};
+
+const char *mt_stretch_kind_name(enum mt_stretch_kind kind) {
+    static const char *const names[MT_STRETCH_KIND_COUNT] = {
+        "succeeded",   "running", "failed",    "retried",  "preempted",
+        "interrupted", "lost",    "cancelled", "suspended"};
+    return names[kind];
+}
+
+static struct mt_timeline_session *session_of(struct mt_timeline *timeline, uint32_t number) {
+    for (size_t i = timeline->sessions.count; i-- > 0;)
+        if (timeline->sessions.at[i].number == number)
+            return &timeline->sessions.at[i];
+    MT_PUSH(timeline->sessions,
+            (struct mt_timeline_session){.number = number, .start_us = MT_NEVER});
+    return &MT_LAST(timeline->sessions);
+}
+
+static void widen_session(struct mt_timeline *timeline, uint32_t number, int64_t from_us,
+                          int64_t until_us) {
+    struct mt_timeline_session *session = session_of(timeline, number);
+    session->start_us = MT_MIN(session->start_us, from_us);
+    session->end_us = MT_MAX(session->end_us, MT_MAX(from_us, until_us));
+}
+
+static uint32_t add_agent(struct mt_timeline *timeline, const struct mt_agent_record *record) {
+    uint64_t name = mt_hash_pair(
+        mt_hash_pair(mt_hash_text(record->host), mt_hash_text(record->group)), record->rank);
+    uint32_t id = mt_map_get(&timeline->agent_by_name, name);
+    if (id >= timeline->agents.count) {
+        id = (uint32_t)timeline->agents.count;
+        MT_PUSH(timeline->agents, (struct mt_timeline_agent){.host = record->host,
+                                                             .group = record->group,
+                                                             .rank = record->rank});
+        mt_map_put(&timeline->agent_by_name, name, id);
+    }
+    MT_ASSERT(timeline->agents.at);
+    struct mt_timeline_agent *agent = &timeline->agents.at[id];
+    agent->lanes = agent->slots = MT_MAX(agent->slots, record->slots);
+    mt_map_put(&timeline->agent_by_seat, mt_hash_pair(record->session, record->rank), id);
+    return id;
+}
+
+uint32_t mt_timeline_agent(struct mt_timeline *timeline, uint32_t session, uint32_t rank) {
+    uint32_t id = mt_map_get(&timeline->agent_by_seat, mt_hash_pair(session, rank));
+    return id != MT_NONE ? id
+                         : add_agent(timeline, &(struct mt_agent_record){.session = session,
+                                                                         .rank = rank,
+                                                                         .host = "(unknown)",
+                                                                         .group = "(unknown)"});
+}
+
+static void read_pause(struct reading *reading, struct mt_pause_record record) {
+    uint32_t last = mt_map_get(&reading->last_pause, record.task);
+    bool is_open = last != MT_NONE && reading->pauses.at[last].until_us == MT_NEVER;
+    if (record.is_paused && !is_open) {
+        mt_map_put(&reading->last_pause, record.task, (uint32_t)reading->pauses.count);
+        MT_PUSH(reading->pauses, (struct pause){record.time_us, MT_NEVER, last});
+    } else if (!record.is_paused && is_open) {
+        reading->pauses.at[last].until_us = record.time_us;
+    }
+}
+
+static enum mt_stretch_kind kind_of(const struct mt_attempt_record *attempt) {
+    static const enum mt_stretch_kind kinds[MT_OUTCOME_COUNT] = {
+        [MT_OUTCOME_SUCCEEDED] = MT_STRETCH_SUCCEEDED,
+        [MT_OUTCOME_FAILED] = MT_STRETCH_RETRIED,
+        [MT_OUTCOME_INTERRUPTED] = MT_STRETCH_INTERRUPTED,
+        [MT_OUTCOME_LOST] = MT_STRETCH_LOST,
+        [MT_OUTCOME_PREEMPTED] = MT_STRETCH_PREEMPTED,
+        [MT_OUTCOME_CANCELLED] = MT_STRETCH_CANCELLED};
+    return attempt->state == MT_RUNNING  ? MT_STRETCH_RUNNING
+           : attempt->state == MT_FAILED ? MT_STRETCH_FAILED
+                                         : kinds[attempt->outcome];
+}
+
+static void add_part(struct mt_timeline *timeline, struct mt_stretch part, int64_t start_us,
+                     int64_t end_us) {
+    part.start_us = start_us;
+    part.end_us = end_us;
+    MT_PUSH(timeline->stretches, part);
+}
+
+/* Cuts the attempt at its suspensions, from the last to the first. */
+static void add_attempt(struct reading *reading, const struct mt_attempt_record *attempt) {
+    struct mt_stretch working = {.sites = attempt->sites,
+                                 .reason = attempt->reason,
+                                 .task = attempt->task,
+                                 .attempt = attempt->attempt,
+                                 .session = attempt->session,
+                                 .slots = attempt->slots,
+                                 .kind = kind_of(attempt)},
+                      suspended = working;
+    suspended.kind = MT_STRETCH_SUSPENDED;
+    suspended.reason = NULL;
+    int64_t end_us = MT_MAX(attempt->end_us, attempt->start_us);
+    uint32_t last = mt_map_get(&reading->last_pause, attempt->task);
+    for (uint32_t id = last; id != MT_NONE && id != 0; id = reading->pauses.at[id].earlier) {
+        const struct pause *pause = &reading->pauses.at[id];
+        int64_t until_us = MT_MIN(pause->until_us, end_us),
+                from_us = MT_MAX(pause->from_us, attempt->start_us);
+        if (from_us >= until_us)
+            continue;
+        if (until_us < end_us)
+            add_part(reading->timeline, working, until_us, end_us);
+        add_part(reading->timeline, suspended, from_us, until_us);
+        end_us = from_us;
+    }
+    add_part(reading->timeline, working, attempt->start_us, end_us);
+    if (last != MT_NONE)
+        mt_map_put(&reading->last_pause, attempt->task, 0);
+}
+
+static void read_records(struct reading *reading, const struct mt_history *history) {
+    enum mt_record_type type;
+    struct mt_reader body;
+    for (size_t offset = 0; mt_history_next_record(history, &offset, &type, &body);) {
+        if (type == MT_RECORD_END) {
+            struct mt_attempt_record attempt = mt_get_attempt(&body, type);
+            if (body.bad || attempt.start_us == MT_NO_TIME)
+                continue;
+            widen_session(reading->timeline, attempt.session, attempt.start_us, attempt.end_us);
+            if (attempt.end_us != MT_NO_TIME)
+                add_attempt(reading, &attempt);
+            else
+                MT_PUSH(reading->cut_off, attempt);
+        } else if (type == MT_RECORD_PAUSE) {
+            struct mt_pause_record pause = mt_get_pause(&body);
+            if (!body.bad)
+                read_pause(reading, pause);
+        } else if (type == MT_RECORD_NOTE) {
+            int64_t time_us = (int64_t)mt_get_at_most(&body, INT64_MAX) - 1; /* as stored */
+            MT_PUSH(reading->timeline->notes,
+                    (struct mt_timeline_note){time_us, mt_get_text(&body)});
+        }
+    }
+}
+
+/* An attempt without an end lasts as long as its session is known to. */
+static void add_open_attempts(struct reading *reading, const struct mt_history *history) {
+    for (uint32_t task = mt_history_next_recorded(history, 0); task != MT_NONE;
+         task = mt_history_next_recorded(history, task + 1)) {
+        struct mt_attempt_record attempt = mt_history_task(history, task);
+        if (attempt.start_us == MT_NO_TIME || attempt.end_us != MT_NO_TIME ||
+            attempt.session != history->last_session)
+            continue;
+        attempt.end_us = reading->timeline->end_us;
+        add_attempt(reading, &attempt);
+    }
+    MT_EACH (attempt, reading->cut_off) {
+        attempt->end_us = session_of(reading->timeline, attempt->session)->end_us;
+        add_attempt(reading, attempt);
+    }
+}
+
+static int compare_stretches(const void *first, const void *second) {
+    const struct mt_stretch *a = first, *b = second;
+    /* What takes no time goes first, to leave its lanes to what starts at the same moment. */
+    int order[] = {MT_COMPARE(a->start_us, b->start_us),
+                   MT_COMPARE(a->end_us > a->start_us, b->end_us > b->start_us),
+                   MT_COMPARE(a->task, b->task), MT_COMPARE(a->attempt, b->attempt)};
+    for (size_t i = 0; i < MT_COUNT_OF(order); i++)
+        if (order[i] != 0)
+            return order[i];
+    return 0;
+}
+
+struct mt_timeline mt_timeline_of(const struct mt_history *history) {
+    struct mt_timeline timeline = {.end_us = mt_history_now_us(history, mt_wall_clock_us())};
+    const struct mt_run_record *run = &history->run;
+    MT_EACH (agent, history->agents) {
+        add_agent(&timeline, agent);
+        session_of(&timeline, agent->session)->slots += agent->slots;
+    }
+    widen_session(&timeline, history->last_session, run->began_us, timeline.end_us);
+    struct reading reading = {.timeline = &timeline};
+    MT_PUSH(reading.pauses, (struct pause){.earlier = MT_NONE});
+    read_records(&reading, history);
+    MT_EACH (session, timeline.sessions)
+        if (session->number + 1 == history->last_session)
+            session->end_us = MT_MAX(session->end_us, run->began_us);
+    add_open_attempts(&reading, history);
+    MT_RELEASE(reading.pauses);
+    MT_RELEASE(reading.cut_off);
+    mt_map_release(&reading.last_pause);
+    mt_sort(timeline.stretches.at, timeline.stretches.count, sizeof *timeline.stretches.at,
+            compare_stretches);
+    mt_timeline_lay_out(&timeline);
+    return timeline;
+}
+
+void mt_timeline_release(struct mt_timeline *timeline) {
+    MT_RELEASE(timeline->stretches);
+    MT_RELEASE(timeline->blocks);
+    MT_RELEASE(timeline->agents);
+    MT_RELEASE(timeline->sessions);
+    MT_RELEASE(timeline->notes);
+    mt_map_release(&timeline->agent_by_seat);
+    mt_map_release(&timeline->agent_by_name);
+}
