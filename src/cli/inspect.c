@@ -6,6 +6,9 @@
 #include "journal/run_dir.h"
 #include "report/report.h"
 
+#include <string.h>
+#include <unistd.h>
+
 static struct mt_history *open_run(const char *run_dir, struct mt_error *error) {
     bool is_live = mt_run_dir_is_live(run_dir);
     struct mt_history *history = mt_history_open(run_dir, false, error);
@@ -78,6 +81,42 @@ static void copy_to_stdout(void *context, struct mt_reader data) {
     fwrite(data.at, 1, data.left, stdout);
 }
 
+/* Output cannot drive a terminal. `context` holds back a character that a chunk cuts in two. */
+static void show_on_terminal(void *context, struct mt_reader data) {
+    enum { LONGEST_CHARACTER = 4 };
+    mt_buf *held = context, shown = {0};
+    mt_buf_add(held, data.at, data.left);
+    const char *start = mt_buf_text(held), *at = start, *end = start + held->count;
+    while (at < end) {
+        char character[LONGEST_CHARACTER + 1] = "";
+        size_t length = mt_text_character_length(at);
+        if (length == 0 && data.left > 0 && end - at < LONGEST_CHARACTER)
+            break;
+        memcpy(character, at, MT_MAX(length, 1));
+        if (*at == '\0')
+            mt_buf_add_text(&shown, "\\x00");
+        else if (*at == '\n' || *at == '\r')
+            mt_buf_add_text(&shown, character);
+        else
+            mt_text_add_printable(&shown, character);
+        at += MT_MAX(length, 1);
+    }
+    mt_buf_drop_front(held, (size_t)(at - start));
+    fputs(mt_buf_text(&shown), stdout);
+    MT_RELEASE(shown);
+}
+
+static bool print_attempt(const char *run_dir, const struct mt_attempt_record *attempt,
+                          enum mt_stream stream, struct mt_error *error) {
+    if (!isatty(STDOUT_FILENO))
+        return mt_output_read(run_dir, attempt, stream, copy_to_stdout, NULL, error);
+    mt_buf held = {0};
+    bool is_whole = mt_output_read(run_dir, attempt, stream, show_on_terminal, &held, error);
+    show_on_terminal(&held, mt_reader_of("", 0));
+    MT_RELEASE(held);
+    return is_whole;
+}
+
 static bool print_output(const char *run_dir, const struct mt_history *history, const char *id,
                          enum mt_stream stream, struct mt_error *error) {
     struct mt_span span;
@@ -89,7 +128,7 @@ static bool print_output(const char *run_dir, const struct mt_history *history, 
         if (!mt_history_last_attempt(history, task, &attempt) || attempt.start_us == MT_NO_TIME)
             continue;
         any_started = true;
-        if (!mt_output_read(run_dir, &attempt, stream, copy_to_stdout, NULL, error))
+        if (!print_attempt(run_dir, &attempt, stream, error))
             return false;
     }
     if (!any_started)

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import os
 import resource
 import signal
 
@@ -109,6 +110,16 @@ def test_csv_holds_no_formula(module_mt, hostile):
     table = rows(module_mt, hostile)
     assert [row["id"] for row in table] == [MARKUP, '\'=1+1;\'@SUM(A1), "é"', "'-needs"]
     assert table[1]["memory_bytes"] == str(64 << 20)
+
+
+def test_output_cannot_drive_a_terminal_but_is_exact_in_a_file(module_mt, hostile):
+    screen, terminal = os.openpty()
+    module_mt.cli("output", hostile, MARKUP, "--stderr", stdout=terminal)
+    os.close(terminal)
+    with open(screen, "rb") as shown:
+        assert shown.readline() == rb"a \xff \x1b[31m </script> needle" + b"\r\n"
+    piped = module_mt.cli("output", hostile, MARKUP, "--stderr")
+    assert piped.stdout_bytes == b"a \xff \x1b[31m </script> needle\n"
 
 
 def test_trace_has_every_attempt_and_suspension(module_mt, story):

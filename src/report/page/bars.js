@@ -18,7 +18,8 @@ function packedColours() {
   };
 }
 
-// Trouble is painted last and never thinner than this, so that no zoom level hides it.
+// Trouble and search results are painted last and never thinner than this, so that no zoom level
+// hides them.
 const TROUBLE_PIXELS = 3;
 const layerOf = ({kind}) => kind === "succeeded" || kind === "running" ? 0
                           : kind === "failed" ? 3 : kind === "suspended" ? 2 : 1;
@@ -56,10 +57,10 @@ function paintBars(width, height) {
     setRows(agent.top, agent.lanes, 1);
     pixels.fill(shades("idle").full, box.top * width, box.bottom * width);
   }
-  paintingOrder.forEach((block, index) => {
-    if (block.end < view.from || block.start > view.to || !isInRows(block)) return;
+  const paint = (block, index, matches) => {
     const {tone = block.family.tone, look} = KINDS[block.kind];
-    const least = Math.min(layerOf(block) > 0 ? TROUBLE_PIXELS * dot : 1, width, height);
+    const standsOut = layerOf(block) > 0 || (search.isActive && matches);
+    const least = Math.min(standsOut ? TROUBLE_PIXELS * dot : 1, width, height);
     box.left = clamp(Math.round((block.start - view.from) * perTime), 0, width - least);
     box.right = clamp(Math.round((block.end - view.from) * perTime), box.left + least, width);
     setRows(block.top, block.lanes, least);
@@ -68,7 +69,7 @@ function paintBars(width, height) {
     if (hasEdge) box.right -= dot;
     if (perLane > 4 * dot && down > 4 * dot) box.bottom -= dot;
     if (look === "dashed") box.top = Math.max(box.bottom - 4 * dot, box.top);
-    const shade = shades(tone), matches = block.task ? block.task.matches : !search.isActive;
+    const shade = shades(tone);
     const colour = !matches ? shade.faint : !hasEdge && !look && index % 2 && tone !== "failed"
       ? shade.soft : shade.full;
     fillPixels(pixels, width, box, index, colour, matches ? shade.pale : shade.faint,
@@ -79,7 +80,13 @@ function paintBars(width, height) {
       fillPixels(pixels, width, box, index, shades("ink").soft);
     }
     if (block.task && across > 36 * dot && down > 11 * dot) bars.roomy.push(block);
-  });
+  };
+  for (const matches of search.isActive ? [false, true] : [true])
+    paintingOrder.forEach((block, index) => {
+      if (block.end >= view.from && block.start <= view.to && isInRows(block) &&
+          matches === (block.task?.matches ?? !search.isActive))
+        paint(block, index, matches);
+    });
 }
 
 // The block at a point of the plot, in CSS pixels, or just beside it.
