@@ -1,7 +1,7 @@
 # Completion of mtsched's commands, options, keywords, files and run directories.
 # shellcheck shell=bash
 
-_mtsched_commands='run launch check convert simulate train report output'
+_mtsched_commands='run launch check convert simulate train status report output explain submit cancel'
 
 # Prints the options of a command. Those that take a value end in "=".
 _mtsched_options() {
@@ -9,7 +9,7 @@ _mtsched_options() {
     local scheduling="$reading --run-dir= --shared-resource= --group-by= --slot-policy= --dispatch=
         --policy= --backfill= --walltime= --max-failures= --seed= --model= --rollouts="
     local live="$scheduling --fresh --rerun= --slots= --memory= --resource= --speed= --group= --pin=
-        --drain= --kill-grace= --heartbeat-timeout= --replay="
+        --drain= --kill-grace= --heartbeat-timeout= --replay= --stay"
     case $1 in
     run) echo "$live" ;;
     launch) echo "$live -n= --hosts=" ;;
@@ -17,8 +17,10 @@ _mtsched_options() {
     simulate) echo "$scheduling --cluster= --json --overhead= --interval= --noise= --preempt-aware
         --step" ;;
     train) echo '--out= --network= --episodes= --seed= --cluster= --start-from= --fresh' ;;
-    report) echo '--json' ;;
+    status) echo '--watch' ;;
+    report) echo '--json --csv --html= --trace=' ;;
     output) echo '--stderr' ;;
+    submit) echo '--format=' ;;
     esac
 }
 
@@ -68,7 +70,7 @@ _mtsched_values() {
     case $1 in
     --backfill) _mtsched_offer on off ;;
     --dispatch) _mtsched_offer auto push pull ;;
-    --format) _mtsched_offer json wfformat dax csv swf ;;
+    --format) _mtsched_offer json jsonl commands dag dax wfformat csv swf ;;
     --group-by) _mtsched_offer allocation host ;;
     --network) _mtsched_offer dense recurrent dqts ;;
     --overhead) _mtsched_offer none on-restart every-event ;;
@@ -77,15 +79,15 @@ _mtsched_values() {
     --policy) _mtsched_policies ;;
     --run-dir) _mtsched_paths folder ;;
     --start-from) _mtsched_offer built-in && _mtsched_paths any ;;
-    --cluster | --model | --out) _mtsched_paths any ;;
+    --cluster | --model | --out | --html | --trace) _mtsched_paths any ;;
     esac
 }
 
 # Offers the operand of command $1 that has $2 others before it.
 _mtsched_operands() {
     case $1:$2 in
-    report:0 | output:0) _mtsched_runs ;;
-    run:0 | launch:0 | check:0 | convert:0 | simulate:0 | train:*) _mtsched_paths any ;;
+    status:0 | report:0 | output:0 | explain:0 | submit:0 | cancel:0) _mtsched_runs ;;
+    run:0 | launch:0 | check:0 | convert:0 | simulate:0 | train:* | submit:1) _mtsched_paths any ;;
     esac
 }
 

@@ -100,6 +100,7 @@ def test_completion_knows_what_belongs_where(mt):
     assert complete(mt, "report", "rest") == {"rest"}
     assert complete(mt, "output", "--stderr", "rest/") == {"rest/deep.run"}
     assert complete(mt, "output", "results", "") == set()
+    assert complete(mt, "submit", "results", "") == files
     assert complete(mt, "run", "--slots", "") == set()
 
 
