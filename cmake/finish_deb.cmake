@@ -4,5 +4,6 @@ if(CPACK_GENERATOR STREQUAL "DEB")
   execute_process(COMMAND sh -ec "gzip -9n share/man/man1/mtsched.1
                                   cp share/doc/mtsched/LICENSE share/doc/mtsched/copyright
                                   chmod -R u=rwX,go=rX ."
-                  WORKING_DIRECTORY ${CPACK_TEMPORARY_DIRECTORY}/usr COMMAND_ERROR_IS_FATAL ANY)
+                  WORKING_DIRECTORY ${CPACK_TEMPORARY_DIRECTORY}/usr
+                  COMMAND_ERROR_IS_FATAL ANY)
 endif()
