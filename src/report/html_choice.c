@@ -7,8 +7,10 @@
 
 enum {
     MOST_LISTED_IN_FULL = 200000,
+    MOST_BLOCKS_IN_FULL = 400000,
     MOST_OF_A_KIND = 10000, /* of notable tasks, in a larger run */
     SAMPLE_SIZE = 30000,
+    SAMPLE_BLOCKS = 100000,
     TAIL_LINES = 12,
     MOST_TAIL_BYTES = 2 << 20,
     MOST_TAILS_READ = 20000,
@@ -29,7 +31,10 @@ static enum notable notable_kind(const struct mt_history *history, uint32_t task
                                          : NOTABLE_COUNT;
 }
 
-mt_ids mt_html_choose_tasks(const struct mt_history *history, const mt_path *path) {
+mt_ids mt_html_choose_tasks(const struct mt_history *history, const mt_path *path, size_t blocks) {
+    bool has_room = history->task_count <= MOST_LISTED_IN_FULL && blocks <= MOST_BLOCKS_IN_FULL;
+    uint64_t sample_size =
+        MT_MIN(SAMPLE_SIZE, (uint64_t)SAMPLE_BLOCKS * history->task_count / MT_MAX(blocks, 1));
     mt_ids tasks = {0};
     struct mt_map on_path = {0};
     uint32_t taken[NOTABLE_COUNT] = {0};
@@ -37,8 +42,7 @@ mt_ids mt_html_choose_tasks(const struct mt_history *history, const mt_path *pat
         mt_map_put(&on_path, path->at[path->count - 1 - i].task, 0);
     for (uint32_t task = 0; task < history->task_count; task++) {
         /* By a hash, since every Nth task would often mean the same few slots. */
-        bool is_chosen = history->task_count <= MOST_LISTED_IN_FULL ||
-                         mt_hash_pair(task, 0) % history->task_count < SAMPLE_SIZE;
+        bool is_chosen = has_room || mt_hash_pair(task, 0) % history->task_count < sample_size;
         if (!is_chosen) {
             enum notable kind =
                 mt_map_get(&on_path, task) != MT_NONE ? ON_PATH : notable_kind(history, task);

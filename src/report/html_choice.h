@@ -4,8 +4,9 @@
 
 #include "report/critical_path.h"
 
-/* Ascending. All tasks, or for a huge run the notable ones and a sample of the rest. */
-mt_ids mt_html_choose_tasks(const struct mt_history *history, const mt_path *path);
+/* Ascending. All tasks, or for a huge run the notable ones and a sample of the rest. `blocks` is
+ * the timeline's count: a few tasks on many agents weigh as much as many on one. */
+mt_ids mt_html_choose_tasks(const struct mt_history *history, const mt_path *path, size_t blocks);
 
 struct mt_tail {
     uint32_t row; /* its task's place among the chosen */

@@ -227,7 +227,7 @@ void mt_html_write_data(const struct mt_history *history, const char *run_dir,
                         struct mt_sink *sink) {
     struct page page = {.history = history, .sink = sink, .timeline = mt_timeline_of(history)};
     page.path = mt_critical_path(history, page.timeline.end_us);
-    page.tasks = mt_html_choose_tasks(history, &page.path);
+    page.tasks = mt_html_choose_tasks(history, &page.path, page.timeline.blocks.count);
     struct mt_tails tails = mt_html_choose_tails(history, run_dir, &page.tasks);
     add_summary(&page, tails.unread);
     add_cluster(&page);

@@ -197,6 +197,14 @@ def test_stderr_is_bounded_and_failures_come_first(mt):
     assert 2_000_000 < sum(map(len, lines)) < 2_100_000
 
 
+def test_wide_tasks_count_by_their_agents(mt):
+    run = simulate(mt, [{"id": "wide", "array": "1-2100", "nodes": 200, "estimate": 1}], "wide",
+                   {"hosts": [{"count": 200}]})
+    data = page_data(mt, run)
+    assert len(data["tasks"]) < 700
+    assert len(data["blocks"]) + sum(band[7] for band in data["bands"]) == 2100 * 200
+
+
 @pytest.mark.parametrize("options, message", [
     (["--json", "--csv"], "--json and --csv"),
     (["--html", "a.html", "--trace", "a.json"], "--html and --trace"),

@@ -1,6 +1,7 @@
 // The run as objects, from the rows that html_data.c writes.
 
 const FAMILY_TONES = 9; // the last is shared by all smaller families
+const UNLISTED = {name: "unlisted tasks", work: 0, tone: `family-${FAMILY_TONES - 1}`};
 
 // Tasks that share a colour: an array, or those whose names differ only in their numbers.
 function familyOf(families, name, isArray) {
@@ -60,14 +61,13 @@ function readTasks(data, families, states) {
 // A block without a task is a band: `count` attempts of tasks that the page does not list.
 function readBlocks(data, agents, defs, tasks) {
   const kinds = data.kinds.map(([name]) => data.texts[name]);
-  const unlisted = {name: "other tasks", work: 0, tone: `family-${FAMILY_TONES - 1}`};
   const blockOf = ([agent, lane, lanes, kind, start, length], task, family) => ({
     agent: agents[agent], top: agents[agent].top + lane, lanes, kind: kinds[kind],
     start, end: start + length, task, family,
     attempt: 0, reason: "", count: 1, busyShare: 1, isWide: false});
   const blocks = data.bands.map(row => {
     const [length, def, count, busy] = row.slice(5);
-    return Object.assign(blockOf(row, null, defs[def]?.family ?? unlisted),
+    return Object.assign(blockOf(row, null, defs[def]?.family ?? UNLISTED),
                          {count, busyShare: length > 0 ? busy / length : 1});
   });
   for (const row of data.blocks) {

@@ -91,6 +91,8 @@ function showLegends() {
   byId("legend").append(...families.slice(0, FAMILY_TONES).map((family, place) => key(
     place === FAMILY_TONES - 1 && families.length > FAMILY_TONES
       ? "others" : shortened(family.name, 20), family.tone)));
+  if (run.blocks.some(block => block.family === UNLISTED))
+    byId("legend").append(key(UNLISTED.name, UNLISTED.tone));
   const kinds = new Set(run.blocks.map(block => block.kind));
   for (const [kind, {label, tone, look}] of Object.entries(KINDS))
     if (kinds.has(kind) && look !== undefined)
