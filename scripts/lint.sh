@@ -32,7 +32,7 @@ shell_scripts() {
     local file first_line
     project_files | while read -r file; do
         read -r -n 40 first_line <"$file" || true
-        if [[ $file == *.sh || $first_line =~ ^#!.*[/\ ](ba)?sh$ ]]; then echo "$file"; fi
+        if [[ $file =~ \.(ba)?sh$ || $first_line =~ ^#!.*[/\ ](ba)?sh$ ]]; then echo "$file"; fi
     done
 }
 
