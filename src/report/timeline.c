@@ -11,7 +11,7 @@ struct pause {
 
 struct reading {
     struct mt_timeline *timeline;
-    MT_VEC(struct pause) pauses;              /* the first stands for none */
+    MT_VEC(struct pause) pauses;
     struct mt_map last_pause;                 /* by task */
     MT_VEC(struct mt_attempt_record) cut_off; /* by the death of an earlier session */
 };
@@ -68,7 +68,7 @@ uint32_t mt_timeline_agent(struct mt_timeline *timeline, uint32_t session, uint3
 
 static void read_pause(struct reading *reading, struct mt_pause_record record) {
     uint32_t last = mt_map_get(&reading->last_pause, record.task);
-    bool is_open = last != MT_NONE && reading->pauses.at[last].until_us == MT_NEVER;
+    bool is_open = last < reading->pauses.count && reading->pauses.at[last].until_us == MT_NEVER;
     if (record.is_paused && !is_open) {
         mt_map_put(&reading->last_pause, record.task, (uint32_t)reading->pauses.count);
         MT_PUSH(reading->pauses, (struct pause){record.time_us, MT_NEVER, last});
@@ -111,7 +111,7 @@ static void add_attempt(struct reading *reading, const struct mt_attempt_record 
     suspended.reason = NULL;
     int64_t end_us = MT_MAX(attempt->end_us, attempt->start_us);
     uint32_t last = mt_map_get(&reading->last_pause, attempt->task);
-    for (uint32_t id = last; id != MT_NONE && id != 0; id = reading->pauses.at[id].earlier) {
+    for (uint32_t id = last; id < reading->pauses.count; id = reading->pauses.at[id].earlier) {
         const struct pause *pause = &reading->pauses.at[id];
         int64_t until_us = MT_MIN(pause->until_us, end_us),
                 from_us = MT_MAX(pause->from_us, attempt->start_us);
@@ -123,8 +123,7 @@ static void add_attempt(struct reading *reading, const struct mt_attempt_record 
         end_us = from_us;
     }
     add_part(reading->timeline, working, attempt->start_us, end_us);
-    if (last != MT_NONE)
-        mt_map_put(&reading->last_pause, attempt->task, 0);
+    mt_map_remove(&reading->last_pause, attempt->task);
 }
 
 static void read_records(struct reading *reading, const struct mt_history *history) {
@@ -190,7 +189,6 @@ struct mt_timeline mt_timeline_of(const struct mt_history *history) {
     }
     widen_session(&timeline, history->last_session, run->began_us, timeline.end_us);
     struct reading reading = {.timeline = &timeline};
-    MT_PUSH(reading.pauses, (struct pause){.earlier = MT_NONE});
     read_records(&reading, history);
     MT_EACH (session, timeline.sessions)
         if (session->number + 1 == history->last_session)
