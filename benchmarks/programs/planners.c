@@ -103,8 +103,10 @@ int main(int argc, char **argv) {
     struct mt_error error = {"usage: planners time|perturbed|lookahead FILE CLUSTER [NOISE SEED]"};
     struct mt_cluster cluster = {0};
     bool times = argc == 4 && strcmp(argv[1], "time") == 0;
+    bool simulates =
+        argc == 6 && (strcmp(argv[1], "perturbed") == 0 || strcmp(argv[1], "lookahead") == 0);
     struct mt_workload *workload =
-        (times || argc == 6) && mt_cluster_read(&cluster, argv[3], &error)
+        (times || simulates) && mt_cluster_read(&cluster, argv[3], &error)
             ? mt_workload_read(argv[2], &(struct mt_read_options){0}, &error)
             : NULL;
     struct mt_history *empty = mt_history_empty();

@@ -16,7 +16,6 @@ enum {
     MT_INPUTS = 64,
     MT_DQTS_INPUTS = 32,
     MT_HISTORY = 4, /* the decisions that the recurrent network looks back on */
-
 };
 
 /* A value is in units of this fraction of the makespan. Only differences between the values of one

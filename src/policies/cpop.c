@@ -29,7 +29,7 @@ static uint32_t mark_critical_path(const struct mt_graph *graph, const double *l
                                    bool *is_critical) {
     uint32_t node = MT_NONE, best_agent = 0;
     for (uint32_t entry = 0; entry < graph->count; entry++)
-        if (graph->nodes[entry].first_parent == graph->nodes[entry + 1].first_parent)
+        if (mt_parent_count(graph, entry) == 0)
             node = longer(lengths, node, entry);
     double *totals = mt_alloc(graph->agent_count, sizeof *totals);
     for (uint32_t next = MT_NONE; node != MT_NONE; node = next, next = MT_NONE) {

@@ -47,9 +47,8 @@ struct mt_episode {
     struct mt_arrival *arrivals; /* by node, from the parents placed so far */
     size_t *unplaced_parents;
     mt_ids by_rank;
-    struct mt_ring_link
-        *unplaced;           /* `by_rank` without the placed; its head comes after the nodes */
-    uint32_t *window_places; /* by node; the lookahead's scratch space, MT_NONE between its uses */
+    struct mt_ring_link *unplaced; /* `by_rank` without the placed; its head follows the nodes */
+    uint32_t *window_places;       /* by node; the lookahead's, and MT_NONE between its uses */
     double work_left_us, ready_work_us;
     int64_t committed_us; /* the latest end plus tail of a placed node */
     struct mt_decision decision;

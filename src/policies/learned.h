@@ -1,4 +1,4 @@
-/* The settings of the learned policy. */
+/* The learned policy: its settings, its planner and its built-in model. */
 #ifndef MT_POLICIES_LEARNED_H
 #define MT_POLICIES_LEARNED_H
 

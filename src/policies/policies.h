@@ -1,4 +1,4 @@
-/* The scheduling policies, one file each. */
+/* The scheduling policies. */
 #ifndef MT_POLICIES_POLICIES_H
 #define MT_POLICIES_POLICIES_H
 

@@ -145,7 +145,7 @@ static void conclude(struct mt_sched *sched, uint32_t task, enum mt_outcome outc
     if (state == MT_WAITING)
         mt_ready_add(sched, task);
     else
-        mt_graph_finish(sched, task, state);
+        mt_deps_finish(sched, task, state);
     if (state == MT_FAILED && ++sched->failed_this_run == sched->options.max_failures)
         mt_sched_stop(sched, MT_STOP_MAX_FAILURES);
 }

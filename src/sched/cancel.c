@@ -20,7 +20,7 @@ static void call_back(struct mt_sched *sched, uint32_t id, const struct mt_map *
 
 static void take_out(struct mt_sched *sched, uint32_t task) {
     struct mt_queue *queue = &sched->queues.at[mt_queue_of(sched, task)];
-    mt_graph_end(sched, task, MT_CANCELLED);
+    mt_deps_end(sched, task, MT_CANCELLED);
     if (queue->ready == 0)
         queue->is_blocked = false;
 }
@@ -44,7 +44,7 @@ uint32_t mt_sched_cancel(struct mt_sched *sched, const struct mt_span *spans, si
         }
         mt_ready_refresh(sched, sched->defs.at[span->def].queue);
     }
-    mt_graph_spread_news(sched);
+    mt_deps_spread_news(sched);
     if (sched->suspect_out != MT_NONE &&
         sched->tasks.at[sched->suspect_out].phase == MT_PHASE_CANCELLED)
         mt_ready_next_suspect(sched);

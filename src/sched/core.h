@@ -1,17 +1,19 @@
 /* The core's own state, shared by the files of this folder and by no one else.
  *
- *   graph.c     dependencies: which tasks become ready, and which are skipped
- *   ready.c     the ready queues, one per shape
- *   bookings.c  starting and ending attempts
- *   round.c     choosing what starts
- *   backfill.c  holding room for a blocked task
- *   prefetch.c  queueing tasks behind running ones, and taking them back
- *   health.c    hosts that fail everything
- *   timetable.c following a plan
- *   preempt.c   taking room from running tasks
- *   cancel.c    cancelling tasks
- *   explain.c   why a task waits
- *   check.c     the invariants */
+ *   sched.c         the life cycle, and what drivers may ask
+ *   dependencies.c  which tasks become ready, and which are skipped
+ *   ready.c         the ready queues, one per shape
+ *   bookings.c      starting and ending attempts
+ *   round.c         choosing what starts
+ *   backfill.c      holding room for a blocked task
+ *   prefetch.c      queueing tasks behind running ones, and taking them back
+ *   health.c        hosts that fail everything
+ *   timetable.c     following a plan
+ *   work.c          the work that tasks have left, and their order by it
+ *   preempt.c       taking room from running tasks
+ *   cancel.c        cancelling tasks
+ *   explain.c       why a task waits
+ *   check.c         the invariants */
 #ifndef MT_SCHED_CORE_H
 #define MT_SCHED_CORE_H
 
@@ -182,12 +184,12 @@ enum mt_edge_status { MT_EDGE_PENDING, MT_EDGE_MET, MT_EDGE_BROKEN };
 /* `task` is the waiting element; only after_each looks at it. */
 enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt_edge *edge,
                                    uint32_t task);
-void mt_graph_admit(struct mt_sched *sched, uint32_t def);
-void mt_graph_release_arrivals(struct mt_sched *sched);
-/* mt_graph_finish is these two in one. */
-void mt_graph_end(struct mt_sched *sched, uint32_t task, enum mt_state state);
-void mt_graph_spread_news(struct mt_sched *sched);
-void mt_graph_finish(struct mt_sched *sched, uint32_t task, enum mt_state state);
+void mt_deps_admit(struct mt_sched *sched, uint32_t def);
+void mt_deps_release_arrivals(struct mt_sched *sched);
+/* mt_deps_finish is these two in one. */
+void mt_deps_end(struct mt_sched *sched, uint32_t task, enum mt_state state);
+void mt_deps_spread_news(struct mt_sched *sched);
+void mt_deps_finish(struct mt_sched *sched, uint32_t task, enum mt_state state);
 
 uint32_t mt_ready_queue_for(struct mt_sched *sched, const struct mt_def *def);
 /* Makes the blocked tasks of a span ready, as far as after_each allows. */
@@ -204,8 +206,7 @@ void mt_ready_pass_over(struct mt_sched *sched, uint32_t queue);
 void mt_ready_defer_entry(struct mt_sched *sched, uint32_t queue);
 void mt_ready_defer_task(struct mt_sched *sched, uint32_t queue);
 void mt_ready_bring_back(struct mt_sched *sched);
-/* Work that a task has done counts only if it `is_alone` in its entry. */
-struct mt_key mt_ready_key(const struct mt_sched *sched, uint32_t task, bool is_alone);
+
 bool mt_ends_in_time(const struct mt_sched *sched, uint32_t task, const struct mt_grant *grant);
 bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task);
 
@@ -219,15 +220,25 @@ void mt_timetable_let_stray(struct mt_sched *sched, bool all);
 int64_t mt_timetable_next_stray_us(const struct mt_sched *sched);
 void mt_timetable_start(struct mt_sched *sched);
 
+/* Of a running task, and of one that is yet to start. Both can be MT_UNKNOWN_US. */
+int64_t mt_work_left_us(const struct mt_sched *sched, const struct mt_booking *booking);
+int64_t mt_work_to_do_us(const struct mt_sched *sched, uint32_t task);
+void mt_work_begin(const struct mt_sched *sched, struct mt_booking *booking);
+/* Remembers what a preempted task has left, for its next attempt. */
+void mt_work_keep(struct mt_sched *sched, const struct mt_booking *booking);
+/* The task's place in the policy's order, with that much work left. */
+struct mt_key mt_work_key(const struct mt_sched *sched, uint32_t task, int64_t work_us);
+/* Work that a task has done counts only if it `is_alone` in its entry. */
+struct mt_key mt_ready_key(const struct mt_sched *sched, uint32_t task, bool is_alone);
 /* How long the next attempt of a task with an estimate should take, after any preemptions. */
 double mt_attempt_us(const struct mt_sched *sched, uint32_t task, double time_per_work);
+
 void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking);
 void mt_preempt_note_end(struct mt_sched *sched, uint32_t booking, enum mt_outcome outcome);
 /* Whether a task of lower priority runs that may be preempted. */
 bool mt_preempt_outranks_any(const struct mt_sched *sched, uint32_t task);
 void mt_preempt_make_room(struct mt_sched *sched);
-/* Continues suspended tasks whose slots are free, if they come `before` that entry, or it is NULL.
- */
+/* Continues suspended tasks whose slots are free, and that come `before` (NULL: all). */
 void mt_preempt_resume(struct mt_sched *sched, const struct mt_heap_entry *before);
 
 /* Starts the task on `sched->offer`. */

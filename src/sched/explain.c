@@ -13,8 +13,7 @@ static uint32_t count_ready_before(const struct mt_sched *sched, uint32_t task) 
     return count;
 }
 
-/* The first task of the blocked queue that comes first, unless that is the task's own; or MT_NONE.
- */
+/* The first task of the foremost blocked queue other than the task's own, or MT_NONE. */
 static uint32_t blocked_ahead(const struct mt_sched *sched, uint32_t task) {
     const struct mt_heap_entry *first = NULL;
     MT_EACH (entry, sched->active)

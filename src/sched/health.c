@@ -31,7 +31,7 @@ static void let_failures_stand(struct mt_sched *sched, uint32_t host) {
         mt_pool_set_host_aside(sched->pool, host, false);
     MT_EACH (task, health->doubted) {
         mt_emit(sched, MT_ACTION_FAILED, *task, MT_NONE);
-        mt_graph_finish(sched, *task, MT_FAILED);
+        mt_deps_finish(sched, *task, MT_FAILED);
     }
     close_case(sched, host);
 }

@@ -98,8 +98,8 @@ bool mt_pool_fits_host(const struct mt_pool *pool, const struct mt_shape *shape,
            (!shape->is_call || when == MT_WHEN_EMPTY || best_open_agent(pool, id, MT_NONE, true));
 }
 
-bool mt_pool_fits_shared(const struct mt_pool *pool, const struct mt_shape *shape,
-                         enum mt_when when) {
+static bool fits_shared(const struct mt_pool *pool, const struct mt_shape *shape,
+                        enum mt_when when) {
     for (const struct mt_need *need = shape->needs; need < shape->needs + shape->need_count;
          need++) {
         uint32_t counter = mt_named_counter_find(&pool->shared, need->resource);
@@ -120,8 +120,7 @@ static uint32_t best_host(const struct mt_pool *pool, const struct mt_shape *sha
 }
 
 bool mt_pool_fits(const struct mt_pool *pool, const struct mt_shape *shape, enum mt_when when) {
-    if (units_by_slots(shape, &pool->tally, when) < shape->width ||
-        !mt_pool_fits_shared(pool, shape, when))
+    if (units_by_slots(shape, &pool->tally, when) < shape->width || !fits_shared(pool, shape, when))
         return false;
     if (shape->layout == MT_LAYOUT_SINGLE && when == MT_NOW)
         return best_host(pool, shape) != MT_NONE;
@@ -287,7 +286,7 @@ bool mt_pool_place(struct mt_pool *pool, const struct mt_shape *shape, uint32_t 
                    struct mt_grant *grant) {
     MT_ASSERT(grant->claims.count == 0);
     if (units_by_slots(shape, &pool->tally, MT_NOW) < shape->width ||
-        !mt_pool_fits_shared(pool, shape, MT_NOW))
+        !fits_shared(pool, shape, MT_NOW))
         return false;
     if (!(shape->layout == MT_LAYOUT_SINGLE ? place_single(pool, shape, lead, grant)
                                             : place_in_group(pool, shape, grant)))

@@ -54,7 +54,8 @@ static inline int64_t mt_weighed_work(int64_t work_us, double weight) {
 }
 
 static inline int64_t mt_transfer_us(int64_t bytes, double bytes_per_us) {
-    return bytes_per_us > 0 ? mt_weighed_work(1, (double)bytes / bytes_per_us + 0.5) : 0;
+    double rounded_us = bytes_per_us > 0 ? (double)bytes / bytes_per_us + 0.5 : 0;
+    return (int64_t)MT_MIN(rounded_us, (double)MT_FARTHEST_US);
 }
 
 #endif

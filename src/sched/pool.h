@@ -2,7 +2,8 @@
  *
  * Every limited thing is a counter: an agent's slots, a host's memory, one GPU, a licence pool.
  * A grant is a list of claims on counters. pool.c keeps the counters and their indexes;
- * place.c chooses what to claim. Ids are dense and in order of joining; they are not ranks. */
+ * place.c chooses what to claim; misfit.c says why it cannot. Ids are dense and in order of
+ * joining; they are not ranks. */
 #ifndef MT_SCHED_POOL_H
 #define MT_SCHED_POOL_H
 
@@ -149,8 +150,8 @@ void mt_pool_take(struct mt_pool *pool, const struct mt_grant *grant);
  * miss, and this way they overlap. */
 void mt_pool_warm(const struct mt_pool *pool, const struct mt_grant *grant);
 void mt_grant_release(struct mt_grant *grant);
-uint32_t mt_named_counter_find(const mt_named_counters *counters,
-                               uint32_t resource); /* or MT_NONE */
+/* MT_NONE if it is not among them. */
+uint32_t mt_named_counter_find(const mt_named_counters *counters, uint32_t resource);
 
 /* Fills an empty grant for `shape`, or fails and claims nothing. A single task can be bound to
  * a `lead` agent; MT_NONE leaves the choice to the slot policy. */
@@ -163,8 +164,6 @@ enum mt_when { MT_NOW, MT_WHEN_EMPTY };
 bool mt_pool_fits(const struct mt_pool *pool, const struct mt_shape *shape, enum mt_when when);
 bool mt_pool_fits_host(const struct mt_pool *pool, const struct mt_shape *shape, uint32_t host,
                        enum mt_when when);
-bool mt_pool_fits_shared(const struct mt_pool *pool, const struct mt_shape *shape,
-                         enum mt_when when);
 /* How many of the shape's units the group can hold. */
 int64_t mt_pool_group_units(const struct mt_pool *pool, const struct mt_shape *shape,
                             uint32_t group, enum mt_when when);

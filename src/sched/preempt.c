@@ -29,52 +29,10 @@ struct trial {
     bool is_blocked; /* by a task that later ones may not be allowed to pass */
 };
 
-static int64_t work_left_us(const struct mt_sched *sched, const struct mt_booking *booking) {
-    if (booking->work_us == MT_UNKNOWN_US)
-        return MT_UNKNOWN_US;
-    int64_t elapsed_us =
-        booking->is_suspended ? 0 : MT_MAX(sched->now_us - booking->working_from_us, 0);
-    return MT_MAX(
-        booking->work_us - llround(fmin((double)elapsed_us * booking->speed, MT_FARTHEST_US)), 0);
-}
-
-static int64_t work_to_do_us(const struct mt_sched *sched, uint32_t task) {
-    uint32_t kept = mt_map_get(&sched->work_left_at, task);
-    return kept == MT_NONE ? mt_sched_def_of(sched, task)->estimate_us
-                           : sched->work_left_us.at[kept];
-}
-
-static struct mt_key key_for(const struct mt_sched *sched, uint32_t task, int64_t work_us) {
-    const struct mt_policy *policy = sched->options.policy;
-    struct mt_key key = {-(int64_t)mt_sched_def_of(sched, task)->terms->priority,
-                         sched->defs.at[sched->tasks.at[task].def].order, 0};
-    if (policy->weight && work_us != MT_UNKNOWN_US)
-        key.second = mt_weighed_work(
-            work_us, policy->weight(mt_queue_shape(sched, mt_queue_of(sched, task))));
-    return key;
-}
-
-struct mt_key mt_ready_key(const struct mt_sched *sched, uint32_t task, bool is_alone) {
-    return key_for(sched, task, is_alone ? work_to_do_us(sched, task) : MT_UNKNOWN_US);
-}
-
-static int64_t restart_us(const struct mt_sched *sched, uint32_t task) {
-    bool restarts = mt_map_get(&sched->work_left_at, task) != MT_NONE;
-    return restarts ? mt_sched_def_of(sched, task)->terms->restart_overhead_us : 0;
-}
-
-double mt_attempt_us(const struct mt_sched *sched, uint32_t task, double time_per_work) {
-    return (double)restart_us(sched, task) + (double)work_to_do_us(sched, task) * time_per_work;
-}
-
 void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking) {
-    const struct mt_def *def = mt_sched_def_of(sched, booking->task);
-    if (def->terms->preempt == MT_PREEMPT_NEVER)
+    if (mt_sched_def_of(sched, booking->task)->terms->preempt == MT_PREEMPT_NEVER)
         return;
-    double time_per_work = mt_time_per_work(sched->pool, def, &booking->grant);
-    booking->speed = time_per_work > 0 ? 1 / time_per_work : 1;
-    booking->work_us = work_to_do_us(sched, booking->task);
-    booking->working_from_us = sched->now_us + restart_us(sched, booking->task);
+    mt_work_begin(sched, booking);
     sched->preemptible++;
 }
 
@@ -82,25 +40,14 @@ void mt_preempt_note_end(struct mt_sched *sched, uint32_t id, enum mt_outcome ou
     struct mt_booking *booking = &sched->bookings.at[id];
     if (mt_sched_def_of(sched, booking->task)->terms->preempt == MT_PREEMPT_NEVER)
         return;
-    if (outcome == MT_OUTCOME_PREEMPTED) {
-        if (mt_map_get(&sched->work_left_at, booking->task) == MT_NONE) {
-            mt_map_put(&sched->work_left_at, booking->task, (uint32_t)sched->work_left_us.count);
-            MT_PUSH(sched->work_left_us, 0);
-        }
-        sched->work_left_us.at[mt_map_get(&sched->work_left_at, booking->task)] =
-            work_left_us(sched, booking);
-    }
+    if (outcome == MT_OUTCOME_PREEMPTED)
+        mt_work_keep(sched, booking);
     if (booking->is_suspended)
         mt_ids_remove(&sched->suspended, id);
     sched->leaving -= booking->is_leaving;
     sched->preemptible--;
     booking->is_leaving = booking->is_suspended = false;
     booking->parked.claims.count = 0;
-}
-
-void mt_sched_set_work(struct mt_sched *sched, uint32_t booking, int64_t work_us, int64_t from_us) {
-    sched->bookings.at[booking].work_us = work_us;
-    sched->bookings.at[booking].working_from_us = from_us;
 }
 
 static bool is_available(const struct mt_pool *pool, const struct mt_grant *grant) {
@@ -118,7 +65,7 @@ static bool is_available(const struct mt_pool *pool, const struct mt_grant *gran
 
 static struct mt_heap_entry order_of(const struct mt_sched *sched, uint32_t id) {
     const struct mt_booking *booking = &sched->bookings.at[id];
-    struct mt_key key = key_for(sched, booking->task, work_left_us(sched, booking));
+    struct mt_key key = mt_work_key(sched, booking->task, mt_work_left_us(sched, booking));
     /* Without a weight, only a higher priority comes before a task that already runs. */
     key.third = booking->task;
     if (!sched->options.policy->weight)
@@ -199,13 +146,13 @@ static bool take_back(struct trial *trial, struct runner *runner) {
 static bool is_worth_it(const struct mt_sched *sched, const struct runner *victim, uint32_t task) {
     const struct mt_booking *booking = &sched->bookings.at[victim->order.value];
     const struct mt_terms *terms = mt_sched_def_of(sched, booking->task)->terms;
-    int64_t gain_us = work_left_us(sched, booking);
+    int64_t gain_us = mt_work_left_us(sched, booking);
     if (!sched->options.weighs_restarts || task == MT_NONE)
         return true;
     if (mt_sched_def_of(sched, task)->terms->priority > terms->priority)
         return gain_us <= 0 || gain_us > terms->restart_overhead_us;
     return gain_us != MT_UNKNOWN_US &&
-           gain_us - MT_MAX(work_to_do_us(sched, task), 0) > terms->restart_overhead_us;
+           gain_us - MT_MAX(mt_work_to_do_us(sched, task), 0) > terms->restart_overhead_us;
 }
 
 static bool try_to_admit(struct trial *trial, struct runner *runner, uint32_t task) {
@@ -280,7 +227,7 @@ static void evict(struct mt_sched *sched, uint32_t id) {
             booking->grant.claims.at[kept++] = *claim;
     booking->grant.claims.count = kept;
     mt_pool_give(sched->pool, &booking->parked);
-    booking->work_us = work_left_us(sched, booking);
+    booking->work_us = mt_work_left_us(sched, booking);
     booking->is_suspended = true;
     MT_PUSH(sched->suspended, id);
     mt_emit(sched, MT_ACTION_SUSPEND, booking->task, id);

@@ -69,7 +69,7 @@ static bool mark_ready(struct mt_sched *sched, uint32_t task) {
 
 void mt_ready_add(struct mt_sched *sched, uint32_t task) {
     if (sched->tasks.at[task].is_cancelled)
-        mt_graph_finish(sched, task, MT_CANCELLED);
+        mt_deps_finish(sched, task, MT_CANCELLED);
     else if (mark_ready(sched, task))
         enqueue(sched, task, 1);
 }

@@ -127,11 +127,11 @@ static void start_what_can(struct mt_sched *sched) {
 
 int64_t mt_sched_round(struct mt_sched *sched, int64_t now_us) {
     sched->now_us = now_us;
-    mt_graph_release_arrivals(sched);
+    mt_deps_release_arrivals(sched);
     int64_t health_us = mt_health_review(sched);
     start_what_can(sched);
     if (sched->live.count == 0 && mt_health_settle_all(sched)) {
-        mt_graph_release_arrivals(sched);
+        mt_deps_release_arrivals(sched);
         start_what_can(sched);
     }
     if (sched->leaving == 0)

@@ -113,7 +113,7 @@ void mt_sched_admit(struct mt_sched *sched, int64_t now_us) {
     free(keys);
     mt_timetable_make(sched);
     for (; sched->admitted < workload->order.count; sched->admitted++)
-        mt_graph_admit(sched, workload->order.at[sched->admitted]);
+        mt_deps_admit(sched, workload->order.at[sched->admitted]);
 }
 
 void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us) {

@@ -10,8 +10,8 @@
 #include "sched/policy.h"
 #include "sched/pool.h"
 
-/* Suspects run one at a time. For more than this from one crash, that would cost more than further
- * crashes, until their limit is near. */
+/* Suspects run one at a time. The loss of an agent with more slots than this makes no suspects
+ * until their crash limit is near: isolating so many would cost more than further crashes. */
 enum { MT_MOST_ISOLATED = 64 };
 
 enum mt_dispatch { MT_DISPATCH_AUTO, MT_DISPATCH_PUSH, MT_DISPATCH_PULL };

@@ -1,6 +1,6 @@
 #include "sim/simulator.h"
 
-#include "base/hash.h"
+#include "base/random.h"
 #include "journal/events.h"
 #include "journal/resume.h"
 #include "policies/policies.h"
@@ -49,9 +49,9 @@ static int64_t later_by(int64_t time_us, double span_us) {
 }
 
 static int64_t true_work_us(const struct simulation *sim, uint32_t task) {
-    double unit = (double)(mt_hash_pair(sim->scheduling->seed, task) >> 11) * 0x1p-53;
+    double swing = mt_random_between(&(struct mt_random){sim->scheduling->seed, task}, -1, 1);
     return later_by(0, (double)mt_true_work_us(mt_sched_def_of(sim->sched, task), sim->typical_us) *
-                           (1 + sim->options->noise * (2 * unit - 1)));
+                           (1 + sim->options->noise * swing));
 }
 
 static uint32_t host_of(const struct simulation *sim, const struct mt_booking *booking) {

@@ -100,7 +100,7 @@ static void announce_task(struct mt_sched *sched, uint32_t task) {
                state->is_spoiled, task);
 }
 
-void mt_graph_spread_news(struct mt_sched *sched) {
+void mt_deps_spread_news(struct mt_sched *sched) {
     while (sched->ended_tasks.count > 0 || sched->ended_defs.count > 0) {
         if (sched->ended_tasks.count > 0) {
             announce_task(sched, sched->ended_tasks.at[--sched->ended_tasks.count]);
@@ -112,25 +112,25 @@ void mt_graph_spread_news(struct mt_sched *sched) {
     }
 }
 
-void mt_graph_end(struct mt_sched *sched, uint32_t task, enum mt_state state) {
+void mt_deps_end(struct mt_sched *sched, uint32_t task, enum mt_state state) {
     mt_set_phase(sched, task,
                  sched->tasks.at[task].is_cancelled ? MT_PHASE_CANCELLED : mt_final_phase(state));
     MT_PUSH(sched->ended_tasks, task);
 }
 
-void mt_graph_finish(struct mt_sched *sched, uint32_t task, enum mt_state state) {
-    mt_graph_end(sched, task, state);
-    mt_graph_spread_news(sched);
+void mt_deps_finish(struct mt_sched *sched, uint32_t task, enum mt_state state) {
+    mt_deps_end(sched, task, state);
+    mt_deps_spread_news(sched);
 }
 
-void mt_graph_release_arrivals(struct mt_sched *sched) {
+void mt_deps_release_arrivals(struct mt_sched *sched) {
     while (sched->arrivals.count > 0) {
         uint32_t def = sched->arrivals.at[0].id;
         if (sched->arrivals.at[0].key.first > sched->now_us && sched->defs.at[def].unfinished > 0)
             break;
         mt_heap_pop(&sched->arrivals);
         meet_one(sched, def);
-        mt_graph_spread_news(sched);
+        mt_deps_spread_news(sched);
     }
 }
 
@@ -173,7 +173,7 @@ static void admit_edge(struct mt_sched *sched, const struct mt_edge *edge) {
 
 /* What it depends on is admitted already, and what depends on it is not: so it reads the state
  * of the former, and tells nobody. */
-void mt_graph_admit(struct mt_sched *sched, uint32_t id) {
+void mt_deps_admit(struct mt_sched *sched, uint32_t id) {
     const struct mt_def *def = &sched->workload->defs.at[id];
     struct mt_def_state *state = &sched->defs.at[id];
     for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++) {
