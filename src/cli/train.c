@@ -81,19 +81,31 @@ static bool read_training(struct mt_training *training, const struct mt_argument
         return mt_fail(error, "missing --out MODEL");
     if (training->start_from && mt_arguments_value(arguments, NETWORK))
         return mt_fail(error, "--start-from fixes the network; leave --network out");
+    const char *cluster = mt_arguments_value(arguments, CLUSTER);
+    if (cluster && !mt_checkpoint_spares(training->out, cluster, error))
+        return false;
+    MT_EACH (path, arguments->operands)
+        if (!mt_checkpoint_spares(training->out, *path, error))
+            return false;
     return read_workloads(&training->curriculum, arguments, error);
 }
 
 static void introduce(const struct mt_trainer *trainer, uint32_t ranks) {
     const struct mt_curriculum *curriculum = &trainer->training->curriculum;
     bool has_files = curriculum->workloads.count > 0, has_cluster = curriculum->cluster.kinds.count;
+    MT_EACH (workload, curriculum->workloads)
+        MT_EACH (warning, (*workload)->warnings)
+            mt_say("warning: %s", *warning);
+    if (trainer->continues && trainer->training->start_from)
+        mt_say("the weights come from the checkpoint; --fresh starts over from %s",
+               trainer->training->start_from);
     mt_say("%s a %s network of %zu weights on %s workflows and %s, with %u rank%s; validating on "
            "%zu %s problem%s",
-           trainer->next_problem > 0 ? "continuing" : "training",
-           mt_network_names[trainer->best->kind], trainer->best->count,
-           has_files ? "your" : "generated", has_cluster ? "your cluster" : "generated clusters",
-           ranks, mt_plural(ranks), trainer->validation.count,
-           has_files && has_cluster ? "seen" : "unseen", mt_plural(trainer->validation.count));
+           trainer->continues ? "continuing" : "training", mt_network_names[trainer->best->kind],
+           trainer->best->count, has_files ? "your" : "generated",
+           has_cluster ? "your cluster" : "generated clusters", ranks, mt_plural(ranks),
+           trainer->validation.count, has_files && has_cluster ? "seen" : "unseen",
+           mt_plural(trainer->validation.count));
 }
 
 static void show_progress(const struct mt_trainer *trainer, int64_t began_us) {
@@ -102,6 +114,15 @@ static void show_progress(const struct mt_trainer *trainer, int64_t began_us) {
            mt_show_duration((mt_now_us() - began_us) / MT_SECOND_US * MT_SECOND_US).text,
            point->episodes, trainer->problem_count * MT_EPISODES_PER_PROBLEM, point->ratio,
            point->worst_ratio);
+}
+
+static void conclude(const struct mt_trainer *trainer) {
+    const struct mt_curve_point *best = mt_curve_best(&trainer->curve);
+    if (trainer->problem_count > 0 && trainer->learner.adam.steps == 0)
+        mt_say("warning: nothing was learned, because no round had enough choices for one batch; "
+               "give more --episodes, or larger workflows");
+    mt_say("%s holds the best network: %.4f x HEFT, after %" PRIu64 " episodes",
+           trainer->training->out, best->ratio, best->episodes);
 }
 
 static int learn(const struct mt_training *training, uint32_t ranks) {
@@ -117,8 +138,7 @@ static int learn(const struct mt_training *training, uint32_t ranks) {
         status = mt_trainer_end_round(&trainer, &error) ? MT_EXIT_OK : MT_EXIT_UNFINISHED;
     }
     if (status == MT_EXIT_OK)
-        mt_say("%s holds the best network: %.4f x HEFT, after %" PRIu64 " episodes", training->out,
-               mt_curve_best(&trainer.curve)->ratio, mt_curve_best(&trainer.curve)->episodes);
+        conclude(&trainer);
     else
         mt_say("%s", error.text);
     mt_trainer_release(&trainer);

@@ -6,9 +6,15 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#define SUFFIX ".checkpoint"
+enum file { CHECKPOINT, MODEL, CSV, SVG, FILES };
+
+static char *path_of(const char *out, enum file file) {
+    static const char *const suffixes[FILES] = {".checkpoint", "", ".csv", ".svg"};
+    return mt_format("%s%s", out, suffixes[file]);
+}
 
 static void put_real(mt_buf *out, double value) {
     uint64_t word;
@@ -66,9 +72,32 @@ static bool restore(struct mt_trainer *trainer, const struct mt_network *latest,
     return !state.bad || mt_fail(error, "is damaged");
 }
 
+bool mt_checkpoint_spares(const char *out, const char *input, struct mt_error *error) {
+    struct stat read, written;
+    bool is_spared = true;
+    for (enum file file = 0; is_spared && file < FILES; file++) {
+        char *path = path_of(out, file);
+        is_spared = stat(input, &read) != 0 || stat(path, &written) != 0 ||
+                    read.st_dev != written.st_dev || read.st_ino != written.st_ino;
+        free(path);
+    }
+    return is_spared || mt_fail(error, "--out %s would overwrite the input %s", out, input);
+}
+
+static bool are_all_absent(const char *out, struct mt_error *error) {
+    bool is_absent = true;
+    for (enum file file = 0; is_absent && file < FILES; file++) {
+        char *path = path_of(out, file);
+        is_absent = access(path, F_OK) != 0 ||
+                    mt_fail(error, "%s exists, and has no checkpoint to continue from", path);
+        free(path);
+    }
+    return is_absent;
+}
+
 bool mt_checkpoint_load(struct mt_trainer *trainer, struct mt_error *error) {
     const char *out = trainer->training->out;
-    char *path = mt_format("%s" SUFFIX, out);
+    char *path = path_of(out, CHECKPOINT);
     bool valid;
     if (access(path, F_OK) == 0) {
         mt_buf state = {0};
@@ -78,8 +107,7 @@ bool mt_checkpoint_load(struct mt_trainer *trainer, struct mt_error *error) {
         mt_network_destroy(latest);
         MT_RELEASE(state);
     } else {
-        valid = access(out, F_OK) != 0 ||
-                mt_fail(error, "%s exists, and has no checkpoint to continue from", out);
+        valid = are_all_absent(out, error);
     }
     free(path);
     if (!valid) {
@@ -89,8 +117,8 @@ bool mt_checkpoint_load(struct mt_trainer *trainer, struct mt_error *error) {
     return valid;
 }
 
-static bool save(const char *out, const char *suffix, mt_buf content, struct mt_error *error) {
-    char *path = mt_format("%s%s", out, suffix);
+static bool save(const char *out, enum file file, mt_buf content, struct mt_error *error) {
+    char *path = path_of(out, file);
     bool saved = mt_replace_file(path, content.at, content.count) ||
                  mt_fail(error, "cannot write %s: %s", path, strerror(errno));
     MT_RELEASE(content);
@@ -100,8 +128,8 @@ static bool save(const char *out, const char *suffix, mt_buf content, struct mt_
 
 bool mt_checkpoint_save(const struct mt_trainer *trainer, struct mt_error *error) {
     const char *out = trainer->training->out;
-    return save(out, SUFFIX, encode(trainer), error) &&
-           save(out, "", mt_model_encode(trainer->best, mt_reader_of(NULL, 0)), error) &&
-           save(out, ".csv", mt_curve_csv(&trainer->curve), error) &&
-           save(out, ".svg", mt_curve_svg(&trainer->curve), error);
+    return save(out, CHECKPOINT, encode(trainer), error) &&
+           save(out, MODEL, mt_model_encode(trainer->best, mt_reader_of(NULL, 0)), error) &&
+           save(out, CSV, mt_curve_csv(&trainer->curve), error) &&
+           save(out, SVG, mt_curve_svg(&trainer->curve), error);
 }

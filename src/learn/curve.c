@@ -3,12 +3,15 @@
 #include <inttypes.h>
 #include <math.h>
 
+#define MARGIN 0.005 /* around the ratios */
+
 enum { WIDTH = 640, HEIGHT = 380, LEFT = 64, RIGHT = 610, TOP = 40, BOTTOM = 330, TICKS = 5 };
 
 const struct mt_curve_point *mt_curve_best(const mt_curve *curve) {
     const struct mt_curve_point *best = curve->at;
     for (size_t i = 1; i < curve->count; i++)
-        best = curve->at[i].ratio <= best->ratio ? &curve->at[i] : best;
+        if (curve->at[i].ratio <= best->ratio || curve->at[i].episodes == curve->at[i - 1].episodes)
+            best = &curve->at[i];
     return best;
 }
 
@@ -52,10 +55,11 @@ static void add_grid(mt_buf *out, struct axes axes) {
 
 mt_buf mt_curve_svg(const mt_curve *curve) {
     /* The untrained start is cut off at the top, or it would flatten the rest. */
-    struct axes axes = {fmax((double)MT_LAST(*curve).episodes, 1),
-                        fmin(mt_curve_best(curve)->ratio, 1) - 0.005, 1.005};
+    struct axes axes = {fmax((double)MT_LAST(*curve).episodes, 1), 1 - MARGIN, 1 + MARGIN};
+    MT_EACH (point, *curve)
+        axes.low = fmin(axes.low, point->ratio - MARGIN);
     for (size_t i = MT_MIN(curve->count - 1, 1); i < curve->count; i++)
-        axes.high = fmax(axes.high, curve->at[i].ratio + 0.005);
+        axes.high = fmax(axes.high, curve->at[i].ratio + MARGIN);
     mt_buf out = {0};
     mt_buf_printf(&out,
                   "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %d\" "

@@ -1,4 +1,5 @@
-/* The learning curve: a point per round. */
+/* The learning curve: a point per round. A point with the episodes of the one before it starts a
+ * new validation set: it is the best network so far, measured again. */
 #ifndef MT_LEARN_CURVE_H
 #define MT_LEARN_CURVE_H
 
@@ -6,14 +7,13 @@
 
 struct mt_curve_point {
     uint64_t episodes;
-    double ratio, worst_ratio; /* of greedy makespans to HEFT's in validation; the former's mean is
-                                  geometric */
+    double ratio, worst_ratio; /* of greedy makespans to HEFT's: the geometric mean, and the most */
     double squared_error;      /* the mean over the round's samples */
 };
 
 typedef MT_VEC(struct mt_curve_point) mt_curve;
 
-/* The curve has a point at least. */
+/* The curve has a point at least. The best is of the latest validation set. */
 const struct mt_curve_point *mt_curve_best(const mt_curve *curve);
 mt_buf mt_curve_csv(const mt_curve *curve);
 mt_buf mt_curve_svg(const mt_curve *curve);

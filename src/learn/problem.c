@@ -24,15 +24,42 @@ bool mt_curriculum_check(const struct mt_curriculum *curriculum, struct mt_error
         bool has_estimates = false;
         MT_EACH (def, (*workload)->defs)
             has_estimates |= def->estimate_us > 0 && def->task_count > 0;
-        valid = valid &&
-                (has_estimates ||
-                 mt_fail(error, "%s: no task has an \"estimate\", so there is nothing to learn",
-                         source)) &&
-                (mt_sched_can_plan(*workload, pool) ||
-                 mt_fail(error, "%s: too many tasks and slots to plan ahead", source));
+        valid =
+            valid &&
+            (has_estimates ||
+             mt_fail(error, "%s: no task has an \"estimate\" above 0, so there is nothing to learn",
+                     source)) &&
+            (mt_sched_can_plan(*workload, pool) ||
+             mt_fail(error, "%s: too many tasks and slots to plan ahead", source));
     }
     mt_pool_destroy(pool);
     return valid;
+}
+
+/* A detail of 0, its default, leaves the hash as stored checkpoints have it. */
+static uint64_t add_details(uint64_t hash, const int64_t *details, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (details[i] != 0)
+            hash = mt_hash_pair(hash, mt_hash_pair(i, (uint64_t)details[i]));
+    return hash;
+}
+
+static uint64_t add_host_kind(uint64_t hash, const struct mt_host_kind *kind) {
+    hash = mt_hash_pair(mt_hash_pair(hash, mt_hash_bytes(&kind->speed, sizeof(double))),
+                        mt_hash_pair(kind->count, mt_hash_pair(kind->agents, kind->slots)));
+    const int64_t details[] = {kind->name ? (int64_t)mt_hash_text(kind->name) : 0, kind->gpus,
+                               MT_MAX(kind->memory_bytes, 0)};
+    return add_details(hash, details, MT_COUNT_OF(details));
+}
+
+static uint64_t add_def(uint64_t hash, const struct mt_def *def, const struct mt_shape *shape) {
+    hash = mt_hash_pair(hash, mt_hash_pair(def->task_count, (uint64_t)def->estimate_us));
+    for (const struct mt_host_estimate *on = def->host_estimates; on && on->host; on++)
+        hash = mt_hash_pair(hash, mt_hash_pair(mt_hash_text(on->host), (uint64_t)on->duration_us));
+    const int64_t details[] = {def->submit_at_us,   def->terms->priority, def->terms->max_parallel,
+                               shape->layout,       shape->width - 1,     shape->cpus - 1,
+                               shape->memory_bytes, shape->gpu_milli,     shape->need_count};
+    return add_details(hash, details, MT_COUNT_OF(details));
 }
 
 uint64_t mt_curriculum_fingerprint(const struct mt_curriculum *curriculum) {
@@ -40,14 +67,17 @@ uint64_t mt_curriculum_fingerprint(const struct mt_curriculum *curriculum) {
     uint64_t hash =
         mt_hash_pair(curriculum->seed, mt_hash_bytes(&cluster->bytes_per_us, sizeof(double)));
     MT_EACH (kind, cluster->kinds)
-        hash = mt_hash_pair(mt_hash_pair(hash, mt_hash_bytes(&kind->speed, sizeof(double))),
-                            mt_hash_pair(kind->count, mt_hash_pair(kind->agents, kind->slots)));
+        hash = add_host_kind(hash, kind);
     MT_EACH (workload, curriculum->workloads) {
         MT_EACH (def, (*workload)->defs)
-            hash = mt_hash_pair(hash, mt_hash_pair(def->task_count, (uint64_t)def->estimate_us));
-        MT_EACH (edge, (*workload)->edges)
+            hash = add_def(hash, def, mt_def_shape(*workload, def));
+        MT_EACH (edge, (*workload)->edges) {
             hash = mt_hash_pair(mt_hash_pair(hash, (uint64_t)edge->bytes),
                                 mt_hash_pair(edge->from, edge->to));
+            const int64_t details[] = {edge->kind == MT_AFTER_EACH,
+                                       edge->from_task == MT_NONE ? 0 : edge->from_task + 1};
+            hash = add_details(hash, details, MT_COUNT_OF(details));
+        }
     }
     return hash;
 }

@@ -55,6 +55,13 @@ static struct mt_curve_point validate(struct mt_trainer *trainer,
                                        fmax(trainer->learner.errors, 1)};
 }
 
+/* The validation set grows with the episodes, and figures from two sets cannot be compared. */
+static void measure_best_again(struct mt_trainer *trainer) {
+    struct mt_curve_point point = validate(trainer, trainer->best);
+    if (point.ratio != mt_curve_best(&trainer->curve)->ratio)
+        MT_PUSH(trainer->curve, point);
+}
+
 bool mt_trainer_start(struct mt_trainer *trainer, const struct mt_training *training,
                       struct mt_error *error) {
     *trainer =
@@ -69,9 +76,14 @@ bool mt_trainer_start(struct mt_trainer *trainer, const struct mt_training *trai
     if (!training->is_fresh && !mt_checkpoint_load(trainer, error))
         return false;
     pose_validation(trainer);
+    trainer->continues = trainer->curve.count > 0;
+    if (!trainer->continues)
+        return mt_trainer_end_round(trainer, error);
+    if (trainer->next_problem < trainer->problem_count)
+        measure_best_again(trainer);
+    trainer->problem_count = MT_MAX(trainer->problem_count, trainer->next_problem);
     /* A kill may have come between the checkpoint and the other files. */
-    return trainer->curve.count > 0 ? mt_checkpoint_save(trainer, error)
-                                    : mt_trainer_end_round(trainer, error);
+    return mt_checkpoint_save(trainer, error);
 }
 
 void mt_trainer_release(struct mt_trainer *trainer) {

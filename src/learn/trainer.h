@@ -24,6 +24,7 @@ struct mt_trainer {
     mt_curve curve;
     uint64_t next_problem, round_end, problem_count;
     MT_VEC(struct mt_problem) validation;
+    bool continues; /* from a checkpoint */
 };
 
 /* Continues from the checkpoint if there is one. Release it after a failure too. */
@@ -35,7 +36,9 @@ bool mt_trainer_next_order(struct mt_trainer *trainer, struct mt_order *order);
 void mt_trainer_take(struct mt_trainer *trainer, const struct mt_sample *samples, size_t count);
 bool mt_trainer_end_round(struct mt_trainer *trainer, struct mt_error *error);
 
-/* The trainer's files. Loading leaves the trainer as it is if there is no checkpoint. */
+/* The trainer's files. None of them may be a file that the training reads. */
+bool mt_checkpoint_spares(const char *out, const char *input, struct mt_error *error);
+/* Without a checkpoint it leaves the trainer as it is, and fails if another of the files exists. */
 bool mt_checkpoint_load(struct mt_trainer *trainer, struct mt_error *error);
 bool mt_checkpoint_save(const struct mt_trainer *trainer, struct mt_error *error);
 

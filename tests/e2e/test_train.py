@@ -1,6 +1,8 @@
 """`train`, and the models that it writes."""
 import csv
+import fcntl
 import json
+import os
 import shutil
 import signal
 from xml.etree import ElementTree
@@ -40,7 +42,7 @@ def test_training_improves_a_network_as_simulate_confirms(mt, small, network, ra
     said = mt.run("--out=m", "--episodes=1600", "--network", network, *small, file="train",
                   ranks=ranks).stderr
     assert f"a {network} network" in said and f"with {ranks or 1} rank" in said
-    assert said.count("1600/1600 episodes") == 1
+    assert said.count("1600/1600 episodes") == 1 and "warning" not in said
     ratios = [float(row["makespan_over_heft"]) for row in curve(mt, "m")]
     assert min(ratios) < ratios[0]
     assert makespan_s(mt, "--model=m") / makespan_s(mt, "--policy=heft") == pytest.approx(
@@ -59,16 +61,56 @@ def test_a_seed_fixes_the_model_on_generated_workflows(mt):
 def test_a_killed_training_goes_on_to_the_same_model(mt, small):
     options = "--episodes=3200", *small
     mt.cli("train", "--out=whole", *options)
-    killed = mt.spawn([MTSCHED, "train", "--out=m", *options])
-    killed.wait_until(lambda: len(curve(mt, "m")) >= 2)
+    # Its stderr has room for a few lines of progress, so it cannot end before the kill.
+    unread, stderr = os.pipe()
+    os.write(stderr, bytes(fcntl.fcntl(stderr, fcntl.F_SETPIPE_SZ, 1) - 400))
+    killed = mt.spawn([MTSCHED, "train", "--out=m", *options], stderr=stderr)
+    killed.wait_until(lambda: len(curve(mt, "m")) >= 3)
     killed.signal(signal.SIGKILL)
-    killed.wait(None)
+    killed.wait(-signal.SIGKILL)
+    os.close(unread)
+    os.close(stderr)
+    assert len(curve(mt, "m")) < len(curve(mt, "whole"))
     assert "continuing" in mt.cli("train", "--out=m", *options).stderr
     assert contents(mt, "m") == contents(mt, "whole")
 
 
+def test_more_episodes_judge_the_best_network_on_the_larger_validation_set(mt, small):
+    def train(out, episodes):
+        return mt.cli("train", "--out", out, "--episodes", episodes, "jobs.json").stderr
+
+    for out, episodes in ("m", 0), ("m", 320), ("direct", 320):
+        train(out, episodes)
+    ratios = [(row["episodes"], row["makespan_over_heft"]) for row in curve(mt, "m")]
+    on_larger_set = curve(mt, "direct")[0]["makespan_over_heft"]
+    assert ratios[0][1] != on_larger_set and ratios[1] == ("0", on_larger_set)
+    said = train("m", 16)
+    assert "320/320 episodes" in said and len(curve(mt, "m")) == len(ratios)
+    assert float(said.split("best network: ")[1].split()[0]) == pytest.approx(
+        min(float(ratio) for _, ratio in ratios[1:]), abs=1e-4)
+
+
+def test_a_training_says_what_it_could_not_use(mt):
+    mt.write("odd.xml", '<adag><job id="a" runtime="-1"/><job id="b" runtime="2"/></adag>')
+    said = mt.cli("train", "--out=m", "--episodes=32", "odd.xml").stderr
+    assert "warning: odd.xml" in said and "nothing was learned" in said
+
+
+@pytest.mark.parametrize("change", [
+    {"estimate": {"h1": 3, "h2": 1}}, {"cpus": 2}, {"priority": 1}, {"submit_at": 1}])
+def test_a_checkpoint_is_not_continued_on_changed_tasks(mt, change):
+    task = {"estimate": {"h1": 1, "h2": 3}}
+    for keys, code in (task, 0), ({**task, **change}, 2):
+        mt.job([keys])
+        said = mt.cli("train", "--out=m", "--episodes=0", "jobs.json", code=code).stderr
+    assert "is of another seed, cluster or set of files" in said
+
+
 def test_refining_starts_from_the_given_model(mt, small):
-    mt.cli("train", "--out=m", "--episodes=0", "--start-from=built-in", *small)
+    train = "train", "--out=m", "--episodes=0", *small
+    mt.cli(*train)
+    assert "--fresh starts over from built-in" in mt.cli(*train, "--start-from=built-in").stderr
+    mt.cli(*train, "--start-from=built-in", "--fresh")
     assert (mt.dir / "m").read_bytes() == (REPOSITORY / "src/policies/learned.model").read_bytes()
 
 
@@ -79,15 +121,19 @@ def test_refining_starts_from_the_given_model(mt, small):
     (["--start-from=m", "--network=dense"], "leave --network out"),
     (["--start-from=jobs.json"], "jobs.json: not a model"),
     (["untimed.json"], 'untimed.json: no task has an "estimate"'),
-    (["--out=jobs.json"], "jobs.json exists, and has no checkpoint"),
+    (["--out=untimed.json"], "untimed.json exists, and has no checkpoint"),
+    (["--out=notes"], "notes.csv exists, and has no checkpoint"),
+    (["--out=./jobs.json", "--fresh"], "would overwrite the input jobs.json"),
+    (["--out=cluster.json", "--fresh"], "would overwrite the input cluster.json"),
     (["--out=."], "--out: must name a file"),
     (["--out=nowhere/m"], "cannot write nowhere/m.checkpoint: No such file")])
 def test_bad_input_is_refused_and_nothing_is_lost(mt, small, options, cause):
     mt.job([{"id": "a"}], file="untimed.json")
+    mt.write("notes.csv", "mine")
     mt.cli("train", "--out=m", "--episodes=16", *small)
     before = contents(mt, "m"), mt.read("jobs.json")
     assert cause in mt.cli("train", "--out=m", *small, *options, code=2).stderr
-    assert (contents(mt, "m"), mt.read("jobs.json")) == before
+    assert (contents(mt, "m"), mt.read("jobs.json")) == before and mt.read("notes.csv") == "mine"
 
 
 def test_damaged_files_are_named_also_under_mpirun(mt, small):
