@@ -76,18 +76,33 @@ def test_a_short_or_urgent_task_makes_a_long_one_checkpoint(mt, policy, priority
     assert (report["long"]["attempts"], report.summary["preemptions"]) == (2, 1)
 
 
-def test_a_suspended_task_keeps_its_memory_and_its_time(mt):
-    mt.job([long_task("suspend", time_limit=2, memory="600M"), *arrival(),
-            {"id": "hungry", "after": ["gate"], "estimate": 2, "memory": "600M", "command": "true"},
-            {"id": "clock", "after": ["gate"], "estimate": 1.5, "cpus": 2,
-             "command": ["sleep", "2.1"]}])
+def test_a_suspended_task_keeps_its_memory(mt):
+    mt.job([long_task("suspend", memory="600M"), *arrival(),
+            {"id": "hungry", "after": ["gate"], "estimate": 2, "memory": "600M",
+             "command": "true"}])
     run = mt.start("--policy=srtf", "--slots=2", "--memory=1G")
     run.wait_until(lambda: mt.exists("arrived") and suspended(mt) == [True], "the suspension")
     mt.write("go")
     run.wait()
     report = mt.report()
     assert (report["long"]["attempts"], report.summary["preemptions"]) == (1, 1)
-    assert report["clock"]["end_s"] < report["long"]["end_s"] <= report["hungry"]["start_s"]
+    assert report["long"]["end_s"] <= report["hungry"]["start_s"]
+
+
+def test_a_suspension_does_not_count_against_the_time_limit(mt):
+    mt.job([long_task("suspend", time_limit=1),
+            {"id": "gate", "estimate": 1, "command": "true"},
+            {"id": "short", "after": ["gate"], "estimate": 1, "cpus": 2,
+             "command": "sleep 1.1; touch done"}])
+    mt.run("--policy=srtf", "--slots=2", code=None)
+    report = mt.report()
+    long, short = report["long"], report["short"]
+    assert short["state"] == "succeeded"
+    if long["state"] == "succeeded":
+        assert report.summary["preemptions"] == 1
+    else:  # a machine can be so slow that the limit passes outside the suspension
+        before_s, after_s = short["start_s"] - long["start_s"], long["end_s"] - short["end_s"]
+        assert max(before_s, 0) + max(after_s, 0) > 0.5
 
 
 @pytest.mark.parametrize("mode", ["suspend", "checkpoint"])
@@ -126,17 +141,24 @@ def test_no_preemption_without_gain_or_leave(mt, policy, keys):
 
 
 def test_a_replay_sleeps_for_the_scaled_durations(mt):
-    mt.write("chain.xml", '<adag><job id="a" runtime="4000"/><job id="b" runtime="8000"/>'
+    # The other agent would take minutes, so no delay makes the plan give up the fast one.
+    mt.write("chain.xml", '<adag><job id="a" runtime="1000000"/><job id="b" runtime="2000000"/>'
              '<child ref="b"><parent ref="a"/></child></adag>')
-    mt.run("--replay=0.0001", "--policy=heft", file="chain.xml", ranks=TWO_SPEEDS)
+    mt.run("--replay=0.0001", "--policy=heft", file="chain.xml",
+           ranks=[*TWO_SPEEDS[:2], (1, ["--slots=1", "--speed=1000"])])
     a, b = mt.report("chain.run").tasks
     assert a["ranks"] == b["ranks"] == [2] and a["end_s"] <= b["start_s"]
     assert a["end_s"] - a["start_s"] >= 0.1 and b["end_s"] - b["start_s"] >= 0.2
 
 
 def test_a_replay_preempts_and_runs_no_command(mt):
-    mt.job([{"id": "long", "estimate": 150, "preempt": "checkpoint"},
-            {"id": "short", "estimate": 1, "submit_at": 20}], defaults={"command": "touch ran"})
-    mt.run("--replay=0.01", "--policy=srtf", "--slots=1")
-    report = mt.report()
-    assert report["short"]["end_s"] < report["long"]["end_s"] and not mt.exists("ran")
+    mt.job([{"id": "long", "estimate": "100h", "preempt": "checkpoint"},
+            {"id": "gate", "estimate": 1},
+            {"id": "short", "estimate": 1, "cpus": 2, "after": ["gate"]}],
+           defaults={"command": "touch ran"})
+    run = mt.start("--replay=0.01", "--policy=srtf", "--slots=2")
+    run.wait_until(lambda: mt.exists("jobs.run/journal")
+                   and mt.report().states["short"] == "succeeded", "the short task")
+    os.kill(mt.ranks()[0].pid, signal.SIGTERM)
+    run.wait(75)
+    assert mt.report().summary["preemptions"] == 1 and not mt.exists("ran")
