@@ -1,13 +1,19 @@
-/* A checkpoint is a model file of the latest weights. Its extra block holds the problems'
+/* The trainer's files.
+ *
+ * A checkpoint is a model file of the latest weights. Its extra block holds the problems'
  * fingerprint, the next problem, Adam's state, the best weights and the curve. */
 #include "learn/trainer.h"
 #include "neural/model_file.h"
 #include "os/files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define LOCK_FORMAT "%s.checkpoint.lock"
 
 enum file { CHECKPOINT, MODEL, CSV, SVG, FILES };
 
@@ -82,6 +88,26 @@ bool mt_checkpoint_spares(const char *out, const char *input, struct mt_error *e
         free(path);
     }
     return is_spared || mt_fail(error, "--out %s would overwrite the input %s", out, input);
+}
+
+/* Where locks do not work it goes on without; where files cannot be made, saving says why. */
+bool mt_checkpoint_lock(struct mt_trainer *trainer, struct mt_error *error) {
+    char *path = mt_format(LOCK_FORMAT, trainer->training->out);
+    trainer->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+    free(path);
+    if (trainer->lock < 0 || flock(trainer->lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return true;
+    mt_close(&trainer->lock);
+    return mt_fail(error, "another training is writing %s; stop it, or choose another --out",
+                   trainer->training->out);
+}
+
+void mt_checkpoint_unlock(struct mt_trainer *trainer) {
+    char *path = mt_format(LOCK_FORMAT, trainer->training->out);
+    if (trainer->lock >= 0)
+        unlink(path);
+    mt_close(&trainer->lock);
+    free(path);
 }
 
 static bool are_all_absent(const char *out, struct mt_error *error) {

@@ -66,6 +66,7 @@ bool mt_trainer_start(struct mt_trainer *trainer, const struct mt_training *trai
                       struct mt_error *error) {
     *trainer =
         (struct mt_trainer){.training = training,
+                            .lock = -1,
                             .problem_count = (training->episodes + MT_EPISODES_PER_PROBLEM - 1) /
                                              MT_EPISODES_PER_PROBLEM};
     struct mt_network *network = first_network(training, error);
@@ -73,7 +74,8 @@ bool mt_trainer_start(struct mt_trainer *trainer, const struct mt_training *trai
         return false;
     trainer->learner = mt_learner_create(network);
     trainer->best = mt_network_copy(network);
-    if (!training->is_fresh && !mt_checkpoint_load(trainer, error))
+    if (!mt_checkpoint_lock(trainer, error) ||
+        (!training->is_fresh && !mt_checkpoint_load(trainer, error)))
         return false;
     pose_validation(trainer);
     trainer->continues = trainer->curve.count > 0;
@@ -93,6 +95,7 @@ void mt_trainer_release(struct mt_trainer *trainer) {
     MT_RELEASE(trainer->curve);
     mt_learner_release(&trainer->learner);
     mt_network_destroy(trainer->best);
+    mt_checkpoint_unlock(trainer);
 }
 
 bool mt_trainer_begin_round(struct mt_trainer *trainer) {

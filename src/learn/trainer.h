@@ -25,6 +25,7 @@ struct mt_trainer {
     uint64_t next_problem, round_end, problem_count;
     MT_VEC(struct mt_problem) validation;
     bool continues; /* from a checkpoint */
+    int lock;       /* on its files, or -1 */
 };
 
 /* Continues from the checkpoint if there is one. Release it after a failure too. */
@@ -38,6 +39,8 @@ bool mt_trainer_end_round(struct mt_trainer *trainer, struct mt_error *error);
 
 /* The trainer's files. None of them may be a file that the training reads. */
 bool mt_checkpoint_spares(const char *out, const char *input, struct mt_error *error);
+bool mt_checkpoint_lock(struct mt_trainer *trainer, struct mt_error *error);
+void mt_checkpoint_unlock(struct mt_trainer *trainer);
 /* Without a checkpoint it leaves the trainer as it is, and fails if another of the files exists. */
 bool mt_checkpoint_load(struct mt_trainer *trainer, struct mt_error *error);
 bool mt_checkpoint_save(const struct mt_trainer *trainer, struct mt_error *error);

@@ -66,6 +66,7 @@ def test_a_killed_training_goes_on_to_the_same_model(mt, small):
     os.write(stderr, bytes(fcntl.fcntl(stderr, fcntl.F_SETPIPE_SZ, 1) - 400))
     killed = mt.spawn([MTSCHED, "train", "--out=m", *options], stderr=stderr)
     killed.wait_until(lambda: len(curve(mt, "m")) >= 3)
+    assert "another training" in mt.cli("train", "--out=m", "--fresh", code=2).stderr
     killed.signal(signal.SIGKILL)
     killed.wait(-signal.SIGKILL)
     os.close(unread)
@@ -73,6 +74,7 @@ def test_a_killed_training_goes_on_to_the_same_model(mt, small):
     assert len(curve(mt, "m")) < len(curve(mt, "whole"))
     assert "continuing" in mt.cli("train", "--out=m", *options).stderr
     assert contents(mt, "m") == contents(mt, "whole")
+    assert {path.name for path in mt.dir.glob("m*")} == {f"m{suffix}" for suffix in FILES}
 
 
 def test_more_episodes_judge_the_best_network_on_the_larger_validation_set(mt, small):
