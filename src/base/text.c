@@ -188,3 +188,12 @@ void mt_suggestion_consider(struct mt_suggestion *suggestion, const char *known)
         suggestion->distance = distance;
     }
 }
+
+void mt_error_set_unknown(struct mt_error *error, const char *kind,
+                          const struct mt_suggestion *near) {
+    if (near->best)
+        mt_error_set(error, "unknown %s \"%.200s\"; did you mean \"%s\"?", kind, near->typed,
+                     near->best);
+    else
+        mt_error_set(error, "unknown %s \"%.200s\"", kind, near->typed);
+}

@@ -42,5 +42,9 @@ struct mt_suggestion {
 };
 
 void mt_suggestion_consider(struct mt_suggestion *suggestion, const char *known);
+/* unknown KIND "TYPED", and the suggestion if there is one. */
+void mt_error_set_unknown(struct mt_error *error, const char *kind,
+                          const struct mt_suggestion *near);
+#define mt_fail_unknown(error, kind, near) (mt_error_set_unknown(error, kind, near), false)
 
 #endif

@@ -61,14 +61,10 @@ static void describe(const struct mt_workload *workload) {
     if (commandless > 0)
         printf("  %u task%s no \"command\" or \"call\", which `run` needs\n", commandless,
                commandless == 1 ? " has" : "s have");
-    MT_EACH (warning, workload->warnings)
-        mt_say("warning: %s", *warning);
 }
 
 /* A job file is printed as it stands in `text`, less its comments. */
 static void convert(const struct mt_workload *workload, enum mt_format format, const char *text) {
-    MT_EACH (warning, workload->warnings)
-        mt_say("warning: %s", *warning);
     if (format == MT_FORMAT_JSON)
         fputs(text, stdout);
     else if (format == MT_FORMAT_JSON_LINES)
@@ -93,10 +89,14 @@ static bool read_and_print(const struct mt_arguments *arguments, bool converts,
         workload = mt_workload_parse(path, mt_buf_text(&content), &reading, error);
     }
     bool valid = workload && mt_workload_link(workload, error);
-    if (valid && mt_is_spokesman() && converts)
-        convert(workload, found, mt_buf_text(&content));
-    else if (valid && mt_is_spokesman())
-        describe(workload);
+    if (valid && mt_is_spokesman()) {
+        if (converts)
+            convert(workload, found, mt_buf_text(&content));
+        else
+            describe(workload);
+        MT_EACH (warning, workload->warnings)
+            mt_say("warning: %s", *warning);
+    }
     mt_workload_destroy(workload);
     MT_RELEASE(content);
     return valid;

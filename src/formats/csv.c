@@ -14,12 +14,21 @@ struct mt_csv mt_csv_begin(char *text, const char *header) {
                            .next_line = 1};
 }
 
-/* Unquotes in place, and returns where the field's text ends. */
+/* Most programs write tabs without any quoting, so there `"a" b` is plain text. */
+static bool is_quoted(const struct mt_csv *csv, const char *field) {
+    if (*field != '"' || csv->separator != '\t')
+        return *field == '"';
+    while ((field = strchr(field + 1, '"')) && field[1] == '"')
+        field++;
+    return !field || strchr("\t\r\n", field[1 + strspn(field + 1, " ")]);
+}
+
+/* Unquotes in place, with LF for CRLF, and returns where the field's text ends. */
 static char *take_quoted(struct mt_csv *csv) {
     char *out = csv->rest++;
     while (*csv->rest && (csv->rest[0] != '"' || csv->rest[1] == '"')) {
+        csv->rest += *csv->rest == '"' || (csv->rest[0] == '\r' && csv->rest[1] == '\n');
         csv->next_line += *csv->rest == '\n';
-        csv->rest += *csv->rest == '"';
         *out++ = *csv->rest++;
     }
     return *csv->rest ? (csv->rest++, out) : NULL;
@@ -29,7 +38,7 @@ static char *take_quoted(struct mt_csv *csv) {
 static bool take_field(struct mt_csv *csv, char *ender, struct mt_error *error) {
     const char stops[] = {csv->separator, '\r', '\n', '\0'};
     char *field = csv->rest += strspn(csv->rest, " "), *end;
-    if (*field == '"') {
+    if (is_quoted(csv, field)) {
         if (!(end = take_quoted(csv)))
             return mt_fail(error, "%u: a quote is never closed", csv->line);
         csv->rest += strspn(csv->rest, " ");

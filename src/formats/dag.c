@@ -95,9 +95,7 @@ static bool find_task(const struct dag *dag, const char *id, uint32_t *task,
     struct mt_suggestion near = {.typed = id};
     MT_EACH (known, dag->ids.names)
         mt_suggestion_consider(&near, *known);
-    if (near.best)
-        return mt_fail(error, "unknown task \"%.200s\"; did you mean \"%s\"?", id, near.best);
-    return mt_fail(error, "unknown task \"%.200s\"", id);
+    return mt_fail_unknown(error, "task", &near);
 }
 
 static bool attach_edges(struct dag *dag, struct mt_error *error) {
@@ -202,7 +200,7 @@ static bool read_option(struct dag *dag, const char *word, struct mt_words *rest
         return read_value(dag, option, value, error) || mt_fail_in(error, "%s: ", name);
     }
     if (near.best)
-        return mt_fail(error, "unknown option \"%.60s\"; did you mean \"%s\"?", word, near.best);
+        return mt_fail_unknown(error, "option", &near);
     return mt_fail(error, "unknown option \"%.60s\"; there are -c, -m, -t, -p, -f and -F", word);
 }
 

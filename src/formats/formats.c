@@ -3,7 +3,10 @@
 #include "base/units.h"
 #include "formats/job_file.h"
 #include "formats/readers.h"
+#include "model/command.h"
 #include "os/files.h"
+
+#include <string.h>
 
 bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *error) {
     static const char *const names[] = {"auto",     "json", "jsonl", "commands", "dag",
@@ -20,6 +23,32 @@ static bool holds_commands(enum mt_format format) {
            format == MT_FORMAT_COMMANDS || format == MT_FORMAT_DAG;
 }
 
+/* Only a warning: dependencies, or a disk of its own on each host, may keep the tasks apart. */
+static void warn_of_shared_forward(struct mt_workload *workload) {
+    struct mt_names sources = {0};
+    size_t warnings = workload->warnings.count;
+    MT_EACH (def, workload->defs) {
+        if (!def->command || workload->warnings.count > warnings)
+            continue;
+        struct mt_words pairs = mt_command_decode(mt_reader_of(def->command, def->command_size))
+                                    .forwards[MT_FORWARD_FILE];
+        for (const char *source; (source = mt_words_next(&pairs)); mt_words_next(&pairs)) {
+            if (strstr(source, "{id}") || strstr(source, "{item"))
+                continue;
+            size_t known = sources.names.count;
+            if (mt_names_intern(&sources, source) < known ||
+                (def->array && def->array->count > 1 && def->terms->max_parallel != 1)) {
+                MT_PUSH(workload->warnings,
+                        mt_format("%s:%u: several tasks forward the file \"%.200s\"; if they run "
+                                  "at once, data is lost",
+                                  workload->source, def->line, source));
+                break;
+            }
+        }
+    }
+    mt_names_release(&sources);
+}
+
 struct mt_workload *mt_workload_parse(const char *source, char *text,
                                       const struct mt_read_options *options,
                                       struct mt_error *error) {
@@ -31,15 +60,17 @@ struct mt_workload *mt_workload_parse(const char *source, char *text,
     enum mt_format format =
         options->format == MT_FORMAT_BY_CONTENT ? mt_format_of(source, text) : options->format;
     struct mt_workload *workload = mt_workload_create(source);
-    if (!readers[format](workload, text, options, error))
+    if (!readers[format](workload, text, options, error)) {
         mt_error_prefix(error, "%s:", source);
-    else if (!holds_commands(format) && options->needs_commands)
+    } else if (!holds_commands(format) && options->needs_commands) {
         mt_error_set(error,
                      "%s: this format records work but holds no commands; use `mtsched simulate`, "
                      "or --replay SCALE to run sleeps",
                      source);
-    else
+    } else {
+        warn_of_shared_forward(workload);
         return workload;
+    }
     mt_workload_destroy(workload);
     return NULL;
 }

@@ -11,7 +11,7 @@ enum { MOST_TITLE_ROWS = 10, HEADER_SEARCH_BYTES = 1 << 20 };
 
 struct table {
     const char *path;
-    bool has_warned_of_gaps, has_warned_of_totals;
+    bool has_warned_of_gaps, has_warned_of_totals, has_warned_of_comments;
     struct mt_csv csv;
     struct mt_words columns;
     MT_VEC(char *) header;
@@ -23,11 +23,17 @@ bool mt_is_named_as_table(const char *path) {
     return mt_text_has_extension(path, "csv") || mt_text_has_extension(path, "tsv");
 }
 
+static const char *skip_fillers(const char *text) {
+    while (mt_text_starts_with(text += strspn(text, " \t\n_-#"), MT_NO_BREAK_SPACE))
+        text += strlen(MT_NO_BREAK_SPACE);
+    return text;
+}
+
 /* "Sample ID", "#sampleId" and "SAMPLE-ID" are sample_id too. */
 static bool is_alike(const char *a, const char *b) {
     for (;; a++, b++) {
-        a += strspn(a, " _-#");
-        b += strspn(b, " _-#");
+        a = skip_fillers(a);
+        b = skip_fillers(b);
         if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
             return false;
         if (*a == '\0')
@@ -54,7 +60,17 @@ struct candidate {
     size_t named, width;
     uint32_t line;
     char separator;
+    bool may_be_title; /* a spreadsheet pads one with empty fields */
 };
+
+static bool is_better(struct candidate found, struct candidate best, bool is_first) {
+    if (found.named != best.named)
+        return found.named > best.named;
+    if (found.named > 0 && best.may_be_title && !found.may_be_title &&
+        found.separator == best.separator)
+        return true;
+    return found.width > best.width && (found.line == best.line || (is_first && found.named == 0));
+}
 
 static void consider_rows(struct candidate *best, const char *text, char separator,
                           struct mt_words columns) {
@@ -66,13 +82,13 @@ static void consider_rows(struct candidate *best, const char *text, char separat
          row++) {
         if (is_first && mt_text_starts_with(csv.fields.at[0], "sep=")) /* for Excel */
             continue;
-        struct candidate found = {0, csv.fields.count, csv.line, separator};
+        struct candidate found = {0, csv.fields.count, csv.line, separator, csv.fields.count > 1};
+        for (size_t i = 1; i < csv.fields.count; i++)
+            found.may_be_title &= *csv.fields.at[i] == '\0';
         uint32_t place;
         for (struct mt_words rest = columns; rest.size > 0;)
             found.named += count_named(&csv, mt_words_next(&rest), &place) > 0;
-        if (found.named > best->named ||
-            (found.named == best->named && found.width > best->width &&
-             (found.line == best->line || (is_first && found.named == 0))))
+        if (is_better(found, *best, is_first))
             *best = found;
         is_first = false;
     }
@@ -88,7 +104,7 @@ static bool fail_with_unknown(const struct mt_csv *csv, const char *name, struct
         mt_buf_printf(&names, "%s%s", names.count > 0 ? ", " : "", *field);
     }
     if (near.best)
-        mt_error_set(error, "unknown column \"%.60s\"; did you mean \"%s\"?", name, near.best);
+        mt_error_set_unknown(error, "column", &near);
     else
         mt_error_set(error, "unknown column \"%.60s\"; the header has: %.300s", name,
                      mt_buf_text(&names));
@@ -148,13 +164,18 @@ static bool check_row(struct table *table, struct mt_error *error) {
     return !repeats_header || mt_fail(error, "the row repeats the header; remove it");
 }
 
-/* Rows of sums or units cannot be told from data for certain, so they run. */
+/* Sums, units and comments cannot be told from data for certain, so they run. */
 static void warn_of_odd_row(struct table *table, mt_strings *warnings) {
     const struct mt_csv *csv = &table->csv;
     if (!table->has_warned_of_totals && mt_csv_says_total(csv->fields.at[0])) {
         table->has_warned_of_totals = true;
         MT_PUSH(*warnings,
                 mt_format("%s:%u: a row of totals becomes a task too", table->path, csv->line));
+    }
+    if (!table->has_warned_of_comments && *csv->fields.at[0] == '#') {
+        table->has_warned_of_comments = true;
+        MT_PUSH(*warnings, mt_format("%s:%u: a row that starts with # becomes a task too",
+                                     table->path, csv->line));
     }
     MT_EACH (place, table->places) {
         if (!table->has_warned_of_gaps && *csv->fields.at[*place] == '\0') {

@@ -1,5 +1,6 @@
 #include "formats/job_task.h"
 
+#include "base/text.h"
 #include "formats/items.h"
 #include "formats/job_keys.h"
 
@@ -130,9 +131,9 @@ static bool collect_keys(struct mt_task_reader *reader, struct key_set *set,
             continue;
         reader->fault = (struct mt_task_fault){.key = member->string};
         if (!mt_json_find_key(member->string, mt_job_key_names, &key, error)) {
-            const char *usual = usual_name_for(member->string);
-            return usual && mt_fail(error, "unknown key \"%s\"; did you mean \"%s\"?",
-                                    member->string, usual);
+            struct mt_suggestion usual = {.typed = member->string,
+                                          .best = usual_name_for(member->string)};
+            return usual.best && mt_fail_unknown(error, "key", &usual);
         }
         if (set->values[key])
             return mt_fail(error, "duplicate key \"%s\"", member->string);

@@ -60,7 +60,7 @@ static void add_script(mt_buf *out, const char *script) {
 }
 
 static void add_program(mt_buf *out, struct mt_command command) {
-    mt_buf_add_text(out, ", \"command\": [");
+    mt_buf_add_text(out, "\"command\": [");
     for (const char *word; (word = mt_words_next(&command.args));) {
         mt_text_add_json(out, word);
         mt_buf_add_text(out, command.args.size > 0 ? ", " : "]");
@@ -70,9 +70,14 @@ static void add_program(mt_buf *out, struct mt_command command) {
     mt_buf_add_text(out, command.is_pmc ? ", \"pmc\": true" : "");
 }
 
+/* A line of a command list gets no id, so that it is still found after an edit. */
 static void add_task(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def) {
-    mt_buf_add_text(out, "{\"id\": ");
-    mt_text_add_json(out, def->id);
+    mt_buf_add_text(out, "{");
+    if (!def->command || !def->is_anonymous) {
+        mt_buf_add_text(out, "\"id\": ");
+        mt_text_add_json(out, def->id);
+        mt_buf_add_text(out, def->command ? ", " : "");
+    }
     if (def->command)
         add_program(out, command_of(def));
     add_shape(out, mt_def_shape(workload, def));
@@ -97,7 +102,6 @@ void mt_job_file_write(FILE *stream, const struct mt_workload *workload) {
     mt_buf_add_text(&out, ",\n  \"tasks\": [");
     MT_EACH (def, workload->defs) {
         mt_buf_printf(&out, "%s\n    ", def == workload->defs.at ? "" : ",");
-        /* A line of a command list gets no id, so that it is still found after an edit. */
         if (def->command && command_of(def).kind == MT_COMMAND_SHELL)
             add_script(&out, command_of(def).args.at);
         else

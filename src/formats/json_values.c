@@ -86,9 +86,7 @@ bool mt_json_find_key(const char *key, const char *const *keys, int *index,
     struct mt_suggestion near = {.typed = key};
     for (; *keys; keys++)
         mt_suggestion_consider(&near, *keys);
-    if (near.best)
-        return mt_fail(error, "unknown key \"%.60s\"; did you mean \"%s\"?", key, near.best);
-    return mt_fail(error, "unknown key \"%.60s\"", key);
+    return mt_fail_unknown(error, "key", &near);
 }
 
 struct mt_json_lines mt_json_lines_of(const char *text) {

@@ -37,14 +37,13 @@ static const char *skip_json_comments(const char *at) {
 
 /* `{ a; b; } > log` and `[ -e out ] || make out` */
 static bool is_shell_bracket(const char *at) {
-    static const char *const signs[] = {"; }", ";}", "] &&", "] ||", "] ;", "]; "};
     if (!mt_text_starts_with(at, "{ ") && !mt_text_starts_with(at, "[ ") &&
         !mt_text_starts_with(at, "[[ "))
         return false;
     for (; *at && !strchr("\r\n", *at); at += *at != '\0') {
-        for (size_t i = 0; i < MT_COUNT_OF(signs); i++)
-            if (mt_text_starts_with(at, signs[i]))
-                return true;
+        const char *next = strchr("];&", *at) ? at + 1 + strspn(at + 1, " \t") : "";
+        if (*next && strchr(*at == ']' ? "&|;" : "}", *next))
+            return true;
         at = *at == '"' ? end_of_token(at) : at;
     }
     return false;

@@ -6,15 +6,17 @@
 #include <string.h>
 
 #define WORD_ENDS " \t;&|<>()`"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789"
 
-enum { DEEPEST = 64 };
+enum { DEEPEST = 64, ANSI_QUOTE = '$' /* stands for the end of bash's $'...' */ };
 
 struct scan {
     const char *at;
     char closers[DEEPEST + 1]; /* of the quotes and brackets that are open, from index 1 */
     int depth, open_blocks;
-    bool expects_command, is_compound, has_here_document, awaits_more;
-    char last; /* of those that are not quoted */
+    bool expects_command, is_compound, has_here_document, needs_bash;
+    enum { FINISHED, AWAITS_MORE, IN_BACKGROUND } ending; /* if the line stopped here */
+    char last;                                            /* of those that are not quoted */
 };
 
 static bool is_one_of(const char *word, const char *list) {
@@ -26,6 +28,43 @@ static bool is_one_of(const char *word, const char *list) {
     return false;
 }
 
+static bool starts_with_any(const char *text, const char *const *prefixes) {
+    while (*prefixes && !mt_text_starts_with(text, *prefixes))
+        prefixes++;
+    return *prefixes != NULL;
+}
+
+/* `module` is a function, which only bash inherits. */
+static bool is_bash_command(const char *at) {
+    return is_one_of(at, "[[ source module ml time function declare let shopt pushd") ||
+           starts_with_any(at, (const char *[]){"echo -e ", "set -o pipefail", "set -eo pipefail",
+                                                "set -euo pipefail", NULL});
+}
+
+/* At a $ that is bare or in double quotes. */
+static bool is_bash_expansion(const char *at) {
+    bool has_braces = *++at == '{';
+    const char *name = at + has_braces, *end = name + strspn(name, NAME_CHARACTERS);
+    if (starts_with_any(name, (const char *[]){"RANDOM", "HOSTNAME", "SECONDS", "BASH", NULL}))
+        return true;
+    return has_braces && *end && (*end == ':' ? !strchr("-=?+", end[1]) : !!strchr("/^,[", *end));
+}
+
+/* At a bare character. To /bin/sh, `a &> log` starts `a` in the background. */
+static bool is_bash_operator(const char *at) {
+    if (*at == '{') {
+        size_t length = strcspn(at, "}" WORD_ENDS);
+        return at[length] == '}' && (memchr(at, ',', length) || memmem(at, length, "..", 2));
+    }
+    if (mt_text_starts_with(at, ">&")) {
+        at += 2 + strspn(at + 2, " \t");
+        return !strchr(WORD_ENDS, at[strspn(at, "0123456789-")]);
+    }
+    return strchr("&|<>=(", *at) &&
+           starts_with_any(
+               at, (const char *[]){"&>", "|&", "<(", ">(", "<<<", "=(", "((", "== ", NULL});
+}
+
 static void open_until(struct scan *scan, char closer) {
     if (scan->depth < DEEPEST)
         scan->closers[++scan->depth] = closer;
@@ -33,6 +72,7 @@ static void open_until(struct scan *scan, char closer) {
 }
 
 static void note_command_word(struct scan *scan) {
+    scan->needs_bash |= is_bash_command(scan->at);
     scan->open_blocks +=
         is_one_of(scan->at, "if for while until case {") - is_one_of(scan->at, "fi done esac }");
     scan->expects_command =
@@ -43,7 +83,12 @@ static void note_command_word(struct scan *scan) {
 
 static void step_unquoted(struct scan *scan) {
     char c = *scan->at;
-    if (c == '\'' || c == '"' || c == '(') {
+    scan->needs_bash |= is_bash_operator(scan->at);
+    if (mt_text_starts_with(scan->at, "$'")) {
+        scan->at++;
+        scan->needs_bash = true;
+        open_until(scan, ANSI_QUOTE);
+    } else if (c == '\'' || c == '"' || c == '(') {
         open_until(scan, (char)(c == '(' ? ')' : c));
     } else if (strchr(";&|)", c)) {
         scan->is_compound |= scan->depth == 0;
@@ -55,26 +100,31 @@ static void step_unquoted(struct scan *scan) {
     } else if (scan->expects_command && !isblank((unsigned char)c)) {
         note_command_word(scan);
     }
-    if (!isblank((unsigned char)c))
-        scan->awaits_more = c == '|' || (c == '&' && scan->last == '&');
+    if (c == '|' || (c == '&' && (scan->last == '&' || scan->last == '|')))
+        scan->ending = AWAITS_MORE;
+    else if (!isblank((unsigned char)c))
+        scan->ending = c == '&' ? IN_BACKGROUND : FINISHED;
     scan->last = c;
 }
 
 static const char *unfinished(struct scan *scan) {
     for (const char *line = scan->at; *scan->at; scan->at++) {
         char c = *scan->at, closer = scan->closers[scan->depth];
+        if (c == '$' && closer != '\'')
+            scan->needs_bash |= is_bash_expansion(scan->at);
         if (!scan->expects_command && (isalnum((unsigned char)c) || c == ' ')) {
             scan->last = c;
-        } else if (c == closer) {
+        } else if (c == (closer == ANSI_QUOTE ? '\'' : closer)) {
             scan->depth--;
             scan->expects_command = c == ')' && scan->at[-1] == '('; /* name() { */
-            scan->awaits_more = false;
-        } else if (closer == '\'') {
+            scan->ending = FINISHED;
+        } else if (closer == '\'' || (closer == ANSI_QUOTE && c != '\\')) {
             continue;
         } else if (c == '\\') {
             if (*++scan->at == '\0')
                 return "the line ends in a backslash";
-            scan->expects_command = scan->awaits_more = false;
+            scan->expects_command = false;
+            scan->ending = FINISHED;
         } else if (c == '`' || mt_text_starts_with(scan->at, "$(")) {
             scan->at += c == '$';
             open_until(scan, c == '`' ? '`' : ')');
@@ -93,12 +143,13 @@ static const char *unfinished(struct scan *scan) {
         return "a here-document takes several lines";
     if (scan->open_blocks > 0)
         return "an if, a loop, a case or a { is not closed on its line";
-    return scan->awaits_more ? "the line ends in |, && or ||" : NULL;
+    if (scan->ending == IN_BACKGROUND)
+        return "the line ends in &, so its command would be killed as soon as it has started";
+    return scan->ending == AWAITS_MORE ? "the line ends in |, && or ||" : NULL;
 }
 
 static bool is_lone_assignment(const char *line) {
-    size_t name_length =
-        strspn(line, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
+    size_t name_length = strspn(line, NAME_CHARACTERS);
     if (name_length == 0 || line[name_length] != '=')
         return false;
     const char *value = line + name_length + 1, *end = NULL;
@@ -126,17 +177,20 @@ static const char *foreign(const char *line) {
     return NULL;
 }
 
-const char *mt_shell_line_objection(const char *line) {
-    if (is_one_of(line, "then elif else fi do done esac }") || *line == ')')
-        return "the line goes on with what an earlier one began";
+static bool only_prepares(const char *line) {
+    return is_one_of(line, "cd pushd export set unset source . umask ulimit") ||
+           mt_text_starts_with(line, "module load ") ||
+           mt_text_starts_with(line, "conda activate ") || is_lone_assignment(line);
+}
+
+struct mt_shell_line mt_shell_line_examine(const char *line) {
     struct scan scan = {.at = line, .expects_command = true};
-    const char *objection = foreign(line);
-    if (objection || (objection = unfinished(&scan)))
-        return objection;
-    if (!scan.is_compound &&
-        (is_one_of(line, "cd pushd export set unset source . umask ulimit") ||
-         mt_text_starts_with(line, "module load ") ||
-         mt_text_starts_with(line, "conda activate ") || is_lone_assignment(line)))
-        return "the line only prepares for later ones, but each line gets a shell of its own";
-    return NULL;
+    const char *open_end = unfinished(&scan), *objection = foreign(line);
+    if (is_one_of(line, "then elif else fi do done esac }") || *line == ')')
+        objection = "the line goes on with what an earlier one began";
+    else if (!objection && open_end)
+        objection = open_end;
+    else if (!objection && !scan.is_compound && only_prepares(line))
+        objection = "the line only prepares for later ones, but each line gets a shell of its own";
+    return (struct mt_shell_line){objection, scan.needs_bash};
 }

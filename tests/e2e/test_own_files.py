@@ -15,9 +15,9 @@ def as_job_file(mt, file):
 
 def test_a_command_list_runs_only_the_line_that_was_added(mt):
     lines = ["# Braces are not placeholders here.", "echo '{id}' {{item}} \"\\{id}\" >> log", "",
-             "/bin/echo é >> log"]
+             "/bin/echo é{1..2} {id} &>> log"]
     mt.run(file=mt.write("my list", "\r\n".join(lines)), ranks=None)
-    first = ["{id} {{item}} \\{id}", "é"]
+    first = ["{id} {{item}} \\{id}", "é1 é2 {id}"]
     assert sorted(mt.lines("log"), key=len, reverse=True) == first
     mt.run(file=mt.write("my list", "\n".join(["echo new >> log", *lines])), ranks=None)
     assert mt.lines("log")[2:] == ["new"]

@@ -1,7 +1,6 @@
 /* Any bytes in the format FUZZ_FORMAT. What is accepted must convert to an equal job file. */
 #include "formats/formats.h"
 #include "formats/job_writer.h"
-#include "formats/shell_line.h"
 #include "fuzz.h"
 #include "session.h"
 
@@ -29,8 +28,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         .format = FUZZ_FORMAT, .keeps_requests = true, .host_gpus = 8};
     if (fuzz_decode(mt_reader_of(data, size), &text)) {
         MT_ASSERT(mt_format_of("input", mt_buf_text(&text)) != MT_FORMAT_BY_CONTENT);
-        if (options.format == MT_FORMAT_COMMANDS)
-            mt_shell_line_objection(mt_buf_text(&text));
         first = convert(mt_buf_text(&text), &options);
     }
     if (first) {

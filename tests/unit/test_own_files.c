@@ -43,13 +43,29 @@ TEST(commands_that_stand_alone_are_taken) {
                                         "echo if for {} \\' \\( $# a#b",
                                         "for n in 1 2; do if a; then b; fi done",
                                         "case $1 in a) b;; esac",
-                                        "f() { a; }; (f) | cat <<< $((1 << 2)) &",
+                                        "f() { a; }; (f) | echo $((1 << 2)) & wait",
+                                        "a 2>&1 >&- ${b:-c} {} '&>' \"{d,e}\" \\&",
+                                        "[ -e a ]&&  b",
+                                        "{ a & } > b",
                                         "a && 'b'",
                                         "./run,fast a,b",
                                         ": nothing"};
     EACH_ROW (line, lines)
         expect_outcome("f", *line, MT_FORMAT_BY_CONTENT, "\"tasks\": [\n    \"");
     expect_outcome("f", " a \t\r\r# b\rc\\  ", MT_FORMAT_BY_CONTENT, "\"a\",\n    \"c\\\\ \"\n");
+}
+
+TEST(only_lines_that_need_bash_get_it) {
+    static const char *const lines[] = {
+        "a &> log",       "a >& 1.log",       "a |& b",      "diff <(a) b",
+        "a <<< b",        "a {1..3}",         "a b.{c,d}",   "[[ -e a ]] || b",
+        "source a && b",  "module load a; b", "a $'it\\'s'", "for ((;;)); do a; done",
+        "a \"${b/c/d}\"", "a ${b:1}",         "a $RANDOM"};
+    EACH_ROW (line, lines)
+        expect_outcome("f", *line, MT_FORMAT_BY_CONTENT,
+                       "[\n    {\"command\": [\"bash\", \"-c\", \"");
+    expect_outcome("f", "a\nb > $LAUNCHER_JID", MT_FORMAT_BY_CONTENT,
+                   "warning: f:2: mtsched does not set LAUNCHER_JID");
 }
 
 TEST(other_text_is_not_taken_for_commands) {
@@ -61,6 +77,7 @@ TEST(other_text_is_not_taken_for_commands) {
         {"f", "a\ndone", "what an earlier one began"},
         {"f", "a \\\nb", "ends in a backslash"},
         {"f", "a && # then\nb", "ends in |, && or ||"},
+        {"f", "a > b &  # why\nwait", "f:1: not a list of commands: the line ends in &, so"},
         {"f", "a 'b\nc'", "a quote is not closed"},
         {"f", "a $(b\nc)", "a bracket is not closed"},
         {"f", "cat <<E\na\nE", "a here-document"},
@@ -124,6 +141,7 @@ TEST(dag_records_are_read_or_refused_with_their_line) {
         {"TASK a -m 1,5 x", "is not a number"},
         {"TASK a -t 1.5 x", "-t: must be a whole number"},
         {"TASK a --treis 2 x", "did you mean \"--tries\"?"},
+        {"TASK a -F s=d x\nTASK b -F s=e x", "f:2: several tasks forward the file \"s\""},
         {"TASK a -f A x", "expected VAR=FILE"},
         {"TASK a -f A=b -f A=c x", "\"A\" is forwarded twice"}};
     EACH_ROW (row, table)
@@ -140,6 +158,9 @@ TEST(a_table_reads_the_same_however_it_was_saved) {
         {"#n\ta b\n1\tx", "|1|x>"},
         {"n,a b\n1,x\nTotal,5", "rows:3: a row of totals becomes a task too"},
         {"n,a b\n(s),\n1,x", "rows:2: the column \"a b\" is empty"},
+        {"n,a b\n#1,x", "rows:2: a row that starts with # becomes a task too"},
+        {"n\u00a0,\"a\r\nb\"\r\n1,\"x\r\ny\"\r\n", "|1|x\ny>"},
+        {"n\ta b\n\"1\"\"\"\t\"x\" y", "|1\"|\"x\" y>"},
         {"n,a b\n", "warning: rows holds no items"},
         {"n,a c\n", "items_from: rows:1: unknown column \"a b\"; did you mean \"a c\"?"},
         {"left,right\n", "unknown column \"n\"; the header has: left, right"},
@@ -163,12 +184,15 @@ TEST(a_header_is_expected_where_the_task_or_the_name_says_so) {
         {"[{'items_from':'r.csv','header':false,'command':'{item.x}'}]", "from\"\n<name><a, b>"},
         {"[{'items_from':'r.txt','command':'{{item.x}}'}]", "<name><a, b>"},
         {"[{'items_from':'r.txt','command':'{item.name}'}]", "<a, b|a, b>"},
+        {"[{'items_from':'titled','command':'{item.name}'}]", "are left out\n<a,1|a>"},
+        {"[{'items':[1,2],'command':'a','file_forward':{'s':'d'}}]", "several tasks forward"},
         {"[{'items':['a'],'command':'{item.name}'}]", "f:1: {item.COLUMN} stays as it is"},
         {"[{'items_from':'spaced'}]", "spaced:2: the spaces at the end of the line are part"},
         {"[{'items_from':'latin'}]", "latin:1: the line is not UTF-8"},
         {"[{'header':true}]", "\"header\" needs \"items_from\""},
         {"[{'procs':2,'pipe_forward':{'A':'b'}}]", "from a single process"}};
     write_text("spaced", "a\nb \n");
+    write_text("titled", "Name,\nname,n\na,1\n");
     write_text("latin", "caf\xe9");
     write_text("r.csv", "name\na, b\n");
     write_text("r.txt", "name\na, b\n");
@@ -182,6 +206,7 @@ TEST(a_header_is_expected_where_the_task_or_the_name_says_so) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(commands_that_stand_alone_are_taken),
+        cmocka_unit_test(only_lines_that_need_bash_get_it),
         cmocka_unit_test(other_text_is_not_taken_for_commands),
         cmocka_unit_test(json_lines_take_comments_commas_and_long_objects),
         cmocka_unit_test(dag_records_are_read_or_refused_with_their_line),
