@@ -319,7 +319,7 @@ static void check_memory(struct mt_children *children, int64_t now_us) {
     children->next_memory_check_us = now_us + MT_MAX(MEMORY_CHECK_US, rest_us);
 }
 
-/* False while another task is appending to one of its files. */
+/* False while something else holds the lock on one of its files. */
 static bool deliver_forwards(struct mt_child *child) {
     if (child->process.forwards.count == 0 || child->stop_reason || child->result.exit_code != 0)
         return true;

@@ -1,6 +1,6 @@
 #include "agents/forwards.h"
 
-#include "agents/spawn.h"
+#include "agents/task_files.h"
 #include "os/files.h"
 
 #include <errno.h>

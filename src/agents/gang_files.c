@@ -1,6 +1,7 @@
+#include "agents/expansion.h"
 #include "agents/gang_state.h"
 #include "agents/keeper.h"
-#include "agents/spawn.h"
+#include "agents/task_files.h"
 #include "os/files.h"
 
 #include <errno.h>

@@ -165,8 +165,7 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
     }
 }
 
-/* Signals come in the order of their numbers, so SIGTERM is seen before the exits that it caused.
- */
+/* Signals come in the order of their numbers, so SIGTERM is seen before the exits it caused. */
 static void on_signal(void *context, int fd) {
     struct keeper *keeper = context;
     int signal = mt_signals_next(fd);

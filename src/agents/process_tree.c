@@ -88,9 +88,8 @@ void mt_process_add_children(struct mt_process_table *table, pid_t parent, mt_pi
 }
 
 void mt_process_add_descendants(struct mt_process_table *table, mt_pids *pids) {
-    enum {
-        MOST_PROCESSES = 1 << 22
-    }; /* reused ids can make a table that is read slowly circular */
+    /* Reused ids can make a table that is read slowly circular. */
+    enum { MOST_PROCESSES = 1 << 22 };
     for (size_t i = 0; i < pids->count && pids->count < MOST_PROCESSES; i++)
         mt_process_add_children(table, pids->at[i], pids);
 }

@@ -1,6 +1,7 @@
 #include "agents/spawn.h"
 
 #include "agents/affinity.h"
+#include "agents/task_files.h"
 #include "base/units.h"
 #include "os/files.h"
 
@@ -168,30 +169,12 @@ static char **split_plain_script(struct mt_spawner *spawner, const char *script)
     return spawner->argv.at;
 }
 
-/* Without blocking, because a FIFO that nobody has opened must not stop every other task. */
-static int open_stream(const char *path, int flags) {
-    int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
-    if (fd >= 0)
-        fcntl(fd, F_SETFL, flags & O_APPEND);
-    return fd;
-}
-
-int mt_open_task_output(const char *path, bool empties, struct mt_error *error) {
-    int flags = O_WRONLY | O_CREAT | O_APPEND | (empties ? O_TRUNC : 0);
-    int fd = open_stream(path, flags);
-    if (fd < 0 && errno == ENOENT && mt_make_parent_folders(path, 0777))
-        fd = open_stream(path, flags);
-    if (fd < 0)
-        mt_error_set(error, "cannot write to \"%s\": %s", path, strerror(errno));
-    return fd;
-}
-
 /* `files` gets what the parent closes after the start. */
 static bool open_streams(struct mt_spawner *spawner, const struct mt_order *order,
                          struct launch *launch, int *files, struct mt_spawned *spawned,
                          struct mt_error *error) {
     const char *input = mt_expansion_path(&spawner->expansion, MT_PATH_STDIN);
-    if (input && (files[0] = open_stream(input, O_RDONLY)) < 0)
+    if (input && (files[0] = mt_open_task_input(input)) < 0)
         return mt_fail(error, "cannot read stdin from \"%s\": %s", input, strerror(errno));
     launch->fds[0] = input ? files[0] : spawner->null_fd;
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++) {

@@ -29,7 +29,4 @@ void mt_spawner_destroy(struct mt_spawner *spawner);
 bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,
               struct mt_spawned *spawned, struct mt_error *error);
 
-/* Opens a task's output file for appending, and makes missing folders. Returns -1 on failure. */
-int mt_open_task_output(const char *path, bool empties, struct mt_error *error);
-
 #endif

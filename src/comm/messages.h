@@ -83,7 +83,7 @@ struct mt_order {
     int64_t number;   /* of the element, or -1 */
     const char *item; /* NULL for numbers */
     struct mt_reader command;
-    int64_t time_limit_us, memory_bytes; /* 0: no limit */
+    int64_t time_limit_us, memory_bytes; /* 0: none */
     struct mt_placement placement;
     /* Only between an agent and its own helpers, for the processes of a multi-node task: */
     uint32_t process; /* MT_NONE for an ordinary task */

@@ -1,13 +1,14 @@
 #include "formats/cluster.h"
 
 #include "base/units.h"
+#include "formats/formats.h"
 #include "formats/json_values.h"
 #include "model/shape.h"
 #include "os/files.h"
 
 #include <string.h>
 
-enum { MOST_AGENTS = 1000000, MOST_GPUS = 1024, MOST_GPUS_IN_ALL = 10000000 };
+enum { MOST_AGENTS = 1000000, MOST_GPUS_IN_ALL = 10000000 };
 enum host_key { NAME, GROUP, COUNT, AGENTS, SLOTS, GPUS, SPEED, MEMORY };
 
 static bool read_host_key(struct mt_host_kind *kind, enum host_key key, const cJSON *value,
@@ -21,7 +22,7 @@ static bool read_host_key(struct mt_host_kind *kind, enum host_key key, const cJ
     case SLOTS:
         return mt_json_count(value, 1, MT_MAX_WIDTH, &kind->slots, error);
     case GPUS:
-        return mt_json_count(value, 0, MOST_GPUS, &kind->gpus, error);
+        return mt_json_count(value, 0, MT_MOST_GPUS, &kind->gpus, error);
     case SPEED:
         return mt_json_scalar(value, &text, error) &&
                mt_parse_speed(text.text, &kind->speed, error);

@@ -1,8 +1,8 @@
 /* The DAG files of pegasus-mpi-cluster: TASK and EDGE records, in any order. */
 #include "base/text.h"
 #include "base/units.h"
-#include "formats/job_keys.h"
 #include "formats/readers.h"
+#include "model/placeholders.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,7 +1,6 @@
 #include "formats/formats.h"
 
 #include "base/units.h"
-#include "formats/job_file.h"
 #include "formats/readers.h"
 #include "model/command.h"
 #include "os/files.h"

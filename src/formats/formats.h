@@ -4,6 +4,8 @@
 
 #include "model/workload.h"
 
+enum { MT_MOST_RETRIES = 1000000, MT_MOST_GPUS = 1024 /* of a task or a host */ };
+
 enum mt_format {
     MT_FORMAT_BY_CONTENT,
     MT_FORMAT_JSON,

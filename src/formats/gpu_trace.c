@@ -9,7 +9,7 @@
 #include <strings.h>
 
 enum column { GPUS, SUBMIT_MS, ITERATIONS, ITERATION_MS, ID, MODEL, COLUMN_COUNT };
-enum { REQUIRED_COLUMNS = ID, MOST_GPUS = 1024, DEFAULT_OVERHEAD_S = 10 };
+enum { REQUIRED_COLUMNS = ID, DEFAULT_OVERHEAD_S = 10 };
 
 #define WORK_FACTOR 1.015 /* Muri's allowance on top of the profiled iteration time */
 
@@ -85,7 +85,7 @@ static bool read_header(struct mt_csv *csv, size_t *places, struct mt_error *err
 
 static bool read_numbers(const struct mt_csv *csv, const char *const *fields, int64_t *gpus,
                          double *values, struct mt_error *error) {
-    if (!mt_parse_integer(fields[GPUS], 1, MOST_GPUS, gpus, error))
+    if (!mt_parse_integer(fields[GPUS], 1, MT_MOST_GPUS, gpus, error))
         return mt_fail_in(error, "%s: ", column_names[GPUS]);
     for (int column = SUBMIT_MS; column < REQUIRED_COLUMNS; column++)
         if (!mt_csv_number(csv, fields[column], &values[column], error) ||

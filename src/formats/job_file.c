@@ -1,7 +1,7 @@
-#include "formats/job_file.h"
-
+/* The JSON job file and JSON Lines: their outline here, the keys of a task in job_task.h. */
 #include "formats/job_task.h"
 #include "formats/json_values.h"
+#include "formats/readers.h"
 
 #include <string.h>
 

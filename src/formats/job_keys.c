@@ -1,12 +1,13 @@
 #include "formats/job_keys.h"
 
 #include "base/text.h"
+#include "formats/formats.h"
 #include "formats/items.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { MOST_CRASHES = 255, MOST_GPUS = 1024 };
+enum { MOST_CRASHES = 255 };
 
 const char *const mt_job_key_names[MT_KEY_COUNT + 1] = {"id",
                                                         "command",
@@ -154,11 +155,11 @@ static bool read_gpus(const cJSON *value, uint32_t *gpu_milli, struct mt_error *
     double gpus;
     if (!mt_json_number(value, &gpus, error))
         return false;
-    if (gpus < 0 || gpus > MOST_GPUS || (gpus > 1 && gpus != floor(gpus)) ||
+    if (gpus < 0 || gpus > MT_MOST_GPUS || (gpus > 1 && gpus != floor(gpus)) ||
         (gpus > 0 && gpus < 0.001))
         return mt_fail(error,
                        "must be a count up to %d, or a fraction of one device from 0.001, not %g",
-                       MOST_GPUS, gpus);
+                       MT_MOST_GPUS, gpus);
     *gpu_milli = (uint32_t)floor(gpus * MT_GPU_MILLI + 1e-6);
     return true;
 }

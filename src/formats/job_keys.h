@@ -7,8 +7,6 @@
 #include "model/placeholders.h"
 #include "model/workload.h"
 
-enum { MT_MOST_RETRIES = 1000000 };
-
 enum mt_job_key {
     MT_KEY_ID,
     MT_KEY_COMMAND,

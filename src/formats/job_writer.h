@@ -1,4 +1,4 @@
-/* Writes an imported workload as a job file. It has no arrays or named resources. */
+/* Writes what was read from another format as a job file: only the keys that those can express. */
 #ifndef MT_FORMATS_JOB_WRITER_H
 #define MT_FORMATS_JOB_WRITER_H
 

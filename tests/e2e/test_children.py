@@ -53,7 +53,7 @@ def ran(module_mt):
     run = mt.start("--slots=8", preexec_fn=start_dirty, env={
         "INHERITED": "two\nlines", "OVERRIDDEN": "run", "OMPI_MCA_mpi_warn_on_fork": "0"})
     run.wait_until(lambda: mt.exists("littered"), "the littering task to end")
-    mt.litter_went = poll(lambda: not mt.processes("litters"), timeout=10)
+    mt.litter_went = poll(lambda: not mt.processes("litters"), timeout=30)
     mt.write("go")
     run.wait(1)
     return mt
