@@ -46,7 +46,7 @@ static void trim_end(char *line) {
 static bool warn_of_variables(struct mt_workload *workload, const char *line, uint32_t number) {
     static const char *const unset[] = {"LAUNCHER_JID", "LAUNCHER_TSK_ID", "PARALLEL_SEQ",
                                         "PARALLEL_JOBSLOT"};
-    for (size_t i = 0; i < MT_COUNT_OF(unset); i++) {
+    for (size_t i = 0; i < MT_COUNT_OF(unset) && strchr(line, '$'); i++) {
         if (strstr(line, unset[i])) {
             MT_PUSH(workload->warnings,
                     mt_format("%s:%u: mtsched does not set %s; MTSCHED_TASK_ID numbers the tasks",

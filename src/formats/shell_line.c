@@ -29,7 +29,7 @@ static bool is_one_of(const char *word, const char *list) {
 }
 
 static bool starts_with_any(const char *text, const char *const *prefixes) {
-    while (*prefixes && !mt_text_starts_with(text, *prefixes))
+    while (*prefixes && (**prefixes != *text || !mt_text_starts_with(text, *prefixes)))
         prefixes++;
     return *prefixes != NULL;
 }
@@ -56,13 +56,12 @@ static bool is_bash_operator(const char *at) {
         size_t length = strcspn(at, "}" WORD_ENDS);
         return at[length] == '}' && (memchr(at, ',', length) || memmem(at, length, "..", 2));
     }
-    if (mt_text_starts_with(at, ">&")) {
+    if (at[0] == '>' && at[1] == '&') {
         at += 2 + strspn(at + 2, " \t");
         return !strchr(WORD_ENDS, at[strspn(at, "0123456789-")]);
     }
-    return strchr("&|<>=(", *at) &&
-           starts_with_any(
-               at, (const char *[]){"&>", "|&", "<(", ">(", "<<<", "=(", "((", "== ", NULL});
+    return starts_with_any(
+        at, (const char *[]){"&>", "|&", "<(", ">(", "<<<", "=(", "((", "== ", NULL});
 }
 
 static void open_until(struct scan *scan, char closer) {
@@ -84,7 +83,7 @@ static void note_command_word(struct scan *scan) {
 static void step_unquoted(struct scan *scan) {
     char c = *scan->at;
     scan->needs_bash |= is_bash_operator(scan->at);
-    if (mt_text_starts_with(scan->at, "$'")) {
+    if (c == '$' && scan->at[1] == '\'') {
         scan->at++;
         scan->needs_bash = true;
         open_until(scan, ANSI_QUOTE);
@@ -93,9 +92,9 @@ static void step_unquoted(struct scan *scan) {
     } else if (strchr(";&|)", c)) {
         scan->is_compound |= scan->depth == 0;
         scan->expects_command = true;
-    } else if (mt_text_starts_with(scan->at, "<<<")) {
+    } else if (c == '<' && mt_text_starts_with(scan->at, "<<<")) {
         scan->at += 2;
-    } else if (mt_text_starts_with(scan->at, "<<")) {
+    } else if (c == '<' && scan->at[1] == '<') {
         scan->has_here_document |= scan->depth < 2; /* else a shift in $(( )) */
     } else if (scan->expects_command && !isblank((unsigned char)c)) {
         note_command_word(scan);
@@ -125,7 +124,7 @@ static const char *unfinished(struct scan *scan) {
                 return "the line ends in a backslash";
             scan->expects_command = false;
             scan->ending = FINISHED;
-        } else if (c == '`' || mt_text_starts_with(scan->at, "$(")) {
+        } else if (c == '`' || (c == '$' && scan->at[1] == '(')) {
             scan->at += c == '$';
             open_until(scan, c == '`' ? '`' : ')');
         } else if (closer != '"' && c == '#' && scan->at > line && strchr(" \t;", scan->at[-1])) {
