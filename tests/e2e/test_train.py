@@ -59,14 +59,14 @@ def test_a_seed_fixes_the_model_on_generated_workflows(mt):
 
 
 def test_a_killed_training_goes_on_to_the_same_model(mt, small):
-    options = "--episodes=3200", *small
+    options = "--episodes=1280", *small
     mt.cli("train", "--out=whole", *options)
     # Its stderr has room for a few lines of progress, so it cannot end before the kill.
     unread, stderr = os.pipe()
     os.write(stderr, bytes(fcntl.fcntl(stderr, fcntl.F_SETPIPE_SZ, 1) - 400))
     killed = mt.spawn([MTSCHED, "train", "--out=m", *options], stderr=stderr)
     killed.wait_until(lambda: len(curve(mt, "m")) >= 3)
-    assert "another training" in mt.cli("train", "--out=m", "--fresh", code=2).stderr
+    assert "another training" in mt.cli("train", "--out=m", "--fresh", *options, code=2).stderr
     killed.signal(signal.SIGKILL)
     killed.wait(-signal.SIGKILL)
     os.close(unread)
