@@ -36,8 +36,6 @@ def check_and_save_json(mt, installation, text):
 
 @pytest.mark.parametrize("page", ["README.md"] if SANITIZED else PAGES)
 def test_examples(mt, installation, page):
-    if page in ("docs/formats.md", "docs/job-files.md"):
-        pytest.xfail("its examples name files that the reader does not have")
     shutil.copytree(installation.manual / "jobs", mt.dir / "jobs")
     env = installation.user_environment(mt)
     for language, text in BLOCK.findall((installation.manual / page).read_text()):
