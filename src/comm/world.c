@@ -47,15 +47,14 @@ static void split_hosts(struct mt_world *world) {
     int size;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &mpi->host);
     MPI_Comm_size(mpi->host, &size);
-    mpi->host_size = (uint32_t)size;
     mpi->bells = mt_bells_create();
     struct mt_bell_address own = mt_bells_address(mpi->bells, world->rank);
-    struct mt_bell_address *all = mt_alloc(mpi->host_size, sizeof *all);
+    struct mt_bell_address *all = mt_alloc((size_t)size, sizeof *all);
     MPI_Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, mpi->host);
     world->host_id = (uint32_t)all[0].rank;
     world->is_agent = world->rank > 0 || size == 1;
     world->surveys_host = world->rank == all[world->host_id == 0 && size > 1].rank;
-    mt_bells_meet(mpi->bells, all, mpi->host_size);
+    mt_bells_meet(mpi->bells, all, (size_t)size);
 }
 
 struct mt_world *mt_world_start(struct mt_world_settings settings) {

@@ -10,7 +10,6 @@
 struct mt_world_mpi {
     MPI_Comm host, group;
     struct mt_bells *bells;
-    uint32_t host_size;
 };
 
 #endif

@@ -13,9 +13,8 @@ static uint32_t agent_count(const struct mt_run *run) {
 }
 
 bool mt_run_all_ranks_live(const struct mt_run *run) {
+    /* A retired agent may not get through MPI_Finalize, but only that way can mpirun return 0. */
     for (uint32_t rank = 0; rank < run->roster.size; rank++)
-        /* A retired agent may not get through MPI_Finalize, but only that way can mpirun return 0.
-         */
         if (run->roster.peers[rank].is_lost ||
             (run->roster.peers[rank].is_retired && run->status != MT_EXIT_OK))
             return false;
