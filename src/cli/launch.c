@@ -87,12 +87,15 @@ static void learn_hosts(struct launch *launch, const struct mt_history *history)
     mt_names_release(&names);
 }
 
-static uint64_t read_progress(struct launch *launch) {
+/* Takes in what the last start left, and returns the progress so far. */
+static uint64_t review_journal(struct launch *launch) {
     struct mt_error unused;
     struct mt_history *history = launch->supervision.has_session
                                      ? mt_history_open(launch->supervision.run_dir, false, &unused)
                                      : NULL;
     uint64_t progress = history ? progress_of(history) : 0;
+    /* The job may die while it carries out `mtsched cancel`. */
+    launch->supervision.is_stop_requested |= history && history->stop.reason == MT_STOP_CANCELLED;
     if (history && launch->hosts.count == 0)
         learn_hosts(launch, history);
     mt_history_destroy(history);
@@ -139,7 +142,9 @@ static int start_until_done(struct launch *launch) {
         }
         if (supervision->is_final || is_stop_requested(supervision))
             break;
-        uint64_t progress = read_progress(launch);
+        uint64_t progress = review_journal(launch);
+        if (supervision->is_stop_requested)
+            break;
         barren_starts = progress > best_progress ? 0 : barren_starts + 1;
         best_progress = MT_MAX(best_progress, progress);
         if (barren_starts == MOST_BARREN_STARTS || !await_clear_field(launch)) {

@@ -2,13 +2,17 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "comm/launcher.h"
 #include "formats/formats.h"
 #include "journal/mailbox.h"
 #include "model/encoding.h"
 #include "model/state.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#define STDIN_NAME "stdin"
 
 static bool ask(const char *run_dir, enum mt_request_kind kind, const mt_buf *body,
                 struct mt_error *error) {
@@ -31,23 +35,41 @@ static const char *own_task_in(const char *run_dir) {
     return is_same ? getenv("MTSCHED_TASK_ID") : NULL;
 }
 
+/* Not through /dev/stdin, which would read a file from its start, and a socket not at all. */
+static struct mt_workload *read_standard_input(const struct mt_read_options *reading,
+                                               struct mt_error *error) {
+    mt_buf content = {0};
+    char piece[1 << 16];
+    for (size_t size; (size = fread(piece, 1, sizeof piece, stdin)) > 0;)
+        mt_buf_add(&content, piece, size);
+    struct mt_workload *workload = NULL;
+    if (ferror(stdin))
+        mt_error_set(error, STDIN_NAME ": %s", strerror(errno));
+    else if (mt_text_decode(&content, error))
+        workload = mt_workload_parse(STDIN_NAME, mt_buf_text(&content), reading, error);
+    else
+        mt_error_prefix(error, STDIN_NAME ": ");
+    MT_RELEASE(content);
+    return workload;
+}
+
 static bool submit(const char *run_dir, const char *file, const struct mt_read_options *reading,
                    struct mt_error *error) {
-    struct mt_workload *workload =
-        mt_workload_read(strcmp(file, "-") == 0 ? "/dev/stdin" : file, reading, error);
+    struct mt_workload *workload = strcmp(file, "-") == 0 ? read_standard_input(reading, error)
+                                                          : mt_workload_read(file, reading, error);
     if (!workload)
         return false;
     MT_EACH (warning, workload->warnings)
         mt_say("warning: %s", *warning);
     mt_buf tasks = {0}, body = {0};
     mt_workload_encode(&tasks, workload);
-    /* A task may run again, and must not then double its submission, even from a file of a new
-     * name. */
+    /* A task that runs again must not double its submission, even from a file of a new name. */
     const char *task = own_task_in(run_dir);
     mt_put_fixed(&body,
                  task ? mt_hash_pair(mt_hash_text(task), mt_encoded_tasks_hash(&tasks))
                       : mt_unique_token(),
                  8);
+    mt_put_uint(&body, (uint64_t)mt_env_number("MTSCHED_ATTEMPT"));
     mt_buf_add(&body, tasks.at, tasks.count);
     mt_workload_destroy(workload);
     MT_RELEASE(tasks);

@@ -15,20 +15,13 @@
 #define LIVENESS_INTERVAL_US (250 * MT_MILLISECOND_US)
 #define ANSWER_PATIENCE_US (15 * MT_SECOND_US)
 
-enum { MOST_HOSTS = 40, OTHER_ROWS = 18, REST_PER_WORK = 10 };
-
-static bool has_journal(const char *run_dir) {
-    char *journal = mt_run_dir_journal(run_dir);
-    bool exists = access(journal, F_OK) == 0;
-    free(journal);
-    return exists;
-}
+enum { MOST_TABLE_ROWS = 40, FEWEST_TABLE_ROWS = 2, OTHER_ROWS = 20, REST_PER_WORK = 10 };
 
 /* Returns the exit status. `screen_rows` is 0 unless it redraws a terminal. */
 static int show_status(const char *run_dir, unsigned screen_rows, bool *is_live) {
     struct mt_error error;
     const char *clear = screen_rows > 0 ? "\033[H\033[2J" : "";
-    if ((*is_live = !has_journal(run_dir) && mt_run_dir_is_live(run_dir))) {
+    if ((*is_live = mt_run_dir_is_starting(run_dir))) {
         fputs(clear, stdout);
         mt_print_line(stdout, "%s: live, starting", run_dir);
         return MT_EXIT_UNFINISHED;
@@ -41,8 +34,9 @@ static int show_status(const char *run_dir, unsigned screen_rows, bool *is_live)
     *is_live = history->is_live;
     fputs(clear, stdout);
     mt_report_status(run_dir, history, mt_wall_clock_us(),
-                     screen_rows > 0 ? MT_MAX(screen_rows, OTHER_ROWS + 3) - OTHER_ROWS
-                                     : MOST_HOSTS);
+                     screen_rows > 0
+                         ? MT_MAX(screen_rows, OTHER_ROWS + FEWEST_TABLE_ROWS) - OTHER_ROWS
+                         : MOST_TABLE_ROWS);
     mt_history_destroy(history);
     return *is_live ? MT_EXIT_UNFINISHED : (int)mt_exit_for(counts);
 }

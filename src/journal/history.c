@@ -99,6 +99,11 @@ enum mt_state mt_history_state(const struct mt_history *history, uint32_t task) 
     return mark ? mark->state : entry ? state_now(history, entry->state) : MT_WAITING;
 }
 
+bool mt_history_is_suspended(const struct mt_history *history, uint32_t task) {
+    return mt_history_state(history, task) == MT_RUNNING &&
+           mt_map_get(&history->suspended, task) != MT_NONE;
+}
+
 void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]) {
     memset(counts, 0, MT_STATE_COUNT * sizeof *counts);
     uint32_t rest = history->task_count;

@@ -53,6 +53,7 @@ struct mt_history {
     MT_VEC(size_t) retired;                  /* offsets of records */
     MT_VEC(struct mt_reader) submitted;      /* bodies of records */
     MT_VEC(struct mt_history_entry *) pages; /* NULL where no task has a record */
+    struct mt_map suspended;                 /* the tasks that are so now */
     bool is_live; /* the caller's to set: otherwise, tasks that were running count as waiting */
 };
 
@@ -74,7 +75,8 @@ uint32_t mt_history_next_recorded(const struct mt_history *history, uint32_t tas
 bool mt_history_last_attempt(const struct mt_history *history, uint32_t task,
                              struct mt_attempt_record *attempt);
 enum mt_state mt_history_state(const struct mt_history *history, uint32_t task); /* as it is now */
-/* The same for any task, with the state and the reason that a reader should see now. */
+bool mt_history_is_suspended(const struct mt_history *history, uint32_t task);
+/* Any task's last attempt, with the state and the reason that a reader should see now. */
 struct mt_attempt_record mt_history_task(const struct mt_history *history, uint32_t task);
 void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]);
 

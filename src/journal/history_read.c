@@ -89,12 +89,21 @@ static void read_attempt(struct mt_history *history, struct mt_reader *in, enum 
         entry->first_start_us = attempt.first_start_us;
     entry->offset = (offset + 1) & ((UINT64_C(1) << 56) - 1);
     entry->state = (uint8_t)attempt.state;
+    mt_map_remove(&history->suspended, attempt.task);
     history->task_count = MT_MAX(history->task_count, attempt.task + 1);
     if (attempt.session == history->run.session && attempt.end_us != MT_NO_TIME) {
         history->busy_us += (double)(attempt.end_us - attempt.start_us) * attempt.slots;
         history->finished += attempt.state == MT_SUCCEEDED || attempt.state == MT_FAILED;
         history->preemptions += attempt.outcome == MT_OUTCOME_PREEMPTED;
     }
+}
+
+static void read_pause(struct mt_history *history, struct mt_reader *in) {
+    struct mt_pause_record pause = mt_get_pause(in);
+    if (pause.is_paused)
+        mt_map_put(&history->suspended, pause.task, 0);
+    else
+        mt_map_remove(&history->suspended, pause.task);
 }
 
 static void read_session_record(struct mt_history *history, struct mt_reader *in,
@@ -144,6 +153,8 @@ static void read_record(struct mt_history *history, struct mt_reader *in, enum m
         read_items(history, in);
     else if (type == MT_RECORD_EDGES)
         read_edges(history, in);
+    else if (type == MT_RECORD_PAUSE)
+        read_pause(history, in);
     else
         read_session_record(history, in, type);
 }
@@ -273,6 +284,7 @@ void mt_history_destroy(struct mt_history *history) {
     MT_RELEASE(history->retired);
     MT_RELEASE(history->submitted);
     MT_RELEASE(history->pages);
+    mt_map_release(&history->suspended);
     if (history->is_mapped)
         munmap((void *)history->file.at, history->file.left);
     free(history);

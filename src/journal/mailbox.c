@@ -10,6 +10,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
@@ -52,7 +53,14 @@ static mt_strings list_files(const char *run_dir) {
     return names;
 }
 
-void mt_mailbox_empty(const char *run_dir) {
+static void make_folder(const char *run_dir) {
+    char *folder = mt_format(FOLDER, run_dir);
+    mkdir(folder, MT_OWN_FOLDER_MODE);
+    free(folder);
+}
+
+void mt_mailbox_open(const char *run_dir) {
+    make_folder(run_dir);
     mt_strings names = list_files(run_dir);
     MT_EACH (name, names) {
         char *path = mt_format(FOLDER "/%s", run_dir, *name);
@@ -62,22 +70,26 @@ void mt_mailbox_empty(const char *run_dir) {
     mt_strings_release(&names);
 }
 
-static void read_request(const char *path, struct mt_request *request) {
+/* Returns its flaw, or NULL. */
+static const char *read_request(const char *path, struct mt_request *request) {
+    struct stat status;
     mt_buf *body = &request->body;
-    if (!mt_read_file(path, SIZE_MAX / 2, body) || body->count <= CRC_BYTES)
-        return;
+    /* A request runs commands as the run's user, so it must be that user's, or root's. */
+    if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        (status.st_uid != geteuid() && status.st_uid != 0))
+        return "the run takes requests only from the user who started it, and from root";
+    if (!mt_read_file(path, SIZE_MAX / 2, body))
+        return errno == EACCES ? "the run may not read the request; loosen the umask"
+                               : "the run cannot read the request";
+    if (body->count <= CRC_BYTES)
+        return "the request is cut off";
     body->count -= CRC_BYTES;
     struct mt_reader checksum = mt_reader_of(body->at + body->count, CRC_BYTES);
-    if (mt_get_fixed(&checksum, CRC_BYTES) == mt_crc32c(body->at, body->count))
-        request->kind = body->at[0];
+    if (mt_get_fixed(&checksum, CRC_BYTES) != mt_crc32c(body->at, body->count))
+        return "the request is damaged";
+    request->kind = body->at[0];
     mt_buf_drop_front(body, 1);
-}
-
-/* A request runs commands as the run's user, so it must be that user's, or root's. */
-static bool is_trusted(const char *path) {
-    struct stat status;
-    return lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-           (status.st_uid == geteuid() || status.st_uid == 0);
+    return NULL;
 }
 
 void mt_mailbox_take(const char *run_dir, mt_requests *requests) {
@@ -87,9 +99,9 @@ void mt_mailbox_take(const char *run_dir, mt_requests *requests) {
             continue;
         (*file)[NAME_LENGTH] = '\0';
         char *path = path_of(run_dir, *file, REQUEST), *taken = path_of(run_dir, *file, TAKEN);
-        if (is_trusted(path) && rename(path, taken) == 0) {
+        if (rename(path, taken) == 0) {
             MT_PUSH(*requests, (struct mt_request){.name = mt_strdup(*file)});
-            read_request(taken, &MT_LAST(*requests));
+            MT_LAST(*requests).flaw = read_request(taken, &MT_LAST(*requests));
         }
         free(path);
         free(taken);
@@ -97,15 +109,23 @@ void mt_mailbox_take(const char *run_dir, mt_requests *requests) {
     mt_strings_release(&names);
 }
 
+/* In a new file, since the request's may be root's. If this fails, the client asks again. */
+static void write_answer(const char *path, struct mt_answer *answer) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0)
+        return;
+    bool is_whole = mt_write_all(fd, answer->is_refusal ? "-" : "+", 1) &&
+                    mt_write_all(fd, answer->text.at, answer->text.count);
+    if (close(fd) != 0 || !is_whole)
+        unlink(path);
+}
+
 void mt_mailbox_answer(const char *run_dir, mt_requests *requests) {
     MT_EACH (request, *requests) {
         char *taken = path_of(run_dir, request->name, TAKEN),
-             *answer = path_of(run_dir, request->name, ANSWER),
-             *text = mt_format("%c%s", request->answer.is_refusal ? '-' : '+',
-                               mt_buf_text(&request->answer.text));
-        if (!mt_write_file(taken, text, strlen(text)) || rename(taken, answer) != 0)
-            unlink(taken); /* the client then asks again */
-        free(text);
+             *answer = path_of(run_dir, request->name, ANSWER);
+        write_answer(answer, &request->answer);
+        unlink(taken);
         free(taken);
         free(answer);
         free(request->name);
@@ -126,19 +146,21 @@ struct letter {
     const char *run_dir;
     char *paths[GONE];
     mt_buf content;
+    bool is_owner; /* of the run */
 };
 
+/* A run that is starting may remove the draft, or have no folder yet: then the next try serves. */
 static bool post(const struct letter *letter, struct mt_error *error) {
-    char *folder = mt_format(FOLDER, letter->run_dir);
-    bool posted =
-        ((mkdir(folder, MT_OWN_FOLDER_MODE) == 0 || errno == EEXIST) &&
-         mt_replace_file(letter->paths[REQUEST], letter->content.at, letter->content.count)) ||
-        mt_fail(error, "cannot write a request in %s: %s", folder, strerror(errno));
-    free(folder);
-    return posted;
+    bool is_starting = mt_run_dir_is_starting(letter->run_dir);
+    if (letter->is_owner) /* in a folder of root's, the run could take nothing */
+        make_folder(letter->run_dir);
+    return mt_replace_file(letter->paths[REQUEST], letter->content.at, letter->content.count) ||
+           (errno == ENOENT && is_starting) ||
+           mt_fail(error, "cannot write a request in " FOLDER ": %s", letter->run_dir,
+                   strerror(errno));
 }
 
-/* Looks in the order of the renames, so that it cannot miss the file. */
+/* Looks in the order of the stages, so that it can neither miss a file nor see half an answer. */
 static enum stage stage_of(const struct letter *letter) {
     mt_strings refreshed = list_files(letter->run_dir);
     mt_strings_release(&refreshed);
@@ -192,7 +214,8 @@ static bool await_answer(const struct letter *letter, const sigset_t *signals, i
     }
 }
 
-static bool check_run(const char *run_dir, struct mt_error *error) {
+static bool check_run(struct letter *letter, struct mt_error *error) {
+    const char *run_dir = letter->run_dir;
     struct stat status;
     char *lock = mt_format("%s/lock", run_dir);
     bool exists = stat(lock, &status) == 0;
@@ -205,15 +228,16 @@ static bool check_run(const char *run_dir, struct mt_error *error) {
             error,
             "no run is live in %s; start it again first, with --stay if it has nothing left to do",
             run_dir);
-    return status.st_uid == geteuid() || geteuid() == 0 ||
+    letter->is_owner = status.st_uid == geteuid();
+    return letter->is_owner || geteuid() == 0 ||
            mt_fail(error, "the run in %s is another user's", run_dir);
 }
 
 bool mt_mailbox_ask(const char *run_dir, enum mt_request_kind kind, const mt_buf *body,
                     int64_t patience_us, mt_buf *text, struct mt_error *error) {
-    if (!check_run(run_dir, error))
-        return false;
     struct letter letter = {.run_dir = run_dir};
+    if (!check_run(&letter, error))
+        return false;
     char *name = mt_format("%016" PRIx64 "%016" PRIx64, mt_wall_clock_us(), mt_unique_token());
     for (enum stage stage = REQUEST; stage < GONE; stage++)
         letter.paths[stage] = path_of(run_dir, name, stage);

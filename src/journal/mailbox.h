@@ -1,7 +1,7 @@
 /* Requests to a live run. They go through the run directory, because a login node may share nothing
- * else with the allocation. One file is renamed from NAME.request to NAME.taken to NAME.answer.
- * A new start of the run empties the folder, and waiting clients ask again: so a request must do no
- * harm when it is repeated. */
+ * else with the allocation. Rank 0 renames NAME.request to NAME.taken, and removes that once it
+ * has written NAME.answer. A new start of the run empties the folder, and waiting clients ask
+ * again: so a request must do no harm when it is repeated. */
 #ifndef MT_JOURNAL_MAILBOX_H
 #define MT_JOURNAL_MAILBOX_H
 
@@ -10,7 +10,7 @@
 
 /* A client may be of another version than the run, so these values stay. */
 enum mt_request_kind {
-    MT_REQUEST_SUBMIT = 1,   /* a token of 8 bytes, then an encoded workload */
+    MT_REQUEST_SUBMIT = 1,   /* 8 bytes of token, the attempt of the task that asks, a workload */
     MT_REQUEST_CANCEL_TASKS, /* their ids */
     MT_REQUEST_CANCEL_RUN,
     MT_REQUEST_EXPLAIN, /* an id */
@@ -23,7 +23,8 @@ struct mt_answer {
 
 struct mt_request {
     char *name;
-    uint64_t kind; /* 0 if the file was damaged */
+    const char *flaw; /* why it cannot be served, or NULL */
+    uint8_t kind;
     mt_buf body;
     struct mt_answer answer;
 };
@@ -31,7 +32,7 @@ struct mt_request {
 typedef MT_VEC(struct mt_request) mt_requests;
 
 /* Rank 0's side. All of it blocks. */
-void mt_mailbox_empty(const char *run_dir);
+void mt_mailbox_open(const char *run_dir); /* makes the folder, or empties it */
 /* Appends the new requests, oldest first. */
 void mt_mailbox_take(const char *run_dir, mt_requests *requests);
 /* Sends their answers, and releases them. */

@@ -20,8 +20,10 @@ int mt_run_dir_lock(const char *run_dir, struct mt_error *error);
 /* Call about once a second: where file locks do not reach, this is the sign of life. */
 void mt_run_dir_renew_lock(int lock);
 void mt_run_dir_unlock(int *lock);
-/* Not for the process that holds the lock: looking would drop it. */
+/* These two are not for the process that holds the lock: looking would drop it. */
 bool mt_run_dir_is_live(const char *run_dir);
+/* Live, but before its first renewal: any journal is still that of an earlier start. */
+bool mt_run_dir_is_starting(const char *run_dir);
 
 /* An obituary says that a rank is dead and that its tasks have been ended. */
 void mt_run_dir_leave_obituary(const char *run_dir, uint32_t session, uint32_t rank);
@@ -39,8 +41,7 @@ struct mt_new_journal {
 };
 
 struct mt_new_journal mt_new_journal_begin(const char *run_dir);
-/* Writes `pending` out once it has grown large, unless the journal has no file and stays in memory.
- */
+/* Writes `pending` out once it has grown large. A journal without a file stays in memory. */
 void mt_new_journal_spill(struct mt_new_journal *journal);
 /* Returns the descriptor, to go on appending, or -1. */
 int mt_new_journal_commit(struct mt_new_journal *journal, const char *run_dir,

@@ -11,12 +11,13 @@
 #include <unistd.h>
 
 enum { LOCK_TEXT_BYTES = 128 };
+#define STARTING "starting"
 #define LOCK_WATCH_US (4 * MT_SECOND_US)
 #define LOCK_STALE_US (10 * MT_SECOND_US)
 
-/* The lock file of a live run reads "mtsched TIME PID HOST"; a run that ends empties it. */
+/* The lock file of a live run reads "mtsched TIME PID HOST STAGE"; a run that ends empties it. */
 struct holder {
-    bool is_named, is_locked, is_local, locks_work;
+    bool is_named, is_locked, is_local, locks_work, is_starting;
     long long renewed_us, pid;
     char host[LOCK_TEXT_BYTES];
 };
@@ -50,7 +51,9 @@ static struct holder read_holder(const char *run_dir) {
     char *rest = text + 8;
     holder.renewed_us = strtoll(rest, &rest, 10);
     holder.pid = strtoll(rest, &rest, 10);
-    sscanf(rest, "%127s", holder.host);
+    char stage[sizeof STARTING] = "";
+    sscanf(rest, "%127s %8s", holder.host, stage);
+    holder.is_starting = strcmp(stage, STARTING) == 0;
     own_host_name(own_host, sizeof own_host);
     holder.is_local = strcmp(holder.host, own_host) == 0;
     return holder;
@@ -61,10 +64,33 @@ static bool is_out_of_reach(const struct holder *holder) {
     return holder->is_named && !holder->is_locked && !(holder->is_local && holder->locks_work);
 }
 
+static bool is_live(const struct holder *holder) {
+    return holder->is_locked ||
+           (is_out_of_reach(holder) && holder->renewed_us > mt_wall_clock_us() - LOCK_STALE_US);
+}
+
 bool mt_run_dir_is_live(const char *run_dir) {
     struct holder holder = read_holder(run_dir);
-    return holder.is_locked ||
-           (is_out_of_reach(&holder) && holder.renewed_us > mt_wall_clock_us() - LOCK_STALE_US);
+    return is_live(&holder);
+}
+
+bool mt_run_dir_is_starting(const char *run_dir) {
+    struct holder holder = read_holder(run_dir);
+    return is_live(&holder) && holder.is_starting;
+}
+
+static void sign(int lock, const char *stage) {
+    char host[65], text[LOCK_TEXT_BYTES];
+    own_host_name(host, sizeof host);
+    int length = snprintf(text, sizeof text, "mtsched %lld %d %-64s %-8s\n",
+                          (long long)mt_wall_clock_us(), getpid(), host, stage);
+    /* A full disk shows in the journal's writes, with a better message. */
+    if (pwrite(lock, text, (size_t)length, 0) == length)
+        sync_file_range(lock, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+void mt_run_dir_renew_lock(int lock) {
+    sign(lock, "running");
 }
 
 /* Watches for a change rather than trust that two hosts' clocks agree. */
@@ -89,7 +115,7 @@ int mt_run_dir_lock(const char *run_dir, struct mt_error *error) {
     if (!is_taken && fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0)
         is_taken = errno == EACCES || errno == EAGAIN;
     if (!is_taken) {
-        mt_run_dir_renew_lock(fd);
+        sign(fd, STARTING);
         return fd;
     }
     close(fd);
@@ -99,16 +125,6 @@ int mt_run_dir_lock(const char *run_dir, struct mt_error *error) {
         "%s is in use by a live run (process %lld on %s); stop it, or choose another --run-dir",
         run_dir, holder.pid, holder.host);
     return -1;
-}
-
-void mt_run_dir_renew_lock(int lock) {
-    char host[65], text[LOCK_TEXT_BYTES];
-    own_host_name(host, sizeof host);
-    int length = snprintf(text, sizeof text, "mtsched %lld %d %-64s\n",
-                          (long long)mt_wall_clock_us(), getpid(), host);
-    /* A full disk shows in the journal's writes, with a better message. */
-    if (pwrite(lock, text, (size_t)length, 0) == length)
-        sync_file_range(lock, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
 void mt_run_dir_unlock(int *lock) {

@@ -1,6 +1,5 @@
-/* A workload as bytes, complete with its items, so that it no longer depends on any file. This is
- * how submitted tasks reach rank 0, and how the journal keeps them: the format must stay readable.
- */
+/* A workload as bytes, complete with its items, so that it depends on no file. This is how
+ * submitted tasks reach rank 0, and how the journal keeps them: the format must stay readable. */
 #ifndef MT_MODEL_ENCODING_H
 #define MT_MODEL_ENCODING_H
 

@@ -174,11 +174,12 @@ void mt_console_report_to_launch(struct mt_run *run) {
     bool may_go_on = run->stop_reason == MT_STOP_AGENTS_LOST ||
                      (run->stop_reason == MT_STOP_UNPLACEABLE && !mt_run_all_ranks_live(run)) ||
                      (run->stop_reason == MT_STOP_SIGNAL && !run->wants_drain);
+    bool has_work = run->status == MT_EXIT_UNFINISHED || run->options->sched.stays;
     int stage = run->phase == MT_RUN_OVER ? MT_LAUNCH_OVER
                 : run->recorder           ? MT_LAUNCH_RUNNING
                                           : MT_LAUNCH_STARTING;
     printf(MT_LAUNCH_MARKER "%s %d %d %d %d %d %s\n", run->options->launch_token, stage, getpid(),
-           run->status, run->status == MT_EXIT_UNFINISHED && may_go_on, mt_run_all_ranks_live(run),
+           run->status, may_go_on && has_work && !run->wants_cancel, mt_run_all_ranks_live(run),
            run->world->host_name);
     fflush(stdout);
 }

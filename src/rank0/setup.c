@@ -99,7 +99,7 @@ static bool begin_session(struct mt_run *run, const struct past *past, const cha
         return false;
     /* After --fresh, session numbers repeat. */
     mt_run_dir_take_obituaries(run->run_dir, MT_NONE, &run->obituaries);
-    mt_mailbox_empty(run->run_dir);
+    mt_mailbox_open(run->run_dir);
     find_deadlines(run);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
@@ -119,6 +119,8 @@ static bool begin_session(struct mt_run *run, const struct past *past, const cha
     }
     mt_sched_admit(run->sched, run->session.began_us);
     run->journal = mt_new_journal_commit(&journal, run->run_dir, error);
+    if (run->journal >= 0)
+        mt_run_dir_renew_lock(run->lock);
     return run->journal >= 0;
 }
 

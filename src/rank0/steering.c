@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/submissions.h"
@@ -28,24 +29,36 @@ static void describe_submission(const struct mt_run *run, size_t first_def, mt_b
     MT_EACH (warning, warnings)
         add_line(text, *warning);
     mt_strings_release(&warnings);
-    if (mt_sched_is_stopping(run->sched))
+    if (run->wants_cancel || mt_sched_is_stopping(run->sched))
         add_line(text, "warning: the run is stopping; they start when it is continued");
 }
 
-static bool submit(struct mt_run *run, struct mt_reader body, mt_buf *text,
+/* An attempt of a task may mean to submit the same several times. The nth time is a repeat only if
+ * an earlier attempt had one too. */
+static bool submit(struct mt_run *run, const char *name, struct mt_reader body, mt_buf *text,
                    struct mt_error *error) {
-    uint64_t token = mt_get_fixed(&body, 8);
+    struct mt_steering *steering = &run->steering;
+    if (run->options->replay_scale > 0)
+        return mt_fail(error, "the run is a --replay, which would only sleep for these tasks");
+    uint64_t token = mt_get_fixed(&body, 8), series = mt_hash_pair(token, mt_get_uint(&body));
+    uint32_t earlier = mt_map_get(&steering->repeats, series);
+    token = earlier == MT_NONE ? token : mt_hash_pair(token, earlier);
+    bool was_granted = mt_map_get(&steering->granted, mt_hash_text(name)) != MT_NONE;
     size_t first_def = run->workload->defs.count;
     int64_t now_us = mt_run_time_us(run);
-    if (mt_map_get(&run->steering.tokens, token) != MT_NONE) {
+    if (was_granted || mt_map_get(&steering->tokens, token) != MT_NONE) {
         add_line(text, "the run has these tasks already, from an earlier attempt to submit them");
-        return true;
-    }
-    if (!mt_submit(run->plan, body, token, now_us, mt_recorder_buffer(run->recorder), error))
+    } else if (mt_submit(run->plan, body, token, now_us, mt_recorder_buffer(run->recorder),
+                         error)) {
+        mt_map_put(&steering->tokens, token, 0);
+        mt_sched_admit(run->sched, now_us);
+        describe_submission(run, first_def, text);
+    } else {
         return false;
-    mt_map_put(&run->steering.tokens, token, 0);
-    mt_sched_admit(run->sched, now_us);
-    describe_submission(run, first_def, text);
+    }
+    if (!was_granted)
+        mt_map_put(&steering->repeats, series, earlier == MT_NONE ? 1 : earlier + 1);
+    mt_map_put(&steering->granted, mt_hash_text(name), 0);
     return true;
 }
 
@@ -80,11 +93,13 @@ static bool explain(struct mt_run *run, struct mt_reader body, mt_buf *text,
 static bool serve(struct mt_run *run, struct mt_request *request, struct mt_error *error) {
     struct mt_reader body = mt_reader_of(request->body.at, request->body.count);
     mt_buf *text = &request->answer.text;
+    if (request->flaw)
+        return mt_fail(error, "%s; nothing was done", request->flaw);
     if (run->phase != MT_RUN_RUNNING)
         return mt_fail(error, "the run has just ended; nothing was done");
     switch (request->kind) {
     case MT_REQUEST_SUBMIT:
-        return submit(run, body, text, error);
+        return submit(run, request->name, body, text, error);
     case MT_REQUEST_CANCEL_TASKS:
         return cancel_tasks(run, body, text, error);
     case MT_REQUEST_CANCEL_RUN:
@@ -93,7 +108,7 @@ static bool serve(struct mt_run *run, struct mt_request *request, struct mt_erro
     case MT_REQUEST_EXPLAIN:
         return explain(run, body, text, error);
     default:
-        return mt_fail(error, "the request is damaged, or from a newer mtsched than the run's");
+        return mt_fail(error, "the request is from a newer mtsched than the run's");
     }
 }
 
@@ -136,7 +151,8 @@ static void on_answered(void *context) {
 static void answer_when_recorded(struct mt_run *run) {
     struct mt_steering *steering = &run->steering;
     int failure = mt_recorder_failure(run->recorder);
-    if (!failure && !mt_recorder_has_synced(run->recorder, steering->mark))
+    /* The stop that a request brings about is recorded a step later than the rest. */
+    if (!failure && !mt_recorder_has_synced(run->recorder, MT_MAX(steering->mark, run->final_mark)))
         return;
     MT_EACH (request, steering->requests)
         if (failure)
@@ -173,4 +189,6 @@ void mt_steering_release(struct mt_steering *steering) {
     if (is_idle)
         MT_RELEASE(steering->requests);
     mt_map_release(&steering->tokens);
+    mt_map_release(&steering->granted);
+    mt_map_release(&steering->repeats);
 }

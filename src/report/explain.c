@@ -154,6 +154,10 @@ static void explain_one(const struct inquiry *inquiry, uint32_t task) {
     } else if (attempt.state == MT_CANCELLED) {
         mt_buf_printf(&line, "was cancelled %s it started, and stays so unless --rerun names it",
                       attempt.attempt > 0 ? "after" : "before");
+    } else if (mt_history_is_suspended(history, task)) {
+        mt_buf_add_text(&line, "is suspended");
+        add_place(history, &attempt, &line);
+        mt_buf_add_text(&line, ": it was preempted, and goes on when its slots are free");
     } else {
         int64_t end_us = attempt.end_us == MT_NO_TIME ? inquiry->now_us : attempt.end_us;
         mt_buf_printf(&line, "%s %s",

@@ -72,20 +72,22 @@ static void print_use(const char *kind, const struct mt_use *use, int64_t lasted
                   use->failed, use->name);
 }
 
-static int compare_hosts(const void *a, const void *b) {
+static int compare_uses(const void *a, const void *b) {
     const struct mt_use *one = a, *other = b;
     return one->failed != other->failed ? MT_COMPARE(other->failed, one->failed)
                                         : strverscmp(one->name, other->name);
 }
 
-static void print_uses(struct mt_status_tally *tally, int64_t lasted_us, size_t most) {
+static void print_uses(struct mt_status_tally *tally, int64_t lasted_us, size_t most_rows) {
     printf("\n%-6s %7s %9s %9s %10s %7s  %s\n", "", "SLOTS", "BUSY NOW", "MEAN USE", "SUCCEEDED",
            "FAILED", "NAME");
     const char *const kinds[] = {"group", "host"};
     mt_uses *lists[] = {&tally->groups, &tally->hosts};
+    size_t group_rows = MT_MIN(tally->groups.count, most_rows / 2);
     for (size_t kind = 0; kind < MT_COUNT_OF(kinds); kind++) {
         mt_uses *uses = lists[kind];
-        mt_sort(uses->at, uses->count, sizeof *uses->at, compare_hosts);
+        size_t most = uses == &tally->groups ? group_rows : most_rows - group_rows;
+        mt_sort(uses->at, uses->count, sizeof *uses->at, compare_uses);
         for (size_t i = 0; i < MT_MIN(uses->count, most); i++)
             print_use(kinds[kind], &uses->at[i], lasted_us);
         if (uses->count > most)
@@ -113,7 +115,7 @@ static void print_troubles(const struct mt_history *history, const struct mt_sta
 }
 
 void mt_report_status(const char *run_dir, const struct mt_history *history, int64_t wall_clock_us,
-                      size_t most_hosts) {
+                      size_t most_rows) {
     uint32_t counts[MT_STATE_COUNT];
     mt_history_count(history, counts);
     uint32_t left = counts[MT_WAITING] + counts[MT_RUNNING];
@@ -122,7 +124,7 @@ void mt_report_status(const char *run_dir, const struct mt_history *history, int
     print_state(run_dir, history, left > 0, now_us);
     print_progress(history, counts, left);
     print_pace(&tally, left, history->is_live);
-    print_uses(&tally, now_us - history->run.began_us, most_hosts);
+    print_uses(&tally, now_us - history->run.began_us, most_rows);
     print_troubles(history, &tally, counts[MT_FAILED]);
     mt_status_tally_release(&tally);
 }

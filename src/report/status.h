@@ -4,9 +4,9 @@
 
 #include "journal/history.h"
 
-/* Hosts beyond `most_hosts` are counted, not listed; those with failures come first. */
+/* Groups and hosts beyond `most_rows` are counted, not listed; those with failures come first. */
 void mt_report_status(const char *run_dir, const struct mt_history *history, int64_t wall_clock_us,
-                      size_t most_hosts);
+                      size_t most_rows);
 
 /* Appends what only the live run knows about why the task of that id waits, or nothing. */
 typedef void mt_ask_why_fn(const char *run_dir, const char *id, mt_buf *why);

@@ -21,7 +21,6 @@ struct counter {
     int64_t now_us;
     MT_VEC(struct place) places;
     struct mt_map place_by_rank;
-    struct mt_map is_paused; /* by task */
     uint32_t ends[WINDOWS];
 };
 
@@ -96,7 +95,6 @@ static void count_end(struct counter *counter, const struct mt_attempt_record *a
         note_failure(&counter->tally->failures, attempt->task);
     if (attempt->session != counter->history->last_session || attempt->end_us == MT_NO_TIME)
         return;
-    mt_map_remove(&counter->is_paused, attempt->task);
     charge(counter, attempt, false);
     for (int window = 0; window < WINDOWS; window++)
         counter->ends[window] += mt_state_is_final(attempt->state) &&
@@ -108,10 +106,7 @@ static void count_records(struct counter *counter) {
     enum mt_record_type type;
     struct mt_reader body;
     for (size_t offset = 0; mt_history_next_record(counter->history, &offset, &type, &body);) {
-        if (type == MT_RECORD_PAUSE) {
-            struct mt_pause_record pause = mt_get_pause(&body);
-            mt_map_put(&counter->is_paused, pause.task, pause.is_paused);
-        } else if (type == MT_RECORD_END) {
+        if (type == MT_RECORD_END) {
             struct mt_attempt_record attempt = mt_get_attempt(&body, type);
             if (!body.bad)
                 count_end(counter, &attempt);
@@ -127,7 +122,7 @@ static void count_running(struct counter *counter) {
             continue;
         struct mt_attempt_record attempt = mt_history_task(history, task);
         const struct mt_past_def *def = mt_history_def_of(history, task);
-        charge(counter, &attempt, mt_map_get(&counter->is_paused, task) != true);
+        charge(counter, &attempt, !mt_history_is_suspended(history, task));
         if (def)
             counter->tally->running_left_us =
                 MT_MAX(counter->tally->running_left_us,
@@ -149,7 +144,6 @@ struct mt_status_tally mt_status_tally_of(const struct mt_history *history, int6
     tally.tasks_per_second = counter.ends[window] * 1e6 / (double)tally.window_us;
     MT_RELEASE(counter.places);
     mt_map_release(&counter.place_by_rank);
-    mt_map_release(&counter.is_paused);
     return tally;
 }
 

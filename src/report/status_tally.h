@@ -1,5 +1,4 @@
-/* The figures of `status`, from one pass over the journal. They cover the latest start of the run.
- */
+/* The figures of `status`, from one pass over the journal. They cover the last session. */
 #ifndef MT_REPORT_STATUS_TALLY_H
 #define MT_REPORT_STATUS_TALLY_H
 

@@ -1,19 +1,28 @@
 """`submit`, `cancel` and `--stay`."""
 import json
 import os
+import shutil
 import signal
+import subprocess
+import tempfile
 
 import pytest
 
 from harness import MTSCHED, await_files
 from harness.processes import is_stopped
+from harness.settings import TIMEOUT_S
 
-FOREVER = "echo {id} >> began; " + await_files("never")
+NOBODY = 65534
+FOREVER = "echo {id} >> began; exec sleep 999"
+
+
+def await_start(run, number=1):
+    run.wait_until(lambda: run.stdout.count("no deadline") == number, "the run's first line")
 
 
 def start(mt, *options, **settings):
     run = mt.start(*options, **settings)
-    run.wait_until(lambda: "no deadline" in run.stdout, "the run's first line")
+    await_start(run)
     return run
 
 
@@ -50,6 +59,33 @@ def test_a_task_that_is_retried_submits_only_once(mt):
     mt.run()
     assert mt.lines("log") == ["made"]
     assert "already" in mt.output("maker")
+
+
+def test_a_task_may_submit_the_same_several_times(mt):
+    """Twice in the first attempt, and in the second only the third time is new."""
+    mt.job([{"retries": 1, "command": f"""for time in $(seq 0 {{attempt}}); do
+             echo 'echo made >> log' | "{MTSCHED}" submit "$MTSCHED_RUN" -
+             done; [ {{attempt}} = 2 ]"""}])
+    mt.run(ranks=None)
+    assert mt.lines("log") == ["made"] * 3
+
+
+def test_standard_input_is_read_from_where_it_stands(mt):
+    mt.job([])
+    run = start(mt, "--stay", ranks=None)
+    with open(mt.write("list", "header\ntrue\n"), "rb", buffering=0) as rest:
+        rest.readline()
+        assert "added 1 task:" in mt.cli("submit", "jobs.run", "-", stdin=rest).stdout
+    mt.cli("cancel", "jobs.run")
+    run.wait(None)
+
+
+def test_a_replay_takes_no_commands(mt):
+    mt.job([])
+    run = start(mt, "--stay", "--replay=1", ranks=None)
+    assert "--replay" in submit(mt, ["true"], code=2).stderr
+    mt.cli("cancel", "jobs.run")
+    run.wait()
 
 
 def test_submissions_and_cancellations_survive_a_kill(mt):
@@ -97,7 +133,7 @@ def test_cancelling_ends_running_tasks_and_skips_what_needs_them(mt):
 
 def test_cancelling_takes_back_tasks_that_wait_on_an_agent(mt):
     mt.job([{"id": "t", "array": "1-300", "command":
-             f"echo {{item}} >> began; [ {{item}} != 100 ] || {{ {await_files('never')}; }}"}])
+             "echo {item} >> began; [ {item} != 100 ] || exec sleep 999"}])
     run = start(mt, "--slots=1", "--dispatch=pull")
     run.wait_until(lambda: "100" in mt.lines("began") and mt.report().summary["succeeded"] == 99)
     mt.cli("cancel", "jobs.run", "t")
@@ -107,7 +143,7 @@ def test_cancelling_takes_back_tasks_that_wait_on_an_agent(mt):
 
 
 def test_a_cancelled_run_can_be_continued(mt):
-    mt.job([{"id": "a", "command": "touch began; " + await_files("go")}])
+    mt.job([{"id": "a", "command": "[ -e go ] || { %s; }" % FOREVER}])
     run = mt.launch("-n", "2")
     run.wait_until(lambda: mt.exists("began"))
     mt.cli("cancel", "jobs.run")
@@ -115,6 +151,36 @@ def test_a_cancelled_run_can_be_continued(mt):
     assert mt.report().summary["stop_reason"] == "cancelled"
     mt.write("go")
     mt.run()
+
+
+def test_launch_keeps_a_run_that_stays_until_it_is_cancelled(mt):
+    mt.job([])
+    run = mt.launch("-n", "2", "--stay", "--kill-grace=1h")
+    await_start(run)
+    os.kill(mt.ranks()[1].pid, signal.SIGKILL)
+    await_start(run, 2)
+    submit(mt, ["trap '' TERM; " + FOREVER])
+    run.wait_until(lambda: mt.lines("began"))
+    mt.cli("cancel", "jobs.run")
+    os.kill(mt.ranks()[0].pid, signal.SIGKILL)
+    assert run.wait(75).text.count("starting it again") == 1
+
+
+def test_root_can_steer_another_users_run(mt):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        shutil.copy(mt.job([]), folder)
+        program = shutil.copy(MTSCHED, folder)
+        try:
+            subprocess.run([program, "--version"], user=NOBODY, check=True, timeout=TIMEOUT_S)
+        except (OSError, subprocess.CalledProcessError):
+            pytest.skip("needs root, and libraries that another user can read")
+        run = mt.spawn([program, "jobs.json", "--stay"], cwd=folder,
+                       user=NOBODY, env={"HOME": folder, "TMPDIR": folder})
+        await_start(run)
+        assert "umask" in mt.cli("cancel", f"{folder}/jobs.run", umask=0o077, code=2).stderr
+        mt.cli("cancel", f"{folder}/jobs.run", umask=0o022)
+        run.wait()
 
 
 def test_many_submitters_are_all_heard_and_bad_ones_refused(mt):

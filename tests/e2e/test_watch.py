@@ -1,8 +1,12 @@
 """`status` and `explain`."""
+import fcntl
 import json
 import os
+import pty
 import re
 import signal
+import struct
+import termios
 
 from harness import MTSCHED, await_files
 
@@ -23,7 +27,7 @@ def test_a_live_run_and_then_a_dead_one(mt):
     mt.job([{"id": "bad", "priority": 2, "cpus": 2, "retries": 1,
              "command": r"printf 'oops\033[2J\n' >&2; exit 3"},
             {"id": "child", "after": "bad"}, {"id": "grandchild", "after": "child"},
-            {"id": "hold", "array": "1-7", "after_any": "bad", "command": await_files("never")},
+            {"id": "hold", "array": "1-7", "after_any": "bad", "command": "sleep 999"},
             {"id": "next", "array": "1-7", "after_each": "hold"},
             {"id": "join", "after": ["hold", "next"]},
             {"id": "wide", "nodes": 3}, {"id": "late", "submit_at": "2h"}],
@@ -68,6 +72,46 @@ def test_watching_ends_with_the_run_and_its_code(mt):
     run.wait(1)
     assert "jobs.run: finished in" in watch.wait(1).stdout
     assert "not a run directory" in mt.cli("status", "nowhere", code=2).stderr
+
+
+def test_a_run_that_is_starting_is_not_taken_for_the_one_before(mt):
+    mt.job(["true"])
+    mt.run(ranks=None)
+    os.mkfifo(mt.dir / "jobs.run/journal.new")  # holds the next start back
+    run = mt.start(ranks=None)
+    run.wait_until(lambda: mt.read("jobs.run/lock"))
+    assert mt.cli("status", "jobs.run", code=75).stdout == "jobs.run: live, starting\n"
+    mt.kill()
+    run.wait(None)
+
+
+def test_a_suspended_task_is_explained_as_such(mt):
+    mt.job([{"id": "low", "preempt": "suspend", "command": "touch began; exec sleep 999"}])
+    run = mt.start("--slots=2", ranks=None)
+    run.wait_until(lambda: mt.exists("began"))
+    mt.job([{"id": "high", "priority": 1, "cpus": 2, "command": "sleep 999"}], file="more.json")
+    mt.cli("submit", "jobs.run", "more.json")
+    run.wait_until(lambda: mt.report().summary["running"] == 2)
+    assert explain(mt, "low")[0].startswith("low is suspended on ")
+    mt.cli("cancel", "jobs.run", "high")
+    run.wait_until(lambda: explain(mt, "low")[0].startswith("low has been running for "))
+    mt.cli("cancel", "jobs.run", "low")
+    run.wait(1)
+
+
+def test_watching_fits_the_terminal(mt):
+    mt.job([{"array": "1-30", "estimate": 1}])
+    mt.write("cluster.json", json.dumps({"hosts": [{"group": f"g{n}"} for n in range(30)]}))
+    mt.cli("simulate", "jobs.json", "--cluster=cluster.json", "--run-dir=jobs.run")
+    screen, terminal = pty.openpty()
+    with open(screen, "rb", buffering=0) as shown:
+        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 40, 100, 0, 0))
+        mt.cli("status", "jobs.run", "--watch", stdout=terminal)
+        os.close(terminal)
+        lines = []
+        while not lines or b"more hosts" not in lines[-1]:
+            lines.append(shown.readline())
+    assert lines[0].startswith(b"\033[H") and len(lines) < 40
 
 
 def test_the_figures_of_a_simulated_run(mt):

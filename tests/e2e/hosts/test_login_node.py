@@ -1,5 +1,5 @@
 """Watching and steering from a host that is no part of the run."""
-from harness import MTSCHED, await_files
+from harness import MTSCHED
 
 
 def test_a_login_node_needs_only_the_run_directory(mt):
@@ -7,7 +7,7 @@ def test_a_login_node_needs_only_the_run_directory(mt):
         return mt.spawn(["bed-rsh", "h3", MTSCHED, *arguments]).wait(code).stdout
 
     run_dir = mt.dir / "jobs.run"
-    mt.job([{"id": "hold", "array": "1-3", "command": await_files("never")}])
+    mt.job([{"id": "hold", "array": "1-3", "command": "sleep 999"}])
     run = mt.start("--slots=1", "--stay", hosts={"h1": 1, "h2": 1})
     run.wait_until(lambda: mt.exists("jobs.run/journal") and mt.report().summary["running"] == 2)
     assert [line.split()[-1] for line in on_login_node("status", run_dir, code=75).splitlines()
