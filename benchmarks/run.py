@@ -79,7 +79,8 @@ def main() -> None:
     if unknown := set(arguments.suites) - set(suites):
         sys.exit(f"unknown suite {', '.join(sorted(unknown))}; there are {', '.join(suites)}")
     if not bench.program("spawn_loop").exists():
-        sys.exit(f"{bench.build} has no build; run: cmake -S . -B build && cmake --build build")
+        sys.exit(f"{bench.build} has no build; run: cmake -S . -B build && "
+                 "cmake --build build --target benchmark_programs")
     os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
     arguments.out.mkdir(parents=True, exist_ok=True)
     for name in arguments.suites or suites:

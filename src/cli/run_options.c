@@ -2,12 +2,12 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "neural/model_file.h"
+
 #include "policies/policies.h"
 
 #include <string.h>
 
-enum { MOST_GPUS = 1024, MOST_ROLLOUTS = 1000000 };
+enum { MOST_ROLLOUTS = 1000000 };
 #define SHORTEST_HEARTBEAT_TIMEOUT_US (100 * MT_MILLISECOND_US)
 
 const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
@@ -72,7 +72,7 @@ static bool read_resource(mt_strings *list, char *assignment, bool is_shared,
         (is_gpus && is_shared))
         return mt_fail(
             error, "CPUs, memory and GPUs are set with --slots, --memory and --resource gpus=N");
-    if (!read_count(equals + 1, 0, is_gpus ? MOST_GPUS : INT32_MAX, &amount, error))
+    if (!read_count(equals + 1, 0, is_gpus ? MT_MOST_GPUS : INT32_MAX, &amount, error))
         return mt_fail_in(error, "%s ", assignment);
     MT_EACH (earlier, *list)
         if (mt_text_starts_with(*earlier, assignment) && (*earlier)[strlen(assignment)] == '=')
@@ -311,7 +311,7 @@ static bool settle_learned(struct mt_run_settings *settings, struct mt_error *er
         return mt_fail(error, "--step makes one plan, so it takes no --rollouts");
     settings->run.sched.learned = &settings->learned;
     const char *model = mt_arguments_value(&settings->arguments, MT_OPTION_MODEL);
-    return !is_used || !model || (settings->learned.network = mt_model_read(model, NULL, error));
+    return !is_used || !model || (settings->learned.network = mt_network_named(model, error));
 }
 
 bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **argv,

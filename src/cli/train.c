@@ -9,6 +9,7 @@
 #include "formats/formats.h"
 #include "model/state.h"
 #include "os/loop.h"
+#include "policies/learned.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>

@@ -100,8 +100,23 @@ enum mt_state mt_history_state(const struct mt_history *history, uint32_t task) 
 }
 
 bool mt_history_is_suspended(const struct mt_history *history, uint32_t task) {
-    return mt_history_state(history, task) == MT_RUNNING &&
-           mt_map_get(&history->suspended, task) != MT_NONE;
+    uint32_t index = mt_map_get(&history->open_suspensions, task);
+    return index != MT_NONE && history->suspensions.at[index].since_us != MT_NO_TIME &&
+           mt_history_state(history, task) == MT_RUNNING;
+}
+
+int64_t mt_history_working_us(const struct mt_history *history,
+                              const struct mt_attempt_record *attempt, int64_t now_us) {
+    bool has_ended = attempt->end_us != MT_NO_TIME;
+    int64_t end_us = has_ended ? attempt->end_us : now_us;
+    uint32_t index = has_ended ? mt_map_get(&history->ended_suspensions,
+                                            (uint64_t)attempt->task << 32 | attempt->attempt)
+                               : mt_map_get(&history->open_suspensions, attempt->task);
+    struct mt_suspension suspension =
+        index == MT_NONE ? (struct mt_suspension){MT_NO_TIME, 0} : history->suspensions.at[index];
+    if (suspension.since_us != MT_NO_TIME)
+        end_us = MT_MIN(end_us, suspension.since_us);
+    return MT_MAX(end_us - attempt->start_us - suspension.earlier_us, 0);
 }
 
 void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]) {

@@ -31,6 +31,12 @@ struct mt_history_entry {
     int64_t first_start_us;
 };
 
+/* Of one attempt. */
+struct mt_suspension {
+    int64_t since_us; /* or MT_NO_TIME while it works */
+    int64_t earlier_us;
+};
+
 struct mt_history {
     struct mt_reader file;
     bool is_mapped;
@@ -53,7 +59,8 @@ struct mt_history {
     MT_VEC(size_t) retired;                  /* offsets of records */
     MT_VEC(struct mt_reader) submitted;      /* bodies of records */
     MT_VEC(struct mt_history_entry *) pages; /* NULL where no task has a record */
-    struct mt_map suspended;                 /* the tasks that are so now */
+    MT_VEC(struct mt_suspension) suspensions;
+    struct mt_map open_suspensions, ended_suspensions; /* by task; by task and attempt */
     bool is_live; /* the caller's to set: otherwise, tasks that were running count as waiting */
 };
 
@@ -75,6 +82,9 @@ uint32_t mt_history_next_recorded(const struct mt_history *history, uint32_t tas
 bool mt_history_last_attempt(const struct mt_history *history, uint32_t task,
                              struct mt_attempt_record *attempt);
 enum mt_state mt_history_state(const struct mt_history *history, uint32_t task); /* as it is now */
+/* How long an attempt of the latest start held its slots, up to its end or else `now_us`. */
+int64_t mt_history_working_us(const struct mt_history *history,
+                              const struct mt_attempt_record *attempt, int64_t now_us);
 bool mt_history_is_suspended(const struct mt_history *history, uint32_t task);
 /* Any task's last attempt, with the state and the reason that a reader should see now. */
 struct mt_attempt_record mt_history_task(const struct mt_history *history, uint32_t task);

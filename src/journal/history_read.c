@@ -73,6 +73,15 @@ static struct mt_history_entry *entry_for(struct mt_history *history, uint32_t t
     return &history->pages.at[page][task % MT_HISTORY_PAGE_TASKS];
 }
 
+static void close_suspension(struct mt_history *history, const struct mt_attempt_record *attempt) {
+    uint32_t index = mt_map_get(&history->open_suspensions, attempt->task);
+    if (index == MT_NONE)
+        return;
+    mt_map_remove(&history->open_suspensions, attempt->task);
+    mt_map_put(&history->ended_suspensions, (uint64_t)attempt->task << 32 | attempt->attempt,
+               index);
+}
+
 static void read_attempt(struct mt_history *history, struct mt_reader *in, enum mt_record_type type,
                          size_t offset) {
     struct mt_attempt_record attempt = mt_get_attempt(in, type);
@@ -89,10 +98,10 @@ static void read_attempt(struct mt_history *history, struct mt_reader *in, enum 
         entry->first_start_us = attempt.first_start_us;
     entry->offset = (offset + 1) & ((UINT64_C(1) << 56) - 1);
     entry->state = (uint8_t)attempt.state;
-    mt_map_remove(&history->suspended, attempt.task);
+    close_suspension(history, &attempt);
     history->task_count = MT_MAX(history->task_count, attempt.task + 1);
     if (attempt.session == history->run.session && attempt.end_us != MT_NO_TIME) {
-        history->busy_us += (double)(attempt.end_us - attempt.start_us) * attempt.slots;
+        history->busy_us += (double)mt_history_working_us(history, &attempt, 0) * attempt.slots;
         history->finished += attempt.state == MT_SUCCEEDED || attempt.state == MT_FAILED;
         history->preemptions += attempt.outcome == MT_OUTCOME_PREEMPTED;
     }
@@ -100,10 +109,19 @@ static void read_attempt(struct mt_history *history, struct mt_reader *in, enum 
 
 static void read_pause(struct mt_history *history, struct mt_reader *in) {
     struct mt_pause_record pause = mt_get_pause(in);
-    if (pause.is_paused)
-        mt_map_put(&history->suspended, pause.task, 0);
-    else
-        mt_map_remove(&history->suspended, pause.task);
+    if (mt_map_get(&history->open_suspensions, pause.task) == MT_NONE) {
+        mt_map_put(&history->open_suspensions, pause.task, (uint32_t)history->suspensions.count);
+        MT_PUSH(history->suspensions, (struct mt_suspension){MT_NO_TIME, 0});
+    }
+    uint32_t index = mt_map_get(&history->open_suspensions, pause.task);
+    MT_ASSERT(index < history->suspensions.count);
+    struct mt_suspension *suspension = &history->suspensions.at[index];
+    if (suspension->since_us !=
+        MT_NO_TIME) /* bounded, since a damaged journal can hold any times */
+        suspension->earlier_us =
+            MT_MIN(suspension->earlier_us + MT_MAX(pause.time_us - suspension->since_us, 0),
+                   MT_MAX(pause.time_us, 0));
+    suspension->since_us = pause.is_paused ? pause.time_us : MT_NO_TIME;
 }
 
 static void read_session_record(struct mt_history *history, struct mt_reader *in,
@@ -284,7 +302,9 @@ void mt_history_destroy(struct mt_history *history) {
     MT_RELEASE(history->retired);
     MT_RELEASE(history->submitted);
     MT_RELEASE(history->pages);
-    mt_map_release(&history->suspended);
+    MT_RELEASE(history->suspensions);
+    mt_map_release(&history->open_suspensions);
+    mt_map_release(&history->ended_suspensions);
     if (history->is_mapped)
         munmap((void *)history->file.at, history->file.left);
     free(history);

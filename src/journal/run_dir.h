@@ -19,10 +19,13 @@ char *mt_run_dir_task(const char *run_dir, uint32_t session, uint32_t task, uint
 int mt_run_dir_lock(const char *run_dir, struct mt_error *error);
 /* Call about once a second: where file locks do not reach, this is the sign of life. */
 void mt_run_dir_renew_lock(int lock);
+/* Until it is stopped, a thread renews the lock as that of a run that is starting. */
+struct mt_lock_minder *mt_lock_minder_start(int lock);
+void mt_lock_minder_stop(struct mt_lock_minder *minder); /* accepts NULL */
 void mt_run_dir_unlock(int *lock);
 /* These two are not for the process that holds the lock: looking would drop it. */
 bool mt_run_dir_is_live(const char *run_dir);
-/* Live, but before its first renewal: any journal is still that of an earlier start. */
+/* Live, but still loading: any journal is still that of an earlier start. */
 bool mt_run_dir_is_starting(const char *run_dir);
 
 /* An obituary says that a rank is dead and that its tasks have been ended. */

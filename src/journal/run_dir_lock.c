@@ -2,10 +2,12 @@
 #include "base/units.h"
 #include "journal/run_dir.h"
 #include "os/files.h"
-#include "os/loop.h"
+#include "os/worker.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -91,6 +93,38 @@ static void sign(int lock, const char *stage) {
 
 void mt_run_dir_renew_lock(int lock) {
     sign(lock, "running");
+}
+
+struct mt_lock_minder {
+    pthread_t thread;
+    int lock, wakeup;
+};
+
+static void *mind_lock(void *context) {
+    const struct mt_lock_minder *minder = context;
+    while (poll(&(struct pollfd){.fd = minder->wakeup, .events = POLLIN}, 1, 1000) <= 0)
+        sign(minder->lock, STARTING);
+    return NULL;
+}
+
+struct mt_lock_minder *mt_lock_minder_start(int lock) {
+    struct mt_lock_minder *minder = mt_alloc(1, sizeof *minder);
+    minder->lock = lock;
+    minder->wakeup = mt_wakeup_open();
+    if (pthread_create(&minder->thread, NULL, mind_lock, minder) == 0)
+        return minder;
+    close(minder->wakeup);
+    free(minder);
+    return NULL;
+}
+
+void mt_lock_minder_stop(struct mt_lock_minder *minder) {
+    if (!minder)
+        return;
+    mt_wakeup_send(minder->wakeup);
+    pthread_join(minder->thread, NULL);
+    close(minder->wakeup);
+    free(minder);
 }
 
 /* Watches for a change rather than trust that two hosts' clocks agree. */

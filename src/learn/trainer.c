@@ -1,10 +1,8 @@
 #include "learn/trainer.h"
 
-#include "neural/model_file.h"
 #include "policies/learned.h"
 
 #include <math.h>
-#include <string.h>
 
 #define FIRST_RATE 4e-3 /* both fall evenly to 0 */
 #define FIRST_EPSILON 0.001
@@ -18,14 +16,11 @@ enum {
 
 static struct mt_network *first_network(const struct mt_training *training,
                                         struct mt_error *error) {
-    if (!training->start_from) {
-        struct mt_network *network = mt_network_create(training->kind);
-        mt_network_randomize(network, &(struct mt_random){training->curriculum.seed, 0});
-        return network;
-    }
-    if (strcmp(training->start_from, MT_BUILT_IN) == 0)
-        return mt_built_in_network();
-    return mt_model_read(training->start_from, NULL, error);
+    if (training->start_from)
+        return mt_network_named(training->start_from, error);
+    struct mt_network *network = mt_network_create(training->kind);
+    mt_network_randomize(network, &(struct mt_random){training->curriculum.seed, 0});
+    return network;
 }
 
 static void pose_validation(struct mt_trainer *trainer) {

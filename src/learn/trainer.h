@@ -8,14 +8,12 @@
 
 struct mt_training {
     const char *out;        /* the model; the other files add .checkpoint, .csv and .svg */
-    const char *start_from; /* a model file, MT_BUILT_IN, or NULL for random weights */
+    const char *start_from; /* a model's name, or NULL for random weights */
     enum mt_network_kind kind;
     uint64_t episodes;
     bool is_fresh;
     struct mt_curriculum curriculum;
 };
-
-#define MT_BUILT_IN "built-in"
 
 struct mt_trainer {
     const struct mt_training *training;

@@ -59,9 +59,7 @@ bool mt_workload_find(const struct mt_workload *workload, const char *id, struct
     struct mt_suggestion near = {.typed = id};
     MT_EACH (def, workload->defs)
         mt_suggestion_consider(&near, def->id);
-    if (near.best)
-        return mt_fail(error, "unknown task \"%.200s\"; did you mean \"%s\"?", id, near.best);
-    return mt_fail(error, "unknown task \"%.200s\"", id);
+    return mt_fail_unknown(error, "task", &near);
 }
 
 static const char *source_of(const struct mt_workload *workload, const struct mt_def *def) {

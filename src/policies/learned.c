@@ -5,6 +5,7 @@
 #include "policies/policies.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Small workflows gain from bold samples and large ones from timid, so rollouts try a range. */
 #define COLDEST 0.5
@@ -19,12 +20,16 @@ struct sampler {
     float temperature;
 };
 
-struct mt_network *mt_built_in_network(void) {
+static struct mt_network *built_in_network(void) {
     struct mt_error error;
     struct mt_network *network =
         mt_model_decode(mt_reader_of(mt_built_in_model, mt_built_in_model_size), NULL, &error);
     MT_ASSERT(network);
     return network;
+}
+
+struct mt_network *mt_network_named(const char *name, struct mt_error *error) {
+    return strcmp(name, MT_BUILT_IN) == 0 ? built_in_network() : mt_model_read(name, NULL, error);
 }
 
 static uint32_t sample(void *context, const struct mt_decision *decision) {
@@ -59,7 +64,7 @@ static void keep_best_rollout(struct mt_episode *episode, const struct mt_networ
 void mt_plan_learned(struct mt_schedule *schedule, const struct mt_plan_request *request) {
     struct mt_learned_options options =
         request->learned ? *request->learned : (struct mt_learned_options){0};
-    struct mt_network *built_in = options.network ? NULL : mt_built_in_network();
+    struct mt_network *built_in = options.network ? NULL : built_in_network();
     const struct mt_network *network = built_in ? built_in : options.network;
     struct mt_episode *episode = mt_episode_create(schedule);
     if (options.player)

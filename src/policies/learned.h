@@ -12,6 +12,9 @@ struct mt_learned_options {
 };
 
 mt_planner_fn mt_plan_learned;
-struct mt_network *mt_built_in_network(void); /* the caller's to destroy */
+
+#define MT_BUILT_IN "built-in"
+/* From a model file, or MT_BUILT_IN. The caller's to destroy. */
+struct mt_network *mt_network_named(const char *name, struct mt_error *error);
 
 #endif

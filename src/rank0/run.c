@@ -8,6 +8,8 @@
 
 #define LAST_WORDS_US (2 * MT_SECOND_US) /* for results to arrive after SIGKILL */
 
+#define LOAD_PATIENCE_US (2 * MT_SECOND_US)
+
 static uint32_t agent_count(const struct mt_run *run) {
     return run->roster.size - run->roster.first_agent_rank;
 }
@@ -18,11 +20,13 @@ bool mt_run_all_ranks_live(const struct mt_run *run) {
         if (run->roster.peers[rank].is_lost ||
             (run->roster.peers[rank].is_retired && run->status != MT_EXIT_OK))
             return false;
-    return run->give_up_at_us == 0 || mt_sched_live_bookings(run->sched)->count == 0;
+    return !run->has_abandoned_load &&
+           (run->give_up_at_us == 0 || mt_sched_live_bookings(run->sched)->count == 0);
 }
 
 static void dismiss(struct mt_run *run, enum mt_exit status) {
-    mt_run_dir_unlock(&run->lock);
+    if (!run->has_abandoned_load) /* else the lock must last until the process ends */
+        mt_run_dir_unlock(&run->lock);
     run->status = status;
     run->phase = MT_RUN_OVER;
     mt_console_report_to_launch(run);
@@ -41,6 +45,8 @@ static void refuse(struct mt_run *run, const char *cause) {
 
 static void on_loaded(void *context) {
     struct mt_run *run = context;
+    if (run->phase == MT_RUN_OVER)
+        return;
     if (run->error.text[0]) {
         refuse(run, run->error.text);
         return;
@@ -230,12 +236,29 @@ static void finish_recording(struct mt_run *run) {
     }
 }
 
+/* Planning can take long and cannot be interrupted, so after a signal the process leaves it behind.
+ */
+static int64_t abandon_slow_load(struct mt_run *run, int64_t now_us) {
+    if (run->phase != MT_RUN_LOADING || !run->wants_stop)
+        return MT_NEVER;
+    if (run->abandon_load_at_us == 0)
+        run->abandon_load_at_us = now_us + LOAD_PATIENCE_US;
+    if (now_us >= run->abandon_load_at_us) {
+        mt_say("told to terminate while loading or planning; no task was started");
+        run->has_abandoned_load = true;
+        run->stop_reason = MT_STOP_SIGNAL;
+        dismiss(run, MT_EXIT_UNFINISHED);
+    }
+    return run->abandon_load_at_us;
+}
+
 static int64_t step(void *context, int64_t now_us) {
     struct mt_run *run = context;
     if (run->phase == MT_RUN_OVER)
         return now_us;
-    int64_t wake_us = mt_liveness_step(run, now_us);
-    if (run->startup_loss != MT_NONE && run->phase != MT_RUN_LOADING) {
+    int64_t liveness_us = mt_liveness_step(run, now_us), load_us = abandon_slow_load(run, now_us),
+            wake_us = MT_MIN(liveness_us, load_us);
+    if (run->startup_loss != MT_NONE && run->phase != MT_RUN_LOADING && !run->has_abandoned_load) {
         mt_say("rank %u died or fell silent while the run was starting", run->startup_loss);
         run->stop_reason = MT_STOP_AGENTS_LOST;
         dismiss(run, MT_EXIT_UNFINISHED);

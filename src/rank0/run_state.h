@@ -65,6 +65,9 @@ struct mt_run {
     struct mt_roster roster;
     uint32_t unanswered; /* agents yet to answer in this phase */
     struct mt_worker *loader;
+    struct mt_lock_minder *lock_minder; /* the loader's */
+    int64_t abandon_load_at_us;         /* 0 until a signal comes while it loads */
+    bool has_abandoned_load;
     struct mt_error error;
     enum mt_exit status;
 

@@ -15,6 +15,12 @@ static char *source_path(const struct mt_run *run) {
     return resolved ? resolved : mt_path_from(run->start_dir, run->options->file);
 }
 
+static bool lock_run_dir(struct mt_run *run) {
+    if (run->lock < 0 && (run->lock = mt_run_dir_lock(run->run_dir, &run->error)) >= 0)
+        run->lock_minder = mt_lock_minder_start(run->lock);
+    return run->lock >= 0;
+}
+
 struct past {
     struct mt_history *history;
     mt_submissions submissions;
@@ -23,7 +29,7 @@ struct past {
 static bool open_past(struct mt_run *run, struct past *past, const char *source) {
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &run->error;
-    if (access(run->run_dir, F_OK) == 0 && (run->lock = mt_run_dir_lock(run->run_dir, error)) < 0)
+    if (access(run->run_dir, F_OK) == 0 && !lock_run_dir(run))
         return false;
     const struct mt_history *history = past->history = mt_history_open(run->run_dir, true, error);
     if (!history)
@@ -92,8 +98,7 @@ static bool begin_session(struct mt_run *run, const struct past *past, const cha
                                         .rerun = &options->rerun,
                                         .is_restart = options->is_restart,
                                         .wall_clock_us = mt_wall_clock_us()};
-    if (!mt_resume_check(run->plan, &request, error) ||
-        (run->lock < 0 && (run->lock = mt_run_dir_lock(run->run_dir, error)) < 0))
+    if (!mt_resume_check(run->plan, &request, error) || !lock_run_dir(run))
         return false;
     if (options->is_fresh && !mt_run_dir_clear(run->run_dir, error))
         return false;
@@ -133,6 +138,7 @@ void mt_setup(void *context) {
     struct past past = {0};
     if (load(run, &past, source) && begin_session(run, &past, source))
         run->error.text[0] = '\0';
+    mt_lock_minder_stop(run->lock_minder);
     mt_submissions_release(&past.submissions);
     mt_history_destroy(past.history);
     free(source);

@@ -62,7 +62,7 @@ static const struct place *next_place(const struct counter *counter, struct mt_r
 /* The journal has an attempt's agents but not the share of each, so their sizes stand in. Its
  * result counts for the first. */
 static void charge(struct counter *counter, const struct mt_attempt_record *attempt, bool is_busy) {
-    int64_t end_us = attempt->end_us == MT_NO_TIME ? counter->now_us : attempt->end_us;
+    int64_t working_us = mt_history_working_us(counter->history, attempt, counter->now_us);
     double capacity = 0;
     struct mt_reader sites = attempt->sites;
     for (const struct place *place; (place = next_place(counter, &sites));)
@@ -76,7 +76,7 @@ static void charge(struct counter *counter, const struct mt_attempt_record *atte
                                  &counter->tally->hosts.at[place->host]};
         for (size_t i = 0; i < MT_COUNT_OF(uses); i++) {
             uses[i]->busy_slots += is_busy ? slots : 0;
-            uses[i]->busy_us += slots * (double)MT_MAX(end_us - attempt->start_us, 0);
+            uses[i]->busy_us += slots * (double)working_us;
             uses[i]->succeeded += is_first && attempt->state == MT_SUCCEEDED;
             uses[i]->failed += is_first && attempt->state == MT_FAILED;
         }

@@ -162,3 +162,14 @@ def test_a_replay_preempts_and_runs_no_command(mt):
     os.kill(mt.ranks()[0].pid, signal.SIGTERM)
     run.wait(75)
     assert mt.report().summary["preemptions"] == 1 and not mt.exists("ran")
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_run_that_plans_for_long_shows_life_and_heeds_a_signal(mt, ranks):
+    mt.job([{"id": "t", "array": "1-2000", "estimate": 1, "command": "touch ran"}])
+    run = mt.start("--model=built-in", "--rollouts=1000000", ranks=ranks)
+    first_sign = run.wait_until(lambda: mt.lines("jobs.run/lock"))
+    run.wait_until(lambda: mt.lines("jobs.run/lock") != first_sign, "the lock's renewal")
+    assert "starting" in mt.cli("status", "jobs.run", code=75).stdout
+    os.kill(mt.ranks()[0].pid if ranks else run.pid, signal.SIGTERM)
+    assert "while loading or planning" in run.wait(75).stderr and not mt.exists("ran")

@@ -112,6 +112,14 @@ def test_overhead_models(mt, mode, options, short_end_s, long_end_s, lost_s):
     assert (report.summary["preemptions"], report.summary["overhead_s"]) == (1, lost_s)
 
 
+def test_a_suspended_task_uses_no_slot(mt):
+    mt.job([{"id": "long", "estimate": 100, "preempt": "suspend"},
+            {"id": "short", "estimate": 10, "submit_at": 20},
+            {"id": "late", "estimate": 10, "submit_at": 230}])
+    assert simulate(mt, "--policy=srtf", "--run-dir=run").summary["utilization"] == 0.5
+    assert " 50% " in mt.cli("status", "run").stdout
+
+
 @pytest.mark.parametrize("overhead, options, preemptions", [
     (95, [], 1), (95, ["--preempt-aware"], 0), (2, ["--preempt-aware"], 1)])
 def test_preempt_aware_weighs_the_restart(mt, overhead, options, preemptions):
