@@ -77,3 +77,11 @@ def test_run_directory_of_format_version_1_still_opens(mt):
     mt.run("--run-dir=run")
     assert mt.lines("ran.log") == ["broken", "child"]
     assert mt.output("hello", run="run") == "hello\n"
+
+
+def test_submissions_and_cancellations_of_format_1_are_continued(mt):
+    shutil.copytree(TESTS / "fixtures" / "format-1-steered", mt.dir, dirs_exist_ok=True)
+    mt.write("open")
+    mt.run("--run-dir=run", "--slots=1", code=1, ranks=None)
+    assert mt.lines("ran.log") == ["liver 30", "skin 7", "1.1", "1.2"]
+    assert mt.report("run")["row.2"]["state"] == "cancelled"

@@ -1,6 +1,7 @@
 /* Any bytes as a journal: read it, ask it everything, and resume from it. Each input is tried as
  * it is, and again with its checksums repaired, so that mutations reach the decoders. */
 #include "fuzz.h"
+#include "journal/submissions.h"
 #include "session.h"
 
 #include <string.h>
@@ -56,6 +57,8 @@ static void examine(struct mt_reader journal) {
     MT_EACH (def, history->defs)
         if (def->record.task_count > 0)
             ask_about(history, def->record.first_task + def->record.task_count - 1);
+    mt_submissions submissions = mt_submissions_of(history);
+    mt_submissions_release(&submissions);
     mt_buf next = fuzz_session(fuzz_journal_jobs(), history, journal.left % 2, 3);
     fuzz_require_intact(&next);
     MT_RELEASE(next);

@@ -1,4 +1,5 @@
 /* Writes the journals of a first and a second session to the two paths given. */
+#include "journal/submissions.h"
 #include "os/files.h"
 #include "session.h"
 
@@ -15,6 +16,9 @@ int main(int argc, char **argv) {
             &next, session == 1 ? MT_RECORD_START : MT_RECORD_RETIRED,
             &(struct mt_attempt_record){.task = 7, .session = session, .state = MT_SUCCEEDED});
         mt_put_mark(&next, &(struct mt_mark_record){11, 2, MT_SKIPPED, "why"});
+        mt_put_mark(&next, &(struct mt_mark_record){8, 2, MT_CANCELLED, "why"});
+        mt_put_pause(&next, (struct mt_pause_record){7, 3, true});
+        mt_put_submission(&next, &(struct mt_submission){1, 4, journal});
         mt_put_note(&next, 5, "note");
         mt_put_stop(&next, &(struct mt_stop_record){MT_STOP_SIGNAL, 20, 6});
         written = mt_write_file(argv[session], next.at, next.count);
