@@ -124,8 +124,6 @@ static bool begin_session(struct mt_run *run, const struct past *past, const cha
     }
     mt_sched_admit(run->sched, run->session.began_us);
     run->journal = mt_new_journal_commit(&journal, run->run_dir, error);
-    if (run->journal >= 0)
-        mt_run_dir_renew_lock(run->lock);
     return run->journal >= 0;
 }
 
@@ -139,6 +137,8 @@ void mt_setup(void *context) {
     if (load(run, &past, source) && begin_session(run, &past, source))
         run->error.text[0] = '\0';
     mt_lock_minder_stop(run->lock_minder);
+    if (run->journal >= 0)
+        mt_run_dir_renew_lock(run->lock);
     mt_submissions_release(&past.submissions);
     mt_history_destroy(past.history);
     free(source);
