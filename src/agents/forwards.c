@@ -93,12 +93,6 @@ void mt_forwards_watch(mt_forwards *forwards, struct mt_loop *loop, const char *
     }
 }
 
-static bool is_own_destination(const struct mt_forward *forward) {
-    struct stat source, destination;
-    return stat(forward->source, &source) == 0 && stat(forward->destination, &destination) == 0 &&
-           source.st_dev == destination.st_dev && source.st_ino == destination.st_ino;
-}
-
 /* A task need not make its source file. */
 static bool open_source(struct mt_forward *forward, struct mt_error *error) {
     struct stat status;
@@ -109,7 +103,7 @@ static bool open_source(struct mt_forward *forward, struct mt_error *error) {
                mt_fail(error, "cannot forward \"%s\": %s", forward->source, strerror(errno));
     if (!S_ISREG(status.st_mode))
         return mt_fail(error, "cannot forward \"%s\": not a regular file", forward->source);
-    if (is_own_destination(forward))
+    if (mt_is_same_file(forward->source, forward->destination))
         return mt_fail(error, "cannot forward \"%s\" to itself", forward->source);
     if (status.st_size == 0)
         mt_close(&forward->file);
@@ -200,7 +194,7 @@ void mt_forwards_remove_sources(const mt_forwards *forwards) {
     struct stat status;
     MT_EACH (forward, *forwards)
         if (forward->kind == MT_FORWARD_FILE && stat(forward->source, &status) == 0 &&
-            S_ISREG(status.st_mode) && !is_own_destination(forward))
+            S_ISREG(status.st_mode) && !mt_is_same_file(forward->source, forward->destination))
             unlink(forward->source);
 }
 

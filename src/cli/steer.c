@@ -7,10 +7,10 @@
 #include "journal/mailbox.h"
 #include "model/encoding.h"
 #include "model/state.h"
+#include "os/files.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define STDIN_NAME "stdin"
 
@@ -29,10 +29,7 @@ static bool ask(const char *run_dir, enum mt_request_kind kind, const mt_buf *bo
 /* The id of the task that this process belongs to, if that is a task of this run; or NULL. */
 static const char *own_task_in(const char *run_dir) {
     const char *own_run = getenv("MTSCHED_RUN");
-    struct stat own, named;
-    bool is_same = own_run && stat(own_run, &own) == 0 && stat(run_dir, &named) == 0 &&
-                   own.st_dev == named.st_dev && own.st_ino == named.st_ino;
-    return is_same ? getenv("MTSCHED_TASK_ID") : NULL;
+    return own_run && mt_is_same_file(own_run, run_dir) ? getenv("MTSCHED_TASK_ID") : NULL;
 }
 
 /* Not through /dev/stdin, which would read a file from its start, and a socket not at all. */

@@ -10,7 +10,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define LOCK_FORMAT "%s.checkpoint.lock"
@@ -79,12 +78,10 @@ static bool restore(struct mt_trainer *trainer, const struct mt_network *latest,
 }
 
 bool mt_checkpoint_spares(const char *out, const char *input, struct mt_error *error) {
-    struct stat read, written;
     bool is_spared = true;
     for (enum file file = 0; is_spared && file < FILES; file++) {
         char *path = path_of(out, file);
-        is_spared = stat(input, &read) != 0 || stat(path, &written) != 0 ||
-                    read.st_dev != written.st_dev || read.st_ino != written.st_ino;
+        is_spared = !mt_is_same_file(input, path);
         free(path);
     }
     return is_spared || mt_fail(error, "--out %s would overwrite the input %s", out, input);

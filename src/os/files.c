@@ -83,6 +83,12 @@ bool mt_replace_file(const char *path, const void *data, size_t size) {
     return replaced;
 }
 
+bool mt_is_same_file(const char *path, const char *other_path) {
+    struct stat one, other;
+    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
 bool mt_make_parent_folders(const char *path, mode_t mode) {
     char *copy = mt_strdup(path);
     bool made = true;

@@ -16,6 +16,9 @@ bool mt_write_file(const char *path, const void *data, size_t size);
 /* Writes PATH.new and renames it, so that a crash leaves the old content or the new. */
 bool mt_replace_file(const char *path, const void *data, size_t size);
 
+/* Whether both exist and are one file, also through links. */
+bool mt_is_same_file(const char *path, const char *other_path);
+
 /* Whatever the umask, no other user can write to a folder of mtsched's own. */
 enum { MT_OWN_FOLDER_MODE = 0755 };
 bool mt_make_folders(const char *path);

@@ -1,7 +1,6 @@
 /* Explains a task in a sentence, and then the task at the root of what holds it back. */
 #include "base/text.h"
 #include "base/units.h"
-#include "journal/output.h"
 #include "report/status.h"
 #include "report/summary.h"
 
@@ -133,13 +132,6 @@ static void add_place(const struct mt_history *history, const struct mt_attempt_
         mt_buf_printf(out, ", in attempt %u", attempt->attempt);
 }
 
-static void print_errors(const char *run_dir, const struct mt_attempt_record *attempt) {
-    mt_strings lines = mt_output_last_errors(run_dir, attempt, STDERR_LINES);
-    MT_EACH (line, lines)
-        mt_print_line(stdout, "  | %.300s", *line);
-    mt_strings_release(&lines);
-}
-
 static void explain_one(const struct inquiry *inquiry, uint32_t task) {
     const struct mt_history *history = inquiry->history;
     struct mt_attempt_record attempt = mt_history_task(history, task);
@@ -176,7 +168,7 @@ static void explain_one(const struct inquiry *inquiry, uint32_t task) {
         mt_print_line(stdout, "  attempt %u: %s", attempt.attempt,
                       attempt.reason ? attempt.reason : "interrupted");
     if (attempt.outcome == MT_OUTCOME_FAILED && (has_tried || attempt.state == MT_FAILED))
-        print_errors(inquiry->run_dir, &attempt);
+        mt_summary_print_errors(inquiry->run_dir, &attempt, STDERR_LINES);
     MT_RELEASE(id);
     MT_RELEASE(line);
 }

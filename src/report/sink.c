@@ -1,6 +1,7 @@
 #include "report/sink.h"
 
 #include "base/text.h"
+#include "os/files.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -10,8 +11,10 @@
 
 enum { SPILL_BYTES = 1 << 16 };
 
-static bool is_same_file(const struct stat *a, const struct stat *b) {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+static bool is_standard_output(const struct stat *file) {
+    struct stat out;
+    return fstat(STDOUT_FILENO, &out) == 0 && out.st_dev == file->st_dev &&
+           out.st_ino == file->st_ino;
 }
 
 /* The path without links, of a file that need not exist. NULL if its folder does not. */
@@ -70,17 +73,16 @@ static void release(struct mt_sink *sink) {
 
 bool mt_sink_open(struct mt_sink *sink, const char *name, const char *run_dir, const char *source,
                   struct mt_error *error) {
-    struct stat old, other;
+    struct stat old;
     bool exists = stat(name, &old) == 0;
     *sink = (struct mt_sink){.name = name};
     if (*name == '\0')
         return mt_fail(error, "the name of the file to write is empty");
-    if (strcmp(name, "-") == 0 ||
-        (exists && fstat(STDOUT_FILENO, &other) == 0 && is_same_file(&old, &other))) {
+    if (strcmp(name, "-") == 0 || (exists && is_standard_output(&old))) {
         sink->file = stdout;
         return true;
     }
-    if (exists && stat(source, &other) == 0 && is_same_file(&old, &other))
+    if (mt_is_same_file(name, source))
         return mt_fail(error, "will not write %s: it is the run's job file", name);
     if (exists && !S_ISREG(old.st_mode)) {
         sink->file = fopen(name, "we");

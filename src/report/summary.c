@@ -54,6 +54,14 @@ void mt_summary_add_counts(mt_buf *out, const uint32_t counts[MT_STATE_COUNT]) {
             mt_buf_printf(out, ", %u %s", counts[others[i]], mt_state_name(others[i]));
 }
 
+void mt_summary_print_errors(const char *run_dir, const struct mt_attempt_record *attempt,
+                             size_t most_lines) {
+    mt_strings lines = mt_output_last_errors(run_dir, attempt, most_lines);
+    MT_EACH (line, lines)
+        mt_print_line(stdout, "  | %.300s", *line);
+    mt_strings_release(&lines);
+}
+
 void mt_summary_print_failure(const char *run_dir, const char *id,
                               const struct mt_attempt_record *attempt) {
     char attempts[40] = "";
@@ -61,8 +69,5 @@ void mt_summary_print_failure(const char *run_dir, const char *id,
         snprintf(attempts, sizeof attempts, " (attempt %u)", attempt->attempt);
     mt_print_line(stdout, "%s failed%s: %s", id, attempts,
                   attempt->reason ? attempt->reason : "no reason was recorded");
-    mt_strings lines = mt_output_last_errors(run_dir, attempt, STDERR_LINES_SHOWN);
-    MT_EACH (line, lines)
-        mt_print_line(stdout, "  | %.300s", *line);
-    mt_strings_release(&lines);
+    mt_summary_print_errors(run_dir, attempt, STDERR_LINES_SHOWN);
 }

@@ -15,6 +15,8 @@ struct mt_summary mt_summarize(const struct mt_history *history);
 
 /* "3 succeeded, 1 failed" */
 void mt_summary_add_counts(mt_buf *out, const uint32_t counts[MT_STATE_COUNT]);
+void mt_summary_print_errors(const char *run_dir, const struct mt_attempt_record *attempt,
+                             size_t most_lines);
 /* The reason, then the last lines of stderr. */
 void mt_summary_print_failure(const char *run_dir, const char *id,
                               const struct mt_attempt_record *attempt);
