@@ -20,10 +20,11 @@ from pathlib import Path
 import pytest
 
 from harness import MTSCHED, Workspace, launcher, poll, wait_until
+from harness.faults import IMPATIENT
 
 TASKS = 40
 RANKS = 4
-OPTIONS = ["--slots=2", "--heartbeat-timeout=3s", "--kill-grace=1s"]
+OPTIONS = ["--slots=2", IMPATIENT, "--kill-grace=1s"]
 MODES = ["mpirun", "launch", "recovery", "launch"]
 VICTIMS = ["agent", "keeper", "rank 0", "mpirun"]
 # Fewer than crash_limit, or a task could rightly fail.

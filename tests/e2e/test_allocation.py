@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import BUILD, REPOSITORY, await_files, launcher
+from harness import BUILD, MARGIN_S, REPOSITORY, await_files, launcher
 from harness.mpi import WORLD
 
 HOLD = "echo line; touch {id}.$RANK; [ -e resumed ] || exec sleep 999"
@@ -37,7 +37,9 @@ def test_end_of_the_allocation_interrupts_tasks_and_keeps_their_output(mt):
     mt.job([{"id": "plain", "command": HOLD}, {"id": "wide", "procs": 2, "command": HOLD},
             {"id": "saves", "preempt": "checkpoint", "command": CHECKPOINT},
             {"id": "late", "priority": -1, "command": "true"}])
-    mt.run("--slots=4", "--walltime=8s", "--drain=2s", "--kill-grace=1s", code=75, ranks=None)
+    # A margin each for the tasks to start, to checkpoint and to end. The run does not use the last.
+    mt.run("--slots=4", f"--walltime={3 * MARGIN_S}s", f"--drain={2 * MARGIN_S}s",
+           f"--kill-grace={MARGIN_S}s", code=75, ranks=None)
     report = mt.report()
     assert set(report.states.values()) == {"waiting"} and report["late"]["attempts"] == 0
     assert report.summary["stop_reason"] == "walltime" and mt.exists("saved")
@@ -73,7 +75,8 @@ def test_tasks_that_the_batch_system_signals_first_are_interrupted(mt, sent):
             os.kill(process.pid, sent)
     run.wait_until(lambda: not mt.processes("plain"))
     for rank in ranks:
-        os.kill(rank.pid, sent)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(rank.pid, sent)
     run.wait(75)
     report = mt.report()
     assert report.states == {"plain": "waiting", "wide": "waiting"}

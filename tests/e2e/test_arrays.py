@@ -1,7 +1,7 @@
 """Arrays, items and placeholders. One run serves all the tests."""
 import pytest
 
-from harness import most_at_once
+from harness import await_files, most_at_once
 
 AWKWARD_ITEMS = ["two words", "it's", 'say "hi"', "$(touch pasted)", "`touch pasted`", "*", "a;b",
                  "back\\slash", "{id}", "-n", " padded ", "naïve 雪", "two\nlines", "$HOME"]
@@ -23,7 +23,8 @@ def ran(module_mt):
         {"id": "braces", "items": ["x"], "env": {"NAME": "{id}/{item}/{attempt}"},
          "command": ["sh", "-c", 'echo "$NAME" "$@"', "sh", "{{item}}", "${item}", "{other}", "{}"],
          "stdout": "deep/er/{item}.txt"},
-        {"id": "limited", "array": "1-9", "max_parallel": 2, "command": "sleep 0.05"},
+        {"id": "limited", "array": "1-9", "max_parallel": 2,
+         "command": "touch {id}; " + await_files("limited.1", "limited.2") + "; sleep 0.05"},
         "echo $MTSCHED_TASK_ID",
         *({"id": name, "items": AWKWARD_ITEMS, "command": command, "stdout": "printed/{id}"}
           for name, command in QUOTINGS.items())])

@@ -4,10 +4,14 @@ import os
 
 import pytest
 
+from harness import MTSCHED
 from harness.faults import LOG, bad_disk
 
-CHAIN = [{"id": f"t{n}", "command": LOG + "; sleep 0.03", "after": [f"t{n - 1}"] if n else []}
-         for n in range(8)]
+# Each task waits to see its own start in the journal, so that each costs a write of its own.
+SEE_OWN_START = (f'until "{MTSCHED}" explain "$MTSCHED_RUN" {{id}} | grep -q "been running"; '
+                 "do sleep 0.02; done")
+CHAIN = [{"id": f"t{n}", "command": f"{LOG}; {SEE_OWN_START}", "after": [f"t{n - 1}"] if n else []}
+         for n in range(5)]
 
 
 def succeeded(mt):

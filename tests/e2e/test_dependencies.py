@@ -1,7 +1,7 @@
 """The order in which tasks run, and what a failure does to the others."""
 import pytest
 
-from harness import await_files
+from harness import MARGIN_S, await_files
 
 
 def logged(name, **keys):
@@ -82,7 +82,7 @@ def test_retries(mt):
     mt.job([{"id": "third-time", "retries": 5,
              "command": "echo {attempt} $MTSCHED_ATTEMPT | tee -a tries.log; test {attempt} = 3"},
             {"id": "hopeless", "retries": 2, "command": "echo >> hopeless.log; exit 1"},
-            {"id": "slow-once", "retries": 1, "time_limit": "1s",
+            {"id": "slow-once", "retries": 1, "time_limit": MARGIN_S,
              "command": "test {attempt} = 2 || sleep 99"},
             logged("child", after=["third-time"])])
     mt.run("--slots=3", code=1)

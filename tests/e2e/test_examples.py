@@ -1,5 +1,6 @@
 """Every example in jobs/ runs as it would from the repository's root, with the right result."""
 import math
+import signal
 
 import pytest
 
@@ -38,7 +39,18 @@ def test_checkpoint(mt):
     run_example(mt, "checkpoint", ranks=2)
     assert mt.read("out/checkpoint/result.txt") == f"{sum(n * n for n in range(51))}\n"
     assert mt.report("checkpoint.run")["sum"]["attempts"] == 2
-    assert int(mt.output("sum", run="checkpoint.run").split()[-1]) > 1
+
+
+def test_the_checkpointing_script_continues_where_it_stopped(mt):
+    script = ["sh", REPOSITORY / "jobs/sum-of-squares.sh"]
+    first = mt.spawn([*script, 99999, "."])
+    first.wait_until(lambda: any(process.argv[:1] == ["sleep"] for process in mt.processes()))
+    first.signal(signal.SIGUSR1)
+    first.wait(75)
+    reached = int(mt.read("state").split()[0])
+    assert reached > 1
+    assert mt.spawn([*script, reached, "."]).wait().stdout == f"starting at {reached}\n"
+    assert mt.lines("result.txt") == [str(sum(n * n for n in range(reached + 1)))]
 
 
 def test_no_example_lacks_a_test():

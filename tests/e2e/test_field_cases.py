@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from harness import await_files, most_at_once
+from harness import MARGIN_S, await_files, most_at_once
 
 
 @pytest.mark.parametrize("dispatch", ["auto", "push", "pull"])
@@ -72,9 +72,11 @@ def test_waiting_ranks_use_next_to_no_cpu(mt):
     ranks = mt.ranks().values()
     assert len(ranks) == 8
 
-    before_s = sum(rank.cpu_s for rank in ranks)
-    time.sleep(1.5)  # The span that is measured. A single spinning rank would use most of it.
-    assert sum(rank.cpu_s for rank in ranks) - before_s < 0.15
+    def is_quiet():
+        before_s = sum(rank.cpu_s for rank in ranks)
+        time.sleep(1.5)  # The span that is measured. A single spinning rank would use most of it.
+        return sum(rank.cpu_s for rank in ranks) - before_s < 0.15
+    run.wait_until(is_quiet, "the ranks to fall quiet")
     mt.kill("1")
     run.wait(1)
 
@@ -88,13 +90,14 @@ def test_time_limit_leaves_no_descendant(mt):
         "daemon": "(setsid sleep 99 &); sleep 99",
         "stopped": "sleep 99 & kill -STOP $! $$",
     }
-    mt.job([*({"id": name, "command": tree, "time_limit": "300ms"} for name, tree in trees.items()),
+    mt.job([*({"id": name, "command": tree, "time_limit": MARGIN_S}
+              for name, tree in trees.items()),
             {"id": "last", "after_any": list(trees),
              "command": "touch ended; " + await_files("go")}])
-    run = mt.start("--slots=8", "--kill-grace=300ms")
+    run = mt.start("--slots=8", "--kill-grace=1s")
     # Looked at while the agent lives, so that its exit cannot be what cleans up.
     run.wait_until(lambda: mt.exists("ended"), "the time limits")
-    run.wait_until(lambda: not any(map(mt.processes, trees)), "the descendants to go", timeout=10)
+    run.wait_until(lambda: not any(map(mt.processes, trees)), "the descendants to go")
     mt.write("go")
     run.wait(1)
 

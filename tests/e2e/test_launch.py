@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import PROGRAMS, await_files, launcher
+from harness import MARGIN_S, PROGRAMS, await_files, launcher
 from harness.faults import HANGS_ONCE, IMPATIENT, LOG, await_first_attempts
 
 RESTART = "starting it again"
@@ -24,7 +24,7 @@ def test_signal_reaches_the_tasks_and_is_not_taken_for_a_crash(mt, number):
     mt.job([{"id": "a", "preempt": "checkpoint", "crash_limit": 1, "command":
              "trap 'echo TERM > got; exit 1' TERM; trap 'echo USR1 > got; exit 1' USR1; "
              "touch started; sleep 99 & wait"}])
-    run = mt.launch("-n", 2, "--kill-grace=1s", "--drain=1s")
+    run = mt.launch("-n", 2, f"--kill-grace={MARGIN_S}s", f"--drain={MARGIN_S}s")
     run.wait_until(lambda: mt.exists("started"), "the task to start")
     run.signal(number)
     assert RESTART not in run.wait(75).text

@@ -1,4 +1,5 @@
 """Input that is large or too large, and what a run exposes to other users."""
+import contextlib
 import os
 import re
 import resource
@@ -97,8 +98,12 @@ def test_other_users_find_nothing_to_connect_or_write_to(mt):
             {"id": "last", "after": ["mpi"], "command": "touch ending; " + await_files("go")}])
 
     def all_listeners():
-        return [found for process in mt.processes() if process.pid != run.pid
-                and "MTSCHED_TASK_ID" not in process.env for found in listeners(process)]
+        found = []
+        for process in mt.processes():
+            if process.pid != run.pid and "MTSCHED_TASK_ID" not in process.env:
+                with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                    found += listeners(process)
+        return found
 
     # The harness has Open MPI use shared memory alone, so that ranks need no listener.
     run = mt.start("--slots=2", "--run-dir=runs/a", umask=0)

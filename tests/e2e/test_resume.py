@@ -60,7 +60,7 @@ def test_interrupted_run_continues(mt, stop):
         run.signal(signal.SIGTERM)
         run.wait(75)
         assert mt.report().summary["stop_reason"] == "signal"
-    wait_until(lambda: not mt.processes(), "every process to end", timeout=10)
+    wait_until(lambda: not mt.processes(), "every process to end")
     assert mt.report().states == {"a": "succeeded", "b": "waiting", "c": "waiting"}
 
     mt.write("go")

@@ -10,10 +10,12 @@ from .waiting import wait_until
 from .workspace import Workspace
 
 CHROMIUM = shutil.which("chromium")
-FLAGS = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-zygote",
+FLAGS = ["--headless", "--disable-gpu", "--disable-dev-shm-usage",
          "--no-first-run", "--disable-extensions", "--disable-background-networking",
          "--disable-component-update", "--disable-crash-reporter", "--hide-scrollbars",
          "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe"]
+if os.geteuid() == 0:  # Chromium's sandbox refuses root.
+    FLAGS += ["--no-sandbox", "--no-zygote"]
 ALT, CTRL = 1, 2
 
 

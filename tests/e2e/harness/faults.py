@@ -2,9 +2,9 @@
 import pytest
 
 from .launcher import launcher
-from .settings import PROGRAMS
+from .settings import MARGIN_S, PROGRAMS
 
-HEARTBEAT_TIMEOUT_S = 2
+HEARTBEAT_TIMEOUT_S = MARGIN_S
 IMPATIENT = f"--heartbeat-timeout={HEARTBEAT_TIMEOUT_S}s"
 LOG = "echo {id} >> ran.log"
 

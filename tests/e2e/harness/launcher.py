@@ -18,13 +18,16 @@ class Launcher:
         self.recovery_options = {"openmpi4": ["--enable-recovery"],
                                  "openmpi5": ["--with-ft", "ulfm"]}.get(self.kind)
 
-    def defaults(self):
+    def defaults(self, session_folder):
         """Variables for every process of a test, unless the caller has set them."""
         if not self.is_open_mpi:
             return {}
         return {
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            # A job that ends removes the common folder, even while another is starting in it.
+            "OMPI_MCA_orte_tmpdir_base": session_folder,
+            "PRTE_MCA_prte_tmpdir_base": session_folder,
             # Probing for fabrics takes half of the start-up, and finds none.
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": "self,vader" if self.kind == "openmpi4" else "self,sm",

@@ -13,3 +13,5 @@ SANITIZED = "MTSCHED_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 
 # Only a hang should reach this, even on a crowded machine.
 TIMEOUT_S = 60
+# Where a real clock runs against a test, the machine gets this long for a step of milliseconds.
+MARGIN_S = 4

@@ -11,7 +11,7 @@ from .command import Command
 from .launcher import launcher
 from .processes import MARK, processes_of
 from .report import Report
-from .settings import MTSCHED, TIMEOUT_S
+from .settings import MARGIN_S, MTSCHED, TIMEOUT_S
 from .waiting import poll
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|:\d+: runtime error: ")
@@ -28,6 +28,7 @@ class Workspace:
         self.dir = self._folder / "work"
         self.dir.mkdir()
         self._logs.mkdir()
+        (self._folder / "mpi").mkdir()
 
     # Files, named relative to the folder that commands start in.
 
@@ -101,7 +102,7 @@ class Workspace:
                      if not NOT_INHERITED.match(name)}
         log = f"log_path={self._logs}/sanitizer"
         env = {
-            **launcher().defaults(), **inherited,
+            **launcher().defaults(self._folder / "mpi"), **inherited,
             MARK: self._folder,
             "PWD": self.dir,
             # MPI libraries leak by design.
@@ -149,7 +150,7 @@ class Workspace:
             return not left
         assert poll(none_was_left, TIMEOUT_S), "processes survive SIGKILL"
 
-    def close(self, patience_s=5):
+    def close(self, patience_s=4 * MARGIN_S):
         problems = [f"was not waited for: {command}"
                     for command in self._commands if command.code is None]
         if problems or not poll(lambda: not self.processes(), patience_s):

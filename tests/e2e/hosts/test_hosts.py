@@ -29,7 +29,7 @@ def test_the_bed_can_cut_off_mend_and_kill_a_host(mt):
     bed_host("cut", "h4")
     assert not answers()
     bed_host("mend", "h4")
-    assert answers()
+    wait_until(answers, "h4 to answer again")
 
     victim = mt.spawn(["bed-host", "run", "h4", "sleep", "99"])
     wait_until(lambda: bed_host("pids", "h4").split() == [str(victim.pid)])

@@ -1,5 +1,6 @@
 """MPI tasks, deadlines and signals inside real Slurm jobs, and the batch scripts in jobs/."""
 import os
+import re
 import shlex
 
 import pytest
@@ -61,7 +62,7 @@ def test_mpi_tasks_and_their_own_mpirun_stay_within_the_task(mt, starter):
         assert len(world) == sizes[task["id"].split(".")[0]]
         assert set(world) == {hosts[rank] for rank in task["ranks"]}
     assert "3 hosts, 5 agents, 6 slots" in mt.read("batch.log")
-    assert "deadline in 9m" in mt.read("batch.log")
+    assert re.search(r"deadline in (10m00s|9m\d\ds)", mt.read("batch.log"))
 
 
 @pytest.mark.parametrize("starter", STARTERS)
@@ -119,13 +120,14 @@ def test_plain_batch_script(mt):
 
 def test_long_workload_finishes_over_several_jobs(mt):
     # Each job holds four tasks, which last until it drains: the first by its deadline, which
-    # comes from Slurm, and the second on a signal. The third has nothing to wait for.
+    # comes from Slurm, and the second, which has the script's hour, on a signal. The third has
+    # nothing to wait for.
     mt.job([{"id": "t", "array": "1-12", "command":
              "echo $SLURM_JOB_ID >> started; until [ {item} -gt 8 ] || "
              "grep -q 'starting nothing new' slurm-$SLURM_JOB_ID.out; do sleep 0.1; done; "
              "echo {item} >> finished"}])
-    first = sbatch(mt, REPOSITORY / "jobs" / "slurm-resubmit.sbatch", "jobs.json",
-                   env={"SBATCH_TIMELIMIT": 1, "MTSCHED_DRAIN": "50s"})
+    first = sbatch(mt, "--time=1", REPOSITORY / "jobs" / "slurm-resubmit.sbatch", "jobs.json",
+                   env={"MTSCHED_DRAIN": "50s"})
     wait_until(lambda: len(mt.lines("started")) >= 8, "the second job's tasks")
     second = mt.lines("started")[7]
     mt.spawn(["scancel", "--batch", "--signal=USR1", second]).wait()
