@@ -91,10 +91,12 @@ static void print_row(const char *policy, const struct mt_history *history, doub
     struct mt_summary summary = mt_summarize(history);
     mt_buf counts = {0};
     mt_summary_add_counts(&counts, summary.counts);
-    printf("%-7s %14.3f %8.3f %11.1f%% %14.3f %17.3f %11u %12.1f  %s\n", policy, summary.makespan_s,
-           bound_s > 0 ? summary.makespan_s / bound_s : 1, summary.utilization * 100,
-           summary.mean_wait_s, summary.mean_completion_s, history->preemptions,
-           (double)history->overhead_us / 1e6, mt_buf_text(&counts));
+    char ratio[32] = "-"; /* the bound is for all the work */
+    if (summary.counts[MT_SUCCEEDED] == history->task_count)
+        snprintf(ratio, sizeof ratio, "%.3f", bound_s > 0 ? summary.makespan_s / bound_s : 1);
+    printf("%-7s %14.3f %8s %11.1f%% %14.3f %17.3f %11u %12.1f  %s\n", policy, summary.makespan_s,
+           ratio, summary.utilization * 100, summary.mean_wait_s, summary.mean_completion_s,
+           history->preemptions, (double)history->overhead_us / 1e6, mt_buf_text(&counts));
     MT_RELEASE(counts);
 }
 

@@ -94,6 +94,12 @@ def test_the_lower_bound_counts_all_slots_of_whole_nodes(mt, key, bound_s):
     assert summary["lower_bound_s"] == summary["makespan_s"] == bound_s
 
 
+@pytest.mark.parametrize("cpus, code, ratio", [(1, 0, "1.000"), (2, 75, "-")])
+def test_only_a_whole_schedule_is_compared_with_the_bound(mt, cpus, code, ratio):
+    mt.job([{"estimate": 1}, {"estimate": 9, "cpus": cpus}])
+    assert command(mt, code=code).stdout.splitlines()[3].split()[2] == ratio
+
+
 def long_and_short(mt, mode="checkpoint", overhead=2):
     mt.job([{"id": "long", "estimate": 100, "preempt": mode, "restart_overhead": overhead},
             {"id": "short", "estimate": 10, "submit_at": 20}])
