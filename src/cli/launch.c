@@ -194,6 +194,7 @@ int mt_command_launch(int argc, char **argv) {
             .signals = mt_signals_open(
                 (const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE, 0})};
         status = start_until_done(&launch);
+        mt_run_dir_unmark_launched(&launch.supervision.mark);
         free(default_dir);
         free(token);
     } else {

@@ -1,21 +1,30 @@
 /* `mtsched submit` and `mtsched cancel`: requests to a live run. */
 #include "base/hash.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "comm/launcher.h"
 #include "formats/formats.h"
 #include "journal/mailbox.h"
+#include "journal/run_dir.h"
 #include "model/encoding.h"
 #include "model/state.h"
 #include "os/files.h"
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #define STDIN_NAME "stdin"
 
+static void await_restart(const char *run_dir) {
+    while (!mt_run_dir_is_live(run_dir) && mt_run_dir_is_launched(run_dir))
+        usleep(100 * MT_MILLISECOND_US);
+}
+
 static bool ask(const char *run_dir, enum mt_request_kind kind, const mt_buf *body,
                 struct mt_error *error) {
+    await_restart(run_dir);
     mt_buf text = {0};
     bool is_granted = mt_mailbox_ask(run_dir, kind, body, MT_NEVER, &text, error);
     char *rest = mt_buf_text(&text);

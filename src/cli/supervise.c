@@ -44,11 +44,15 @@ static void read_report(struct watch *watch, char *fields) {
     watch->rank0 = strcmp(fields, host) == 0 ? (pid_t)report.pid : 0;
     watch->holds_lock = report.stage == MT_LAUNCH_RUNNING;
     supervision->has_spoken = true;
+    if (watch->holds_lock && !supervision->has_session)
+        supervision->mark = mt_run_dir_mark_launched(supervision->run_dir);
     supervision->has_session |= watch->holds_lock;
     if (report.stage == MT_LAUNCH_OVER) {
         supervision->status = (int)report.status;
         supervision->is_final = !report.may_go_on;
     }
+    if (supervision->is_stop_requested || (supervision->is_final && report.status != MT_EXIT_USAGE))
+        mt_run_dir_unmark_launched(&supervision->mark);
     if (!watch->was_terminated)
         watch->give_up_at_us =
             mt_now_us() + (report.stage != MT_LAUNCH_OVER ? supervision->heartbeat_timeout_us

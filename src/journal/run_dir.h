@@ -1,6 +1,6 @@
 /* The run directory: its files, and the lock that keeps a second run out.
  *
- *   journal    lock               obituaries/SESSION-RANK.dead
+ *   journal    lock    launch.lock    obituaries/SESSION-RANK.dead
  *   output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]     requests/ (see mailbox.h)
  *
  * Paths are returned for free(). */
@@ -28,12 +28,18 @@ bool mt_run_dir_is_live(const char *run_dir);
 /* Live, but still loading: any journal is still that of an earlier start. */
 bool mt_run_dir_is_starting(const char *run_dir);
 
+/* `launch` keeps this mark for as long as it would start the run again. NULL if it cannot. */
+struct mt_lock_minder *mt_run_dir_mark_launched(const char *run_dir);
+void mt_run_dir_unmark_launched(struct mt_lock_minder **mark);
+/* Not for the process that holds the mark. */
+bool mt_run_dir_is_launched(const char *run_dir);
+
 /* An obituary says that a rank is dead and that its tasks have been ended. */
 void mt_run_dir_leave_obituary(const char *run_dir, uint32_t session, uint32_t rank);
 /* Appends the session's dead ranks, and removes all obituaries. */
 void mt_run_dir_take_obituaries(const char *run_dir, uint32_t session, mt_ids *ranks);
 
-/* Removes what mtsched wrote there, except the lock, and nothing else. */
+/* Removes what mtsched wrote there, except the locks, and nothing else. */
 bool mt_run_dir_clear(const char *run_dir, struct mt_error *error);
 
 /* A new journal is written beside the old one, and takes its place only when it is whole. */

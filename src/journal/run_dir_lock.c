@@ -1,4 +1,5 @@
-/* The lock that keeps a second run out, and tells others whether a run is live. */
+/* The lock that keeps a second run out, and tells others whether a run is live; and one of the same
+ * kind by which `launch` shows that it is there to start the run again. */
 #include "base/units.h"
 #include "journal/run_dir.h"
 #include "os/files.h"
@@ -13,6 +14,8 @@
 #include <unistd.h>
 
 enum { LOCK_TEXT_BYTES = 128 };
+#define RUN_LOCK "lock"
+#define LAUNCH_LOCK "launch.lock"
 #define STARTING "starting"
 #define LOCK_WATCH_US (4 * MT_SECOND_US)
 #define LOCK_STALE_US (10 * MT_SECOND_US)
@@ -29,8 +32,8 @@ static void own_host_name(char *name, size_t size) {
     gethostname(name, size - 1);
 }
 
-static int open_lock(const char *run_dir, int flags) {
-    char *path = mt_format("%s/lock", run_dir);
+static int open_lock(const char *run_dir, const char *name, int flags) {
+    char *path = mt_format("%s/%s", run_dir, name);
     int fd = open(path, flags | O_CLOEXEC | O_NOFOLLOW, 0644);
     int cause = errno;
     free(path);
@@ -39,10 +42,10 @@ static int open_lock(const char *run_dir, int flags) {
 }
 
 /* Opens the file anew each time, which is what makes NFS show changes. */
-static struct holder read_holder(const char *run_dir) {
+static struct holder read_holder(const char *run_dir, const char *name) {
     struct holder holder = {0};
     char text[LOCK_TEXT_BYTES + 1] = {0}, own_host[65];
-    int fd = open_lock(run_dir, O_RDONLY);
+    int fd = open_lock(run_dir, name, O_RDONLY);
     if (fd < 0)
         return holder;
     struct flock probe = {.l_type = F_WRLCK};
@@ -72,13 +75,18 @@ static bool is_live(const struct holder *holder) {
 }
 
 bool mt_run_dir_is_live(const char *run_dir) {
-    struct holder holder = read_holder(run_dir);
+    struct holder holder = read_holder(run_dir, RUN_LOCK);
     return is_live(&holder);
 }
 
 bool mt_run_dir_is_starting(const char *run_dir) {
-    struct holder holder = read_holder(run_dir);
+    struct holder holder = read_holder(run_dir, RUN_LOCK);
     return is_live(&holder) && holder.is_starting;
+}
+
+bool mt_run_dir_is_launched(const char *run_dir) {
+    struct holder holder = read_holder(run_dir, LAUNCH_LOCK);
+    return is_live(&holder);
 }
 
 static void sign(int lock, const char *stage) {
@@ -131,29 +139,33 @@ void mt_lock_minder_stop(struct mt_lock_minder *minder) {
 static bool is_being_renewed(const char *run_dir, const struct holder *holder) {
     for (int64_t until_us = mt_now_us() + LOCK_WATCH_US; mt_now_us() < until_us;) {
         usleep(100 * MT_MILLISECOND_US);
-        struct holder later = read_holder(run_dir);
+        struct holder later = read_holder(run_dir, RUN_LOCK);
         if (later.renewed_us != holder->renewed_us)
             return later.is_named;
     }
     return false;
 }
 
+/* True also where the file system has no locks. */
+static bool try_lock(int fd) {
+    return fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 ||
+           (errno != EACCES && errno != EAGAIN);
+}
+
 int mt_run_dir_lock(const char *run_dir, struct mt_error *error) {
-    struct holder holder = read_holder(run_dir);
+    struct holder holder = read_holder(run_dir, RUN_LOCK);
     bool is_taken = is_out_of_reach(&holder) && is_being_renewed(run_dir, &holder);
-    int fd = mt_make_folders(run_dir) ? open_lock(run_dir, O_RDWR | O_CREAT) : -1;
+    int fd = mt_make_folders(run_dir) ? open_lock(run_dir, RUN_LOCK, O_RDWR | O_CREAT) : -1;
     if (fd < 0) {
         mt_error_set(error, "cannot use %s as the run directory: %s", run_dir, strerror(errno));
         return -1;
     }
-    if (!is_taken && fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0)
-        is_taken = errno == EACCES || errno == EAGAIN;
-    if (!is_taken) {
+    if (!is_taken && try_lock(fd)) {
         sign(fd, STARTING);
         return fd;
     }
     close(fd);
-    holder = read_holder(run_dir);
+    holder = read_holder(run_dir, RUN_LOCK);
     mt_error_set(
         error,
         "%s is in use by a live run (process %lld on %s); stop it, or choose another --run-dir",
@@ -165,4 +177,25 @@ void mt_run_dir_unlock(int *lock) {
     if (*lock >= 0 && ftruncate(*lock, 0) != 0)
         errno = 0; /* the next run then waits for the lock to go stale */
     mt_close(lock);
+}
+
+struct mt_lock_minder *mt_run_dir_mark_launched(const char *run_dir) {
+    int fd = open_lock(run_dir, LAUNCH_LOCK, O_RDWR | O_CREAT);
+    if (fd < 0)
+        return NULL;
+    struct mt_lock_minder *mark = NULL;
+    if (try_lock(fd)) {
+        sign(fd, STARTING);
+        mark = mt_lock_minder_start(fd);
+    }
+    if (!mark)
+        close(fd);
+    return mark;
+}
+
+void mt_run_dir_unmark_launched(struct mt_lock_minder **mark) {
+    int lock = *mark ? (*mark)->lock : -1;
+    mt_lock_minder_stop(*mark);
+    mt_run_dir_unlock(&lock);
+    *mark = NULL;
 }

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import MARGIN_S, PROGRAMS, await_files, launcher
+from harness import MARGIN_S, MTSCHED, PROGRAMS, await_files, launcher
 from harness.faults import HANGS_ONCE, IMPATIENT, LOG, await_first_attempts
 
 RESTART = "starting it again"
@@ -83,3 +83,23 @@ def test_restart_that_is_refused_leaves_the_run_unfinished(mt):
     mt.write("jobs.json", "[half an edit")
     os.kill(mt.ranks()[0].pid, signal.SIGKILL)
     assert "giving up" in run.wait(75).text
+
+
+def test_watching_and_steering_carry_on_between_two_starts(mt):
+    mpirun = mt.write("held-mpirun", mode=0o755, text=f"""#!/bin/sh
+        if [ -e a.1 ]; then touch held; {await_files("go")}; fi
+        exec {launcher().path} "$@"
+        """)
+    mt.job([{"id": "a", "command": "echo 1 > a.1; exec sleep 999"}])
+    run = mt.launch("-n", 2, env={"MTSCHED_MPIRUN": mpirun})
+    await_first_attempts(mt, run, ["a"])
+    run.wait_until(lambda: mt.lines("jobs.run/launch.lock"), "the launch to leave its mark")
+    os.kill(mt.ranks()[0].pid, signal.SIGKILL)
+    run.wait_until(lambda: mt.exists("held"), "the second start")
+    cancel = mt.spawn([MTSCHED, "cancel", "jobs.run", "a"])
+    watch = mt.spawn([MTSCHED, "status", "jobs.run", "--watch"])
+    watch.wait_until(lambda: "launch is there to start it again" in watch.stdout)
+    mt.write("go")
+    cancel.wait()
+    run.wait(1)
+    assert "1 cancelled" in watch.wait(1).stdout
