@@ -8,7 +8,7 @@ import tempfile
 
 import pytest
 
-from harness import MTSCHED, await_files
+from harness import MTSCHED, await_files, launcher
 from harness.processes import is_stopped
 from harness.settings import TIMEOUT_S
 
@@ -175,8 +175,8 @@ def test_root_can_steer_another_users_run(mt):
             subprocess.run([program, "--version"], user=NOBODY, check=True, timeout=TIMEOUT_S)
         except (OSError, subprocess.CalledProcessError):
             pytest.skip("needs root, and libraries that another user can read")
-        run = mt.spawn([program, "jobs.json", "--stay"], cwd=folder,
-                       user=NOBODY, env={"HOME": folder, "TMPDIR": folder})
+        run = mt.spawn([program, "jobs.json", "--stay"], cwd=folder, user=NOBODY,
+                       env={"HOME": folder, "TMPDIR": folder, **launcher().defaults(folder)})
         await_start(run)
         assert "umask" in mt.cli("cancel", f"{folder}/jobs.run", umask=0o077, code=2).stderr
         mt.cli("cancel", f"{folder}/jobs.run", umask=0o022)
