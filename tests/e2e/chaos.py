@@ -105,6 +105,7 @@ class Chaos:
 
     def strike(self, lines, delay_s, victim, pick):
         def is_due_or_over():
+            self.run.end_if_stuck()
             return self.run.code is not None or (
                 len(self.mt.lines("log")) >= lines and self.candidates(victim))
         while wait_until(is_due_or_over, "the run to get on") and self.run.code is not None:

@@ -1,15 +1,17 @@
 """One started command and what it has printed."""
 import shlex
 import subprocess
+import time
 
 import pytest
 
-from .settings import TIMEOUT_S
+from .settings import MARGIN_S, TIMEOUT_S
 from .waiting import wait_until
 
 
 class Command:
-    def __init__(self, argv, log_stem, **popen_options):
+    def __init__(self, argv, log_stem, has_lost_its_ranks, **popen_options):
+        self._has_lost_its_ranks, self._rankless_since = has_lost_its_ranks, None
         self.argv = [str(word) for word in argv]
         self._logs = log_stem.with_suffix(".out"), log_stem.with_suffix(".err")
         # Files rather than pipes: they can be read at any time, and no stray child holds us up.
@@ -43,13 +45,27 @@ class Command:
     def signal(self, number):
         self._process.send_signal(number)
 
+    def end_if_stuck(self):
+        """Once ranks have been killed, Open MPI's launcher now and then outlives them for good."""
+        if not self._has_lost_its_ranks():
+            self._rankless_since = None
+        elif self._rankless_since is None:
+            self._rankless_since = time.monotonic()
+        elif time.monotonic() - self._rankless_since > 2 * MARGIN_S:
+            self._process.kill()
+
     def wait(self, code=0, timeout=TIMEOUT_S):
-        """Waits for the end and checks the exit code; None accepts any."""
+        """Waits for the end and checks the exit code; None accepts any, and a stuck launcher."""
         __tracebackhide__ = True
-        try:
-            self._process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            pytest.fail(f"still running after {timeout} s: {self}", pytrace=False)
+        deadline = time.monotonic() + timeout
+        while self.code is None:
+            if time.monotonic() > deadline:
+                pytest.fail(f"still running after {timeout} s: {self}", pytrace=False)
+            try:
+                self._process.wait(0.5)
+            except subprocess.TimeoutExpired:
+                if code is None:
+                    self.end_if_stuck()
         if code is not None and self.code != code:
             pytest.fail(f"exit code {self.code}, not {code}: {self}")
         return self

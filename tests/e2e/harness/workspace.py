@@ -57,7 +57,10 @@ class Workspace:
 
     def spawn(self, argv, env=None, find_leaks=False, **popen_options):
         """Starts any program in the background."""
-        command = Command(argv, self._logs / str(len(self._commands)),
+        def has_lost_its_ranks():
+            return argv[0] == launcher().path and all(
+                process.rank is None for process in self.processes())
+        command = Command(argv, self._logs / str(len(self._commands)), has_lost_its_ranks,
                           env=self._environment(env or {}, find_leaks),
                           **{"cwd": self.dir, **popen_options})
         self._commands.append(command)
