@@ -173,6 +173,13 @@ uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number) {
     return MT_NONE;
 }
 
+struct mt_map mt_past_def_item_numbers(const struct mt_past_def *def) {
+    struct mt_map number_by_key = {0};
+    MT_EACH (item, def->items)
+        mt_map_put(&number_by_key, item->key, item->number);
+    return number_by_key;
+}
+
 size_t mt_history_edges_into(const struct mt_history *history, uint32_t def, size_t *end) {
     *end = COUNT_UP_TO(history->edges, to, def);
     return def == 0 ? 0 : COUNT_UP_TO(history->edges, to, def - 1);

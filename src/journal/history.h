@@ -25,6 +25,11 @@ struct mt_past_edge {
     enum mt_edge_kind kind;
 };
 
+struct mt_retired {
+    size_t offset; /* of its record */
+    struct mt_origin origin;
+};
+
 struct mt_history_entry {
     uint64_t offset : 56; /* of its last attempt's record, plus one */
     uint64_t state : 8;
@@ -56,7 +61,7 @@ struct mt_history {
     MT_VEC(struct mt_agent_record) agents;
     MT_VEC(struct mt_mark_record) marks; /* ascending */
     MT_VEC(const char *) notes;
-    MT_VEC(size_t) retired;                  /* offsets of records */
+    MT_VEC(struct mt_retired) retired;
     MT_VEC(struct mt_reader) submitted;      /* bodies of records */
     MT_VEC(struct mt_history_entry *) pages; /* NULL where no task has a record */
     MT_VEC(struct mt_suspension) suspensions;
@@ -95,6 +100,7 @@ const struct mt_past_def *mt_history_def(const struct mt_history *history, uint3
 const struct mt_past_def *mt_history_def_of(const struct mt_history *history, uint32_t task);
 int64_t mt_past_def_number(const struct mt_past_def *def, uint32_t task);
 uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number); /* or MT_NONE */
+struct mt_map mt_past_def_item_numbers(const struct mt_past_def *def);    /* by key; to release */
 /* The edges into a definition: from the one returned, up to `*end`. */
 size_t mt_history_edges_into(const struct mt_history *history, uint32_t def, size_t *end);
 /* Replaces the contents of `out` with the task's id, and returns it as text. */

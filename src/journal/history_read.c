@@ -85,12 +85,13 @@ static void close_suspension(struct mt_history *history, const struct mt_attempt
 static void read_attempt(struct mt_history *history, struct mt_reader *in, enum mt_record_type type,
                          size_t offset) {
     struct mt_attempt_record attempt = mt_get_attempt(in, type);
+    struct mt_origin origin = type == MT_RECORD_RETIRED ? mt_get_origin(in) : (struct mt_origin){0};
     if (in->bad)
         return;
     history->last_session = MT_MAX(history->last_session, attempt.session);
     history->last_time_us = MT_MAX(history->last_time_us, MT_MAX(attempt.start_us, attempt.end_us));
     if (type == MT_RECORD_RETIRED) {
-        MT_PUSH(history->retired, offset);
+        MT_PUSH(history->retired, (struct mt_retired){offset, origin});
         return;
     }
     struct mt_history_entry *entry = entry_for(history, attempt.task);

@@ -1,10 +1,8 @@
 #include "journal/plan.h"
 
 #include "base/hash.h"
+#include "journal/numbering.h"
 #include "model/encoding.h"
-
-#include <stdio.h>
-#include <string.h>
 
 static enum mt_elements elements_of(const struct mt_def *def) {
     if (!def->array)
@@ -67,150 +65,19 @@ bool mt_plan_is_damaged(const struct mt_history *history) {
     return is_damaged;
 }
 
-/* Hands out each number once: a wished one if it is still free, else one never used before. */
-struct numbering {
-    struct mt_map taken;
-    uint32_t last;
-};
-
-static bool take_number(struct numbering *numbering, int64_t number) {
-    if (number < 1 || number >= INT32_MAX || mt_map_tally(&numbering->taken, (uint64_t)number) > 0)
-        return false;
-    numbering->last = MT_MAX(numbering->last, (uint32_t)number);
-    return true;
-}
-
-static uint32_t new_number(struct numbering *numbering, int64_t wished) {
-    if (take_number(numbering, wished))
-        return (uint32_t)wished;
-    mt_map_tally(&numbering->taken, ++numbering->last);
-    return numbering->last;
-}
-
-static int64_t id_as_number(const char *id) {
-    return id[0] != '0' && id[strspn(id, "0123456789")] == '\0' ? strtoll(id, NULL, 10) : 0;
-}
-
-static void name_anonymous(struct mt_plan *plan, const struct mt_history *history,
-                           bool is_damaged) {
-    struct mt_workload *workload = plan->workload;
-    struct numbering numbering = {.last = history->run.last_anonymous};
-    uint32_t *numbers = mt_alloc(workload->defs.count, sizeof *numbers);
-    MT_EACH (def, workload->defs)
-        if (!def->is_anonymous)
-            take_number(&numbering, id_as_number(def->id));
-    for (size_t i = 0; i < workload->defs.count; i++) {
-        uint32_t past = plan->defs.at[i].past;
-        int64_t number = workload->defs.at[i].is_anonymous && past != MT_NONE
-                             ? id_as_number(history->defs.at[past].record.id)
-                             : 0;
-        numbers[i] = take_number(&numbering, number) ? (uint32_t)number : 0;
-    }
-    for (size_t i = 0; i < workload->defs.count; i++) {
-        struct mt_def *def = &workload->defs.at[i];
-        if (!def->is_anonymous)
-            continue;
-        bool position_is_unused = is_damaged || i + 1 > history->run.last_anonymous;
-        uint32_t number = numbers[i]
-                              ? numbers[i]
-                              : new_number(&numbering, position_is_unused ? (int64_t)i + 1 : 0);
-        char id[16];
-        if (number != i + 1)
-            def->id =
-                mt_arena_text(&workload->arena, id, (size_t)snprintf(id, sizeof id, "%u", number));
-    }
-    free(numbers);
-    mt_map_release(&numbering.taken);
-}
-
-static void number_items(struct mt_identity *identity, struct mt_array *array,
-                         const struct mt_past_def *past) {
-    struct mt_map number_by_key = {0};
-    struct numbering numbering = {.last = past->record.last_number};
-    uint32_t *numbers = mt_alloc(array->count, sizeof *numbers);
-    MT_EACH (item, past->items)
-        mt_map_put(&number_by_key, item->key, item->number);
-    for (uint32_t i = 0; i < array->count; i++) {
-        uint32_t number = mt_map_get(&number_by_key, identity->item_keys[i]);
-        numbers[i] = take_number(&numbering, number) ? number : 0;
-    }
-    bool is_damaged = past->items.count < past->record.task_count;
-    for (uint32_t i = 0; i < array->count; i++)
-        if (numbers[i] == 0)
-            numbers[i] = new_number(&numbering, is_damaged ? i + 1 : 0);
-    identity->last_number = numbering.last;
-    mt_array_renumber(array, numbers);
-    mt_map_release(&number_by_key);
-    mt_map_release(&numbering.taken);
-}
-
-static bool has_all_past_numbers(const struct mt_identity *identity,
-                                 const struct mt_history *history) {
-    return identity->past != MT_NONE && history->defs.at[identity->past].items.count ==
-                                            history->defs.at[identity->past].record.task_count;
-}
-
-static bool copy_numbers(struct mt_plan *plan, const struct mt_history *history, uint32_t from,
-                         uint32_t to) {
-    const struct mt_array *source = plan->workload->defs.at[from].array;
-    struct mt_array *target = plan->workload->defs.at[to].array;
-    if (!plan->defs.at[from].item_keys || !plan->defs.at[to].item_keys || !source->numbers ||
-        target->numbers || has_all_past_numbers(&plan->defs.at[to], history) ||
-        source->count != target->count)
-        return false;
-    uint32_t *numbers = mt_alloc(target->count, sizeof *numbers);
-    mt_array_renumber(target, memcpy(numbers, source->numbers, target->count * sizeof *numbers));
-    plan->defs.at[to].last_number = plan->defs.at[from].last_number;
-    return true;
-}
-
-/* An array that is new, or whose numbers were lost to damage, pairs its items by position, as on a
- * first run, with one that was renumbered, whichever of the two waits for the other. */
-static void number_like_partners(struct mt_plan *plan, const struct mt_history *history) {
-    struct mt_map array_by_id = {0};
-    for (uint32_t i = 0; i < plan->defs.count; i++)
-        if (plan->defs.at[i].item_keys)
-            mt_map_put(&array_by_id, mt_hash_text(plan->workload->defs.at[i].id), i);
-    for (bool again = array_by_id.count > 0; again;) {
-        again = false;
-        MT_EACH (edge, plan->workload->edges) {
-            uint32_t from = edge->kind == MT_AFTER_EACH
-                                ? mt_map_get(&array_by_id, mt_hash_text(edge->name))
-                                : MT_NONE;
-            again |= from != MT_NONE && (copy_numbers(plan, history, from, edge->to) ||
-                                         copy_numbers(plan, history, edge->to, from));
-        }
-    }
-    mt_map_release(&array_by_id);
-}
-
-/* Arrays whose numbers are all known go first, so that the others can follow them. */
-static void number_arrays(struct mt_plan *plan, const struct mt_history *history) {
-    for (int pass = 0; pass < 2; pass++) {
-        for (uint32_t i = 0; i < plan->defs.count; i++) {
-            struct mt_identity *identity = &plan->defs.at[i];
-            struct mt_array *array = plan->workload->defs.at[i].array;
-            if (identity->item_keys && identity->past != MT_NONE && !array->numbers &&
-                has_all_past_numbers(identity, history) == (pass == 0))
-                number_items(identity, array, &history->defs.at[identity->past]);
-        }
-        number_like_partners(plan, history);
-    }
-}
-
 struct mt_plan *mt_plan_create(struct mt_workload *workload, const struct mt_history *history) {
     struct mt_plan *plan = mt_alloc(1, sizeof *plan);
     plan->workload = workload;
     identify(plan);
-    if (history->defs.count > 0) {
+    if (history->defs.count > 0 || history->retired.count > 0) {
         match_defs(plan, history);
-        name_anonymous(plan, history, mt_plan_is_damaged(history));
-        number_arrays(plan, history);
+        mt_number_anonymous(plan, history);
+        mt_number_items(plan, history);
     }
     plan->last_anonymous = history->run.last_anonymous;
     MT_EACH (def, workload->defs)
         if (def->is_anonymous)
-            plan->last_anonymous = MT_MAX(plan->last_anonymous, (uint32_t)id_as_number(def->id));
+            plan->last_anonymous = MT_MAX(plan->last_anonymous, mt_id_as_number(def->id));
     return plan;
 }
 
@@ -304,12 +171,42 @@ void mt_plan_write(const struct mt_plan *plan, struct mt_new_journal *journal) {
     write_from(plan, 0, journal);
 }
 
-void mt_plan_extend(struct mt_plan *plan, mt_buf *out) {
-    uint32_t first = (uint32_t)plan->defs.count;
-    struct mt_new_journal in_memory = {.fd = -1, .pending = *out};
+bool mt_plan_extend(struct mt_plan *plan, struct mt_error *error) {
+    uint64_t hash = plan->hash;
     identify(plan);
-    write_from(plan, first, &in_memory);
+    mt_number_items(plan, NULL);
+    if (mt_workload_link(plan->workload, error))
+        return true;
+    for (; plan->defs.count > plan->workload->order.count; plan->defs.count--)
+        free(MT_LAST(plan->defs).item_keys);
+    plan->hash = hash;
+    return false;
+}
+
+void mt_plan_write_from(const struct mt_plan *plan, uint32_t first_def, mt_buf *out) {
+    struct mt_new_journal in_memory = {.fd = -1, .pending = *out};
+    write_from(plan, first_def, &in_memory);
     *out = in_memory.pending;
+}
+
+struct mt_origin mt_past_origin(const struct mt_history *history, uint32_t task) {
+    const struct mt_past_def *def = mt_history_def_of(history, task);
+    struct mt_origin origin = {.absent_since = history->last_session + 1};
+    bool has_items = def && def->record.elements == MT_ELEMENTS_ITEMS;
+    if (!def || (has_items && def->items.count < def->record.task_count))
+        return origin;
+    origin.key = def->record.key;
+    origin.content = def->record.content;
+    size_t end, edge = mt_history_edges_into(history, def->record.def, &end);
+    for (; edge < end && !origin.has_after; edge++)
+        origin.has_after = history->edges.at[edge].kind != MT_AFTER_EACH;
+    if (origin.key != mt_hash_text(def->record.id))
+        origin.anonymous_id = mt_id_as_number(def->record.id);
+    if (has_items) {
+        origin.item_number = def->items.at[task - def->record.first_task].number;
+        origin.item_key = def->items.at[task - def->record.first_task].key;
+    }
+    return origin;
 }
 
 uint64_t mt_past_fingerprint(const struct mt_past_def *def, uint32_t task) {

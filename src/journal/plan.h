@@ -31,12 +31,16 @@ void mt_plan_destroy(struct mt_plan *plan);
 uint64_t mt_plan_fingerprint(const struct mt_plan *plan, uint32_t def, uint32_t task);
 /* The same for a task of a history. It matches nothing where damage took its item. */
 uint64_t mt_past_fingerprint(const struct mt_past_def *def, uint32_t task);
+/* Of a task of the history that the next session lacks. */
+struct mt_origin mt_past_origin(const struct mt_history *history, uint32_t task);
 /* Whether the history's plan lost records to damage. */
 bool mt_plan_is_damaged(const struct mt_history *history);
 /* Writes the linked definitions. */
 void mt_plan_write(const struct mt_plan *plan, struct mt_new_journal *journal);
 
-/* Identifies the definitions, all with ids, that the workload has gained, and writes them. */
-void mt_plan_extend(struct mt_plan *plan, mt_buf *out);
+/* Identifies, numbers and links the definitions, all with ids, that the workload has gained. If
+ * that fails, the plan is as it was. */
+bool mt_plan_extend(struct mt_plan *plan, struct mt_error *error);
+void mt_plan_write_from(const struct mt_plan *plan, uint32_t first_def, mt_buf *out);
 
 #endif

@@ -89,6 +89,8 @@ void mt_put_run(mt_buf *out, const struct mt_run_record *run) {
     mt_put_text(out, run->source);
     put_short_text(out, run->name);
     mt_put_uint(out, run->is_simulated);
+    if (run->is_replay)
+        mt_put_uint(out, true);
     mt_record_end(out, begun_at);
 }
 
@@ -106,6 +108,7 @@ struct mt_run_record mt_get_run(struct mt_reader *in) {
     run.source = mt_get_text(in);
     run.name = mt_get_text(in);
     run.is_simulated = mt_get_uint(in) != 0;
+    run.is_replay = in->left > 0 && mt_get_uint(in) != 0;
     return run;
 }
 
@@ -180,8 +183,8 @@ struct mt_site mt_get_site(struct mt_reader *in) {
     return site;
 }
 
-void mt_put_attempt(mt_buf *out, enum mt_record_type type,
-                    const struct mt_attempt_record *attempt) {
+static size_t begin_attempt(mt_buf *out, enum mt_record_type type,
+                            const struct mt_attempt_record *attempt) {
     size_t begun_at = mt_record_begin(out, type);
     mt_put_uint(out, attempt->task);
     mt_put_fixed(out, attempt->fingerprint, 8);
@@ -207,7 +210,12 @@ void mt_put_attempt(mt_buf *out, enum mt_record_type type,
         put_quantity(out, attempt->max_rss_bytes < 0 ? -1 : attempt->max_rss_bytes >> 10);
         put_short_text(out, attempt->reason);
     }
-    mt_record_end(out, begun_at);
+    return begun_at;
+}
+
+void mt_put_attempt(mt_buf *out, enum mt_record_type type,
+                    const struct mt_attempt_record *attempt) {
+    mt_record_end(out, begin_attempt(out, type, attempt));
 }
 
 struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type) {
@@ -244,6 +252,34 @@ struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_typ
     attempt.max_rss_bytes = max_rss_kib < 0 ? -1 : max_rss_kib << 10;
     attempt.reason = mt_get_optional_text(in);
     return attempt;
+}
+
+void mt_put_retired(mt_buf *out, const struct mt_attempt_record *attempt,
+                    const struct mt_origin *origin) {
+    size_t begun_at = begin_attempt(out, MT_RECORD_RETIRED, attempt);
+    mt_put_uint(out, origin->absent_since);
+    mt_put_fixed(out, origin->key, 8);
+    mt_put_fixed(out, origin->content, 8);
+    mt_put_uint(out, origin->has_after);
+    mt_put_uint(out, origin->anonymous_id);
+    mt_put_uint(out, origin->item_number);
+    if (origin->item_number > 0)
+        mt_put_fixed(out, origin->item_key, 8);
+    mt_record_end(out, begun_at);
+}
+
+struct mt_origin mt_get_origin(struct mt_reader *in) {
+    struct mt_origin origin = {0};
+    if (in->left == 0)
+        return origin;
+    origin.absent_since = get_counter(in);
+    origin.key = mt_get_fixed(in, 8);
+    origin.content = mt_get_fixed(in, 8);
+    origin.has_after = mt_get_at_most(in, 1);
+    origin.anonymous_id = get_counter(in);
+    origin.item_number = get_counter(in);
+    origin.item_key = origin.item_number > 0 ? mt_get_fixed(in, 8) : 0;
+    return origin;
 }
 
 void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark) {

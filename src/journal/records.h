@@ -22,7 +22,7 @@ enum mt_record_type {
     MT_RECORD_AGENT,
     MT_RECORD_START,
     MT_RECORD_END,
-    MT_RECORD_RETIRED, /* the END of a success whose task has left the job file */
+    MT_RECORD_RETIRED, /* the END of a success whose task has left the job file, and its origin */
     MT_RECORD_MARK,
     MT_RECORD_NOTE, /* time, text: a lost agent, a host set aside */
     MT_RECORD_STOP,
@@ -40,7 +40,7 @@ struct mt_run_record {
     int64_t began_us, began_wall_clock_us;
     int64_t earlier_busy_ms, earlier_offered_ms; /* slot time of the sessions before */
     const char *source, *name;
-    bool is_simulated;
+    bool is_simulated, is_replay;
 };
 
 enum mt_elements { MT_ELEMENTS_NONE, MT_ELEMENTS_RANGES, MT_ELEMENTS_ITEMS };
@@ -88,6 +88,16 @@ struct mt_attempt_record {
     const char *reason;            /* or NULL */
 };
 
+/* Which task a retired result is of, now that no definition says so. All 0 if it is not known. */
+struct mt_origin {
+    uint32_t absent_since; /* the first session without the task */
+    uint64_t key, content; /* of its definition */
+    uint32_t anonymous_id; /* 0 if the user gave it an id */
+    uint32_t item_number;  /* 0 if it is no item */
+    uint64_t item_key;
+    bool has_after; /* or after_any */
+};
+
 /* Tasks that were skipped, cancelled or left waiting, and why. This outranks their attempts. */
 struct mt_mark_record {
     uint32_t first_task, count;
@@ -125,6 +135,8 @@ void mt_put_def(mt_buf *out, const struct mt_def_record *def);
 void mt_put_agent(mt_buf *out, const struct mt_agent_record *agent);
 void mt_put_site(mt_buf *out, struct mt_site site);
 void mt_put_attempt(mt_buf *out, enum mt_record_type type, const struct mt_attempt_record *attempt);
+void mt_put_retired(mt_buf *out, const struct mt_attempt_record *attempt,
+                    const struct mt_origin *origin);
 void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark);
 void mt_put_note(mt_buf *out, int64_t time_us, const char *text);
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
@@ -138,6 +150,7 @@ struct mt_def_record mt_get_def(struct mt_reader *in);
 struct mt_agent_record mt_get_agent(struct mt_reader *in);
 struct mt_site mt_get_site(struct mt_reader *in);
 struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type);
+struct mt_origin mt_get_origin(struct mt_reader *in); /* after the attempt */
 struct mt_mark_record mt_get_mark(struct mt_reader *in);
 struct mt_stop_record mt_get_stop(struct mt_reader *in);
 struct mt_pause_record mt_get_pause(struct mt_reader *in);

@@ -1,14 +1,10 @@
 #include "journal/resume.h"
 
 #include "base/units.h"
+#include "journal/edits.h"
 #include "journal/submissions.h"
 
-#include <string.h>
-
 enum { MOST_NAMED = 8 };
-
-/* Why a task's earlier result no longer counts. */
-enum change { UNCHANGED, NEW, CHANGED, FORCED, DOWNSTREAM, CHANGE_COUNT };
 
 struct tally {
     uint32_t count;
@@ -22,13 +18,12 @@ struct resume {
     const struct mt_resume_request *request;
     struct mt_sched *sched;
     struct mt_new_journal *journal;
-    uint8_t *changes; /* by task */
-    bool any_change;
-    struct mt_map task_by_fingerprint, sessions_in_use;
+    struct mt_edits edits;
+    struct mt_map sessions_in_use;
     uint32_t casualties;
     bool charges_interrupted;
     uint32_t kept;
-    struct tally tallies[CHANGE_COUNT], convicted;
+    struct tally tallies[MT_CHANGE_COUNT], convicted;
 };
 
 static void add_to_tally(const struct resume *resume, struct tally *tally, uint32_t task) {
@@ -38,112 +33,15 @@ static void add_to_tally(const struct resume *resume, struct tally *tally, uint3
     mt_def_add_task_id(&tally->names, mt_sched_def_of(resume->sched, task), task);
 }
 
-static uint64_t fingerprint_of(const struct resume *resume, uint32_t task) {
-    return mt_plan_fingerprint(
-        resume->plan, (uint32_t)(mt_sched_def_of(resume->sched, task) - resume->workload->defs.at),
-        task);
-}
-
-/* Most tasks stand where they stood; the index of all fingerprints is built only if one does not.
- */
-static uint32_t task_of(struct resume *resume, const struct mt_attempt_record *attempt) {
-    if (attempt->task < resume->workload->task_count &&
-        fingerprint_of(resume, attempt->task) == attempt->fingerprint)
-        return attempt->task;
-    if (resume->task_by_fingerprint.count == 0)
-        for (uint32_t task = 0; task < resume->workload->task_count; task++)
-            mt_map_put(&resume->task_by_fingerprint, fingerprint_of(resume, task), task);
-    return mt_map_get(&resume->task_by_fingerprint, attempt->fingerprint);
-}
-
-static void compare_def(struct resume *resume, uint32_t id) {
-    const struct mt_def *def = &resume->workload->defs.at[id];
-    const struct mt_identity *identity = &resume->plan->defs.at[id];
-    const struct mt_past_def *past =
-        identity->past == MT_NONE ? NULL : &resume->history->defs.at[identity->past];
-    uint8_t *changes = resume->changes + def->first_task;
-    if (past && past->record.content != identity->content) {
-        memset(changes, CHANGED, def->task_count);
-        return;
-    }
-    /* Without the plan's hash, what seems new may only have been lost with it. */
-    if (!resume->history->has_run)
-        return;
-    if (!past) {
-        memset(changes, NEW, def->task_count);
-        return;
-    }
-    for (uint32_t i = 0; def->array && i < def->task_count; i++) {
-        int64_t number = mt_array_number(def->array, i);
-        bool is_new = identity->item_keys ? number > past->record.last_number
-                                          : mt_past_def_task(past, number) == MT_NONE;
-        changes[i] = is_new ? NEW : UNCHANGED;
-    }
-}
-
-/* A result proves that its task is not new, even if the plan has forgotten it. */
-static void clear_if_known(struct resume *resume, const struct mt_attempt_record *attempt) {
-    uint32_t task = task_of(resume, attempt);
-    if (task != MT_NONE && resume->changes[task] == NEW)
-        resume->changes[task] = UNCHANGED;
-}
-
-static void find_edits(struct resume *resume) {
-    const struct mt_history *history = resume->history;
-    if (history->has_run && history->run.plan_hash == resume->plan->hash)
-        return;
-    for (uint32_t def = 0; def < resume->workload->defs.count; def++)
-        compare_def(resume, def);
-    struct mt_attempt_record attempt;
-    MT_EACH (offset, history->retired) {
-        attempt = mt_history_attempt_at(history, *offset);
-        clear_if_known(resume, &attempt);
-    }
-    if (mt_plan_is_damaged(history))
-        for (uint32_t task = 0; mt_history_last_attempt(
-                 history, task = mt_history_next_recorded(history, task), &attempt);
-             task++)
-            clear_if_known(resume, &attempt);
-}
-
-static void mark_forced(struct resume *resume) {
-    MT_EACH (id, *resume->request->rerun) {
-        struct mt_span span;
-        struct mt_error unused;
-        if (mt_workload_find(resume->workload, *id, &span, &unused))
-            memset(resume->changes + span.first_task, FORCED, span.count);
-    }
-}
-
-static void mark_downstream(struct resume *resume) {
-    const struct mt_workload *workload = resume->workload;
-    bool *is_touched = mt_alloc(workload->defs.count, sizeof *is_touched);
-    MT_EACH (id, workload->order) {
-        const struct mt_def *def = &workload->defs.at[*id];
-        bool all = false;
-        for (uint32_t index = def->first_edge; index < def->first_edge + def->edge_count; index++) {
-            const struct mt_edge *edge = &workload->edges.at[index];
-            if (edge->kind != MT_AFTER_EACH)
-                all |= edge->from_task == MT_NONE ? is_touched[edge->from]
-                                                  : resume->changes[edge->from_task] != UNCHANGED;
-            else if (is_touched[edge->from])
-                for (uint32_t task = def->first_task; task < def->first_task + def->task_count;
-                     task++)
-                    if (!resume->changes[task] && resume->changes[mt_def_counterpart(
-                                                      def, task, &workload->defs.at[edge->from])])
-                        resume->changes[task] = DOWNSTREAM;
-        }
-        is_touched[*id] = all;
+static void tally_changes(struct resume *resume) {
+    MT_EACH (id, resume->workload->order) {
+        const struct mt_def *def = &resume->workload->defs.at[*id];
         for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
-            if (all && !resume->changes[task])
-                resume->changes[task] = DOWNSTREAM;
-            is_touched[*id] |= resume->changes[task] != UNCHANGED;
-            if (resume->changes[task] != UNCHANGED && resume->changes[task] != DOWNSTREAM)
-                add_to_tally(resume, &resume->tallies[resume->changes[task]], task);
+            enum mt_change change = resume->edits.changes[task];
+            if (change != MT_UNCHANGED && change != MT_DOWNSTREAM)
+                add_to_tally(resume, &resume->tallies[change], task);
         }
-        resume->any_change |= is_touched[*id];
     }
-    free(is_touched);
 }
 
 static bool is_casualty(const struct resume *resume, const struct mt_attempt_record *attempt) {
@@ -201,40 +99,51 @@ static void reopen(struct resume *resume, struct mt_attempt_record *attempt) {
     }
 }
 
-static void carry(struct resume *resume, struct mt_attempt_record *attempt) {
-    uint32_t task = task_of(resume, attempt);
-    if (task == MT_NONE && (attempt->state != MT_SUCCEEDED || resume->any_change))
+static void retire(struct resume *resume, const struct mt_attempt_record *attempt,
+                   struct mt_origin origin) {
+    if (attempt->state != MT_SUCCEEDED ||
+        !mt_edits_keep_absent(&resume->edits, attempt->session, &origin))
         return;
-    if (task != MT_NONE && resume->changes[task] != UNCHANGED) {
-        if (resume->changes[task] == DOWNSTREAM && attempt->state == MT_SUCCEEDED)
-            add_to_tally(resume, &resume->tallies[DOWNSTREAM], task);
-        return;
-    }
-    if (task != MT_NONE) {
-        attempt->task = task;
-        reopen(resume, attempt);
-        resume->kept += attempt->state == MT_SUCCEEDED;
-        mt_sched_restore(resume->sched, task,
-                         &(struct mt_past){attempt->state, attempt->attempt, attempt->failures,
-                                           attempt->crashes, attempt->is_suspect});
-    }
     mt_map_put(&resume->sessions_in_use, attempt->session, 0);
-    mt_put_attempt(&resume->journal->pending, task == MT_NONE ? MT_RECORD_RETIRED : MT_RECORD_END,
-                   attempt);
+    mt_put_retired(&resume->journal->pending, attempt, &origin);
     mt_new_journal_spill(resume->journal);
+}
+
+/* False if the plan has no such task. */
+static bool carry(struct resume *resume, struct mt_attempt_record *attempt) {
+    uint32_t task = mt_edits_task_of(&resume->edits, attempt);
+    if (task == MT_NONE)
+        return false;
+    enum mt_change change = resume->edits.changes[task];
+    if (change == MT_DOWNSTREAM && attempt->state == MT_SUCCEEDED)
+        add_to_tally(resume, &resume->tallies[MT_DOWNSTREAM], task);
+    if (change != MT_UNCHANGED)
+        return true;
+    attempt->task = task;
+    reopen(resume, attempt);
+    resume->kept += attempt->state == MT_SUCCEEDED;
+    mt_sched_restore(resume->sched, task,
+                     &(struct mt_past){attempt->state, attempt->attempt, attempt->failures,
+                                       attempt->crashes, attempt->is_suspect});
+    mt_map_put(&resume->sessions_in_use, attempt->session, 0);
+    mt_put_attempt(&resume->journal->pending, MT_RECORD_END, attempt);
+    mt_new_journal_spill(resume->journal);
+    return true;
 }
 
 static void carry_all(struct resume *resume) {
     const struct mt_history *history = resume->history;
     struct mt_attempt_record attempt;
-    MT_EACH (offset, history->retired) {
-        attempt = mt_history_attempt_at(history, *offset);
-        carry(resume, &attempt);
+    MT_EACH (retired, history->retired) {
+        attempt = mt_history_attempt_at(history, retired->offset);
+        if (!carry(resume, &attempt))
+            retire(resume, &attempt, retired->origin);
     }
     for (uint32_t task = 0;
          mt_history_last_attempt(history, task = mt_history_next_recorded(history, task), &attempt);
          task++)
-        carry(resume, &attempt);
+        if (!carry(resume, &attempt))
+            retire(resume, &attempt, mt_past_origin(history, task));
     MT_EACH (agent, history->agents)
         if (mt_map_get(&resume->sessions_in_use, agent->session) != MT_NONE)
             mt_put_agent(&resume->journal->pending, agent);
@@ -249,10 +158,10 @@ static void carry_cancellations(struct resume *resume) {
             const struct mt_past_def *def = mt_history_def_of(resume->history, was);
             if (!def)
                 break;
-            uint32_t task =
-                task_of(resume, &(struct mt_attempt_record){
+            uint32_t task = mt_edits_task_of(
+                &resume->edits, &(struct mt_attempt_record){
                                     .task = was, .fingerprint = mt_past_fingerprint(def, was)});
-            if (task == MT_NONE || resume->changes[task] == FORCED)
+            if (task == MT_NONE || resume->edits.changes[task] == MT_FORCED)
                 continue;
             struct mt_past past = mt_sched_task(resume->sched, task);
             if (past.state == MT_SUCCEEDED)
@@ -281,8 +190,12 @@ static void tell_tally(mt_strings *messages, struct tally *tally, const char *wh
 }
 
 static mt_strings tell(struct resume *resume) {
-    static const char *const what[CHANGE_COUNT] = {"", "new", "changed", "to rerun",
-                                                   "to run again because of those"};
+    static const char *const what[MT_CHANGE_COUNT] = {"",
+                                                      "new",
+                                                      "changed",
+                                                      "to rerun",
+                                                      "out of date now that tasks are put back",
+                                                      "to run again because of those"};
     const struct mt_history *history = resume->history;
     uint32_t total = resume->workload->task_count;
     mt_strings messages = {0};
@@ -308,7 +221,7 @@ static mt_strings tell(struct resume *resume) {
     else
         MT_PUSH(messages,
                 mt_format("resuming: %u of %u tasks have already succeeded", resume->kept, total));
-    for (int change = NEW; change < CHANGE_COUNT; change++)
+    for (int change = MT_NEW; change < MT_CHANGE_COUNT; change++)
         tell_tally(&messages, &resume->tallies[change], what[change]);
     tell_tally(&messages, &resume->convicted, "failed at the crash_limit");
     return messages;
@@ -343,7 +256,8 @@ struct mt_session mt_resume(const struct mt_plan *plan, const struct mt_history 
             .earlier_offered_ms = (int64_t)MT_MIN(mt_history_offered_us(history) / 1e3, 0x1p59),
             .source = request->source,
             .name = workload->name,
-            .is_simulated = request->is_simulated});
+            .is_simulated = request->is_simulated,
+            .is_replay = request->is_replay});
     mt_plan_write(plan, journal);
     if (history->file.left == 0)
         return session;
@@ -353,16 +267,13 @@ struct mt_session mt_resume(const struct mt_plan *plan, const struct mt_history 
                             .request = request,
                             .sched = sched,
                             .journal = journal,
-                            .changes = mt_alloc(workload->task_count, 1)};
-    find_edits(&resume);
-    mark_forced(&resume);
-    mark_downstream(&resume);
+                            .edits = mt_edits_find(plan, history, request->rerun)};
+    tally_changes(&resume);
     count_casualties(&resume);
     carry_all(&resume);
     carry_cancellations(&resume);
     session.messages = tell(&resume);
-    free(resume.changes);
-    mt_map_release(&resume.task_by_fingerprint);
+    mt_edits_release(&resume.edits);
     mt_map_release(&resume.sessions_in_use);
     return session;
 }

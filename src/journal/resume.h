@@ -13,7 +13,7 @@ struct mt_resume_request {
     /* After a crash, under `launch`: failed tasks stay failed, and those that were running are
      * charged with the crash. */
     bool is_restart;
-    bool is_simulated;
+    bool is_simulated, is_replay;
     int64_t wall_clock_us;
 };
 

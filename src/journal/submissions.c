@@ -104,7 +104,8 @@ static uint32_t name_anonymous(struct mt_workload *batch, const struct mt_worklo
             continue;
         do
             snprintf(id, sizeof id, "%u", ++last);
-        while (mt_workload_has(workload, id) || mt_map_get(&named, mt_hash_text(id)) != MT_NONE);
+        while (mt_workload_linked_def(workload, id) != MT_NONE ||
+               mt_map_get(&named, mt_hash_text(id)) != MT_NONE);
         def->id = mt_arena_text(&batch->arena, id, strlen(id));
     }
     follow_new_names(batch);
@@ -127,14 +128,15 @@ bool mt_submit(struct mt_plan *plan, struct mt_reader tasks, uint64_t token, int
     }
     mt_workload_encode(&submission.tasks, batch);
     mt_workload_destroy(batch);
+    uint32_t first_def = (uint32_t)workload->defs.count;
     bool valid =
         mt_workload_decode(workload, mt_reader_of(submission.tasks.at, submission.tasks.count),
                            NULL, error) &&
-        mt_workload_link(workload, error);
+        mt_plan_extend(plan, error);
     if (valid) {
         plan->last_anonymous = last_anonymous;
         mt_put_submission(journal, &submission);
-        mt_plan_extend(plan, journal);
+        mt_plan_write_from(plan, first_def, journal);
     } else {
         mt_workload_drop_unlinked(workload);
     }

@@ -40,8 +40,8 @@ static bool find_element(const struct mt_workload *workload, const char *id, str
     return position != MT_NONE;
 }
 
-bool mt_workload_has(const struct mt_workload *workload, const char *id) {
-    return def_named(workload, id, strlen(id)) != MT_NONE;
+uint32_t mt_workload_linked_def(const struct mt_workload *workload, const char *id) {
+    return def_named(workload, id, strlen(id));
 }
 
 bool mt_workload_find(const struct mt_workload *workload, const char *id, struct mt_span *span,
@@ -119,8 +119,13 @@ static bool check_counterparts(const struct mt_def *def, const struct mt_def *so
         return mt_fail(error, "only an array can have it; use \"after\"");
     for (uint32_t i = 0; i < def->task_count; i++)
         if (mt_def_counterpart(def, def->first_task + i, source) == MT_NONE)
-            return mt_fail(error, "\"%.200s\" has no element %" PRId64, source->id,
-                           mt_array_number(def->array, i));
+            return mt_fail(
+                error, "\"%.200s\" has no element %" PRId64 "%s", source->id,
+                mt_array_number(def->array, i),
+                def->array->numbers || source->array->numbers
+                    ? ". Items keep the numbers that they first had in this run, and after an edit "
+                      "these two arrays no longer match: edit both alike, or give one a new id"
+                    : "");
     return true;
 }
 

@@ -113,7 +113,8 @@ bool mt_workload_link(struct mt_workload *workload, struct mt_error *error);
 
 /* Takes back what was added since the last link that succeeded. */
 void mt_workload_drop_unlinked(struct mt_workload *workload);
-bool mt_workload_has(const struct mt_workload *workload, const char *id); /* a linked definition */
+uint32_t mt_workload_linked_def(const struct mt_workload *workload,
+                                const char *id); /* or MT_NONE */
 
 /* A span of tasks within one definition. */
 struct mt_span {

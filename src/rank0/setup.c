@@ -43,6 +43,12 @@ static bool open_past(struct mt_run *run, struct past *past, const char *source)
         return mt_fail(
             error, "%s holds a simulation; replace it with --fresh, or choose another --run-dir",
             run->run_dir);
+    if (options->replay_scale > 0 && history->file.left > 0 && !history->run.is_replay &&
+        !options->is_fresh)
+        return mt_fail(
+            error,
+            "%s holds a real run, whose results a replay would replace; choose another --run-dir",
+            run->run_dir);
     if (options->is_fresh) {
         mt_history_destroy(past->history);
         past->history = mt_history_empty();
@@ -97,6 +103,7 @@ static bool begin_session(struct mt_run *run, const struct past *past, const cha
     struct mt_resume_request request = {.source = source,
                                         .rerun = &options->rerun,
                                         .is_restart = options->is_restart,
+                                        .is_replay = options->replay_scale > 0,
                                         .wall_clock_us = mt_wall_clock_us()};
     if (!mt_resume_check(run->plan, &request, error) || !lock_run_dir(run))
         return false;

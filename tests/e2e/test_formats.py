@@ -70,6 +70,16 @@ def test_replay_runs_recorded_work(mt):
     assert mt.report("fork.run").summary["succeeded"] == 3
 
 
+def test_a_replay_continues_a_replay_but_spares_a_real_run(mt):
+    mt.job([{"id": "a", "estimate": 1, "command": "echo >> ran.log"}])
+    mt.run("--replay=0.001", ranks=None)
+    assert "nothing left to do" in mt.run("--replay=0.001", ranks=None).text
+    mt.run(ranks=None)
+    assert "holds a real run" in mt.run("--replay=0.001", ranks=None, code=2).stderr
+    mt.run(ranks=None)
+    assert len(mt.lines("ran.log")) == 1
+
+
 def test_a_bad_cluster_file_is_named_with_its_line(mt):
     cluster = mt.write("cluster.json", '{"hosts": [\n{},\n{"slots": "many"}]}')
     refusal = mt.cli("simulate", SAMPLES["dax"], "--cluster", cluster, code=2)

@@ -15,6 +15,8 @@ int main(int argc, char **argv) {
         mt_put_attempt(
             &next, session == 1 ? MT_RECORD_START : MT_RECORD_RETIRED,
             &(struct mt_attempt_record){.task = 7, .session = session, .state = MT_SUCCEEDED});
+        mt_put_retired(&next, &(struct mt_attempt_record){.session = 1, .state = MT_SUCCEEDED},
+                       &(struct mt_origin){2, 3, 4, 5, 6, 7, true});
         mt_put_mark(&next, &(struct mt_mark_record){11, 2, MT_SKIPPED, "why"});
         mt_put_mark(&next, &(struct mt_mark_record){8, 2, MT_CANCELLED, "why"});
         mt_put_pause(&next, (struct mt_pause_record){7, 3, true});

@@ -14,6 +14,8 @@ static struct rig *finish(struct rig *earlier, struct setup setup) {
 #define ITEMS(id, items)                                                                           \
     "[{'id':'" id "','items':[" items "]},{'id':'e','items':[" items "],'after_each':'" id "'},"   \
     "{'id':'m','after':'e'},{'id':'z'}]"
+#define RANGE(range) "[{'id':'a','array':'" range "'},{'id':'m','after':'a'}]"
+#define PAIR(a, e) "[{'id':'a'," a "},{'id':'e','after_each':'a'," e "}]"
 
 TEST(edits_rerun_only_what_they_touch) {
     /* The first file, then steps: a file, what --rerun names, what runs, part of what is said. */
@@ -41,7 +43,46 @@ TEST(edits_rerun_only_what_they_touch) {
         {ITEMS("a", "'p','q'"),
          {{ITEMS("a", "'p'"), NULL, "", ""},
           {ITEMS("a", "'p','q'"), NULL, "", "nothing left"},
-          {ITEMS("a", "'n','p','q'"), NULL, "a.4 e.4 m", ""}}},
+          {ITEMS("a", "'n','p','q'"), "a.2", "a.3 a.2 e.3 e.2 m", ""}}},
+        /* Results outlast an absence, whatever else runs meanwhile. */
+        {RANGE("1-2"),
+         {{RANGE("3"), NULL, "a.3 m", ""},
+          {RANGE("1-3"), NULL, "m", "1 task out of date now that tasks are put back: m"},
+          {RANGE("1-3"), NULL, "", ""}}},
+        {ITEMS("a", "'p','q'"),
+         {{ITEMS("a", "'p'"), "z", "z", ""}, {ITEMS("a", "'q','p'"), NULL, "", "nothing left"}}},
+        {ITEMS("a", "'p','q'"),
+         {{ITEMS("a", "'n'"), NULL, "a.3 e.3 m", ""}, {ITEMS("a", "'n','q'"), NULL, "m", ""}}},
+        {ABC(X, X), {{"[{'id':'a'," X "},{'id':'n'}]", NULL, "n", ""}, {ABC(X, X), NULL, "", ""}}},
+        {ITEMS("a", "'p','q'"),
+         {{ITEMS("a", "'n','q'"), NULL, "a.3 e.3 m", ""},
+          {"[]", NULL, "", ""},
+          {ITEMS("a", "'n','q'"), "a.3", "a.3 e.3 m", ""}}},
+        {"['x','y']", {{"['x']", NULL, "", ""}, {"['y','x']", "2", "2", ""}}},
+        /* But not a change of what they were made from, nor something in their place. */
+        {ABC(X, X),
+         {{"[{'id':'a'," X "}]", "a", "a", ""}, {ABC(X, X), NULL, "b c", "are put back: b\n"}}},
+        {ITEMS("a", "'p','q'"),
+         {{ITEMS("a", "'p'"), "a", "a.1 e.1 m", ""},
+          {ITEMS("a", "'p','q'"), NULL, "a.2 e.2 m", ""}}},
+        {ABC(X, X), {{ABC(X, "'command':'y'"), NULL, "b c", ""}, {ABC(X, X), NULL, "b c", ""}}},
+        {RANGE("1-2"),
+         {{"[{'id':'a','array':'1-2'}]", "a.2", "a.2", ""},
+          {RANGE("1"), NULL, "", ""},
+          {RANGE("1-2"), NULL, "m", ""}}},
+        {"['x']", {{"['y']", NULL, "2", ""}, {"['x']", NULL, "3", ""}}},
+        /* A line that is corrected in one of two arrays keeps its partner. */
+        {PAIR("'items':['p','q','r']", "'items':['P','Q','R']"),
+         {{PAIR("'items':['p','q','r']", "'items':['P','N','R']"), NULL, "e.2", "1 task new: e.2"},
+          {PAIR("'items':['n','q','r']", "'items':['P','N','R']"), NULL, "a.1 e.1", ""},
+          {PAIR("'items':['p','q','r']", "'items':['P','Q','R']"), NULL, "a.1 e.1 e.2", ""}}},
+        {PAIR("'items':['p','q']", "'items':['P','Q']"),
+         {{PAIR("'items':['n','p','q']", "'items':['N','P','Q']"), NULL, "a.3 e.3", ""},
+          {PAIR("'items':['n','p','q']", "'items':['M','P','Q']"), NULL, "e.3", ""}}},
+        {PAIR("'items':['p','q']", "'array':'1-2'"),
+         {{PAIR("'items':['n','q']", "'array':'1-2'"), NULL, "a.1 e.1", ""}}},
+        {PAIR("'array':'1-9'", "'items':['p','q']"),
+         {{PAIR("'array':'1-9'", "'items':['p','n']"), NULL, "e.2", ""}}},
         /* A renamed array must still pair each item with the same one. */
         {ITEMS("a", "'p','q'"),
          {{ITEMS("a", "'n','p','q'"), NULL, "a.3 e.3 m", ""},
@@ -83,6 +124,22 @@ TEST(a_line_added_anywhere_runs_only_its_item) {
             rig->workload->defs.at[0].array->items.at[task_named(rig->workload, "a.2")], "q");
         rig_close(rig);
     }
+}
+
+TEST(a_submitted_array_pairs_with_a_renumbered_one_by_position) {
+    struct setup setup = {.jobs = "[{'id':'a','items':['n','p','q']}]"};
+    struct rig *rig =
+        finish(finish(NULL, (struct setup){.jobs = "[{'id':'a','items':['p','q']}]"}), setup);
+    struct mt_error error;
+    assert_false(rig_submit(rig, "[{'id':'e','items':[1,2,3,4],'after_each':'a'}]", &error));
+    expect_part(error.text, "no element 4. Items keep the numbers");
+    assert_true(rig_submit(rig, "[{'id':'e','items':['N','P','Q'],'after_each':'a'}]", &error));
+    for (int session = 0; session < 2; session++) {
+        assert_string_equal(
+            rig->workload->defs.at[1].array->items.at[task_named(rig->workload, "e.3") - 3], "N");
+        rig = finish(rig, setup);
+    }
+    rig_close(rig);
 }
 
 TEST(an_edit_is_not_forgotten_when_its_run_is_killed) {
@@ -181,6 +238,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(edits_rerun_only_what_they_touch),
         cmocka_unit_test(a_line_added_anywhere_runs_only_its_item),
+        cmocka_unit_test(a_submitted_array_pairs_with_a_renumbered_one_by_position),
         cmocka_unit_test(an_edit_is_not_forgotten_when_its_run_is_killed),
         cmocka_unit_test(an_edit_is_seen_although_the_first_record_is_damaged),
         cmocka_unit_test(a_chain_stopped_after_each_task_runs_each_once),
