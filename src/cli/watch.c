@@ -50,7 +50,7 @@ static int show_status(const char *run_dir, unsigned screen_rows, bool *goes_on)
     }
     *goes_on = history->is_live;
     fputs(clear, stdout);
-    mt_report_status(run_dir, history, mt_wall_clock_us(),
+    mt_report_status(run_dir, history,
                      screen_rows > 0
                          ? MT_MAX(screen_rows, OTHER_ROWS + FEWEST_TABLE_ROWS) - OTHER_ROWS
                          : MOST_TABLE_ROWS);
@@ -118,7 +118,7 @@ int mt_command_explain(int argc, char **argv) {
         (history = mt_open_run(arguments.operands.at[0], &error)) &&
         mt_history_find(history, arguments.operands.at[1], &span, &error);
     if (valid)
-        mt_report_explanation(arguments.operands.at[0], history, span, mt_wall_clock_us(), ask_why);
+        mt_report_explanation(arguments.operands.at[0], history, span, ask_why);
     mt_history_destroy(history);
     mt_arguments_release(&arguments);
     return valid ? MT_EXIT_OK : mt_usage_error(error.text);

@@ -226,14 +226,22 @@ const char *mt_history_marked_reason(const struct mt_history *history, uint32_t 
     return mark ? mark->reason : NULL;
 }
 
-int64_t mt_history_now_us(const struct mt_history *history, int64_t wall_clock_us) {
+void mt_history_set_live(struct mt_history *history, int64_t wall_clock_us) {
     int64_t by_clock_us = history->run.began_us + wall_clock_us - history->run.began_wall_clock_us;
-    return history->is_live && history->has_run ? MT_MAX(by_clock_us, history->last_time_us)
-                                                : history->last_time_us;
+    history->is_live = true;
+    if (history->has_run)
+        history->last_time_us = MT_MAX(by_clock_us, history->last_time_us);
 }
 
 double mt_history_busy_us(const struct mt_history *history) {
-    return (double)history->run.earlier_busy_ms * 1e3 + history->busy_us;
+    double busy_us = (double)history->run.earlier_busy_ms * 1e3 + history->busy_us;
+    struct mt_attempt_record attempt;
+    for (uint32_t task = 0; (task = mt_history_next_recorded(history, task)) != MT_NONE; task++)
+        if (entry_of(history, task)->state == MT_RUNNING &&
+            mt_history_last_attempt(history, task, &attempt))
+            busy_us += (double)mt_history_working_us(history, &attempt, history->last_time_us) *
+                       attempt.slots;
+    return busy_us;
 }
 
 double mt_history_offered_us(const struct mt_history *history) {

@@ -53,7 +53,7 @@ struct mt_history {
     uint32_t preemptions;
     int64_t overhead_us;
     int64_t last_time_us;
-    double busy_us; /* slot time used in the last session */
+    double busy_us; /* slot time of the attempts that ended in the last session */
     size_t damaged_bytes;
     bool has_cut_tail;
     MT_VEC(struct mt_past_def) defs;   /* ascending; damage leaves gaps */
@@ -66,7 +66,7 @@ struct mt_history {
     MT_VEC(struct mt_history_entry *) pages; /* NULL where no task has a record */
     MT_VEC(struct mt_suspension) suspensions;
     struct mt_map open_suspensions, ended_suspensions; /* by task; by task and attempt */
-    bool is_live; /* the caller's to set: otherwise, tasks that were running count as waiting */
+    bool is_live; /* if not, tasks that were running count as waiting */
 };
 
 /* A missing journal is an error unless `may_be_absent`; then the history is empty. */
@@ -110,9 +110,9 @@ bool mt_history_find(const struct mt_history *history, const char *id, struct mt
 
 /* Why it was skipped, cancelled or left waiting, if that was recorded; or NULL. */
 const char *mt_history_marked_reason(const struct mt_history *history, uint32_t task);
-/* The run's time: that of its last record, or if it is live, that of the wall clock. */
-int64_t mt_history_now_us(const struct mt_history *history, int64_t wall_clock_us);
-/* Slot time used and offered, over all sessions. */
+/* Says that the run goes on, and brings `last_time_us` up to the wall clock. */
+void mt_history_set_live(struct mt_history *history, int64_t wall_clock_us);
+/* Slot time used and offered, over all sessions, up to `last_time_us`. */
 double mt_history_busy_us(const struct mt_history *history);
 double mt_history_offered_us(const struct mt_history *history);
 

@@ -110,6 +110,8 @@ static void read_attempt(struct mt_history *history, struct mt_reader *in, enum 
 
 static void read_pause(struct mt_history *history, struct mt_reader *in) {
     struct mt_pause_record pause = mt_get_pause(in);
+    history->preemptions += pause.is_paused;
+    history->last_time_us = MT_MAX(history->last_time_us, pause.time_us);
     if (mt_map_get(&history->open_suspensions, pause.task) == MT_NONE) {
         mt_map_put(&history->open_suspensions, pause.task, (uint32_t)history->suspensions.count);
         MT_PUSH(history->suspensions, (struct mt_suspension){MT_NO_TIME, 0});
@@ -147,9 +149,7 @@ static void read_session_record(struct mt_history *history, struct mt_reader *in
         mt_get_uint(in);
         MT_PUSH(history->notes, mt_get_text(in));
     } else if (type == MT_RECORD_PREEMPTION) {
-        struct mt_preemption_record totals = mt_get_preemption(in);
-        history->preemptions += totals.suspensions;
-        history->overhead_us = totals.overhead_us;
+        history->overhead_us = mt_get_preemption(in).overhead_us;
     } else if (type == MT_RECORD_SUBMISSION) {
         MT_PUSH(history->submitted, *in);
         int64_t time_us = (int64_t)mt_get_at_most(in, INT64_MAX / 8);

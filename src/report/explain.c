@@ -188,8 +188,8 @@ static void explain_with_root(const struct inquiry *inquiry, uint32_t task) {
 }
 
 void mt_report_explanation(const char *run_dir, const struct mt_history *history,
-                           struct mt_span span, int64_t wall_clock_us, mt_ask_why_fn *ask) {
-    struct inquiry inquiry = {run_dir, history, mt_history_now_us(history, wall_clock_us), ask};
+                           struct mt_span span, mt_ask_why_fn *ask) {
+    struct inquiry inquiry = {run_dir, history, history->last_time_us, ask};
     uint32_t counts[MT_STATE_COUNT] = {0}, firsts[MT_STATE_COUNT] = {0};
     for (uint32_t task = span.first_task; task < span.first_task + span.count; task++) {
         enum mt_state state = mt_history_state(history, task);

@@ -114,12 +114,11 @@ static void print_troubles(const struct mt_history *history, const struct mt_sta
         mt_print_line(stdout, "%s", history->notes.at[i]);
 }
 
-void mt_report_status(const char *run_dir, const struct mt_history *history, int64_t wall_clock_us,
-                      size_t most_rows) {
+void mt_report_status(const char *run_dir, const struct mt_history *history, size_t most_rows) {
     uint32_t counts[MT_STATE_COUNT];
     mt_history_count(history, counts);
     uint32_t left = counts[MT_WAITING] + counts[MT_RUNNING];
-    int64_t now_us = mt_history_now_us(history, wall_clock_us);
+    int64_t now_us = history->last_time_us;
     struct mt_status_tally tally = mt_status_tally_of(history, now_us);
     print_state(run_dir, history, left > 0, now_us);
     print_progress(history, counts, left);

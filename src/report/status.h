@@ -5,14 +5,13 @@
 #include "journal/history.h"
 
 /* Groups and hosts beyond `most_rows` are counted, not listed; those with failures come first. */
-void mt_report_status(const char *run_dir, const struct mt_history *history, int64_t wall_clock_us,
-                      size_t most_rows);
+void mt_report_status(const char *run_dir, const struct mt_history *history, size_t most_rows);
 
 /* Appends what only the live run knows about why the task of that id waits, or nothing. */
 typedef void mt_ask_why_fn(const char *run_dir, const char *id, mt_buf *why);
 
 /* For an array, it explains the first element of each state. */
 void mt_report_explanation(const char *run_dir, const struct mt_history *history,
-                           struct mt_span span, int64_t wall_clock_us, mt_ask_why_fn *ask);
+                           struct mt_span span, mt_ask_why_fn *ask);
 
 #endif

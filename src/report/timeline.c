@@ -2,7 +2,6 @@
 #include "report/timeline.h"
 
 #include "base/hash.h"
-#include "os/loop.h"
 
 struct pause {
     int64_t from_us, until_us; /* MT_NEVER while it lasts */
@@ -181,7 +180,7 @@ static int compare_stretches(const void *first, const void *second) {
 }
 
 struct mt_timeline mt_timeline_of(const struct mt_history *history) {
-    struct mt_timeline timeline = {.end_us = mt_history_now_us(history, mt_wall_clock_us())};
+    struct mt_timeline timeline = {.end_us = history->last_time_us};
     const struct mt_run_record *run = &history->run;
     MT_EACH (agent, history->agents) {
         add_agent(&timeline, agent);

@@ -93,6 +93,9 @@ def test_a_suspended_task_is_explained_as_such(mt):
     mt.cli("submit", "jobs.run", "more.json")
     run.wait_until(lambda: mt.report().summary["running"] == 2)
     assert explain(mt, "low")[0].startswith("low is suspended on ")
+    assert mt.report().summary["preemptions"] == 1
+    # No attempt has ended yet, but from here on every slot is busy.
+    run.wait_until(lambda: mt.report().summary["utilization"] > 0.75)
     mt.cli("cancel", "jobs.run", "high")
     run.wait_until(lambda: explain(mt, "low")[0].startswith("low has been running for "))
     mt.cli("cancel", "jobs.run", "low")

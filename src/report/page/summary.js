@@ -46,30 +46,11 @@ function showFigures() {
             element("div", {className: "counts"}, ...counts)),
     figure(isOpen ? "Running for" : "Makespan", showTime(isOpen ? run.end : run.makespan),
            `${showPlural(run.pathLength, "task")} on the critical path`),
-    figure("Utilization", showPercent(utilization()),
+    figure("Utilization", showPercent(run.utilization),
            `${showPlural(mostSlots, "slot")}, ${showPlural(hostsOf(run.agents).length, "host")}`),
     figure("Mean wait", showTime(Math.max(run.meanWait, 0)), "until the first start"));
-  const preempted = preemptions();
-  if (preempted > 0)
-    byId("figures").append(figure("Preemptions", showCount(preempted), "to make way"));
-}
-
-// The journal's totals leave out attempts and suspensions that have not ended, so a run that has
-// not stopped goes by the chart.
-function utilization() {
-  if (run.stopReason) return run.utilization;
-  const sum = (items, measure) => items.reduce((total, item) => total + measure(item), 0);
-  const offered = sum(run.sessions, session => session.slots * (session.end - session.start));
-  const busy = sum(run.blocks.filter(block => block.kind !== "suspended"),
-                   block => (block.end - block.start) * block.lanes * block.busyShare);
-  return offered > 0 ? Math.min(busy / offered, 1) : 0;
-}
-
-function preemptions() {
-  if (run.stopReason) return run.preemptions;
-  return run.preemptions + new Set(run.blocks
-    .filter(block => block.kind === "suspended")
-    .map(block => `${block.task?.index} ${block.start}`)).size;
+  if (run.preemptions > 0)
+    byId("figures").append(figure("Preemptions", showCount(run.preemptions), "to make way"));
 }
 
 function showNotes() {
