@@ -177,6 +177,22 @@ static bool belongs_to_a_task(const struct mt_children *children, pid_t pid) {
     return false;
 }
 
+static bool is_spared(struct mt_children *children, pid_t stray, int64_t now_us) {
+    MT_EACH (spared, children->spared)
+        if (spared->pid == stray)
+            return now_us < spared->until_us;
+    if (!mt_process_is_mpi_daemon(stray))
+        return false;
+    MT_PUSH(children->spared, (struct mt_spared){stray, now_us + MT_MPI_DAEMON_GRACE_US});
+    return true;
+}
+
+static void forget_spared(struct mt_children *children, pid_t pid) {
+    for (size_t i = children->spared.count; i-- > 0;)
+        if (children->spared.at[i].pid == pid)
+            children->spared.at[i] = children->spared.at[--children->spared.count];
+}
+
 /* Strays have left their task's process group, and came to the keeper when that task ended. */
 static void kill_strays(struct mt_children *children, int64_t now_us) {
     siginfo_t unused;
@@ -192,7 +208,8 @@ static void kill_strays(struct mt_children *children, int64_t now_us) {
             MT_PUSH(strays, *pid);
     mt_process_add_descendants(&table, &strays);
     MT_EACH (pid, strays)
-        kill(*pid, SIGKILL);
+        if (!is_spared(children, *pid, now_us))
+            kill(*pid, SIGKILL);
     children->strays_are_possible = strays.count > 0; /* they may have forked meanwhile */
     children->next_stray_search_us = now_us + (mt_now_us() - now_us) * REST_PER_SEARCH;
     MT_RELEASE(own);
@@ -266,10 +283,12 @@ static void note_exit(struct mt_child *child, int status, const struct rusage *u
 void mt_children_reap(struct mt_children *children) {
     int status;
     struct rusage usage;
-    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;)
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
+        forget_spared(children, pid);
         MT_EACH (child, children->list)
             if ((*child)->process.pid == pid && !(*child)->has_exited)
                 note_exit(*child, status, &usage);
+    }
 }
 
 /* The processes of one task on this agent share one limit. */
@@ -391,4 +410,5 @@ void mt_children_abandon(struct mt_children *children) {
     }
     MT_RELEASE(children->list);
     MT_RELEASE(children->paused);
+    MT_RELEASE(children->spared);
 }

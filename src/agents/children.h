@@ -24,6 +24,11 @@ struct mt_child {
 /* The child is out of the list by then, and is freed afterwards. */
 typedef void mt_child_ended_fn(void *context, struct mt_child *child);
 
+struct mt_spared {
+    pid_t pid;
+    int64_t until_us;
+};
+
 struct mt_children {
     struct mt_loop *loop;
     struct mt_spawner *spawner;
@@ -34,6 +39,7 @@ struct mt_children {
     MT_VEC(struct mt_child *) list;
     int64_t warned_us; /* when a batch system sent SIGUSR1 to every process here, or 0 */
     MT_VEC(struct mt_ticket) paused;
+    MT_VEC(struct mt_spared) spared; /* strays that are let end by themselves */
     bool strays_are_possible;
     int64_t next_stray_search_us, next_memory_check_us;
 };

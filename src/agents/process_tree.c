@@ -1,6 +1,5 @@
 #include "agents/process_tree.h"
 
-#include "base/units.h"
 #include "os/files.h"
 #include "os/loop.h"
 
@@ -112,8 +111,16 @@ int64_t mt_process_memory_bytes(pid_t pid, bool exact) {
     return bytes;
 }
 
+bool mt_process_is_mpi_daemon(pid_t pid) {
+    mt_buf content = {0};
+    const char *name = read_proc(&content, pid, "comm");
+    bool is_daemon = strcmp(name, "orted\n") == 0 || strcmp(name, "prte\n") == 0;
+    MT_RELEASE(content);
+    return is_daemon;
+}
+
 void mt_process_kill_all_descendants(void) {
-    for (int64_t until_us = mt_now_us() + KILL_ALL_TIMEOUT_US; mt_now_us() < until_us;
+    for (int64_t began_us = mt_now_us(); mt_now_us() - began_us < KILL_ALL_TIMEOUT_US;
          usleep(1000)) {
         pid_t reaped;
         while ((reaped = waitpid(-1, NULL, WNOHANG)) > 0)
@@ -125,7 +132,8 @@ void mt_process_kill_all_descendants(void) {
         mt_process_add_children(&table, getpid(), &pids);
         mt_process_add_descendants(&table, &pids);
         MT_EACH (pid, pids)
-            kill(*pid, SIGKILL);
+            if (mt_now_us() - began_us >= MT_MPI_DAEMON_GRACE_US || !mt_process_is_mpi_daemon(*pid))
+                kill(*pid, SIGKILL);
         MT_RELEASE(pids);
         mt_process_table_release(&table);
     }

@@ -3,6 +3,7 @@
 #define MT_AGENTS_PROCESS_TREE_H
 
 #include "base/mem.h"
+#include "base/units.h"
 
 #include <sys/types.h>
 
@@ -25,6 +26,11 @@ void mt_process_add_descendants(struct mt_process_table *table, mt_pids *pids);
 
 /* Resident memory. The exact figure counts shared pages in proportion, and is slow to get. */
 int64_t mt_process_memory_bytes(pid_t pid, bool exact);
+
+/* An Open MPI program that runs by itself starts a daemon, which follows it within moments and
+ * removes megabytes of temporary files as it goes. So such a daemon is given that long. */
+#define MT_MPI_DAEMON_GRACE_US (3 * MT_SECOND_US)
+bool mt_process_is_mpi_daemon(pid_t pid);
 
 /* For a subreaper that is about to exit: kills and reaps everything below it. */
 void mt_process_kill_all_descendants(void);

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from .processes import MARK
 from .settings import PROGRAMS, TESTS
 
 WORLD = str(PROGRAMS / "world")
@@ -12,6 +13,11 @@ def need(*programs):
     for program in programs:
         if not shutil.which(program):
             pytest.skip(f"{program} is not installed")
+
+
+def apart(*argv):
+    """A task's command with a temporary folder of its own, so that Open MPI jobs cannot meet."""
+    return ["sh", "-c", f'TMPDIR=$(mktemp -d -p "${MARK}/mpi") exec "$@"', "sh", *argv]
 
 
 def build_world_with_mpich(mt):
