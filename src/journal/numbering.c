@@ -142,9 +142,11 @@ static void follow(struct list *list, const struct mt_array *partner) {
 static void join(struct lists *lists, const struct mt_def *one, const struct mt_def *other) {
     uint32_t list = mt_map_get(&lists->by_id, mt_hash_text(one->id)),
              partner = mt_map_get(&lists->by_id, mt_hash_text(other->id));
-    if (list != MT_NONE && partner != MT_NONE)
+    if (list >= lists->all.count)
+        return;
+    if (partner != MT_NONE)
         MT_PUSH(lists->all.at[list].partners, partner);
-    else if (list != MT_NONE && other->array)
+    else if (other->array)
         follow(&lists->all.at[list], other->array);
 }
 

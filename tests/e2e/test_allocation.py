@@ -68,7 +68,7 @@ def test_sigusr1_drains(mt):
 def test_tasks_that_the_batch_system_signals_first_are_interrupted(mt, sent):
     mt.job([{"id": "plain", "command": HOLD}, {"id": "wide", "procs": 2, "command": HOLD}])
     run = mt.start("--slots=1", ranks=4)
-    run.wait_until(lambda: mt.exists("plain.", "wide.0", "wide.1"))
+    run.wait_until(lambda: sum(process.argv[:1] == ["sleep"] for process in mt.processes()) == 3)
     ranks = mt.ranks().values()
     for process in mt.processes("plain") + mt.processes("wide"):
         with contextlib.suppress(ProcessLookupError):

@@ -25,7 +25,8 @@ def test_signal_reaches_the_tasks_and_is_not_taken_for_a_crash(mt, number):
              "trap 'echo TERM > got; exit 1' TERM; trap 'echo USR1 > got; exit 1' USR1; "
              "touch started; sleep 99 & wait"}])
     run = mt.launch("-n", 2, f"--kill-grace={MARGIN_S}s", f"--drain={MARGIN_S}s")
-    run.wait_until(lambda: mt.exists("started"), "the task to start")
+    run.wait_until(lambda: mt.exists("started") and "no deadline" in run.stdout,
+                   "the task to start, and launch to have heard from rank 0")
     run.signal(number)
     assert RESTART not in run.wait(75).text
     assert mt.lines("got") == ["USR1" if number == signal.SIGUSR1 else "TERM"]

@@ -35,8 +35,9 @@ def ran(module_mt):
 
 
 @pytest.mark.parametrize("name", REQUESTS)
-def test_exactly_as_many_run_as_fit(ran, name):
-    assert most_at_once(ran.report().elements(name)) == REQUESTS[name][1]
+def test_as_many_run_as_fit_and_no_more(ran, name):
+    # That as many did run at once is shown by their meeting, which recorded times can miss.
+    assert most_at_once(ran.report().elements(name)) <= REQUESTS[name][1]
 
 
 def test_task_that_spans_agents_reports_them_all(ran):

@@ -8,7 +8,8 @@ import signal
 import struct
 import termios
 
-from harness import MTSCHED, await_files
+from harness import MTSCHED, await_files, wait_until
+from harness.processes import has_ended
 
 GROUPS = [(1, []), (2, ["--group=g1", "--slots=2"]), (1, ["--group=g2", "--slots=1"])]
 
@@ -54,7 +55,9 @@ def test_a_live_run_and_then_a_dead_one(mt):
     assert stderr == r"  | oops\x1b[2J"
     assert 'did you mean "wide"' in mt.cli("explain", "jobs.run", "wid", code=2).stderr
 
-    os.kill(mt.ranks()[0].pid, signal.SIGKILL)  # first, or it might record the end
+    rank0 = mt.ranks()[0].pid
+    os.kill(rank0, signal.SIGKILL)  # first, or it might record the end
+    wait_until(lambda: has_ended(rank0))
     mt.kill()
     run.wait(None)
     status = mt.cli("status", "jobs.run", "--watch", code=75).stdout

@@ -50,6 +50,14 @@ def is_stopped(pid):
     return state == "T" or (state == "D" and "T" in _states_of_children(pid))
 
 
+def has_ended(pid):
+    """A killed process keeps its files and locks until the last of its threads has gone."""
+    try:
+        return _stat(pid)[0] == "Z" and len(os.listdir(f"/proc/{pid}/task")) == 1
+    except OSError:
+        return True
+
+
 def _strings(path):
     return os.fsdecode(path.read_bytes()).split("\0")[:-1]
 

@@ -9,7 +9,7 @@ import pytest
 
 from .command import Command
 from .launcher import launcher
-from .processes import MARK, processes_of
+from .processes import MARK, has_ended, processes_of
 from .report import Report
 from .settings import MARGIN_S, MTSCHED, TIMEOUT_S
 from .waiting import poll
@@ -145,13 +145,17 @@ class Workspace:
 
     def kill(self, task=None):
         """Kills every process of this test, as a power cut would, or those of one task."""
+        killed = set()
+
         def none_was_left():
             left = self.processes(task)
+            killed.update(process.pid for process in left)
             for process in left:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(process.pid, signal.SIGKILL)
             return not left
         assert poll(none_was_left, TIMEOUT_S), "processes survive SIGKILL"
+        assert poll(lambda: all(map(has_ended, killed)), TIMEOUT_S), "threads survive SIGKILL"
 
     def close(self, patience_s=4 * MARGIN_S):
         problems = [f"was not waited for: {command}"

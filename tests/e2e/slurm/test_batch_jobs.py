@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from harness import BUILD, MTSCHED, REPOSITORY, await_files, launcher, wait_until
-from harness.mpi import WORLD, build_world_with_mpich, world_hosts
+from harness.mpi import WORLD, apart, build_world_with_mpich, world_hosts
 
 SRUN = ["srun", "--mpi=" + ("pmix" if launcher().is_open_mpi else "pmi2")]
 STARTERS = {"mpirun": [launcher().path], "srun": SRUN}
@@ -49,8 +49,9 @@ def test_mpi_tasks_and_their_own_mpirun_stay_within_the_task(mt, starter):
     mt.job([{"id": "all", "procs": 4, "command": [WORLD]},
             {"id": "mpich", "procs": 4, "command": [build_world_with_mpich(mt)]},
             {"id": "root", "procs": 4, "launch": "root", "command": [mpirun, WORLD]},
-            {"id": "nested", "array": "1-3", "cpus": 2, "command": [mpirun, "-n", "2", WORLD]},
-            {"id": "alone", "command": [WORLD]}], defaults={"time_limit": 40})
+            {"id": "nested", "array": "1-3", "cpus": 2,
+             "command": apart(mpirun, "-n", "2", WORLD)},
+            {"id": "alone", "command": apart(WORLD)}], defaults={"time_limit": 40})
     submit(mt, STARTERS[starter], "--time=10")
     assert exit_code(mt) == 0, mt.read("batch.log")
 
