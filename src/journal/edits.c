@@ -84,9 +84,11 @@ static void find_edits(struct mt_edits *edits) {
             clear_if_known(edits, &attempt, 0);
     for (uint32_t id = 0; id < edits->workload->defs.count; id++) {
         const struct mt_def *def = &edits->workload->defs.at[id];
-        edits->any_new_anonymous |=
-            def->is_anonymous && edits->plan->defs.at[id].past == MT_NONE &&
-            memchr(edits->changes + def->first_task, MT_NEW, def->task_count);
+        if (!memchr(edits->changes + def->first_task, MT_NEW, def->task_count))
+            continue;
+        edits->any_new_anonymous |= def->is_anonymous && edits->plan->defs.at[id].past == MT_NONE;
+        if (edits->plan->defs.at[id].item_keys) /* an edited item looks like a new one */
+            mt_map_put(&edits->forgetful_defs, id, 0);
     }
 }
 
@@ -98,7 +100,7 @@ static void mark_forced(struct mt_edits *edits, const mt_strings *rerun) {
             continue;
         memset(edits->changes + span.first_task, MT_FORCED, span.count);
         if (strcmp(edits->workload->defs.at[span.def].id, *id) == 0)
-            mt_map_put(&edits->forced_defs, span.def, 0);
+            mt_map_put(&edits->forgetful_defs, span.def, 0);
     }
 }
 
@@ -171,9 +173,12 @@ static void mark_outdated(struct mt_edits *edits) {
         struct dates needed = NO_DATES;
         for (uint32_t index = def->first_edge; index < def->first_edge + def->edge_count; index++) {
             const struct mt_edge *edge = &workload->edges.at[index];
+            struct dates whole =
+                edge->from_task == MT_NONE ? of_def[edge->from] : dates[edge->from_task];
+            if (edge->kind == MT_AFTER_ANY) /* it need not have waited for the success */
+                whole.present_since = 0;
             if (edge->kind != MT_AFTER_EACH)
-                needed = merged(needed, edge->from_task == MT_NONE ? of_def[edge->from]
-                                                                   : dates[edge->from_task]);
+                needed = merged(needed, whole);
             else
                 for (uint32_t task = def->first_task; task < end; task++)
                     mark_if_outdated(
@@ -238,7 +243,7 @@ void mt_edits_release(struct mt_edits *edits) {
     free(edits->changes);
     mt_map_release(&edits->task_by_fingerprint);
     mt_map_release(&edits->def_by_key);
-    mt_map_release(&edits->forced_defs);
+    mt_map_release(&edits->forgetful_defs);
 }
 
 /* It should not if something took the task's place, for that may overwrite what it made. */
@@ -255,8 +260,6 @@ bool mt_edits_keep_absent(struct mt_edits *edits, uint32_t session,
     uint32_t id = mt_map_get(&edits->def_by_key, origin->key);
     if (id == MT_NONE) /* without an id, an edited task looks like a new one */
         return origin->anonymous_id == 0 || !edits->any_new_anonymous;
-    const struct mt_array *array = edits->workload->defs.at[id].array;
-    return array && edits->plan->defs.at[id].content == origin->content &&
-           mt_map_get(&edits->forced_defs, id) == MT_NONE &&
-           (origin->item_number == 0 || mt_array_position(array, origin->item_number) == MT_NONE);
+    return edits->plan->defs.at[id].content == origin->content &&
+           mt_map_get(&edits->forgetful_defs, id) == MT_NONE;
 }

@@ -22,7 +22,8 @@ struct mt_edits {
     uint8_t *changes; /* by task */
     bool any_change, any_new_anonymous;
     uint32_t earliest_absence; /* of the tasks that are being put back; or MT_NONE */
-    struct mt_map task_by_fingerprint, def_by_key, forced_defs;
+    struct mt_map task_by_fingerprint, def_by_key;
+    struct mt_map forgetful_defs; /* the results of their absent elements no longer count */
 };
 
 /* The plan's workload is linked. */

@@ -73,8 +73,9 @@ struct list {
     uint32_t def, count, unsettled;
     uint32_t *numbers; /* 0 where unsettled */
     struct numbering numbering;
-    bool prefers_positions; /* it is new, or damage took some of its numbers */
-    mt_ids partners;        /* the lists that after_each joins it to, either way */
+    bool prefers_positions;        /* it is new, or damage took some of its numbers */
+    mt_ids partners;               /* the lists that after_each joins it to, either way */
+    const struct mt_array *ranges; /* an array of numbers that it is joined to, or NULL */
 };
 
 struct lists {
@@ -109,15 +110,27 @@ static struct list list_of(const struct mt_plan *plan, uint32_t def,
     return list;
 }
 
+/* Whether the numbers so far still pair the two lists line by line. */
+static bool are_aligned(const struct list *from, const struct list *to) {
+    if (from->count != to->count && !to->prefers_positions)
+        return false;
+    for (uint32_t i = 0; i < MT_MIN(from->count, to->count); i++)
+        if (from->numbers[i] > 0 && from->numbers[i] != to->numbers[i] &&
+            (to->numbers[i] > 0 || mt_map_get(&to->numbering.taken, from->numbers[i]) != MT_NONE))
+            return false;
+    return true;
+}
+
 /* On a first run, after_each pairs the lines of two lists by position. So an item without a number
- * takes that of the line beside it, if it is free: this keeps pairs together when a line is
- * corrected in one list only, or a list is new. With `shares_last`, partners also agree on what is
- * unused. */
+ * takes that of the line beside it: this keeps pairs together when a line is corrected in one list
+ * only, or a list is new. With `shares_last`, partners also agree on what is unused. */
 static void share(struct lists *lists, bool shares_last) {
     while (lists->to_share.count > 0) {
         const struct list *from = &lists->all.at[lists->to_share.at[--lists->to_share.count]];
         MT_EACH (partner, from->partners) {
             struct list *to = &lists->all.at[*partner];
+            if (!are_aligned(from, to))
+                continue;
             bool has_news = shares_last && to->numbering.last < from->numbering.last;
             if (has_news)
                 to->numbering.last = from->numbering.last;
@@ -129,14 +142,13 @@ static void share(struct lists *lists, bool shares_last) {
     }
 }
 
-/* The partner's numbers cannot change: it has ranges, or the run has it already. */
-static void follow(struct list *list, const struct mt_array *partner) {
-    for (uint32_t i = 0; list->unsettled > 0 && i < list->count; i++) {
-        if (partner->ranges.count > 0 && mt_array_position(partner, i + 1) != MT_NONE)
+static void follow_ranges(struct list *list) {
+    for (uint32_t i = 0; i < list->count; i++)
+        if (list->numbers[i] > 0 && list->numbers[i] != i + 1)
+            return;
+    for (uint32_t i = 0; i < list->count; i++)
+        if (mt_array_position(list->ranges, i + 1) != MT_NONE)
             settle(list, i, i + 1);
-        else if (i < partner->items.count)
-            settle(list, i, mt_array_number(partner, i));
-    }
 }
 
 static void join(struct lists *lists, const struct mt_def *one, const struct mt_def *other) {
@@ -144,10 +156,14 @@ static void join(struct lists *lists, const struct mt_def *one, const struct mt_
              partner = mt_map_get(&lists->by_id, mt_hash_text(other->id));
     if (list >= lists->all.count)
         return;
+    struct list *own = &lists->all.at[list];
     if (partner != MT_NONE)
-        MT_PUSH(lists->all.at[list].partners, partner);
-    else if (other->array)
-        follow(&lists->all.at[list], other->array);
+        MT_PUSH(own->partners, partner);
+    else if (other->array && other->array->ranges.count > 0)
+        own->ranges = other->array;
+    else if (other->array) /* a submitted list follows one that the run has already */
+        for (uint32_t i = 0; i < MT_MIN(own->count, other->array->count); i++)
+            settle(own, i, mt_array_number(other->array, i));
 }
 
 static void find_partners(struct lists *lists, const struct mt_workload *workload) {
@@ -172,35 +188,72 @@ static void find_partners(struct lists *lists, const struct mt_workload *workloa
     mt_map_release(&array_by_id);
 }
 
+static void share_all(struct lists *lists) {
+    for (uint32_t i = 0; i < lists->all.count; i++)
+        MT_PUSH(lists->to_share, i);
+    share(lists, true);
+}
+
+static void share_from(struct lists *lists, const struct list *list) {
+    MT_PUSH(lists->to_share, (uint32_t)(list - lists->all.at));
+    share(lists, false);
+}
+
 static void recall_retired(struct lists *lists, const struct mt_plan *plan,
                            const struct mt_history *history) {
-    struct mt_map number_by_key = {0};
-    MT_EACH (retired, history->retired)
-        if (retired->origin.item_number > 0)
-            mt_map_put(&number_by_key, mt_hash_pair(retired->origin.key, retired->origin.item_key),
-                       retired->origin.item_number);
+    struct mt_map number_by_key = {0}, last_by_def = {0};
+    MT_EACH (retired, history->retired) {
+        const struct mt_origin *origin = &retired->origin;
+        uint32_t last = mt_map_get(&last_by_def, origin->key);
+        if (origin->item_number == 0)
+            continue;
+        mt_map_put(&number_by_key, mt_hash_pair(origin->key, origin->item_key),
+                   origin->item_number);
+        if (last == MT_NONE || last < origin->item_number)
+            mt_map_put(&last_by_def, origin->key, origin->item_number);
+    }
     MT_EACH (list, lists->all) {
         const struct mt_identity *identity = &plan->defs.at[list->def];
-        for (uint32_t i = 0; number_by_key.count > 0 && i < list->count; i++)
+        uint32_t last = mt_map_get(&last_by_def, identity->key);
+        if (last == MT_NONE)
+            continue;
+        list->numbering.last = MT_MAX(list->numbering.last, last);
+        if (identity->past == MT_NONE) /* the whole list is back, and so not new */
+            list->prefers_positions = false;
+        for (uint32_t i = 0; i < list->count; i++)
             settle(list, i,
                    mt_map_get(&number_by_key, mt_hash_pair(identity->key, identity->item_keys[i])));
-        MT_PUSH(lists->to_share, (uint32_t)(list - lists->all.at));
-        share(lists, false);
+        share_from(lists, list);
     }
     mt_map_release(&number_by_key);
+    mt_map_release(&last_by_def);
 }
 
 static void settle_the_rest(struct lists *lists, bool prefers_positions) {
-    for (uint32_t index = 0; index < lists->all.count; index++) {
-        struct list *list = &lists->all.at[index];
+    MT_EACH (list, lists->all) {
         if (list->unsettled == 0 || list->prefers_positions != prefers_positions)
             continue;
         for (uint32_t i = 0; prefers_positions && i < list->count; i++)
             settle(list, i, i + 1);
         for (uint32_t i = 0; i < list->count; i++)
             settle(list, i, (int64_t)list->numbering.last + 1);
-        MT_PUSH(lists->to_share, index);
-        share(lists, false);
+        share_from(lists, list);
+    }
+}
+
+static void warn_of_shifted_pairs(const struct lists *lists, struct mt_workload *workload) {
+    MT_EACH (list, lists->all) {
+        MT_EACH (partner, list->partners) {
+            const struct list *other = &lists->all.at[*partner];
+            if (list > other || list->count != other->count || are_aligned(list, other))
+                continue;
+            char *warning = mt_format(
+                "after_each pairs the items of \"%.200s\" and \"%.200s\" by the numbers that they "
+                "first "
+                "had, which is no longer line by line; a new id for one of them pairs them anew",
+                workload->defs.at[list->def].id, workload->defs.at[other->def].id);
+            MT_PUSH(workload->warnings, warning);
+        }
     }
 }
 
@@ -211,16 +264,23 @@ void mt_number_items(struct mt_plan *plan, const struct mt_history *history) {
         if (plan->defs.at[id].item_keys) {
             mt_map_put(&lists.by_id, mt_hash_text(workload->defs.at[id].id),
                        (uint32_t)lists.all.count);
-            MT_PUSH(lists.to_share, (uint32_t)lists.all.count);
             MT_PUSH(lists.all, list_of(plan, (uint32_t)id, history));
         }
     }
     find_partners(&lists, workload);
-    share(&lists, true);
+    share_all(&lists);
     if (history)
         recall_retired(&lists, plan, history);
+    MT_EACH (list, lists.all) {
+        if (list->ranges) {
+            follow_ranges(list);
+            share_from(&lists, list);
+        }
+    }
+    share_all(&lists);
     settle_the_rest(&lists, false);
     settle_the_rest(&lists, true);
+    warn_of_shifted_pairs(&lists, workload);
     MT_EACH (list, lists.all) {
         plan->defs.at[list->def].last_number = list->numbering.last;
         mt_array_renumber(workload->defs.at[list->def].array, list->numbers);

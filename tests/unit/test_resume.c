@@ -16,12 +16,27 @@ static struct rig *finish(struct rig *earlier, struct setup setup) {
     "{'id':'m','after':'e'},{'id':'z'}]"
 #define RANGE(range) "[{'id':'a','array':'" range "'},{'id':'m','after':'a'}]"
 #define PAIR(a, e) "[{'id':'a'," a "},{'id':'e','after_each':'a'," e "}]"
+#define LISTS(a, e) PAIR("'items':[" a "]", "'items':[" e "]")
+
+/* The first file, then steps: a file, what --rerun names, what runs, part of what is said. */
+struct story {
+    const char *first, *steps[3][4];
+};
+
+static void play(const struct story *story) {
+    struct rig *rig = finish(NULL, (struct setup){.jobs = story->first});
+    EACH_ROW (step, story->steps) {
+        if (!(*step)[0])
+            break;
+        rig = finish(rig, (struct setup){.jobs = (*step)[0], .rerun = (*step)[1]});
+        assert_string_equal(mt_buf_text(&rig->ran), (*step)[2]);
+        expect_part(rig_messages(rig), (*step)[3]);
+    }
+    rig_close(rig);
+}
 
 TEST(edits_rerun_only_what_they_touch) {
-    /* The first file, then steps: a file, what --rerun names, what runs, part of what is said. */
-    static const struct {
-        const char *first, *steps[3][4];
-    } table[] = {
+    static const struct story table[] = {
         {ABC(X, X), {{ABC(X, X), NULL, "", "nothing left to do: 4 of 4"}}},
         {ABC(X, X),
          {{ABC(X, "'command':'y'"), NULL, "b c", "1 task changed: b\n1 task to run again"}}},
@@ -44,7 +59,28 @@ TEST(edits_rerun_only_what_they_touch) {
          {{ITEMS("a", "'p'"), NULL, "", ""},
           {ITEMS("a", "'p','q'"), NULL, "", "nothing left"},
           {ITEMS("a", "'n','p','q'"), "a.2", "a.3 a.2 e.3 e.2 m", ""}}},
-        /* Results outlast an absence, whatever else runs meanwhile. */
+        /* A renamed array must still pair each item with the same one. */
+        {ITEMS("a", "'p','q'"),
+         {{ITEMS("a", "'n','p','q'"), NULL, "a.3 e.3 m", ""},
+          {ITEMS("r", "'n','p','q'"), NULL, "r.3 r.1 r.2 e.3 e.1 e.2 m", ""}}},
+        {"['x','y','x']",
+         {{"['n','x','y','x']", NULL, "4", "1 task new: 4"},
+          {"['x','x','x','n']", NULL, "5", ""},
+          {"['x','x','x','n']", "4", "4", ""}}},
+        {"[{'id':'bad','retries':1},{'id':'b','after':'bad'},{'id':'c','after_any':'bad'}]",
+         {{"[{'id':'bad','retries':1},{'id':'b','after':'bad'},{'id':'c','after_any':'bad'}]", NULL,
+           "bad bad", "resuming: 1 of 3"}}},
+        {"[{'id':'a'},{'id':'none','items':[],'after':'a'},{'id':'b','after':'none'}]",
+         {{"[{'id':'a'},{'id':'none','items':[],'after':'a'},{'id':'b','after':'none'}]", "a",
+           "a b", ""}}},
+    };
+    EACH_ROW (row, table)
+        play(row);
+}
+
+TEST(tasks_that_are_put_back_run_only_if_they_must) {
+    static const struct story table[] = {
+        /* Results outlast an absence, although other tasks run meanwhile. */
         {RANGE("1-2"),
          {{RANGE("3"), NULL, "a.3 m", ""},
           {RANGE("1-3"), NULL, "m", "1 task out of date now that tasks are put back: m"},
@@ -52,7 +88,9 @@ TEST(edits_rerun_only_what_they_touch) {
         {ITEMS("a", "'p','q'"),
          {{ITEMS("a", "'p'"), "z", "z", ""}, {ITEMS("a", "'q','p'"), NULL, "", "nothing left"}}},
         {ITEMS("a", "'p','q'"),
-         {{ITEMS("a", "'n'"), NULL, "a.3 e.3 m", ""}, {ITEMS("a", "'n','q'"), NULL, "m", ""}}},
+         {{ITEMS("a", "'p'"), "m", "m", ""}, {ITEMS("a", "'p','q'"), NULL, "m", ""}}},
+        {ITEMS("a", "'p','q'"),
+         {{"[]", NULL, "", ""}, {ITEMS("a", "'p','n'"), NULL, "a.3 e.3 m", ""}}},
         {ABC(X, X), {{"[{'id':'a'," X "},{'id':'n'}]", NULL, "n", ""}, {ABC(X, X), NULL, "", ""}}},
         {ITEMS("a", "'p','q'"),
          {{ITEMS("a", "'n','q'"), NULL, "a.3 e.3 m", ""},
@@ -70,7 +108,25 @@ TEST(edits_rerun_only_what_they_touch) {
          {{"[{'id':'a','array':'1-2'}]", "a.2", "a.2", ""},
           {RANGE("1"), NULL, "", ""},
           {RANGE("1-2"), NULL, "m", ""}}},
+        {ITEMS("a", "'p'"),
+         {{ITEMS("a", "'n'"), NULL, "a.2 e.2 m", ""}, {ITEMS("a", "'p'"), NULL, "a.3 e.3 m", ""}}},
         {"['x']", {{"['y']", NULL, "2", ""}, {"['x']", NULL, "3", ""}}},
+    };
+    EACH_ROW (row, table)
+        play(row);
+}
+
+TEST(after_each_keeps_its_pairs_through_edits) {
+    static const struct story table[] = {
+        /* Lists whose lines no longer stand side by side go by their own numbers. */
+        {LISTS("1,2,3", "1,2,3"),
+         {{LISTS("1,2,3", "2,3"), NULL, "", ""}, {LISTS("1,2,3,4", "2,3,4"), NULL, "a.4 e.4", ""}}},
+        {LISTS("1,2,3", "1,2,3"),
+         {{LISTS("1,2,3", "1,2"), NULL, "", ""}, {LISTS("1,2,3,4", "1,2,4"), NULL, "a.4 e.4", ""}}},
+        {LISTS("1,2,3", "1,2,3"),
+         {{LISTS("1,2,3", "3"), NULL, "", ""}, {LISTS("1,2,3", "2,3"), NULL, "", ""}}},
+        {LISTS("1,2,3", "1"), {{LISTS("1,2,3", "1,2"), NULL, "e.2", ""}}},
+        {LISTS("1", "1"), {{LISTS("2,3,1", "1,2,3"), NULL, "a.2 a.3 e.2 e.3", ""}}},
         /* A line that is corrected in one of two arrays keeps its partner. */
         {PAIR("'items':['p','q','r']", "'items':['P','Q','R']"),
          {{PAIR("'items':['p','q','r']", "'items':['P','N','R']"), NULL, "e.2", "1 task new: e.2"},
@@ -83,32 +139,9 @@ TEST(edits_rerun_only_what_they_touch) {
          {{PAIR("'items':['n','q']", "'array':'1-2'"), NULL, "a.1 e.1", ""}}},
         {PAIR("'array':'1-9'", "'items':['p','q']"),
          {{PAIR("'array':'1-9'", "'items':['p','n']"), NULL, "e.2", ""}}},
-        /* A renamed array must still pair each item with the same one. */
-        {ITEMS("a", "'p','q'"),
-         {{ITEMS("a", "'n','p','q'"), NULL, "a.3 e.3 m", ""},
-          {ITEMS("r", "'n','p','q'"), NULL, "r.3 r.1 r.2 e.3 e.1 e.2 m", ""}}},
-        {"['x','y','x']",
-         {{"['n','x','y','x']", NULL, "4", "1 task new: 4"},
-          {"['x','x','x','n']", NULL, "5", ""},
-          {"['x','x','x','n']", "4", "4", ""}}},
-        {"[{'id':'bad','retries':1},{'id':'b','after':'bad'},{'id':'c','after_any':'bad'}]",
-         {{"[{'id':'bad','retries':1},{'id':'b','after':'bad'},{'id':'c','after_any':'bad'}]", NULL,
-           "bad bad", "resuming: 1 of 3"}}},
-        {"[{'id':'a'},{'id':'none','items':[],'after':'a'},{'id':'b','after':'none'}]",
-         {{"[{'id':'a'},{'id':'none','items':[],'after':'a'},{'id':'b','after':'none'}]", "a",
-           "a b", ""}}},
     };
-    EACH_ROW (row, table) {
-        struct rig *rig = finish(NULL, (struct setup){.jobs = row->first});
-        EACH_ROW (step, row->steps) {
-            if (!(*step)[0])
-                break;
-            rig = finish(rig, (struct setup){.jobs = (*step)[0], .rerun = (*step)[1]});
-            assert_string_equal(mt_buf_text(&rig->ran), (*step)[2]);
-            expect_part(rig_messages(rig), (*step)[3]);
-        }
-        rig_close(rig);
-    }
+    EACH_ROW (row, table)
+        play(row);
 }
 
 TEST(a_line_added_anywhere_runs_only_its_item) {
@@ -124,6 +157,15 @@ TEST(a_line_added_anywhere_runs_only_its_item) {
             rig->workload->defs.at[0].array->items.at[task_named(rig->workload, "a.2")], "q");
         rig_close(rig);
     }
+}
+
+TEST(lists_that_no_longer_pair_line_by_line_get_a_warning) {
+    struct rig *rig = finish(NULL, (struct setup){.jobs = LISTS("1,2", "3,4")});
+    rig = finish(rig, (struct setup){.jobs = LISTS("2,1", "4,3")});
+    assert_int_equal(rig->workload->warnings.count, 0);
+    rig = finish(rig, (struct setup){.jobs = LISTS("2,1", "3,4")});
+    assert_int_equal(rig->workload->warnings.count, 1);
+    rig_close(rig);
 }
 
 TEST(a_submitted_array_pairs_with_a_renumbered_one_by_position) {
@@ -237,7 +279,10 @@ TEST(rerun_of_an_unknown_task_is_refused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(edits_rerun_only_what_they_touch),
+        cmocka_unit_test(tasks_that_are_put_back_run_only_if_they_must),
+        cmocka_unit_test(after_each_keeps_its_pairs_through_edits),
         cmocka_unit_test(a_line_added_anywhere_runs_only_its_item),
+        cmocka_unit_test(lists_that_no_longer_pair_line_by_line_get_a_warning),
         cmocka_unit_test(a_submitted_array_pairs_with_a_renumbered_one_by_position),
         cmocka_unit_test(an_edit_is_not_forgotten_when_its_run_is_killed),
         cmocka_unit_test(an_edit_is_seen_although_the_first_record_is_damaged),
