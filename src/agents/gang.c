@@ -167,6 +167,17 @@ static void start_call(struct mt_gang *gang) {
     MT_RELEASE(encoded);
 }
 
+static bool start_each(struct mt_gang *gang, struct mt_error *error) {
+    if (!mt_gang_make_private_dir(gang, error))
+        return false;
+    mt_buf env = {0};
+    mt_gang_add_private_dir_settings(gang, &env);
+    for (uint32_t index = 0; index < gang->placements.count; index++)
+        mt_gang_start_process(gang, index, NULL, mt_words_of(&env), -1);
+    MT_RELEASE(env);
+    return true;
+}
+
 static void start(struct mt_gang *gang) {
     struct mt_error error;
     bool started = true;
@@ -182,8 +193,7 @@ static void start(struct mt_gang *gang) {
     else if (gang->command.launch == MT_LAUNCH_ROOT)
         started = gang->plan.own_index > 0 || mt_nested_start(gang, &error);
     else
-        for (uint32_t index = 0; index < gang->placements.count; index++)
-            mt_gang_start_process(gang, index, NULL, (struct mt_words){0}, -1);
+        started = start_each(gang, &error);
     if (!started)
         mt_gang_fail(gang, MT_NONE, -1, error.text);
 }

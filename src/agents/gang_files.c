@@ -12,7 +12,7 @@
 
 /* Below the ports that Linux hands out by itself. Each task has its own remainder, so tasks never
  * collide even before they have bound their port. */
-enum { FIRST_PORT = 12000, PORTS_PER_BAND = 4000, PORT_BANDS = 5 };
+enum { FIRST_PORT = 12000, PORTS_PER_BAND = MT_PORT_HINTS, PORT_BANDS = 5 };
 
 static bool is_port_free(uint32_t port) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
@@ -76,4 +76,15 @@ bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error) {
     mt_put_text(mt_channel_begin(gang->services->keeper, MT_KEEPER_OWN_FOLDER), path);
     mt_channel_flush(gang->services->keeper);
     return true;
+}
+
+void mt_gang_add_private_dir_settings(const struct mt_gang *gang, mt_buf *env) {
+    static const char *const settings[] = {"OMPI_MCA_btl_vader_backing_directory",
+                                           "OMPI_MCA_btl_sm_backing_directory",
+                                           "OMPI_MCA_osc_sm_backing_directory",
+                                           "OMPI_MCA_osc_rdma_backing_directory",
+                                           "OMPI_MCA_orte_tmpdir_base",
+                                           "PRTE_MCA_prte_tmpdir_base"};
+    for (size_t i = 0; i < MT_COUNT_OF(settings); i++)
+        mt_buf_printf(env, "%s=%s%c", settings[i], gang->private_dir, 0);
 }

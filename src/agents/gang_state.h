@@ -53,6 +53,8 @@ void mt_gang_make_files(void *gang);
 void mt_gang_remove_files(void *gang);
 /* A folder in memory that only this user can enter; the keeper removes it, whatever happens. */
 bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error);
+/* Has Open MPI keep its session and shared-memory files there, which it leaves if it is killed. */
+void mt_gang_add_private_dir_settings(const struct mt_gang *gang, mt_buf *env);
 
 bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error);
 void mt_wiring_destroy(struct mt_wiring *wiring);

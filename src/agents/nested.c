@@ -146,12 +146,6 @@ static bool prepare_folder(struct mt_gang *gang, struct mt_error *error) {
     return true;
 }
 
-/* An mpirun or a daemon that is stopped with its task leaves its session folder behind. */
-static void keep_sessions_private(const struct mt_gang *gang, mt_buf *env) {
-    mt_buf_printf(env, "OMPI_MCA_orte_tmpdir_base=%s%cPRTE_MCA_prte_tmpdir_base=%s%c",
-                  gang->private_dir, 0, gang->private_dir, 0);
-}
-
 void mt_gang_run_shell(struct mt_gang *gang, const char *script) {
     struct mt_error error;
     if (gang->is_stopped)
@@ -165,7 +159,7 @@ void mt_gang_run_shell(struct mt_gang *gang, const char *script) {
     command.kind = MT_COMMAND_SHELL;
     command.args = (struct mt_words){local, strlen(local) + 1};
     mt_buf env = {0};
-    keep_sessions_private(gang, &env);
+    mt_gang_add_private_dir_settings(gang, &env);
     mt_gang_start_process(gang, 0, &command, mt_words_of(&env), -1);
     MT_RELEASE(env);
     free(local);
@@ -190,7 +184,7 @@ bool mt_nested_start(struct mt_gang *gang, struct mt_error *error) {
     if (!prepare_folder(gang, error))
         return false;
     mt_buf env = {0};
-    keep_sessions_private(gang, &env);
+    mt_gang_add_private_dir_settings(gang, &env);
     for (size_t i = 0; i < MT_COUNT_OF(settings); i++)
         mt_words_add(&env, settings[i]);
     for (size_t i = 0; i < MT_COUNT_OF(paths); i++)

@@ -44,9 +44,6 @@ static void update_expectation(struct mt_wiring *wiring) {
 }
 
 static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_reader pmix_env) {
-    static const char *const folder_settings[] = {
-        "btl_vader_backing_directory", "btl_sm_backing_directory", "osc_sm_backing_directory",
-        "osc_rdma_backing_directory", "orte_tmpdir_base"};
     struct mt_gang *gang = wiring->gang;
     wiring->unstarted--;
     if (gang->is_stopped)
@@ -63,8 +60,7 @@ static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_rea
     mt_words_add(&env, "OMPI_MCA_schizo=ompi");
     if (gang->plan.is_crowded)
         mt_words_add(&env, "OMPI_MCA_mpi_yield_when_idle=1");
-    for (size_t i = 0; i < MT_COUNT_OF(folder_settings); i++)
-        mt_buf_printf(&env, "OMPI_MCA_%s=%s%c", folder_settings[i], gang->private_dir, 0);
+    mt_gang_add_private_dir_settings(gang, &env);
     mt_gang_start_process(gang, rank - gang->first_process, NULL, mt_words_of(&env), socket);
     MT_RELEASE(env);
 }

@@ -118,6 +118,8 @@ struct mt_gang_member {
     uint32_t slots; /* how many processes the task's own mpirun may start there */
 };
 
+enum { MT_PORT_HINTS = 4000 }; /* hints that differ modulo this give different ports */
+
 struct mt_gang_plan {
     uint32_t serial;    /* unique in the session */
     uint32_t port_hint; /* differs among tasks that run at once */

@@ -4,6 +4,7 @@
 #include "rank0/run_state.h"
 
 #include <signal.h>
+#include <string.h>
 
 /* News of one process can come by two routes, so a suspicious exit is judged a little later. */
 #define DESERTION_DOUBT_US MT_SECOND_US
@@ -51,11 +52,14 @@ static mt_buf *to_member(struct mt_run *run, const struct mt_live_gang *gang,
     return out;
 }
 
-/* Differs among the gangs of this run, and probably from those of other runs on the same host. */
+/* Differs among the gangs of this run, and probably from those of other runs on the same host.
+ * A port cannot be bound for a minute after its use, so each rests for as long as possible. */
 static uint32_t take_port_hint(struct mt_run *run) {
-    if (run->free_port_hints.count > 0)
-        return run->free_port_hints.at[--run->free_port_hints.count];
-    return (uint32_t)(run->options->process_start_us % INT32_MAX) + run->port_hint_count++;
+    if (run->port_hint_count < MT_PORT_HINTS || run->free_port_hints.count == 0)
+        return (uint32_t)(run->options->process_start_us % INT32_MAX) + run->port_hint_count++;
+    uint32_t *hints = run->free_port_hints.at, oldest = hints[0];
+    memmove(hints, hints + 1, --run->free_port_hints.count * sizeof *hints);
+    return oldest;
 }
 
 static void describe_members(struct mt_run *run, struct mt_live_gang *gang, mt_buf *described,

@@ -11,7 +11,7 @@ def test_world_sizes(mt):
             {"id": "three", "procs": 3, "command": [WORLD]},
             {"id": "root", "procs": 2, "launch": "root", "command": [launcher().path, WORLD]},
             {"id": "crowded", "nodes": 1, "procs_per_node": 3, "command": [WORLD]},
-            {"id": "each", "procs": 2, "launch": "each", "command": apart(WORLD)}])
+            {"id": "each", "procs": 2, "launch": "each", "command": [WORLD]}])
     mt.run("--slots=2", ranks=3)
     sizes = {"plain": 1, "own-mpirun": 2, "one": 1, "three": 3, "root": 2, "crowded": 3}
     assert {task: len(world_hosts(mt.output(task))) for task in sizes} == sizes
@@ -25,6 +25,12 @@ def test_worlds_of_one_leave_no_temporary_files(mt):
     folders = list((mt.dir.parent / "mpi").glob("tmp.*"))
     assert len(folders) == 3
     assert [path for folder in folders for path in folder.rglob("*") if path.is_file()] == []
+
+
+def test_a_port_rests_after_its_task(mt):
+    mt.job([{"array": "1-8", "procs": 2, "launch": "root", "command": "echo $MASTER_PORT >> log"}])
+    mt.run("--slots=2", ranks=None)
+    assert len(set(mt.lines("log"))) == 8
 
 
 def test_build_without_pmix_refuses_rather_than_start_worlds_of_one(mt):

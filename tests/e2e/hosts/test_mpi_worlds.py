@@ -35,7 +35,11 @@ def ran(module_mt):
         {"id": "root-fails", "procs": 5, "launch": "root",
          "command": [launcher().path, WORLD, "abort", "4"]},
         {"id": "root-overruns", "procs": 5, "launch": "root", "time_limit": "1s",
-         "command": [launcher().path, WORLD, "hang", "0"]}])
+         "command": [launcher().path, WORLD, "hang", "0"]},
+        *({"id": f"{launch}-killed", "procs": 2, "launch": launch, "stdout": "{id}", "command":
+           f"{mpirun} {WORLD} checkpoint & until [ $(grep -c world {{id}}) = 2 ]; "
+           "do sleep 0.05; done; kill -KILL 0"}
+          for launch, mpirun in [("root", launcher().path), ("each", "")])])
     (mt.dir / "tmp").mkdir()
     argv = ["env", f"TMPDIR={mt.dir}/tmp", MTSCHED, "jobs.json"]
     mt.spawn(launcher().command([(3, [*argv, "--slots=1"]), (1, [*argv, "--slots=1"]),
@@ -90,7 +94,8 @@ def test_a_tasks_own_mpirun_can_fail_or_be_stopped(report):
     assert "time limit" in report["root-overruns"]["reason"]
 
 
-def test_nothing_is_left_in_shared_memory_or_temporary_folders(ran):
+def test_nothing_is_left_in_shared_memory_or_temporary_folders(ran, report):
+    assert (report["root-killed"]["signal"], report["each-killed"]["signal"]) == (9, 9)
     assert os.listdir("/dev/shm") == os.listdir(ran.dir / "tmp") == []
 
 
