@@ -114,8 +114,18 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path) == 0 || errno == ENOENT ? 0 : -1;
 }
 
+/* A walk fails if another process removes or adds something under it, so it is tried again. */
 bool mt_remove_tree(const char *path) {
-    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0 || errno == ENOENT;
+    enum { MOST_WALKS = 10 };
+    for (int walk = 0; walk < MOST_WALKS; walk++) {
+        if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0)
+            return true;
+        if (errno != ENOENT && errno != ENOTEMPTY)
+            return false;
+        if (access(path, F_OK) != 0)
+            return true;
+    }
+    return false;
 }
 
 char *mt_path_from(const char *folder, const char *path) {
