@@ -1,21 +1,23 @@
-"""A rank that dies under an srun that lets the job live on."""
-import os
-import signal
-
+"""A host that dies under an srun that lets the job live on. It leaves the bed without h3."""
 import pytest
 
-from harness import MTSCHED, launcher
+from harness import MTSCHED, await_files, launcher
 from harness.faults import HANGS_ONCE, IMPATIENT, await_first_attempts
 
 
 def test_run_finishes_on_the_survivors(mt):
     if not launcher().is_open_mpi:
         pytest.skip("MPICH's jobs die with any rank")
-    mt.job([{"id": "a", "command": HANGS_ONCE},
-            {"id": "wide", "nodes": 2, "launch": "each", "after": ["a"], "command": "true"}])
+    mt.job([{"id": "held", "array": "1-5", "command":
+             f"if [ $(uname -n) = h3 -o $MTSCHED_ATTEMPT -gt 1 ]; then {HANGS_ONCE}; else "
+             f"echo $MTSCHED_AGENT > {{id}}.1; {await_files('go')}; fi"},
+            {"id": "wide", "hosts": 2, "launch": "each", "after": ["held"],
+             "command": "uname -n >> survivors"}])
     run = mt.spawn(["srun", "--mpi=pmix", "--no-kill", "--nodes=3", "--ntasks=6",
-                    MTSCHED, "jobs.json", IMPATIENT])
-    victim = await_first_attempts(mt, run, ["a"])["a"]
-    os.kill(mt.ranks()[victim].pid, signal.SIGKILL)
-    assert f"lost rank {victim} " in run.wait(None).text
-    assert mt.report().states == {"a": "succeeded", "wide": "succeeded"}
+                    MTSCHED, "jobs.json", "--slots=1", IMPATIENT])
+    await_first_attempts(mt, run, [f"held.{n}" for n in range(1, 6)])
+    mt.spawn(["bed-host", "kill", "h3"]).wait()
+    mt.write("go")
+    assert run.wait(None).text.count(" on h3: ") == 2
+    assert set(mt.report().states.values()) == {"succeeded"}
+    assert sorted(mt.lines("survivors")) == ["h1", "h2"]
