@@ -19,6 +19,7 @@ fi
 # Launchers must go through Slurm here, and an enclosing job's variables would mislead them.
 unset BED_NEEDS_SLURM OMPI_MCA_plm_rsh_agent PRTE_MCA_plm_ssh_agent "${!HYDRA_@}" "${!SLURM_@}"
 export BED=slurm SLURM_CONF=$BED_DIR/slurm.conf
+export SLURM_PMIX_FENCE=ring # See docs/batch-systems.md.
 
 cat >"$SLURM_CONF" <<CONF
 ClusterName=bed

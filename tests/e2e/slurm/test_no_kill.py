@@ -1,7 +1,7 @@
 """A host that dies under an srun that lets the job live on. It leaves the bed without h3."""
 import pytest
 
-from harness import MTSCHED, await_files, launcher
+from harness import MTSCHED, await_files, launcher, wait_until
 from harness.faults import HANGS_ONCE, IMPATIENT, await_first_attempts
 
 
@@ -18,6 +18,9 @@ def test_run_finishes_on_the_survivors(mt):
     await_first_attempts(mt, run, [f"held.{n}" for n in range(1, 6)])
     mt.spawn(["bed-host", "kill", "h3"]).wait()
     mt.write("go")
-    assert run.wait(None).text.count(" on h3: ") == 2
+    run.wait_until(lambda: mt.report().summary["stop_reason"] == "done", "the run to end")
+    wait_until(lambda: not mt.ranks(), "the ranks to exit")
+    mt.kill()  # srun may go on waiting for h3.
+    assert run.wait(None).text.count(" on h3: it") == 2
     assert set(mt.report().states.values()) == {"succeeded"}
     assert sorted(mt.lines("survivors")) == ["h1", "h2"]
