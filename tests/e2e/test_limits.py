@@ -47,7 +47,8 @@ def test_deep_nesting_is_refused(mt):
 @pytest.mark.skipif(SANITIZED, reason="AddressSanitizer cannot run under a memory cap")
 def test_run_that_does_not_fit_in_memory_is_refused(mt):
     mt.job([{"id": "a", "array": "1-1000000000", "command": "touch ran"}])
-    assert "out of memory" in mt.run(code=2, **CAPPED).stderr
+    # MPICH's mpirun may report the rank that it killed, rather than the one that gave up.
+    assert "out of memory" in mt.run(code=2 if launcher().is_open_mpi else None, **CAPPED).stderr
     assert not mt.exists("ran")
 
 
