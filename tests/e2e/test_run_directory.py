@@ -85,3 +85,12 @@ def test_submissions_and_cancellations_of_format_1_are_continued(mt):
     mt.run("--run-dir=run", "--slots=1", code=1, ranks=None)
     assert mt.lines("ran.log") == ["liver 30", "skin 7", "1.1", "1.2"]
     assert mt.report("run")["row.2"]["state"] == "cancelled"
+
+
+def test_a_removed_item_of_format_1_comes_back_with_its_number_and_result(mt):
+    # "all" last ran while "two" was left out.
+    shutil.copytree(TESTS / "fixtures" / "format-1-edited", mt.dir, dirs_exist_ok=True)
+    assert "1 task out of date" in mt.run("--run-dir=run", ranks=None).stderr
+    assert mt.lines("ran.log") == ["all"]
+    assert mt.report("run")["word.2"]["attempts"] == 1
+    assert mt.output("word.2", run="run") == "word.2 two\n"
