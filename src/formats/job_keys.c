@@ -46,6 +46,8 @@ const char *const mt_job_key_names[MT_KEY_COUNT + 1] = {"id",
                                                         "pipe_forward",
                                                         "file_forward",
                                                         "pmc",
+                                                        "shell",
+                                                        "background",
                                                         NULL};
 
 static bool read_text(const cJSON *value, const char **text, struct mt_error *error) {
@@ -83,6 +85,21 @@ static bool read_command(struct mt_job_draft *task, const cJSON *value, struct m
         return false;
     MT_PUSH(task->args, 0);
     return true;
+}
+
+static bool read_shell(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
+    if (!cJSON_IsArray(value) || !value->child)
+        return mt_fail(error, "must be a list of a program and its arguments, such as "
+                              "[\"/bin/sh\", \"-c\"]");
+    int position = 0;
+    for (const cJSON *entry = value->child; entry; entry = entry->next) {
+        struct mt_scalar word;
+        position++;
+        if (!mt_json_scalar(entry, &word, error))
+            return mt_fail_in(error, "entry %d ", position);
+        mt_words_add(&task->shell, word.text);
+    }
+    return task->shell.at[0] != '\0' || mt_fail(error, "cannot start with \"\"");
 }
 
 static bool read_call(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
@@ -303,13 +320,19 @@ static bool read_choice(struct mt_job_draft *task, enum mt_job_key key, const cJ
                         struct mt_error *error) {
     static const char *const launches[] = {"all", "root", "each", NULL};
     static const char *const preemptions[] = {"never", "suspend", "checkpoint", NULL};
+    static const char *const backgrounds[] = {"fail", "wait", "kill", NULL};
+    const char *const *words = key == MT_KEY_LAUNCH    ? launches
+                               : key == MT_KEY_PREEMPT ? preemptions
+                                                       : backgrounds;
     int choice;
-    if (!mt_json_keyword(value, key == MT_KEY_LAUNCH ? launches : preemptions, &choice, error))
+    if (!mt_json_keyword(value, words, &choice, error))
         return false;
     if (key == MT_KEY_LAUNCH)
         task->command.launch = (enum mt_launch)choice;
-    else
+    else if (key == MT_KEY_PREEMPT)
         task->draft.terms.preempt = (uint32_t)choice;
+    else
+        task->draft.terms.background = (uint32_t)choice;
     return true;
 }
 
@@ -336,6 +359,8 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
         return read_id(task, value, error);
     case MT_KEY_COMMAND:
         return read_command(task, value, error);
+    case MT_KEY_SHELL:
+        return read_shell(task, value, error);
     case MT_KEY_CALL:
         return read_call(task, value, error);
     case MT_KEY_ARRAY:
@@ -370,6 +395,7 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
         return mt_json_count(value, 1, 4096, &draft->terms.procs_per_node, error);
     case MT_KEY_LAUNCH:
     case MT_KEY_PREEMPT:
+    case MT_KEY_BACKGROUND:
         return read_choice(task, key, value, error);
     case MT_KEY_PRIORITY:
         return read_priority(&draft->terms, value, error);

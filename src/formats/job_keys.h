@@ -45,6 +45,8 @@ enum mt_job_key {
     MT_KEY_PIPE_FORWARD,
     MT_KEY_FILE_FORWARD,
     MT_KEY_PMC,
+    MT_KEY_SHELL,
+    MT_KEY_BACKGROUND,
     MT_KEY_COUNT
 };
 
@@ -55,7 +57,7 @@ struct mt_job_draft {
     struct mt_workload *workload;
     struct mt_draft draft;
     struct mt_command command; /* less its words, which grow in the buffers below */
-    mt_buf args, env, forwards[MT_FORWARD_KINDS];
+    mt_buf args, shell, env, forwards[MT_FORWARD_KINDS];
     struct mt_scalar id;
     struct mt_item_use use;
     const char *items_path; /* read last, when the columns are known */

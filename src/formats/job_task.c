@@ -13,7 +13,7 @@
 #define FORWARD_KEYS (KEY(PIPE_FORWARD) | KEY(FILE_FORWARD))
 #define PROCESS_KEYS                                                                               \
     (KEY(CWD) | KEY(ENV) | KEY(STDIN) | KEY(STDOUT) | KEY(STDERR) | KEY(PREEMPT) | KEY(LAUNCH) |   \
-     KEY(PROCS_PER_NODE) | FORWARD_KEYS | KEY(PMC))
+     KEY(PROCS_PER_NODE) | FORWARD_KEYS | KEY(PMC) | KEY(SHELL) | KEY(BACKGROUND))
 
 /* A key of one side cannot stand beside a different key of the other. */
 static const struct {
@@ -69,6 +69,7 @@ void mt_task_reader_destroy(struct mt_task_reader *reader) {
     cJSON_Delete(reader->defaults.tree);
     cJSON_Delete(reader->own.tree);
     MT_RELEASE(reader->task.args);
+    MT_RELEASE(reader->task.shell);
     MT_RELEASE(reader->task.env);
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         MT_RELEASE(reader->task.forwards[kind]);
@@ -186,7 +187,7 @@ static bool check_prerequisites(struct mt_task_reader *reader, uint64_t keys,
 static void begin_task(struct mt_job_draft *task) {
     task->draft = mt_draft_default();
     task->command = (struct mt_command){0};
-    task->args.count = task->env.count = 0;
+    task->args.count = task->shell.count = task->env.count = 0;
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         task->forwards[kind].count = 0;
     task->use.columns.count = 0;
@@ -292,6 +293,13 @@ static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
     if (task->use.uses_item && !task->draft.array)
         return mt_fail(error, "{item} needs \"array\", \"items\" or \"items_from\"; write {{item}} "
                               "for the text itself");
+    if (task->command.kind == MT_COMMAND_ARGV && (reader->own.given & KEY(SHELL))) {
+        reader->fault = (struct mt_task_fault){.key = "shell"};
+        return mt_fail(
+            error, "\"shell\" needs a \"command\" that is a string; a list is run without a shell");
+    }
+    if (task->command.kind == MT_COMMAND_SHELL)
+        task->command.shell = mt_words_of(&task->shell);
     task->command.args = mt_words_of(&task->args);
     task->command.env = mt_words_of(&task->env);
     task->command.columns = mt_words_of(&task->use.columns);

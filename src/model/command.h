@@ -35,6 +35,8 @@ struct mt_command {
     /* Pairs: a variable or a source file, then the file that its data is appended to. */
     struct mt_words forwards[MT_FORWARD_KINDS];
     bool is_pmc; /* it gets the PMC_ variables, and its memory is reserved but not enforced */
+    /* SHELL: the program and arguments that get the script as one more argument. Empty: bash. */
+    struct mt_words shell;
 };
 
 static inline struct mt_words mt_words_of(const mt_buf *buf) {

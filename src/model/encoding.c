@@ -5,6 +5,9 @@
 #include <string.h>
 
 enum { FORMAT = 1 };
+/* `background` shares a number with `preempt`, so that its default adds nothing to the bytes that
+ * journals already hold. */
+enum { BACKGROUND_UNIT = 4 };
 enum elements { SINGLE, RANGES, ITEMS };
 
 static void put_shape(mt_buf *out, const struct mt_shape *shape, const struct mt_names *resources) {
@@ -42,7 +45,8 @@ static void put_terms(mt_buf *out, const struct mt_terms *terms) {
     mt_put_int(out, terms->restart_overhead_us);
     mt_put_int(out, terms->priority);
     const uint32_t counts[] = {terms->retries, terms->crash_limit, terms->max_parallel,
-                               terms->procs_per_node, terms->preempt};
+                               terms->procs_per_node,
+                               terms->preempt + terms->background * BACKGROUND_UNIT};
     for (size_t i = 0; i < MT_COUNT_OF(counts); i++)
         mt_put_uint(out, counts[i]);
 }
@@ -55,6 +59,9 @@ static void get_terms(struct mt_reader *in, struct mt_terms *terms) {
                           &terms->procs_per_node, &terms->preempt};
     for (size_t i = 0; i < MT_COUNT_OF(counts); i++)
         *counts[i] = mt_get_u32(in);
+    terms->background = terms->preempt / BACKGROUND_UNIT;
+    terms->preempt %= BACKGROUND_UNIT;
+    in->bad |= terms->preempt > MT_PREEMPT_CHECKPOINT || terms->background > MT_BACKGROUND_KILL;
 }
 
 void mt_put_range(mt_buf *out, const struct mt_range *range) {

@@ -14,6 +14,8 @@ enum { MT_DEFAULT_CRASH_LIMIT = 5 };
 #define MT_UNKNOWN_US INT64_C(-1)
 
 enum mt_preempt { MT_PREEMPT_NEVER, MT_PREEMPT_SUSPEND, MT_PREEMPT_CHECKPOINT };
+/* What becomes of the processes that outlive a main process that succeeded. */
+enum mt_background { MT_BACKGROUND_FAIL, MT_BACKGROUND_WAIT, MT_BACKGROUND_KILL };
 
 /* The settings that many definitions have in common, stored once. Has no padding. */
 struct mt_terms {
@@ -26,7 +28,7 @@ struct mt_terms {
     uint32_t max_parallel; /* 0: no limit */
     uint32_t procs_per_node;
     uint32_t preempt;
-    uint32_t unused;
+    uint32_t background; /* an enum mt_background */
 };
 
 /* A list of these ends with a NULL host. */

@@ -1,6 +1,7 @@
 /* From the text of a job file to a linked workload, or to an error that says where and why. */
 #include "formats/formats.h"
 #include "model/command.h"
+#include "model/encoding.h"
 #include "support.h"
 
 TEST(arrays_map_between_numbers_and_positions) {
@@ -62,6 +63,7 @@ TEST(errors_name_file_line_key_and_cause) {
         {"[{'resources':{'gpus':1}}]", "a key of the task itself"},
         {"[{'preempt':'yes'}]", "must be never, suspend or checkpoint"},
         {"[['a']]", "tasks[0]: a task must be an object or a command string, not a list"},
+        {"[{'command':['a'],'shell':['sh']}]", "a list is run without a shell"},
         {"[{'command':[]}]", "tasks[0].command: cannot be empty"},
         {"[{'command':['a',null]}]", "entry 2 must be text or a number, not null"},
         {"['echo {item}']", "{item} needs \"array\""},
@@ -164,6 +166,25 @@ TEST(defaults_apply_where_they_can) {
     mt_workload_destroy(workload);
 }
 
+TEST(shell_and_background_survive_a_submission) {
+    struct mt_workload *written =
+        linked_jobs("{'defaults':{'shell':['sh','-c'],'background':'kill','preempt':'checkpoint'},"
+                    "'tasks':['a',{'command':['b'],'background':null}]}");
+    struct mt_workload *read = mt_workload_create("jobs.json");
+    mt_buf encoded = {0};
+    struct mt_error error;
+    mt_workload_encode(&encoded, written);
+    assert_true(mt_workload_decode(read, mt_reader_of(encoded.at, encoded.count), NULL, &error));
+    expect_words(command_of(&read->defs.at[0]).shell, "sh\0-c");
+    assert_int_equal(read->defs.at[0].terms->background, MT_BACKGROUND_KILL);
+    assert_int_equal(read->defs.at[0].terms->preempt, MT_PREEMPT_CHECKPOINT);
+    assert_int_equal(command_of(&read->defs.at[1]).shell.size, 0);
+    assert_int_equal(read->defs.at[1].terms->background, MT_BACKGROUND_FAIL);
+    MT_RELEASE(encoded);
+    mt_workload_destroy(written);
+    mt_workload_destroy(read);
+}
+
 TEST(items_come_from_the_non_blank_lines_of_a_file) {
     write_text("items.txt", "\xef\xbb\xbf one \r\n\r\n \t\n# two");
     struct mt_workload *workload =
@@ -184,6 +205,7 @@ int main(void) {
         cmocka_unit_test(only_running_needs_a_command),
         cmocka_unit_test(a_long_chain_needs_no_stack),
         cmocka_unit_test(defaults_apply_where_they_can),
+        cmocka_unit_test(shell_and_background_survive_a_submission),
         cmocka_unit_test(items_come_from_the_non_blank_lines_of_a_file),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
