@@ -1,5 +1,6 @@
 #include "base/mem.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,6 +18,19 @@ void mt_broken(const char *condition, const char *file, int line) {
 
 void mt_set_out_of_memory_status(int status) {
     out_of_memory_status = status;
+}
+
+void mt_exhausted(const char *what, int cause) {
+    fprintf(stderr, "mtsched: cannot %s: %s; see the limits that `ulimit -a` shows\n", what,
+            cause == EAGAIN ? "out of memory or of processes" : strerror(cause));
+    _Exit(out_of_memory_status);
+}
+
+/* Nothing is touched, so this costs no memory. The kernel applies `ulimit -v` and `ulimit -d`, and
+ * refuses more than the host has. */
+bool mt_has_room_for(size_t bytes) {
+    void *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return block != MAP_FAILED && munmap(block, bytes) == 0;
 }
 
 static void *checked(void *block, size_t count, size_t size) {

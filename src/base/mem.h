@@ -22,6 +22,11 @@ _Noreturn void mt_broken(const char *condition, const char *file, int line);
 /* Running out of memory ends the process with this status: 2 until set. */
 void mt_set_out_of_memory_status(int status);
 
+/* Ends the process in the same way for want of something else, such as a thread. */
+_Noreturn void mt_exhausted(const char *what, int cause);
+/* Whether the process could allocate this much more, for refusing work before it is begun. */
+bool mt_has_room_for(size_t bytes);
+
 void *mt_alloc(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
 void *mt_realloc(void *block, size_t count, size_t size) __attribute__((returns_nonnull));
 char *mt_strdup(const char *text);

@@ -13,6 +13,8 @@ struct place {
     uint32_t host_id;
     uint32_t watcher; /* of the host whose id is this rank */
     bool is_located, polls;
+    bool can_ring;            /* its bells reach the other ranks of its host */
+    bool is_doubted, is_dead; /* a rank is doubted from a missed ping until it is heard again */
 };
 
 struct mt_link {
@@ -26,17 +28,56 @@ struct mt_link {
     } sides[2];
     struct place *places; /* rank 0's, by rank */
     bool polls;
+    int lower_rank; /* a descriptor that shows that rank's death, or -1 */
     bool was_rung;
     int64_t announced; /* messages rung for and not yet received */
     int64_t last_activity_us, last_look_us;
 };
 
+static bool can_watch(const struct place *place, uint32_t host_id) {
+    return place->is_located && place->host_id == host_id && place->can_ring &&
+           !place->is_doubted && !place->is_dead;
+}
+
+static void ask_to_ring(struct mt_link *link, uint32_t watcher, uint32_t rank, size_t times) {
+    mt_buf *out = mt_stream_begin(link->stream, watcher, MT_MSG_RING);
+    mt_put_uint(out, rank);
+    mt_put_uint(out, times);
+}
+
+/* If a host's watcher is dead or doubted, a rank there that is neither takes over. */
+static void review_watcher(struct mt_link *link, uint32_t host_id) {
+    struct place *places = link->places;
+    if (host_id == 0 || can_watch(&places[places[host_id].watcher], host_id))
+        return;
+    for (uint32_t rank = host_id; rank < link->world->size; rank++) {
+        if (can_watch(&places[rank], host_id)) {
+            places[host_id].watcher = rank;
+            places[rank].polls = true;
+            ask_to_ring(link, rank, MT_NONE, 0);
+            return;
+        }
+    }
+}
+
+static void ring(struct mt_link *link, struct mt_reader request) {
+    uint32_t rank = mt_get_u32(&request);
+    link->polls = true;
+    /* A new watcher wakes all its neighbours, since rings may have been lost with the old one. */
+    if (rank == MT_NONE)
+        mt_bells_ring_all(link->bells);
+    else
+        mt_bells_ring(link->bells, rank, mt_get_uint(&request));
+}
+
 static void on_frame(void *context, uint32_t from, uint8_t type, struct mt_reader body) {
     struct mt_link *link = context;
+    if (link->places && link->places[from].is_doubted) {
+        link->places[from].is_doubted = false;
+        review_watcher(link, link->places[from].host_id);
+    }
     if (type == MT_MSG_RING) {
-        uint32_t rank = mt_get_u32(&body);
-        link->polls = true;
-        mt_bells_ring(link->bells, rank, mt_get_uint(&body));
+        ring(link, body);
         return;
     }
     enum mt_link_side side = type >= MT_MSG_FIRST_TO_AGENT ? MT_SIDE_AGENT : MT_SIDE_SCHEDULER;
@@ -50,6 +91,19 @@ static void on_bell(void *context, int fd) {
     link->announced += (int64_t)mt_bells_collect(link->bells);
     link->was_rung = true;
     link->last_activity_us = mt_now_us();
+}
+
+/* Nobody can wake the rank that rank 0 chooses as the next watcher. So a rank starts to poll by
+ * itself once all ranks below it on its host have died. */
+static void watch_lower_rank(void *context, int fd) {
+    struct mt_link *link = context;
+    (void)fd;
+    mt_loop_close(link->loop, &link->lower_rank);
+    link->lower_rank = mt_bells_watch_lower_rank(link->bells, link->world->rank);
+    if (link->lower_rank >= 0)
+        mt_loop_watch(link->loop, link->lower_rank, watch_lower_rank, link);
+    else
+        link->polls = true;
 }
 
 /* Even a rank that is rung for looks now and then: its watcher may have died. */
@@ -85,10 +139,7 @@ static void on_sent(void *context, uint32_t to, size_t messages) {
     if (mt_bells_reach(link->bells, to)) {
         mt_bells_ring(link->bells, to, messages);
     } else if (link->places && link->places[to].is_located && !link->places[to].polls) {
-        uint32_t watcher = link->places[link->places[to].host_id].watcher;
-        mt_buf *out = mt_stream_begin(link->stream, watcher, MT_MSG_RING);
-        mt_put_uint(out, to);
-        mt_put_uint(out, messages);
+        ask_to_ring(link, link->places[link->places[to].host_id].watcher, to, messages);
     }
 }
 
@@ -110,6 +161,7 @@ struct mt_link *mt_link_create(struct mt_world *world, struct mt_loop *loop) {
     *link = (struct mt_link){.world = world,
                              .loop = loop,
                              .bells = world->mpi->bells,
+                             .lower_rank = -1,
                              .last_activity_us = mt_now_us(),
                              .last_look_us = mt_now_us()};
     link->stream = mt_stream_create(MPI_COMM_WORLD, on_frame, link);
@@ -122,6 +174,8 @@ struct mt_link *mt_link_create(struct mt_world *world, struct mt_loop *loop) {
     } else {
         /* Bells work both ways or not at all. */
         link->polls = world->rank == world->host_id || !mt_bells_reach(link->bells, world->host_id);
+        if (!link->polls && world->host_id != 0)
+            watch_lower_rank(link, -1);
     }
     mt_loop_watch(loop, mt_bells_fd(link->bells), on_bell, link);
     mt_loop_add_step(loop, receive_step, link);
@@ -134,6 +188,7 @@ void mt_link_add_send_step(struct mt_link *link) {
 
 void mt_link_destroy(struct mt_link *link) {
     mt_stream_destroy(link->stream);
+    mt_loop_close(link->loop, &link->lower_rank);
     free(link->places);
     free(link);
 }
@@ -168,25 +223,17 @@ void mt_link_locate(struct mt_link *link, uint32_t rank, uint32_t host_id, bool 
     link->places[rank].is_located = true;
     link->places[rank].host_id = host_id;
     link->places[rank].polls = polls;
+    link->places[rank].can_ring = rank == host_id || !polls;
 }
 
-/* If it is its host's watcher, the next rank there takes over. */
 void mt_link_doubt(struct mt_link *link, uint32_t rank) {
-    struct place *places = link->places;
-    uint32_t host_id = places[rank].host_id;
-    for (uint32_t heir = rank + 1;
-         host_id != 0 && places[host_id].watcher == rank && heir < link->world->size; heir++) {
-        if (places[heir].is_located && places[heir].host_id == host_id) {
-            places[host_id].watcher = heir;
-            places[heir].polls = true;
-            mt_buf *out = mt_stream_begin(link->stream, heir, MT_MSG_RING);
-            mt_put_uint(out, heir);
-            mt_put_uint(out, 0);
-        }
-    }
+    link->places[rank].is_doubted = true;
+    review_watcher(link, link->places[rank].host_id);
 }
 
 void mt_link_forget(struct mt_link *link, uint32_t rank) {
+    link->places[rank].is_dead = true;
+    review_watcher(link, link->places[rank].host_id);
     mt_stream_flush(link->stream, on_sent);
     mt_stream_abandon(link->stream, rank);
 }
