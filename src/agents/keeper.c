@@ -1,6 +1,7 @@
 #include "agents/keeper.h"
 
 #include "agents/children.h"
+#include "agents/private_folder.h"
 #include "agents/process_tree.h"
 #include "base/units.h"
 #include "journal/run_dir.h"
@@ -126,7 +127,7 @@ static void configure(struct keeper *keeper, struct mt_reader in) {
 }
 
 static void drop_folder(struct keeper *keeper, const char *path) {
-    mt_remove_tree(path);
+    mt_private_folder_remove(path);
     for (size_t i = keeper->folders.count; i-- > 0;) {
         if (strcmp(keeper->folders.at[i], path) == 0) {
             free(keeper->folders.at[i]);
@@ -246,7 +247,7 @@ static _Noreturn void keep(int socket) {
         mt_loop_turn(loop);
     mt_children_abandon(&keeper.children);
     MT_EACH (folder, keeper.folders)
-        mt_remove_tree(*folder);
+        mt_private_folder_remove(*folder);
     if (keeper.run_dir && !keeper.refuses_work)
         mt_run_dir_leave_obituary(keeper.run_dir, keeper.session, keeper.rank);
     mt_output_close(&keeper.children.output);

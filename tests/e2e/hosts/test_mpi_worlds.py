@@ -97,8 +97,9 @@ def test_a_tasks_own_mpirun_can_fail_or_be_stopped(report):
 def test_nothing_is_left_in_shared_memory_or_temporary_folders(ran, report):
     assert (report["root-killed"]["signal"], report["each-killed"]["signal"]) == (9, 9)
     assert os.listdir("/dev/shm") == []
-    # A world of one of Open MPI 5 heeds only TMPDIR, which is the user's.
-    assert os.listdir(ran.dir / "tmp") == [] or launcher().kind == "openmpi5"
+    # All of a user's Open MPI 5 programs on a host share these two folders.
+    shared = [*ran.dir.glob("tmp/ompi.*.0"), *ran.dir.glob("tmp/ompi.*.0/jf.0")]
+    assert set(ran.dir.glob("tmp/**/*")) == set(shared)
 
 
 def test_host_that_cannot_see_the_run_directory_stops_the_run(mt):
