@@ -169,6 +169,7 @@ static void configure(struct mt_node_agent *agent, struct mt_config config) {
     services->session = config.session;
     agent->start_dir = mt_strdup(config.start_dir);
     agent->kill_grace_us = config.kill_grace_us;
+    mt_set_out_of_memory_status(MT_EXIT_UNFINISHED);
     mt_buf env = {0};
     mt_buf_add(&env, config.env.at, config.env.size);
     mt_buf_add(&env, agent->options->host_env.at, agent->options->host_env.size);

@@ -191,6 +191,25 @@ bool mt_calls_destroy(struct mt_calls *calls) {
     return true;
 }
 
+/* Its stack is large, so it is started only for the first call. That call fails if it cannot be. */
+static bool start_thread(struct mt_calls *calls, struct mt_reader encoded) {
+    calls->has_thread = mt_thread_try(&calls->thread, serve, calls, THREAD_STACK_BYTES) == 0;
+    if (calls->has_thread)
+        return true;
+    struct mt_order order = mt_get_order(&encoded);
+    struct mt_result result =
+        mt_result_of(order.ticket, MT_OUTCOME_FAILED,
+                     "its agent has no room for the 64 MiB stack of a call; raise `ulimit -v`, or "
+                     "else `ulimit -u`");
+    result.process = order.process;
+    result.ended_us = mt_now_us();
+    mt_buf report = {0};
+    mt_put_result(&report, &result);
+    calls->handlers.on_result(calls->handlers.context, mt_reader_of(report.at, report.count));
+    MT_RELEASE(report);
+    return false;
+}
+
 void mt_calls_run(struct mt_calls *calls, struct mt_reader order, const struct mt_team *team) {
     struct mt_reader in = order;
     struct mt_ticket ticket = mt_get_ticket(&in);
@@ -198,20 +217,14 @@ void mt_calls_run(struct mt_calls *calls, struct mt_reader order, const struct m
         calls->handlers.on_returned(calls->handlers.context, ticket);
         return;
     }
+    if (!calls->has_thread && !start_thread(calls, order))
+        return;
     calls->booking = ticket.booking;
     calls->has_new_work = true;
     pthread_mutex_lock(&calls->lock);
     mt_backlog_push(&calls->backlog, order);
     calls->team = team;
     pthread_mutex_unlock(&calls->lock);
-    if (calls->has_thread)
-        return;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    MT_ASSERT(pthread_create(&calls->thread, &attributes, serve, calls) == 0);
-    pthread_attr_destroy(&attributes);
-    calls->has_thread = true;
 }
 
 /* The first order counts as started even if the thread has yet to pick it up. */

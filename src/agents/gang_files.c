@@ -2,6 +2,7 @@
 #include "agents/gang_state.h"
 #include "agents/keeper.h"
 #include "agents/task_files.h"
+#include "journal/run_dir.h"
 #include "os/files.h"
 
 #include <errno.h>
@@ -46,7 +47,8 @@ void mt_gang_make_files(void *context) {
     mt_buf hosts = {0};
     MT_EACH (member, gang->members)
         mt_buf_printf(&hosts, "%s\n", member->host);
-    if (!mt_remove_tree(gang->task_dir) || !mt_make_folders(gang->task_dir) ||
+    if (!mt_remove_tree(gang->task_dir) ||
+        !mt_run_dir_make_task_folder(gang->services->run_dir, gang->task_dir) ||
         !mt_write_file(node_file, hosts.at, hosts.count))
         mt_error_set(&gang->setup_error, "cannot make its task directory %s: %s", gang->task_dir,
                      strerror(errno));

@@ -159,6 +159,11 @@ static void register_world(struct layout *layout) {
     add_info(&settings, PMIX_SERVER_TMPDIR, layout->folder, PMIX_STRING);
     add_info(&settings, PMIX_SYSTEM_TMPDIR, layout->folder, PMIX_STRING);
     add_info(&settings, PMIX_HOSTNAME, layout->own_host, PMIX_STRING);
+    /* The server's own name would otherwise be made of its host and its process id. */
+    char *own_name = mt_format("%s.server", layout->name);
+    add_info(&settings, PMIX_SERVER_NSPACE, own_name, PMIX_STRING);
+    add_info(&settings, PMIX_SERVER_RANK, &layout->first_local, PMIX_PROC_RANK);
+    free(own_name);
     require(PMIx_server_init(&callbacks, settings.at, settings.count), "PMIx_server_init");
     char *node_map, *process_map;
     require(PMIx_generate_regex(mt_buf_text(&layout->hosts), &node_map), "PMIx_generate_regex");

@@ -8,6 +8,7 @@
 #include "agents/pmix_server.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -192,7 +193,10 @@ bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
         return false;
     struct mt_wiring *wiring = gang->wiring = mt_alloc(1, sizeof *wiring);
     wiring->gang = gang;
-    wiring->name = mt_format("mtsched.%u.%u", gang->plan.port_hint, gang->plan.serial);
+    /* A PMIx server believes the user id that a client states, so the name is what keeps other
+     * users out. It must appear on no command line and in no file that they can list. */
+    wiring->name =
+        mt_format("mtsched.%016" PRIx64 "%016" PRIx64, gang->plan.secret[0], gang->plan.secret[1]);
     wiring->unstarted = gang->placements.count;
     for (size_t member = 0; member < gang->members.count; member++) {
         if (leads_host(gang, member))

@@ -144,6 +144,12 @@ void mt_text_add_json(mt_buf *out, const char *text) {
     MT_PUSH(*out, '"');
 }
 
+static void (*diverted_print)(int fd, const void *data, size_t size);
+
+void mt_print_divert(void (*print)(int fd, const void *data, size_t size)) {
+    diverted_print = print;
+}
+
 void mt_print_line(FILE *stream, const char *format, ...) {
     char raw[4096];
     va_list args;
@@ -153,7 +159,10 @@ void mt_print_line(FILE *stream, const char *format, ...) {
     mt_buf line = {0};
     mt_text_add_printable(&line, raw);
     MT_PUSH(line, '\n');
-    fwrite(line.at, 1, line.count, stream);
+    if (diverted_print && (stream == stdout || stream == stderr))
+        diverted_print(fileno(stream), line.at, line.count);
+    else
+        fwrite(line.at, 1, line.count, stream);
     MT_RELEASE(line);
 }
 

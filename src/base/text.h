@@ -32,6 +32,8 @@ void mt_text_add_printable(mt_buf *out, const char *text);
 void mt_text_add_json(mt_buf *out, const char *text);
 /* Writes one printable line. */
 void mt_print_line(FILE *stream, const char *format, ...) MT_PRINTF(2, 3);
+/* Hands lines for stdout and stderr to `print` from here on. */
+void mt_print_divert(void (*print)(int fd, const void *data, size_t size));
 #define mt_say(...) mt_print_line(stderr, "mtsched: " __VA_ARGS__)
 
 /* Finds the known word nearest to a mistyped one. */

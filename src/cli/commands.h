@@ -24,6 +24,9 @@ struct mt_history *mt_open_run(const char *run_dir, struct mt_error *error);
 
 /* Under a launcher, only rank 0 speaks. */
 bool mt_is_spokesman(void);
+/* Waits until the printer has written everything, or one of `signals` other than SIGCHLD comes.
+ * Returns `status`, which becomes a failure if standard output could not be written. */
+int mt_finish_printing(int status, int signals);
 /* Says what is wrong, once even under a launcher, and returns 2. */
 int mt_usage_error(const char *text);
 int mt_refuse_separate_worlds(uint32_t ranks);

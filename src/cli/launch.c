@@ -8,6 +8,8 @@
 #include "comm/launcher.h"
 #include "journal/history.h"
 #include "journal/run_dir.h"
+#include "os/printer.h"
+#include "os/signals.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -104,7 +106,7 @@ static uint64_t review_journal(struct launch *launch) {
 
 static bool is_stop_requested(struct mt_supervision *supervision) {
     for (int signal; (signal = mt_signals_next(supervision->signals)) != 0;)
-        supervision->is_stop_requested |= signal != SIGCHLD && signal != SIGPIPE;
+        supervision->is_stop_requested |= signal != SIGCHLD;
     return supervision->is_stop_requested;
 }
 
@@ -180,6 +182,7 @@ static bool prepare(struct launch *launch, int argc, char **argv) {
 int mt_command_launch(int argc, char **argv) {
     struct launch launch = {.began_us = mt_now_us()};
     int status;
+    signal(SIGCHLD, SIG_DFL); /* if it is ignored, no child's exit status can be had */
     if (prepare(&launch, argc, argv)) {
         struct winsize size = {0};
         ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
@@ -191,10 +194,12 @@ int mt_command_launch(int argc, char **argv) {
             .run_dir = launch.settings.run.run_dir ? launch.settings.run.run_dir : default_dir,
             .heartbeat_timeout_us = launch.settings.world.heartbeat_timeout_us,
             .status = -1,
-            .signals = mt_signals_open(
-                (const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE, 0})};
+            .signals = mt_stop_signals_open(SIGCHLD)};
+        mt_ignored_signals_export();
+        mt_printer_start();
         status = start_until_done(&launch);
         mt_run_dir_unmark_launched(&launch.supervision.mark);
+        status = mt_finish_printing(status, launch.supervision.signals);
         free(default_dir);
         free(token);
     } else {

@@ -4,9 +4,13 @@
 #include "cli/commands.h"
 #include "cli/run_options.h"
 #include "comm/launcher.h"
+#include "os/printer.h"
 
 #include <errno.h>
+#include <malloc.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static const struct {
@@ -53,6 +57,23 @@ int mt_refuse_separate_worlds(uint32_t ranks) {
     int status = mt_usage_error(text);
     free(text);
     return status;
+}
+
+static int with_output_failure(int status, int cause) {
+    if (cause == 0 || cause == EPIPE || status != MT_EXIT_OK)
+        return status;
+    mt_say("cannot write the output: %s", strerror(cause));
+    return MT_EXIT_FAILED;
+}
+
+int mt_finish_printing(int status, int signals) {
+    /* A signal that is pending already was meant for the run, so it does not cut the summary. */
+    while (mt_signals_next(signals) != 0)
+        continue;
+    while (!mt_printer_await(MT_NEVER, signals) && mt_signals_next(signals) == SIGCHLD)
+        continue;
+    mt_print_divert(NULL);
+    return with_output_failure(status, mt_printer_failure());
 }
 
 static void print_help(void) {
@@ -104,15 +125,21 @@ static int dispatch(int argc, char **argv) {
     return mt_usage_error(error.text);
 }
 
+/* glibc reserves 64 MiB of addresses for each thread that allocates, all of which `ulimit -v`
+ * counts. Without a limit they cost nothing, and the threads of a call should keep them. */
+static void save_address_space(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        mallopt(M_ARENA_MAX, 1);
+}
+
 int main(int argc, char **argv) {
+    save_address_space();
     if (argc > 0 && strcmp(basename(argv[0]), MT_REMOTE_SHELL_NAME) == 0)
         return mt_remote_shell(argc, argv);
     if (argc == 2 && strcmp(argv[1], MT_PMIX_SERVER_ARGUMENT) == 0)
         return mt_pmix_serve();
     int status = dispatch(argc, argv);
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == MT_EXIT_OK && errno != EPIPE) {
-        mt_say("cannot write the output: %s", strerror(errno));
-        return MT_EXIT_FAILED;
-    }
-    return status;
+    bool has_failed = fflush(stdout) != 0 || ferror(stdout);
+    return with_output_failure(status, !has_failed ? 0 : errno ? errno : EIO);
 }

@@ -117,7 +117,7 @@ static struct probe start_probe(const struct mt_mpirun *mpirun, struct mt_host_r
     MT_PUSH(words, mt_strdup("true"));
     MT_PUSH(words, NULL);
     struct probe probe;
-    probe.pid = mt_start_piped((const char *const *)words.at, true, &probe.output);
+    probe.pid = mt_start_piped((const char *const *)words.at, &probe.output, NULL);
     mt_strings_release(&words);
     return probe;
 }

@@ -5,10 +5,15 @@
 #include "cli/run_options.h"
 #include "comm/launcher.h"
 #include "os/files.h"
+#include "os/printer.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+
+/* An MPI library that runs out of memory as it starts may crash or hang, and names no cause. */
+enum { START_BYTES = 128 << 20 };
 
 struct roles {
     struct mt_run *run;
@@ -18,8 +23,6 @@ struct roles {
 static void on_signal(void *context, int fd) {
     const struct roles *roles = context;
     for (int signal; (signal = mt_signals_next(fd)) != 0;) {
-        if (signal == SIGPIPE)
-            continue;
         if (roles->run)
             mt_run_signal(roles->run, signal);
         else if (signal != SIGUSR1)
@@ -85,9 +88,10 @@ int mt_command_run(int argc, char **argv) {
     }
     if (launcher.is_present && !launcher.offers_mpi && mt_mpi_is_open_mpi())
         return mt_refuse_separate_worlds(launcher.size);
+    if (!mt_has_room_for(START_BYTES))
+        return mt_usage_error("out of memory: MPI needs 128 MiB to start; raise `ulimit -v`");
     /* Before any thread exists, so that all inherit the mask. */
-    int signals =
-        mt_signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE, 0});
+    int signals = mt_stop_signals_open(0);
     signal(SIGCHLD, SIG_DFL);
     /* A launcher's binding suits ranks that compute. These mostly sleep, and should wake on
      * whichever core is free. */
@@ -98,6 +102,7 @@ int mt_command_run(int argc, char **argv) {
         mt_say("cannot start a process: %s", strerror(errno));
         return MT_EXIT_USAGE;
     }
+    mt_printer_start();
     mt_buf shared_env = {0}, host_env = {0};
     mt_env_add_shared(&shared_env);
     mt_env_add_host_specific(&host_env);
@@ -114,9 +119,13 @@ int mt_command_run(int argc, char **argv) {
         mt_world_join_group(world, settings.agent.group);
         exit = play_roles(world, &settings, keeper, signals);
     }
-    mt_world_finish(world, exit.all_ranks_live, exit.status);
+    if (!exit.all_ranks_live) {
+        fflush(NULL);
+        _Exit(mt_finish_printing(exit.status, signals));
+    }
+    mt_world_finish(world, exit.status);
     mt_run_settings_release(&settings);
     MT_RELEASE(shared_env);
     MT_RELEASE(host_env);
-    return exit.status;
+    return mt_finish_printing(exit.status, signals);
 }

@@ -6,6 +6,7 @@
 #include "journal/run_dir.h"
 #include "os/capture.h"
 #include "os/files.h"
+#include "os/printer.h"
 #include "rank0/run.h"
 
 #include <errno.h>
@@ -15,6 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define MOST_PENDING_BYTES (16 * MT_MIB)
 #define LOCK_CHECK_US (500 * MT_MILLISECOND_US)
 #define STARTUP_US (10 * MT_SECOND_US)  /* on top of two heartbeat time-outs */
 #define FINALIZE_US (30 * MT_SECOND_US) /* for mpirun to end by itself after a clean run */
@@ -26,7 +28,7 @@ struct watch {
     struct mt_supervision *supervision;
     struct mt_loop *loop;
     pid_t mpirun, rank0;
-    int output;
+    int output, errors;
     mt_buf line;
     bool holds_lock, has_ended, was_terminated;
     int64_t give_up_at_us;
@@ -60,6 +62,17 @@ static void read_report(struct watch *watch, char *fields) {
                                                           : 0);
 }
 
+/* Only calls print much. Memory holds no more than a limit of that; then they have to wait, and so
+ * do rank 0's reports, which is not held against it. */
+static void pass_on(struct watch *watch, int fd, const void *data, size_t size) {
+    mt_printer_write(fd, data, size);
+    if (mt_printer_pending_bytes() < MOST_PENDING_BYTES)
+        return;
+    int64_t began_us = mt_now_us();
+    mt_printer_await(MT_NEVER, watch->supervision->signals);
+    watch->give_up_at_us += mt_now_us() - began_us;
+}
+
 static void take_line(struct watch *watch) {
     char *line = mt_buf_text(&watch->line), *marker = strstr(line, MT_LAUNCH_MARKER);
     char *token = marker ? marker + strlen(MT_LAUNCH_MARKER) : NULL;
@@ -68,7 +81,7 @@ static void take_line(struct watch *watch) {
         read_report(watch, token + strlen(watch->supervision->token));
         watch->line.count = (size_t)(marker - line);
     }
-    mt_write_all(STDOUT_FILENO, watch->line.at, watch->line.count);
+    pass_on(watch, STDOUT_FILENO, watch->line.at, watch->line.count);
     watch->line.count = 0;
 }
 
@@ -90,6 +103,22 @@ static void on_output(void *context, int fd) {
     read_output(context);
 }
 
+/* An mpirun that wrote to a stopped terminal itself would pass on no reports meanwhile. */
+static bool read_errors(struct watch *watch) {
+    uint8_t data[4096];
+    ssize_t size = read(watch->errors, data, sizeof data);
+    if (size > 0)
+        pass_on(watch, STDERR_FILENO, data, (size_t)size);
+    if (size == 0)
+        mt_loop_close(watch->loop, &watch->errors);
+    return size > 0;
+}
+
+static void on_errors(void *context, int fd) {
+    (void)fd;
+    read_errors(context);
+}
+
 static bool is_descendant(pid_t pid) {
     struct mt_process_table table = {0};
     mt_pids tree = {0};
@@ -107,7 +136,7 @@ static bool is_descendant(pid_t pid) {
 static void on_signal(void *context, int fd) {
     struct watch *watch = context;
     int signal = mt_signals_next(fd);
-    if (signal == 0 || signal == SIGCHLD || signal == SIGPIPE)
+    if (signal == 0 || signal == SIGCHLD)
         return;
     bool is_repeated = watch->supervision->is_stop_requested && signal == SIGINT;
     bool is_too_early = !watch->supervision->has_spoken;
@@ -158,12 +187,14 @@ bool mt_supervise(struct mt_supervision *supervision, const mt_strings *argv,
                               mt_now_us() + STARTUP_US + 2 * supervision->heartbeat_timeout_us};
     supervision->status = -1;
     supervision->is_final = false;
-    watch.mpirun = mt_start_piped((const char *const *)argv->at, false, &watch.output);
+    watch.mpirun = mt_start_piped((const char *const *)argv->at, &watch.output, &watch.errors);
     if (watch.mpirun < 0)
         return mt_fail(error, "cannot start %s: %s", argv->at[0], strerror(errno));
     fcntl(watch.output, F_SETFL, O_NONBLOCK);
+    fcntl(watch.errors, F_SETFL, O_NONBLOCK);
     watch.loop = mt_loop_create();
     mt_loop_watch(watch.loop, watch.output, on_output, &watch);
+    mt_loop_watch(watch.loop, watch.errors, on_errors, &watch);
     mt_loop_watch(watch.loop, supervision->signals, on_signal, &watch);
     mt_loop_add_step(watch.loop, step, &watch);
     while (!watch.has_ended)
@@ -172,6 +203,9 @@ bool mt_supervise(struct mt_supervision *supervision, const mt_strings *argv,
     while (watch.output >= 0 && read_output(&watch))
         continue;
     take_line(&watch);
+    while (watch.errors >= 0 && read_errors(&watch))
+        continue;
+    mt_close(&watch.errors);
     mt_close(&watch.output);
     mt_loop_destroy(watch.loop);
     MT_RELEASE(watch.line);

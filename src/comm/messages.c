@@ -220,6 +220,8 @@ struct mt_gang_member mt_get_gang_member(struct mt_reader *in) {
 void mt_put_gang_plan(mt_buf *out, const struct mt_gang_plan *plan) {
     mt_put_uint(out, plan->serial);
     mt_put_uint(out, plan->port_hint);
+    for (size_t i = 0; i < MT_COUNT_OF(plan->secret); i++)
+        mt_put_uint(out, plan->secret[i]);
     mt_put_uint(out, plan->own_index);
     mt_put_uint(out, plan->is_crowded);
     put_reader(out, plan->members);
@@ -229,6 +231,8 @@ struct mt_gang_plan mt_get_gang_plan(struct mt_reader *in) {
     struct mt_gang_plan plan;
     plan.serial = mt_get_u32(in);
     plan.port_hint = mt_get_u32(in);
+    for (size_t i = 0; i < MT_COUNT_OF(plan.secret); i++)
+        plan.secret[i] = mt_get_uint(in);
     plan.own_index = mt_get_u32(in);
     plan.is_crowded = mt_get_uint(in);
     plan.members = mt_get_bytes(in);

@@ -123,6 +123,7 @@ enum { MT_PORT_HINTS = 4000 }; /* hints that differ modulo this give different p
 struct mt_gang_plan {
     uint32_t serial;    /* unique in the session */
     uint32_t port_hint; /* differs among tasks that run at once */
+    uint64_t secret[4]; /* random: the name of its MPI world, and the key of its fabric */
     uint32_t own_index;
     bool is_crowded;          /* processes outnumber cores, so they should not spin */
     struct mt_reader members; /* mt_gang_member..., the root first, a host's members together */

@@ -1,7 +1,10 @@
 #include "base/hash.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "comm/world_mpi.h"
 #include "model/state.h"
+#include "os/printer.h"
+#include "os/worker.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -29,7 +32,9 @@ static void *exit_at_deadline(void *context) {
     if (deadline->is_met)
         return NULL;
     if (deadline->complaint)
-        fputs(deadline->complaint, stderr);
+        mt_say("%s", deadline->complaint);
+    /* A run's summary may still be waiting for its terminal. */
+    mt_printer_await(MT_NEVER, -1);
     _Exit(deadline->status);
 }
 
@@ -38,7 +43,7 @@ static void enforce(struct deadline *deadline, int64_t seconds, int status, cons
     deadline->status = status;
     deadline->complaint = complaint;
     pthread_t watchdog;
-    if (pthread_create(&watchdog, NULL, exit_at_deadline, deadline) == 0)
+    if (mt_thread_try(&watchdog, exit_at_deadline, deadline, MT_SMALL_STACK_BYTES) == 0)
         pthread_detach(watchdog);
 }
 
@@ -64,7 +69,7 @@ struct mt_world *mt_world_start(struct mt_world_settings settings) {
             MT_MAX(settings.heartbeat_timeout_us / MT_SECOND_US * HEARTBEAT_TIMEOUTS_TO_START,
                    SHORTEST_START_TIMEOUT_S),
             MT_EXIT_UNFINISHED,
-            "mtsched: MPI did not start: a rank has died, or else raise --heartbeat-timeout\n");
+            "MPI did not start: a rank has died, or else raise --heartbeat-timeout");
     int provided, rank, size;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -93,13 +98,12 @@ void mt_world_join_group(struct mt_world *world, const char *group) {
         MPI_Comm_set_errhandler(world->mpi->group, MPI_ERRORS_RETURN);
 }
 
-void mt_world_finish(struct mt_world *world, bool all_ranks_live, int status) {
+void mt_world_finish(struct mt_world *world, int status) {
     fflush(NULL);
-    if (!all_ranks_live)
-        _Exit(status);
     /* Rank 0 gives up first, because a launcher reports the first exit that it sees. */
     enforce(&finish_deadline, FINALIZE_TIMEOUT_S + (world->rank > 0 ? 2 : 0), status, NULL);
     MPI_Finalize();
+    finish_deadline.is_met = true;
     mt_bells_destroy(world->mpi->bells);
     free(world->mpi);
     free(world);

@@ -25,9 +25,9 @@ struct mt_world {
 struct mt_world *mt_world_start(struct mt_world_settings settings);
 void mt_world_join_group(struct mt_world *world, const char *group);
 
-/* MPI_Finalize waits for every rank, so it is skipped unless all are known to live, and has a
+/* MPI_Finalize waits for every rank, so call this only if all are known to live. It has a
  * deadline even then. Past that, the process ends with `status`. */
-void mt_world_finish(struct mt_world *world, bool all_ranks_live, int status);
+void mt_world_finish(struct mt_world *world, int status);
 
 /* Neither needs a started world. */
 const char *mt_mpi_name(void);

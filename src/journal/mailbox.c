@@ -7,6 +7,7 @@
 #include "journal/run_dir.h"
 #include "os/files.h"
 #include "os/loop.h"
+#include "os/signals.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -55,7 +56,7 @@ static mt_strings list_files(const char *run_dir) {
 
 static void make_folder(const char *run_dir) {
     char *folder = mt_format(FOLDER, run_dir);
-    mkdir(folder, MT_OWN_FOLDER_MODE);
+    mkdir(folder, S_IRWXU);
     free(folder);
 }
 
@@ -78,6 +79,8 @@ static const char *read_request(const char *path, struct mt_request *request) {
     if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
         (status.st_uid != geteuid() && status.st_uid != 0))
         return "the run takes requests only from the user who started it, and from root";
+    if (!mt_has_room_for(2 * (size_t)status.st_size + 1))
+        return "the request is too large for the memory that the run has left";
     if (!mt_read_file(path, SIZE_MAX / 2, body))
         return errno == EACCES ? "the run may not read the request; loosen the umask"
                                : "the run cannot read the request";
@@ -217,9 +220,11 @@ static bool await_answer(const struct letter *letter, const sigset_t *signals, i
 static bool check_run(struct letter *letter, struct mt_error *error) {
     const char *run_dir = letter->run_dir;
     struct stat status;
-    char *lock = mt_format("%s/lock", run_dir);
-    bool exists = stat(lock, &status) == 0;
+    char *lock = mt_run_dir_lock_file(run_dir);
+    bool exists = stat(lock, &status) == 0, is_closed = !exists && errno == EACCES;
     free(lock);
+    if (is_closed)
+        return mt_fail(error, "the run in %s is another user's", run_dir);
     if (!exists)
         return mt_fail(error, "%s is not a run directory%s", run_dir,
                        access(run_dir, F_OK) == 0 ? "" : ": it does not exist");
@@ -246,8 +251,10 @@ bool mt_mailbox_ask(const char *run_dir, enum mt_request_kind kind, const mt_buf
     mt_put_fixed(&letter.content, mt_crc32c(letter.content.at, letter.content.count), CRC_BYTES);
     sigset_t signals, before;
     sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
+    if (!mt_signal_was_ignored(SIGINT))
+        sigaddset(&signals, SIGINT);
+    if (!mt_signal_was_ignored(SIGTERM))
+        sigaddset(&signals, SIGTERM);
     sigprocmask(SIG_BLOCK, &signals, &before);
     bool is_granted = await_answer(&letter, &signals, patience_us, text, error);
     sigprocmask(SIG_SETMASK, &before, NULL);

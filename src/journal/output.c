@@ -12,8 +12,8 @@
 enum { HEAD_BYTES = 13, LARGEST_CHUNK = 1 << 20, TAIL_BYTES = 2000 };
 
 bool mt_output_append(struct mt_output_file *file, const struct mt_output_chunk *chunk) {
-    if (file->fd < 0 && mt_make_parent_folders(file->path, MT_OWN_FOLDER_MODE))
-        file->fd = open(file->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    if (file->fd < 0)
+        file->fd = mt_run_dir_create_output(file->path);
     if (file->fd < 0)
         return false;
     MT_ASSERT(chunk->data.left <= LARGEST_CHUNK);

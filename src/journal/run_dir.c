@@ -20,6 +20,10 @@ char *mt_run_dir_journal(const char *run_dir) {
     return mt_format("%s/journal", run_dir);
 }
 
+char *mt_run_dir_lock_file(const char *run_dir) {
+    return mt_format("%s/lock", run_dir);
+}
+
 char *mt_run_dir_output(const char *run_dir, uint32_t session, uint32_t rank) {
     return mt_format("%s/output/%u-%u.out", run_dir, session, rank);
 }
@@ -68,7 +72,7 @@ static bool clear_folder(const char *run_dir, const char *name, struct mt_error 
 void mt_run_dir_leave_obituary(const char *run_dir, uint32_t session, uint32_t rank) {
     char *folder = mt_format("%s/obituaries", run_dir),
          *path = mt_format("%s/%u-%u.dead", folder, session, rank);
-    mkdir(folder, MT_OWN_FOLDER_MODE);
+    mkdir(folder, S_IRWXU);
     mt_write_file(path, "", 0);
     free(path);
     free(folder);

@@ -12,8 +12,16 @@
 
 char *mt_run_dir_default(const char *job_file);
 char *mt_run_dir_journal(const char *run_dir);
+char *mt_run_dir_lock_file(const char *run_dir);
 char *mt_run_dir_output(const char *run_dir, uint32_t session, uint32_t rank);
 char *mt_run_dir_task(const char *run_dir, uint32_t session, uint32_t task, uint32_t attempt);
+
+/* These make the directory and its files with the right modes: see run_dir_access.c. They leave
+ * the cause of a failure in errno. Paths come from the functions above. */
+bool mt_run_dir_make(const char *run_dir);
+int mt_run_dir_create_file(const char *run_dir, const char *path, int flags);
+int mt_run_dir_create_output(const char *path);
+bool mt_run_dir_make_task_folder(const char *run_dir, const char *path);
 
 /* Makes the directory if need be, and returns a descriptor that holds its lock, or -1. */
 int mt_run_dir_lock(const char *run_dir, struct mt_error *error);

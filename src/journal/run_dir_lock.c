@@ -34,7 +34,8 @@ static void own_host_name(char *name, size_t size) {
 
 static int open_lock(const char *run_dir, const char *name, int flags) {
     char *path = mt_format("%s/%s", run_dir, name);
-    int fd = open(path, flags | O_CLOEXEC | O_NOFOLLOW, 0644);
+    int fd = flags & O_CREAT ? mt_run_dir_create_file(run_dir, path, flags)
+                             : open(path, flags | O_CLOEXEC | O_NOFOLLOW);
     int cause = errno;
     free(path);
     errno = cause;
@@ -119,11 +120,8 @@ struct mt_lock_minder *mt_lock_minder_start(int lock) {
     struct mt_lock_minder *minder = mt_alloc(1, sizeof *minder);
     minder->lock = lock;
     minder->wakeup = mt_wakeup_open();
-    if (pthread_create(&minder->thread, NULL, mind_lock, minder) == 0)
-        return minder;
-    close(minder->wakeup);
-    free(minder);
-    return NULL;
+    minder->thread = mt_thread_start(mind_lock, minder, MT_SMALL_STACK_BYTES);
+    return minder;
 }
 
 void mt_lock_minder_stop(struct mt_lock_minder *minder) {
@@ -155,7 +153,7 @@ static bool try_lock(int fd) {
 int mt_run_dir_lock(const char *run_dir, struct mt_error *error) {
     struct holder holder = read_holder(run_dir, RUN_LOCK);
     bool is_taken = is_out_of_reach(&holder) && is_being_renewed(run_dir, &holder);
-    int fd = mt_make_folders(run_dir) ? open_lock(run_dir, RUN_LOCK, O_RDWR | O_CREAT) : -1;
+    int fd = mt_run_dir_make(run_dir) ? open_lock(run_dir, RUN_LOCK, O_RDWR) : -1;
     if (fd < 0) {
         mt_error_set(error, "cannot use %s as the run directory: %s", run_dir, strerror(errno));
         return -1;

@@ -17,8 +17,8 @@ static char *new_journal_path(const char *run_dir) {
 
 struct mt_new_journal mt_new_journal_begin(const char *run_dir) {
     char *path = new_journal_path(run_dir);
-    struct mt_new_journal journal = {
-        .fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0644)};
+    struct mt_new_journal journal = {.fd =
+                                         mt_run_dir_create_file(run_dir, path, O_WRONLY | O_TRUNC)};
     journal.failure = journal.fd < 0 ? errno : 0;
     free(path);
     mt_journal_put_header(&journal.pending);

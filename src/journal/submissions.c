@@ -1,12 +1,13 @@
 #include "journal/submissions.h"
 
 #include "base/hash.h"
+#include "base/units.h"
 #include "model/encoding.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { PIECE_BYTES = 1 << 16 };
+enum { PIECE_BYTES = 1 << 16, DECODED_BYTES_PER_BYTE = 8 };
 
 void mt_put_submission(mt_buf *out, const struct mt_submission *submission) {
     const mt_buf *tasks = &submission->tasks;
@@ -113,11 +114,41 @@ static uint32_t name_anonymous(struct mt_workload *batch, const struct mt_worklo
     return last;
 }
 
+/* Allocations cannot fail softly, so a live run makes sure beforehand that they will not fail. */
+static bool check_room(size_t bytes, struct mt_error *error) {
+    enum { SPARE_BYTES = 16 << 20 }; /* for the run to go on with */
+    return mt_has_room_for(bytes + SPARE_BYTES) ||
+           mt_fail(error,
+                   "out of memory: these tasks need up to %s, more than the run's rank 0 has left; "
+                   "none was added",
+                   mt_show_size((int64_t)(bytes + SPARE_BYTES)).text);
+}
+
+/* An upper bound on what the tables of the workload, the plan and the core hold for these tasks. */
+static size_t table_bytes(const struct mt_workload *workload) {
+    enum { TASK_BYTES = 20, DEF_BYTES = 400, EDGE_BYTES = 100 };
+    return (size_t)workload->task_count * TASK_BYTES + workload->defs.count * DEF_BYTES +
+           workload->edges.count * EDGE_BYTES;
+}
+
+/* The same for what is made anew from the encoding: texts, items and journal records. */
+static size_t copy_bytes(const struct mt_workload *batch, size_t encoded_bytes) {
+    enum { COPIES = 6, ITEM_BYTES = 100 };
+    size_t bytes = encoded_bytes * COPIES;
+    MT_EACH (def, batch->defs)
+        bytes += def->array ? def->array->items.count * ITEM_BYTES : 0;
+    return bytes;
+}
+
 bool mt_submit(struct mt_plan *plan, struct mt_reader tasks, uint64_t token, int64_t now_us,
                mt_buf *journal, struct mt_error *error) {
     struct mt_workload *workload = plan->workload, *batch = mt_workload_create("");
     struct mt_submission submission = {.token = token, .time_us = now_us};
-    if (!mt_workload_decode(batch, tasks, NULL, error)) {
+    /* The tables that the run has already may have to grow by half. */
+    if (!check_room(tasks.left * DECODED_BYTES_PER_BYTE, error) ||
+        !mt_workload_decode(batch, tasks, NULL, error) ||
+        !check_room(table_bytes(workload) / 2 + table_bytes(batch) + copy_bytes(batch, tasks.left),
+                    error)) {
         mt_workload_destroy(batch);
         return false;
     }

@@ -1,6 +1,7 @@
 #include "os/worker.h"
 
-#include <pthread.h>
+#include <errno.h>
+#include <link.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -12,7 +13,6 @@ struct job {
 struct mt_worker {
     struct mt_loop *loop;
     int wakeup;
-    bool has_thread;
     pthread_t thread;
     pthread_mutex_t lock; /* guards the rest; only the loop changes jobs.count */
     pthread_cond_t changed;
@@ -21,9 +21,37 @@ struct mt_worker {
     bool is_closing;
 };
 
+static int add_thread_locals(struct dl_phdr_info *library, size_t size, void *bytes) {
+    (void)size;
+    for (size_t i = 0; i < library->dlpi_phnum; i++)
+        if (library->dlpi_phdr[i].p_type == PT_TLS)
+            *(size_t *)bytes += library->dlpi_phdr[i].p_memsz;
+    return 0;
+}
+
+int mt_thread_try(pthread_t *thread, void *(*run)(void *), void *context, size_t stack_bytes) {
+    /* glibc takes the libraries' thread-local variables, which can be large, out of the stack. */
+    dl_iterate_phdr(add_thread_locals, &stack_bytes);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_bytes);
+    int failure = pthread_create(thread, &attributes, run, context);
+    pthread_attr_destroy(&attributes);
+    return failure;
+}
+
+pthread_t mt_thread_start(void *(*run)(void *), void *context, size_t stack_bytes) {
+    pthread_t thread;
+    int failure = mt_thread_try(&thread, run, context, stack_bytes);
+    if (failure)
+        mt_exhausted("start a thread", failure);
+    return thread;
+}
+
 int mt_wakeup_open(void) {
     int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    MT_ASSERT(fd >= 0);
+    if (fd < 0)
+        mt_exhausted("open a descriptor", errno);
     return fd;
 }
 
@@ -78,6 +106,7 @@ struct mt_worker *mt_worker_create(struct mt_loop *loop) {
     pthread_mutex_init(&worker->lock, NULL);
     pthread_cond_init(&worker->changed, NULL);
     mt_loop_watch(loop, worker->wakeup, on_worked, worker);
+    worker->thread = mt_thread_start(run_jobs, worker, MT_WORKER_STACK_BYTES);
     return worker;
 }
 
@@ -91,8 +120,7 @@ void mt_worker_destroy(struct mt_worker *worker) {
     mt_loop_close(worker->loop, &worker->wakeup);
     if (!mt_worker_is_idle(worker))
         return;
-    if (worker->has_thread)
-        pthread_join(worker->thread, NULL);
+    pthread_join(worker->thread, NULL);
     MT_RELEASE(worker->jobs);
     free(worker);
 }
@@ -102,9 +130,6 @@ void mt_worker_submit(struct mt_worker *worker, mt_job_fn *work, mt_job_fn *done
     MT_PUSH(worker->jobs, (struct job){work, done, context});
     pthread_mutex_unlock(&worker->lock);
     pthread_cond_signal(&worker->changed);
-    if (!worker->has_thread)
-        MT_ASSERT(pthread_create(&worker->thread, NULL, run_jobs, worker) == 0);
-    worker->has_thread = true;
 }
 
 bool mt_worker_is_idle(const struct mt_worker *worker) {

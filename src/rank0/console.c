@@ -1,24 +1,31 @@
 /* What the user sees of a run: its first line, its progress and its summary. */
 #include "base/text.h"
 #include "base/units.h"
+#include "os/printer.h"
 #include "rank0/run_state.h"
 #include "report/summary.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #define TERMINAL_INTERVAL_US (250 * MT_MILLISECOND_US)
 #define SHORTEST_LOG_INTERVAL_US (10 * MT_SECOND_US)
 #define LONGEST_LOG_INTERVAL_US (600 * MT_SECOND_US)
+#define LAST_LINES_US MT_SECOND_US
 
 enum { MOST_FAILURES_SHOWN = 10 };
+
+static void print_raw(const char *text) {
+    mt_printer_write(STDOUT_FILENO, text, strlen(text));
+}
 
 /* Moves up rather than return the carriage: Open MPI 5 holds output back until a newline. */
 static void erase_progress(struct mt_console *console) {
     if (console->shows_progress)
-        fputs("\033[A\033[K", stdout);
+        print_raw("\033[A\033[K");
     console->shows_progress = false;
 }
 
@@ -26,7 +33,6 @@ static void erase_progress(struct mt_console *console) {
 static void say(struct mt_run *run, const char *text) {
     erase_progress(&run->console);
     mt_print_line(run->console.columns > 0 ? stdout : stderr, "mtsched: %s", text);
-    fflush(stdout);
 }
 
 void mt_console_say(struct mt_run *run, const char *format, ...) {
@@ -79,7 +85,6 @@ void mt_console_begin(struct mt_run *run) {
         pool->tally.slots, mt_plural((uint64_t)pool->tally.slots), mt_show_size(memory_bytes).text,
         gpus, mt_plural(gpus), has_deadline ? "deadline in " : "no deadline",
         has_deadline ? mt_show_duration(MT_MAX(run->deadlines.end_us - mt_now_us(), 0)).text : "");
-    fflush(stdout);
     MT_EACH (message, run->session.messages)
         say(run, *message);
 }
@@ -101,6 +106,9 @@ int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
     struct mt_console *console = &run->console;
     if (now_us < console->next_progress_us)
         return console->next_progress_us;
+    /* Progress that cannot be shown now would only be out of date when it can. */
+    if (mt_printer_pending_bytes() > 0)
+        return console->next_progress_us = now_us + TERMINAL_INTERVAL_US;
     int64_t elapsed_us = mt_run_time_us(run) - run->session.began_us;
     uint32_t ended = ended_count(run), total = run->workload->task_count;
     mt_buf line = {0};
@@ -115,9 +123,9 @@ int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
             &line, "; about %s left",
             mt_show_duration(((int64_t)MT_MIN(left_us / 1e6, 1e9) + 1) * MT_SECOND_US).text);
     erase_progress(console);
-    printf("%.*s\n", console->columns > 0 ? (int)console->columns - 1 : (int)line.count,
-           mt_buf_text(&line));
-    fflush(stdout);
+    mt_print_line(stdout, "%.*s",
+                  console->columns > 0 ? (int)console->columns - 1 : (int)line.count,
+                  mt_buf_text(&line));
     MT_RELEASE(line);
     console->shows_progress = console->columns > 0;
     int64_t log_interval_us =
@@ -168,9 +176,7 @@ void mt_console_summary(struct mt_run *run) {
     MT_RELEASE(line);
 }
 
-void mt_console_report_to_launch(struct mt_run *run) {
-    if (!run->options->launch_token)
-        return;
+static void print_report(struct mt_run *run) {
     bool may_go_on = run->stop_reason == MT_STOP_AGENTS_LOST ||
                      (run->stop_reason == MT_STOP_UNPLACEABLE && !mt_run_all_ranks_live(run)) ||
                      (run->stop_reason == MT_STOP_SIGNAL && !run->wants_drain);
@@ -178,8 +184,20 @@ void mt_console_report_to_launch(struct mt_run *run) {
     int stage = run->phase == MT_RUN_OVER ? MT_LAUNCH_OVER
                 : run->recorder           ? MT_LAUNCH_RUNNING
                                           : MT_LAUNCH_STARTING;
-    printf(MT_LAUNCH_MARKER "%s %d %d %d %d %d %s\n", run->options->launch_token, stage, getpid(),
-           run->status, may_go_on && has_work && !run->wants_cancel, mt_run_all_ranks_live(run),
-           run->world->host_name);
-    fflush(stdout);
+    char *report =
+        mt_format(MT_LAUNCH_MARKER "%s %d %d %d %d %d %s\n", run->options->launch_token, stage,
+                  getpid(), run->status, may_go_on && has_work && !run->wants_cancel,
+                  mt_run_all_ranks_live(run), run->world->host_name);
+    print_raw(report);
+    free(report);
+}
+
+void mt_console_report_to_launch(struct mt_run *run) {
+    if (run->options->launch_token)
+        print_report(run);
+    /* The agents are dismissed next, and a launcher may kill rank 0 as soon as one of them exits.
+     */
+    if (run->phase == MT_RUN_OVER)
+        mt_printer_await(mt_now_us() + MT_MIN(LAST_LINES_US, mt_heartbeat_interval_us(run->world)),
+                         -1);
 }

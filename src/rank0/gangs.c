@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/random.h>
 
 /* News of one process can come by two routes, so a suspicious exit is judged a little later. */
 #define DESERTION_DOUBT_US MT_SECOND_US
@@ -95,6 +96,7 @@ void mt_gangs_start(struct mt_run *run, struct mt_ticket ticket) {
                                   .result = mt_result_of(ticket, MT_OUTCOME_SUCCEEDED, NULL)};
     MT_PUSH(run->gangs, ticket.booking);
     struct mt_gang_plan plan = {.serial = run->gang_serial++, .port_hint = gang->port_hint};
+    MT_ASSERT(getrandom(plan.secret, sizeof plan.secret, 0) == sizeof plan.secret);
     mt_buf described = {0};
     describe_members(run, gang, &described, &plan.is_crowded);
     plan.members = mt_reader_of(described.at, described.count);

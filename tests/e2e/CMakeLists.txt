@@ -16,6 +16,8 @@ foreach(file IN LISTS program_files)
   target_include_directories(e2e_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(e2e_${name} PRIVATE MPI::MPI_C)
 endforeach()
+# Clients that speak to a task's servers without MPI.
+add_subdirectory(clients)
 # It is preloaded into programs that have no sanitizer, too.
 target_compile_options(e2e_libbaddisk PRIVATE -fno-sanitize=all)
 target_link_options(e2e_libbaddisk PRIVATE -fno-sanitize=all)

@@ -285,6 +285,7 @@ TEST(output_chunks_find_their_attempt) {
     } chunks[] = {{7, 1, MT_STDOUT, "earlier"}, {7, 2, MT_STDOUT, "one "},
                   {8, 2, MT_STDOUT, "other"},   {7, 2, MT_STDERR, "a\nb\n\nc"},
                   {7, 2, MT_STDERR, "d\n"},     {7, 2, MT_STDOUT, "two"}};
+    assert_true(mt_run_dir_make("talk"));
     struct mt_output_file file = {.path = mt_run_dir_output("talk", 1, 3), .fd = -1};
     EACH_ROW (row, chunks)
         assert_true(mt_output_append(
