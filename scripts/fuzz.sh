@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fuzzes every reader, one after the other. Needs Clang with libFuzzer.
+# Fuzzes every reader and the PMI server, one after the other. Needs Clang with libFuzzer.
 # Usage: scripts/fuzz.sh [SECONDS]   (for each; default 600)
 # Corpora and any input that fails are kept in build-fuzz/.
 set -eu

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Installs whatever is missing of the Debian packages in the named groups.
-# Usage: install-deps.sh [build] [test] [lint]        (default: build)
+# Usage: install-deps.sh [build] [test] [lint] [compilers]        (default: build)
 set -euo pipefail
 
 build_packages=(gcc libc6-dev make cmake pkg-config openmpi-bin libopenmpi-dev libhwloc-dev
     libcjson-dev libpmix-dev libexpat1-dev)
 test_packages=(libcmocka-dev python3-pytest libmpich-dev mpich python3-mpi4py hpcc lammps
-    iproute2 nftables slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge chromium
-    python3-jsonschema git dpkg-dev file groff-base)
+    iproute2 nftables slurmctld slurmd slurm-client slurm-wlm-basic-plugins libpmi2-0-dev munge
+    chromium python3-jsonschema git dpkg-dev file groff-base)
 lint_packages=(git clang-format clang-tidy shellcheck flake8 mypy libcmocka-dev python3-pytest)
 # These packages each bring a service of the same name. The tests start private copies instead.
 daemon_packages=(munge slurmctld slurmd)
@@ -63,7 +63,8 @@ for group in "$@"; do
     build) ;;
     test) wanted+=("${test_packages[@]}") ;;
     lint) wanted+=("${lint_packages[@]}") ;;
-    *) fail "unknown group \"$group\"; the groups are build, test and lint" ;;
+    compilers) wanted+=(clang) ;;
+    *) fail "unknown group \"$group\"; the groups are build, test, lint and compilers" ;;
     esac
 done
 

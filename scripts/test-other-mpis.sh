@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds against other MPI libraries, and runs the core of the test suite with each.
-# Usage: test-other-mpis.sh [mpich] [openmpi5] [-- CTEST OPTION...]        (default: both)
-# mpich is Debian's. openmpi5 is conda-forge's, which micromamba installs in build-openmpi5/mpi.
+# Usage: test-other-mpis.sh [mpich] [mpich5] [openmpi5] [-- CTEST OPTION...]    (default: all)
+# mpich is Debian's MPICH 4. The others are conda-forge's, and need micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -21,33 +21,26 @@ test_mpich() {
     test_with mpich "$(command -v mpicc.mpich)" "$(command -v mpirun.mpich)"
 }
 
-test_openmpi5() {
-    local prefix=$PWD/build-openmpi5/mpi
-    if [[ ! -x $prefix/bin/mpirun ]]; then
-        if ! command -v micromamba >/dev/null; then
-            echo "test-other-mpis.sh: openmpi5 needs micromamba" >&2
-            exit 1
-        fi
-        micromamba create --yes --quiet --prefix "$prefix" --override-channels \
-            --channel conda-forge openmpi=5
-    fi
-    OMPI_CC=${CC:-cc} test_with openmpi5 "$prefix/bin/mpicc" "$prefix/bin/mpirun"
+test_from_conda() {
+    local prefix=$PWD/build-conda/$1
+    scripts/install-from-conda.sh "$1"
+    OMPI_CC=${CC:-cc} MPICH_CC=${CC:-cc} test_with "$1" "$prefix/bin/mpicc" "$prefix/bin/mpirun"
 }
 
 libraries=()
 while (($# > 0)) && [[ $1 != -- ]]; do
-    if [[ $1 != mpich && $1 != openmpi5 ]]; then
-        echo "test-other-mpis.sh: unknown library \"$1\"; they are mpich and openmpi5" >&2
+    if [[ $1 != mpich && $1 != mpich5 && $1 != openmpi5 ]]; then
+        echo "test-other-mpis.sh: unknown library \"$1\"; they are mpich, mpich5 and openmpi5" >&2
         exit 2
     fi
     libraries+=("$1")
     shift
 done
 ctest_options=("${@:2}")
-((${#libraries[@]} > 0)) || libraries=(mpich openmpi5)
+((${#libraries[@]} > 0)) || libraries=(mpich mpich5 openmpi5)
 
 scripts/install-deps.sh test
 for library in "${libraries[@]}"; do
     echo "=== $library"
-    "test_$library"
+    if [[ $library == mpich ]]; then test_mpich; else test_from_conda "$library"; fi
 done

@@ -222,14 +222,16 @@ static void pass_to_gang(struct mt_node_agent *agent, enum mt_message type, stru
         mt_gang_go(gang, mt_get_u32(&body));
     else if (gang && type == MT_MSG_GANG_END)
         mt_gang_end(gang, mt_get_uint(&body));
+    else if (gang && type == MT_MSG_GANG_WIRING)
+        mt_gang_wire(gang, body);
     else if (gang && type == MT_MSG_SHELL)
         mt_gang_run_shell(gang, mt_get_text(&body));
 }
 
 static void on_message(void *context, uint32_t from, enum mt_message type, struct mt_reader body) {
     struct mt_node_agent *agent = context;
-    (void)from;
-    agent->silence_us = 0;
+    if (from == 0)
+        agent->silence_us = 0;
     if (type == MT_MSG_RUN) {
         run(agent, body);
     } else if (type == MT_MSG_PING) {

@@ -23,6 +23,7 @@ struct caller {
     struct mt_affinity unpinned;
     struct mt_error reason;
     int64_t cpu_us;
+    bool may_use_mpi; /* beside the loop, which uses it too */
 };
 
 struct mt_calls {
@@ -61,6 +62,11 @@ static bool find_function(struct caller *caller) {
     void *library = dlopen(argv[0], RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return mt_fail(&caller->reason, "cannot load the library: %s", dlerror());
+    if (!caller->may_use_mpi && dlsym(library, "MPI_Init"))
+        return mt_fail(&caller->reason,
+                       "%s is linked to MPI, and this MPI library lacks MPI_THREAD_MULTIPLE, "
+                       "without which a call cannot use it",
+                       argv[0]);
     void *symbol = dlsym(library, argv[1]);
     if (!symbol)
         return mt_fail(&caller->reason, "%s has no function \"%s\"", argv[0], argv[1]);
@@ -162,6 +168,9 @@ struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers h
     calls->handlers = handlers;
     calls->wakeup = mt_wakeup_open();
     calls->caller.unpinned = mt_affinity_unpinned(false);
+    int thread_level;
+    MPI_Query_thread(&thread_level);
+    calls->caller.may_use_mpi = thread_level == MPI_THREAD_MULTIPLE;
     calls->booking = MT_NONE;
     pthread_mutex_init(&calls->lock, NULL);
     pthread_cond_init(&calls->changed, NULL);

@@ -13,7 +13,7 @@ static bool is_call(const struct mt_gang *gang) {
 }
 
 static bool needs_team(const struct mt_gang *gang) {
-    return gang->members.count > 1 && (is_call(gang) || gang->command.launch == MT_LAUNCH_ALL);
+    return gang->members.count > 1 && is_call(gang);
 }
 
 static bool owns_files(const struct mt_gang *gang) {
@@ -68,8 +68,9 @@ struct mt_gang *mt_gang_prepare(struct mt_services *services, struct mt_reader m
     gang->task_dir = mt_run_dir_task(services->run_dir, services->session, gang->order.ticket.task,
                                      gang->order.ticket.attempt);
     if (needs_team(gang) && !services->world->has_threads)
-        mt_error_set(&gang->setup_error,
-                     "this MPI library lacks MPI_THREAD_MULTIPLE, which a sub-communicator needs");
+        mt_error_set(
+            &gang->setup_error,
+            "this MPI library lacks MPI_THREAD_MULTIPLE, which a call on several agents needs");
     if (owns_files(gang)) {
         gang->disk_jobs++;
         mt_worker_submit(services->disk, mt_gang_make_files, on_files_made, gang);
@@ -326,9 +327,8 @@ static int64_t forming_deadline_us(const struct mt_gang *gang) {
 int64_t mt_gang_step(struct mt_gang *gang, int64_t now_us) {
     if (gang->forming_since_us > 0)
         return mt_gang_is_stuck(gang, now_us) ? MT_NEVER : forming_deadline_us(gang);
-    int64_t wake_us = gang->wiring ? mt_wiring_step(gang->wiring, now_us) : MT_NEVER;
-    return gang->has_ended && gang->over_at_us > now_us ? MT_MIN(wake_us, gang->over_at_us)
-                                                        : wake_us;
+    mt_wiring_flush(gang->wiring);
+    return gang->has_ended && gang->over_at_us > now_us ? gang->over_at_us : MT_NEVER;
 }
 
 bool mt_gang_is_over(const struct mt_gang *gang, int64_t now_us) {

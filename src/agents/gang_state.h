@@ -2,7 +2,7 @@
  *
  *   gang.c        its life cycle and its result
  *   gang_files.c  the task directory, the node file, the port and private folders
- *   wiring.c      "launch": "all": makes the processes one MPI world, by PMIx and PMI-1 at once
+ *   wiring.c      "launch": "all": makes the processes one MPI world, by PMIx and PMI at once
  *   nested.c      "launch": "root": lets the task's own mpirun reach the other members */
 #ifndef MT_AGENTS_GANG_STATE_H
 #define MT_AGENTS_GANG_STATE_H
@@ -59,7 +59,7 @@ void mt_gang_add_private_dir_settings(const struct mt_gang *gang, mt_buf *env);
 bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error);
 void mt_wiring_destroy(struct mt_wiring *wiring);
 bool mt_wiring_has_processes_to_start(const struct mt_wiring *wiring);
-int64_t mt_wiring_step(struct mt_wiring *wiring, int64_t now_us);
+void mt_wiring_flush(struct mt_wiring *wiring); /* accepts NULL */
 
 bool mt_nested_start(struct mt_gang *gang, struct mt_error *error);
 void mt_nested_destroy(struct mt_nested *nested);

@@ -15,7 +15,7 @@ int mt_pmix_serve(void) {
 
 #else
 
-#include "agents/pmi1.h"
+#include "agents/pmi_server.h"
 #include "os/channel.h"
 #include "os/files.h"
 
@@ -28,15 +28,20 @@ int mt_pmix_serve(void) {
 
 enum { AGENT_SOCKET = 3 };
 
-struct fence {
+/* A request for data, which PMIx waits for. */
+struct request {
     pmix_modex_cbfunc_t done;
     void *context;
 };
 
 /* Global, because PMIx calls back, on its own thread, with no context of ours. */
 static struct {
-    pthread_mutex_t lock;
-    MT_VEC(struct fence) fences;
+    pmix_nspace_t name;
+    uint32_t size, first_local, local_count;
+    pthread_mutex_t lock;           /* guards the socket and the lists */
+    MT_VEC(struct request) fences;  /* oldest first */
+    MT_VEC(struct request) fetches; /* by number */
+    mt_ids free_numbers;
 } server = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Takes over `body`. The agent always reads, so writing may block. */
@@ -82,15 +87,40 @@ static pmix_status_t on_abort(const pmix_proc_t *client, void *object, int statu
     return PMIX_SUCCESS;
 }
 
-/* MPI libraries fence over the whole world only, so fences match across hosts by their order. */
+static void answer(struct request request, pmix_status_t status, struct mt_reader data) {
+    mt_buf copy = {0};
+    mt_buf_add(&copy, data.at, data.left);
+    request.done(status, (const char *)copy.at, copy.count, request.context, free, copy.at);
+}
+
+static bool is_local(uint32_t rank) {
+    return rank >= server.first_local && rank - server.first_local < server.local_count;
+}
+
+/* Fences match across hosts by their order, so each must be of the whole world or of one host. */
 static pmix_status_t on_fence(const pmix_proc_t members[], size_t member_count,
                               const pmix_info_t info[], size_t info_count, char *data, size_t size,
                               pmix_modex_cbfunc_t done, void *context) {
-    (void)members, (void)member_count, (void)info, (void)info_count;
-    pthread_mutex_lock(&server.lock);
-    MT_PUSH(server.fences, (struct fence){done, context});
-    pthread_mutex_unlock(&server.lock);
+    (void)info, (void)info_count;
+    bool is_whole = member_count >= server.size, stays_here = true;
+    for (size_t i = 0; i < member_count; i++) {
+        is_whole |= members[i].rank == PMIX_RANK_WILDCARD;
+        stays_here &= is_local(members[i].rank);
+    }
+    if (!is_whole && stays_here) {
+        answer((struct request){done, context}, PMIX_SUCCESS, mt_reader_of(data, size));
+        return PMIX_SUCCESS;
+    }
     mt_buf body = {0};
+    if (!is_whole) {
+        mt_put_text(&body, "it asked PMIx for a fence of only some of its processes on several "
+                           "hosts, which mtsched does not serve");
+        tell_agent(MT_PMIX_REJECTED, body);
+        return PMIX_SUCCESS; /* the task is ended before the fence is */
+    }
+    pthread_mutex_lock(&server.lock);
+    MT_PUSH(server.fences, (struct request){done, context});
+    pthread_mutex_unlock(&server.lock);
     mt_buf_add(&body, data, size);
     tell_agent(MT_PMIX_FENCE, body);
     return PMIX_SUCCESS;
@@ -99,12 +129,65 @@ static pmix_status_t on_fence(const pmix_proc_t members[], size_t member_count,
 static void finish_fence(struct mt_reader all) {
     pthread_mutex_lock(&server.lock);
     MT_ASSERT(server.fences.count > 0);
-    struct fence fence = server.fences.at[0];
+    struct request fence = server.fences.at[0];
     memmove(server.fences.at, server.fences.at + 1, --server.fences.count * sizeof fence);
     pthread_mutex_unlock(&server.lock);
-    mt_buf copy = {0};
-    mt_buf_add(&copy, all.at, all.left);
-    fence.done(PMIX_SUCCESS, (const char *)copy.at, copy.count, fence.context, free, copy.at);
+    answer(fence, PMIX_SUCCESS, all);
+}
+
+/* Where no fence has carried a process's addresses, its peers fetch them from its host's server. */
+static pmix_status_t on_fetch(const pmix_proc_t *wanted, const pmix_info_t info[],
+                              size_t info_count, pmix_modex_cbfunc_t done, void *context) {
+    (void)info, (void)info_count;
+    if (strcmp(wanted->nspace, server.name) != 0 || wanted->rank >= server.size ||
+        is_local(wanted->rank))
+        return PMIX_ERR_NOT_FOUND;
+    pthread_mutex_lock(&server.lock);
+    if (server.free_numbers.count == 0) {
+        MT_PUSH(server.free_numbers, (uint32_t)server.fetches.count);
+        MT_PUSH(server.fetches, (struct request){0});
+    }
+    uint32_t number = server.free_numbers.at[--server.free_numbers.count];
+    server.fetches.at[number] = (struct request){done, context};
+    pthread_mutex_unlock(&server.lock);
+    mt_buf body = {0};
+    mt_put_uint(&body, wanted->rank);
+    mt_put_uint(&body, number);
+    tell_agent(MT_PMIX_FETCH, body);
+    return PMIX_SUCCESS;
+}
+
+static void finish_fetch(struct mt_reader in) {
+    uint32_t number = mt_get_u32(&in);
+    pmix_status_t status = (pmix_status_t)mt_get_int(&in);
+    pthread_mutex_lock(&server.lock);
+    MT_ASSERT(number < server.fetches.count);
+    struct request fetch = server.fetches.at[number];
+    MT_PUSH(server.free_numbers, number);
+    pthread_mutex_unlock(&server.lock);
+    answer(fetch, status, in);
+}
+
+/* `context` is the start of the frame, which this takes over. */
+static void on_supplied(pmix_status_t status, char *data, size_t size, void *context) {
+    mt_buf *body = context;
+    mt_put_int(body, status);
+    mt_buf_add(body, data, size);
+    tell_agent(MT_PMIX_SUPPLIED, *body);
+    free(body);
+}
+
+/* PMIx holds the request until that process has committed its data. */
+static void supply(struct mt_reader in) {
+    pmix_proc_t wanted = {.rank = mt_get_u32(&in)};
+    memcpy(wanted.nspace, server.name, sizeof wanted.nspace);
+    uint32_t number = mt_get_u32(&in), asker = mt_get_u32(&in);
+    mt_buf *body = mt_alloc(1, sizeof *body);
+    mt_put_uint(body, asker);
+    mt_put_uint(body, number);
+    pmix_status_t status = PMIx_server_dmodex_request(&wanted, on_supplied, body);
+    if (status != PMIX_SUCCESS)
+        on_supplied(status, NULL, 0, body);
 }
 
 static void require(pmix_status_t status, const char *step) {
@@ -154,7 +237,8 @@ static void register_world(struct layout *layout) {
     static pmix_server_module_t callbacks = {.client_connected = on_connected,
                                              .client_finalized = on_finalized,
                                              .abort = on_abort,
-                                             .fence_nb = on_fence};
+                                             .fence_nb = on_fence,
+                                             .direct_modex = on_fetch};
     static info_list settings, job; /* PMIx may refer to them for as long as it runs */
     add_info(&settings, PMIX_SERVER_TMPDIR, layout->folder, PMIX_STRING);
     add_info(&settings, PMIX_SYSTEM_TMPDIR, layout->folder, PMIX_STRING);
@@ -186,17 +270,19 @@ static void register_world(struct layout *layout) {
 #endif
     add_info(&job, PMIX_NODE_MAP, node_map, map_type);
     add_info(&job, PMIX_PROC_MAP, process_map, map_type);
-    pmix_nspace_t name;
-    PMIX_LOAD_NSPACE(name, layout->name);
-    require(
-        PMIx_server_register_nspace(name, (int)layout->local_count, job.at, job.count, NULL, NULL),
-        "PMIx_server_register_nspace");
+    require(PMIx_server_register_nspace(server.name, (int)layout->local_count, job.at, job.count,
+                                        NULL, NULL),
+            "PMIx_server_register_nspace");
     free(node_map);
     free(process_map);
 }
 
 static void set_up(struct mt_reader in) {
     struct layout layout = read_layout(in);
+    PMIX_LOAD_NSPACE(server.name, layout.name);
+    server.size = layout.size;
+    server.first_local = layout.first_local;
+    server.local_count = layout.local_count;
     register_world(&layout);
     for (uint32_t rank = layout.first_local; rank < layout.first_local + layout.local_count;
          rank++) {
@@ -223,6 +309,10 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
         set_up(body);
     else if (type == MT_PMIX_FENCED)
         finish_fence(body);
+    else if (type == MT_PMIX_SUPPLY)
+        supply(body);
+    else if (type == MT_PMIX_FETCHED)
+        finish_fetch(body);
     else
         _Exit(EXIT_SUCCESS); /* the keeper removes the folder, so there is nothing to tidy */
 }

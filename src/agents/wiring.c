@@ -1,10 +1,11 @@
-/* Makes a task's processes one MPI world. Each is offered PMIx and PMI-1, and its MPI library
- * takes the one that it speaks.
+/* Makes a task's processes one MPI world. Each is offered PMIx and PMI, and its MPI library takes
+ * the one that it speaks.
  *
  * The first member on each host runs the PMIx server and passes its variables to the members
- * beside it. Fences and barriers are gathered at the root, over the sub-communicator. */
+ * beside it. Fences and barriers are gathered at the root. Members send each other these frames
+ * from their loops, so no thread and no sub-communicator is needed. */
 #include "agents/gang_state.h"
-#include "agents/pmi1.h"
+#include "agents/pmi_server.h"
 #include "agents/pmix_server.h"
 
 #include <errno.h>
@@ -13,35 +14,38 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum protocol { PMIX, PMI1, PROTOCOL_COUNT };
-enum team_frame { TEAM_ENV = 1, TEAM_GATHER, TEAM_GATHERED };
+enum protocol { PMIX, PMI, PROTOCOL_COUNT };
+
+/* Each frame holds a number, then data. */
+enum frame {
+    FRAME_ENV = 1,  /* a rank; its PMIx variables */
+    FRAME_GATHER,   /* a protocol; one member's part of a fence or a barrier */
+    FRAME_GATHERED, /* a protocol; all the parts */
+    FRAME_HOST_KEY, /* nothing; a key that PMI-2 shares within a host */
+    FRAME_FETCH,    /* the member that asks; the body of MT_PMIX_FETCH */
+    FRAME_FETCHED,  /* nothing; the body of MT_PMIX_FETCHED */
+};
 
 struct gathering {
     mt_buf data;
     size_t parts;
-    bool is_awaited;
 };
 
 struct mt_wiring {
     struct mt_gang *gang;
     char *name;
     struct mt_channel *pmix;
-    struct mt_pmi1 *pmi1;
+    struct mt_pmi *pmi;
     mt_ids processes_by_host;
     uint32_t host_index;
     size_t unstarted;
     struct gathering gatherings[PROTOCOL_COUNT];
-    bool is_expecting;
+    bool has_started;
+    mt_buf early_frames; /* from members that were told to go before this one */
 };
 
 static bool leads_host(const struct mt_gang *gang, size_t member) {
     return member == 0 || gang->members.at[member].host_id != gang->members.at[member - 1].host_id;
-}
-
-static void update_expectation(struct mt_wiring *wiring) {
-    wiring->is_expecting = !wiring->gang->is_stopped &&
-                           (wiring->unstarted > 0 || wiring->gatherings[PMIX].is_awaited ||
-                            wiring->gatherings[PMI1].is_awaited);
 }
 
 static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_reader pmix_env) {
@@ -49,7 +53,7 @@ static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_rea
     wiring->unstarted--;
     if (gang->is_stopped)
         return;
-    int socket = mt_pmi1_connect(wiring->pmi1, rank - gang->first_process);
+    int socket = mt_pmi_connect(wiring->pmi, rank - gang->first_process);
     if (socket < 0) {
         mt_gang_fail(gang, rank, -1, "the agent has run out of file descriptors");
         return;
@@ -59,6 +63,14 @@ static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_rea
     mt_buf_printf(&env, "PMI_FD=3%cPMI_RANK=%u%cPMI_SIZE=%u%c", 0, rank, 0, gang->process_count, 0);
     /* Without this, Open MPI 4 ignores the server and each process is a world of one. */
     mt_words_add(&env, "OMPI_MCA_schizo=ompi");
+    /* The server has only this store, whatever the site prefers. */
+    mt_words_add(&env, "PMIX_MCA_gds=hash");
+    /* Open MPI's PSM2 transport needs a key that is the world's own. */
+    mt_buf_printf(&env, "OMPI_MCA_orte_precondition_transports=%016" PRIx64 "-%016" PRIx64 "%c",
+                  gang->plan.secret[2], gang->plan.secret[3], 0);
+    /* MPICH 5 refuses to choose between PMI and PMIx by itself. */
+    if (!getenv("MPIR_CVAR_PMI_VERSION"))
+        mt_words_add(&env, "MPIR_CVAR_PMI_VERSION=1");
     if (gang->plan.is_crowded)
         mt_words_add(&env, "OMPI_MCA_mpi_yield_when_idle=1");
     mt_gang_add_private_dir_settings(gang, &env);
@@ -66,17 +78,22 @@ static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_rea
     MT_RELEASE(env);
 }
 
-static void on_team_frame(void *context, uint32_t member, uint8_t type, struct mt_reader body);
+static void on_frame(struct mt_wiring *wiring, struct mt_reader frame);
 
-static void send_to_member(struct mt_wiring *wiring, uint32_t member, enum team_frame type,
+static void send_to_member(struct mt_wiring *wiring, uint32_t member, enum frame type,
                            uint32_t number, struct mt_reader data) {
-    mt_buf own = {0};
-    bool is_own = member == wiring->gang->plan.own_index;
-    mt_buf *out = is_own ? &own : mt_team_begin(wiring->gang->team, member, (uint8_t)type);
+    const struct mt_gang *gang = wiring->gang;
+    mt_buf own = {0}, *out = &own;
+    if (member != gang->plan.own_index) {
+        out =
+            mt_link_begin(gang->services->link, gang->members.at[member].rank, MT_MSG_GANG_WIRING);
+        mt_put_ticket(out, gang->order.ticket);
+    }
+    mt_put_uint(out, type);
     mt_put_uint(out, number);
     mt_buf_add(out, data.at, data.left);
-    if (is_own)
-        on_team_frame(wiring, member, (uint8_t)type, mt_reader_of(own.at, own.count));
+    if (out == &own)
+        on_frame(wiring, mt_reader_of(own.at, own.count));
     MT_RELEASE(own);
 }
 
@@ -91,37 +108,52 @@ static void gather(struct mt_wiring *wiring, enum protocol protocol, struct mt_r
     gathering->data = (mt_buf){0};
     gathering->parts = 0;
     for (uint32_t member = 0; member < gang->members.count; member++)
-        if (protocol == PMI1 || leads_host(gang, member))
-            send_to_member(wiring, member, TEAM_GATHERED, protocol,
+        if (protocol == PMI || leads_host(gang, member))
+            send_to_member(wiring, member, FRAME_GATHERED, protocol,
                            mt_reader_of(all.at, all.count));
     MT_RELEASE(all);
 }
 
-static void on_team_frame(void *context, uint32_t member, uint8_t type, struct mt_reader body) {
-    struct mt_wiring *wiring = context;
-    uint32_t number = mt_get_u32(&body);
-    (void)member;
-    if (type == TEAM_ENV) {
-        start_process(wiring, number, body);
-    } else if (type == TEAM_GATHER) {
-        gather(wiring, (enum protocol)number, body);
-    } else {
-        wiring->gatherings[number].is_awaited = false;
-        if (number == PMIX)
-            mt_buf_add(mt_channel_begin(wiring->pmix, MT_PMIX_FENCED), body.at, body.left);
-        else
-            mt_pmi1_release_barrier(wiring->pmi1, body);
-    }
-    update_expectation(wiring);
+static mt_buf *to_server(struct mt_wiring *wiring, enum mt_pmix_frame type, struct mt_reader body) {
+    mt_buf *out = mt_channel_begin(wiring->pmix, (uint8_t)type);
+    mt_buf_add(out, body.at, body.left);
+    return out;
 }
 
-static void contribute(struct mt_wiring *wiring, enum protocol protocol, struct mt_reader data) {
-    wiring->gatherings[protocol].is_awaited = true;
-    send_to_member(wiring, 0, TEAM_GATHER, protocol, data);
+static void on_frame(struct mt_wiring *wiring, struct mt_reader frame) {
+    enum frame type = (enum frame)mt_get_uint(&frame);
+    uint32_t number = mt_get_u32(&frame);
+    if (type == FRAME_ENV) {
+        start_process(wiring, number, frame);
+    } else if (type == FRAME_GATHER) {
+        gather(wiring, (enum protocol)number, frame);
+    } else if (type == FRAME_GATHERED && number == PMI) {
+        mt_pmi_release_barrier(wiring->pmi, frame);
+    } else if (type == FRAME_GATHERED) {
+        to_server(wiring, MT_PMIX_FENCED, frame);
+    } else if (type == FRAME_HOST_KEY) {
+        mt_pmi_add_host_key(wiring->pmi, frame);
+    } else if (type == FRAME_FETCHED) {
+        to_server(wiring, MT_PMIX_FETCHED, frame);
+    } else {
+        mt_put_uint(to_server(wiring, MT_PMIX_SUPPLY, frame), number);
+    }
 }
 
 static void on_barrier(void *context, struct mt_reader new_keys) {
-    contribute(context, PMI1, new_keys);
+    send_to_member(context, 0, FRAME_GATHER, PMI, new_keys);
+}
+
+static void on_host_key(void *context, struct mt_reader key) {
+    struct mt_wiring *wiring = context;
+    const struct mt_gang *gang = wiring->gang;
+    for (uint32_t member = 0; member < gang->members.count; member++)
+        if (gang->members.at[member].host_id == mt_gang_self(gang)->host_id)
+            send_to_member(wiring, member, FRAME_HOST_KEY, 0, key);
+}
+
+static void on_rejected(void *context, uint32_t rank, const char *reason) {
+    mt_gang_fail(((struct mt_wiring *)context)->gang, rank, -1, reason);
 }
 
 static void on_client_event(void *context, enum mt_client_event event, uint32_t rank, int status) {
@@ -145,13 +177,29 @@ static uint32_t member_of(const struct mt_gang *gang, uint32_t rank) {
     return member;
 }
 
+static uint32_t server_of(const struct mt_gang *gang, uint32_t rank) {
+    uint32_t member = member_of(gang, rank);
+    while (!leads_host(gang, member))
+        member--;
+    return member;
+}
+
 static void on_server_frame(void *context, uint8_t type, struct mt_reader body) {
     struct mt_wiring *wiring = context;
     if (type == MT_PMIX_ENV) {
         uint32_t rank = mt_get_u32(&body);
-        send_to_member(wiring, member_of(wiring->gang, rank), TEAM_ENV, rank, body);
+        send_to_member(wiring, member_of(wiring->gang, rank), FRAME_ENV, rank, body);
     } else if (type == MT_PMIX_FENCE) {
-        contribute(wiring, PMIX, body);
+        send_to_member(wiring, 0, FRAME_GATHER, PMIX, body);
+    } else if (type == MT_PMIX_FETCH) {
+        struct mt_reader request = body;
+        send_to_member(wiring, server_of(wiring->gang, mt_get_u32(&request)), FRAME_FETCH,
+                       wiring->gang->plan.own_index, body);
+    } else if (type == MT_PMIX_SUPPLIED) {
+        uint32_t asker = mt_get_u32(&body);
+        send_to_member(wiring, asker, FRAME_FETCHED, 0, body);
+    } else if (type == MT_PMIX_REJECTED) {
+        on_rejected(wiring, MT_NONE, mt_get_text(&body));
     } else if (type == MT_PMIX_EVENT) {
         enum mt_client_event event = (enum mt_client_event)mt_get_uint(&body);
         uint32_t rank = mt_get_u32(&body);
@@ -182,6 +230,22 @@ static bool start_server(struct mt_wiring *wiring, struct mt_error *error) {
     return true;
 }
 
+static struct mt_wiring *wiring_of(struct mt_gang *gang) {
+    if (!gang->wiring) {
+        gang->wiring = mt_alloc(1, sizeof *gang->wiring);
+        gang->wiring->gang = gang;
+    }
+    return gang->wiring;
+}
+
+void mt_gang_wire(struct mt_gang *gang, struct mt_reader frame) {
+    struct mt_wiring *wiring = wiring_of(gang);
+    if (wiring->has_started)
+        on_frame(wiring, frame);
+    else
+        mt_put_bytes(&wiring->early_frames, frame.at, frame.left);
+}
+
 bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
     if (!mt_pmix_is_built_in() && gang->process_count > 1)
         return mt_fail(
@@ -191,8 +255,7 @@ bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
             "mpirun, or rebuild with PMIx");
     if (!mt_gang_make_private_dir(gang, error))
         return false;
-    struct mt_wiring *wiring = gang->wiring = mt_alloc(1, sizeof *wiring);
-    wiring->gang = gang;
+    struct mt_wiring *wiring = wiring_of(gang);
     /* A PMIx server believes the user id that a client states, so the name is what keeps other
      * users out. It must appear on no command line and in no file that they can list. */
     wiring->name =
@@ -205,27 +268,31 @@ bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
         if (member == gang->plan.own_index)
             wiring->host_index = (uint32_t)wiring->processes_by_host.count - 1;
     }
-    wiring->pmi1 = mt_pmi1_create(
+    wiring->pmi = mt_pmi_create(
         gang->services->loop,
-        &(struct mt_pmi1_setup){wiring->name, gang->first_process, mt_gang_self(gang)->processes,
-                                gang->process_count, &wiring->processes_by_host, on_client_event,
-                                on_barrier, wiring});
-    if (gang->team)
-        mt_team_listen(gang->team, on_team_frame, wiring);
+        &(struct mt_pmi_setup){wiring->name, gang->first_process, mt_gang_self(gang)->processes,
+                               gang->process_count, &wiring->processes_by_host, on_client_event,
+                               on_rejected, on_barrier, on_host_key, wiring});
     if (!mt_pmix_is_built_in())
         start_process(wiring, 0, mt_reader_of(NULL, 0));
-    return !mt_pmix_is_built_in() || !leads_host(gang, gang->plan.own_index) ||
-           start_server(wiring, error);
+    else if (leads_host(gang, gang->plan.own_index) && !start_server(wiring, error))
+        return false;
+    wiring->has_started = true;
+    struct mt_reader early = mt_reader_of(wiring->early_frames.at, wiring->early_frames.count);
+    while (early.left > 0)
+        on_frame(wiring, mt_get_bytes(&early));
+    return true;
 }
 
 void mt_wiring_destroy(struct mt_wiring *wiring) {
     if (!wiring)
         return;
     mt_channel_destroy(wiring->pmix);
-    mt_pmi1_destroy(wiring->pmi1);
+    mt_pmi_destroy(wiring->pmi);
     for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
         MT_RELEASE(wiring->gatherings[protocol].data);
     MT_RELEASE(wiring->processes_by_host);
+    MT_RELEASE(wiring->early_frames);
     free(wiring->name);
     free(wiring);
 }
@@ -234,12 +301,7 @@ bool mt_wiring_has_processes_to_start(const struct mt_wiring *wiring) {
     return wiring->unstarted > 0;
 }
 
-int64_t mt_wiring_step(struct mt_wiring *wiring, int64_t now_us) {
-    update_expectation(wiring);
-    int64_t wake_us = wiring->gang->team
-                          ? mt_team_step(wiring->gang->team, now_us, &wiring->is_expecting)
-                          : MT_NEVER;
-    if (wiring->pmix)
+void mt_wiring_flush(struct mt_wiring *wiring) {
+    if (wiring && wiring->pmix)
         mt_channel_flush(wiring->pmix);
-    return wake_us;
 }

@@ -8,21 +8,48 @@
 #include <string.h>
 #include <unistd.h>
 
-/* An MPI program that inherits these takes itself for one of our ranks, and fails or hangs. The
- * user's own OMPI_MCA_ settings are not among them. */
+/* What a launcher tells its own ranks, or is told about its own job. An MPI program that inherits
+ * these takes itself for one of our ranks, or leaves its task's hosts, and fails or hangs. */
 static const char *const launcher_prefixes[] = {
-    "PMIX_", "PMI_", "PRTE_", "HYDRA_", "HYDI_", "MPI_LOCAL",
-    "MPIR_CVAR_CH3_INTERFACE_HOSTNAME=", "OMPI_COMM_WORLD_", "OMPI_APP_CTX_",
-    "OMPI_ARGV=", "OMPI_COMMAND=", "OMPI_FILE_LOCATION=", "OMPI_FIRST_RANKS=", "OMPI_NUM_APP_CTX=",
-    "OMPI_UNIVERSE_SIZE=", "OMPI_WORLD_", "OMPI_VERSION=", "OMPI_TOOL_NAME=", "OMPI_MCA_orte_",
-    "OMPI_MCA_ess", "OMPI_MCA_pmix",
-    "OMPI_MCA_initial_wdir=", "OMPI_MCA_mpi_oversubscribe=", "OMPI_MCA_shmem_RUNTIME",
+    /* PMIx, under any launcher. */
+    "PMIX_NAMESPACE=", "PMIX_RANK=", "PMIX_ID=", "PMIX_SERVER_",
+    "PMIX_SYSTEM_TMPDIR=", "PMIX_SECURITY_MODE=", "PMIX_PTL_MODULE=", "PMIX_GDS_MODULE=",
+    "PMIX_BFROP_BUFFER_TYPE=", "PMIX_DSTORE_",
+    "PMIX_HOSTNAME=", "PMIX_VERSION=", "PMIX_PARAM_FILE_PASSED=", "PMIX_LAUNCHER_",
+    "PMIX_KEEPALIVE_PIPE=", "PMIX_MCA_mca_base_component_show_load_errors=",
+    /* Open MPI. */
+    "OMPI_COMM_WORLD_", "OMPI_APP_CTX_", "OMPI_ARGV=", "OMPI_COMMAND=", "OMPI_FILE_LOCATION=",
+    "OMPI_FIRST_RANKS=", "OMPI_NUM_APP_CTX=", "OMPI_UNIVERSE_SIZE=", "OMPI_WORLD_",
+    "OMPI_VERSION=", "OMPI_TOOL_NAME=", "OMPI_LIBDIR_LOC=", "OMPI_MCA_PREFIXES=",
+    "OPAL_USER_PARAMS_GIVEN=", "OPAL_SYS_PARAMS_GIVEN=", "OMPI_MCA_orte_", "OMPI_MCA_ess",
+    "OMPI_MCA_pmix=", "OMPI_MCA_initial_wdir=", "OMPI_MCA_mpi_oversubscribe=",
+    "OMPI_MCA_shmem_RUNTIME",
     "OMPI_MCA_num_procs=", "OMPI_MCA_cpu_type=", "OMPI_MCA_mpi_ft_enable=", "OMPI_MCA_plm=",
-    "OMPI_MCA_schizo=", "OMPI_MCA_rmaps_base_mapping_policy=", "OMPI_MCA_hwloc_base_", "SLURM_STEP",
-    "SLURM_PMI", "SLURM_CPU_BIND", "SLURM_SRUN_COMM_", "SLURM_TASK_PID=",
+    "OMPI_MCA_schizo=", "OMPI_MCA_rmaps_base_mapping_policy=", "OMPI_MCA_hwloc_base_", "PRTE_",
+    /* MPICH, and Intel MPI, which these would send to Slurm in place of its agent. */
+    "PMI_", "HYDRA_", "HYDI_", "MPI_LOCAL",
+    "MPIR_CVAR_CH3_INTERFACE_HOSTNAME=", "I_MPI_HYDRA_BOOTSTRAP",
+    "I_MPI_PMI_LIBRARY=", "I_MPI_PMI=",
+    /* Slurm. */
+    "SLURM_STEP", "SLURM_PMI", "SLURM_CPU_BIND", "SLURM_SRUN_COMM_", "SLURM_TASK_PID=",
     /* What an outer mtsched told its task, or `launch` its run. */
     "MTSCHED_ITEM=", "MTSCHED_NODE_FILE=", "MTSCHED_NUM_NODES=", "MTSCHED_TASK_DIR=",
     "MTSCHED_CPU_LIST=", "MTSCHED_INTERNAL_", NULL};
+
+/* Among those names, these describe the site: its installation, its network and its habits. */
+static const char *const site_prefixes[] = {"OMPI_MCA_orte_base_help_aggregate=",
+                                            "OMPI_MCA_orte_keep_fqdn_hostnames=",
+                                            "OMPI_MCA_hwloc_base_mem_",
+                                            "PRTE_PREFIX=",
+                                            "PRTE_INSTALL_PREFIX=",
+                                            "PRTE_MCA_oob_",
+                                            "PRTE_MCA_prte_if_",
+                                            "PRTE_MCA_if_",
+                                            "PRTE_MCA_mca_base_",
+                                            "PRTE_MCA_prte_keep_fqdn_hostnames=",
+                                            "HYDRA_IFACE=",
+                                            "PMI_DEBUG=",
+                                            NULL};
 
 static const char *const host_specific_prefixes[] = {"HOSTNAME=",
                                                      "HOST=",
@@ -50,9 +77,14 @@ static bool has_prefix_among(const char *variable, const char *const *prefixes) 
     return *prefixes != NULL;
 }
 
+static bool is_of_a_launcher(const char *variable) {
+    return has_prefix_among(variable, launcher_prefixes) &&
+           !has_prefix_among(variable, site_prefixes);
+}
+
 static void add_variables(mt_buf *words, bool host_specific) {
     for (char **variable = environ; *variable; variable++)
-        if (strchr(*variable, '=') && !has_prefix_among(*variable, launcher_prefixes) &&
+        if (strchr(*variable, '=') && !is_of_a_launcher(*variable) &&
             has_prefix_among(*variable, host_specific_prefixes) == host_specific)
             mt_words_add(words, *variable);
 }

@@ -60,8 +60,22 @@ static void review_watcher(struct mt_link *link, uint32_t host_id) {
     }
 }
 
+static void wake(void *context, uint32_t to, size_t messages) {
+    struct mt_link *link = context;
+    if (mt_bells_reach(link->bells, to))
+        mt_bells_ring(link->bells, to, messages);
+    else if (!link->places && to != 0)
+        ask_to_ring(link, 0, to, messages);
+    else if (link->places && link->places[to].is_located && !link->places[to].polls)
+        ask_to_ring(link, link->places[link->places[to].host_id].watcher, to, messages);
+}
+
 static void ring(struct mt_link *link, struct mt_reader request) {
     uint32_t rank = mt_get_u32(&request);
+    if (link->places) {
+        wake(link, rank, mt_get_uint(&request));
+        return;
+    }
     link->polls = true;
     /* A new watcher wakes all its neighbours, since rings may have been lost with the old one. */
     if (rank == MT_NONE)
@@ -134,18 +148,12 @@ static int64_t receive_step(void *context, int64_t now_us) {
     return MT_NEVER;
 }
 
-static void on_sent(void *context, uint32_t to, size_t messages) {
-    struct mt_link *link = context;
-    if (mt_bells_reach(link->bells, to)) {
-        mt_bells_ring(link->bells, to, messages);
-    } else if (link->places && link->places[to].is_located && !link->places[to].polls) {
-        ask_to_ring(link, link->places[link->places[to].host_id].watcher, to, messages);
-    }
-}
-
 static int64_t send_step(void *context, int64_t now_us) {
     struct mt_link *link = context;
-    bool has_sent = mt_stream_flush(link->stream, on_sent);
+    bool has_sent = mt_stream_flush(link->stream, wake);
+    /* Agents are not told of each other's deaths, and a send to a dead one may never end. */
+    if (!link->places)
+        mt_stream_give_up_before(link->stream, now_us - link->world->settings.heartbeat_timeout_us);
     if (has_sent)
         link->last_activity_us = now_us;
     /* Frames to itself have been handled just now, after the steps that act on them. */
@@ -204,7 +212,7 @@ mt_buf *mt_link_begin(struct mt_link *link, uint32_t to, enum mt_message type) {
 }
 
 void mt_link_drain(struct mt_link *link) {
-    mt_stream_flush(link->stream, on_sent);
+    mt_stream_flush(link->stream, wake);
     /* A watcher that leaves can ring for its neighbours no more, and they are leaving too. */
     if (link->polls && link->world->rank > 0)
         mt_bells_ring_all(link->bells);
@@ -234,6 +242,6 @@ void mt_link_doubt(struct mt_link *link, uint32_t rank) {
 void mt_link_forget(struct mt_link *link, uint32_t rank) {
     link->places[rank].is_dead = true;
     review_watcher(link, link->places[rank].host_id);
-    mt_stream_flush(link->stream, on_sent);
+    mt_stream_flush(link->stream, wake);
     mt_stream_abandon(link->stream, rank);
 }

@@ -2,7 +2,9 @@
  *
  * Within a host, a doorbell follows each message. A bell cannot cross hosts, so rank 0 and one
  * watcher per other host poll, ever more rarely while nothing comes, and rank 0 asks the watcher
- * to ring for its neighbours. Data never passes through a watcher, so none is lost with it. */
+ * to ring for its neighbours. Data never passes through a watcher, so none is lost with it.
+ *
+ * Agents may also write to each other. If the sender cannot ring, it asks rank 0 to see to it. */
 #ifndef MT_COMM_LINK_H
 #define MT_COMM_LINK_H
 

@@ -1,5 +1,7 @@
 #include "comm/stream.h"
 
+#include "os/loop.h"
+
 #include <string.h>
 
 #ifdef OPEN_MPI
@@ -22,6 +24,7 @@ struct peer {
 struct send {
     MPI_Request request;
     uint32_t to;
+    int64_t begun_us;
     void *data;
 };
 
@@ -63,10 +66,10 @@ struct mt_stream *mt_stream_create(MPI_Comm comm, mt_stream_frame_fn *on_frame, 
 }
 
 /* MPI may still read the data of a send that is given up, so that is never freed. */
-static void give_up_sends(struct mt_stream *stream, uint32_t to) {
+static void give_up_sends(struct mt_stream *stream, uint32_t to, int64_t before_us) {
     size_t kept = 0;
     MT_EACH (send, stream->sends) {
-        if (to == MT_NONE || send->to == to)
+        if (send->to == to || send->begun_us < before_us)
             MPI_Request_free(&send->request);
         else
             stream->sends.at[kept++] = *send;
@@ -78,7 +81,7 @@ void mt_stream_destroy(struct mt_stream *stream) {
     if (!stream)
         return;
     mt_stream_progress(stream);
-    give_up_sends(stream, MT_NONE);
+    give_up_sends(stream, MT_NONE, MT_NEVER);
     if (stream->receipt != MPI_REQUEST_NULL) {
         MPI_Cancel(&stream->receipt);
         MPI_Wait(&stream->receipt, MPI_STATUS_IGNORE);
@@ -101,7 +104,12 @@ static struct peer *peer_of(struct mt_stream *stream, uint32_t rank) {
 
 void mt_stream_abandon(struct mt_stream *stream, uint32_t peer) {
     peer_of(stream, peer)->is_abandoned = true;
-    give_up_sends(stream, peer);
+    give_up_sends(stream, peer, INT64_MIN);
+}
+
+void mt_stream_give_up_before(struct mt_stream *stream, int64_t time_us) {
+    if (stream->sends.count > 0 && stream->sends.at[0].begun_us < time_us)
+        give_up_sends(stream, MT_NONE, time_us);
 }
 
 static void end_frame(struct mt_stream *stream) {
@@ -133,9 +141,11 @@ static void deliver(struct mt_stream *stream, uint32_t from, const uint8_t *data
 
 static size_t send_messages(struct mt_stream *stream, uint32_t to, const mt_buf *out) {
     size_t messages = 0;
+    int64_t now_us = mt_now_us();
     for (size_t at = 0; at < out->count; at += MESSAGE_BYTES, messages++) {
         size_t size = MT_MIN(out->count - at, MESSAGE_BYTES);
         struct send send = {.to = to,
+                            .begun_us = now_us,
                             .data = memcpy(mt_realloc(NULL, size, 1), out->at + at, size)};
         if (MPI_Isend(send.data, (int)size, MPI_BYTE, (int)to, TAG, stream->comm, &send.request) ==
             MPI_SUCCESS)
@@ -159,7 +169,7 @@ bool mt_stream_flush(struct mt_stream *stream, mt_stream_sent_fn *on_sent) {
         }
         size_t messages = stream->peers.at[to].is_abandoned ? 0 : send_messages(stream, to, &out);
         stream->peers.at[to].out.count = 0;
-        if (on_sent && messages > 0)
+        if (messages > 0)
             on_sent(stream->context, to, messages);
     }
     bool any = stream->written_to.count > 0;

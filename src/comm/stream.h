@@ -20,7 +20,7 @@ void mt_stream_destroy(struct mt_stream *stream);
 /* Write the body into the returned buffer. The frame ends at the next begin or flush. */
 mt_buf *mt_stream_begin(struct mt_stream *stream, uint32_t to, uint8_t type);
 /* Sends what has been written; frames to this rank itself go straight to the handler.
- * `on_sent` may be NULL, and may write further frames. Returns whether there was anything. */
+ * `on_sent` may write further frames. Returns whether there was anything. */
 bool mt_stream_flush(struct mt_stream *stream, mt_stream_sent_fn *on_sent);
 /* Handles one message, if one has come, and returns its sender; else MT_NONE. */
 uint32_t mt_stream_receive(struct mt_stream *stream);
@@ -28,6 +28,8 @@ uint32_t mt_stream_receive(struct mt_stream *stream);
 bool mt_stream_progress(struct mt_stream *stream);
 /* Sends nothing more to a dead peer, and waits for nothing sent to it. */
 void mt_stream_abandon(struct mt_stream *stream, uint32_t peer);
+/* Waits no longer for the sends that were begun before that time. */
+void mt_stream_give_up_before(struct mt_stream *stream, int64_t time_us);
 
 /* When to look again for something that cannot announce itself: the pause is a small part of the
  * time that has passed in silence. */

@@ -1,6 +1,5 @@
 #include "comm/team.h"
 
-#include "comm/stream.h"
 #include "comm/world_mpi.h"
 
 #ifdef OPEN_MPI
@@ -11,8 +10,6 @@ enum { TAG_RANGE = 30000 }; /* MPI promises tags up to 32767 */
 
 struct mt_team {
     MPI_Comm comm;
-    struct mt_stream *stream;
-    int64_t last_activity_us;
 };
 
 struct mt_team *mt_team_form(const struct mt_world *world, const mt_ids *ranks, uint32_t serial) {
@@ -47,32 +44,10 @@ struct mt_team *mt_team_form(const struct mt_world *world, const mt_ids *ranks, 
 void mt_team_destroy(struct mt_team *team) {
     if (!team)
         return;
-    mt_stream_destroy(team->stream);
     MPI_Comm_free(&team->comm);
     free(team);
 }
 
 const void *mt_team_communicator(const struct mt_team *team) {
     return &team->comm;
-}
-
-void mt_team_listen(struct mt_team *team, mt_team_frame_fn *handler, void *context) {
-    team->stream = mt_stream_create(team->comm, handler, context);
-}
-
-mt_buf *mt_team_begin(struct mt_team *team, uint32_t member, uint8_t type) {
-    return mt_stream_begin(team->stream, member, type);
-}
-
-int64_t mt_team_step(struct mt_team *team, int64_t now_us, const bool *is_expecting) {
-    if (!team->stream)
-        return MT_NEVER;
-    bool is_active = team->last_activity_us == 0;
-    while (*is_expecting && mt_stream_receive(team->stream) != MT_NONE)
-        is_active = true;
-    if (mt_stream_flush(team->stream, NULL) || is_active)
-        team->last_activity_us = now_us;
-    return mt_stream_progress(team->stream) || *is_expecting
-               ? mt_next_poll_us(now_us, team->last_activity_us)
-               : MT_NEVER;
 }

@@ -15,7 +15,7 @@ struct mt_world {
     uint32_t host_id;  /* the lowest rank on this host */
     bool is_agent;     /* every rank but 0, and rank 0 if it is alone on its host */
     bool surveys_host; /* the first agent of each host */
-    bool has_threads;  /* MPI_THREAD_MULTIPLE, which calls and sub-communicators need */
+    bool has_threads;  /* MPI_THREAD_MULTIPLE, without which a call cannot use MPI */
     char host_name[256];
     struct mt_world_settings settings;
     struct mt_world_mpi *mpi; /* for this folder */

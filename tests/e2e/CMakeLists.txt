@@ -18,9 +18,11 @@ foreach(file IN LISTS program_files)
 endforeach()
 # Clients that speak to a task's servers without MPI.
 add_subdirectory(clients)
-# It is preloaded into programs that have no sanitizer, too.
-target_compile_options(e2e_libbaddisk PRIVATE -fno-sanitize=all)
-target_link_options(e2e_libbaddisk PRIVATE -fno-sanitize=all)
+# These are preloaded into programs that have no sanitizer, too.
+foreach(library IN ITEMS e2e_libbaddisk e2e_libonethread)
+  target_compile_options(${library} PRIVATE -fno-sanitize=all)
+  target_link_options(${library} PRIVATE -fno-sanitize=all)
+endforeach()
 
 set(environment
     E2E_BUILD=${PROJECT_BINARY_DIR} E2E_MPIEXEC=${MPIEXEC_EXECUTABLE} E2E_DATA=${MTSCHED_DATA}

@@ -11,7 +11,7 @@ if(MTSCHED_FUZZ)
 endif()
 
 set(imported_formats commands dag dax wfformat gpu_trace swf)
-foreach(input IN ITEMS job_file json_lines table cluster ${imported_formats})
+foreach(input IN ITEMS job_file json_lines table cluster pmi ${imported_formats})
   file(GLOB ${input}_seeds CONFIGURE_DEPENDS seeds/${input}/*)
 endforeach()
 set(model_seeds ${PROJECT_SOURCE_DIR}/src/policies/learned.model)
@@ -24,7 +24,7 @@ add_custom_command(OUTPUT ${journal_seeds} DEPENDS write_journal_seeds
                    COMMAND write_journal_seeds ${journal_seeds})
 add_custom_target(fuzz_targets ALL DEPENDS ${journal_seeds})
 
-foreach(input IN ITEMS job_file json_lines table journal model cluster ${imported_formats})
+foreach(input IN ITEMS job_file json_lines table journal model cluster pmi ${imported_formats})
   if(input IN_LIST imported_formats)
     string(TOUPPER MT_FORMAT_${input} format)
     add_executable(fuzz_${input} fuzz_imported.c)
@@ -41,4 +41,9 @@ foreach(input IN ITEMS job_file json_lines table journal model cluster ${importe
   endif()
   add_test(NAME fuzz.${input} COMMAND fuzz_${input} ${${input}_seeds})
   set_tests_properties(fuzz.${input} PROPERTIES LABELS unit TIMEOUT 120)
+endforeach()
+
+# The PMI server is part of the program, but needs no MPI.
+foreach(file IN ITEMS pmi_server pmi_request pmi1 pmi2)
+  target_sources(fuzz_pmi PRIVATE ${PROJECT_SOURCE_DIR}/src/agents/${file}.c)
 endforeach()

@@ -1,0 +1,102 @@
+"""Programs of each common MPI library as tasks on several hosts, whatever the site has set."""
+import re
+
+import pytest
+
+from harness import MTSCHED, PROGRAMS, REPOSITORY, TESTS, launcher
+from harness.mpi import WORLD, build_world_with_mpich, world_hosts
+
+HOSTS = {"h1": 3, "h2": 2, "h3": 1}
+ALL_SLOTS = ["h1"] * 2 + ["h2"] * 2 + ["h3"]
+ON_DEMAND = {"OMPI_MCA_pmix_base_async_modex": "1", "OMPI_MCA_pmix_base_collect_data": "0"}
+
+
+def build_world(mt, library):
+    if library == "own":
+        return WORLD
+    if library == "mpich4":
+        return build_world_with_mpich(mt)
+    prefix = REPOSITORY / "build-conda" / library
+    if not (prefix / "packages").exists():
+        pytest.skip(f"needs scripts/install-from-conda.sh {library}")
+    mt.spawn([prefix / "bin/mpicc", "-o", library, TESTS / "programs/world.c",
+              f"-Wl,-rpath,{prefix}/lib"], env={"OMPI_CC": "cc", "MPICH_CC": "cc"}).wait()
+    return f"./{library}"
+
+
+def hosts_of(mt, task):
+    assert mt.report()[task]["state"] == "succeeded", mt.output(task, "--stderr")
+    return sorted(world_hosts(mt.output(task)))
+
+
+def pmi2_client():
+    program = PROGRAMS / "clients/pmi2_client"
+    return str(program) if program.exists() else pytest.skip("built without Slurm's libpmi2")
+
+
+@pytest.mark.parametrize("library", ["openmpi5", "mpich5"])
+def test_programs_of_the_newest_libraries(mt, library):
+    world = build_world(mt, library)
+    mt.job([{"id": "all", "procs": 5, "command": [world]},
+            {"id": "one", "procs": 1, "command": [world]},
+            {"id": "aborts", "procs": 5, "command": [world, "abort", "3"]}])
+    mt.run("--slots=1", hosts=HOSTS, code=1)
+    assert hosts_of(mt, "all") == ALL_SLOTS
+    assert len(hosts_of(mt, "one")) == 1
+    assert re.fullmatch("process 3 on h.: called MPI_Abort with code 7",
+                        mt.report()["aborts"]["reason"])
+
+
+def test_programs_linked_to_slurms_libpmi2(mt):
+    client = pmi2_client()
+    mt.job([{"id": "all", "procs": 5, "command": [client]},
+            {"id": "aborts", "procs": 5, "command": [client, "3"]}])
+    mt.run("--slots=1", hosts=HOSTS, code=1)
+    assert hosts_of(mt, "all") == ALL_SLOTS
+    assert mt.report()["aborts"]["reason"].startswith("process 3 on h")
+
+
+@pytest.mark.parametrize("library", ["own", "openmpi5"])
+def test_a_site_may_have_addresses_fetched_on_demand(mt, library):
+    world = build_world(mt, library)
+    mt.job([{"id": "t", "array": "1-2", "procs": 5, "command":
+             f'[ "$OMPI_MCA_pmix_base_collect_data" = 0 ] && exec {world}'}])
+    mt.run("--slots=1", hosts=HOSTS, env=ON_DEMAND)
+    assert [hosts_of(mt, f"t.{n}") for n in (1, 2)] == [ALL_SLOTS] * 2
+
+
+def test_a_sites_settings_reach_tasks_and_a_launchers_do_not(mt):
+    site = {"PMIX_MCA_ptl_base_max_msg_size": "32", "PMIX_HOME": "/site/pmix",
+            "HYDRA_IFACE": "eth0", "OMPI_MCA_orte_base_help_aggregate": "0",
+            "I_MPI_FABRICS": "shm:ofi"}
+    of_slurm = {"I_MPI_HYDRA_BOOTSTRAP": "slurm", "I_MPI_PMI_LIBRARY": "/usr/lib/libpmi2.so"}
+    mt.job([{"id": "plain", "command": ["env"]},
+            {"id": "world", "array": "1-2", "hosts": 2, "command": ["env"]}])
+    settings = [f"{name}={value}" for name, value in {**site, **of_slurm}.items()]
+    mt.spawn(launcher().command([(2, ["env", *settings, MTSCHED, "jobs.json"])],
+                                {"h2": 1, "h3": 1})).wait()
+
+    def values(task, name):
+        return [line.partition("=")[2] for line in mt.output(task).splitlines()
+                if line.startswith(f"{name}=")]
+    for task, processes in [("plain", 1), ("world.1", 2)]:
+        lines = mt.output(task).splitlines()
+        assert [lines.count(setting) for setting in settings] == [processes] * len(site) + [0, 0]
+    assert [line for line in mt.output("plain").splitlines()
+            if line.startswith(("PMI", "PRTE_LAUNCHED")) and line not in settings] == []
+    keys = [values(f"world.{n}", "OMPI_MCA_orte_precondition_transports") for n in (1, 2)]
+    assert keys[0][0] == keys[0][1] != keys[1][0] == keys[1][1]
+
+
+def test_mpi_tasks_run_where_mtscheds_own_mpi_has_no_threads(mt):
+    calls = str(PROGRAMS / "libcalls.so")
+    plain = {"procs": 5, "env": {"LD_PRELOAD": ""}}
+    mt.job([{"id": "own", "command": [WORLD], **plain},
+            {"id": "mpich", "command": [build_world(mt, "mpich4")], **plain},
+            {"id": "call", "call": [calls, "describe", "log"]},
+            {"id": "wide-call", "nodes": 2, "call": [calls, "describe", "log"]}])
+    argv = ["env", f"LD_PRELOAD={PROGRAMS / 'libonethread.so'}", MTSCHED, "jobs.json", "--slots=1"]
+    mt.spawn(launcher().command([(6, argv)], HOSTS)).wait(1)
+    assert hosts_of(mt, "own") == hosts_of(mt, "mpich") == ALL_SLOTS
+    report = mt.report()
+    assert all("MPI_THREAD_MULTIPLE" in report[task]["reason"] for task in ("call", "wide-call"))
