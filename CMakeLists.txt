@@ -23,6 +23,10 @@ include(cmake/embed.cmake)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wvla)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 11)
+  # These versions raise it falsely for a designated initializer that holds a compound literal.
+  add_compile_options(-Wno-missing-field-initializers)
+endif()
 if(MTSCHED_WERROR)
   add_compile_options(-Werror)
 endif()

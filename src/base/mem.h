@@ -53,7 +53,7 @@ void mt_sort(void *items, size_t count, size_t size, int (*compare)(const void *
     (free((void *)(vec).at), (vec).at = NULL, (void)((vec).count = (vec).capacity = 0))
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name being declared */
 #define MT_EACH(item, vec)                                                                         \
-    for (__typeof__(&*(vec).at) item = (vec).at; (item) && (item) < (vec).at + (vec).count;        \
+    for (__typeof__(*(vec).at) *item = (vec).at; (item) && (item) < (vec).at + (vec).count;        \
          (item)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -74,7 +74,7 @@ static bool are_fresh(struct files *files, const struct pipeline *pipeline, cons
     for (uint32_t i = 0; pipeline->stages > A && i < defs[A].task_count; i++) {
         int64_t number = mt_array_number(defs[A].array, i);
         uint64_t content = mt_hash_pair(files->of[S][0], pipeline->command_of_a);
-        assert_in_range(number, 1, MOST_NUMBERS - 1);
+        assert_true(number >= 1 && number < MOST_NUMBERS);
         for (enum stage stage = A; stage <= E && stage < pipeline->stages; stage++) {
             content = mt_hash_pair(content, mt_hash_text(defs[stage].array->items.at[i]));
             if (has_run(rig, defs[stage].first_task + i))
