@@ -1,56 +1,74 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <iconv.h>
 #include <stdarg.h>
 #include <string.h>
 #include <strings.h>
 
-enum { LONGEST_SUGGESTED = 64 };
+enum { LONGEST_SUGGESTED = 64, MOST_TYPOS = 3, SHORTEST_ABBREVIATION = 3 };
 
-static void add_code_point(mt_buf *out, uint32_t code) {
-    static const uint8_t lead_bits[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    MT_PUSH(*out, (uint8_t)(lead_bits[following] | code >> (6 * following)));
-    while (following-- > 0)
-        MT_PUSH(*out, (uint8_t)(0x80 | (code >> (6 * following) & 0x3f)));
-}
-
-static uint32_t utf16_unit(const uint8_t *bytes, bool big_endian) {
-    return (uint32_t)bytes[!big_endian] << 8 | bytes[big_endian];
-}
-
-static bool convert_utf16(mt_buf *content, bool big_endian) {
-    mt_buf out = {0};
-    bool valid = content->count % 2 == 0;
-    for (size_t at = 0; valid && at < content->count; at += 2) {
-        uint32_t code = utf16_unit(content->at + at, big_endian);
-        if (code >> 11 == 0xd800 >> 11) {
-            at += 2;
-            uint32_t low = at < content->count ? utf16_unit(content->at + at, big_endian) : 0;
-            valid = code < 0xdc00 && low >> 10 == 0xdc00 >> 10;
-            code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
-        }
-        add_code_point(&out, code);
-    }
+/* iconv takes the byte order from the mark, and drops the mark. */
+static bool convert_utf16(mt_buf *content, struct mt_error *error) {
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if (converter == (iconv_t)-1)
+        return mt_fail(error, "is UTF-16, which this system cannot convert; save it as UTF-8");
+    mt_buf converted = {0};
+    MT_RESERVE(converted, content->count / 2 * 3);
+    char *in = (char *)content->at, *out = (char *)converted.at;
+    size_t in_left = content->count, out_left = converted.capacity;
+    bool valid = iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1 ||
+                 mt_fail(error, "starts like UTF-16 text but is not valid UTF-16 at byte %zu",
+                         content->count - in_left + 1);
+    iconv_close(converter);
+    converted.count = converted.capacity - out_left;
     MT_RELEASE(*content);
-    *content = out;
+    *content = converted;
     return valid;
 }
 
-bool mt_text_decode(mt_buf *content, struct mt_error *error) {
-    if (content->count >= 2) {
-        uint32_t first = utf16_unit(content->at, true);
-        bool big_endian = first == 0xfeff || (first > 0 && first < 0x80);
-        bool little_endian = first == 0xfffe || (first > 0 && (first & 0x80ff) == 0);
-        if ((big_endian || little_endian) && !convert_utf16(content, big_endian))
-            return mt_fail(error, "starts like UTF-16 text but is not valid UTF-16");
-    }
-    if (mt_text_starts_with(mt_buf_text(content), "\xef\xbb\xbf"))
-        mt_buf_drop_front(content, 3);
-    size_t length = strlen(mt_buf_text(content));
-    if (length < content->count)
-        return mt_fail(error, "is not text: byte %zu is NUL", length + 1);
+static bool check_not_packed(const char *start, struct mt_error *error) {
+    static const char *const kinds[][2] = {
+        {"\x1f\x8b", "is compressed with gzip; unpack it with gunzip"},
+        {"\xfd\x37zXZ", "is compressed with xz; unpack it with unxz"},
+        {"\x28\xb5\x2f\xfd", "is compressed with zstd; unpack it with unzstd"},
+        {"BZh91AY&SY", "is compressed with bzip2; unpack it with bunzip2"},
+        {"PK\x03\x04",
+         "is a zip archive or an Office document; unpack it, or save it as text or CSV"},
+        {"\xd0\xcf\x11\xe0", "is an Office document; save it as text or CSV"},
+        {"\177ELF", "is a program, not text"}};
+    for (size_t i = 0; i < MT_COUNT_OF(kinds); i++)
+        if (mt_text_starts_with(start, kinds[i][0]))
+            return mt_fail(error, "%s", kinds[i][1]);
     return true;
+}
+
+bool mt_text_decode(mt_buf *content, struct mt_error *error) {
+    const char *start = mt_buf_text(content);
+    if (!check_not_packed(start, error))
+        return false;
+    if (mt_text_starts_with(start, "\xef\xbb\xbf"))
+        mt_buf_drop_front(content, 3);
+    else if ((mt_text_starts_with(start, "\xff\xfe") || mt_text_starts_with(start, "\xfe\xff")) &&
+             !convert_utf16(content, error))
+        return false;
+    size_t length = strlen(mt_buf_text(content));
+    return length == content->count ||
+           mt_fail(error,
+                   "byte %zu is NUL, so the file is binary, UTF-32, or UTF-16 without a "
+                   "byte-order mark; save text as UTF-8",
+                   length + 1);
+}
+
+bool mt_text_check_no_fence(const char *text, struct mt_error *error) {
+    const char *fence = mt_text_starts_with(text, "```") ? text : strstr(text, "\n```");
+    if (!fence)
+        return true;
+    uint32_t line = 1;
+    for (; text <= fence; text++)
+        line += *text == '\n';
+    return mt_fail(error, "%u: ``` is a Markdown fence; keep only what stands between the fences",
+                   line);
 }
 
 char *mt_text_next_line(char **rest) {
@@ -192,7 +210,11 @@ void mt_suggestion_consider(struct mt_suggestion *suggestion, const char *known)
     if (longer > LONGEST_SUGGESTED)
         return;
     size_t distance = edit_distance(suggestion->typed, typed_length, known, known_length);
-    if (distance * 5 <= longer * 3 && (!suggestion->best || distance < suggestion->distance)) {
+    /* A wrong suggestion misleads more than none, so it takes a slip or an abbreviation. */
+    bool is_near = (distance <= MOST_TYPOS && distance * 3 <= longer) ||
+                   (typed_length >= SHORTEST_ABBREVIATION &&
+                    strncasecmp(suggestion->typed, known, typed_length) == 0);
+    if (is_near && (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = known;
         suggestion->distance = distance;
     }

@@ -9,8 +9,11 @@
 
 #define MT_NO_BREAK_SPACE "\xc2\xa0"
 
-/* Drops a byte-order mark and turns UTF-16 into UTF-8. Fails if NUL bytes remain. */
+/* Drops a byte-order mark, and turns the UTF-16 that one declares into UTF-8. Fails for what
+ * cannot be text: a compressed file, or one with NUL bytes. */
 bool mt_text_decode(mt_buf *content, struct mt_error *error);
+/* Refuses text that was copied from a chat or a README with its ```. The error starts "LINE: ". */
+bool mt_text_check_no_fence(const char *text, struct mt_error *error);
 
 /* Cuts the next line, ended by LF, CRLF or CR, out of `*rest` in place. NULL at the end. */
 char *mt_text_next_line(char **rest);

@@ -110,7 +110,7 @@ TEST(text_is_decoded_as_editors_save_it) {
     } table[] = {{BYTES(""), ""},
                  {BYTES("\xef\xbb\xbf[]"), "[]"},
                  {BYTES("\xff\xfe[\0\xe9\0"), "[\xc3\xa9"},
-                 {BYTES("\0[\0]"), "[]"},
+                 {BYTES("\0[\0]"), NULL},
                  {BYTES("\xfe\xff\xd8\x3d\xde\x00"), "\xf0\x9f\x98\x80"},
                  {BYTES("\xfe\xff\xd8\x3d"), NULL},
                  {BYTES("\xff\xfe["), NULL},
@@ -123,6 +123,21 @@ TEST(text_is_decoded_as_editors_save_it) {
         if (row->text)
             assert_string_equal(mt_buf_text(&content), row->text);
         MT_RELEASE(content);
+    }
+}
+
+TEST(only_near_words_are_suggested) {
+    static const char *const table[][3] = {{"comand", "command", "yes"},
+                                           {"heartbeat", "heartbeat-timeout", "yes"},
+                                           {"ID", "id", "yes"},
+                                           {"dry-run", "rerun"},
+                                           {"remarks", "retries"},
+                                           {"queue", "cwd"},
+                                           {"x", "n"}};
+    EACH_ROW (row, table) {
+        struct mt_suggestion near = {.typed = (*row)[0]};
+        mt_suggestion_consider(&near, (*row)[1]);
+        expect(!near.best == !(*row)[2], "%s", (*row)[0]);
     }
 }
 
@@ -288,6 +303,7 @@ int main(void) {
         cmocka_unit_test(integers_and_keywords),
         cmocka_unit_test(shown_quantities),
         cmocka_unit_test(text_is_decoded_as_editors_save_it),
+        cmocka_unit_test(only_near_words_are_suggested),
         cmocka_unit_test(text_is_split_and_shown_safely),
         cmocka_unit_test(bad_json_is_refused_with_place_and_cause),
         cmocka_unit_test(json_nests_up_to_its_limit),
