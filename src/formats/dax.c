@@ -14,6 +14,7 @@ bool mt_dax_read(struct mt_workload *workload, char *text, const struct mt_read_
 #include "base/units.h"
 #include "formats/workflow.h"
 
+#include <ctype.h>
 #include <expat.h>
 #include <string.h>
 
@@ -25,7 +26,8 @@ struct dax {
     struct mt_workflow workflow;
     int depth;
     uint32_t job, child;
-    bool has_failed;
+    bool has_failed, is_in_runtime;
+    mt_buf runtime; /* the text of a job's <profile key="runtime"> */
     struct mt_error *error;
 };
 
@@ -104,6 +106,11 @@ static bool read_element(struct dax *dax, const char *name, const char **attribu
         return read_job(dax, attributes);
     if (dax->depth == 3 && dax->job != MT_NONE && strcmp(name, "uses") == 0)
         return read_use(dax, attributes);
+    const char *key = attribute(attributes, "key");
+    dax->is_in_runtime = dax->depth == 3 && dax->job != MT_NONE && strcmp(name, "profile") == 0 &&
+                         key && strcmp(key, "runtime") == 0 &&
+                         !dax->workflow.tasks.at[dax->job].has_runtime;
+    dax->runtime.count = 0;
     if ((dax->depth == 2 && strcmp(name, "child") == 0) ||
         (dax->depth == 3 && dax->child != MT_NONE && strcmp(name, "parent") == 0))
         return read_reference(dax, name, attributes);
@@ -118,9 +125,25 @@ static void on_start(void *context, const char *name, const char **attributes) {
         give_up(dax);
 }
 
+static void on_text(void *context, const char *text, int length) {
+    struct dax *dax = context;
+    for (int i = 0; dax->is_in_runtime && i < length; i++)
+        MT_PUSH(dax->runtime, (uint8_t)(isspace((unsigned char)text[i]) ? ' ' : text[i]));
+}
+
 static void on_end(void *context, const char *name) {
+    struct dax *dax = context;
     (void)name;
-    ((struct dax *)context)->depth--;
+    dax->depth--;
+    if (!dax->is_in_runtime || dax->has_failed)
+        return;
+    struct mt_recorded_task *task = &dax->workflow.tasks.at[dax->job];
+    dax->is_in_runtime = false;
+    task->has_runtime = true;
+    if (!mt_parse_number(mt_buf_text(&dax->runtime), &task->runtime_s, dax->error)) {
+        mt_error_prefix(dax->error, "runtime: ");
+        give_up(dax);
+    }
 }
 
 /* Without a document type there are no entities, to fetch or to expand. */
@@ -147,6 +170,7 @@ bool mt_dax_read(struct mt_workload *workload, char *text, const struct mt_read_
         return mt_fail(error, "1: out of memory");
     XML_SetUserData(dax.parser, &dax);
     XML_SetElementHandler(dax.parser, on_start, on_end);
+    XML_SetCharacterDataHandler(dax.parser, on_text);
     XML_SetStartDoctypeDeclHandler(dax.parser, on_doctype);
     bool valid = true;
     for (size_t size = 1; valid && size > 0; text += size) {
@@ -159,6 +183,7 @@ bool mt_dax_read(struct mt_workload *workload, char *text, const struct mt_read_
                      XML_ErrorString(XML_GetErrorCode(dax.parser)));
     valid = valid && mt_workflow_export(&dax.workflow, workload, options, error);
     XML_ParserFree(dax.parser);
+    MT_RELEASE(dax.runtime);
     mt_workflow_release(&dax.workflow);
     return valid;
 }
