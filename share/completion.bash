@@ -5,7 +5,7 @@ _mtsched_commands='run launch check convert simulate train status report output 
 
 # Prints the options of a command. Those that take a value end in "=".
 _mtsched_options() {
-    local reading='--format= --recorded-requests'
+    local reading='--set= --format= --recorded-requests'
     local scheduling="$reading --run-dir= --shared-resource= --group-by= --slot-policy= --dispatch=
         --policy= --backfill= --walltime= --max-failures= --seed= --model= --rollouts="
     local live="$scheduling --fresh --rerun= --slots= --memory= --resource= --speed= --group= --pin=
@@ -20,7 +20,7 @@ _mtsched_options() {
     status) echo '--watch' ;;
     report) echo '--json --csv --html= --trace=' ;;
     output) echo '--stderr' ;;
-    submit) echo '--format=' ;;
+    submit) echo '--set= --format=' ;;
     esac
 }
 

@@ -29,15 +29,16 @@ static void split_row(struct mt_expansion *expansion, const char *item) {
 }
 
 void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_order *order) {
-    const char *number = order->number < 0 ? ""
-                                           : decimal(expansion->number + sizeof expansion->number,
-                                                     (uint64_t)order->number);
+    char *end = expansion->number + sizeof expansion->number;
+    char *number = order->number < 0 ? "" : decimal(end, (uint64_t)order->number);
     expansion->command = mt_command_decode(order->command);
     expansion->id.count = expansion->args.count = expansion->argv.count = 0;
     mt_buf_add_text(&expansion->id, order->def_id);
     mt_buf_add_text(&expansion->id, *number ? "." : "");
     mt_buf_add_text(&expansion->id, number);
     expansion->values.of[MT_PLACEHOLDER_ID] = mt_buf_text(&expansion->id);
+    while (*number && end - 1 - number < expansion->command.item_width)
+        *--number = '0';
     expansion->values.of[MT_PLACEHOLDER_ITEM] = order->item ? order->item : number;
     expansion->values.of[MT_PLACEHOLDER_ATTEMPT] =
         decimal(expansion->attempt + sizeof expansion->attempt, order->ticket.attempt);

@@ -258,8 +258,9 @@ bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int sock
               struct mt_spawned *spawned, struct mt_error *error) {
     struct mt_expansion *expansion = &spawner->expansion;
     mt_expansion_fill(expansion, order);
-    char *shell_argv[] = {"/bin/sh", "-c", "--", expansion->argv.at[0], NULL};
     bool is_shell = expansion->command.kind == MT_COMMAND_SHELL;
+    char *shell = is_shell && access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+    char *shell_argv[] = {shell, "-c", "--", expansion->argv.at[0], NULL};
     struct launch launch = {.argv = is_shell ? split_plain_script(spawner, expansion->argv.at[0])
                                              : expansion->argv.at,
                             .shell_argv = is_shell ? shell_argv : NULL,

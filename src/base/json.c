@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 struct validator {
@@ -276,11 +277,38 @@ static void *allocate_or_exit(size_t size) {
     return mt_realloc(NULL, size, 1);
 }
 
+/* cJSON keeps only a number's value. The numbers of a tree stand in the text in the same order. */
+static const char *keep_digits(cJSON *node, const char *at) {
+    for (; node; node = node->next) {
+        if (!cJSON_IsNumber(node)) {
+            at = keep_digits(node->child, at);
+            continue;
+        }
+        while (*at != '-' && !isdigit((unsigned char)*at))
+            at = *at == '"' ? after_string(at) : at + 1;
+        const char *end = after_value(at);
+        node->valuestring = mt_strndup(at, (size_t)(end - at));
+        at = end;
+    }
+    return at;
+}
+
 cJSON *mt_json_parse(const char *value) {
     cJSON_InitHooks(&(cJSON_Hooks){allocate_or_exit, free});
     cJSON *tree = cJSON_ParseWithLength(value, (size_t)(after_value(value) - value));
     MT_ASSERT(tree);
+    keep_digits(tree, value);
     return tree;
+}
+
+struct mt_digits mt_json_digits(double number) {
+    struct mt_digits digits;
+    for (int count = number == floor(number) ? 17 : 15; count <= 17; count++) {
+        snprintf(digits.text, sizeof digits.text, "%.*g", count, number);
+        if (strtod(digits.text, NULL) == number)
+            break;
+    }
+    return digits;
 }
 
 const char *mt_json_locate(const char *object, const char *key) {

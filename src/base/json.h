@@ -30,8 +30,15 @@ struct mt_json_walk mt_json_enter(const char *container);
 struct mt_json_walk mt_json_enter_sequence(const char *first);
 bool mt_json_step(struct mt_json_walk *walk);
 
-/* The tree of one value, for cJSON_Delete. */
+/* The tree of one value, for cJSON_Delete. A number has its text, as typed, in `valuestring`. */
 cJSON *mt_json_parse(const char *value);
+
+struct mt_digits {
+    char text[32];
+};
+
+/* The shortest text that gives the number back. */
+struct mt_digits mt_json_digits(double number);
 /* Where the last member `key` stands in an object; the object itself if it has none. */
 const char *mt_json_locate(const char *object, const char *key);
 /* A key that occurs twice in `object`, or NULL. */

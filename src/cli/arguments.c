@@ -104,6 +104,15 @@ const char *mt_arguments_value(const struct mt_arguments *arguments, int option)
     return value;
 }
 
+struct mt_words mt_arguments_values(const struct mt_arguments *arguments, int option,
+                                    mt_buf *words) {
+    words->count = 0;
+    MT_EACH (given, arguments->options)
+        if (given->option == option)
+            mt_words_add(words, given->value);
+    return mt_words_of(words);
+}
+
 void mt_option_blame(const struct mt_option *table, const struct mt_given_option *given,
                      struct mt_error *error) {
     const struct mt_option *option = &table[given->option];

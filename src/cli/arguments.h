@@ -3,6 +3,7 @@
 #define MT_CLI_ARGUMENTS_H
 
 #include "base/error.h"
+#include "model/command.h"
 
 struct mt_option {
     const char *name;  /* NULL ends a table; one letter makes a short option */
@@ -32,6 +33,9 @@ bool mt_arguments_parse(struct mt_arguments *arguments, int argc, char **argv,
 void mt_arguments_release(struct mt_arguments *arguments);
 const char *mt_arguments_value(const struct mt_arguments *arguments,
                                int option); /* the last, or NULL */
+/* All of them, which replace the contents of `words`. */
+struct mt_words mt_arguments_values(const struct mt_arguments *arguments, int option,
+                                    mt_buf *words);
 /* Puts the option's name, as the user gave it, before the error. */
 void mt_option_blame(const struct mt_option *table, const struct mt_given_option *given,
                      struct mt_error *error);

@@ -8,7 +8,7 @@
 #include "model/state.h"
 #include "os/files.h"
 
-enum { FORMAT, RECORDED_REQUESTS };
+enum { FORMAT, RECORDED_REQUESTS, SET };
 
 struct chain {
     uint32_t tasks;
@@ -64,22 +64,25 @@ static void describe(const struct mt_workload *workload) {
 }
 
 /* A job file is printed as it stands in `text`, less its comments. */
-static void convert(const struct mt_workload *workload, enum mt_format format, const char *text) {
+static void convert(const struct mt_workload *workload, enum mt_format format, const char *text,
+                    struct mt_words settings) {
     if (format == MT_FORMAT_JSON)
-        fputs(text, stdout);
+        mt_job_text_write(stdout, text, settings);
     else if (format == MT_FORMAT_JSON_LINES)
-        mt_json_lines_write(stdout, text);
+        mt_json_lines_write(stdout, text, settings);
     else
-        mt_job_file_write(stdout, workload);
+        mt_job_file_write(stdout, workload, settings);
 }
 
 static bool read_and_print(const struct mt_arguments *arguments, bool converts,
                            struct mt_error *error) {
     const char *path = arguments->operands.at[0], *format = mt_arguments_value(arguments, FORMAT);
+    mt_buf content = {0}, settings = {0};
     struct mt_read_options reading = {.keeps_requests =
-                                          mt_arguments_value(arguments, RECORDED_REQUESTS) != NULL};
+                                          mt_arguments_value(arguments, RECORDED_REQUESTS) != NULL,
+                                      .settings = mt_arguments_values(arguments, SET, &settings),
+                                      .keeps_original = converts};
     enum mt_format found = MT_FORMAT_BY_CONTENT;
-    mt_buf content = {0};
     struct mt_workload *workload = NULL;
     if ((!format || mt_format_parse(format, &reading.format, error) ||
          mt_fail_in(error, "--format: ")) &&
@@ -91,7 +94,8 @@ static bool read_and_print(const struct mt_arguments *arguments, bool converts,
     bool valid = workload && mt_workload_link(workload, error);
     if (valid && mt_is_spokesman()) {
         if (converts)
-            convert(workload, found, mt_buf_text(&content));
+            convert(workload->original ? workload->original : workload, found,
+                    mt_buf_text(&content), reading.settings);
         else
             describe(workload);
         MT_EACH (warning, workload->warnings)
@@ -99,12 +103,15 @@ static bool read_and_print(const struct mt_arguments *arguments, bool converts,
     }
     mt_workload_destroy(workload);
     MT_RELEASE(content);
+    MT_RELEASE(settings);
     return valid;
 }
 
 static int read_command(int argc, char **argv, bool converts) {
-    static const struct mt_option options[] = {
-        {"format", "F", "", true}, {"recorded-requests", NULL, "", false}, {0}};
+    static const struct mt_option options[] = {{"format", "F", "", true},
+                                               {"recorded-requests", NULL, "", false},
+                                               {"set", "KEY=VALUE", "", false},
+                                               {0}};
     struct mt_arguments arguments;
     struct mt_error error;
     bool valid = mt_arguments_parse(&arguments, argc, argv, options,

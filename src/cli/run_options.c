@@ -32,6 +32,7 @@ const struct mt_option mt_run_option_table[MT_OPTION_COUNT + 1] = {
     {"heartbeat-timeout", "DURATION", "silence after which an agent is lost (30s)", true},
     {"max-failures", "N", "start nothing new once N tasks have failed", true},
     {"stay", NULL, "keep running when idle, for submit, until cancel", true},
+    {"set", "KEY=VALUE", "a default for every task, such as gpus=1; may be repeated", false},
     {"format", "F", "json, jsonl, commands, dag, dax, wfformat, csv, swf (by content)", true},
     {"recorded-requests", NULL, "imported tasks ask for their cores and memory", false},
     {"replay", "SCALE", "run sleeps of the durations times SCALE", true},
@@ -199,6 +200,7 @@ static unsigned commands_of(enum mt_run_option option) {
     case MT_OPTION_BACKFILL:
     case MT_OPTION_WALLTIME:
     case MT_OPTION_MAX_FAILURES:
+    case MT_OPTION_SET:
     case MT_OPTION_FORMAT:
     case MT_OPTION_RECORDED_REQUESTS:
     case MT_OPTION_SEED:
@@ -253,6 +255,10 @@ static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
         return read_name(text, &settings->agent.group, error);
     case MT_OPTION_POLICY:
         return read_policies(settings, text, error);
+    case MT_OPTION_SET:
+        run->reading.settings =
+            mt_arguments_values(&settings->arguments, MT_OPTION_SET, &settings->task_settings);
+        return true;
     case MT_OPTION_FORMAT:
         return mt_format_parse(text, &run->reading.format, error);
     case MT_OPTION_RECORDED_REQUESTS:
@@ -360,6 +366,7 @@ void mt_run_settings_release(struct mt_run_settings *settings) {
     mt_strings_release(&settings->run.rerun);
     mt_strings_release(&settings->run.shared_resources);
     MT_RELEASE(settings->resources);
+    MT_RELEASE(settings->task_settings);
     MT_RELEASE(settings->policies);
     mt_network_destroy(settings->learned.network);
 }

@@ -30,6 +30,7 @@ enum mt_run_option {
     MT_OPTION_HEARTBEAT_TIMEOUT,
     MT_OPTION_MAX_FAILURES,
     MT_OPTION_STAY,
+    MT_OPTION_SET,
     MT_OPTION_FORMAT,
     MT_OPTION_RECORDED_REQUESTS,
     MT_OPTION_REPLAY,
@@ -65,7 +66,7 @@ struct mt_run_settings {
     struct mt_learned_options learned;
     const char *cluster_file;
     bool wants_json, wants_steps;
-    mt_buf resources;
+    mt_buf resources, task_settings;
     struct mt_error error;
 };
 

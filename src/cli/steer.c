@@ -85,8 +85,11 @@ static bool submit(const char *run_dir, const char *file, const struct mt_read_o
 }
 
 int mt_command_submit(int argc, char **argv) {
-    enum { FORMAT };
-    static const struct mt_option options[] = {{"format", "F", "the file's format", false}, {0}};
+    enum { FORMAT, SET };
+    static const struct mt_option options[] = {
+        {"format", "F", "the file's format", false},
+        {"set", "KEY=VALUE", "a default for every task", false},
+        {0}};
     struct mt_read_options reading = {.needs_commands = true};
     struct mt_arguments arguments;
     struct mt_error error;
@@ -94,10 +97,13 @@ int mt_command_submit(int argc, char **argv) {
         mt_arguments_parse(&arguments, argc, argv, options,
                            (const char *[]){"the RUN directory", "the job FILE", NULL}, &error);
     const char *format = mt_arguments_value(&arguments, FORMAT);
+    mt_buf settings = {0};
+    reading.settings = mt_arguments_values(&arguments, SET, &settings);
     valid = valid &&
             (!format || mt_format_parse(format, &reading.format, &error) ||
              mt_fail_in(&error, "--format: ")) &&
             submit(arguments.operands.at[0], arguments.operands.at[1], &reading, &error);
+    MT_RELEASE(settings);
     mt_arguments_release(&arguments);
     return valid ? MT_EXIT_OK : mt_usage_error(error.text);
 }

@@ -1,6 +1,7 @@
 /* The DAG files of pegasus-mpi-cluster: TASK and EDGE records, in any order. */
 #include "base/text.h"
 #include "base/units.h"
+#include "formats/home.h"
 #include "formats/readers.h"
 #include "model/placeholders.h"
 
@@ -23,6 +24,7 @@ struct record {
 };
 
 struct dag {
+    struct mt_workload *workload;
     MT_VEC(struct record) tasks, edges;
     struct mt_names ids;
     struct mt_draft draft;
@@ -127,16 +129,27 @@ static void add_literal(mt_buf *words, const char *text) {
     MT_PUSH(*words, 0);
 }
 
-static bool read_forward(mt_buf *pairs, enum mt_forward_kind kind, const char *value,
+static void add_path(struct dag *dag, mt_buf *words, const char *path) {
+    mt_buf literal = {0};
+    mt_placeholders_escape(&literal, path);
+    mt_words_add(words, mt_expand_home(dag->workload, mt_buf_text(&literal), true));
+    MT_RELEASE(literal);
+}
+
+static bool read_forward(struct dag *dag, enum mt_forward_kind kind, const char *value,
                          struct mt_error *error) {
+    mt_buf *pairs = &dag->forwards[kind];
     const char *equals = strchr(value, '=');
     if (!equals || equals == value || equals[1 + strspn(equals + 1, " \t")] == '\0')
         return mt_fail(error, "expected %s, not \"%.60s\"",
                        kind == MT_FORWARD_PIPE ? "VAR=FILE" : "SRC=DEST", value);
     size_t earlier_size = pairs->count, count = 0;
     char *source = mt_strndup(value, (size_t)(equals - value));
-    (kind == MT_FORWARD_PIPE ? mt_words_add : add_literal)(pairs, source);
-    add_literal(pairs, equals + 1);
+    if (kind == MT_FORWARD_PIPE)
+        mt_words_add(pairs, source);
+    else
+        add_path(dag, pairs, source);
+    add_path(dag, pairs, equals + 1);
     free(source);
     const char *added = (const char *)pairs->at + earlier_size;
     for (struct mt_words earlier = {(const char *)pairs->at, earlier_size}; earlier.size > 0;
@@ -160,7 +173,12 @@ static bool read_rounded_up(const char *text, int64_t most, int64_t *value,
 
 static bool read_value(struct dag *dag, enum option option, const char *text,
                        struct mt_error *error) {
+    static const uint8_t stated[OPTION_COUNT] = {[CPUS] = MT_STATED_CPUS,
+                                                 [MEMORY] = MT_STATED_MEMORY,
+                                                 [TRIES] = MT_STATED_RETRIES,
+                                                 [PRIORITY] = MT_STATED_PRIORITY};
     struct mt_draft *draft = &dag->draft;
+    draft->stated |= stated[option];
     int64_t value = 0;
     bool valid;
     if (option == CPUS) {
@@ -177,7 +195,7 @@ static bool read_value(struct dag *dag, enum option option, const char *text,
         draft->terms.priority = (int32_t)value;
     } else {
         enum mt_forward_kind kind = option == PIPE_FORWARD ? MT_FORWARD_PIPE : MT_FORWARD_FILE;
-        valid = read_forward(&dag->forwards[kind], kind, text, error);
+        valid = read_forward(dag, kind, text, error);
     }
     return valid;
 }
@@ -219,7 +237,8 @@ static bool add_task(struct dag *dag, const struct record *task, struct mt_workl
             return false;
     if (!word || !*word)
         return mt_fail(error, "names no program");
-    for (; word; word = mt_words_next(&words))
+    add_path(dag, &dag->args, word);
+    while ((word = mt_words_next(&words)))
         add_literal(&dag->args, word);
     struct mt_command command = {
         .kind = MT_COMMAND_ARGV, .args = mt_words_of(&dag->args), .is_pmc = true};
@@ -254,7 +273,7 @@ static bool read_dag(struct dag *dag, struct mt_workload *workload, char *text,
 bool mt_dag_read(struct mt_workload *workload, char *text, const struct mt_read_options *options,
                  struct mt_error *error) {
     (void)options;
-    struct dag dag = {0};
+    struct dag dag = {.workload = workload};
     bool valid = read_dag(&dag, workload, text, error);
     MT_RELEASE(dag.tasks);
     MT_RELEASE(dag.edges);

@@ -1,7 +1,9 @@
 #include "formats/formats.h"
 
+#include "base/text.h"
 #include "base/units.h"
 #include "formats/readers.h"
+#include "formats/settings.h"
 #include "model/command.h"
 #include "os/files.h"
 
@@ -15,6 +17,20 @@ bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *
         return false;
     *format = (enum mt_format)index;
     return true;
+}
+
+bool mt_read_options_set(const struct mt_read_options *options, const char *key) {
+    struct mt_words settings = options->settings;
+    for (const char *setting; (setting = mt_words_next(&settings));)
+        if (mt_text_starts_with(setting, key) && setting[strlen(key)] == '=')
+            return true;
+    return false;
+}
+
+void mt_count_arrivals_from(struct mt_workload *workload, int64_t earliest_us) {
+    const int64_t earliest_date_us = 100000000 * MT_SECOND_US; /* in 1973 */
+    MT_EACH (def, workload->defs)
+        def->submit_at_us -= earliest_us >= earliest_date_us ? earliest_us : 0;
 }
 
 static bool holds_commands(enum mt_format format) {
@@ -48,6 +64,34 @@ static void warn_of_shared_forward(struct mt_workload *workload) {
     mt_names_release(&sources);
 }
 
+static bool check_settings(struct mt_words settings, struct mt_error *error) {
+    cJSON *parsed = mt_settings_parse(settings, error);
+    bool valid = parsed != NULL;
+    cJSON_Delete(parsed);
+    return valid;
+}
+
+/* Replaces the workload. The readers of JSON have applied the settings themselves. */
+static bool apply_settings(struct mt_workload **workload, struct mt_read_options options,
+                           enum mt_format format, struct mt_error *error) {
+    if (options.settings.size == 0 || format == MT_FORMAT_JSON || format == MT_FORMAT_JSON_LINES)
+        return true;
+    struct mt_workload *plain = *workload, *set = *workload = mt_workload_create(plain->source);
+    set->name = plain->name ? mt_strdup(plain->name) : NULL;
+    set->warnings = plain->warnings;
+    set->respelled = plain->respelled;
+    plain->warnings = (mt_strings){0};
+    plain->respelled = (struct mt_respellings){0};
+    options.format = format;
+    options.needs_commands = false;
+    bool valid = mt_read_with_settings(set, plain, &options, error);
+    if (options.keeps_original)
+        set->original = plain;
+    else
+        mt_workload_destroy(plain);
+    return valid;
+}
+
 struct mt_workload *mt_workload_parse(const char *source, char *text,
                                       const struct mt_read_options *options,
                                       struct mt_error *error) {
@@ -58,10 +102,15 @@ struct mt_workload *mt_workload_parse(const char *source, char *text,
         [MT_FORMAT_GPU_TRACE] = mt_gpu_trace_read,   [MT_FORMAT_SWF] = mt_swf_read};
     enum mt_format format =
         options->format == MT_FORMAT_BY_CONTENT ? mt_format_of(source, text) : options->format;
+    if (!check_settings(options->settings, error))
+        return NULL;
     struct mt_workload *workload = mt_workload_create(source);
-    if (!readers[format](workload, text, options, error)) {
+    bool gets_commands =
+        mt_read_options_set(options, "command") || mt_read_options_set(options, "call");
+    if (!mt_text_check_no_fence(text, error) || !readers[format](workload, text, options, error) ||
+        !apply_settings(&workload, *options, format, error)) {
         mt_error_prefix(error, "%s:", source);
-    } else if (!holds_commands(format) && options->needs_commands) {
+    } else if (!holds_commands(format) && !gets_commands && options->needs_commands) {
         mt_error_set(error,
                      "%s: this format records work but holds no commands; use `mtsched simulate`, "
                      "or --replay SCALE to run sleeps",

@@ -2,6 +2,7 @@
 #ifndef MT_FORMATS_FORMATS_H
 #define MT_FORMATS_FORMATS_H
 
+#include "model/command.h"
 #include "model/workload.h"
 
 enum { MT_MOST_RETRIES = 1000000, MT_MOST_GPUS = 1024 /* of a task or a host */ };
@@ -21,9 +22,13 @@ enum mt_format {
 struct mt_read_options {
     enum mt_format format;
     bool needs_commands;
-    bool keeps_requests; /* imported workflow tasks ask for their recorded cores and memory */
-    uint32_t host_gpus;  /* a traced GPU job wider than this takes whole hosts; 0: no limit */
+    bool keeps_requests;      /* imported workflow tasks ask for their recorded cores and memory */
+    uint32_t host_gpus;       /* a traced GPU job wider than this takes whole hosts; 0: no limit */
+    struct mt_words settings; /* each KEY=VALUE of --set */
+    bool keeps_original;      /* see `original` in the workload */
 };
+
+bool mt_read_options_set(const struct mt_read_options *options, const char *key);
 
 bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *error);
 /* By content; the name of the file only settles what would otherwise be a list of commands. */

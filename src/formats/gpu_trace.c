@@ -42,8 +42,8 @@ static const char *skip_name(const char *text, const char *name) {
 }
 
 /* Only a whole field beside others counts, so that `train --num_gpu 4` stays a command. */
-const char *mt_gpu_trace_header(const char *text) {
-    for (const char *field = text; *field; field += *field != '\0') {
+static const char *find_header(const char *text, const char *text_end) {
+    for (const char *field = text; field < text_end; field++) {
         bool follows_another = field > text && strchr(",;\t", field[-1]);
         const char *name = field + strspn(field, " \""), *end = skip_name(name, column_names[GPUS]);
         if (end || (end = skip_name(name, column_names[ITERATION_MS]))) {
@@ -54,6 +54,19 @@ const char *mt_gpu_trace_header(const char *text) {
         field += strcspn(field, ",;\t\r\n");
     }
     return NULL;
+}
+
+bool mt_is_gpu_trace_header(const char *line) {
+    size_t length = strcspn(line, "\r\n"), first_length = strcspn(line, ",;\t\r\n");
+    if (strcspn(line, "<>|&$\r\n") < length || !find_header(line, line + length))
+        return false;
+    /* As in `echo id,num_gpu`, unless the first field is a column such as "Job Id". */
+    while (first_length > 0 && line[first_length - 1] == ' ')
+        first_length--;
+    bool has_arguments = *line != '"' && memchr(line, ' ', first_length);
+    for (enum column column = 0; column < COLUMN_COUNT; column++)
+        has_arguments &= skip_name(line, column_names[column]) != line + first_length;
+    return !has_arguments;
 }
 
 static size_t place_of(const struct mt_csv *csv, enum column column) {
@@ -131,7 +144,7 @@ static bool read_job(struct mt_workload *workload, const struct mt_csv *csv, con
 
 bool mt_gpu_trace_read(struct mt_workload *workload, char *text,
                        const struct mt_read_options *options, struct mt_error *error) {
-    const char *header = mt_gpu_trace_header(text);
+    const char *header = find_header(text, text + strlen(text));
     struct mt_csv csv = mt_csv_begin(text, header ? header : text);
     size_t places[COLUMN_COUNT];
     bool valid = read_header(&csv, places, error);
@@ -146,6 +159,10 @@ bool mt_gpu_trace_read(struct mt_workload *workload, char *text,
             valid = read_job(workload, &csv, places, options->host_gpus, error) ||
                     mt_fail_in(error, "%u: ", csv.line);
     }
+    int64_t earliest_us = MT_NEVER;
+    MT_EACH (def, workload->defs)
+        earliest_us = MT_MIN(earliest_us, def->submit_at_us);
+    mt_count_arrivals_from(workload, earliest_us);
     MT_RELEASE(csv.fields);
     return valid;
 }

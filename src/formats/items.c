@@ -28,7 +28,9 @@ static const char *doubt_about(const char *line) {
 bool mt_items_read(struct mt_workload *workload, struct mt_array *array, const char *path,
                    struct mt_error *error) {
     mt_buf content = {0};
-    bool valid = mt_read_text_file(path, &content, error);
+    bool valid =
+        mt_read_text_file(path, &content, error) &&
+        (mt_text_check_no_fence(mt_buf_text(&content), error) || mt_fail_in(error, "%s:", path));
     char *rest = mt_buf_text(&content);
     const char *line, *doubt = NULL;
     for (size_t number = 1; valid && (line = mt_text_next_line(&rest)); number++) {

@@ -5,6 +5,7 @@
 #include "os/files.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 enum { MOST_TITLE_ROWS = 10, HEADER_SEARCH_BYTES = 1 << 20 };
@@ -15,7 +16,8 @@ struct table {
     struct mt_csv csv;
     struct mt_words columns;
     MT_VEC(char *) header;
-    mt_ids places; /* of each of `columns` */
+    mt_ids places;       /* of each of `columns` */
+    MT_VEC(double) sums; /* of each field, over the rows so far */
     mt_buf item;
 };
 
@@ -72,12 +74,23 @@ static bool is_better(struct candidate found, struct candidate best, bool is_fir
     return found.width > best.width && (found.line == best.line || (is_first && found.named == 0));
 }
 
+/* The fields up to the last that is not empty. */
+static size_t filled_width(const struct mt_csv *csv) {
+    size_t width = csv->fields.count;
+    while (width > 0 && *csv->fields.at[width - 1] == '\0')
+        width--;
+    return width;
+}
+
+/* A row is the header only if those above it look like titles: comments, or at most half as wide.
+ * Otherwise a misspelt column could make a header of any row that holds its name as a value. */
 static void consider_rows(struct candidate *best, const char *text, char separator,
                           struct mt_words columns) {
     char *copy = mt_strndup(text, strnlen(text, HEADER_SEARCH_BYTES));
     struct mt_csv csv = {.rest = copy, .separator = separator, .next_line = 1};
     struct mt_error unused;
     bool is_first = true;
+    size_t title_width = 0;
     for (int row = 0; row <= MOST_TITLE_ROWS && mt_csv_next_row(&csv, &unused) && csv.fields.count;
          row++) {
         if (is_first && mt_text_starts_with(csv.fields.at[0], "sep=")) /* for Excel */
@@ -88,8 +101,10 @@ static void consider_rows(struct candidate *best, const char *text, char separat
         uint32_t place;
         for (struct mt_words rest = columns; rest.size > 0;)
             found.named += count_named(&csv, mt_words_next(&rest), &place) > 0;
-        if (is_better(found, *best, is_first))
+        if (2 * title_width <= filled_width(&csv) && is_better(found, *best, is_first))
             *best = found;
+        if (!mt_text_starts_with(csv.fields.at[0], "# "))
+            title_width = MT_MAX(title_width, filled_width(&csv));
         is_first = false;
     }
     MT_RELEASE(csv.fields);
@@ -115,6 +130,8 @@ static bool fail_with_unknown(const struct mt_csv *csv, const char *name, struct
 static bool read_header(struct table *table, struct mt_error *error) {
     MT_EACH (field, table->csv.fields)
         MT_PUSH(table->header, *field);
+    while (table->sums.count < table->header.count)
+        MT_PUSH(table->sums, 0);
     for (struct mt_words rest = table->columns; rest.size > 0;) {
         const char *name = mt_words_next(&rest);
         uint32_t place = 0;
@@ -164,7 +181,20 @@ static bool check_row(struct table *table, struct mt_error *error) {
     return !repeats_header || mt_fail(error, "the row repeats the header; remove it");
 }
 
-/* Sums, units and comments cannot be told from data for certain, so they run. */
+/* A sample may be named "Total", but then its numbers are not the sums of those above it. */
+static bool check_not_totals(struct table *table, uint32_t rows_above, struct mt_error *error) {
+    const struct mt_csv *csv = &table->csv;
+    bool holds_sum = false;
+    for (size_t i = 1; i < csv->fields.count; i++) {
+        double value = strtod(csv->fields.at[i], NULL);
+        holds_sum |= value != 0 && fabs(value - table->sums.at[i]) < 1e-9 * fabs(value);
+        table->sums.at[i] += value;
+    }
+    return !holds_sum || rows_above < 2 || !mt_csv_says_total(csv->fields.at[0]) ||
+           mt_fail(error, "a row of totals is not a task; remove it");
+}
+
+/* Other sums, units and comments cannot be told from data for certain, so they run. */
 static void warn_of_odd_row(struct table *table, mt_strings *warnings) {
     const struct mt_csv *csv = &table->csv;
     if (!table->has_warned_of_totals && mt_csv_says_total(csv->fields.at[0])) {
@@ -189,7 +219,7 @@ static void warn_of_odd_row(struct table *table, mt_strings *warnings) {
 static bool add_row(struct table *table, struct mt_workload *workload, struct mt_array *array,
                     struct mt_error *error) {
     const struct mt_csv *csv = &table->csv;
-    if (!check_row(table, error))
+    if (!check_row(table, error) || !check_not_totals(table, array->count, error))
         return false;
     warn_of_odd_row(table, &workload->warnings);
     table->item.count = 0;
@@ -207,6 +237,9 @@ static bool add_row(struct table *table, struct mt_workload *workload, struct mt
 
 static bool read_rows(struct table *table, char *text, struct mt_workload *workload,
                       struct mt_array *array, struct mt_error *error) {
+    /* A quoted field may hold Markdown, so only a fence around the whole table counts. */
+    if (mt_text_starts_with(text, "```"))
+        return mt_text_check_no_fence(text, error);
     /* Tabs come first, so that a lone column may hold commas. */
     struct candidate header = {.separator = '\t'};
     for (const char *separator = "\t,;"; *separator; separator++)
@@ -247,6 +280,7 @@ bool mt_items_read_table(struct mt_workload *workload, struct mt_array *array, c
     MT_RELEASE(table.csv.fields);
     MT_RELEASE(table.header);
     MT_RELEASE(table.places);
+    MT_RELEASE(table.sums);
     MT_RELEASE(table.item);
     MT_RELEASE(content);
     return valid;

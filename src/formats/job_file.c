@@ -1,5 +1,6 @@
 /* The JSON job file and JSON Lines: their outline here, the keys of a task in job_task.h. */
 #include "formats/job_task.h"
+#include "formats/job_writer.h"
 #include "formats/json_values.h"
 #include "formats/readers.h"
 
@@ -67,9 +68,16 @@ static bool read_name(struct job_file *file, struct mt_workload *workload) {
     return valid || fail_at(file, file->sections[NAME]);
 }
 
+/* It has no line, so it starts with a space. */
+static bool fail_in_setting(struct mt_task_fault fault, struct mt_error *error) {
+    return mt_fail_in(error, " --set %s: ", fault.key);
+}
+
 static bool fail_in_task(struct job_file *file, const char *object, const char *path) {
     struct mt_task_fault fault = mt_task_reader_fault(file->tasks);
-    if (fault.in_defaults) {
+    if (fault.in_settings)
+        return fail_in_setting(fault, file->error);
+    if (fault.in_defaults && file->sections[DEFAULTS]) {
         object = file->sections[DEFAULTS];
         path = "defaults";
     }
@@ -80,8 +88,8 @@ static bool fail_in_task(struct job_file *file, const char *object, const char *
 
 static bool read_tasks(struct job_file *file) {
     const char *defaults = file->sections[DEFAULTS];
-    if (defaults && !mt_task_reader_set_defaults(file->tasks, defaults, file->error))
-        return fail_in_task(file, defaults, "defaults");
+    if (!mt_task_reader_set_defaults(file->tasks, defaults, file->error))
+        return fail_in_task(file, defaults ? defaults : file->sections[TASKS], "defaults");
     size_t position = 0;
     for (struct mt_json_walk walk = mt_json_enter(file->sections[TASKS]); mt_json_step(&walk);
          position++) {
@@ -92,7 +100,8 @@ static bool read_tasks(struct job_file *file) {
             return fail_in_task(file, walk.value, path);
         }
     }
-    return true;
+    return mt_task_reader_finish(file->tasks, file->error) ||
+           fail_in_task(file, file->sections[TASKS], "tasks");
 }
 
 bool mt_job_file_read(struct mt_workload *workload, char *text,
@@ -115,11 +124,39 @@ bool mt_json_lines_read(struct mt_workload *workload, char *text,
     struct job_file file = {.lines = mt_json_lines_of(text),
                             .tasks = mt_task_reader_create(workload, options),
                             .error = error};
-    bool valid = true;
+    bool valid =
+        mt_task_reader_set_defaults(file.tasks, NULL, error) || fail_in_task(&file, first, "task");
     for (struct mt_json_walk walk = mt_json_enter_sequence(first); valid && mt_json_step(&walk);)
         valid = mt_task_reader_add(file.tasks, walk.value, mt_json_line(&file.lines, walk.value),
                                    error) ||
                 fail_in_task(&file, walk.value, "task");
+    valid =
+        valid && (mt_task_reader_finish(file.tasks, error) || fail_in_task(&file, first, "task"));
     mt_task_reader_destroy(file.tasks);
+    return valid;
+}
+
+/* Each task goes through the text that `convert` would print, so a setting means the same in every
+ * format. */
+bool mt_read_with_settings(struct mt_workload *workload, const struct mt_workload *plain,
+                           const struct mt_read_options *options, struct mt_error *error) {
+    struct mt_task_reader *tasks = mt_task_reader_create(workload, options);
+    mt_buf text = {0};
+    uint32_t line = 1;
+    bool valid = mt_task_reader_set_defaults(tasks, NULL, error);
+    for (size_t i = 0; valid && i < plain->defs.count; i++) {
+        text.count = 0;
+        line = plain->defs.at[i].line;
+        mt_job_task_write(&text, plain, &plain->defs.at[i],
+                          (struct mt_write_style){.keeps_stated = true});
+        valid = mt_task_reader_add(tasks, mt_buf_text(&text), line, error);
+    }
+    valid = valid && mt_task_reader_finish(tasks, error);
+    if (!valid && mt_task_reader_fault(tasks).in_settings)
+        fail_in_setting(mt_task_reader_fault(tasks), error);
+    else if (!valid)
+        mt_error_prefix(error, "%u: ", line);
+    mt_task_reader_destroy(tasks);
+    MT_RELEASE(text);
     return valid;
 }

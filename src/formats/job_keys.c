@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/formats.h"
+#include "formats/home.h"
 #include "formats/items.h"
 
 #include <math.h>
@@ -57,75 +58,104 @@ static bool read_text(const cJSON *value, const char **text, struct mt_error *er
     return (*text)[strspn(*text, " \t\r\n")] != '\0' || mt_fail(error, "cannot be empty");
 }
 
-static bool read_words(struct mt_job_draft *task, const cJSON *list, struct mt_error *error) {
+/* A value that the task gets. */
+static bool read_typed(struct mt_job_draft *task, const cJSON *value, const char **text,
+                       struct mt_error *error) {
+    if (!mt_json_as_typed(value, text, error))
+        return false;
+    if (cJSON_IsNumber(value)) {
+        struct mt_digits by_value = mt_json_digits(value->valuedouble);
+        if (strcmp(by_value.text, *text) != 0)
+            mt_workload_note_respelled(task->workload, *text, by_value.text);
+    }
+    return true;
+}
+
+/* A program or a library, and its arguments. Those of a shell have no placeholders. */
+static bool read_words(struct mt_job_draft *task, const cJSON *list, mt_buf *words,
+                       struct mt_error *error) {
+    bool has_placeholders = words == &task->args;
     int position = 0;
     for (const cJSON *entry = list->child; entry; entry = entry->next) {
-        struct mt_scalar word;
+        const char *word;
         position++;
-        if (!mt_json_scalar(entry, &word, error))
+        if (!read_typed(task, entry, &word, error))
             return mt_fail_in(error, "entry %d ", position);
-        mt_words_add(&task->args, word.text);
-        mt_placeholders_note(&task->use, word.text);
+        mt_words_add(words,
+                     position == 1 ? mt_expand_home(task->workload, word, has_placeholders) : word);
+        if (has_placeholders)
+            mt_placeholders_note(&task->use, word);
     }
-    return task->args.count > 0 && task->args.at[0] != '\0'
-               ? true
-               : mt_fail(error, "cannot be empty, nor start with \"\"");
+    return (words->count > 0 && words->at[0] != '\0') ||
+           mt_fail(error, "cannot be empty, nor start with \"\"");
+}
+
+static bool add_script(struct mt_job_draft *task, const char *script, struct mt_error *error) {
+    bool valid = true;
+    if (task->is_script_literal)
+        mt_buf_add_text(&task->args, script);
+    else if (mt_shell_is_posix(mt_words_of(&task->shell)))
+        valid = mt_placeholders_to_variables(&task->args, script, &task->use, error);
+    else
+        valid = mt_placeholders_forbid(&task->args, script, task->use.has_columns, error);
+    MT_PUSH(task->args, 0);
+    return valid;
 }
 
 static bool read_command(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
     task->command.kind = cJSON_IsArray(value) ? MT_COMMAND_ARGV : MT_COMMAND_SHELL;
     if (cJSON_IsArray(value))
-        return read_words(task, value, error);
+        return read_words(task, value, &task->args, error);
     if (!cJSON_IsString(value))
         return mt_fail(error, "must be a shell string or a list of arguments, not %s",
                        mt_json_kind(value));
     const char *script;
-    if (!read_text(value, &script, error) ||
-        !mt_placeholders_to_variables(&task->args, script, &task->use, error))
-        return false;
-    MT_PUSH(task->args, 0);
-    return true;
+    return read_text(value, &script, error) && add_script(task, script, error);
 }
 
 static bool read_shell(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
-    if (!cJSON_IsArray(value) || !value->child)
+    if (!cJSON_IsArray(value))
         return mt_fail(error, "must be a list of a program and its arguments, such as "
                               "[\"/bin/sh\", \"-c\"]");
-    int position = 0;
-    for (const cJSON *entry = value->child; entry; entry = entry->next) {
-        struct mt_scalar word;
-        position++;
-        if (!mt_json_scalar(entry, &word, error))
-            return mt_fail_in(error, "entry %d ", position);
-        mt_words_add(&task->shell, word.text);
-    }
-    return task->shell.at[0] != '\0' || mt_fail(error, "cannot start with \"\"");
+    if (!read_words(task, value, &task->shell, error))
+        return false;
+    return value->child->next || !mt_shell_is_posix(mt_words_of(&task->shell)) ||
+           mt_fail(
+               error,
+               "lacks \"-c\" after the program, which would take the command for a file's name");
+}
+
+static bool read_ranges(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
+    if (!cJSON_IsString(value))
+        return mt_fail(error, "must be text such as \"1-100\", not %s", mt_json_kind(value));
+    size_t width = mt_ranges_padding(value->valuestring);
+    if (width > MT_WIDEST_ITEM_NUMBER)
+        return mt_fail(error, "zeros pad a number to at most %d digits", MT_WIDEST_ITEM_NUMBER);
+    task->command.item_width = (uint32_t)width;
+    task->use.is_padded = width > 0;
+    return (task->draft.array = mt_array_of_ranges(value->valuestring, error)) != NULL;
 }
 
 static bool read_call(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
     task->command.kind = MT_COMMAND_CALL;
     if (!cJSON_IsArray(value) || !value->child || !value->child->next)
         return mt_fail(error, "must be a list: [\"./library.so\", \"function\", arguments...]");
-    return read_words(task, value, error);
+    return read_words(task, value, &task->args, error);
 }
 
 static bool read_elements(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                           struct mt_error *error) {
-    if (key == MT_KEY_ARRAY) {
-        if (!cJSON_IsString(value))
-            return mt_fail(error, "must be text such as \"1-100\", not %s", mt_json_kind(value));
-        task->draft.array = mt_array_of_ranges(value->valuestring, error);
-        return task->draft.array != NULL;
-    }
+    if (key == MT_KEY_ARRAY)
+        return read_ranges(task, value, error);
     task->draft.array = mt_alloc(1, sizeof *task->draft.array);
     if (key == MT_KEY_ITEMS_FROM)
         return read_text(value, &task->items_path, error);
     if (!cJSON_IsArray(value))
         return mt_fail(error, "must be a list, not %s", mt_json_kind(value));
     for (const cJSON *entry = value->child; entry; entry = entry->next) {
-        struct mt_scalar item;
-        if (!mt_json_scalar(entry, &item, error) ||
-            !mt_items_add(task->workload, task->draft.array, item.text, error))
+        const char *item;
+        if (!read_typed(task, entry, &item, error) ||
+            !mt_items_add(task->workload, task->draft.array, item, error))
             return mt_fail_in(error, "entry %u ", task->draft.array->count + 1);
     }
     return true;
@@ -256,13 +286,13 @@ static bool read_env(struct mt_job_draft *task, const cJSON *value, struct mt_er
     mt_strings variables = {0};
     bool valid = mt_json_object(value, error);
     for (const cJSON *member = value->child; valid && member; member = member->next) {
-        struct mt_scalar text;
+        const char *text;
         if (!check_variable_name(member->string, error))
             valid = false;
-        else if (!mt_json_scalar(member, &text, error))
+        else if (!read_typed(task, member, &text, error))
             valid = mt_fail_in(error, "%.60s: ", member->string);
         else
-            MT_PUSH(variables, mt_format("%s=%s", member->string, text.text));
+            MT_PUSH(variables, mt_format("%s=%s", member->string, text));
     }
     mt_sort(variables.at, variables.count, sizeof *variables.at, compare_variables);
     MT_EACH (variable, variables) {
@@ -287,8 +317,10 @@ static bool read_forwards(struct mt_job_draft *task, enum mt_forward_kind kind, 
             return mt_fail(error, "the name of a file cannot be empty");
         if (!read_text(member, &destination, error))
             return mt_fail_in(error, "%.60s: ", member->string);
-        mt_words_add(&task->forwards[kind], member->string);
-        mt_words_add(&task->forwards[kind], destination);
+        mt_words_add(&task->forwards[kind],
+                     kind == MT_FORWARD_FILE ? mt_expand_home(task->workload, member->string, true)
+                                             : member->string);
+        mt_words_add(&task->forwards[kind], mt_expand_home(task->workload, destination, true));
         if (kind == MT_FORWARD_FILE)
             mt_placeholders_note(&task->use, member->string);
         mt_placeholders_note(&task->use, destination);
@@ -304,9 +336,11 @@ static bool read_switch(const cJSON *value, bool *is_on, struct mt_error *error)
 
 static bool read_path(struct mt_job_draft *task, enum mt_path which, const cJSON *value,
                       struct mt_error *error) {
-    if (!read_text(value, &task->command.paths[which], error))
+    const char *path;
+    if (!read_text(value, &path, error))
         return false;
-    mt_placeholders_note(&task->use, task->command.paths[which]);
+    mt_placeholders_note(&task->use, path);
+    task->command.paths[which] = mt_expand_home(task->workload, path, true);
     return true;
 }
 

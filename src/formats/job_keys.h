@@ -62,9 +62,11 @@ struct mt_job_draft {
     struct mt_item_use use;
     const char *items_path; /* read last, when the columns are known */
     bool has_header;
+    bool is_script_literal; /* a command string has no placeholders, as in a list */
 };
 
-/* A later "env" or "resources" adds to an earlier one, and wins where they differ. */
+/* "shell" and "array" must be read before "command", whose placeholders depend on them.
+ * A later "env" or "resources" adds to an earlier one, and wins where they differ. */
 bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                      struct mt_error *error);
 

@@ -1,8 +1,10 @@
 #include "formats/job_task.h"
 
 #include "base/text.h"
+#include "formats/home.h"
 #include "formats/items.h"
-#include "formats/job_keys.h"
+#include "formats/job_checks.h"
+#include "formats/settings.h"
 
 #include <string.h>
 
@@ -51,6 +53,8 @@ struct key_set {
 struct mt_task_reader {
     struct mt_read_options options;
     struct key_set defaults, own;
+    uint64_t set_keys;    /* the defaults that --set gave */
+    uint64_t keys_in_use; /* by any task so far */
     struct mt_job_draft task;
     mt_buf encoded;
     struct mt_task_fault fault;
@@ -62,6 +66,7 @@ struct mt_task_reader *mt_task_reader_create(struct mt_workload *workload,
     struct mt_task_reader *reader = mt_alloc(1, sizeof *reader);
     reader->options = *options;
     reader->task.workload = workload;
+    reader->task.is_script_literal = options->format == MT_FORMAT_COMMANDS;
     return reader;
 }
 
@@ -74,12 +79,19 @@ void mt_task_reader_destroy(struct mt_task_reader *reader) {
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         MT_RELEASE(reader->task.forwards[kind]);
     MT_RELEASE(reader->task.use.columns);
+    MT_RELEASE(reader->task.use.rules);
     MT_RELEASE(reader->encoded);
     free(reader);
 }
 
 struct mt_task_fault mt_task_reader_fault(const struct mt_task_reader *reader) {
-    return reader->fault;
+    struct mt_task_fault fault = reader->fault;
+    struct mt_error unused;
+    enum mt_job_key key;
+    fault.in_settings = fault.in_defaults && fault.key &&
+                        mt_task_key_find(fault.key, &key, &unused) &&
+                        (reader->set_keys & UINT64_C(1) << key);
+    return fault;
 }
 
 bool mt_task_key_exists(const char *key) {
@@ -124,22 +136,40 @@ static const char *usual_name_for(const char *key) {
     return NULL;
 }
 
+bool mt_task_key_find(const char *name, enum mt_job_key *key, struct mt_error *error) {
+    int index;
+    bool is_known = mt_json_find_key(name, mt_job_key_names, &index, error);
+    struct mt_suggestion usual = {.typed = name, .best = is_known ? NULL : usual_name_for(name)};
+    if (usual.best)
+        mt_error_set_unknown(error, "key", &usual);
+    *key = (enum mt_job_key)index;
+    return is_known;
+}
+
+bool mt_task_keys_conflict(const char *name, enum mt_job_key other) {
+    struct mt_error unused;
+    enum mt_job_key key;
+    bool conflict = false;
+    if (mt_task_key_find(name, &key, &unused) && key != other)
+        for (size_t i = 0; i < MT_COUNT_OF(conflicts); i++)
+            conflict |= ((conflicts[i].one & bit(key)) && (conflicts[i].other & bit(other))) ||
+                        ((conflicts[i].one & bit(other)) && (conflicts[i].other & bit(key)));
+    return conflict;
+}
+
 static bool collect_keys(struct mt_task_reader *reader, struct key_set *set,
                          struct mt_error *error) {
     for (const cJSON *member = set->tree->child; member; member = member->next) {
-        int key;
+        enum mt_job_key key;
         if (mt_json_is_ignored_key(member->string))
             continue;
         reader->fault = (struct mt_task_fault){.key = member->string};
-        if (!mt_json_find_key(member->string, mt_job_key_names, &key, error)) {
-            struct mt_suggestion usual = {.typed = member->string,
-                                          .best = usual_name_for(member->string)};
-            return usual.best && mt_fail_unknown(error, "key", &usual);
-        }
+        if (!mt_task_key_find(member->string, &key, error))
+            return false;
         if (set->values[key])
             return mt_fail(error, "duplicate key \"%s\"", member->string);
         set->values[key] = member;
-        *(cJSON_IsNull(member) ? &set->nulls : &set->given) |= bit((enum mt_job_key)key);
+        *(cJSON_IsNull(member) ? &set->nulls : &set->given) |= bit(key);
     }
     return true;
 }
@@ -190,8 +220,8 @@ static void begin_task(struct mt_job_draft *task) {
     task->args.count = task->shell.count = task->env.count = 0;
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         task->forwards[kind].count = 0;
-    task->use.columns.count = 0;
-    task->use.uses_item = task->use.has_columns = task->has_header = false;
+    task->use.columns.count = task->use.rules.count = 0;
+    task->use.uses_item = task->use.is_padded = task->use.has_columns = task->has_header = false;
     task->items_path = NULL;
 }
 
@@ -199,8 +229,9 @@ static bool read_values(struct mt_task_reader *reader, const struct key_set *set
                         struct mt_error *error) {
     for (; keys; keys &= keys - 1) {
         enum mt_job_key key = (enum mt_job_key)__builtin_ctzll(keys);
-        reader->fault =
-            (struct mt_task_fault){mt_job_key_names[key], true, set == &reader->defaults};
+        reader->fault = (struct mt_task_fault){.key = mt_job_key_names[key],
+                                               .names_key = true,
+                                               .in_defaults = set == &reader->defaults};
         if (!mt_job_key_read(&reader->task, key, set->values[key], error))
             return false;
     }
@@ -208,25 +239,58 @@ static bool read_values(struct mt_task_reader *reader, const struct key_set *set
     return true;
 }
 
+static bool read_task_values(struct mt_task_reader *reader, uint64_t inherited, uint64_t own,
+                             struct mt_error *error) {
+    const uint64_t early = KEY(SHELL) | KEY(ARRAY);
+    return read_values(reader, &reader->defaults, inherited & early, error) &&
+           read_values(reader, &reader->own, own & early, error) &&
+           read_values(reader, &reader->defaults, inherited & ~early, error) &&
+           read_values(reader, &reader->own, own & ~early, error);
+}
+
+static bool apply_settings(struct mt_task_reader *reader, struct mt_error *error) {
+    struct key_set settings = {.tree = mt_settings_parse(reader->options.settings, error)};
+    bool valid = settings.tree && collect_keys(reader, &settings, error);
+    if (valid)
+        mt_settings_apply(reader->defaults.tree, settings.tree);
+    reader->set_keys = settings.given;
+    reader->fault = (struct mt_task_fault){0};
+    cJSON_Delete(settings.tree);
+    return valid;
+}
+
 bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *value,
                                  struct mt_error *error) {
     struct key_set *defaults = &reader->defaults;
-    defaults->tree = mt_json_parse(value);
+    defaults->tree = mt_json_parse(value ? value : "{}");
     if (!cJSON_IsObject(defaults->tree))
         return mt_fail(error, "must be an object, not %s", mt_json_kind(defaults->tree));
-    if (!collect_keys(reader, defaults, error) || !check_conflicts(reader, defaults->given, error))
-        return false;
-    if (defaults->given & KEY(ID)) {
+    bool valid = apply_settings(reader, error) && collect_keys(reader, defaults, error) &&
+                 check_conflicts(reader, defaults->given, error);
+    if (valid && (defaults->given & KEY(ID))) {
         reader->fault = (struct mt_task_fault){.key = "id"};
-        return mt_fail(error, "\"id\" cannot have a default: ids are unique");
+        valid = mt_fail(error, "\"id\" cannot have a default: ids are unique");
     }
-    /* A trial, so that a bad default is reported even if no task uses it. */
+    if (!valid) {
+        reader->fault.in_defaults = true;
+        return false;
+    }
+    /* A trial, so that a bad default is reported even if no task uses it. A task may bring its own
+     * shell, so the default one does not judge the command. */
     size_t edge_count = reader->task.workload->edges.count;
     begin_task(&reader->task);
-    bool valid = read_values(reader, defaults, defaults->given, error);
+    valid = read_values(reader, defaults, defaults->given, error);
     mt_array_destroy(reader->task.draft.array);
     reader->task.workload->edges.count = edge_count;
     return valid;
+}
+
+bool mt_task_reader_finish(struct mt_task_reader *reader, struct mt_error *error) {
+    if (check_prerequisites(reader, reader->keys_in_use | reader->set_keys, error) ||
+        reader->task.workload->defs.count == 0)
+        return true;
+    reader->fault.in_defaults = true;
+    return false;
 }
 
 static bool collect_own_keys(struct mt_task_reader *reader, const char *value,
@@ -254,6 +318,7 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
     struct mt_job_draft *task = &reader->task;
     if (!task->items_path)
         return true;
+    task->items_path = mt_expand_home(task->workload, task->items_path, false);
     bool is_stated = task->has_header || task->use.columns.count > 0;
     bool is_table = is_stated || (task->use.has_columns && mt_is_named_as_table(task->items_path));
     if (is_table && !is_stated)
@@ -268,8 +333,9 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
             MT_PUSH(task->workload->warnings, mt_format("%s holds no items", task->items_path));
         return true;
     }
-    reader->fault =
-        (struct mt_task_fault){"items_from", true, !(reader->own.given & KEY(ITEMS_FROM))};
+    reader->fault = (struct mt_task_fault){.key = "items_from",
+                                           .names_key = true,
+                                           .in_defaults = !(reader->own.given & KEY(ITEMS_FROM))};
     return false;
 }
 
@@ -311,6 +377,8 @@ static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
         mt_command_encode(&reader->encoded, &task->command);
     task->draft.command = mt_reader_of(reader->encoded.at, reader->encoded.count);
     warn_of_columns(reader);
+    if (!mt_job_check_script(task, error))
+        return false;
     return reader->encoded.count <= MT_LONGEST_COMMAND_BYTES ||
            mt_fail(error, "the command and its environment are longer than the limit of %d MiB",
                    MT_LONGEST_COMMAND_BYTES >> 20);
@@ -322,12 +390,12 @@ bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32
         !check_conflicts(reader, reader->own.given, error))
         return false;
     uint64_t inherited = applicable_defaults(reader);
+    reader->keys_in_use |= inherited | reader->own.given;
     begin_task(&reader->task);
     reader->task.draft.line = line;
     reader->task.use.has_columns = may_have_columns(reader, inherited);
     if (check_prerequisites(reader, inherited | reader->own.given, error) &&
-        read_values(reader, &reader->defaults, inherited, error) &&
-        read_values(reader, &reader->own, reader->own.given, error) &&
+        read_task_values(reader, inherited, reader->own.given, error) &&
         read_items_file(reader, error) && finish_task(reader, error))
         return mt_workload_add(reader->task.workload, &reader->task.draft, error);
     mt_array_destroy(reader->task.draft.array);

@@ -3,6 +3,7 @@
 #define MT_FORMATS_JOB_TASK_H
 
 #include "formats/formats.h"
+#include "formats/job_keys.h"
 
 struct mt_task_reader;
 
@@ -10,20 +11,27 @@ struct mt_task_reader *mt_task_reader_create(struct mt_workload *workload,
                                              const struct mt_read_options *options);
 void mt_task_reader_destroy(struct mt_task_reader *reader);
 
-/* Both take a value in validated JSON text. */
+/* Both take a value in validated JSON text. The defaults come first, and may be NULL; the
+ * options' settings are applied to them. */
 bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *value,
                                  struct mt_error *error);
 bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32_t line,
                         struct mt_error *error);
+/* Refuses a setting that lacks its prerequisite in every task, and so would do nothing. */
+bool mt_task_reader_finish(struct mt_task_reader *reader, struct mt_error *error);
 
 /* Where the last error was. */
 struct mt_task_fault {
     const char *key; /* NULL: the task as a whole */
     bool names_key;  /* the fault is in the key's value, so the key belongs in the path */
     bool in_defaults;
+    bool in_settings; /* that default came from --set */
 };
 
 struct mt_task_fault mt_task_reader_fault(const struct mt_task_reader *reader);
 bool mt_task_key_exists(const char *key);
+/* The error suggests the key that was meant. */
+bool mt_task_key_find(const char *name, enum mt_job_key *key, struct mt_error *error);
+bool mt_task_keys_conflict(const char *name, enum mt_job_key other);
 
 #endif

@@ -17,13 +17,15 @@ bool mt_json_scalar(const cJSON *value, struct mt_scalar *scalar, struct mt_erro
     if (!(fabs(number) < 0x1p53))
         return mt_fail(error, "%g is too large to be kept exactly; put it in quotes if it is text",
                        number);
-    for (int digits = number == floor(number) ? 17 : 15; digits <= 17; digits++) {
-        snprintf(scalar->digits, sizeof scalar->digits, "%.*g", digits, number);
-        if (strtod(scalar->digits, NULL) == number)
-            break;
-    }
-    scalar->text = scalar->digits;
+    scalar->digits = mt_json_digits(number);
+    scalar->text = scalar->digits.text;
     return true;
+}
+
+bool mt_json_as_typed(const cJSON *value, const char **text, struct mt_error *error) {
+    *text = value->valuestring;
+    return cJSON_IsString(value) || cJSON_IsNumber(value) ||
+           mt_fail(error, "must be text or a number, not %s", mt_json_kind(value));
 }
 
 bool mt_json_number(const cJSON *value, double *number, struct mt_error *error) {

@@ -8,10 +8,13 @@
 
 struct mt_scalar {
     const char *text; /* into the value, or into `digits` */
-    char digits[32];
+    struct mt_digits digits;
 };
 
+/* A number counts by its value here, so 1e3 gives "1000". */
 bool mt_json_scalar(const cJSON *value, struct mt_scalar *scalar, struct mt_error *error);
+/* For what is passed on to a task: 2.50 gives "2.50". */
+bool mt_json_as_typed(const cJSON *value, const char **text, struct mt_error *error);
 bool mt_json_number(const cJSON *value, double *number, struct mt_error *error);
 bool mt_json_integer(const cJSON *value, int64_t least, int64_t most, int64_t *number,
                      struct mt_error *error);

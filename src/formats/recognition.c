@@ -37,9 +37,12 @@ static const char *skip_json_comments(const char *at) {
 
 /* `{ a; b; } > log` and `[ -e out ] || make out` */
 static bool is_shell_bracket(const char *at) {
-    if (!mt_text_starts_with(at, "{ ") && !mt_text_starts_with(at, "[ ") &&
-        !mt_text_starts_with(at, "[[ "))
+    size_t brackets = *at == '{' ? 1 : strspn(at, "[");
+    if (brackets > 2 || !isblank((unsigned char)at[brackets]))
         return false;
+    const char *word = at + brackets + strspn(at + brackets, " \t");
+    if (*at == '[' && *word && strchr("-!$", *word))
+        return true;
     for (; *at && !strchr("\r\n", *at); at += *at != '\0') {
         const char *next = strchr("];&", *at) ? at + 1 + strspn(at + 1, " \t") : "";
         if (*next && strchr(*at == ']' ? "&|;" : "}", *next))
@@ -70,8 +73,14 @@ static enum mt_format format_of_object(const char *path, const char *at) {
                : MT_FORMAT_JSON;
 }
 
+/* What a backslash joins to a command may look like anything, so it is passed over. */
 static const char *next_line(const char *line) {
-    return mt_text_skip_comments(line + strcspn(line, "\r\n"));
+    const char *end = line + strcspn(line, "\r\n");
+    while (*end && end > line && end[-1] == '\\') {
+        line = end + 1 + (end[0] == '\r' && end[1] == '\n');
+        end = line + strcspn(line, "\r\n");
+    }
+    return mt_text_skip_comments(end);
 }
 
 /* Rather than commands such as `"my program" input`. */
@@ -90,6 +99,23 @@ static bool has_dag_record(const char *line) {
             isblank((unsigned char)line[4]))
             return true;
     return false;
+}
+
+static bool has_gpu_trace_header(const char *line) {
+    for (; *line; line = next_line(line))
+        if (mt_is_gpu_trace_header(line))
+            return true;
+    return false;
+}
+
+/* Rather than a command such as `<input sort`, which cannot end in >. */
+static bool is_xml(const char *line) {
+    const char *end = line + strcspn(line, "\r\n");
+    while (end > line && isblank((unsigned char)end[-1]))
+        end--;
+    const char *name_end = line + strcspn(line, " \t\r\n>");
+    return *line == '<' && (line[1] == '?' || line[1] == '!' || end[-1] == '>' ||
+                            (name_end - line > 4 && mt_text_starts_with(name_end - 4, "adag")));
 }
 
 static bool is_row_of_numbers(const char *line) {
@@ -119,7 +145,7 @@ static enum mt_format format_by_name(const char *path) {
 
 enum mt_format mt_format_of(const char *path, const char *text) {
     const char *first = mt_text_skip_comments(text), *value = skip_json_comments(first);
-    if (first[0] == '<' && !strchr(" ./", first[1]))
+    if (is_xml(first))
         return MT_FORMAT_DAX;
     if ((*value == '{' || *value == '[') && !is_shell_bracket(value))
         return *value == '{' ? format_of_object(path, value) : MT_FORMAT_JSON;
@@ -127,9 +153,9 @@ enum mt_format mt_format_of(const char *path, const char *text) {
         return MT_FORMAT_JSON_LINES;
     if (has_dag_record(first))
         return MT_FORMAT_DAG;
-    if (mt_gpu_trace_header(first))
+    if (has_gpu_trace_header(first))
         return MT_FORMAT_GPU_TRACE;
-    if (*first == ';' || is_row_of_numbers(first))
+    if (*first == ';' || is_row_of_numbers(first) || is_row_of_numbers(next_line(first)))
         return MT_FORMAT_SWF;
     enum mt_format named = format_by_name(path);
     /* A command may start with //, but not with a word that ends there. */

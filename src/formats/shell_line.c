@@ -14,7 +14,7 @@ struct scan {
     const char *at;
     char closers[DEEPEST + 1]; /* of the quotes and brackets that are open, from index 1 */
     int depth, open_blocks;
-    bool expects_command, is_compound, has_here_document, needs_bash;
+    bool expects_command, is_compound, has_here_document, ends_in_escaped_blank;
     enum { FINISHED, AWAITS_MORE, IN_BACKGROUND } ending; /* if the line stopped here */
     char last;                                            /* of those that are not quoted */
 };
@@ -28,42 +28,6 @@ static bool is_one_of(const char *word, const char *list) {
     return false;
 }
 
-static bool starts_with_any(const char *text, const char *const *prefixes) {
-    while (*prefixes && (**prefixes != *text || !mt_text_starts_with(text, *prefixes)))
-        prefixes++;
-    return *prefixes != NULL;
-}
-
-/* `module` is a function, which only bash inherits. */
-static bool is_bash_command(const char *at) {
-    return is_one_of(at, "[[ source module ml time function declare let shopt pushd") ||
-           starts_with_any(at, (const char *[]){"echo -e ", "set -o pipefail", "set -eo pipefail",
-                                                "set -euo pipefail", NULL});
-}
-
-/* At a $ that is bare or in double quotes. */
-static bool is_bash_expansion(const char *at) {
-    bool has_braces = *++at == '{';
-    const char *name = at + has_braces, *end = name + strspn(name, NAME_CHARACTERS);
-    if (starts_with_any(name, (const char *[]){"RANDOM", "HOSTNAME", "SECONDS", "BASH", NULL}))
-        return true;
-    return has_braces && *end && (*end == ':' ? !strchr("-=?+", end[1]) : !!strchr("/^,[", *end));
-}
-
-/* At a bare character. To /bin/sh, `a &> log` starts `a` in the background. */
-static bool is_bash_operator(const char *at) {
-    if (*at == '{') {
-        size_t length = strcspn(at, "}" WORD_ENDS);
-        return at[length] == '}' && (memchr(at, ',', length) || memmem(at, length, "..", 2));
-    }
-    if (at[0] == '>' && at[1] == '&') {
-        at += 2 + strspn(at + 2, " \t");
-        return !strchr(WORD_ENDS, at[strspn(at, "0123456789-")]);
-    }
-    return starts_with_any(
-        at, (const char *[]){"&>", "|&", "<(", ">(", "<<<", "=(", "((", "== ", NULL});
-}
-
 static void open_until(struct scan *scan, char closer) {
     if (scan->depth < DEEPEST)
         scan->closers[++scan->depth] = closer;
@@ -71,9 +35,8 @@ static void open_until(struct scan *scan, char closer) {
 }
 
 static void note_command_word(struct scan *scan) {
-    scan->needs_bash |= is_bash_command(scan->at);
-    scan->open_blocks +=
-        is_one_of(scan->at, "if for while until case {") - is_one_of(scan->at, "fi done esac }");
+    scan->open_blocks += is_one_of(scan->at, "if for select while until case {") -
+                         is_one_of(scan->at, "fi done esac }");
     scan->expects_command =
         is_one_of(scan->at, "if then elif else while until do { ! fi done esac }");
     if (scan->expects_command)
@@ -82,10 +45,8 @@ static void note_command_word(struct scan *scan) {
 
 static void step_unquoted(struct scan *scan) {
     char c = *scan->at;
-    scan->needs_bash |= is_bash_operator(scan->at);
     if (c == '$' && scan->at[1] == '\'') {
         scan->at++;
-        scan->needs_bash = true;
         open_until(scan, ANSI_QUOTE);
     } else if (c == '\'' || c == '"' || c == '(') {
         open_until(scan, (char)(c == '(' ? ')' : c));
@@ -109,8 +70,6 @@ static void step_unquoted(struct scan *scan) {
 static const char *unfinished(struct scan *scan) {
     for (const char *line = scan->at; *scan->at; scan->at++) {
         char c = *scan->at, closer = scan->closers[scan->depth];
-        if (c == '$' && closer != '\'')
-            scan->needs_bash |= is_bash_expansion(scan->at);
         if (!scan->expects_command && (isalnum((unsigned char)c) || c == ' ')) {
             scan->last = c;
         } else if (c == (closer == ANSI_QUOTE ? '\'' : closer)) {
@@ -120,13 +79,20 @@ static const char *unfinished(struct scan *scan) {
         } else if (closer == '\'' || (closer == ANSI_QUOTE && c != '\\')) {
             continue;
         } else if (c == '\\') {
-            if (*++scan->at == '\0')
-                return "the line ends in a backslash";
+            scan->ends_in_escaped_blank = scan->at > line && isblank((unsigned char)scan->at[-1]) &&
+                                          isblank((unsigned char)scan->at[1]) && !scan->at[2];
+            scan->at += scan->at[1] != '\0';
             scan->expects_command = false;
             scan->ending = FINISHED;
-        } else if (c == '`' || (c == '$' && scan->at[1] == '(')) {
+        } else if (c == '`' || (c == '$' && scan->at[1] && strchr("({[", scan->at[1]))) {
             scan->at += c == '$';
-            open_until(scan, c == '`' ? '`' : ')');
+            open_until(scan, (char)(c == '`'           ? '`'
+                                    : *scan->at == '(' ? ')'
+                                    : *scan->at == '{' ? '}'
+                                                       : ']'));
+        } else if (closer == '}' || closer == ']') {
+            if (c == '"' || (c == '\'' && scan->closers[scan->depth - 1] != '"'))
+                open_until(scan, c);
         } else if (closer != '"' && c == '#' && scan->at > line && strchr(" \t;", scan->at[-1])) {
             break;
         } else if (closer != '"' && mt_text_starts_with(scan->at, MT_NO_BREAK_SPACE)) {
@@ -136,14 +102,12 @@ static const char *unfinished(struct scan *scan) {
         }
     }
     if (scan->depth > 0)
-        return scan->closers[scan->depth] == ')' ? "a bracket is not closed on its line"
-                                                 : "a quote is not closed on its line";
+        return strchr(")}]", scan->closers[scan->depth]) ? "a bracket is not closed on its line"
+                                                         : "a quote is not closed on its line";
     if (scan->has_here_document)
         return "a here-document takes several lines";
-    if (scan->open_blocks > 0)
-        return "an if, a loop, a case or a { is not closed on its line";
-    if (scan->ending == IN_BACKGROUND)
-        return "the line ends in &, so its command would be killed as soon as it has started";
+    if (scan->ends_in_escaped_blank)
+        return "a space follows the backslash at the end of the line, so it does not join the next";
     return scan->ending == AWAITS_MORE ? "the line ends in |, && or ||" : NULL;
 }
 
@@ -185,11 +149,26 @@ static bool only_prepares(const char *line) {
 struct mt_shell_line mt_shell_line_examine(const char *line) {
     struct scan scan = {.at = line, .expects_command = true};
     const char *open_end = unfinished(&scan), *objection = foreign(line);
-    if (is_one_of(line, "then elif else fi do done esac }") || *line == ')')
+    bool goes_on = is_one_of(line, "then elif else fi do done esac }") || *line == ')';
+    if (goes_on)
         objection = "the line goes on with what an earlier one began";
-    else if (!objection && open_end)
-        objection = open_end;
-    else if (!objection && !scan.is_compound && only_prepares(line))
-        objection = "the line only prepares for later ones, but each line gets a shell of its own";
-    return (struct mt_shell_line){objection, scan.needs_bash};
+    return (struct mt_shell_line){.objection = objection ? objection : open_end,
+                                  .opens_block = scan.open_blocks > 0,
+                                  .closes_block = goes_on || scan.open_blocks < 0,
+                                  .only_prepares = !scan.is_compound && only_prepares(line),
+                                  .is_in_background = scan.ending == IN_BACKGROUND};
+}
+
+bool mt_shell_line_goes_on(const char *line, char *quote) {
+    for (const char *at = line; *at; at++) {
+        if (*at == '\\' && !at[1])
+            return true;
+        if (*at == '\\' && *quote != '\'')
+            at++;
+        else if (*quote ? *at == *quote : *at == '\'' || *at == '"')
+            *quote = (char)(*quote ? 0 : *at);
+        else if (!*quote && *at == '#' && (at == line || strchr(" \t;", at[-1])))
+            break;
+    }
+    return false;
 }

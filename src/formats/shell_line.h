@@ -5,10 +5,15 @@
 #include <stdbool.h>
 
 struct mt_shell_line {
-    const char *objection; /* why it does not seem to be a command by itself, or NULL */
-    bool needs_bash;       /* a plain /bin/sh would refuse it, or do something else */
+    const char *objection;          /* why it does not seem to be a command by itself, or NULL */
+    bool opens_block, closes_block; /* an if, a loop, a case or a { with another line */
+    bool only_prepares;             /* its shell, as cd does */
+    bool is_in_background;
 };
 
 struct mt_shell_line mt_shell_line_examine(const char *line);
+/* Whether the line ends in a backslash that joins the next one to it. `*quote` is the quote that is
+ * open, or 0, before and after the line. */
+bool mt_shell_line_goes_on(const char *line, char *quote);
 
 #endif

@@ -1,6 +1,7 @@
 #include "journal/plan.h"
 
 #include "base/hash.h"
+#include "journal/migration.h"
 #include "journal/numbering.h"
 #include "model/encoding.h"
 
@@ -10,28 +11,64 @@ static enum mt_elements elements_of(const struct mt_def *def) {
     return def->array->ranges.count > 0 ? MT_ELEMENTS_RANGES : MT_ELEMENTS_ITEMS;
 }
 
-static uint64_t content_of(const struct mt_workload *workload, const struct mt_def *def) {
+static uint64_t content_of(const struct mt_workload *workload, const struct mt_def *def,
+                           const uint8_t *command, size_t command_size) {
     uint64_t edges = 0; /* a sum, because their order means nothing */
     for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++)
         edges += mt_hash_pair(mt_hash_text(workload->edges.at[edge].name),
                               workload->edges.at[edge].kind);
-    return mt_hash_pair(
-        mt_hash_pair(mt_hash_bytes(def->command, def->command_size), elements_of(def)), edges);
+    return mt_hash_pair(mt_hash_pair(mt_hash_bytes(command, command_size), elements_of(def)),
+                        edges);
 }
 
-static void identify(struct mt_plan *plan) {
+static struct mt_map contents_in(const struct mt_history *history) {
+    struct mt_map contents = {0};
+    MT_EACH (def, history->defs)
+        mt_map_put(&contents, def->record.content, 0);
+    MT_EACH (retired, history->retired)
+        mt_map_put(&contents, retired->origin.content, 0);
+    return contents;
+}
+
+/* Its content and items: as the run knows them from an earlier version, or else as they are. */
+static struct mt_identity identity_of(const struct mt_workload *workload, uint32_t id,
+                                      const struct mt_map *known_contents) {
+    const struct mt_def *def = &workload->defs.at[id];
+    struct mt_identity identity = {
+        .content = mt_hash_pair(content_of(workload, def, def->command, def->command_size),
+                                MT_IDENTITY_VERSION),
+        .past = MT_NONE};
+    bool may_be_earlier =
+        known_contents->count > 0 && mt_map_get(known_contents, identity.content) == MT_NONE;
+    bool is_earlier = false;
+    mt_buf command = {0};
+    for (int form = 0; may_be_earlier && !is_earlier && form < MT_EARLIER_FORMS; form++) {
+        if (!mt_earlier_command(&command, workload, id, form))
+            continue;
+        uint64_t content = content_of(workload, def, command.at, command.count);
+        if ((is_earlier = mt_map_get(known_contents, content) != MT_NONE))
+            identity.content = content;
+    }
+    MT_RELEASE(command);
+    if (elements_of(def) == MT_ELEMENTS_ITEMS)
+        identity.item_keys =
+            is_earlier ? mt_earlier_item_keys(workload, id) : mt_array_item_keys(def->array);
+    return identity;
+}
+
+static void identify(struct mt_plan *plan, const struct mt_map *known_contents) {
     struct mt_map occurrences = {0};
     MT_RESERVE(plan->defs, plan->workload->defs.count);
     while (plan->defs.count < plan->workload->defs.count) {
         const struct mt_def *def = &plan->workload->defs.at[plan->defs.count];
-        struct mt_identity identity = {.content = content_of(plan->workload, def), .past = MT_NONE};
+        struct mt_identity identity =
+            identity_of(plan->workload, (uint32_t)plan->defs.count, known_contents);
         identity.key =
             def->is_anonymous
                 ? mt_hash_pair(identity.content, mt_map_tally(&occurrences, identity.content))
                 : mt_hash_text(def->id);
         plan->hash = mt_hash_pair(mt_hash_pair(plan->hash, identity.key), identity.content);
         if (elements_of(def) == MT_ELEMENTS_ITEMS) {
-            identity.item_keys = mt_array_item_keys(def->array);
             identity.last_number = def->task_count;
             for (uint32_t i = 0; i < def->task_count; i++)
                 plan->hash = mt_hash_pair(plan->hash, identity.item_keys[i]);
@@ -68,7 +105,9 @@ bool mt_plan_is_damaged(const struct mt_history *history) {
 struct mt_plan *mt_plan_create(struct mt_workload *workload, const struct mt_history *history) {
     struct mt_plan *plan = mt_alloc(1, sizeof *plan);
     plan->workload = workload;
-    identify(plan);
+    struct mt_map known_contents = contents_in(history);
+    identify(plan, &known_contents);
+    mt_map_release(&known_contents);
     if (history->defs.count > 0 || history->retired.count > 0) {
         match_defs(plan, history);
         mt_number_anonymous(plan, history);
@@ -173,7 +212,7 @@ void mt_plan_write(const struct mt_plan *plan, struct mt_new_journal *journal) {
 
 bool mt_plan_extend(struct mt_plan *plan, struct mt_error *error) {
     uint64_t hash = plan->hash;
-    identify(plan);
+    identify(plan, &(struct mt_map){0});
     mt_number_items(plan, NULL);
     if (mt_workload_link(plan->workload, error))
         return true;

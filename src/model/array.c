@@ -102,6 +102,18 @@ struct mt_array *mt_array_of_ranges(const char *text, struct mt_error *error) {
     return NULL;
 }
 
+size_t mt_ranges_padding(const char *text) {
+    size_t width = 0;
+    for (char sign = ','; *text; text += (sign = *text) != '\0') {
+        text += strspn(text, " ");
+        size_t digits = strspn(text, "0123456789");
+        if (sign != ':' && *text == '0' && digits > 1)
+            width = MT_MAX(width, digits);
+        text += strcspn(text, ",-:");
+    }
+    return width;
+}
+
 void mt_array_add_item(struct mt_array *array, const char *item) {
     MT_PUSH(array->items, item);
     array->count++;

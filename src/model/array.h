@@ -24,6 +24,8 @@ struct mt_array {
 };
 
 struct mt_array *mt_array_of_ranges(const char *text, struct mt_error *error);
+/* The digits of the widest number in ranges such as "001-100" that starts with a zero, or 0. */
+size_t mt_ranges_padding(const char *text);
 void mt_array_add_item(struct mt_array *array, const char *item);
 void mt_array_destroy(struct mt_array *array);
 

@@ -32,16 +32,18 @@ void mt_command_encode(mt_buf *out, const struct mt_command *command) {
     mt_put_words(out, command->env);
     for (int path = 0; path < MT_PATH_COUNT; path++)
         mt_put_text(out, command->paths[path]);
+    bool has_extras = command->shell.size > 0 || command->item_width > 0;
     if (command->columns.size == 0 && command->forwards[MT_FORWARD_PIPE].size == 0 &&
-        command->forwards[MT_FORWARD_FILE].size == 0 && !command->is_pmc &&
-        command->shell.size == 0)
+        command->forwards[MT_FORWARD_FILE].size == 0 && !command->is_pmc && !has_extras)
         return;
     mt_put_words(out, command->columns);
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         mt_put_words(out, command->forwards[kind]);
     mt_put_uint(out, command->is_pmc);
-    if (command->shell.size > 0)
-        mt_put_words(out, command->shell);
+    if (!has_extras)
+        return;
+    mt_put_words(out, command->shell);
+    mt_put_uint(out, command->item_width);
 }
 
 struct mt_command mt_command_decode(struct mt_reader encoded) {
@@ -58,8 +60,10 @@ struct mt_command mt_command_decode(struct mt_reader encoded) {
             command.forwards[kind] = mt_get_words(&encoded);
         command.is_pmc = mt_get_uint(&encoded);
     }
-    if (encoded.left > 0)
+    if (encoded.left > 0) {
         command.shell = mt_get_words(&encoded);
+        command.item_width = (uint32_t)mt_get_at_most(&encoded, MT_WIDEST_ITEM_NUMBER);
+    }
     MT_ASSERT(!encoded.bad);
     return command;
 }

@@ -13,6 +13,7 @@ enum {
     MT_MOST_FORWARDS = 256,            /* of each kind */
     MT_LONGEST_WORD_BYTES = 127 << 10, /* Linux refuses an argument or a variable of 128 KiB */
     MT_LONGEST_COMMAND_BYTES = 2 << 20,
+    MT_WIDEST_ITEM_NUMBER = 20,
 };
 
 /* In the items of a command with `columns`, this follows the row and parts the columns' values. */
@@ -37,6 +38,7 @@ struct mt_command {
     bool is_pmc; /* it gets the PMC_ variables, and its memory is reserved but not enforced */
     /* SHELL: the program and arguments that get the script as one more argument. Empty: bash. */
     struct mt_words shell;
+    uint32_t item_width; /* zeros pad the item of a range to this many digits */
 };
 
 static inline struct mt_words mt_words_of(const mt_buf *buf) {

@@ -101,6 +101,26 @@ void mt_placeholders_fill(mt_buf *out, const char *text,
     }
 }
 
+bool mt_placeholders_forbid(mt_buf *out, const char *text, bool has_columns,
+                            struct mt_error *error) {
+    for (struct mt_placeholder_match match;
+         (match = copy_to_next_match(out, &text, has_columns)).length; text += match.length) {
+        int length = (int)match.length;
+        if (match.column)
+            return mt_fail(error,
+                           "%.*s cannot be kept as data with this \"shell\"; put it under "
+                           "\"env\" and read that variable, as $MTSCHED_ITEM has the whole row",
+                           length, text);
+        if (!match.is_escaped)
+            return mt_fail(error,
+                           "%.*s cannot be kept as data with this \"shell\"; read the "
+                           "variable $%s instead, or write {%.*s} for the text itself",
+                           length, text, mt_placeholder_variable(match.which), length, text);
+        mt_buf_add(out, text + 1, match.length - 2);
+    }
+    return true;
+}
+
 void mt_placeholders_escape(mt_buf *out, const char *text) {
     for (struct mt_placeholder_match match; (match = copy_to_next_match(out, &text, false)).length;
          text += match.length)

@@ -9,6 +9,10 @@
 /* Followed by the column's place in the command's `columns`, from 1. */
 #define MT_COLUMN_VARIABLE "MTSCHED_COLUMN_"
 
+/* In ${ }, the number of a range's element without zeros before it, which arithmetic would take
+ * for octal. */
+#define MT_UNPADDED_ITEM "MTSCHED_TASK_ID##*."
+
 enum mt_placeholder {
     MT_PLACEHOLDER_ITEM,
     MT_PLACEHOLDER_ID,
@@ -24,11 +28,22 @@ struct mt_placeholder_match {
     size_t column_length;
 };
 
+/* What a value must be like to stay data at its place in a shell string. These are bits. */
+enum mt_value_rule {
+    MT_RULE_NUMBER = 1,
+    MT_RULE_NOT_OCTAL = 2,
+    MT_RULE_NO_CODE = 4,
+    MT_RULE_NO_PATTERN = 8,
+    MT_RULE_PLAIN_WORD = 16,
+};
+
 /* What the texts of one task ask of its items. */
 struct mt_item_use {
     bool has_columns; /* set beforehand; without it, {item.COLUMN} is ordinary text */
+    bool is_padded;   /* set beforehand, for a range such as 001-100 */
     bool uses_item;
     mt_buf columns; /* words, each name once */
+    mt_buf rules;   /* by enum mt_placeholder, then by column; those past its end have none */
 };
 
 struct mt_placeholder_values {
@@ -46,6 +61,10 @@ size_t mt_item_use_add(struct mt_item_use *use, struct mt_placeholder_match matc
 void mt_placeholders_note(struct mt_item_use *use, const char *text);
 void mt_placeholders_fill(mt_buf *out, const char *text,
                           const struct mt_placeholder_values *values);
+/* For a script in a language in which a value cannot be kept from being code: refuses placeholders,
+ * and undoes their escapes. */
+bool mt_placeholders_forbid(mt_buf *out, const char *text, bool has_columns,
+                            struct mt_error *error);
 /* What, once filled, gives `text`. */
 void mt_placeholders_escape(mt_buf *out, const char *text);
 
@@ -54,5 +73,9 @@ void mt_placeholders_escape(mt_buf *out, const char *text);
 bool mt_placeholders_to_variables(mt_buf *out, const char *script, struct mt_item_use *use,
                                   struct mt_error *error);
 void mt_placeholders_escape_script(mt_buf *out, const char *script);
+/* Whether the `shell` of a command has the quoting that those two rely on. */
+bool mt_shell_is_posix(struct mt_words shell);
+/* Why the value would not stay data, or NULL. */
+const char *mt_value_breaks_rule(const char *value, unsigned rules);
 
 #endif

@@ -19,6 +19,7 @@ void mt_workload_destroy(struct mt_workload *workload) {
         return;
     MT_EACH (def, workload->defs)
         mt_array_destroy(def->array);
+    mt_workload_destroy(workload->original);
     free(workload->source);
     free(workload->name);
     MT_RELEASE(workload->defs);
@@ -30,6 +31,8 @@ void mt_workload_destroy(struct mt_workload *workload) {
     mt_names_release(&workload->resources);
     mt_strings_release(&workload->warnings);
     mt_map_release(&workload->first_out_by_task);
+    mt_map_release(&workload->respelled.by_def_and_text);
+    mt_names_release(&workload->respelled.earlier);
     mt_map_release(&workload->def_by_id);
     mt_map_release(&workload->shape_by_hash);
     mt_map_release(&workload->terms_by_hash);
@@ -86,6 +89,20 @@ void mt_workload_add_edge(struct mt_workload *workload, enum mt_edge_kind kind, 
     MT_PUSH(workload->edges, edge);
 }
 
+void mt_workload_note_respelled(struct mt_workload *workload, const char *text,
+                                const char *earlier) {
+    mt_map_put(&workload->respelled.by_def_and_text,
+               mt_hash_pair(mt_hash_text(text), workload->defs.count),
+               mt_names_intern(&workload->respelled.earlier, earlier));
+}
+
+const char *mt_workload_earlier_spelling(const struct mt_workload *workload, uint32_t def,
+                                         const char *text) {
+    uint32_t id =
+        mt_map_get(&workload->respelled.by_def_and_text, mt_hash_pair(mt_hash_text(text), def));
+    return id == MT_NONE ? text : workload->respelled.earlier.names.at[id];
+}
+
 static bool check_draft(const struct mt_workload *workload, const struct mt_draft *draft,
                         struct mt_error *error) {
     if (draft->id && *draft->id == '\0')
@@ -127,6 +144,7 @@ bool mt_workload_add(struct mt_workload *workload, const struct mt_draft *draft,
         .first_out = MT_NONE,
         .line = draft->line,
         .is_anonymous = !draft->id,
+        .stated = draft->stated,
     };
     if (draft->command.left > 0)
         def.command = (const uint8_t *)mt_arena_text(

@@ -37,6 +37,14 @@ struct mt_host_estimate {
     int64_t duration_us;
 };
 
+/* What a DAG file gave a task, even if at its default value; --set must not replace it. */
+enum mt_stated {
+    MT_STATED_CPUS = 1,
+    MT_STATED_MEMORY = 2,
+    MT_STATED_RETRIES = 4,
+    MT_STATED_PRIORITY = 8
+};
+
 struct mt_def {
     const char *id;
     const struct mt_terms *terms;
@@ -52,6 +60,7 @@ struct mt_def {
     uint32_t first_out;              /* the edges that wait for the whole definition */
     uint32_t line;
     bool is_anonymous; /* its id is a number that mtsched chose */
+    uint8_t stated;    /* bits of enum mt_stated */
 };
 
 enum mt_edge_kind { MT_AFTER, MT_AFTER_ANY, MT_AFTER_EACH };
@@ -71,6 +80,11 @@ struct mt_part {
     const char *source;
 };
 
+struct mt_respellings {
+    struct mt_map by_def_and_text;
+    struct mt_names earlier;
+};
+
 struct mt_workload {
     char *source; /* the file, as the user named it */
     char *name;
@@ -83,6 +97,8 @@ struct mt_workload {
     MT_VEC(struct mt_part) parts;
     mt_ids order;                    /* of linked definitions: each after all that it depends on */
     struct mt_map first_out_by_task; /* the edges that wait for one element */
+    struct mt_respellings respelled;
+    struct mt_workload *original; /* for `convert`: as read before --set remade it; or NULL */
 
     struct mt_arena arena;
     MT_VEC(const struct mt_terms *) terms;
@@ -102,6 +118,7 @@ struct mt_draft {
     const struct mt_host_estimate *host_estimates; /* in the workload's arena */
     int64_t estimate_us, duration_us, submit_at_us;
     uint32_t line;
+    uint8_t stated;
 };
 
 struct mt_draft mt_draft_default(void);
@@ -110,6 +127,13 @@ void mt_workload_add_edge(struct mt_workload *workload, enum mt_edge_kind kind, 
                           int64_t bytes);
 bool mt_workload_add(struct mt_workload *workload, const struct mt_draft *draft,
                      struct mt_error *error);
+/* Notes that a text of the definition that is added next was once read as another: a number was
+ * reformatted, and a ~ was left alone. journal/migration.h knows earlier runs by that. */
+void mt_workload_note_respelled(struct mt_workload *workload, const char *text,
+                                const char *earlier);
+/* The text itself if nothing was noted. */
+const char *mt_workload_earlier_spelling(const struct mt_workload *workload, uint32_t def,
+                                         const char *text);
 /* Checks ids, resolves dependencies and refuses cycles. Errors start with "FILE:LINE: ". */
 bool mt_workload_link(struct mt_workload *workload, struct mt_error *error);
 

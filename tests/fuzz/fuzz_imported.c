@@ -14,7 +14,7 @@ static char *convert(char *text, const struct mt_read_options *options) {
     if (workload && mt_workload_link(workload, &error)) {
         FILE *stream = open_memstream(&job_file, &size);
         MT_ASSERT(stream);
-        mt_job_file_write(stream, workload);
+        mt_job_file_write(stream, workload, (struct mt_words){0});
         fclose(stream);
     }
     mt_workload_destroy(workload);

@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         char *job_file;
         FILE *stream = open_memstream(&job_file, &size);
         MT_ASSERT(stream);
-        mt_json_lines_write(stream, mt_buf_text(&text));
+        mt_json_lines_write(stream, mt_buf_text(&text), (struct mt_words){0});
         fclose(stream);
         struct mt_error error;
         struct mt_workload *converted =

@@ -18,7 +18,7 @@ static char *outcome(const char *input, const struct mt_read_options *options) {
     if (workload && mt_workload_link(workload, &error)) {
         MT_EACH (warning, workload->warnings)
             fprintf(stream, "warning: %s\n", *warning);
-        mt_job_file_write(stream, workload);
+        mt_job_file_write(stream, workload, (struct mt_words){0});
     } else {
         fprintf(stream, "error: %s", error.text);
     }
@@ -96,6 +96,9 @@ TEST(dax_quirks_are_taken) {
         {"<adag><job id='a'><uses file='f' link='output' size='1'/></job>"
          "<job id='b'><uses file='f' link='input'/></job></adag>",
          "{'id': 'b'}"},
+        {"<adag><job id='a'><profile namespace='pegasus' "
+         "key='runtime'>\n2.5\n</profile></job></adag>",
+         "{'id': 'a', 'estimate': 2.5}"},
         {"<adag><job id='a' runtime='-1'/></adag>", "{'id': 'a', 'estimate': 0}"},
         {"<adag><job id='a' runtime='-1'><uses file='f' link='output' size='-1'/></job></adag>",
          "warning: f: negative runtimes and sizes count as 0; there are 2"},
@@ -160,6 +163,10 @@ TEST(swf_keeps_the_run_time_apart_from_the_estimate) {
         {"1 10 99 100 4 -1 -1 8 600",
          "{'id': '1', 'nodes': 4, 'estimate': 600, 'duration': 100, 'submit_at': 10}"},
         {";\n2\t0 0 0 -1 -1 -1 8 -1 0 0", "{'id': '2', 'nodes': 8, 'duration': 0}"},
+        {"Job Number\tSubmit Time\n1 1356998400 0 -1 1 0 0 1 -1\n2 1356998410 0 5 1 0 0 1 -1",
+         "'duration': 5, 'submit_at': 10}"},
+        {"; Version: 2.2\njob submit\n1 7 0 5 1 0 0 1 -1", "'duration': 5, 'submit_at': 7}"},
+        {TRACE "a,1,1700000000000,0,0\nb,1,1700000002000,0,0", "'estimate': 0, 'submit_at': 2,"},
         {"1 0 0 -1 1 0 0 1 1\n2 0 0 1 -1 0 0 -1 1", "warning: f: left out 2 records"}};
     EXPECT_OUTCOMES(table);
 }

@@ -21,7 +21,7 @@ static void expect_outcome(const char *name, const char *input, enum mt_format f
             MT_EACH (item, workload->defs.at[0].array->items)
                 fprintf(stream, "<%s>", *item);
         } else {
-            mt_job_file_write(stream, workload);
+            mt_job_file_write(stream, workload, (struct mt_words){0});
         }
     } else {
         fprintf(stream, "error: %s", error.text);
@@ -49,35 +49,87 @@ TEST(commands_that_stand_alone_are_taken) {
                                         "{ a & } > b",
                                         "a && 'b'",
                                         "./run,fast a,b",
-                                        ": nothing"};
+                                        ": nothing",
+                                        "a &> log",
+                                        "diff <(a) b <<< c",
+                                        "a $'it\\'s' {1..3}",
+                                        "for ((;;)); do a; done",
+                                        "for a in 1; { b; }",
+                                        "if a; then (b) fi",
+                                        "function f { a; }; f",
+                                        "echo \"${a:-\"it's\"}\" ${b%(} ${c:- #} $[1<<2]",
+                                        "source a.sh 1\nsource a.sh 2",
+                                        "a\ncd ..",
+                                        "a\nwait",
+                                        "[ -e a ]",
+                                        "[[ ! -e a ]]",
+                                        "<in sort >out",
+                                        "echo id,num_gpu > f",
+                                        "echo id,num_gpu",
+                                        "a --columns id,num_gpu,b",
+                                        "cd a; num_gpu",
+                                        "a \\\nTASK b \\\n1 2 \\\nc,num_gpu",
+                                        "#swarm -f list -g 4\n# SBATCH -n 1\na",
+                                        "barrier.sh",
+                                        "SLURM_ARRAY_TASK_ID=3; a $SLURM_ARRAY_TASK_ID",
+                                        "echo LAUNCHER_JID \\$LAUNCHER_JID $MY_LAUNCHER_JID",
+                                        "sbatch -a 1-3 --wrap 'a $SLURM_ARRAY_TASK_ID'"};
     EACH_ROW (line, lines)
         expect_outcome("f", *line, MT_FORMAT_BY_CONTENT, "\"tasks\": [\n    \"");
     expect_outcome("f", " a \t\r\r# b\rc\\  ", MT_FORMAT_BY_CONTENT, "\"a\",\n    \"c\\\\ \"\n");
 }
 
-TEST(only_lines_that_need_bash_get_it) {
-    static const char *const lines[] = {
-        "a &> log",       "a >& 1.log",       "a |& b",      "diff <(a) b",
-        "a <<< b",        "a {1..3}",         "a b.{c,d}",   "[[ -e a ]] || b",
-        "source a && b",  "module load a; b", "a $'it\\'s'", "for ((;;)); do a; done",
-        "a \"${b/c/d}\"", "a ${b:1}",         "a $RANDOM"};
-    EACH_ROW (line, lines)
-        expect_outcome("f", *line, MT_FORMAT_BY_CONTENT,
-                       "[\n    {\"command\": [\"bash\", \"-c\", \"");
-    expect_outcome("f", "a\nb > $LAUNCHER_JID", MT_FORMAT_BY_CONTENT,
-                   "warning: f:2: mtsched does not set LAUNCHER_JID");
+TEST(backslashes_and_disbatch_affixes_make_one_command) {
+    static const char *const table[][2] = {
+        {"a \\\r\n  b; \\\nc\nd", "\"a   b; c\",\n    \"d\""},
+        {"a '\\\nb' \"\\\nc\"", "\"a '\\\\\\u000ab' \\\"c\\\"\""},
+        {"a \\\\\nb # \\\nc \\", "\"a \\\\\\\\\",\n    \"b # \\\\\",\n    \"c\""},
+        {"a \\\n\nb \\\nc\nd '", "f:5: not a list of commands: a quote"},
+        {"#DISBATCH PREFIX cd a ; ( \n#DISBATCH SUFFIX  ) &> log\nb\n#DISBATCH PREFIX (\n\nc",
+         "\"cd a ; ( b ) &> log\",\n    \"(c ) &> log\""}};
+    EACH_ROW (row, table)
+        expect_outcome("f", (*row)[0], MT_FORMAT_BY_CONTENT, (*row)[1]);
+}
+
+TEST(what_other_launchers_read_is_refused_by_name) {
+    static const char *const table[][3] = {
+        {"a\n#DISBATCH BARRIER\nb", "f:2: #DISBATCH BARRIER", "split the list"},
+        {"#DISBATCH barrier CHECK", "f:1: #DISBATCH BARRIER", "\"after\""},
+        {"#DISBATCH REPEAT 5 a", "#DISBATCH REPEAT", "--set array="},
+        {"#DISBATCH PERENGINE START a\nb", "#DISBATCH PERENGINE", "\"hosts\""},
+        {"#DISBATCH NEW\nb", "#DISBATCH NEW", "only PREFIX and SUFFIX"},
+        {"#DISBATCH SUFFIX > ${DISBATCH_JOBID}\na", "f:2: $DISBATCH_JOBID", "env.DISBATCH_JOBID="},
+        {"#SWARM -t 4 -g 20\na", "#SWARM holds options", "--set cpus="},
+        {"#!/bin/sh\n#SBATCH --array=1-9\na", "f:2: #SBATCH --array", "--set array="},
+        {"#PBS -l ncpus=4\na", "#PBS holds options", "--set cpus="},
+        {"a\nbarrier \nb", "f:2: pylauncher's barrier", "split the list"},
+        {"a\n__barrier__\nb", "f:2: pylauncher's __barrier__", "split the list"},
+        {"4,./prog", "pylauncher's core count", "--set cpus=4"},
+        {"a > out_PYL_ID", "PYL_ID", "$MTSCHED_TASK_ID"},
+        {"a\nwait\nb", "f:2: wait cannot hold back", "split the list"},
+        {"a\nb > $LAUNCHER_JID", "f:2: $LAUNCHER_JID is set by TACC", "$MTSCHED_TASK_ID"},
+        {"a $((LAUNCHER_TSK_ID % 4))", "$LAUNCHER_TSK_ID", "--set gpus=1"},
+        {"a ${SLURM_ARRAY_TASK_ID:-1}", "$SLURM_ARRAY_TASK_ID", "$MTSCHED_ITEM"}};
+    unsetenv("SLURM_ARRAY_TASK_ID");
+    EACH_ROW (row, table) {
+        expect_outcome("f", (*row)[0], MT_FORMAT_BY_CONTENT, (*row)[1]);
+        expect_outcome("f", (*row)[0], MT_FORMAT_COMMANDS, (*row)[2]);
+    }
+    expect_outcome("f", "[\"a $SLURM_ARRAY_TASK_ID\"]", MT_FORMAT_JSON, "is set by a Slurm array");
 }
 
 TEST(other_text_is_not_taken_for_commands) {
     static const char *const table[][3] = {
-        {"f", "#!/bin/sh\na", "f:1: this is a script"},
+        {"f", "#!/bin/sh\na", "f:1: not a list of commands: this is a script"},
         {"f", "a\nif b; then\nc\nfi", "f:2: not a list of commands: an if, a loop"},
         {"f", "f() {\na\n}", "f:1: not a list of commands: an if, a loop"},
         {"f", "f()\n{\na\n}", "f:2: not a list of commands: an if, a loop"},
         {"f", "a\ndone", "what an earlier one began"},
-        {"f", "a \\\nb", "ends in a backslash"},
+        {"f", "a \\ \nb", "a space follows the backslash"},
+        {"f", "```json\n[\"a\"]\n```", "f:1: ``` is a Markdown fence"},
+        {"f.json", "Here it is:\n\n```\n[]\n```", "f.json:3: ``` is a Markdown fence"},
         {"f", "a && # then\nb", "ends in |, && or ||"},
-        {"f", "a > b &  # why\nwait", "f:1: not a list of commands: the line ends in &, so"},
+        {"f", "a > b &  # why\nwait", "f:1: the line ends in &, which hides"},
         {"f", "a 'b\nc'", "a quote is not closed"},
         {"f", "a $(b\nc)", "a bracket is not closed"},
         {"f", "cat <<E\na\nE", "a here-document"},
@@ -157,6 +209,8 @@ TEST(a_table_reads_the_same_however_it_was_saved) {
         {"Samples, 2024\n\nn;a b\n1;x", "rows:3: the rows above this header are left out\n<1;x|"},
         {"#n\ta b\n1\tx", "|1|x>"},
         {"n,a b\n1,x\nTotal,5", "rows:3: a row of totals becomes a task too"},
+        {"n,a b\nx,1.5\ny,2\nTotal,3.5", "rows:4: a row of totals is not a task"},
+        {"```csv\nn,a b\n1,x\n```", "rows:1: ``` is a Markdown fence"},
         {"n,a b\n(s),\n1,x", "rows:2: the column \"a b\" is empty"},
         {"n,a b\n#1,x", "rows:2: a row that starts with # becomes a task too"},
         {"n\u00a0,\"a\r\nb\"\r\n1,\"x\r\ny\"\r\n", "|1|x\ny>"},
@@ -164,6 +218,9 @@ TEST(a_table_reads_the_same_however_it_was_saved) {
         {"n,a b\n", "warning: rows holds no items"},
         {"n,a c\n", "items_from: rows:1: unknown column \"a b\"; did you mean \"a c\"?"},
         {"left,right\n", "unknown column \"n\"; the header has: left, right"},
+        {"n,kind\n1,a b\nn,a b\n", "rows:1: unknown column \"a b\"; the header has: n, kind"},
+        {",x,y\n0,n,a b\n1,2,3\n", "rows:1: unknown column \"n\""},
+        {"# By me, today, here\nn,a b\n1,x", "|1|x>"},
         {"n,a b,n\n", "has 2 columns \"n\""},
         {"n,a b\n1,x\n2", "rows:3: the header has 2 fields, but this row has 1"},
         {"n,a b\n1,5,x", "but this row has 3; put quotes"},
@@ -206,7 +263,8 @@ TEST(a_header_is_expected_where_the_task_or_the_name_says_so) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(commands_that_stand_alone_are_taken),
-        cmocka_unit_test(only_lines_that_need_bash_get_it),
+        cmocka_unit_test(backslashes_and_disbatch_affixes_make_one_command),
+        cmocka_unit_test(what_other_launchers_read_is_refused_by_name),
         cmocka_unit_test(other_text_is_not_taken_for_commands),
         cmocka_unit_test(json_lines_take_comments_commas_and_long_objects),
         cmocka_unit_test(dag_records_are_read_or_refused_with_their_line),

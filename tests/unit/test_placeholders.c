@@ -38,8 +38,9 @@ static void run_shell(const char *shell, const char *script, const char *item, m
     char *variables[] = {mt_format("MTSCHED_ITEM=%s", item), "MTSCHED_TASK_ID=t.1",
                          "MTSCHED_ATTEMPT=2", "PATH=/usr/bin:/bin", NULL};
     pid_t child;
-    assert_int_equal(
-        posix_spawn(&child, shell, NULL, NULL, (char *[]){"sh", "-c", whole, NULL}, variables), 0);
+    assert_int_equal(posix_spawn(&child, shell, NULL, NULL,
+                                 (char *[]){(char *)shell, "-c", whole, NULL}, variables),
+                     0);
     assert_int_equal(waitpid(child, NULL, 0), child);
     output->count = 0;
     assert_true(mt_read_file("out", MT_MIB, output));
@@ -56,11 +57,14 @@ static void expect_script_prints(const char *shell, const char *script, const ch
     expect(mt_placeholders_to_variables(&rewritten, script, &use, &error), "%s", error.text);
     assert_int_equal(use.uses_item, uses_item(pattern));
     EACH_ROW (item, items) {
+        expect(!use.rules.count || !mt_value_breaks_rule(*item, use.rules.at[MT_PLACEHOLDER_ITEM]),
+               "%s refuses %s", script, *item);
         run_shell(shell, mt_buf_text(&rewritten), *item, &output);
         fill(&expected, pattern, *item);
         expect(strcmp(mt_buf_text(&output), mt_buf_text(&expected)) == 0, "%s: %s printed %s",
                shell, mt_buf_text(&rewritten), mt_buf_text(&output));
     }
+    MT_RELEASE(use.rules);
     MT_RELEASE(rewritten);
     MT_RELEASE(expected);
     MT_RELEASE(output);
@@ -99,7 +103,80 @@ TEST(items_arrive_as_one_word_wherever_they_stand) {
     }
 }
 
-/* Where /bin/sh is bash, arithmetic evaluates a variable's text, commands in subscripts too. */
+TEST(items_arrive_as_one_word_in_the_syntax_of_bash) {
+    static const char *const table[][2] = {
+        {"show $'a\\t{item}\\t' $'it\\'s' {item} $'\\{item}'",
+         "<a\t{item}\t><it's><{item}><\\{item}>"},
+        {"show $\"{item}\" {a,{item}}", "<{item}><a><{item}>"},
+        {"(( x = 1 << 2 ))\nshow {item}", "<{item}>"},
+        {"((show {item}); show a)", "<{item}><a>"},
+        {"show \"$((show {item}) | cat)\"", "<<{item}>>"},
+        {"show \"${u:-\"it's\"}\" {item} \"${u:-\"{item}\"}\"", "<it's><{item}><{item}>"},
+        {"a=(x {item}); show \"${a[@]}\"", "<x><{item}>"},
+        {"cat <(show {item}) - <<< {item}", "<{item}>{item}\n"},
+        {"[[ x{item} == x{item} && y != {item} ]] && show {item}", "<{item}>"},
+        {"declare x={item}; read -r y <<< {item}; show \"$x\" $((${#x} * 0))", "<{item}><0>"},
+        {"f={item}; show \"${f:0}\" $(( $(show {item} | wc -c) * 0 ))", "<{item}><0>"},
+        {"[ {item} -eq 1 ] 2>&- || printf -v x %s {item}; show \"$x\"", "<{item}>"}};
+    if (access("/bin/bash", X_OK) != 0)
+        skip();
+    EACH_ROW (row, table)
+        expect_script_prints("/bin/bash", (*row)[0], (*row)[1]);
+}
+
+/* Each script takes its first value, and must be kept from the second. */
+TEST(values_that_bash_would_evaluate_break_a_rule) {
+    static const char code[] = "a[$(show ran >&2)]";
+    static const char *const table[][3] = {
+        {"(( {item} > 1 ))", "-2", code},
+        {"for ((i = 0; i < {item}; i++)); do :; done", "2", "n"},
+        {"echo \"$[a[0] + {item}]\"", "2", code},
+        {"[[ {item} -eq 1 ]]", "2", code},
+        {"if [[ a && 1 -lt \"{item}\" ]]; then :; fi", "07", "08"},
+        {"echo $(( {item} ))", "10", "010"},
+        {"(( 16#{item} ))", "0f", code},
+        {"v=abc; echo \"${v:{item}}\"", "1", code},
+        {"v=abc; echo ${v: 0:{item}}", "1", code},
+        {"a=(1); echo ${a[{item}]}", "0", code},
+        {"a[ {item} ]=1", "0", code},
+        {"a=([1]=x [{item}]=y)", "0", code},
+        {"declare -A m; m[{item}]=1; (( m[{item}]++ )); echo ${m[{item}]}", "a b", code},
+        {"let 'x = {item}'", "1", code},
+        {"f() { local -i x={item}; }; f", "1", code},
+        {"declare -i x; x={item}", "1", code},
+        {"echo `[[ -v {item} ]]`", "PATH", code},
+        {"test -v {item}", "PATH", code},
+        {"printf -v {item} x", "b", code},
+        {"read {item} <<< x", "b", code},
+        {"a=(1); unset {item}", "b", code},
+        {"declare {item}=1", "b", code},
+        {"declare -n r={item}; echo $r", "b", code},
+        {"x={item}; echo ${!x}", "b", code},
+        {"x={item}; y=$x; echo $((y + 1))", "1", code},
+        {"for x in {item}; do ((x)); done", "1", code},
+        {"cat <<E\n$[{item}]\nE", "1", code},
+        {"echo >& {item}", "a.log", "$(show ran >&2)"},
+        {"v=abc; echo \"${v%{item}}\"", "b c", "*"}};
+    EACH_ROW (row, table) {
+        mt_buf script = {0}, output = {0};
+        struct mt_error error;
+        struct mt_item_use use = {0};
+        expect(mt_placeholders_to_variables(&script, (*row)[0], &use, &error), "%s", error.text);
+        unsigned rules = use.rules.at[MT_PLACEHOLDER_ITEM];
+        expect(!mt_value_breaks_rule((*row)[1], rules) && mt_value_breaks_rule((*row)[2], rules),
+               "%s has the rules %u", (*row)[0], rules);
+        if (access("/bin/bash", X_OK) == 0) {
+            run_shell("/bin/bash", mt_buf_text(&script), (*row)[1], &output);
+            expect(!strstr(mt_buf_text(&output), "bash:"), "%s printed %s", mt_buf_text(&script),
+                   mt_buf_text(&output));
+        }
+        MT_RELEASE(use.rules);
+        MT_RELEASE(script);
+        MT_RELEASE(output);
+    }
+}
+
+/* Arithmetic evaluates a variable's text, commands in subscripts too. */
 TEST(an_item_in_arithmetic_is_a_number_or_an_error) {
     static const char *const table[][2] = {
         {"20", "<21>"}, {"-3", "<-2>"}, {"PATH[$(show ran >&2)]", NULL}, {"1,x=5", NULL}};
@@ -118,6 +195,7 @@ TEST(an_item_in_arithmetic_is_a_number_or_an_error) {
                        mt_buf_text(&output));
         }
     }
+    MT_RELEASE(use.rules);
     MT_RELEASE(script);
     MT_RELEASE(output);
 }
@@ -135,6 +213,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(arguments_are_filled_once),
         cmocka_unit_test(items_arrive_as_one_word_wherever_they_stand),
+        cmocka_unit_test(items_arrive_as_one_word_in_the_syntax_of_bash),
+        cmocka_unit_test(values_that_bash_would_evaluate_break_a_rule),
         cmocka_unit_test(an_item_in_arithmetic_is_a_number_or_an_error),
         cmocka_unit_test(a_quoted_here_document_cannot_be_filled),
     };

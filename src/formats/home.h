@@ -1,0 +1,12 @@
+/* A leading ~/ in a path that a file of tasks names. */
+#ifndef MT_FORMATS_HOME_H
+#define MT_FORMATS_HOME_H
+
+#include "model/workload.h"
+
+/* The path with the home folder for its ~, in the workload's arena; or the path itself if it has
+ * none. The result may hold placeholders if `has_placeholders`, so any in the folder's name are
+ * then escaped. */
+const char *mt_expand_home(struct mt_workload *workload, const char *path, bool has_placeholders);
+
+#endif

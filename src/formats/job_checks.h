@@ -1,0 +1,11 @@
+/* Whether a task's command string will get the values that it expects. */
+#ifndef MT_FORMATS_JOB_CHECKS_H
+#define MT_FORMATS_JOB_CHECKS_H
+
+#include "formats/job_keys.h"
+
+/* For a task whose keys and items have all been read. Refuses a value that bash would not keep as
+ * data where its placeholder stands, and a variable that only another launcher sets. */
+bool mt_job_check_script(const struct mt_job_draft *task, struct mt_error *error);
+
+#endif

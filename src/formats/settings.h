@@ -1,0 +1,15 @@
+/* --set KEY=VALUE: defaults for the tasks of a file in any format. */
+#ifndef MT_FORMATS_SETTINGS_H
+#define MT_FORMATS_SETTINGS_H
+
+#include "base/json.h"
+#include "model/command.h"
+
+/* The settings as the object that "defaults" would be, for cJSON_Delete. It checks the keys, but
+ * of the values only their syntax. NULL on failure. */
+cJSON *mt_settings_parse(struct mt_words settings, struct mt_error *error);
+/* Puts each setting in place of the default of the same key, and of those that it excludes; `env`
+ * and `resources` add to theirs. */
+void mt_settings_apply(cJSON *defaults, const cJSON *settings);
+
+#endif
