@@ -73,6 +73,10 @@ static const char *end_of_commands(const char *at, const char *end) {
     return at;
 }
 
+static void add_rule(uint8_t *rules, enum mt_value_rule rule) {
+    *rules = (uint8_t)(*rules | rule);
+}
+
 /* Puts the placeholders of a span under a rule, but for those in commands of their own. */
 static void require(struct reader *reader, struct span span, enum mt_value_rule rule) {
     int enclosed = 0; /* in ${ }, or in the key of an associative array */
@@ -85,9 +89,8 @@ static void require(struct reader *reader, struct span span, enum mt_value_rule 
         if (*at == MT_MARK_COMMANDS)
             at = end_of_commands(at, span.end);
         else if (*at == MT_MARK_SITE)
-            reader->rules[at - reader->outline] |=
-                (uint8_t)(rule == MT_RULE_NUMBER && (is_part || enclosed > 0) ? MT_RULE_NO_CODE
-                                                                              : rule);
+            add_rule(&reader->rules[at - reader->outline],
+                     rule == MT_RULE_NUMBER && (is_part || enclosed > 0) ? MT_RULE_NO_CODE : rule);
         else if (is_name_character(*at) && !is_part &&
                  (rule == MT_RULE_NUMBER || (rule == MT_RULE_NO_CODE && strchr("${", before))))
             mt_map_put(&reader->evaluated, name_at(at), 0);
