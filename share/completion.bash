@@ -19,7 +19,7 @@ _mtsched_options() {
     train) echo '--out= --network= --episodes= --seed= --cluster= --start-from= --fresh' ;;
     status) echo '--watch' ;;
     report) echo '--json --csv --html= --trace=' ;;
-    output) echo '--stderr' ;;
+    output) echo '--stderr --attempt=' ;;
     submit) echo '--set= --format=' ;;
     esac
 }

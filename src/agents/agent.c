@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define VISIBILITY_TIMEOUT_US (3 * MT_SECOND_US) /* network file systems show new files late */
@@ -20,7 +21,7 @@
 struct mt_node_agent {
     struct mt_services services;
     const struct mt_agent_options *options;
-    pid_t keeper;
+    struct mt_keeper keeper;
     char *start_dir;
     int64_t kill_grace_us;
     struct mt_error setup_error;
@@ -104,10 +105,17 @@ static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) 
     struct mt_node_agent *agent = context;
     if (keeper_lease_is_over(agent) && type != MT_CHANNEL_CLOSED)
         return;
-    agent->services.processes -= type == MT_KEEPER_RESULT || type == MT_KEEPER_RETURNED;
     if (type == MT_KEEPER_RESULT) {
+        struct mt_reader in = body;
+        agent->services.processes -= !mt_get_result(&in).is_unsaved;
         on_result(agent, body);
+    } else if (type == MT_KEEPER_SAVED) {
+        agent->services.processes--;
+        mt_buf_add(to_rank0(agent, MT_MSG_SAVED), body.at, body.left);
+    } else if (type == MT_KEEPER_STARVED) {
+        leave(agent, false, mt_get_text(&body));
     } else if (type == MT_KEEPER_RETURNED) {
+        agent->services.processes--;
         on_returned(agent, mt_get_ticket(&body));
     } else if (type == MT_KEEPER_SIGNALLED) {
         mt_agent_interrupt(agent);
@@ -187,7 +195,7 @@ static void configure(struct mt_node_agent *agent, struct mt_config config) {
 static void run(struct mt_node_agent *agent, struct mt_reader encoded) {
     struct mt_reader in = encoded;
     struct mt_order order = mt_get_order(&in);
-    if (mt_command_decode(order.command).kind == MT_COMMAND_CALL) {
+    if (mt_command_decode(order.instance.command).kind == MT_COMMAND_CALL) {
         mt_calls_run(agent->services.calls, encoded, NULL);
     } else {
         agent->services.processes++;
@@ -206,7 +214,7 @@ static void answer_ping(struct mt_node_agent *agent) {
             stop(agent,
                  &(struct mt_stop){
                      {.booking = MT_NONE}, MT_OUTCOME_LOST, SIGKILL, 0, "its keeper was frozen"});
-            kill(agent->keeper, SIGCONT);
+            kill(agent->keeper.pid, SIGCONT);
         }
         return;
     }
@@ -221,7 +229,7 @@ static void pass_to_gang(struct mt_node_agent *agent, enum mt_message type, stru
     if (gang && type == MT_MSG_GANG_GO)
         mt_gang_go(gang, mt_get_u32(&body));
     else if (gang && type == MT_MSG_GANG_END)
-        mt_gang_end(gang, mt_get_uint(&body));
+        mt_gang_end(gang, body);
     else if (gang && type == MT_MSG_GANG_WIRING)
         mt_gang_wire(gang, body);
     else if (gang && type == MT_MSG_SHELL)
@@ -287,7 +295,7 @@ static int64_t step_gangs(struct mt_node_agent *agent, int64_t now_us) {
         struct mt_gang *gang = agent->gangs.at[i];
         int64_t wanted_us = mt_gang_step(gang, now_us);
         wake_us = MT_MIN(wake_us, wanted_us);
-        if (mt_gang_is_stuck(gang, now_us)) {
+        if (mt_gang_is_stuck(gang)) {
             leave(agent, false, "a sub-communicator could not be formed");
             mt_gang_stop(gang,
                          &(struct mt_stop){
@@ -343,8 +351,12 @@ struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *lo
                                       const struct mt_agent_options *options) {
     struct mt_node_agent *agent = mt_alloc(1, sizeof *agent);
     agent->options = options;
-    agent->keeper = keeper.pid;
+    agent->keeper = keeper;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    /* An MPI task takes a socket here for each process. The keeper has the user's own limit. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     agent->services = (struct mt_services){
         .world = world,
         .loop = loop,

@@ -2,8 +2,8 @@
 
 #include "agents/affinity.h"
 #include "agents/backlog.h"
-#include "agents/expansion.h"
 #include "base/units.h"
+#include "model/expansion.h"
 #include "mtsched.h"
 #include "os/worker.h"
 
@@ -90,7 +90,7 @@ static void move_to(struct caller *caller, struct mt_reader processors) {
 
 static void call(struct caller *caller, const struct mt_order *order, const struct mt_team *team,
                  struct mt_result *result) {
-    mt_expansion_fill(&caller->expansion, order);
+    mt_expansion_fill(&caller->expansion, &order->instance);
     result->reason = caller->reason.text;
     if (!find_function(caller))
         return;

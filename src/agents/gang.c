@@ -27,7 +27,7 @@ static bool serves_nested_mpirun(const struct mt_gang *gang) {
 static void read_plan(struct mt_gang *gang) {
     struct mt_reader in = mt_reader_of(gang->message.at, gang->message.count);
     gang->order = mt_get_order(&in);
-    gang->command = mt_command_decode(gang->order.command);
+    gang->command = mt_command_decode(gang->order.instance.command);
     gang->plan = mt_get_gang_plan(&in);
     while (in.left > 0)
         MT_PUSH(gang->placements, mt_get_placement(&in));
@@ -51,6 +51,14 @@ static void say_ready(struct mt_gang *gang) {
 
 static void on_files_removed(void *context) {
     ((struct mt_gang *)context)->disk_jobs--;
+}
+
+static void on_output_appended(void *context) {
+    struct mt_gang *gang = context;
+    gang->disk_jobs--;
+    mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_SAVED);
+    mt_put_ticket(out, gang->order.ticket);
+    mt_put_text(out, gang->append_error.text[0] ? gang->append_error.text : NULL);
 }
 
 static void on_files_made(void *context) {
@@ -89,6 +97,7 @@ void mt_gang_destroy(struct mt_gang *gang) {
     MT_RELEASE(gang->message);
     MT_RELEASE(gang->members);
     MT_RELEASE(gang->placements);
+    MT_RELEASE(gang->remote_sites);
     free(gang->task_dir);
     free(gang->private_dir);
     free(gang->reason);
@@ -104,7 +113,7 @@ static void send_to_keeper(struct mt_gang *gang, struct mt_order order,
     mt_buf encoded = {0};
     if (command) {
         mt_command_encode(&encoded, command);
-        order.command = mt_reader_of(encoded.at, encoded.count);
+        order.instance.command = mt_reader_of(encoded.at, encoded.count);
     }
     order.has_socket = socket >= 0;
     if (order.has_socket)
@@ -138,6 +147,7 @@ void mt_gang_start_helper(struct mt_gang *gang, const struct mt_command *command
     struct mt_order order = gang->order;
     order.process = MT_HELPER_PROCESS;
     order.time_limit_us = order.memory_bytes = 0;
+    order.background = MT_BACKGROUND_KILL;
     send_to_keeper(gang, order, command, socket);
     gang->has_helper = true;
 }
@@ -221,7 +231,7 @@ void mt_gang_go(struct mt_gang *gang, uint32_t port) {
         return;
     }
     /* Even if it has been stopped here: the others are on their way in. */
-    gang->forming_since_us = mt_now_us();
+    gang->forming_since_us = mt_loop_awake_us(gang->services->loop);
     mt_worker_submit(gang->services->teams, form_team, on_team_formed, gang);
 }
 
@@ -247,8 +257,10 @@ static void report_if_done(struct mt_gang *gang) {
 
 void mt_gang_stop(struct mt_gang *gang, const struct mt_stop *stop) {
     gang->is_stopped = true;
-    if (!gang->has_reported)
+    if (!gang->has_reported) {
+        gang->result.left_background = false;
         settle(gang, stop->outcome, stop->reason);
+    }
     report_if_done(gang);
 }
 
@@ -291,20 +303,32 @@ void mt_gang_process_ended(struct mt_gang *gang, const struct mt_result *ended) 
         return;
     }
     gang->running--;
-    if (gang->wiring && result.outcome == MT_OUTCOME_SUCCEEDED)
+    if (gang->wiring && (result.outcome == MT_OUTCOME_SUCCEEDED || result.left_background))
         mt_gang_tell(gang, MT_NEWS_EXITED, &result);
     /* What the task's own mpirun started here is for that mpirun to judge. */
     bool is_excused = serves_nested_mpirun(gang) && result.outcome == MT_OUTCOME_FAILED &&
                       result.signal != SIGKILL;
     if (result.outcome != MT_OUTCOME_SUCCEEDED && !is_excused) {
-        mt_gang_tell(gang, MT_NEWS_FAILED, &result);
+        /* The others have no more to wait for from a process that only left something running. */
+        if (!result.left_background)
+            mt_gang_tell(gang, MT_NEWS_FAILED, &result);
+        gang->result.left_background =
+            result.left_background &&
+            (gang->result.outcome == MT_OUTCOME_SUCCEEDED || gang->result.left_background);
         settle(gang, result.outcome, result.reason);
     }
     add_up(&gang->result, &result);
     report_if_done(gang);
 }
 
-void mt_gang_end(struct mt_gang *gang, bool succeeded) {
+void mt_gang_end(struct mt_gang *gang, struct mt_reader message) {
+    bool succeeded = mt_get_uint(&message);
+    if (message.left > 0) {
+        mt_buf_add(&gang->remote_sites, message.at, message.left);
+        gang->disk_jobs++;
+        mt_worker_submit(gang->services->disk, mt_gang_append_remote_output, on_output_appended,
+                         gang);
+    }
     gang->has_ended = gang->is_stopped = true;
     gang->over_at_us = succeeded || !needs_team(gang) ? 0 : mt_now_us() + QUARANTINE_US;
     if (gang->has_helper)
@@ -318,15 +342,10 @@ void mt_gang_end(struct mt_gang *gang, bool succeeded) {
     }
 }
 
-static int64_t forming_deadline_us(const struct mt_gang *gang) {
-    return gang->forming_since_us > 0
-               ? gang->forming_since_us + 2 * gang->services->world->settings.heartbeat_timeout_us
-               : MT_NEVER;
-}
-
 int64_t mt_gang_step(struct mt_gang *gang, int64_t now_us) {
+    /* The agent wakes with every heartbeat, which is often enough to see that it is stuck. */
     if (gang->forming_since_us > 0)
-        return mt_gang_is_stuck(gang, now_us) ? MT_NEVER : forming_deadline_us(gang);
+        return MT_NEVER;
     mt_wiring_flush(gang->wiring);
     return gang->has_ended && gang->over_at_us > now_us ? gang->over_at_us : MT_NEVER;
 }
@@ -336,6 +355,8 @@ bool mt_gang_is_over(const struct mt_gang *gang, int64_t now_us) {
            gang->forming_since_us == 0 && now_us >= gang->over_at_us;
 }
 
-bool mt_gang_is_stuck(const struct mt_gang *gang, int64_t now_us) {
-    return now_us >= forming_deadline_us(gang);
+bool mt_gang_is_stuck(const struct mt_gang *gang) {
+    return gang->forming_since_us > 0 &&
+           mt_loop_awake_us(gang->services->loop) - gang->forming_since_us >=
+               2 * gang->services->world->settings.heartbeat_timeout_us;
 }

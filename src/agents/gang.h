@@ -20,11 +20,12 @@ void mt_gang_stop(struct mt_gang *gang, const struct mt_stop *stop);
 void mt_gang_process_ended(struct mt_gang *gang, const struct mt_result *result);
 void mt_gang_run_shell(struct mt_gang *gang, const char *script);
 void mt_gang_wire(struct mt_gang *gang, struct mt_reader frame); /* from another member */
-void mt_gang_end(struct mt_gang *gang, bool succeeded);
+/* `message` is the rest of MT_MSG_GANG_END. */
+void mt_gang_end(struct mt_gang *gang, struct mt_reader message);
 
 int64_t mt_gang_step(struct mt_gang *gang, int64_t now_us);
 bool mt_gang_is_over(const struct mt_gang *gang, int64_t now_us);
 /* Its sub-communicator will never form, and the thread that tries is lost. */
-bool mt_gang_is_stuck(const struct mt_gang *gang, int64_t now_us);
+bool mt_gang_is_stuck(const struct mt_gang *gang);
 
 #endif

@@ -1,8 +1,8 @@
-#include "agents/expansion.h"
 #include "agents/gang_state.h"
 #include "agents/keeper.h"
-#include "agents/task_files.h"
+#include "journal/output.h"
 #include "journal/run_dir.h"
+#include "model/expansion.h"
 #include "os/files.h"
 
 #include <errno.h>
@@ -30,15 +30,46 @@ static uint32_t choose_port(uint32_t hint) {
     return port;
 }
 
-static void empty_output_files(struct mt_gang *gang) {
+/* Returns -1 if the root does not write that stream to a file. */
+static int open_output_file(const struct mt_gang *gang, enum mt_stream stream, bool empties,
+                            struct mt_error *error) {
     struct mt_expansion expansion = {0};
-    mt_expansion_fill(&expansion, &gang->order);
-    for (enum mt_path which = MT_PATH_STDOUT; which <= MT_PATH_STDERR; which++) {
-        const char *path = mt_expansion_path(&expansion, which);
-        int fd = path ? mt_open_task_output(path, true, &gang->setup_error) : -1;
+    mt_expansion_fill(&expansion, &gang->order.instance);
+    const char *path = mt_expansion_path(&expansion, (enum mt_path)(MT_PATH_STDOUT + stream));
+    int fd = path && !gang->order.captures_file[stream]
+                 ? mt_open_for_appending(path, empties, error)
+                 : -1;
+    mt_expansion_release(&expansion);
+    return fd;
+}
+
+static void empty_output_files(struct mt_gang *gang) {
+    for (enum mt_stream stream = 0; stream < MT_STREAM_COUNT; stream++) {
+        int fd = open_output_file(gang, stream, !gang->order.is_continued, &gang->setup_error);
         mt_close(&fd);
     }
-    mt_expansion_release(&expansion);
+}
+
+void mt_gang_append_remote_output(void *context) {
+    struct mt_gang *gang = context;
+    struct mt_output_reader reader = {.run_dir = gang->services->run_dir};
+    struct mt_attempt_record remote = {
+        .session = gang->services->session,
+        .output_key = gang->order.ticket.task,
+        .attempt = gang->order.ticket.attempt,
+        .sites = mt_reader_of(gang->remote_sites.at, gang->remote_sites.count)};
+    for (enum mt_stream stream = 0; stream < MT_STREAM_COUNT; stream++) {
+        struct mt_output_copy copy = {open_output_file(gang, stream, false, &gang->append_error), 0,
+                                      0};
+        if (copy.fd >= 0 &&
+            mt_output_read(&reader, &remote, stream, mt_output_copy, &copy, &gang->append_error) &&
+            (copy.failure != 0 || !mt_sync_file(copy.fd)))
+            mt_error_set(&gang->append_error, "its output could not be saved in its %s file: %s",
+                         stream == MT_STDOUT ? "stdout" : "stderr",
+                         strerror(copy.failure != 0 ? copy.failure : errno));
+        mt_close(&copy.fd);
+    }
+    mt_output_reader_close(&reader);
 }
 
 void mt_gang_make_files(void *context) {

@@ -20,7 +20,8 @@ struct mt_gang {
     uint32_t first_process, first_on_host, process_count; /* in the task's world */
     uint32_t port;
     char *task_dir, *private_dir;
-    struct mt_error setup_error;
+    struct mt_error setup_error, append_error;
+    mt_buf remote_sites; /* mt_site...: what its processes on other hosts wrote */
 
     struct mt_team *team;
     int64_t forming_since_us; /* 0 unless its sub-communicator is being formed */
@@ -51,6 +52,9 @@ void mt_gang_fail(struct mt_gang *gang, uint32_t process, int exit_code, const c
 /* The next two block on the disk. The first leaves a failure in `setup_error`. */
 void mt_gang_make_files(void *gang);
 void mt_gang_remove_files(void *gang);
+/* Only the root's host writes to the task's files, since NFS garbles appends from several. What the
+ * other hosts wrote was captured, and is added here. It blocks, and sets `append_error`. */
+void mt_gang_append_remote_output(void *gang);
 /* A folder in memory that only this user can enter; the keeper removes it, whatever happens. */
 bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error);
 /* Has Open MPI keep its session and shared-memory files there, which it leaves if it is killed. */

@@ -1,34 +1,38 @@
 #include "agents/keeper.h"
 
 #include "agents/children.h"
+#include "agents/guard.h"
+#include "agents/lease.h"
 #include "agents/private_folder.h"
-#include "agents/process_tree.h"
+#include "agents/saver.h"
 #include "base/units.h"
 #include "journal/run_dir.h"
 #include "os/channel.h"
 #include "os/files.h"
+#include "os/signals.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define END_TIMEOUT_US (6 * MT_SECOND_US)
 
-enum { AGENT_SOCKET = 3 };
+/* While there are tasks the keeper wakes this often, and so notices that the job was stopped. */
+#define TICK_US (250 * MT_MILLISECOND_US)
 
 struct keeper {
     struct mt_channel *agent;
     struct mt_children children;
+    struct mt_saver *saver;
+    struct mt_lease lease;
     mt_strings folders;
-    char *run_dir; /* while an obituary would be in order */
+    char *run_dir;
     uint32_t session, rank;
-    bool agent_is_gone, refuses_work;
-    int64_t lease_us, last_heard_us;
+    bool agent_is_gone, agent_said_farewell, refuses_work;
+    int64_t tick_at_us, starved_since_us; /* by the awake clock */
     int64_t send_at_us;
 };
 
@@ -46,38 +50,55 @@ static void give_back_all(struct keeper *keeper, struct mt_backlog *backlog) {
         give_back(keeper, mt_backlog_take_last(backlog));
 }
 
-static struct mt_child *start(struct keeper *keeper, const struct mt_order *order, int socket) {
-    struct mt_error error = {"the run is stopping"};
-    struct mt_child *child =
-        keeper->refuses_work ? NULL : mt_children_start(&keeper->children, order, socket, &error);
-    if (!child) {
-        struct mt_result result = mt_result_of(
-            order->ticket, keeper->refuses_work ? MT_OUTCOME_INTERRUPTED : MT_OUTCOME_FAILED,
-            error.text);
-        result.process = order->process;
-        result.ended_us = mt_now_us();
-        mt_put_result(mt_channel_begin(keeper->agent, MT_KEEPER_RESULT), &result);
-        send_by(keeper, 0);
+static void send_result(struct keeper *keeper, const struct mt_result *result) {
+    mt_put_result(mt_channel_begin(keeper->agent, MT_KEEPER_RESULT), result);
+}
+
+/* The result of an ordinary task has gone ahead, so that its slots need not wait for the disk. */
+static void on_saved(void *context, const struct mt_save *save) {
+    struct keeper *keeper = context;
+    struct mt_result result = save->result;
+    if (result.process == MT_NONE) {
+        mt_buf *out = mt_channel_begin(keeper->agent, MT_KEEPER_SAVED);
+        mt_put_ticket(out, result.ticket);
+        mt_put_text(out, save->failure);
+    } else {
+        if (save->failure && (result.outcome == MT_OUTCOME_SUCCEEDED || result.left_background)) {
+            result.outcome = MT_OUTCOME_FAILED;
+            result.reason = save->failure;
+            result.left_background = false;
+        }
+        send_result(keeper, &result);
     }
-    return child;
+    keeper->children.retry_at_us = 0;
+    send_by(keeper, 0);
+}
+
+static void on_capture_lost(void *context, const char *why) {
+    mt_children_lose_output(&((struct keeper *)context)->children, why);
 }
 
 static void on_child_ended(void *context, struct mt_child *child) {
     struct keeper *keeper = context;
-    mt_put_result(mt_channel_begin(keeper->agent, MT_KEEPER_RESULT), &child->result);
+    struct mt_result *result = &child->result;
+    bool has_succeeded = result->outcome == MT_OUTCOME_SUCCEEDED,
+         has_output = result->output_bytes > 0, is_whole_task = result->process == MT_NONE;
+    result->is_unsaved = has_output && is_whole_task;
+    if (has_output)
+        mt_saver_add(keeper->saver, result, &child->process,
+                     child->is_awaited || !has_succeeded || !is_whole_task);
+    if (is_whole_task || !has_output)
+        send_result(keeper, result);
     /* Sent by the time half the backlog is used, so that more work arrives before it runs dry. */
-    bool is_due = ++child->results_held >= mt_backlog_count(&child->backlog) ||
-                  child->result.outcome != MT_OUTCOME_SUCCEEDED;
-    send_by(keeper, is_due ? 0 : child->result.ended_us + MT_RESULT_HOLD_US);
-    for (struct mt_child *next = NULL; !next && mt_backlog_count(&child->backlog) > 0;) {
-        struct mt_reader encoded = mt_backlog_take_first(&child->backlog);
-        struct mt_order order = mt_get_order(&encoded);
-        if ((next = start(keeper, &order, -1))) {
-            next->backlog = child->backlog;
-            next->results_held = child->results_held;
-            child->backlog = (struct mt_backlog){0};
-        }
-    }
+    bool is_due = ++child->results_held >= mt_backlog_count(&child->backlog) || !has_succeeded;
+    send_by(keeper, is_due ? 0 : result->ended_us + MT_RESULT_HOLD_US);
+    if (mt_backlog_count(&child->backlog) == 0)
+        return;
+    struct mt_child *next =
+        mt_children_start(&keeper->children, mt_backlog_take_first(&child->backlog), -1);
+    next->backlog = child->backlog;
+    next->results_held = child->results_held;
+    child->backlog = (struct mt_backlog){0};
 }
 
 static struct mt_child *child_on(const struct keeper *keeper, uint32_t booking) {
@@ -87,18 +108,32 @@ static struct mt_child *child_on(const struct keeper *keeper, uint32_t booking) 
     return NULL;
 }
 
+static void refuse(struct keeper *keeper, const struct mt_order *order) {
+    struct mt_result result =
+        mt_result_of(order->ticket, MT_OUTCOME_INTERRUPTED, "the run is stopping");
+    result.process = order->process;
+    result.ended_us = mt_now_us();
+    if (order->process == MT_NONE)
+        give_back(keeper, order->ticket);
+    else
+        send_result(keeper, &result);
+    send_by(keeper, 0);
+}
+
 static void run(struct keeper *keeper, struct mt_reader encoded) {
     struct mt_reader in = encoded;
     struct mt_order order = mt_get_order(&in);
     int socket = order.has_socket ? mt_channel_take_fd(keeper->agent) : -1;
-    struct mt_child *ahead = child_on(keeper, order.ticket.booking);
-    if (order.process == MT_NONE && keeper->refuses_work)
-        give_back(keeper, order.ticket);
-    else if (order.process == MT_NONE && ahead)
+    struct mt_child *ahead =
+        order.process == MT_NONE ? child_on(keeper, order.ticket.booking) : NULL;
+    if (keeper->refuses_work) {
+        refuse(keeper, &order);
+        mt_close(&socket);
+    } else if (ahead) {
         mt_backlog_push(&ahead->backlog, encoded);
-    else
-        start(keeper, &order, socket);
-    mt_close(&socket);
+    } else {
+        mt_children_start(&keeper->children, encoded, socket);
+    }
 }
 
 static void stop(struct keeper *keeper, const struct mt_stop *request) {
@@ -115,13 +150,15 @@ static void interrupt_all(struct keeper *keeper, int64_t grace_us, const char *r
 
 static void configure(struct keeper *keeper, struct mt_reader in) {
     struct mt_config config = mt_get_config(&in);
-    keeper->lease_us = config.lease_us;
+    keeper->lease.length_us = config.lease_us;
     keeper->children.kill_grace_us = config.kill_grace_us;
     keeper->run_dir = mt_strdup(config.run_dir);
     keeper->session = config.session;
     keeper->rank = mt_get_u32(&in);
     keeper->children.spawner = mt_spawner_create(config.env, config.start_dir, keeper->rank);
     keeper->children.output.path = mt_run_dir_output(config.run_dir, config.session, keeper->rank);
+    keeper->saver = mt_saver_create(keeper->children.loop, &keeper->children.output,
+                                    (struct mt_saver_handlers){on_saved, on_capture_lost, keeper});
     /* Its agent has just done the same, and reported if it could not. */
     keeper->refuses_work |= chdir(config.start_dir) != 0;
 }
@@ -138,8 +175,11 @@ static void drop_folder(struct keeper *keeper, const char *path) {
 
 static void on_frame(void *context, uint8_t type, struct mt_reader body) {
     struct keeper *keeper = context;
-    keeper->last_heard_us = mt_now_us();
     keeper->agent_is_gone |= type == MT_CHANNEL_CLOSED;
+    keeper->agent_said_farewell |= type == MT_KEEPER_FAREWELL;
+    mt_lease_renew(&keeper->lease, mt_loop_awake_us(keeper->children.loop));
+    if (keeper->children.are_all_paused)
+        keeper->tick_at_us = 0;
     if (type == MT_KEEPER_CONFIG) {
         configure(keeper, body);
     } else if (type == MT_KEEPER_RUN) {
@@ -160,9 +200,6 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
         MT_PUSH(keeper->folders, mt_strdup(mt_get_text(&body)));
     } else if (type == MT_KEEPER_DROP_FOLDER) {
         drop_folder(keeper, mt_get_text(&body));
-    } else if (type == MT_KEEPER_FAREWELL) {
-        free(keeper->run_dir);
-        keeper->run_dir = NULL;
     }
 }
 
@@ -184,103 +221,121 @@ static void on_signal(void *context, int fd) {
     }
 }
 
-/* A frozen agent is about to be declared lost, and its tasks must be gone before they run
- * elsewhere. Returns when to look again. */
-static int64_t enforce_lease(struct keeper *keeper, int64_t now_us) {
-    if (keeper->children.list.count == 0)
-        return MT_NEVER;
-    if (now_us >= keeper->last_heard_us + keeper->lease_us)
-        mt_channel_receive(keeper->agent); /* the delay may have been this process's own */
-    if (now_us >= keeper->last_heard_us + keeper->lease_us) {
-        interrupt_all(keeper, 0, "interrupted: its agent stopped answering");
-        keeper->last_heard_us = now_us;
-        return now_us;
+/* An agent that alone has frozen is about to be declared lost, and its tasks must be gone before
+ * they run elsewhere. */
+static void enforce_lease(struct keeper *keeper, int64_t awake_us) {
+    bool is_in_doubt = mt_lease_is_in_doubt(&keeper->lease, awake_us);
+    mt_children_pause_all(&keeper->children, is_in_doubt);
+    if (is_in_doubt && mt_lease_is_over(&keeper->lease, keeper->run_dir, awake_us))
+        stop(keeper, &(struct mt_stop){{.booking = MT_NONE},
+                                       MT_OUTCOME_INTERRUPTED,
+                                       SIGKILL,
+                                       0,
+                                       "interrupted: its agent stopped answering"});
+}
+
+/* A shortage that nothing here can relieve is waited out for one lease. Then the agent retires, so
+ * that its tasks go elsewhere or the run ends. */
+static void watch_shortage(struct keeper *keeper, int64_t awake_us) {
+    if (!mt_saver_is_idle(keeper->saver) || !mt_children_are_starved(&keeper->children))
+        keeper->starved_since_us = 0;
+    else if (keeper->starved_since_us == 0)
+        keeper->starved_since_us = awake_us;
+    if (keeper->starved_since_us == 0 ||
+        awake_us - keeper->starved_since_us < keeper->lease.length_us)
+        return;
+    keeper->refuses_work = true;
+    mt_put_text(mt_channel_begin(keeper->agent, MT_KEEPER_STARVED), keeper->children.shortage.text);
+    interrupt_all(keeper, 0, "interrupted: its agent could not start it");
+}
+
+/* Returns when to look again, by the awake clock. */
+static int64_t attend_tasks(struct keeper *keeper, int64_t awake_us) {
+    struct mt_children *children = &keeper->children;
+    if (awake_us >= keeper->tick_at_us && (children->list.count > 0 || children->are_all_paused)) {
+        keeper->tick_at_us = awake_us + MT_MIN(TICK_US, keeper->lease.length_us / 8);
+        enforce_lease(keeper, awake_us);
+        watch_shortage(keeper, awake_us);
     }
-    return keeper->last_heard_us + keeper->lease_us;
+    int64_t children_us = mt_children_step(children);
+    if (children->shortage.text[0])
+        mt_saver_hurry(keeper->saver);
+    int64_t saver_us = mt_saver_step(keeper->saver, children->list.count > 0);
+    return MT_MIN(MT_MIN(children_us, saver_us),
+                  children->list.count > 0 ? keeper->tick_at_us : MT_NEVER);
 }
 
 static int64_t step(void *context, int64_t now_us) {
     struct keeper *keeper = context;
-    int64_t lease_us = enforce_lease(keeper, now_us);
-    int64_t wake_us = mt_children_step(&keeper->children, now_us);
+    if (keeper->agent_is_gone)
+        return now_us;
+    int64_t awake_us = mt_loop_awake_us(keeper->children.loop);
+    int64_t due_us = keeper->saver ? attend_tasks(keeper, awake_us) : MT_NEVER;
     if (now_us >= keeper->send_at_us) {
         mt_channel_flush(keeper->agent);
         keeper->send_at_us = MT_NEVER;
         MT_EACH (child, keeper->children.list)
             (*child)->results_held = 0;
     }
-    return keeper->agent_is_gone ? now_us : MT_MIN(MT_MIN(wake_us, lease_us), keeper->send_at_us);
+    return MT_MIN(due_us == MT_NEVER ? MT_NEVER : now_us + (due_us - awake_us), keeper->send_at_us);
 }
 
-/* Leaves the launcher's process group and terminal, so that what kills the agent spares it. */
-static void detach(int socket) {
-    setsid();
-    prctl(PR_SET_NAME, "task-keeper");
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    dup2(socket, AGENT_SOCKET);
-    fcntl(AGENT_SOCKET, F_SETFD, FD_CLOEXEC);
-    int null_fd = open("/dev/null", O_RDWR);
-    dup2(null_fd, STDIN_FILENO);
-    dup2(null_fd, STDOUT_FILENO);
-    mt_close_from(AGENT_SOCKET + 1);
-    /* Blocked rather than ignored, because tasks would inherit being ignored. */
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    for (int number = 1; number < NSIG; number++)
-        if (signal(number, SIG_DFL) == SIG_ERR)
-            continue;
-}
-
-static _Noreturn void keep(int socket) {
-    detach(socket);
-    struct keeper keeper = {.send_at_us = MT_NEVER};
+static _Noreturn void keep(pid_t agent) {
+    pid_t self = getpid();
+    mt_write_all(MT_GUARDED_SOCKET, &self, sizeof self);
+    struct keeper keeper = {.lease.agent = agent, .send_at_us = MT_NEVER};
     struct mt_loop *loop = mt_loop_create();
     keeper.children = (struct mt_children){
         .loop = loop, .output.fd = -1, .on_ended = on_child_ended, .context = &keeper};
-    keeper.agent = mt_channel_create(loop, AGENT_SOCKET, on_frame, &keeper);
-    mt_loop_watch(
-        loop, mt_signals_open((const int[]){SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, 0}),
-        on_signal, &keeper);
+    keeper.agent = mt_channel_create(loop, MT_GUARDED_SOCKET, on_frame, &keeper);
+    mt_loop_watch(loop, mt_stop_signals_open(SIGCHLD), on_signal, &keeper);
+    /* Tasks would inherit a signal's being ignored. Here all are blocked anyway. */
+    for (int number = 1; number < NSIG; number++)
+        if (signal(number, SIG_DFL) == SIG_ERR)
+            continue;
     mt_loop_add_step(loop, step, &keeper);
     while (!keeper.agent_is_gone)
         mt_loop_turn(loop);
     mt_children_abandon(&keeper.children);
     MT_EACH (folder, keeper.folders)
         mt_private_folder_remove(*folder);
-    if (keeper.run_dir && !keeper.refuses_work)
+    if (keeper.run_dir && !keeper.agent_said_farewell && !keeper.refuses_work)
         mt_run_dir_leave_obituary(keeper.run_dir, keeper.session, keeper.rank);
-    mt_output_close(&keeper.children.output);
-    mt_spawner_destroy(keeper.children.spawner);
     _Exit(EXIT_SUCCESS);
 }
 
 struct mt_keeper mt_keeper_start(void) {
+    struct mt_keeper keeper = {-1, -1, -1};
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
-        return (struct mt_keeper){-1, -1};
-    pid_t pid = fork();
-    if (pid == 0)
-        keep(sockets[1]);
-    close(sockets[1]);
-    if (pid < 0)
-        mt_close(&sockets[0]);
-    return (struct mt_keeper){pid, sockets[0]};
+        return keeper;
+    pid_t agent = getpid();
+    if ((keeper.guard = fork()) == 0) {
+        mt_guard_fork_keeper(sockets[1]);
+        keep(agent);
+    }
+    mt_close(&sockets[1]);
+    keeper.socket = sockets[0];
+    /* The keeper's first words are its process id. None come if one of the forks failed. */
+    if (read(keeper.socket, &keeper.pid, sizeof keeper.pid) != sizeof keeper.pid) {
+        mt_close(&keeper.socket);
+        errno = EAGAIN;
+    }
+    return keeper;
 }
 
-void mt_keeper_await_end(pid_t keeper) {
-    if (keeper <= 0)
-        return;
-    kill(keeper, SIGCONT);
+void mt_keeper_await_end(struct mt_keeper keeper) {
+    if (mt_keeper_is_stopped(keeper))
+        kill(keeper.pid, SIGCONT);
     int64_t began_us = mt_now_us();
+    /* The keeper is this process's own child only if the guard was killed. */
     for (useconds_t pause_us = 100;
-         waitpid(keeper, NULL, WNOHANG) == 0 && mt_now_us() - began_us < END_TIMEOUT_US;
+         (waitpid(keeper.guard, NULL, WNOHANG) == 0 || waitpid(keeper.pid, NULL, WNOHANG) == 0) &&
+         mt_now_us() - began_us < END_TIMEOUT_US;
          pause_us += pause_us / 4)
         usleep(pause_us);
 }
 
-bool mt_keeper_is_stopped(pid_t keeper) {
-    siginfo_t info = {0};
-    return waitid(P_PID, (id_t)keeper, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
-           info.si_pid == keeper;
+bool mt_keeper_is_stopped(struct mt_keeper keeper) {
+    return mt_process_status(keeper.pid).state == 'T';
 }

@@ -26,20 +26,22 @@ enum mt_keeper_frame {
     MT_KEEPER_FAREWELL, /* the agent is about to leave, rather than die */
 
     MT_KEEPER_RESULT,   /* mt_result */
+    MT_KEEPER_SAVED,    /* as MT_MSG_SAVED */
     MT_KEEPER_RETURNED, /* mt_ticket */
+    MT_KEEPER_STARVED,  /* what is too short for any task to start */
     MT_KEEPER_SIGNALLED,
     MT_KEEPER_WARNED, /* by SIGUSR1 */
 };
 
 struct mt_keeper {
-    pid_t pid;
+    pid_t pid, guard;
     int socket;
 };
 
 /* Call while the process has one thread. */
 struct mt_keeper mt_keeper_start(void);
 /* After its socket is closed: waits, for a bounded time, until it and all tasks are gone. */
-void mt_keeper_await_end(pid_t keeper);
-bool mt_keeper_is_stopped(pid_t keeper);
+void mt_keeper_await_end(struct mt_keeper keeper);
+bool mt_keeper_is_stopped(struct mt_keeper keeper);
 
 #endif

@@ -157,6 +157,7 @@ void mt_gang_run_shell(struct mt_gang *gang, const char *script) {
     char *local = replace_all(script, FOLDER_MARK, gang->private_dir);
     struct mt_command command = gang->command;
     command.kind = MT_COMMAND_SHELL;
+    command.shell = (struct mt_words){0};
     command.args = (struct mt_words){local, strlen(local) + 1};
     mt_buf env = {0};
     mt_gang_add_private_dir_settings(gang, &env);

@@ -1,7 +1,7 @@
 #include "agents/spawn.h"
 
 #include "agents/affinity.h"
-#include "agents/task_files.h"
+#include "agents/shell.h"
 #include "base/units.h"
 #include "os/files.h"
 
@@ -13,14 +13,17 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { CHILD_STACK_BYTES = 8 << 20, SOCKET_FD = 3, CHILD_FDS = 4 };
+enum { SPARE_FDS = 12 }; /* for looking through /proc and saving output */
 
 struct mt_spawner {
-    mt_buf inherited_words, own_words, plain_words;
-    mt_vector inherited, own, envp, argv;
+    mt_buf inherited_words, own_words;
+    mt_vector inherited, own, envp;
+    struct mt_shell shell;
     char *start_dir;
     uint32_t rank;
     struct mt_expansion expansion;
@@ -31,7 +34,7 @@ struct mt_spawner {
 
 /* What the child needs between clone and exec, in the memory that it shares with its parent. */
 struct launch {
-    char **argv, **shell_argv; /* either may be NULL; the second is tried if the first fails */
+    struct mt_shell_call call; /* an argument vector counts as its own shell */
     const char *cwd;
     int fds[CHILD_FDS];
     const mt_forwards *forwards;
@@ -67,6 +70,7 @@ struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
     mt_buf_add(&spawner->inherited_words, env.at, env.size);
     mt_vector_add_words(&spawner->own, mt_words_of(&spawner->inherited_words));
     add_effective(&spawner->inherited, &spawner->own, &spawner->own);
+    spawner->shell = mt_shell_find(&spawner->inherited);
     spawner->start_dir = mt_strdup(start_dir);
     spawner->rank = rank;
     spawner->null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -83,11 +87,10 @@ void mt_spawner_destroy(struct mt_spawner *spawner) {
         return;
     MT_RELEASE(spawner->inherited_words);
     MT_RELEASE(spawner->own_words);
-    MT_RELEASE(spawner->plain_words);
     MT_RELEASE(spawner->inherited);
     MT_RELEASE(spawner->own);
     MT_RELEASE(spawner->envp);
-    MT_RELEASE(spawner->argv);
+    mt_shell_release(&spawner->shell);
     mt_expansion_release(&spawner->expansion);
     mt_close(&spawner->null_fd);
     free(spawner->start_dir);
@@ -115,7 +118,7 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
     mt_buf *words = &spawner->own_words;
     words->count = spawner->own.count = spawner->envp.count = 0;
     for (enum mt_placeholder which = 0; which < MT_PLACEHOLDER_COUNT; which++)
-        if (which != MT_PLACEHOLDER_ITEM || order->number >= 0)
+        if (which != MT_PLACEHOLDER_ITEM || order->instance.number >= 0)
             add_variable(words, mt_placeholder_variable(which), expansion->values.of[which]);
     for (size_t i = 0; i < expansion->columns.count; i++)
         mt_buf_printf(words, MT_COLUMN_VARIABLE "%zu=%s%c", i + 1, expansion->columns.at[i], 0);
@@ -152,51 +155,67 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
     MT_PUSH(spawner->envp, NULL);
 }
 
-/* A path and plain words mean the same without a shell, and start twice as fast. */
-static char **split_plain_script(struct mt_spawner *spawner, const char *script) {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,:@= ";
-    size_t first_length = strcspn(script, " =");
-    if (script[strspn(script, plain)] != '\0' || script[first_length] == '=' ||
-        !memchr(script, '/', first_length))
-        return NULL;
-    spawner->plain_words.count = spawner->argv.count = 0;
-    mt_buf_add_text(&spawner->plain_words, script);
-    char *rest = mt_buf_text(&spawner->plain_words);
-    do
-        MT_PUSH(spawner->argv, strtok_r(rest, " ", &rest));
-    while (MT_LAST(spawner->argv));
-    return spawner->argv.at;
-}
-
-/* `files` gets what the parent closes after the start. */
-static bool open_streams(struct mt_spawner *spawner, const struct mt_order *order,
-                         struct launch *launch, int *files, struct mt_spawned *spawned,
-                         struct mt_error *error) {
-    const char *input = mt_expansion_path(&spawner->expansion, MT_PATH_STDIN);
-    if (input && (files[0] = mt_open_task_input(input)) < 0)
-        return mt_fail(error, "cannot read stdin from \"%s\": %s", input, strerror(errno));
-    launch->fds[0] = input ? files[0] : spawner->null_fd;
-    for (int stream = 0; stream < MT_STREAM_COUNT; stream++) {
-        const char *path = mt_expansion_path(&spawner->expansion,
-                                             stream == MT_STDOUT ? MT_PATH_STDOUT : MT_PATH_STDERR);
-        /* The root of a multi-node task has emptied the files that its processes share. */
-        if (path &&
-            (files[1 + stream] = mt_open_task_output(path, order->process == MT_NONE, error)) < 0)
-            return false;
-        if (!path && (pipe2(spawned->pipes[stream], O_CLOEXEC) != 0 ||
-                      fcntl(spawned->pipes[stream][0], F_SETFL, O_NONBLOCK) != 0))
-            return mt_fail(error, "cannot make a pipe: %s", strerror(errno));
-        launch->fds[1 + stream] = path ? files[1 + stream] : spawned->pipes[stream][1];
-        if (path && stream == MT_STDERR)
-            spawned->stderr_path = mt_strdup(path);
+static bool open_output_file(struct mt_spawner *spawner, const struct mt_order *order,
+                             const char *path, struct mt_task_file *file, struct mt_error *error) {
+    /* The root of a multi-node task has emptied the files that its processes share. */
+    bool empties = order->process == MT_NONE && !order->is_continued;
+    struct stat status;
+    if ((file->fd = mt_open_for_appending(path, empties, error)) < 0)
+        return false;
+    if (fstat(file->fd, &status) == 0 && S_ISREG(status.st_mode)) {
+        file->path = mt_path_from(spawner->start_dir, path);
+        file->size_before = status.st_size;
     }
     return true;
 }
 
+static bool open_outputs(struct mt_spawner *spawner, const struct mt_order *order,
+                         struct launch *launch, struct mt_spawned *spawned,
+                         struct mt_error *error) {
+    for (int stream = 0; stream < MT_STREAM_COUNT; stream++) {
+        const char *path =
+            order->captures_file[stream]
+                ? NULL
+                : mt_expansion_path(&spawner->expansion, (enum mt_path)(MT_PATH_STDOUT + stream));
+        if (path && !open_output_file(spawner, order, path, &spawned->files[stream], error))
+            return false;
+        if (!path && (pipe2(spawned->pipes[stream], O_CLOEXEC) != 0 ||
+                      fcntl(spawned->pipes[stream][0], F_SETFL, O_NONBLOCK) != 0))
+            return mt_fail(error, "cannot make a pipe: %s", strerror(errno));
+        launch->fds[1 + stream] = path ? spawned->files[stream].fd : spawned->pipes[stream][1];
+    }
+    /* Descriptors are given out lowest first, so all above the newest one were free just now. */
+    if ((rlim_t)launch->fds[1 + MT_STDERR] + SPARE_FDS < spawner->user_file_limit.rlim_max)
+        return true;
+    errno = EMFILE;
+    return mt_fail(error, "cannot make a pipe: %s", strerror(EMFILE));
+}
+
+/* Without blocking, because a FIFO that nobody has opened must not stop every other task. */
+static bool open_input(struct mt_spawner *spawner, struct launch *launch, struct mt_error *error) {
+    const char *path = mt_expansion_path(&spawner->expansion, MT_PATH_STDIN);
+    if (!path)
+        return true;
+    launch->fds[0] = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return (launch->fds[0] >= 0 && fcntl(launch->fds[0], F_SETFL, 0) == 0) ||
+           mt_fail(error, "cannot read stdin from \"%s\": %s", path, strerror(errno));
+}
+
+/* A folder that is named after the item or the task cannot have been made beforehand. */
+static bool make_cwd(const struct mt_expansion *expansion, const char *cwd,
+                     struct mt_error *error) {
+    const char *written = expansion->command.paths[MT_PATH_CWD];
+    bool has_placeholder = false;
+    for (const char *at = written; at && (at = strchr(at, '{')); at++)
+        has_placeholder |= mt_placeholder_at(at, expansion->columns.count > 0).length > 0;
+    return !has_placeholder || access(cwd, F_OK) == 0 ||
+           (mt_make_parent_folders(cwd, 0777) && (mkdir(cwd, 0777) == 0 || errno == EEXIST)) ||
+           mt_fail(error, "cannot make the cwd \"%s\": %s", cwd, strerror(errno));
+}
+
 __attribute__((no_sanitize("address"))) static int become_task(void *context) {
     struct launch *launch = context;
-    setpgid(0, 0);
+    setsid();
     /* Orphans stay below the task, so that any that reach the keeper are of a task that ended. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -214,16 +233,16 @@ __attribute__((no_sanitize("address"))) static int become_task(void *context) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    if (!launch->failed_at_cwd && launch->argv)
-        execvp(launch->argv[0], launch->argv);
-    if (!launch->failed_at_cwd && launch->shell_argv)
-        execv(launch->shell_argv[0], launch->shell_argv);
+    if (!launch->failed_at_cwd && launch->call.plain_argv)
+        execv(launch->call.plain_argv[0], launch->call.plain_argv);
+    if (!launch->failed_at_cwd)
+        execvp(launch->call.program, launch->call.argv);
     launch->failure = errno;
     return EXIT_FAILURE;
 }
 
 static bool explain_failure(const struct launch *launch, struct mt_error *error) {
-    const char *program = (launch->shell_argv ? launch->shell_argv : launch->argv)[0];
+    const char *program = launch->call.program;
     if (launch->failed_at_cwd)
         return mt_fail(error, "cannot enter the cwd \"%s\": %s", launch->cwd,
                        strerror(launch->failure));
@@ -251,41 +270,67 @@ static bool start_child(struct mt_spawner *spawner, struct launch *launch, pid_t
     if (launch->failure == 0)
         return true;
     waitpid(*pid, NULL, 0);
-    return explain_failure(launch, error);
+    bool started = explain_failure(launch, error);
+    errno = launch->failure;
+    return started;
 }
 
-bool mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,
-              struct mt_spawned *spawned, struct mt_error *error) {
+static bool prepare(struct mt_spawner *spawner, const struct mt_order *order, struct launch *launch,
+                    struct mt_spawned *spawned, struct mt_error *error) {
+    if (!mt_forwards_open(&spawned->forwards, &spawner->expansion))
+        return mt_fail(error, "cannot make a pipe: %s", strerror(errno));
+    /* A crash of the host may have left the source file of an earlier attempt. */
+    if (order->ticket.attempt > 1 && !order->is_continued)
+        mt_forwards_remove_sources(&spawned->forwards);
+    build_environment(spawner, order, launch);
+    return make_cwd(&spawner->expansion, launch->cwd, error) &&
+           open_input(spawner, launch, error) &&
+           open_outputs(spawner, order, launch, spawned, error);
+}
+
+enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,
+                          struct mt_spawned *spawned, struct mt_error *error) {
     struct mt_expansion *expansion = &spawner->expansion;
-    mt_expansion_fill(expansion, order);
-    bool is_shell = expansion->command.kind == MT_COMMAND_SHELL;
-    char *shell = is_shell && access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
-    char *shell_argv[] = {shell, "-c", "--", expansion->argv.at[0], NULL};
-    struct launch launch = {.argv = is_shell ? split_plain_script(spawner, expansion->argv.at[0])
-                                             : expansion->argv.at,
-                            .shell_argv = is_shell ? shell_argv : NULL,
+    mt_expansion_fill(expansion, &order->instance);
+    char **words = expansion->argv.at;
+    *spawned = MT_NOT_SPAWNED;
+    spawned->has_memory_limit = !expansion->command.is_pmc;
+    struct launch launch = {.call =
+                                expansion->command.kind == MT_COMMAND_SHELL
+                                    ? mt_shell_call(&spawner->shell, &expansion->command, *words)
+                                    : (struct mt_shell_call){NULL, *words, words},
                             .cwd = mt_expansion_path(expansion, MT_PATH_CWD),
+                            .fds = {spawner->null_fd, [SOCKET_FD] = socket},
+                            .forwards = &spawned->forwards,
                             .is_pinned = order->placement.processors.left > 0,
                             .affinity = mt_affinity_of(order->placement.processors)};
     if (spawner->user_file_limit.rlim_cur < spawner->user_file_limit.rlim_max)
         launch.file_limit = &spawner->user_file_limit;
-    launch.fds[SOCKET_FD] = socket;
-    *spawned = (struct mt_spawned){.pipes = {{-1, -1}, {-1, -1}},
-                                   .has_memory_limit = !expansion->command.is_pmc};
-    if (!mt_forwards_open(&spawned->forwards, expansion, error))
-        return false;
-    launch.forwards = &spawned->forwards;
-    build_environment(spawner, order, &launch);
-    int files[] = {-1, -1, -1};
-    bool started = open_streams(spawner, order, &launch, files, spawned, error) &&
+    bool started = prepare(spawner, order, &launch, spawned, error) &&
                    start_child(spawner, &launch, &spawned->pid, error);
-    for (size_t i = 0; i < MT_COUNT_OF(files); i++)
-        mt_close(&files[i]);
-    if (started)
-        return true;
-    for (int end = 0; end < 2 * MT_STREAM_COUNT; end++)
-        mt_close(&spawned->pipes[end / 2][end % 2]);
+    int cause = errno;
+    if (launch.fds[0] != spawner->null_fd)
+        mt_close(&launch.fds[0]);
+    if (!started) {
+        mt_spawned_release(spawned);
+        bool is_shortage = cause == EMFILE || cause == ENFILE || cause == EAGAIN || cause == ENOMEM;
+        return is_shortage ? MT_SPAWN_MUST_WAIT : MT_SPAWN_FAILED;
+    }
+    for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
+        if (!spawned->files[stream].path)
+            mt_close(&spawned->files[stream].fd);
+    spawned->task_id = mt_strdup(expansion->values.of[MT_PLACEHOLDER_ID]);
+    return MT_SPAWN_STARTED;
+}
+
+void mt_spawned_release(struct mt_spawned *spawned) {
+    for (int stream = 0; stream < MT_STREAM_COUNT; stream++) {
+        mt_close(&spawned->pipes[stream][0]);
+        mt_close(&spawned->pipes[stream][1]);
+        mt_close(&spawned->files[stream].fd);
+        free(spawned->files[stream].path);
+    }
     mt_forwards_release(&spawned->forwards);
-    free(spawned->stderr_path);
-    return false;
+    free(spawned->task_id);
+    *spawned = MT_NOT_SPAWNED;
 }

@@ -43,7 +43,7 @@ void mt_sort(void *items, size_t count, size_t size, int (*compare)(const void *
         size_t count, capacity;                                                                    \
     }
 #define MT_RESERVE(vec, wanted)                                                                    \
-    ((wanted) > (vec).capacity                                                                     \
+    ((wanted) > (vec).capacity || !(vec).at                                                        \
          ? (void)((vec).at = mt_grow((vec).at, &(vec).capacity, (wanted), sizeof(*(vec).at)))      \
          : (void)0)
 #define MT_PUSH(vec, ...)                                                                          \

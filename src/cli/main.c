@@ -30,7 +30,7 @@ static const struct {
     {"status", mt_command_status, "status RUN [--watch]", "progress; exits with the run's code"},
     {"report", mt_command_report, "report RUN [--json|--csv|--html OUT|--trace OUT]",
      "what became of each task"},
-    {"output", mt_command_output, "output RUN TASK [--stderr]",
+    {"output", mt_command_output, "output RUN TASK [--stderr] [--attempt N]",
      "what a task, or an array, printed"},
     {"explain", mt_command_explain, "explain RUN TASK", "why it waits, failed or was skipped"},
     {"submit", mt_command_submit, "submit RUN FILE [--format F]", "add tasks to a live run"},

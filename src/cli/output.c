@@ -1,9 +1,11 @@
 /* `mtsched output`: what a task printed. */
 #include "journal/output.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "journal/history.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -37,49 +39,127 @@ static void show_on_terminal(void *context, struct mt_reader data) {
     MT_RELEASE(shown);
 }
 
-static bool print_attempt(const char *run_dir, const struct mt_attempt_record *attempt,
-                          enum mt_stream stream, struct mt_error *error) {
-    if (!isatty(STDOUT_FILENO))
-        return mt_output_read(run_dir, attempt, stream, copy_to_stdout, NULL, error);
-    mt_buf held = {0};
-    bool is_whole = mt_output_read(run_dir, attempt, stream, show_on_terminal, &held, error);
-    show_on_terminal(&held, mt_reader_of("", 0));
-    MT_RELEASE(held);
+struct printing {
+    const struct mt_history *history;
+    struct mt_output_reader reader;
+    enum mt_stream stream;
+    uint32_t attempt; /* 0: the last one, with those that it continues */
+    mt_output_fn *show;
+    mt_buf held;
+};
+
+static void keep_first(void *context, struct mt_reader data) {
+    mt_buf *first = context;
+    if (first->count == 0)
+        mt_buf_add(first, data.at, data.left);
+}
+
+static bool print_file(struct printing *printing, struct mt_reader note, struct mt_error *error) {
+    uint64_t size_before = mt_get_uint(&note);
+    const char *path = mt_get_text(&note);
+    FILE *file = fopen(path, "re");
+    if (file && printing->attempt != 0)
+        fseeko(file, (off_t)size_before, SEEK_SET);
+    uint8_t data[1 << 16];
+    for (size_t size; file && (size = fread(data, 1, sizeof data, file)) > 0;)
+        printing->show(&printing->held, mt_reader_of(data, size));
+    bool is_whole =
+        (file && !ferror(file)) ||
+        mt_fail(error, "the output went to %s, which cannot be read: %s", path, strerror(errno));
+    if (file)
+        fclose(file);
     return is_whole;
 }
 
-static bool print_output(const char *run_dir, const struct mt_history *history, const char *id,
-                         enum mt_stream stream, struct mt_error *error) {
-    struct mt_span span;
-    if (!mt_history_find(history, id, &span, error))
-        return false;
-    bool any_started = false;
-    for (uint32_t task = span.first_task; task < span.first_task + span.count; task++) {
-        struct mt_attempt_record attempt;
-        if (!mt_history_last_attempt(history, task, &attempt))
-            continue;
-        any_started = true;
-        if (!print_attempt(run_dir, &attempt, stream, error))
+static bool print_captured(struct printing *printing, const struct mt_attempt_record *attempt,
+                           struct mt_error *error) {
+    return mt_output_read(&printing->reader, attempt, printing->stream, printing->show,
+                          &printing->held, error);
+}
+
+/* Prints the earlier attempts with numbers from `first` to `last`. */
+static bool print_earlier(struct printing *printing, uint32_t task, uint32_t first, uint32_t last,
+                          struct mt_error *error) {
+    const struct mt_history *history = printing->history;
+    for (size_t end, place = mt_history_earlier_of(history, task, &end); place < end; place++) {
+        struct mt_attempt_record attempt =
+            mt_history_attempt_at(history, history->earlier.at[place].offset);
+        if (attempt.attempt >= first && attempt.attempt <= last &&
+            !print_captured(printing, &attempt, error))
             return false;
     }
-    if (!any_started)
+    return true;
+}
+
+static bool print_task(struct printing *printing, const struct mt_attempt_record *last,
+                       struct mt_error *error) {
+    if (printing->attempt != 0 && printing->attempt != last->attempt)
+        return print_earlier(printing, last->task, printing->attempt, printing->attempt, error);
+    mt_buf note = {0};
+    struct mt_error ignored; /* It comes again when the output itself is read. */
+    mt_output_read(&printing->reader, last, MT_STREAM_PATH + printing->stream, keep_first, &note,
+                   &ignored);
+    bool shows_parts = printing->attempt == 0 && last->first_part != 0;
+    bool is_whole = note.count > 0
+                        ? print_file(printing, mt_reader_of(note.at, note.count), error)
+                        : (!shows_parts || print_earlier(printing, last->task, last->first_part,
+                                                         last->attempt, error)) &&
+                              print_captured(printing, last, error);
+    MT_RELEASE(note);
+    return is_whole;
+}
+
+static bool print_output(struct printing *printing, const char *id, struct mt_error *error) {
+    struct mt_span span;
+    if (!mt_history_find(printing->history, id, &span, error))
+        return false;
+    uint32_t most_attempts = 0;
+    for (uint32_t task = span.first_task; task < span.first_task + span.count; task++) {
+        struct mt_attempt_record last;
+        if (!mt_history_last_attempt(printing->history, task, &last))
+            continue;
+        most_attempts = MT_MAX(most_attempts, last.attempt);
+        bool is_whole = print_task(printing, &last, error);
+        printing->show(&printing->held, mt_reader_of("", 0));
+        if (!is_whole)
+            return false;
+    }
+    if (printing->attempt > most_attempts)
+        return mt_fail(error, "--attempt %u: %s has had %u attempt%s", printing->attempt, id,
+                       most_attempts, mt_plural(most_attempts));
+    if (most_attempts == 0)
         mt_say("%s has not started, so it has no output", id);
     return true;
 }
 
 int mt_command_output(int argc, char **argv) {
-    enum { STDERR };
-    static const struct mt_option options[] = {{"stderr", NULL, "instead of stdout", false}, {0}};
+    enum { STDERR, ATTEMPT };
+    static const struct mt_option options[] = {{"stderr", NULL, "instead of stdout", false},
+                                               {"attempt", "N", "instead of the last one", false},
+                                               {0}};
     struct mt_arguments arguments;
     struct mt_error error;
-    struct mt_history *history = NULL;
-    if (mt_arguments_parse(&arguments, argc, argv, options,
-                           (const char *[]){"the RUN directory", "the TASK", NULL}, &error))
-        history = mt_open_run(arguments.operands.at[0], &error);
+    int64_t attempt = 0;
     bool printed =
-        history &&
-        print_output(arguments.operands.at[0], history, arguments.operands.at[1],
-                     mt_arguments_value(&arguments, STDERR) ? MT_STDERR : MT_STDOUT, &error);
+        mt_arguments_parse(&arguments, argc, argv, options,
+                           (const char *[]){"the RUN directory", "the TASK", NULL}, &error);
+    if (printed && mt_arguments_value(&arguments, ATTEMPT))
+        printed = mt_parse_integer(mt_arguments_value(&arguments, ATTEMPT), 1, INT32_MAX, &attempt,
+                                   &error) ||
+                  mt_fail_in(&error, "--attempt: ");
+    struct mt_history *history = printed ? mt_open_run(arguments.operands.at[0], &error) : NULL;
+    if (history) {
+        struct printing printing = {
+            .history = history,
+            .reader.run_dir = arguments.operands.at[0],
+            .stream = mt_arguments_value(&arguments, STDERR) ? MT_STDERR : MT_STDOUT,
+            .attempt = (uint32_t)attempt,
+            .show = isatty(STDOUT_FILENO) ? show_on_terminal : copy_to_stdout};
+        printed = print_output(&printing, arguments.operands.at[1], &error);
+        mt_output_reader_close(&printing.reader);
+        MT_RELEASE(printing.held);
+    }
+    printed = printed && history;
     mt_history_destroy(history);
     mt_arguments_release(&arguments);
     return printed ? MT_EXIT_OK : mt_usage_error(error.text);

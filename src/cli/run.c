@@ -61,7 +61,7 @@ static struct mt_agent_exit play_roles(struct mt_world *world,
     if (roles.agent)
         exit = mt_agent_destroy(roles.agent);
     else
-        mt_keeper_await_end(keeper.pid);
+        mt_keeper_await_end(keeper);
     if (roles.run)
         exit =
             (struct mt_agent_exit){mt_run_all_ranks_live(roles.run), (int)mt_run_status(roles.run)};

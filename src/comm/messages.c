@@ -6,6 +6,19 @@ static void put_reader(mt_buf *out, struct mt_reader bytes) {
     mt_put_bytes(out, bytes.at, bytes.left);
 }
 
+static void put_flags(mt_buf *out, const bool *flags, size_t count) {
+    uint64_t bits = 0;
+    for (size_t i = 0; i < count; i++)
+        bits |= (uint64_t)flags[i] << i;
+    mt_put_uint(out, bits);
+}
+
+static void get_flags(struct mt_reader *in, bool *const *flags, size_t count) {
+    uint64_t bits = mt_get_uint(in);
+    for (size_t i = 0; i < count; i++)
+        *flags[i] = bits >> i & 1;
+}
+
 void mt_put_hello(mt_buf *out, const struct mt_hello *hello) {
     uint64_t speed_bits;
     memcpy(&speed_bits, &hello->speed, sizeof speed_bits);
@@ -103,31 +116,40 @@ struct mt_placement mt_get_placement(struct mt_reader *in) {
 
 void mt_put_order(mt_buf *out, const struct mt_order *order) {
     mt_put_ticket(out, order->ticket);
-    mt_put_text(out, order->def_id);
-    mt_put_int(out, order->number);
-    mt_put_text(out, order->item);
-    put_reader(out, order->command);
+    mt_put_text(out, order->instance.def_id);
+    mt_put_int(out, order->instance.number);
+    mt_put_text(out, order->instance.item);
+    put_reader(out, order->instance.command);
     mt_put_int(out, order->time_limit_us);
     mt_put_int(out, order->memory_bytes);
     mt_put_placement(out, &order->placement);
+    mt_put_uint(out, order->background);
+    put_flags(out,
+              (bool[]){order->is_awaited, order->checkpoints, order->is_continued,
+                       order->captures_file[0], order->captures_file[1], order->has_socket},
+              6);
     mt_put_uint(out, (uint32_t)(order->process + 1));
     mt_put_words(out, order->extra_env);
-    mt_put_uint(out, order->has_socket);
 }
 
 struct mt_order mt_get_order(struct mt_reader *in) {
     struct mt_order order;
     order.ticket = mt_get_ticket(in);
-    order.def_id = mt_get_text(in);
-    order.number = mt_get_int(in);
-    order.item = mt_get_optional_text(in);
-    order.command = mt_get_bytes(in);
+    order.instance.attempt = order.ticket.attempt;
+    order.instance.def_id = mt_get_text(in);
+    order.instance.number = mt_get_int(in);
+    order.instance.item = mt_get_optional_text(in);
+    order.instance.command = mt_get_bytes(in);
     order.time_limit_us = mt_get_int(in);
     order.memory_bytes = mt_get_int(in);
     order.placement = mt_get_placement(in);
+    order.background = (enum mt_background)mt_get_uint(in);
+    get_flags(in,
+              (bool *[]){&order.is_awaited, &order.checkpoints, &order.is_continued,
+                         &order.captures_file[0], &order.captures_file[1], &order.has_socket},
+              6);
     order.process = mt_get_u32(in) - 1;
     order.extra_env = mt_get_words(in);
-    order.has_socket = mt_get_uint(in);
     return order;
 }
 
@@ -162,6 +184,7 @@ void mt_put_result(mt_buf *out, const struct mt_result *result) {
     mt_put_uint(out, result->output_offset);
     mt_put_uint(out, result->output_bytes);
     mt_put_text(out, result->reason);
+    put_flags(out, (bool[]){result->is_unsaved, result->left_background}, 2);
 }
 
 struct mt_result mt_get_result(struct mt_reader *in) {
@@ -178,6 +201,7 @@ struct mt_result mt_get_result(struct mt_reader *in) {
     result.output_offset = mt_get_uint(in);
     result.output_bytes = mt_get_uint(in);
     result.reason = mt_get_optional_text(in);
+    get_flags(in, (bool *[]){&result.is_unsaved, &result.left_background}, 2);
     return result;
 }
 

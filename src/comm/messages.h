@@ -3,7 +3,7 @@
 #ifndef MT_COMM_MESSAGES_H
 #define MT_COMM_MESSAGES_H
 
-#include "model/command.h"
+#include "model/expansion.h"
 #include "model/state.h"
 
 enum mt_message {
@@ -11,6 +11,7 @@ enum mt_message {
     MT_MSG_CONFIGURED, /* why it cannot work, or no text */
     MT_MSG_ALIVE,
     MT_MSG_RESULT,       /* the sender's clock, mt_result */
+    MT_MSG_SAVED,        /* mt_ticket; why its output could not be saved, or no text */
     MT_MSG_RETURNED,     /* mt_ticket: not started */
     MT_MSG_LEAVING,      /* whether on a signal; the cause */
     MT_MSG_WARNED,       /* the batch system has sent SIGUSR1 to the processes of its host */
@@ -28,7 +29,7 @@ enum mt_message {
     MT_MSG_PAUSE,        /* mt_ticket, whether to pause or go on */
     MT_MSG_GANG_PREPARE, /* mt_order, mt_gang_plan, then one mt_placement per process here */
     MT_MSG_GANG_GO,      /* mt_ticket, the port: every member is ready */
-    MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded: every member has reported */
+    MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded; for the root, mt_site... to append */
     MT_MSG_GANG_WIRING,  /* mt_ticket, a frame of wiring.c: from one member to another */
     MT_MSG_SHELL,        /* mt_ticket, a command */
     MT_MSG_EXIT,         /* whether all ranks live, the exit status */
@@ -80,12 +81,15 @@ struct mt_placement {
 
 struct mt_order {
     struct mt_ticket ticket;
-    const char *def_id;
-    int64_t number;   /* of the element, or -1 */
-    const char *item; /* NULL for numbers */
-    struct mt_reader command;
+    struct mt_instance instance;
     int64_t time_limit_us, memory_bytes; /* 0: none */
     struct mt_placement placement;
+    enum mt_background background;
+    bool is_awaited;   /* other tasks wait for it, so its output is saved without delay */
+    bool checkpoints;  /* a later attempt may continue this one */
+    bool is_continued; /* it adds to the output files of earlier attempts */
+    /* For stdout and stderr: the command names a file, but somebody else appends to it. */
+    bool captures_file[2];
     /* Only between an agent and its own helpers, for the processes of a multi-node task: */
     uint32_t process; /* MT_NONE for an ordinary task */
     struct mt_words extra_env;
@@ -102,6 +106,8 @@ struct mt_result {
     int64_t cpu_us, max_rss_bytes; /* or -1 */
     uint64_t output_offset, output_bytes;
     const char *reason;
+    bool is_unsaved;      /* its output is not on disk yet; MT_MSG_SAVED follows */
+    bool left_background; /* all that is wrong is that processes outlived its main one */
 };
 
 struct mt_stop {

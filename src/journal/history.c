@@ -62,6 +62,11 @@ bool mt_history_last_attempt(const struct mt_history *history, uint32_t task,
     return true;
 }
 
+size_t mt_history_earlier_of(const struct mt_history *history, uint32_t task, size_t *end) {
+    *end = COUNT_UP_TO(history->earlier, task, task);
+    return task > 0 ? COUNT_UP_TO(history->earlier, task, task - 1) : 0;
+}
+
 static const struct mt_mark_record *mark_of(const struct mt_history *history, uint32_t task) {
     size_t before = COUNT_UP_TO(history->marks, first_task, task);
     const struct mt_mark_record *mark = before > 0 ? &history->marks.at[before - 1] : NULL;

@@ -30,6 +30,12 @@ struct mt_retired {
     struct mt_origin origin;
 };
 
+/* An attempt that is not its task's last. */
+struct mt_earlier {
+    uint32_t task, attempt;
+    size_t offset; /* of its record */
+};
+
 struct mt_history_entry {
     uint64_t offset : 56; /* of its last attempt's record, plus one */
     uint64_t state : 8;
@@ -62,6 +68,7 @@ struct mt_history {
     MT_VEC(struct mt_mark_record) marks; /* ascending */
     MT_VEC(const char *) notes;
     MT_VEC(struct mt_retired) retired;
+    MT_VEC(struct mt_earlier) earlier;       /* ascending */
     MT_VEC(struct mt_reader) submitted;      /* bodies of records */
     MT_VEC(struct mt_history_entry *) pages; /* NULL where no task has a record */
     MT_VEC(struct mt_suspension) suspensions;
@@ -86,6 +93,8 @@ uint32_t mt_history_next_recorded(const struct mt_history *history, uint32_t tas
 /* The task's last attempt as it was recorded. False if there is none. */
 bool mt_history_last_attempt(const struct mt_history *history, uint32_t task,
                              struct mt_attempt_record *attempt);
+/* The task's earlier attempts: from the place returned, up to `*end`. */
+size_t mt_history_earlier_of(const struct mt_history *history, uint32_t task, size_t *end);
 enum mt_state mt_history_state(const struct mt_history *history, uint32_t task); /* as it is now */
 /* How long an attempt of the latest start held its slots, up to its end or else `now_us`. */
 int64_t mt_history_working_us(const struct mt_history *history,

@@ -6,10 +6,7 @@
 #include "os/files.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static struct mt_past_def *last_def(struct mt_history *history, struct mt_reader *in,
@@ -94,7 +91,17 @@ static void read_attempt(struct mt_history *history, struct mt_reader *in, enum 
         MT_PUSH(history->retired, (struct mt_retired){offset, origin});
         return;
     }
+    if (type == MT_RECORD_EARLIER) {
+        MT_PUSH(history->earlier, (struct mt_earlier){attempt.task, attempt.attempt, offset});
+        return;
+    }
     struct mt_history_entry *entry = entry_for(history, attempt.task);
+    if (entry->offset > 0 && attempt.attempt > 1) {
+        size_t previous_at = (size_t)entry->offset - 1;
+        uint32_t previous = mt_history_attempt_at(history, previous_at).attempt;
+        if (previous != attempt.attempt)
+            MT_PUSH(history->earlier, (struct mt_earlier){attempt.task, previous, previous_at});
+    }
     if (entry->offset == 0 || entry->first_start_us == MT_NO_TIME)
         entry->first_start_us = attempt.first_start_us;
     entry->offset = (offset + 1) & ((UINT64_C(1) << 56) - 1);
@@ -162,7 +169,8 @@ static void read_session_record(struct mt_history *history, struct mt_reader *in
 
 static void read_record(struct mt_history *history, struct mt_reader *in, enum mt_record_type type,
                         size_t offset) {
-    if (type == MT_RECORD_START || type == MT_RECORD_END || type == MT_RECORD_RETIRED)
+    if (type == MT_RECORD_START || type == MT_RECORD_END || type == MT_RECORD_RETIRED ||
+        type == MT_RECORD_EARLIER)
         read_attempt(history, in, type, offset);
     else if (type == MT_RECORD_DEF)
         read_def(history, in);
@@ -221,6 +229,12 @@ static int compare_marks(const void *a, const void *b) {
                       ((const struct mt_mark_record *)b)->first_task);
 }
 
+static int compare_earlier(const void *a, const void *b) {
+    const struct mt_earlier *one = a, *other = b;
+    return one->task != other->task ? MT_COMPARE(one->task, other->task)
+                                    : MT_COMPARE(one->attempt, other->attempt);
+}
+
 struct mt_history *mt_history_empty(void) {
     struct mt_history *history = mt_alloc(1, sizeof *history);
     history->run.source = history->run.name = "";
@@ -246,21 +260,9 @@ struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *e
         offset += size;
     }
     mt_sort(history->marks.at, history->marks.count, sizeof *history->marks.at, compare_marks);
+    mt_sort(history->earlier.at, history->earlier.count, sizeof *history->earlier.at,
+            compare_earlier);
     return history;
-}
-
-static bool map_file(const char *path, struct mt_reader *file) {
-    struct stat status;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    bool mapped = fd >= 0 && fstat(fd, &status) == 0;
-    if (mapped && status.st_size > 0) {
-        void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-        mapped = data != MAP_FAILED;
-        if (mapped)
-            *file = mt_reader_of(data, (size_t)status.st_size);
-    }
-    mt_close(&fd);
-    return mapped;
 }
 
 struct mt_history *mt_history_open(const char *run_dir, bool may_be_absent,
@@ -268,14 +270,14 @@ struct mt_history *mt_history_open(const char *run_dir, bool may_be_absent,
     char *path = mt_run_dir_journal(run_dir);
     struct mt_reader file = {0};
     struct mt_history *history = NULL;
-    if (map_file(path, &file) || (errno == ENOENT && may_be_absent)) {
+    if (mt_map_file(path, &file) || (errno == ENOENT && may_be_absent)) {
         history = mt_history_parse(file, error);
         if (history)
             history->is_mapped = file.left > 0;
         else
             mt_error_prefix(error, "%s ", path);
-        if (!history && file.left > 0)
-            munmap((void *)file.at, file.left);
+        if (!history)
+            mt_unmap_file(file);
     } else if (errno == ENOENT || errno == ENOTDIR) {
         mt_error_set(error, "%s is not a run directory: %s", run_dir,
                      access(run_dir, F_OK) == 0 ? "it has no journal" : "it does not exist");
@@ -301,12 +303,13 @@ void mt_history_destroy(struct mt_history *history) {
     MT_RELEASE(history->marks);
     MT_RELEASE(history->notes);
     MT_RELEASE(history->retired);
+    MT_RELEASE(history->earlier);
     MT_RELEASE(history->submitted);
     MT_RELEASE(history->pages);
     MT_RELEASE(history->suspensions);
     mt_map_release(&history->open_suspensions);
     mt_map_release(&history->ended_suspensions);
     if (history->is_mapped)
-        munmap((void *)history->file.at, history->file.left);
+        mt_unmap_file(history->file);
     free(history);
 }

@@ -215,7 +215,21 @@ static size_t begin_attempt(mt_buf *out, enum mt_record_type type,
 
 void mt_put_attempt(mt_buf *out, enum mt_record_type type,
                     const struct mt_attempt_record *attempt) {
-    mt_record_end(out, begin_attempt(out, type, attempt));
+    size_t begun_at = begin_attempt(out, type, attempt);
+    if (type != MT_RECORD_RETIRED && (attempt->first_part != 0 || attempt->left_background)) {
+        mt_put_uint(out, attempt->first_part);
+        mt_put_uint(out, attempt->left_background);
+    }
+    mt_record_end(out, begun_at);
+}
+
+static struct mt_attempt_record with_optional_fields(struct mt_reader *in,
+                                                     struct mt_attempt_record attempt) {
+    if (in->left > 0) {
+        attempt.first_part = get_counter(in);
+        attempt.left_background = mt_get_uint(in) != 0;
+    }
+    return attempt;
 }
 
 struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type) {
@@ -240,7 +254,7 @@ struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_typ
     attempt.first_start_us = MT_MAX(attempt.start_us - MT_MAX(since_first_us, 0), MT_NO_TIME);
     attempt.sites = mt_get_bytes(in);
     if (type == MT_RECORD_START)
-        return attempt;
+        return with_optional_fields(in, attempt);
     attempt.state = (enum mt_state)mt_get_at_most(in, MT_STATE_COUNT - 1);
     attempt.outcome = (enum mt_outcome)mt_get_at_most(in, MT_OUTCOME_COUNT - 1);
     int64_t run_us = get_quantity(in);
@@ -251,7 +265,26 @@ struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_typ
     int64_t max_rss_kib = (int64_t)mt_get_at_most(in, LARGEST_QUANTITY >> 10) - 1;
     attempt.max_rss_bytes = max_rss_kib < 0 ? -1 : max_rss_kib << 10;
     attempt.reason = mt_get_optional_text(in);
-    return attempt;
+    return type == MT_RECORD_RETIRED ? attempt : with_optional_fields(in, attempt);
+}
+
+bool mt_next_attempt(struct mt_reader *records, struct mt_attempt_record *attempt) {
+    enum mt_record_type type;
+    struct mt_reader body;
+    size_t size = mt_record_parse(*records, &type, &body);
+    if (size == 0)
+        return false;
+    *attempt = mt_get_attempt(&body, type);
+    *records = mt_reader_of(records->at + size, records->left - size);
+    return true;
+}
+
+uint32_t mt_attempt_next_first_part(const struct mt_attempt_record *attempt) {
+    bool has_begun = attempt->cpu_us >= 0 || attempt->end_us == MT_NO_TIME ||
+                     attempt->outcome == MT_OUTCOME_LOST;
+    bool was_cut_short = has_begun && attempt->outcome != MT_OUTCOME_FAILED &&
+                         attempt->outcome != MT_OUTCOME_SUCCEEDED;
+    return attempt->first_part != 0 ? attempt->first_part : was_cut_short ? attempt->attempt : 0;
 }
 
 void mt_put_retired(mt_buf *out, const struct mt_attempt_record *attempt,

@@ -29,6 +29,9 @@ enum mt_record_type {
     MT_RECORD_PREEMPTION,
     MT_RECORD_PAUSE,
     MT_RECORD_SUBMISSION, /* see submissions.h; the definitions that it adds follow it */
+    MT_RECORD_EARLIER,    /* the END of an attempt before the task's last, kept for its output */
+    MT_RECORD_EXTENTS,    /* these two are the ledger's */
+    MT_RECORD_WRITTEN,
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -86,6 +89,9 @@ struct mt_attempt_record {
     int signal;
     int64_t cpu_us, max_rss_bytes; /* or -1 */
     const char *reason;            /* or NULL */
+    /* A RETIRED record lacks these two. */
+    uint32_t first_part;  /* the first of the attempts whose output this one continues, or 0 */
+    bool left_background; /* it failed only because processes outlived its main one */
 };
 
 /* Which task a retired result is of, now that no definition says so. All 0 if it is not known. */
@@ -143,6 +149,12 @@ void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
 void mt_put_pause(mt_buf *out, struct mt_pause_record pause);
 
 void mt_put_preemption(mt_buf *out, const struct mt_preemption_record *preemption);
+
+/* The `first_part` of the next attempt, for a task that checkpoints. It starts afresh only for as
+ * long as its attempts have failed by themselves, or have not begun. */
+uint32_t mt_attempt_next_first_part(const struct mt_attempt_record *attempt);
+/* Steps through whole records that are all of attempts. */
+bool mt_next_attempt(struct mt_reader *records, struct mt_attempt_record *attempt);
 
 /* These read a body, and set `in->bad` if it makes no sense. */
 struct mt_run_record mt_get_run(struct mt_reader *in);

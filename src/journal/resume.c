@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "journal/edits.h"
 #include "journal/submissions.h"
+#include "model/command.h"
 
 enum { MOST_NAMED = 8 };
 
@@ -99,18 +100,74 @@ static void reopen(struct resume *resume, struct mt_attempt_record *attempt) {
     }
 }
 
+static void keep(struct resume *resume, const struct mt_attempt_record *attempt, bool has_files) {
+    struct mt_carried *carried = resume->request->carried;
+    if (carried && (carried->wants_kept || has_files))
+        mt_map_put(&carried->kept, attempt->fingerprint, 0);
+}
+
 static void retire(struct resume *resume, const struct mt_attempt_record *attempt,
                    struct mt_origin origin) {
     if (attempt->state != MT_SUCCEEDED ||
         !mt_edits_keep_absent(&resume->edits, attempt->session, &origin))
         return;
     mt_map_put(&resume->sessions_in_use, attempt->session, 0);
+    keep(resume, attempt, false);
     mt_put_retired(&resume->journal->pending, attempt, &origin);
     mt_new_journal_spill(resume->journal);
 }
 
-/* False if the plan has no such task. */
-static bool carry(struct resume *resume, struct mt_attempt_record *attempt) {
+static bool may_have_output(const struct mt_attempt_record *attempt) {
+    bool any = false;
+    for (struct mt_reader sites = attempt->sites; sites.left > 0 && !sites.bad;)
+        any |= mt_get_site(&sites).output_bytes > 0;
+    return any;
+}
+
+/* `was` is the task's id in the history, and `last` its last attempt under its new id. */
+static void carry_earlier(struct resume *resume, uint32_t was,
+                          const struct mt_attempt_record *last) {
+    struct mt_carried *carried = resume->request->carried;
+    bool goes_on =
+        carried && last->state != MT_SUCCEEDED &&
+        mt_sched_def_of(resume->sched, last->task)->terms->preempt == MT_PREEMPT_CHECKPOINT;
+    uint32_t first_part = goes_on ? mt_attempt_next_first_part(last) : 0;
+    size_t end = 0, place = was == MT_NONE ? 0 : mt_history_earlier_of(resume->history, was, &end);
+    for (; place < end; place++) {
+        struct mt_attempt_record attempt =
+            mt_history_attempt_at(resume->history, resume->history->earlier.at[place].offset);
+        attempt.task = last->task;
+        if (may_have_output(&attempt) || attempt.attempt == last->first_part)
+            mt_put_attempt(&resume->journal->pending, MT_RECORD_EARLIER, &attempt);
+        if (first_part != 0 && attempt.attempt >= first_part)
+            mt_put_attempt(&carried->parts, MT_RECORD_EARLIER, &attempt);
+    }
+    /* An attempt that is accepted as a success is the last part itself. */
+    if (first_part != 0 && mt_sched_task(resume->sched, last->task).state != MT_SUCCEEDED)
+        mt_put_attempt(&carried->parts, MT_RECORD_EARLIER, last);
+}
+
+/* Returns whether the attempt counts as a success from now on. */
+static bool accept_background(struct resume *resume, struct mt_attempt_record attempt) {
+    if (!resume->request->carried || !attempt.left_background || attempt.state == MT_CANCELLED ||
+        mt_sched_def_of(resume->sched, attempt.task)->terms->background != MT_BACKGROUND_KILL)
+        return false;
+    attempt.state = MT_SUCCEEDED;
+    attempt.outcome = MT_OUTCOME_SUCCEEDED;
+    attempt.exit_code = 0;
+    attempt.reason = NULL;
+    attempt.left_background = false;
+    mt_put_attempt(&resume->request->carried->accepted, MT_RECORD_END, &attempt);
+    return true;
+}
+
+static bool names_output_files(const struct mt_def *def) {
+    struct mt_command command = mt_command_decode(mt_reader_of(def->command, def->command_size));
+    return command.paths[MT_PATH_STDOUT] || command.paths[MT_PATH_STDERR];
+}
+
+/* False if the plan has no such task. `was` is its id in the history, or MT_NONE if it had left. */
+static bool carry(struct resume *resume, struct mt_attempt_record *attempt, uint32_t was) {
     uint32_t task = mt_edits_task_of(&resume->edits, attempt);
     if (task == MT_NONE)
         return false;
@@ -121,11 +178,16 @@ static bool carry(struct resume *resume, struct mt_attempt_record *attempt) {
         return true;
     attempt->task = task;
     reopen(resume, attempt);
-    resume->kept += attempt->state == MT_SUCCEEDED;
+    enum mt_state state = accept_background(resume, *attempt) ? MT_SUCCEEDED : attempt->state;
+    if (state == attempt->state && (state == MT_SUCCEEDED || state == MT_FAILED))
+        keep(resume, attempt,
+             resume->request->carried && names_output_files(mt_sched_def_of(resume->sched, task)));
+    resume->kept += state == MT_SUCCEEDED;
     mt_sched_restore(resume->sched, task,
-                     &(struct mt_past){attempt->state, attempt->attempt, attempt->failures,
-                                       attempt->crashes, attempt->is_suspect});
+                     &(struct mt_past){state, attempt->attempt, attempt->failures, attempt->crashes,
+                                       attempt->is_suspect});
     mt_map_put(&resume->sessions_in_use, attempt->session, 0);
+    carry_earlier(resume, was, attempt);
     mt_put_attempt(&resume->journal->pending, MT_RECORD_END, attempt);
     mt_new_journal_spill(resume->journal);
     return true;
@@ -136,13 +198,13 @@ static void carry_all(struct resume *resume) {
     struct mt_attempt_record attempt;
     MT_EACH (retired, history->retired) {
         attempt = mt_history_attempt_at(history, retired->offset);
-        if (!carry(resume, &attempt))
+        if (!carry(resume, &attempt, MT_NONE))
             retire(resume, &attempt, retired->origin);
     }
     for (uint32_t task = 0;
          mt_history_last_attempt(history, task = mt_history_next_recorded(history, task), &attempt);
          task++)
-        if (!carry(resume, &attempt))
+        if (!carry(resume, &attempt, task))
             retire(resume, &attempt, mt_past_origin(history, task));
     MT_EACH (agent, history->agents)
         if (mt_map_get(&resume->sessions_in_use, agent->session) != MT_NONE)
@@ -225,6 +287,12 @@ static mt_strings tell(struct resume *resume) {
         tell_tally(&messages, &resume->tallies[change], what[change]);
     tell_tally(&messages, &resume->convicted, "failed at the crash_limit");
     return messages;
+}
+
+void mt_carried_release(struct mt_carried *carried) {
+    mt_map_release(&carried->kept);
+    MT_RELEASE(carried->parts);
+    MT_RELEASE(carried->accepted);
 }
 
 bool mt_resume_check(const struct mt_plan *plan, const struct mt_resume_request *request,

@@ -1,6 +1,6 @@
 /* The run directory: its files, and the lock that keeps a second run out.
  *
- *   journal    lock    launch.lock    obituaries/SESSION-RANK.dead
+ *   journal    lock    launch.lock    ledger (see ledger.h)    obituaries/SESSION-RANK.dead
  *   output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]     requests/ (see mailbox.h)
  *
  * Paths are returned for free(). */
@@ -35,6 +35,9 @@ void mt_run_dir_unlock(int *lock);
 bool mt_run_dir_is_live(const char *run_dir);
 /* Live, but still loading: any journal is still that of an earlier start. */
 bool mt_run_dir_is_starting(const char *run_dir);
+
+/* A number that changes with every renewal. Not for the process that holds the lock either. */
+int64_t mt_run_dir_last_renewal(const char *run_dir);
 
 /* `launch` keeps this mark for as long as it would start the run again. NULL if it cannot. */
 struct mt_lock_minder *mt_run_dir_mark_launched(const char *run_dir);

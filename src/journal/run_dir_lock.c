@@ -85,6 +85,10 @@ bool mt_run_dir_is_starting(const char *run_dir) {
     return is_live(&holder) && holder.is_starting;
 }
 
+int64_t mt_run_dir_last_renewal(const char *run_dir) {
+    return read_holder(run_dir, RUN_LOCK).renewed_us;
+}
+
 bool mt_run_dir_is_launched(const char *run_dir) {
     struct holder holder = read_holder(run_dir, LAUNCH_LOCK);
     return is_live(&holder);

@@ -50,10 +50,7 @@ int mt_new_journal_commit(struct mt_new_journal *journal, const char *run_dir,
         mt_close(&journal->fd);
         unlink(path);
     }
-    int folder = open(run_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0)
-        fsync(folder);
-    mt_close(&folder);
+    mt_sync_parent_folder(final_path);
     free(path);
     free(final_path);
     return journal->fd;

@@ -6,7 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -51,6 +53,31 @@ bool mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error
     return mt_fail(error, "%s: %s", path, strerror(errno));
 }
 
+bool mt_map_descriptor(int fd, struct mt_reader *content) {
+    struct stat status;
+    *content = mt_reader_of(NULL, 0);
+    if (fstat(fd, &status) != 0)
+        return false;
+    void *data = status.st_size > 0
+                     ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
+                     : NULL;
+    if (data != MAP_FAILED)
+        *content = mt_reader_of(data, (size_t)status.st_size);
+    return data != MAP_FAILED;
+}
+
+bool mt_map_file(const char *path, struct mt_reader *content) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool is_mapped = fd >= 0 && mt_map_descriptor(fd, content);
+    mt_close(&fd);
+    return is_mapped;
+}
+
+void mt_unmap_file(struct mt_reader content) {
+    if (content.left > 0)
+        munmap((void *)content.at, content.left);
+}
+
 bool mt_write_all(int fd, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t written = write(fd, (const char *)data + done, size - done);
@@ -81,6 +108,40 @@ bool mt_replace_file(const char *path, const void *data, size_t size) {
     free(draft);
     errno = cause;
     return replaced;
+}
+
+/* Without blocking, because a FIFO that nobody reads must not hold up everything else. */
+int mt_open_for_appending(const char *path, bool empties, struct mt_error *error) {
+    int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | (empties ? O_TRUNC : 0);
+    int fd = open(path, flags | O_NONBLOCK, 0666);
+    if (fd < 0 && errno == ENOENT && mt_make_parent_folders(path, 0777))
+        fd = open(path, flags | O_NONBLOCK, 0666);
+    if (fd < 0)
+        mt_error_set(error, "cannot write to \"%s\": %s", path, strerror(errno));
+    else
+        fcntl(fd, F_SETFL, O_APPEND);
+    return fd;
+}
+
+bool mt_sync_file(int fd) {
+    return fdatasync(fd) == 0 || errno == EINVAL;
+}
+
+void mt_sync_parent_folder(const char *path) {
+    char *copy = mt_strdup(path);
+    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0)
+        fsync(folder);
+    mt_close(&folder);
+    free(copy);
+}
+
+bool mt_is_file_at(int fd, const char *path) {
+    struct stat opened, named;
+    if (fstat(fd, &opened) != 0 || stat(path, &named) != 0)
+        return false;
+    errno = ENOENT;
+    return opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
 bool mt_is_same_file(const char *path, const char *other_path) {

@@ -11,10 +11,24 @@
 bool mt_read_file(const char *path, size_t limit_bytes, mt_buf *content);
 /* Reads a user's file as UTF-8 text. The error starts with the path. */
 bool mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error);
+/* Maps a whole file for reading. Unmapping accepts an empty reader. */
+bool mt_map_file(const char *path, struct mt_reader *content);
+bool mt_map_descriptor(int fd, struct mt_reader *content);
+void mt_unmap_file(struct mt_reader content);
 bool mt_write_all(int fd, const void *data, size_t size);
 bool mt_write_file(const char *path, const void *data, size_t size);
 /* Writes PATH.new and renames it, so that a crash leaves the old content or the new. */
 bool mt_replace_file(const char *path, const void *data, size_t size);
+
+/* Opens a user's file for appending, and makes its missing folders. Returns -1 on failure. */
+int mt_open_for_appending(const char *path, bool empties, struct mt_error *error);
+/* Waits until the data is on disk, which is when a network file system reports a full quota.
+ * Devices and pipes, which have no disk, count as synced. */
+bool mt_sync_file(int fd);
+/* The same for the entry of a new file in its folder. Not every file system can do that. */
+void mt_sync_parent_folder(const char *path);
+/* False, with ENOENT, once the open file has been removed or replaced. */
+bool mt_is_file_at(int fd, const char *path);
 
 /* Whether both exist and are one file, also through links. */
 bool mt_is_same_file(const char *path, const char *other_path);

@@ -12,6 +12,9 @@
 
 enum { EVENTS_PER_TURN = 64, SHORTEST_ROUNDED_SLEEP_US = 4000, LONGEST_SLEEP_MS = 60000 };
 
+/* A delay up to this is ordinary work, and counts on the awake clock. */
+#define ORDINARY_DELAY_US (100 * MT_MILLISECOND_US)
+
 struct watch {
     mt_ready_fn *ready;
     void *context;
@@ -26,6 +29,7 @@ struct mt_loop {
     int epoll;
     MT_VEC(struct watch) watches; /* by descriptor */
     MT_VEC(struct step) steps;
+    int64_t now_us, awake_us;
 };
 
 static int64_t read_clock_us(clockid_t clock) {
@@ -44,6 +48,7 @@ int64_t mt_wall_clock_us(void) {
 
 struct mt_loop *mt_loop_create(void) {
     struct mt_loop *loop = mt_alloc(1, sizeof *loop);
+    loop->now_us = loop->awake_us = mt_now_us();
     loop->epoll = epoll_create1(EPOLL_CLOEXEC);
     MT_ASSERT(loop->epoll >= 0);
     return loop;
@@ -99,14 +104,27 @@ static int wait_for_events(struct mt_loop *loop, int64_t sleep_us, struct epoll_
                       (int)MT_MIN(sleep_ms, LONGEST_SLEEP_MS));
 }
 
+static int64_t advance_clocks(struct mt_loop *loop, int64_t planned_sleep_us) {
+    int64_t now_us = mt_now_us();
+    loop->awake_us += MT_MIN(now_us - loop->now_us, planned_sleep_us + ORDINARY_DELAY_US);
+    return loop->now_us = now_us;
+}
+
+int64_t mt_loop_awake_us(const struct mt_loop *loop) {
+    return loop->awake_us;
+}
+
 void mt_loop_turn(struct mt_loop *loop) {
     int64_t wake_us = MT_NEVER;
     for (size_t i = 0; i < loop->steps.count; i++) {
-        int64_t wanted_us = loop->steps.at[i].run(loop->steps.at[i].context, mt_now_us());
+        int64_t wanted_us =
+            loop->steps.at[i].run(loop->steps.at[i].context, advance_clocks(loop, 0));
         wake_us = MT_MIN(wake_us, wanted_us);
     }
     struct epoll_event events[EVENTS_PER_TURN];
-    int count = wait_for_events(loop, wake_us - mt_now_us(), events);
+    int64_t now_us = advance_clocks(loop, 0), sleep_us = MT_MAX(wake_us - now_us, 0);
+    int count = wait_for_events(loop, sleep_us, events);
+    advance_clocks(loop, MT_MIN(sleep_us, LONGEST_SLEEP_MS * MT_MILLISECOND_US));
     for (int i = 0; i < count; i++) {
         struct watch watch = loop->watches.at[events[i].data.fd];
         if (watch.ready)

@@ -26,6 +26,11 @@ void mt_loop_add_step(struct mt_loop *loop, mt_step_fn *step, void *context);
 /* Runs the steps in the order they were added, sleeps, and handles what became ready. */
 void mt_loop_turn(struct mt_loop *loop);
 
+/* A clock that leaves out the time in which the loop could not turn: the process was stopped, or a
+ * step waited for a disk. It stands still within a step or handler. A stop is noticed only by how
+ * late the loop wakes, so whoever counts by this clock must ask for frequent turns. */
+int64_t mt_loop_awake_us(const struct mt_loop *loop);
+
 /* Blocks a zero-terminated list of signals and returns a descriptor that delivers them. */
 int mt_signals_open(const int *signals);
 int mt_signals_next(int fd); /* 0 when none is pending */

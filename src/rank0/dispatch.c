@@ -29,20 +29,25 @@ static struct mt_reader replay_command(struct mt_run *run, const struct mt_def *
     return mt_reader_of(run->replay.at, run->replay.count);
 }
 
+static bool is_awaited(const struct mt_run *run, const struct mt_def *def, uint32_t task) {
+    return def->first_out != MT_NONE ||
+           mt_map_get(&run->workload->first_out_by_task, task) != MT_NONE;
+}
+
 struct mt_order mt_order_for(struct mt_run *run, struct mt_ticket ticket) {
     const struct mt_def *def = mt_sched_def_of(run->sched, ticket.task);
-    uint32_t position = ticket.task - def->first_task;
-    return (struct mt_order){
-        .ticket = ticket,
-        .def_id = def->id,
-        .number = def->array ? mt_array_number(def->array, position) : -1,
-        .item = def->array && def->array->items.count > 0 ? def->array->items.at[position] : NULL,
-        .command = run->options->replay_scale > 0 ? replay_command(run, def, ticket.booking)
-                                                  : mt_reader_of(def->command, def->command_size),
-        .time_limit_us = def->terms->time_limit_us,
-        .memory_bytes = mt_def_shape(run->workload, def)->memory_bytes,
-        .placement.gpus = "",
-        .process = MT_NONE};
+    struct mt_order order = {.ticket = ticket,
+                             .instance = mt_instance_of(def, ticket.task, ticket.attempt),
+                             .time_limit_us = def->terms->time_limit_us,
+                             .memory_bytes = mt_def_shape(run->workload, def)->memory_bytes,
+                             .placement.gpus = "",
+                             .background = (enum mt_background)def->terms->background,
+                             .is_awaited = is_awaited(run, def, ticket.task),
+                             .process = MT_NONE};
+    if (run->options->replay_scale > 0)
+        order.instance.command = replay_command(run, def, ticket.booking);
+    mt_deliveries_fill_order(run->deliveries, &order);
+    return order;
 }
 
 static void send_order(struct mt_run *run, struct mt_ticket ticket) {
@@ -93,6 +98,7 @@ static void record_start(struct mt_run *run, uint32_t booking) {
         mt_attempt_on(run->plan, run->sched, booking, run->session.number);
     mt_attempt_add_standing(run->sched, &record);
     record.sites = with_lenders(run, booking, unread_sites(run, booking));
+    record.first_part = mt_deliveries_first_part(run->deliveries, record.task);
     mt_put_attempt(mt_recorder_buffer(run->recorder), MT_RECORD_START, &record);
     run->seats.at[booking].is_start_unrecorded = false;
 }
@@ -163,6 +169,24 @@ static void announce_bad_host(struct mt_run *run, const struct mt_action *action
                     mt_buf_text(&run->scratch));
 }
 
+void mt_dispatch_settled(void *context, struct mt_unsettled attempt,
+                         struct mt_attempt_record *record) {
+    struct mt_run *run = context;
+    if (run->phase != MT_RUN_RUNNING)
+        return;
+    mt_sched_settle(run->sched, attempt, record->outcome);
+    mt_attempt_add_standing(run->sched, record);
+    char *verdict = NULL;
+    if (record->outcome == MT_OUTCOME_LOST && record->state == MT_FAILED)
+        record->reason = verdict =
+            mt_format("%s; that makes %u, its crash_limit", record->reason, record->crashes);
+    if (mt_sched_is_in_doubt(run->sched, record->task))
+        keep_doubted(run, record);
+    record_end(run, record);
+    mt_deliveries_note_end(run->deliveries, record);
+    free(verdict);
+}
+
 void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
                           struct mt_reader sites) {
     uint32_t booking = result->ticket.booking;
@@ -178,16 +202,14 @@ void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
     record.cpu_us = result->cpu_us;
     record.max_rss_bytes = result->max_rss_bytes;
     record.reason = result->reason;
-    mt_sched_task_ended(run->sched, record.end_us, booking, result->outcome);
-    mt_attempt_add_standing(run->sched, &record);
-    char *verdict = NULL;
-    if (result->outcome == MT_OUTCOME_LOST && record.state == MT_FAILED)
-        record.reason = verdict =
-            mt_format("%s; that makes %u, its crash_limit", result->reason, record.crashes);
-    if (mt_sched_is_in_doubt(run->sched, record.task))
-        keep_doubted(run, &record);
-    record_end(run, &record);
-    free(verdict);
+    record.first_part = mt_deliveries_first_part(run->deliveries, record.task);
+    record.left_background = result->left_background;
+    mt_settling_add(run->settling,
+                    mt_sched_vacate(run->sched, record.end_us, booking, result->outcome), &record,
+                    result->is_unsaved ? mt_get_site(&sites).rank : MT_NONE,
+                    result->outcome == MT_OUTCOME_FAILED &&
+                        mt_sched_task(run->sched, record.task).failures <
+                            mt_sched_def_of(run->sched, record.task)->terms->retries);
     /* A queued task has taken over. Most end within the same batch, and need no START record. */
     struct mt_seat *seat = &run->seats.at[booking];
     bool goes_on = mt_sched_booking(run->sched, booking)->task != MT_NONE;
@@ -219,7 +241,11 @@ void mt_dispatch_result(struct mt_run *run, uint32_t rank, struct mt_reader body
 }
 
 void mt_dispatch_returned(struct mt_run *run, uint32_t rank, struct mt_ticket ticket) {
-    if (mt_sched_task_returned(run->sched, ticket.booking, ticket.task) || !is_running(run, ticket))
+    if (mt_sched_task_returned(run->sched, ticket.booking, ticket.task)) {
+        mt_deliveries_forget_order(run->deliveries, ticket.task);
+        return;
+    }
+    if (!is_running(run, ticket))
         return;
     struct mt_result result =
         mt_result_of(ticket, MT_OUTCOME_INTERRUPTED, "interrupted before it began");

@@ -1,6 +1,7 @@
 /* Multi-node tasks at rank 0: has the members prepare and start, stops them all at the first
  * failure, and makes one result of theirs. */
 #include "base/units.h"
+#include "journal/output.h"
 #include "rank0/run_state.h"
 
 #include <signal.h>
@@ -25,6 +26,8 @@ struct mt_live_gang {
     size_t unready, unreported;
     bool root_decides; /* "launch": "root" */
     bool is_stopping, has_cause, any_joined;
+    bool root_writes_files;  /* of its stdout or stderr */
+    char *background_reason; /* the first, if a process failed only for what it left running */
     uint8_t *processes;
     int64_t judge_at_us;
     struct mt_result result;
@@ -37,6 +40,7 @@ void mt_live_gang_destroy(struct mt_live_gang *gang) {
     MT_RELEASE(gang->members);
     free(gang->processes);
     free(gang->reason);
+    free(gang->background_reason);
     free(gang);
 }
 
@@ -88,12 +92,12 @@ void mt_gangs_start(struct mt_run *run, struct mt_ticket ticket) {
     struct mt_seat *seat = &run->seats.at[ticket.booking];
     struct mt_order order = mt_order_for(run, ticket);
     struct mt_live_gang *gang = seat->gang = mt_alloc(1, sizeof *gang);
-    *gang = (struct mt_live_gang){.ticket = ticket,
-                                  .port_hint = take_port_hint(run),
-                                  .judge_at_us = MT_NEVER,
-                                  .root_decides =
-                                      mt_command_decode(order.command).launch == MT_LAUNCH_ROOT,
-                                  .result = mt_result_of(ticket, MT_OUTCOME_SUCCEEDED, NULL)};
+    *gang = (struct mt_live_gang){
+        .ticket = ticket,
+        .port_hint = take_port_hint(run),
+        .judge_at_us = MT_NEVER,
+        .root_decides = mt_command_decode(order.instance.command).launch == MT_LAUNCH_ROOT,
+        .result = mt_result_of(ticket, MT_OUTCOME_SUCCEEDED, NULL)};
     MT_PUSH(run->gangs, ticket.booking);
     struct mt_gang_plan plan = {.serial = run->gang_serial++, .port_hint = gang->port_hint};
     MT_ASSERT(getrandom(plan.secret, sizeof plan.secret, 0) == sizeof plan.secret);
@@ -105,9 +109,16 @@ void mt_gangs_start(struct mt_run *run, struct mt_ticket ticket) {
     const struct mt_member *granted =
         mt_sched_booking(run->sched, ticket.booking)->grant.members.at;
     int64_t memory_per_unit = order.memory_bytes;
+    struct mt_command command = mt_command_decode(order.instance.command);
+    for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
+        gang->root_writes_files |=
+            command.paths[MT_PATH_STDOUT + stream] && !order.captures_file[stream];
     struct mt_reader placements = mt_reader_of(seat->placements.at, seat->placements.count);
     for (; plan.own_index < gang->members.count; plan.own_index++) {
         uint32_t host = run->pool->agents.at[granted[plan.own_index].agent].host;
+        /* The root's host comes first, and is the only one that writes to the task's files. */
+        if (host != run->pool->agents.at[granted[0].agent].host)
+            order.captures_file[MT_STDOUT] = order.captures_file[MT_STDERR] = true;
         order.memory_bytes = 0;
         for (size_t i = gang->root_decides ? 0 : plan.own_index;
              i < (gang->root_decides ? gang->members.count : plan.own_index + 1); i++)
@@ -176,17 +187,41 @@ void mt_gangs_stop(struct mt_run *run, const struct mt_stop *stop) {
     stop_members(run, gang, stop);
 }
 
+/* Returns whether the root was asked to append what was written on other hosts. */
+static bool dismiss_members(struct mt_run *run, const struct mt_live_gang *gang) {
+    const struct live_member *root = gang->members.at;
+    bool root_appends = gang->root_writes_files && !run->roster.peers[root->site.rank].is_lost;
+    bool was_asked = false;
+    MT_EACH (member, gang->members) {
+        mt_buf *out = to_member(run, gang, member, MT_MSG_GANG_END);
+        mt_put_uint(out, gang->result.outcome == MT_OUTCOME_SUCCEEDED);
+        if (member != root || !root_appends)
+            continue;
+        MT_EACH (other, gang->members) {
+            if (other->site.output_bytes > 0 &&
+                run->pool->agents.at[other->agent].host != run->pool->agents.at[root->agent].host) {
+                mt_put_site(out, other->site);
+                was_asked = true;
+            }
+        }
+    }
+    return was_asked;
+}
+
 static void finish_if_done(struct mt_run *run, struct mt_live_gang *gang) {
     if (gang->unreported > 0)
         return;
-    mt_buf sites = {0};
-    MT_EACH (member, gang->members) {
-        mt_put_uint(to_member(run, gang, member, MT_MSG_GANG_END),
-                    gang->result.outcome == MT_OUTCOME_SUCCEEDED);
-        mt_put_site(&sites, member->site);
-    }
     if (gang->result.outcome == MT_OUTCOME_SUCCEEDED)
         gang->result.exit_code = 0;
+    if (gang->result.outcome == MT_OUTCOME_SUCCEEDED && gang->background_reason) {
+        gang->result.outcome = MT_OUTCOME_FAILED;
+        gang->result.reason = gang->background_reason;
+        gang->result.left_background = true;
+    }
+    gang->result.is_unsaved = dismiss_members(run, gang);
+    mt_buf sites = {0};
+    MT_EACH (member, gang->members)
+        mt_put_site(&sites, member->site);
     run->seats.at[gang->ticket.booking].gang = NULL;
     mt_ids_remove(&run->gangs, gang->ticket.booking);
     MT_PUSH(run->free_port_hints, gang->port_hint);
@@ -203,8 +238,16 @@ static void add_report(struct mt_live_gang *gang, struct live_member *member,
     mt_result_add_usage(&gang->result, result);
 }
 
-void mt_gangs_result(struct mt_run *run, uint32_t rank, const struct mt_result *result) {
-    struct mt_live_gang *gang = gang_of(run, result->ticket);
+void mt_gangs_result(struct mt_run *run, uint32_t rank, const struct mt_result *reported) {
+    struct mt_live_gang *gang = gang_of(run, reported->ticket);
+    /* What a process left running is no reason to stop the others. It is judged at the end. */
+    struct mt_result judged = *reported, *result = &judged;
+    if (judged.left_background) {
+        if (!gang->background_reason)
+            gang->background_reason = mt_strdup(judged.reason);
+        judged.outcome = MT_OUTCOME_SUCCEEDED;
+        judged.reason = NULL;
+    }
     MT_EACH (member, gang->members) {
         if (member->site.rank != rank || member->has_reported)
             continue;

@@ -27,6 +27,7 @@ static void lose(struct mt_run *run, uint32_t rank, const char *sign) {
                         peer->hello.host, sign);
         mt_sched_agent_lost(run->sched, peer->agent);
         mt_dispatch_actions(run);
+        mt_settling_lose_rank(run->settling, rank);
     }
 }
 

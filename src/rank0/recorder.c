@@ -6,7 +6,6 @@
 #include "os/worker.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #define WRITE_INTERVAL_US (20 * MT_MILLISECOND_US)
 #define SYNC_INTERVAL_US (500 * MT_MILLISECOND_US)
@@ -21,6 +20,7 @@ struct chore {
 };
 
 struct mt_recorder {
+    char *path;
     int journal, lock;
     mt_buf pending, writing;
     struct chore writer, syncer, renewer;
@@ -30,9 +30,11 @@ struct mt_recorder {
     bool is_closing;
 };
 
-struct mt_recorder *mt_recorder_create(struct mt_loop *loop, int journal, int lock) {
+struct mt_recorder *mt_recorder_create(struct mt_loop *loop, const char *run_dir, int journal,
+                                       int lock) {
     struct mt_recorder *recorder = mt_alloc(1, sizeof *recorder);
-    *recorder = (struct mt_recorder){.journal = journal,
+    *recorder = (struct mt_recorder){.path = mt_run_dir_journal(run_dir),
+                                     .journal = journal,
                                      .lock = lock,
                                      .writer.worker = mt_worker_create(loop),
                                      .syncer.worker = mt_worker_create(loop),
@@ -49,6 +51,7 @@ void mt_recorder_destroy(struct mt_recorder *recorder) {
     mt_close(&recorder->journal);
     MT_RELEASE(recorder->pending);
     MT_RELEASE(recorder->writing);
+    free(recorder->path);
     free(recorder);
 }
 
@@ -87,7 +90,8 @@ static void on_written(void *context) {
 
 static void sync_journal(void *context) {
     struct mt_recorder *recorder = context;
-    if (fdatasync(recorder->journal) != 0 && errno != EINVAL)
+    /* Writes to a file that has been removed succeed, and record nothing. */
+    if (!mt_sync_file(recorder->journal) || !mt_is_file_at(recorder->journal, recorder->path))
         recorder->syncer.failure = errno;
 }
 

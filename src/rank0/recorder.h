@@ -9,7 +9,8 @@
 struct mt_recorder;
 
 /* Takes over the journal's descriptor, and keeps renewing the run directory's lock. */
-struct mt_recorder *mt_recorder_create(struct mt_loop *loop, int journal, int lock);
+struct mt_recorder *mt_recorder_create(struct mt_loop *loop, const char *run_dir, int journal,
+                                       int lock);
 void mt_recorder_destroy(struct mt_recorder *recorder);
 
 mt_buf *mt_recorder_buffer(struct mt_recorder *recorder);

@@ -53,7 +53,8 @@ static void on_loaded(void *context) {
     }
     run->phase = MT_RUN_CONFIGURING;
     run->unanswered = agent_count(run);
-    run->recorder = mt_recorder_create(run->loop, run->journal, run->lock);
+    run->recorder = mt_recorder_create(run->loop, run->run_dir, run->journal, run->lock);
+    mt_buf_add(mt_recorder_buffer(run->recorder), run->accepted.at, run->accepted.count);
     mt_console_report_to_launch(run);
     struct mt_config config = {run->run_dir,
                                run->start_dir,
@@ -109,6 +110,11 @@ static void on_configured(struct mt_run *run, struct mt_reader body) {
         begin(run);
 }
 
+static void on_saved(struct mt_run *run, struct mt_reader body) {
+    struct mt_ticket ticket = mt_get_ticket(&body);
+    mt_settling_saved(run->settling, ticket, mt_get_optional_text(&body));
+}
+
 static void on_message(void *context, uint32_t rank, enum mt_message type, struct mt_reader body) {
     struct mt_run *run = context;
     if (run->roster.peers[rank].is_lost)
@@ -126,6 +132,8 @@ static void on_message(void *context, uint32_t rank, enum mt_message type, struc
         return;
     else if (type == MT_MSG_RESULT)
         mt_dispatch_result(run, rank, body);
+    else if (type == MT_MSG_SAVED)
+        on_saved(run, body);
     else if (type == MT_MSG_RETURNED)
         mt_dispatch_returned(run, rank, mt_get_ticket(&body));
     else
@@ -195,8 +203,12 @@ static int64_t heed_stops(struct mt_run *run, int64_t now_us) {
 
 static int64_t schedule(struct mt_run *run, int64_t now_us) {
     int64_t wake_us = heed_stops(run, now_us);
-    if (run->give_up_at_us == 0 &&
-        (now_us < run->paused_until_us || mt_recorder_is_congested(run->recorder)))
+    mt_deliveries_step(run->deliveries);
+    /* A failure that is still being saved may be the one that reaches --max-failures. */
+    bool must_pause =
+        now_us < run->paused_until_us || mt_recorder_is_congested(run->recorder) ||
+        (run->options->sched.max_failures > 0 && mt_settling_has_failures(run->settling));
+    if (run->give_up_at_us == 0 && must_pause)
         return now_us < run->paused_until_us ? MT_MIN(wake_us, run->paused_until_us) : wake_us;
     int64_t round_us = mt_sched_round(run->sched, now_us + run->clock_offset_us);
     mt_dispatch_actions(run);
@@ -218,8 +230,8 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
 static void finish_recording(struct mt_run *run) {
     int failure = mt_recorder_failure(run->recorder);
     if ((!failure && !mt_recorder_has_synced(run->recorder, run->final_mark)) ||
-        !mt_steering_is_idle(&run->steering) || !mt_recorder_close(run->recorder) ||
-        !mt_worker_is_idle(run->obituary_reader))
+        !mt_deliveries_close(run->deliveries) || !mt_steering_is_idle(&run->steering) ||
+        !mt_recorder_close(run->recorder) || !mt_worker_is_idle(run->obituary_reader))
         return;
     if (run->error.text[0]) {
         refuse(run, run->error.text);
@@ -290,6 +302,8 @@ struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop, struc
                            .pool = mt_pool_create(options->slot_policy),
                            .startup_loss = MT_NONE,
                            .next_ping_us = mt_now_us() + mt_heartbeat_interval_us(world)};
+    run->settling = mt_settling_create(loop, mt_dispatch_settled, run);
+    run->deliveries = mt_settling_deliveries(run->settling);
     run->unanswered = agent_count(run);
     mt_link_listen(link, MT_SIDE_SCHEDULER, on_message, run);
     mt_loop_add_step(loop, step, run);
@@ -303,6 +317,8 @@ void mt_run_destroy(struct mt_run *run) {
         mt_live_gang_destroy(seat->gang);
     }
     mt_recorder_destroy(run->recorder);
+    mt_settling_destroy(run->settling);
+    MT_RELEASE(run->accepted);
     mt_worker_destroy(run->loader);
     mt_sched_destroy(run->sched);
     mt_pool_destroy(run->pool);

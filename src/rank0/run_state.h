@@ -3,6 +3,7 @@
  *   run.c       the phases of a run, signals and deadlines
  *   setup.c     loading, locking and resuming, off the loop
  *   dispatch.c  actions to messages, results to events and records
+ *   settling.c  attempts that wait for their output; deliveries.c brings that to shared files
  *   seats.c     the cores and GPUs of each booking
  *   gangs.c     multi-node tasks, from their preparation to their one result
  *   liveness.c  heartbeats, and agents that leave
@@ -18,6 +19,7 @@
 #include "rank0/allocation.h"
 #include "rank0/recorder.h"
 #include "rank0/roster.h"
+#include "rank0/settling.h"
 #include "rank0/steering.h"
 
 enum mt_run_phase {
@@ -79,7 +81,10 @@ struct mt_run {
     struct mt_sched *sched;
     struct mt_session session;
     struct mt_recorder *recorder;
-    int64_t clock_offset_us; /* from the monotonic clock to the run's */
+    struct mt_settling *settling;
+    struct mt_deliveries *deliveries; /* the settling's */
+    mt_buf accepted;                  /* see mt_carried */
+    int64_t clock_offset_us;          /* from the monotonic clock to the run's */
     struct mt_deadlines deadlines;
 
     MT_VEC(struct mt_seat) seats; /* by booking */
@@ -123,9 +128,11 @@ void mt_dispatch_actions(struct mt_run *run);
 void mt_dispatch_result(struct mt_run *run, uint32_t rank, struct mt_reader body);
 void mt_dispatch_returned(struct mt_run *run, uint32_t rank, struct mt_ticket ticket);
 void mt_dispatch_stop(struct mt_run *run, const struct mt_stop *stop);
-/* Ends the booking's attempt. `result->ended_us` is by the run's clock. */
+/* Ends the booking's attempt. `result->ended_us` is by the run's clock. If its output is unsaved,
+ * the rank of the first site will say when that is over. */
 void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
                           struct mt_reader sites);
+void mt_dispatch_settled(void *run, struct mt_unsettled attempt, struct mt_attempt_record *record);
 struct mt_ticket mt_running_ticket(const struct mt_run *run, uint32_t booking);
 struct mt_order mt_order_for(struct mt_run *run, struct mt_ticket ticket);
 

@@ -1,6 +1,7 @@
 /* From a job file to a core that is ready to run, and a journal that is safely on disk. Nothing is
  * created or removed until the input has proved valid. */
 #include "base/text.h"
+#include "journal/shared_files.h"
 #include "journal/submissions.h"
 #include "model/replay.h"
 #include "os/files.h"
@@ -24,6 +25,7 @@ static bool lock_run_dir(struct mt_run *run) {
 struct past {
     struct mt_history *history;
     mt_submissions submissions;
+    struct mt_carried carried;
 };
 
 static bool open_past(struct mt_run *run, struct past *past, const char *source) {
@@ -97,14 +99,15 @@ static void find_deadlines(struct mt_run *run) {
                                       options->kill_grace_us);
 }
 
-static bool begin_session(struct mt_run *run, const struct past *past, const char *source) {
+static bool begin_session(struct mt_run *run, struct past *past, const char *source) {
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &run->error;
     struct mt_resume_request request = {.source = source,
                                         .rerun = &options->rerun,
                                         .is_restart = options->is_restart,
                                         .is_replay = options->replay_scale > 0,
-                                        .wall_clock_us = mt_wall_clock_us()};
+                                        .wall_clock_us = mt_wall_clock_us(),
+                                        .carried = &past->carried};
     if (!mt_resume_check(run->plan, &request, error) || !lock_run_dir(run))
         return false;
     if (options->is_fresh && !mt_run_dir_clear(run->run_dir, error))
@@ -114,6 +117,7 @@ static bool begin_session(struct mt_run *run, const struct past *past, const cha
     mt_mailbox_open(run->run_dir);
     find_deadlines(run);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
+    past->carried.wants_kept = mt_shared_files_exist(run->run_dir);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
     run->session = mt_resume(run->plan, past->history, &request, run->sched, &journal);
     MT_EACH (submission, past->submissions) {
@@ -131,7 +135,14 @@ static bool begin_session(struct mt_run *run, const struct past *past, const cha
     }
     mt_sched_admit(run->sched, run->session.began_us);
     run->journal = mt_new_journal_commit(&journal, run->run_dir, error);
-    return run->journal >= 0;
+    if (run->journal < 0 ||
+        !mt_deliveries_open(
+            run->deliveries,
+            (struct mt_delivery_setting){run->run_dir, run->start_dir, run->plan, run->sched},
+            &past->carried, error))
+        return false;
+    mt_buf_add(&run->accepted, past->carried.accepted.at, past->carried.accepted.count);
+    return true;
 }
 
 void mt_setup(void *context) {
@@ -147,6 +158,7 @@ void mt_setup(void *context) {
     if (run->journal >= 0)
         mt_run_dir_renew_lock(run->lock);
     mt_submissions_release(&past.submissions);
+    mt_carried_release(&past.carried);
     mt_history_destroy(past.history);
     free(source);
     free(default_dir);

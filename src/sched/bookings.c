@@ -131,8 +131,8 @@ static uint32_t watched_host(const struct mt_sched *sched, const struct mt_booki
     return is_watched ? sched->pool->agents.at[booking->grant.members.at[0].agent].host : MT_NONE;
 }
 
-static void conclude(struct mt_sched *sched, uint32_t task, enum mt_outcome outcome, uint32_t host,
-                     int64_t run_us) {
+void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum mt_outcome outcome) {
+    uint32_t task = attempt.task, host = attempt.host;
     enum mt_state state =
         judge(&sched->tasks.at[task], mt_sched_def_of(sched, task)->terms, outcome);
     if (task == sched->suspect_out)
@@ -140,7 +140,7 @@ static void conclude(struct mt_sched *sched, uint32_t task, enum mt_outcome outc
     if (host != MT_NONE && state == MT_SUCCEEDED)
         mt_health_note_success(sched, task, host);
     if (host != MT_NONE && state == MT_FAILED && outcome == MT_OUTCOME_FAILED &&
-        mt_health_takes_failure(sched, task, host, run_us))
+        mt_health_takes_failure(sched, task, host, attempt.run_us))
         return;
     if (state == MT_WAITING)
         mt_ready_add(sched, task);
@@ -156,8 +156,8 @@ bool mt_sched_is_running(const struct mt_sched *sched, uint32_t booking, uint32_
            sched->bookings.at[booking].task == task && sched->tasks.at[task].attempts == attempt;
 }
 
-void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t id,
-                         enum mt_outcome outcome) {
+struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint32_t id,
+                                    enum mt_outcome outcome) {
     struct mt_booking *booking = &sched->bookings.at[id];
     __builtin_prefetch(&booking->grant);
     __builtin_prefetch(&booking->is_recalling);
@@ -184,7 +184,12 @@ void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t id,
     } else {
         free_booking(sched, id);
     }
-    conclude(sched, task, outcome, host, run_us);
+    return (struct mt_unsettled){task, host, run_us};
+}
+
+void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t booking,
+                         enum mt_outcome outcome) {
+    mt_sched_settle(sched, mt_sched_vacate(sched, now_us, booking, outcome), outcome);
 }
 
 void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent) {

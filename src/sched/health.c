@@ -127,12 +127,13 @@ bool mt_health_takes_failure(struct mt_sched *sched, uint32_t task, uint32_t hos
 /* A probe that runs far longer than any of the failures did need not be waited for. */
 static int64_t probe_proven_at_us(const struct mt_sched *sched,
                                   const struct mt_host_health *health) {
-    if (sched->tasks.at[health->probe].phase != MT_PHASE_RUNNING)
-        return sched->now_us + DOUBT_US;
-    const uint32_t *id = sched->live.at;
-    while (sched->bookings.at[*id].task != health->probe)
-        id++;
-    return sched->bookings.at[*id].started_us + QUICK_US + 10 * health->slowest_us;
+    bool is_running = sched->tasks.at[health->probe].phase == MT_PHASE_RUNNING;
+    for (size_t i = 0; is_running && i < sched->live.count; i++) {
+        const struct mt_booking *booking = &sched->bookings.at[sched->live.at[i]];
+        if (booking->task == health->probe)
+            return booking->started_us + QUICK_US + 10 * health->slowest_us;
+    }
+    return sched->now_us + DOUBT_US;
 }
 
 int64_t mt_health_review(struct mt_sched *sched) {

@@ -114,12 +114,12 @@ static void start_what_can(struct mt_sched *sched) {
     if (sched->timetable.entries) {
         mt_timetable_start(sched);
         /* A lane may wait for a task that cannot come; and some may just have been freed. */
-        if (sched->live.count == 0 && sched->arrivals.count == 0)
+        if (sched->counts[MT_RUNNING] == 0 && sched->arrivals.count == 0)
             mt_timetable_let_stray(sched, true);
         start_in_order(sched);
     }
     /* With nothing running, the suspect that is out cannot start; the others need not wait. */
-    while (sched->live.count == 0 && sched->next_suspect < sched->suspects.count) {
+    while (sched->counts[MT_RUNNING] == 0 && sched->next_suspect < sched->suspects.count) {
         mt_ready_next_suspect(sched);
         start_in_order(sched);
     }
@@ -130,7 +130,7 @@ int64_t mt_sched_round(struct mt_sched *sched, int64_t now_us) {
     mt_deps_release_arrivals(sched);
     int64_t health_us = mt_health_review(sched);
     start_what_can(sched);
-    if (sched->live.count == 0 && mt_health_settle_all(sched)) {
+    if (sched->counts[MT_RUNNING] == 0 && mt_health_settle_all(sched)) {
         mt_deps_release_arrivals(sched);
         start_what_can(sched);
     }

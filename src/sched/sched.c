@@ -143,7 +143,7 @@ static bool all_agents_are_lost(const struct mt_pool *pool) {
 }
 
 enum mt_stop_reason mt_sched_verdict(const struct mt_sched *sched) {
-    if (sched->live.count > 0)
+    if (sched->counts[MT_RUNNING] > 0)
         return MT_STOP_NONE;
     if (sched->counts[MT_WAITING] == 0 && !sched->options.stays)
         return MT_STOP_DONE;

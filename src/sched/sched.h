@@ -81,6 +81,12 @@ struct mt_past {
     bool is_suspect; /* of killing agents: runs apart from other suspects */
 };
 
+/* An attempt that has given up its booking, and whose outcome is not certain yet. */
+struct mt_unsettled {
+    uint32_t task, host;
+    int64_t run_us;
+};
+
 struct mt_sched;
 
 /* The linked workload and the pool outlive it. Agents may be added to the pool at any time. */
@@ -98,6 +104,11 @@ bool mt_sched_is_running(const struct mt_sched *sched, uint32_t booking, uint32_
 /* Afterwards the booking is free, or runs the next task that was queued behind it. */
 void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t booking,
                          enum mt_outcome outcome);
+/* The same in two steps, for an attempt whose output has yet to be saved. Between them its slots
+ * serve other tasks, and it still counts as running. */
+struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint32_t booking,
+                                    enum mt_outcome outcome);
+void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum mt_outcome outcome);
 /* A queued task came back unstarted. False if it is not queued there. */
 bool mt_sched_task_returned(struct mt_sched *sched, uint32_t booking, uint32_t task);
 /* Returns how many had not ended yet. Those end as cancelled, whatever their attempts report. */

@@ -1,5 +1,6 @@
 #!/usr/bin/python3
-"""Kills agents, keepers, rank 0 and mpirun in real runs of a random dependency graph.
+"""Kills agents, keepers, rank 0 and mpirun in real runs of a random dependency graph, and suspends
+whole runs.
 
 The seed decides the graph, how the job is started, the victims and how far the run has got when
 each dies. A failing seed's folder is kept.
@@ -8,10 +9,8 @@ import argparse
 import collections
 import contextlib
 import multiprocessing
-import os
 import random
 import shutil
-import signal
 import sys
 import tempfile
 import time
@@ -20,19 +19,21 @@ from pathlib import Path
 import pytest
 
 from harness import MTSCHED, Workspace, launcher, poll, wait_until
-from harness.faults import IMPATIENT
+from harness.faults import HEARTBEAT_TIMEOUT_S, IMPATIENT, kill_together, suspended
 
 TASKS = 40
 RANKS = 4
 OPTIONS = ["--slots=2", IMPATIENT, "--kill-grace=1s"]
 MODES = ["mpirun", "launch", "recovery", "launch"]
-VICTIMS = ["agent", "keeper", "rank 0", "mpirun"]
+VICTIMS = ["agent", "keeper", "agent and keeper", "rank 0", "mpirun"]
 # Fewer than crash_limit, or a task could rightly fail.
 MOST_KILLS = 3
 MOST_STARTS = MOST_KILLS + 2
 # The lock shows an attempt that starts while an earlier one still lives.
 COMMAND = ("exec 9> {id}.lock; flock -n 9 || echo overlap {id} >> log; "
-           "echo start {id} >> log; sleep $PAUSE; echo end {id} >> log")
+           "echo start {id} >> log; echo {id} begins; sleep $PAUSE; echo {id} ends; "
+           "[ -z $OUT ] || echo {id} >&$OUT; echo end {id} >> log")
+FOREIGN = "a line of the user's own"
 
 
 def invent_tasks(dice):
@@ -40,9 +41,12 @@ def invent_tasks(dice):
     for number in range(TASKS):
         parents = dice.sample(range(number), min(number, dice.randrange(3)))
         task = {"id": f"t{number}", "command": COMMAND, "after": [f"t{n}" for n in parents],
-                "env": {"PAUSE": dice.choice(["0", "0.02", "0.1", "0.25"])}}
+                "env": {"PAUSE": dice.choice(["0", "0.02", "0.1", "0.25"])},
+                "stdout": "shared", "time_limit": HEARTBEAT_TIMEOUT_S}
         if dice.random() < 0.05:
             task.update(nodes=2, launch="root")
+        else:
+            task.update(pipe_forward={"OUT": "forwarded"})
         tasks.append(task)
     return tasks
 
@@ -98,25 +102,55 @@ class Chaos:
             return [process for process in self.mt.processes()
                     if process.rank is None and process.argv[:1] != [str(MTSCHED)]
                     and str(MTSCHED) in process.argv]
-        if victim == "keeper":
+        if victim in ("keeper", "agent and keeper"):
             return list(self.mt.keepers().values())
         return [process for rank, process in self.mt.ranks().items()
                 if (rank == 0) == (victim == "rank 0")]
 
-    def strike(self, lines, delay_s, victim, pick):
+    def await_moment(self, lines, victim):
+        """Returns False if the run is complete first."""
         def is_due_or_over():
             self.run.end_if_stuck()
             return self.run.code is not None or (
                 len(self.mt.lines("log")) >= lines and self.candidates(victim))
         while wait_until(is_due_or_over, "the run to get on") and self.run.code is not None:
             if self.is_complete():
-                return
-        time.sleep(delay_s)
+                return False
+        return True
+
+    def kill(self, victim, pick):
         targets = self.candidates(victim)
-        with contextlib.suppress(ProcessLookupError, ZeroDivisionError):
-            os.kill(targets[pick % len(targets)].pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError, ZeroDivisionError, KeyError):
+            chosen = [targets[pick % len(targets)]]
+            if victim == "agent and keeper":
+                chosen.append(self.mt.ranks()[chosen[0].rank])
+            kill_together(chosen)
             self.tally[f"kills of {victim}"] += 1
+
+    def suspend(self):
+        """For longer than the heartbeat time-out and than the tasks' time limit."""
+        with suspended(self.mt):
+            time.sleep(HEARTBEAT_TIMEOUT_S + 1)
+        self.tally["suspensions"] += 1
+
+    def strike(self, lines, delay_s, victim, pick):
+        if not self.await_moment(lines, victim or "agent"):
+            return
+        time.sleep(delay_s)
+        if victim:
+            self.kill(victim, pick)
+        else:
+            self.suspend()
         self.note_recorded()
+
+    def check_shared_files(self):
+        shared = self.mt.lines("shared")
+        assert sorted(zip(shared[::2], shared[1::2])) == sorted(
+            (f"{task['id']} begins", f"{task['id']} ends") for task in self.tasks
+        ) and len(shared) == 2 * TASKS, "stdout is not there whole and once"
+        assert sorted(self.mt.lines("forwarded")) == sorted(
+            [FOREIGN, *(task["id"] for task in self.tasks if "pipe_forward" in task)]
+        ), "forwarded data is not there once"
 
     def check_log(self):
         parents = {task["id"]: set(task["after"]) for task in self.tasks}
@@ -139,6 +173,10 @@ class Chaos:
                          for _ in range(self.dice.randint(1, MOST_KILLS)))
         strikes = [(lines, self.dice.random() / 20, self.dice.choice(VICTIMS),
                     self.dice.randrange(RANKS)) for lines in moments]
+        # A strike without a victim suspends the run.
+        strikes.append((self.dice.randrange(1, 2 * TASKS - 20), self.dice.random() / 20, None, 0))
+        strikes.sort(key=lambda strike: strike[0])
+        self.mt.write("forwarded", FOREIGN + "\n")
         self.mt.write("plan", f"{self.mode} {strikes}\n")
         self.start()
         for strike in strikes:
@@ -146,6 +184,7 @@ class Chaos:
         while self.run.wait(None) and not self.is_complete():
             continue
         self.check_log()
+        self.check_shared_files()
         return self.tally
 
 

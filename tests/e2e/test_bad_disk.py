@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import MTSCHED
+from harness import MARGIN_S, MTSCHED, await_files
 from harness.faults import LOG, bad_disk
 
 # Each task waits to see its own start in the journal, so that each costs a write of its own.
@@ -40,14 +40,71 @@ def test_journal_that_cannot_be_written_stops_the_run(mt, file, nth, cause, code
     continue_run(mt, {task["id"] for task in CHAIN})
 
 
-@pytest.mark.parametrize("nth, cause", [(1, errno.ENOSPC), (3, errno.EIO)])
-def test_task_whose_output_cannot_be_saved_fails(mt, nth, cause):
-    mt.job([{"id": "say", "array": "1-4", "command": "echo line {item}"}])
-    run = mt.run("--slots=1", env=bad_disk("-1.out", nth=nth, errno=cause), code=1)
+def one_after_another(count, **keys):
+    return [{"id": f"t{n}", "command": f"echo line {n}", **keys,
+             "after_any": [f"t{n - 1}"] if n > 1 else []} for n in range(1, count + 1)]
+
+
+# Each of these tasks costs one write and then one sync.
+@pytest.mark.parametrize("nth, culprit, cause", [
+    (1, "t1", errno.ENOSPC), (5, "t3", errno.EIO), (4, "t2", errno.EDQUOT)])
+def test_task_whose_output_cannot_be_saved_fails(mt, nth, culprit, cause):
+    mt.job(one_after_another(4))
+    run = mt.run(env=bad_disk("-1.out", nth=nth, errno=cause), code=1)
     assert os.strerror(cause) in run.text
-    for number, task in enumerate(mt.report().tasks, 1):
-        assert task["state"] == ("failed" if number == nth else "succeeded")
-        assert mt.output(task["id"]) == ("" if number == nth else f"line {number}\n")
+    assert succeeded(mt) == {"t1", "t2", "t3", "t4"} - {culprit}
+    assert all(mt.output(task) == f"line {task[1]}\n" for task in succeeded(mt))
+
+
+@pytest.mark.parametrize("keys, file", [
+    ({"stdout": "{id}.txt"}, "/t2.txt"), ({"stdout": "all.txt"}, "/all.txt"),
+    ({"stdout": "{id}.txt", "procs": 2, "launch": "each"}, "/t2.txt"),
+    ({"command": "echo line >&$OUT", "pipe_forward": {"OUT": "all.txt"}}, "/all.txt")])
+def test_quota_that_shows_only_at_the_sync_fails_the_task(mt, keys, file):
+    mt.job([*one_after_another(3, **keys), {"id": "child", "command": "true", "after": "t2"}])
+    nth = 2 if file == "/all.txt" else 1
+    run = mt.run("--slots=2", env=bad_disk(file, syncs_only=1, nth=nth, errno=errno.EDQUOT), code=1)
+    assert os.strerror(errno.EDQUOT) in run.text
+    assert mt.report().states == {
+        "t1": "succeeded", "t2": "failed", "t3": "succeeded", "child": "skipped"}
+    mt.run("--slots=2")
+    assert file != "/all.txt" or len(mt.lines("all.txt")) == 3
+
+
+def test_late_error_also_fails_a_running_task_that_has_written(mt):
+    mt.job([{"id": "long", "command": "echo early; touch began; " + await_files("never")},
+            {"id": "silent", "command": await_files("failed")},
+            {"id": "short", "command": await_files("began") + "; echo late"},
+            {"id": "last", "after_any": "long", "command": "touch failed"}])
+    mt.run("--slots=3", env=bad_disk("-1.out", syncs_only=1, nth=1, errno=errno.EIO), code=1)
+    assert succeeded(mt) == {"silent", "last"}
+
+
+def test_no_success_is_recorded_while_its_output_is_not_on_disk(mt):
+    # The slot goes on to the next task, which sees the first one still running.
+    mt.job([{"id": "first", "command": "echo result", "priority": 1},
+            {"id": "next",
+             "command": f'{SEE_OWN_START}; "{MTSCHED}" report jobs.run --json > seen'}])
+    run = mt.start("--slots=1", env=bad_disk("-1.out", syncs_only=1, delay_ms=10 ** 6))
+    run.wait_until(lambda: mt.lines("seen"), "the next task")
+    run.wait_until(lambda: mt.report()["next"]["state"] == "succeeded", "its result")
+    assert mt.report()["first"]["state"] == "running"
+    mt.kill()
+    run.wait(None)
+
+
+@pytest.mark.parametrize("command", ["rm -r jobs.run", "echo gone; rm -r jobs.run/output"])
+def test_removing_the_run_directory_is_a_visible_failure(mt, command):
+    mt.job([{"id": "a", "command": "echo first"}, {"id": "b", "after": "a", "command": command}])
+    run = mt.run(code=None)
+    assert run.code != 0 and os.strerror(errno.ENOENT) in run.text
+
+
+def test_slow_opens_count_against_no_time_limit(mt):
+    # Starting them all takes the keeper longer than the limit, and meanwhile it reads no output.
+    mt.job([{"id": "t", "array": "1-32", "command": "seq 50000 >&2; sleep 0.5",
+             "stdout": "{item}.log", "time_limit": MARGIN_S}])
+    mt.run("--slots=32", env=bad_disk(".log", open_ms=MARGIN_S * 1500 // 32))
 
 
 @pytest.mark.parametrize("damage", ["cut tail", "zeroed block"])

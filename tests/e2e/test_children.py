@@ -29,6 +29,7 @@ def ran(module_mt):
         {"id": "env", "command": ["env", "-0"], "env": {"OWN": "a=b c", "OVERRIDDEN": "task"}},
         {"id": "threads", "command": "echo $OMP_NUM_THREADS", "env": {"OMP_NUM_THREADS": "5"}},
         {"id": "cwd", "command": ["pwd", "-P"], "cwd": "sub", "stdout": "where.txt"},
+        {"id": "own-cwd", "items": ["a b"], "command": ["pwd", "-P"], "cwd": "made/{item}"},
         {"id": "path", "command": ["tool"], "env": {"PATH": str(mt.dir / "sub")}},
         {"id": "shell", "command": "x=1; for i in a b; do echo $i$x; done | tr a-z A-Z"},
         {"id": "exit", "command": "exit 42"},
@@ -43,7 +44,7 @@ def ran(module_mt):
         {"id": "busy-child", "command": ["sh", "-c", '"$@"; true', "sh", *python(BURN_CPU)]},
         {"id": "idle", "command": ["sleep", "0.3"]},
         {"id": "big", "command": python("data = b'x' * (200 << 20)")},
-        {"id": "litters", "command": "sleep 99 & setsid sleep 99 &"},
+        {"id": "litters", "command": "sleep 99 & setsid sleep 99 &", "background": "kill"},
         {"id": "last", "after": ["litters"], "command": "touch littered; " + await_files("go")}])
 
     def start_dirty():
@@ -99,6 +100,10 @@ def test_paths_start_where_the_run_started(ran):
     assert ran.read("where.txt") == f"{ran.dir / 'sub'}\n"
 
 
+def test_cwd_with_a_placeholder_is_made(ran):
+    assert ran.output("own-cwd") == f"{ran.dir / 'made/a b'}\n"
+
+
 def test_program_is_looked_up_in_the_tasks_own_path(ran):
     assert ran.output("path") == f"{ran.dir}\n"
 
@@ -139,6 +144,6 @@ def test_peak_memory_is_the_tasks_own(report):
     assert 0 < report["idle"]["max_rss_bytes"] < (100 if SANITIZED else 6) * MIB
 
 
-def test_what_a_task_leaves_running_is_killed(ran, report):
+def test_helpers_that_a_task_leaves_running_are_killed(ran, report):
     assert report["litters"]["state"] == "succeeded"
     assert ran.litter_went

@@ -11,7 +11,7 @@ if(MTSCHED_FUZZ)
 endif()
 
 set(imported_formats commands dag dax wfformat gpu_trace swf)
-foreach(input IN ITEMS job_file json_lines settings table cluster pmi ${imported_formats})
+foreach(input IN ITEMS job_file json_lines settings table ledger cluster pmi ${imported_formats})
   file(GLOB ${input}_seeds CONFIGURE_DEPENDS seeds/${input}/*)
 endforeach()
 set(model_seeds ${PROJECT_SOURCE_DIR}/src/policies/learned.model)
@@ -24,7 +24,7 @@ add_custom_command(OUTPUT ${journal_seeds} DEPENDS write_journal_seeds
                    COMMAND write_journal_seeds ${journal_seeds})
 add_custom_target(fuzz_targets ALL DEPENDS ${journal_seeds})
 
-foreach(input IN ITEMS job_file json_lines settings table journal model cluster pmi
+foreach(input IN ITEMS job_file json_lines settings table ledger journal model cluster pmi
                        ${imported_formats})
   if(input IN_LIST imported_formats)
     string(TOUPPER MT_FORMAT_${input} format)

@@ -297,19 +297,25 @@ TEST(output_chunks_find_their_attempt) {
     mt_put_site(&sites, (struct mt_site){4, 0, MT_OUTPUT_TO_END}); /* never wrote */
     struct mt_attempt_record attempt = {
         .output_key = 7, .attempt = 2, .session = 1, .sites = mt_reader_of(sites.at, sites.count)};
-    assert_true(mt_output_read("talk", &attempt, MT_STDOUT, collect, &text, &error));
+    struct mt_output_reader reader = {.run_dir = "talk"};
+    assert_true(mt_output_read(&reader, &attempt, MT_STDOUT, collect, &text, &error));
     assert_int_equal(ftruncate(file.fd, (off_t)file.size - 1), 0);
-    mt_output_read("talk", &attempt, MT_STDOUT, collect, &text, &error);
+    mt_output_reader_close(&reader);
+    assert_false(mt_output_read(&reader, &attempt, MT_STDOUT, collect, &text, &error));
+    expect_part(error.text, "cut short");
     assert_string_equal(mt_buf_text(&text), "one twoone tw");
     mt_strings lines = mt_output_last_errors("talk", &attempt, 2);
     assert_int_equal(lines.count, 2);
     assert_string_equal(lines.at[0], "b");
     assert_string_equal(lines.at[1], "cd");
     assert_int_equal(unlink(file.path), 0);
-    assert_false(mt_output_read("talk", &attempt, MT_STDOUT, collect, &text, &error));
+    assert_false(mt_output_read(&reader, &attempt, MT_STDOUT, collect, &text, &error));
     expect_part(error.text, "cannot read talk/output/1-3.out");
     mt_strings_release(&lines);
-    mt_output_close(&file);
+    mt_output_reader_close(&reader);
+    close(file.fd);
+    free(file.path);
+    MT_RELEASE(file.scratch);
     MT_RELEASE(sites);
     MT_RELEASE(text);
 }

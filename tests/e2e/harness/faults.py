@@ -1,4 +1,8 @@
 """What the tests of failures share."""
+import contextlib
+import os
+import signal
+
 import pytest
 
 from .launcher import launcher
@@ -19,6 +23,29 @@ def await_first_attempts(mt, run, tasks):
     run.wait_until(lambda: all(mt.lines(f"{task}.1") for task in tasks), "the tasks to start")
     run.wait_until(lambda: {"running"} == set(map(mt.report().states.get, tasks)), "their records")
     return {task: int(mt.read(f"{task}.1")) for task in tasks}
+
+
+def _send(pids, number):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def kill_together(processes):
+    """They are stopped first, so that none can react to another's death."""
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        _send([process.pid for process in processes], number)
+
+
+@contextlib.contextmanager
+def suspended(mt):
+    """Stops every process of the test, as a batch system does with a job that it suspends."""
+    stopped = set()
+    while running := {process.pid for process in mt.processes()} - stopped:
+        _send(running, signal.SIGSTOP)
+        stopped |= running
+    yield
+    _send(stopped, signal.SIGCONT)
 
 
 def recovery():

@@ -135,13 +135,8 @@ class Workspace:
 
     def keepers(self):
         """The processes that start and watch the tasks, by their agent's rank."""
-        ranks = {process.pid: rank for rank, process in self.ranks().items()}
-        keepers = {}
-        for process in self.processes():
-            with contextlib.suppress(OSError):
-                if process.parent in ranks and process.argv[:1] == [str(MTSCHED)]:
-                    keepers[ranks[process.parent]] = process
-        return keepers
+        return {process.rank or 0: process for process in self.processes()
+                if process.argv[:1] == ["task-keeper"]}
 
     def kill(self, task=None):
         """Kills every process of this test, as a power cut would, or those of one task."""

@@ -1,4 +1,4 @@
-#include "agents/expansion.h"
+#include "model/expansion.h"
 
 #include <string.h>
 
@@ -28,24 +28,32 @@ static void split_row(struct mt_expansion *expansion, const char *item) {
     expansion->values.columns = (const char *const *)expansion->columns.at;
 }
 
-void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_order *order) {
+struct mt_instance mt_instance_of(const struct mt_def *def, uint32_t task, uint32_t attempt) {
+    const struct mt_array *array = def->array;
+    uint32_t position = task - def->first_task;
+    return (struct mt_instance){def->id, array ? mt_array_number(array, position) : -1,
+                                array && array->items.count > 0 ? array->items.at[position] : NULL,
+                                attempt, mt_reader_of(def->command, def->command_size)};
+}
+
+void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_instance *instance) {
     char *end = expansion->number + sizeof expansion->number;
-    char *number = order->number < 0 ? "" : decimal(end, (uint64_t)order->number);
-    expansion->command = mt_command_decode(order->command);
+    char *number = instance->number < 0 ? "" : decimal(end, (uint64_t)instance->number);
+    expansion->command = mt_command_decode(instance->command);
     expansion->id.count = expansion->args.count = expansion->argv.count = 0;
-    mt_buf_add_text(&expansion->id, order->def_id);
+    mt_buf_add_text(&expansion->id, instance->def_id);
     mt_buf_add_text(&expansion->id, *number ? "." : "");
     mt_buf_add_text(&expansion->id, number);
     expansion->values.of[MT_PLACEHOLDER_ID] = mt_buf_text(&expansion->id);
     while (*number && end - 1 - number < expansion->command.item_width)
         *--number = '0';
-    expansion->values.of[MT_PLACEHOLDER_ITEM] = order->item ? order->item : number;
+    expansion->values.of[MT_PLACEHOLDER_ITEM] = instance->item ? instance->item : number;
     expansion->values.of[MT_PLACEHOLDER_ATTEMPT] =
-        decimal(expansion->attempt + sizeof expansion->attempt, order->ticket.attempt);
+        decimal(expansion->attempt + sizeof expansion->attempt, instance->attempt);
     expansion->values.column_names = expansion->command.columns;
     expansion->columns.count = 0;
-    if (order->item && expansion->command.columns.size > 0)
-        split_row(expansion, order->item);
+    if (instance->item && expansion->command.columns.size > 0)
+        split_row(expansion, instance->item);
     struct mt_words args = expansion->command.args;
     for (const char *word; (word = mt_words_next(&args)); MT_PUSH(expansion->args, 0)) {
         if (expansion->command.kind == MT_COMMAND_SHELL)
@@ -57,13 +65,15 @@ void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_order *or
     MT_PUSH(expansion->argv, NULL);
 }
 
+char *mt_expansion_text(const struct mt_expansion *expansion, const char *text, mt_buf *out) {
+    out->count = 0;
+    mt_placeholders_fill(out, text, &expansion->values);
+    return mt_buf_text(out);
+}
+
 const char *mt_expansion_path(struct mt_expansion *expansion, enum mt_path which) {
-    if (!expansion->command.paths[which])
-        return NULL;
-    expansion->paths[which].count = 0;
-    mt_placeholders_fill(&expansion->paths[which], expansion->command.paths[which],
-                         &expansion->values);
-    return mt_buf_text(&expansion->paths[which]);
+    const char *written = expansion->command.paths[which];
+    return written ? mt_expansion_text(expansion, written, &expansion->paths[which]) : NULL;
 }
 
 void mt_expansion_release(struct mt_expansion *expansion) {

@@ -1,0 +1,342 @@
+#include "rank0/deliveries.h"
+
+#include "base/hash.h"
+#include "journal/shared_files.h"
+#include "os/worker.h"
+#include "rank0/output_paths.h"
+
+/* The attempts of one checkpointing task since it was first cut short. */
+struct parts {
+    uint32_t first;
+    mt_buf records;
+};
+
+struct delivery {
+    uint32_t task;
+    mt_buf attempts;
+    mt_pieces pieces;
+    bool replaces; /* what the task had delivered as a failure */
+};
+
+typedef MT_VEC(struct delivery) delivery_list;
+
+struct mt_deliveries {
+    struct mt_worker *worker;
+    mt_delivered_fn *on_delivered;
+    void *context;
+    struct mt_delivery_setting setting;
+    struct mt_output_paths *paths;
+    struct mt_map parts_of_task;
+    MT_VEC(struct parts) parts;
+    /* By task: the streams that its latest order has it write by itself, until that has ended. */
+    struct mt_map writes_directly;
+    /* By the hash of a shared path: the task that wrote the file by itself, or SEVERAL. */
+    struct mt_map earlier_writers;
+    struct mt_map delivered_failures; /* by task; one that a bad host failed runs again */
+    delivery_list waiting;
+
+    /* The thread's, while it works. */
+    struct mt_shared_files files;
+    delivery_list working;
+    mt_pieces pieces;
+    struct mt_map replaced;
+};
+
+enum { SEVERAL = MT_MAX_TASKS + 1 };
+
+struct mt_deliveries *mt_deliveries_create(struct mt_loop *loop, mt_delivered_fn *on_delivered,
+                                           void *context) {
+    struct mt_deliveries *deliveries = mt_alloc(1, sizeof *deliveries);
+    deliveries->worker = mt_worker_create(loop);
+    deliveries->on_delivered = on_delivered;
+    deliveries->context = context;
+    return deliveries;
+}
+
+static void release_delivery(struct delivery *delivery) {
+    MT_EACH (piece, delivery->pieces)
+        free(piece->path);
+    MT_RELEASE(delivery->pieces);
+    MT_RELEASE(delivery->attempts);
+}
+
+void mt_deliveries_destroy(struct mt_deliveries *deliveries) {
+    mt_worker_destroy(deliveries->worker);
+    mt_output_paths_destroy(deliveries->paths);
+    mt_shared_files_close(&deliveries->files);
+    MT_EACH (parts, deliveries->parts)
+        MT_RELEASE(parts->records);
+    MT_EACH (delivery, deliveries->waiting)
+        release_delivery(delivery);
+    MT_RELEASE(deliveries->parts);
+    MT_RELEASE(deliveries->waiting);
+    MT_RELEASE(deliveries->working);
+    MT_RELEASE(deliveries->pieces);
+    mt_map_release(&deliveries->parts_of_task);
+    mt_map_release(&deliveries->writes_directly);
+    mt_map_release(&deliveries->earlier_writers);
+    mt_map_release(&deliveries->delivered_failures);
+    free(deliveries);
+}
+
+static const struct mt_def *def_of(const struct mt_deliveries *deliveries, uint32_t task) {
+    return mt_sched_def_of(deliveries->setting.sched, task);
+}
+
+static struct parts *parts_of(const struct mt_deliveries *deliveries, uint32_t task) {
+    uint32_t index = mt_map_get(&deliveries->parts_of_task, task);
+    return index == MT_NONE ? NULL : &deliveries->parts.at[index];
+}
+
+uint32_t mt_deliveries_first_part(const struct mt_deliveries *deliveries, uint32_t task) {
+    const struct parts *parts = parts_of(deliveries, task);
+    return parts ? parts->first : 0;
+}
+
+static void add_part(struct mt_deliveries *deliveries, const struct mt_attempt_record *attempt) {
+    if (!parts_of(deliveries, attempt->task)) {
+        mt_map_put(&deliveries->parts_of_task, attempt->task, (uint32_t)deliveries->parts.count);
+        MT_PUSH(deliveries->parts, (struct parts){.first = attempt->attempt});
+    }
+    mt_put_attempt(&parts_of(deliveries, attempt->task)->records, MT_RECORD_EARLIER, attempt);
+}
+
+void mt_deliveries_note_end(struct mt_deliveries *deliveries,
+                            const struct mt_attempt_record *attempt) {
+    mt_deliveries_forget_order(deliveries, attempt->task);
+    if (attempt->state != MT_SUCCEEDED && mt_attempt_next_first_part(attempt) != 0 &&
+        def_of(deliveries, attempt->task)->terms->preempt == MT_PREEMPT_CHECKPOINT)
+        add_part(deliveries, attempt);
+}
+
+bool mt_deliveries_concern(struct mt_deliveries *deliveries, uint32_t task) {
+    mt_output_paths_scan(deliveries->paths);
+    return mt_output_paths_concern(deliveries->paths, def_of(deliveries, task));
+}
+
+void mt_deliveries_fill_order(struct mt_deliveries *deliveries, struct mt_order *order) {
+    uint32_t task = order->ticket.task, direct = 0;
+    order->checkpoints = def_of(deliveries, task)->terms->preempt == MT_PREEMPT_CHECKPOINT;
+    order->is_continued = order->checkpoints && parts_of(deliveries, task);
+    if (!mt_deliveries_concern(deliveries, task))
+        return;
+    for (enum mt_stream stream = 0; stream < MT_STREAM_COUNT; stream++) {
+        order->captures_file[stream] = mt_output_is_shared(deliveries->paths, task, stream);
+        direct |= (uint32_t)!order->captures_file[stream] << stream;
+    }
+    mt_map_put(&deliveries->writes_directly, task, direct);
+}
+
+void mt_deliveries_forget_order(struct mt_deliveries *deliveries, uint32_t task) {
+    if (deliveries->writes_directly.count > 0)
+        mt_map_remove(&deliveries->writes_directly, task);
+}
+
+static bool is_captured(const struct mt_deliveries *deliveries, uint32_t task, uint32_t stream) {
+    uint32_t direct = mt_map_get(&deliveries->writes_directly, task);
+    return mt_output_is_shared(deliveries->paths, task, (enum mt_stream)stream) &&
+           (direct == MT_NONE || !(direct >> stream & 1));
+}
+
+struct making {
+    struct mt_deliveries *deliveries;
+    const struct mt_attempt_record *attempt;
+    struct delivery *delivery;
+};
+
+/* A task's stdout and stderr are wanted however it ended, its forwarded data only on success. */
+static void make_piece(void *context, struct mt_destination destination) {
+    const struct making *making = context;
+    const struct mt_attempt_record *attempt = making->attempt;
+    bool is_forward = destination.stream >= MT_STREAM_FORWARD;
+    if (is_forward ? attempt->outcome != MT_OUTCOME_SUCCEEDED
+                   : !is_captured(making->deliveries, attempt->task, destination.stream))
+        return;
+    MT_PUSH(making->delivery->pieces,
+            (struct mt_piece){.path = mt_strdup(destination.path),
+                              .owner = attempt->fingerprint,
+                              .stream = destination.stream,
+                              .may_empty = !mt_output_paths_is_forwarded_to(
+                                               making->deliveries->paths, destination.path) &&
+                                           !is_forward});
+}
+
+bool mt_deliveries_add(struct mt_deliveries *deliveries, const struct mt_attempt_record *attempt) {
+    struct delivery delivery = {.task = attempt->task};
+    mt_output_paths_visit(deliveries->paths, attempt->task, attempt->attempt, make_piece,
+                          &(struct making){deliveries, attempt, &delivery});
+    if (delivery.pieces.count == 0)
+        return false;
+    const struct parts *parts = parts_of(deliveries, attempt->task);
+    if (parts)
+        mt_buf_add(&delivery.attempts, parts->records.at, parts->records.count);
+    mt_put_attempt(&delivery.attempts, MT_RECORD_END, attempt);
+    MT_EACH (piece, delivery.pieces)
+        piece->attempts = mt_reader_of(delivery.attempts.at, delivery.attempts.count);
+    delivery.replaces = mt_map_get(&deliveries->delivered_failures, attempt->task) != MT_NONE;
+    if (attempt->outcome != MT_OUTCOME_SUCCEEDED)
+        mt_map_put(&deliveries->delivered_failures, attempt->task, 0);
+    MT_PUSH(deliveries->waiting, delivery);
+    return true;
+}
+
+static uint32_t earlier_writer(const struct mt_deliveries *deliveries, const char *path) {
+    uint32_t task = mt_map_get(&deliveries->earlier_writers, mt_hash_text(path));
+    return task != MT_NONE ? task : mt_output_paths_first_user(deliveries->paths, path);
+}
+
+/* A submission can make a file shared while its first user is still writing to it. */
+static bool must_wait(const struct mt_deliveries *deliveries, const struct delivery *delivery) {
+    MT_EACH (piece, delivery->pieces) {
+        uint32_t writer = earlier_writer(deliveries, piece->path);
+        if (writer < SEVERAL && writer != delivery->task &&
+            mt_map_get(&deliveries->writes_directly, writer) != MT_NONE)
+            return true;
+    }
+    return false;
+}
+
+/* What a finished task wrote while the file was its own stays, and enters the ledger as its own. */
+static void respect_earlier_writer(struct mt_deliveries *deliveries, struct mt_piece *piece) {
+    uint32_t writer = earlier_writer(deliveries, piece->path);
+    if (writer == MT_NONE)
+        return;
+    const struct mt_sched *sched = deliveries->setting.sched;
+    bool is_finished = writer == SEVERAL || mt_state_is_final(mt_sched_task(sched, writer).state);
+    bool is_new = mt_map_get(&deliveries->files.in_use, mt_hash_text(piece->path)) == MT_NONE;
+    piece->may_empty &= !is_finished;
+    mt_map_put(&deliveries->earlier_writers, mt_hash_text(piece->path), SEVERAL);
+    if (writer == SEVERAL || !is_finished || !is_new)
+        return;
+    const struct mt_plan *plan = deliveries->setting.plan;
+    MT_PUSH(deliveries->pieces,
+            (struct mt_piece){.path = piece->path,
+                              .owner = mt_plan_fingerprint(
+                                  plan, mt_workload_def_of(plan->workload, writer), writer),
+                              .is_claim = true});
+}
+
+static void take_up(struct mt_deliveries *deliveries, struct delivery delivery) {
+    if (delivery.replaces)
+        mt_map_put(&deliveries->replaced, delivery.pieces.at[0].owner, 0);
+    MT_EACH (piece, delivery.pieces) {
+        respect_earlier_writer(deliveries, piece);
+        MT_PUSH(deliveries->pieces, *piece);
+    }
+    MT_PUSH(deliveries->working, delivery);
+}
+
+static void take_up_waiting(struct mt_deliveries *deliveries) {
+    size_t left = 0;
+    MT_EACH (delivery, deliveries->waiting) {
+        if (must_wait(deliveries, delivery))
+            deliveries->waiting.at[left++] = *delivery;
+        else
+            take_up(deliveries, *delivery);
+    }
+    deliveries->waiting.count = left;
+}
+
+static void append(void *context) {
+    struct mt_deliveries *deliveries = context;
+    mt_shared_files_append(&deliveries->files, &deliveries->pieces, &deliveries->replaced);
+}
+
+static void finish(struct mt_deliveries *deliveries, mt_delivered_fn *tell, void *context) {
+    const struct mt_piece *piece = deliveries->pieces.at;
+    MT_EACH (delivery, deliveries->working) {
+        const char *failure = NULL;
+        for (size_t left = delivery->pieces.count; left > 0; left -= !(piece++)->is_claim)
+            failure = failure || piece->is_claim ? failure : piece->failure;
+        tell(context, delivery->task, failure);
+        release_delivery(delivery);
+    }
+    MT_EACH (done, deliveries->pieces)
+        free(done->failure);
+    deliveries->working.count = deliveries->pieces.count = 0;
+    mt_map_release(&deliveries->replaced);
+}
+
+static void on_appended(void *context) {
+    struct mt_deliveries *deliveries = context;
+    finish(deliveries, deliveries->on_delivered, deliveries->context);
+}
+
+void mt_deliveries_step(struct mt_deliveries *deliveries) {
+    if (deliveries->waiting.count == 0 || !mt_worker_is_idle(deliveries->worker))
+        return;
+    take_up_waiting(deliveries);
+    if (deliveries->working.count > 0)
+        mt_worker_submit(deliveries->worker, append, on_appended, deliveries);
+}
+
+bool mt_deliveries_close(struct mt_deliveries *deliveries) {
+    deliveries->files.gives_up = true;
+    return mt_worker_is_idle(deliveries->worker);
+}
+
+struct finished_task {
+    struct mt_deliveries *deliveries;
+    uint32_t task;
+};
+
+static void note_earlier_writer(void *context, struct mt_destination destination) {
+    const struct finished_task *finished = context;
+    struct mt_deliveries *deliveries = finished->deliveries;
+    uint64_t key = mt_hash_text(destination.path);
+    uint32_t known = mt_map_get(&deliveries->earlier_writers, key);
+    if (destination.stream < MT_STREAM_COUNT &&
+        is_captured(deliveries, finished->task, destination.stream))
+        mt_map_put(&deliveries->earlier_writers, key,
+                   known == MT_NONE || known == finished->task ? finished->task : SEVERAL);
+}
+
+static void find_earlier_writers(struct mt_deliveries *deliveries, const struct mt_map *kept) {
+    const struct mt_plan *plan = deliveries->setting.plan;
+    for (uint32_t id = 0; kept->count > 0 && id < plan->workload->defs.count; id++) {
+        const struct mt_def *def = &plan->workload->defs.at[id];
+        for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++)
+            if ((is_captured(deliveries, task, MT_STDOUT) ||
+                 is_captured(deliveries, task, MT_STDERR)) &&
+                mt_map_get(kept, mt_plan_fingerprint(plan, id, task)) != MT_NONE)
+                mt_output_paths_visit(deliveries->paths, task,
+                                      mt_sched_task(deliveries->setting.sched, task).attempts,
+                                      note_earlier_writer,
+                                      &(struct finished_task){deliveries, task});
+    }
+}
+
+static void keep_first_failure(void *context, uint32_t task, const char *failure) {
+    struct mt_error *error = context;
+    (void)task;
+    if (failure && !error->text[0])
+        mt_error_set(error, "%s", failure);
+}
+
+bool mt_deliveries_open(struct mt_deliveries *deliveries, struct mt_delivery_setting setting,
+                        const struct mt_carried *carried, struct mt_error *error) {
+    deliveries->setting = setting;
+    deliveries->paths = mt_output_paths_create(setting.plan->workload, setting.start_dir);
+    mt_strings in_use = {0};
+    bool is_open =
+        mt_shared_files_open(&deliveries->files, setting.run_dir, &carried->kept, &in_use, error);
+    MT_EACH (path, in_use)
+        mt_output_paths_share(deliveries->paths, *path);
+    mt_strings_release(&in_use);
+    if (!is_open)
+        return false;
+    mt_output_paths_scan(deliveries->paths);
+    find_earlier_writers(deliveries, &carried->kept);
+    struct mt_attempt_record attempt;
+    for (struct mt_reader in = mt_reader_of(carried->parts.at, carried->parts.count);
+         mt_next_attempt(&in, &attempt);)
+        add_part(deliveries, &attempt);
+    for (struct mt_reader in = mt_reader_of(carried->accepted.at, carried->accepted.count);
+         mt_next_attempt(&in, &attempt);)
+        mt_deliveries_add(deliveries, &attempt);
+    take_up_waiting(deliveries);
+    append(deliveries);
+    error->text[0] = '\0';
+    finish(deliveries, keep_first_failure, error);
+    return !error->text[0];
+}

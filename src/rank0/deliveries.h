@@ -1,0 +1,51 @@
+/* Brings tasks' captured output to the files that they share, on a thread, and keeps what that
+ * takes: which files are shared, and which earlier attempts a checkpointing task continues. */
+#ifndef MT_RANK0_DELIVERIES_H
+#define MT_RANK0_DELIVERIES_H
+
+#include "comm/messages.h"
+#include "journal/resume.h"
+#include "os/loop.h"
+
+/* `failure` is NULL if all of the task's output is in its files and on disk. */
+typedef void mt_delivered_fn(void *context, uint32_t task, const char *failure);
+
+struct mt_deliveries;
+
+struct mt_deliveries *mt_deliveries_create(struct mt_loop *loop, mt_delivered_fn *on_delivered,
+                                           void *context);
+void mt_deliveries_destroy(struct mt_deliveries *deliveries);
+
+/* What it works on, all of which outlives it. */
+struct mt_delivery_setting {
+    const char *run_dir, *start_dir;
+    const struct mt_plan *plan;
+    const struct mt_sched *sched;
+};
+
+/* Once the session's journal is in place. It blocks: it cuts out of the files what no longer
+ * counts, and appends the output of the attempts that `carried` has accepted as successes. */
+bool mt_deliveries_open(struct mt_deliveries *deliveries, struct mt_delivery_setting setting,
+                        const struct mt_carried *carried, struct mt_error *error);
+
+/* Says in the order what is captured, and whether it continues earlier attempts. */
+void mt_deliveries_fill_order(struct mt_deliveries *deliveries, struct mt_order *order);
+/* For an order that came back unstarted. */
+void mt_deliveries_forget_order(struct mt_deliveries *deliveries, uint32_t task);
+/* The first of the attempts that the task's next or running one continues, or 0. */
+uint32_t mt_deliveries_first_part(const struct mt_deliveries *deliveries, uint32_t task);
+
+/* Whether mt_deliveries_add may have work for an attempt of this task. */
+bool mt_deliveries_concern(struct mt_deliveries *deliveries, uint32_t task);
+/* For an attempt whose output is on disk, and after which the task has ended. Returns false if it
+ * has nothing to deliver; otherwise the callback follows. */
+bool mt_deliveries_add(struct mt_deliveries *deliveries, const struct mt_attempt_record *attempt);
+/* For every attempt, when its end is recorded. */
+void mt_deliveries_note_end(struct mt_deliveries *deliveries,
+                            const struct mt_attempt_record *attempt);
+
+void mt_deliveries_step(struct mt_deliveries *deliveries);
+/* Starts no more work. True once the thread is idle. */
+bool mt_deliveries_close(struct mt_deliveries *deliveries);
+
+#endif

@@ -1,0 +1,220 @@
+#include "rank0/output_paths.h"
+
+#include "base/hash.h"
+#include "model/expansion.h"
+#include "os/files.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Asking the file system about a folder for each of a million tasks would take minutes. */
+enum { MOST_FOLDERS_RESOLVED = 1024 };
+
+/* What `users` holds for a file, other than the only task that writes to it. */
+enum { SHARED = MT_MAX_TASKS + 1, FORWARDED_TO, DEVICE };
+
+struct mt_output_paths {
+    const struct mt_workload *workload;
+    const char *start_dir;
+    mt_buf def_has_paths;             /* a byte for each definition that was scanned */
+    mt_buf shared_streams;            /* by task, a bit for each stream; it may end early */
+    struct mt_map users, first_users; /* by the hash of a path */
+    uint32_t first_new_task;          /* of the scan in progress */
+    struct mt_names folders;
+    mt_strings resolved_folders;
+    struct mt_expansion expansion;
+    mt_buf filled;
+};
+
+struct mt_output_paths *mt_output_paths_create(const struct mt_workload *workload,
+                                               const char *start_dir) {
+    struct mt_output_paths *paths = mt_alloc(1, sizeof *paths);
+    paths->workload = workload;
+    paths->start_dir = start_dir;
+    return paths;
+}
+
+void mt_output_paths_destroy(struct mt_output_paths *paths) {
+    if (!paths)
+        return;
+    MT_RELEASE(paths->def_has_paths);
+    MT_RELEASE(paths->shared_streams);
+    MT_RELEASE(paths->filled);
+    mt_map_release(&paths->users);
+    mt_map_release(&paths->first_users);
+    mt_names_release(&paths->folders);
+    mt_strings_release(&paths->resolved_folders);
+    mt_expansion_release(&paths->expansion);
+    free(paths);
+}
+
+static char *resolve_folder(struct mt_output_paths *paths, const char *folder);
+
+/* `path` is absolute. Its last name need not exist, and is not followed. */
+static char *resolve(struct mt_output_paths *paths, const char *path) {
+    const char *name = strrchr(path, '/') + 1;
+    char *folder = mt_strndup(path, (size_t)(name - 1 - path));
+    char *resolved = resolve_folder(paths, folder);
+    free(folder);
+    if (strcmp(name, "..") == 0 && strrchr(resolved, '/'))
+        *strrchr(resolved, '/') = '\0';
+    if (strcmp(name, "..") == 0 || strcmp(name, ".") == 0 || *name == '\0')
+        return resolved;
+    char *joined = mt_format("%s/%s", resolved, name);
+    free(resolved);
+    return joined;
+}
+
+/* The root is the empty text. */
+static char *resolve_folder(struct mt_output_paths *paths, const char *folder) {
+    uint32_t known = mt_names_find(&paths->folders, folder);
+    if (known != MT_NONE)
+        return mt_strdup(paths->resolved_folders.at[known]);
+    if (*folder == '\0' || strlen(folder) > PATH_MAX)
+        return mt_strdup(folder);
+    bool may_ask = paths->resolved_folders.count < MOST_FOLDERS_RESOLVED;
+    char *resolved = may_ask ? realpath(folder, NULL) : NULL;
+    if (resolved && strcmp(resolved, "/") == 0)
+        *resolved = '\0';
+    if (!resolved)
+        resolved = resolve(paths, folder);
+    if (may_ask) {
+        mt_names_intern(&paths->folders, folder);
+        MT_PUSH(paths->resolved_folders, mt_strdup(resolved));
+    }
+    return resolved;
+}
+
+static void visit_path(struct mt_output_paths *paths, uint32_t stream, const char *written,
+                       mt_destination_fn *visit, void *context) {
+    char *absolute = mt_path_from(paths->start_dir,
+                                  mt_expansion_text(&paths->expansion, written, &paths->filled));
+    char *path = *absolute == '/' ? resolve(paths, absolute) : mt_strdup(absolute);
+    visit(context, (struct mt_destination){stream, path});
+    free(absolute);
+    free(path);
+}
+
+void mt_output_paths_visit(struct mt_output_paths *paths, uint32_t task, uint32_t attempt,
+                           mt_destination_fn *visit, void *context) {
+    const struct mt_workload *workload = paths->workload;
+    struct mt_instance instance =
+        mt_instance_of(&workload->defs.at[mt_workload_def_of(workload, task)], task, attempt);
+    mt_expansion_fill(&paths->expansion, &instance);
+    struct mt_command command = paths->expansion.command;
+    for (uint32_t stream = 0; stream < MT_STREAM_COUNT; stream++)
+        if (command.paths[MT_PATH_STDOUT + stream])
+            visit_path(paths, stream, command.paths[MT_PATH_STDOUT + stream], visit, context);
+    uint32_t stream = MT_STREAM_FORWARD;
+    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+        while (mt_words_next(&command.forwards[kind]))
+            visit_path(paths, stream++, mt_words_next(&command.forwards[kind]), visit, context);
+}
+
+static void mark_shared(struct mt_output_paths *paths, uint32_t task, uint8_t streams) {
+    while (paths->shared_streams.count <= task)
+        MT_PUSH(paths->shared_streams, 0);
+    paths->shared_streams.at[task] |= streams;
+}
+
+static uint8_t shared_streams(const struct mt_output_paths *paths, uint32_t task) {
+    return task < paths->shared_streams.count ? paths->shared_streams.at[task] : 0;
+}
+
+struct scan {
+    struct mt_output_paths *paths;
+    uint32_t task;
+    mt_ids to_scan_again; /* tasks whose file has turned out to be shared */
+};
+
+/* Any number of tasks can write to /dev/null or to a FIFO by themselves. */
+static uint32_t sharing_of(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) ? DEVICE : SHARED;
+}
+
+static void scan_destination(void *context, struct mt_destination destination) {
+    struct scan *scan = context;
+    struct mt_output_paths *paths = scan->paths;
+    uint64_t key = mt_hash_text(destination.path);
+    uint32_t before = mt_map_get(&paths->users, key), now = before;
+    if (destination.stream >= MT_STREAM_FORWARD && before != DEVICE)
+        now = FORWARDED_TO;
+    else if (before == MT_NONE)
+        now = scan->task;
+    else if (before < SHARED && before != scan->task)
+        now = sharing_of(destination.path);
+    if (now != before)
+        mt_map_put(&paths->users, key, now);
+    if (before < SHARED && now != before && now != DEVICE) {
+        MT_PUSH(scan->to_scan_again, before);
+        if (before < paths->first_new_task)
+            mt_map_put(&paths->first_users, key, before);
+    }
+    if (destination.stream < MT_STREAM_COUNT && (now == SHARED || now == FORWARDED_TO))
+        mark_shared(paths, scan->task, (uint8_t)(1 << destination.stream));
+}
+
+/* Files are compared as the first attempts name them. */
+static void scan_task(struct scan *scan, uint32_t task) {
+    scan->task = task;
+    mt_output_paths_visit(scan->paths, task, 1, scan_destination, scan);
+}
+
+static void add_written_paths(const struct mt_def *def, mt_buf *all) {
+    struct mt_command command = mt_command_decode(mt_reader_of(def->command, def->command_size));
+    for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
+        if (command.paths[MT_PATH_STDOUT + stream])
+            mt_words_add(all, command.paths[MT_PATH_STDOUT + stream]);
+    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+        while (mt_words_next(&command.forwards[kind]))
+            mt_words_add(all, mt_words_next(&command.forwards[kind]));
+}
+
+static void scan_def(struct scan *scan, const struct mt_def *def) {
+    struct mt_output_paths *paths = scan->paths;
+    mt_buf written = {0};
+    add_written_paths(def, &written);
+    MT_PUSH(paths->def_has_paths, written.count > 0);
+    bool are_all_alike = written.count > 0 && !memchr(written.at, '{', written.count);
+    for (uint32_t i = 0; written.count > 0 && i < def->task_count; i++) {
+        if (!are_all_alike || i < 2)
+            scan_task(scan, def->first_task + i);
+        else if (shared_streams(paths, def->first_task + 1) != 0)
+            mark_shared(paths, def->first_task + i, shared_streams(paths, def->first_task + 1));
+    }
+    MT_RELEASE(written);
+}
+
+void mt_output_paths_scan(struct mt_output_paths *paths) {
+    const struct mt_workload *workload = paths->workload;
+    struct scan scan = {.paths = paths};
+    while (paths->def_has_paths.count < workload->defs.count)
+        scan_def(&scan, &workload->defs.at[paths->def_has_paths.count]);
+    while (scan.to_scan_again.count > 0)
+        scan_task(&scan, scan.to_scan_again.at[--scan.to_scan_again.count]);
+    MT_RELEASE(scan.to_scan_again);
+    paths->first_new_task = workload->task_count;
+}
+
+void mt_output_paths_share(struct mt_output_paths *paths, const char *path) {
+    mt_map_put(&paths->users, mt_hash_text(path), SHARED);
+}
+
+bool mt_output_paths_concern(const struct mt_output_paths *paths, const struct mt_def *def) {
+    return paths->def_has_paths.at[def - paths->workload->defs.at];
+}
+
+bool mt_output_is_shared(const struct mt_output_paths *paths, uint32_t task,
+                         enum mt_stream stream) {
+    return shared_streams(paths, task) >> stream & 1;
+}
+
+uint32_t mt_output_paths_first_user(const struct mt_output_paths *paths, const char *path) {
+    return mt_map_get(&paths->first_users, mt_hash_text(path));
+}
+
+bool mt_output_paths_is_forwarded_to(const struct mt_output_paths *paths, const char *path) {
+    return mt_map_get(&paths->users, mt_hash_text(path)) == FORWARDED_TO;
+}

@@ -1,0 +1,42 @@
+/* Finds out which tasks have a `stdout` or `stderr` file in common. A task writes to a file of its
+ * own by itself, as it runs. For a shared file, its output is captured and appended afterwards.
+ *
+ * Files are told apart by their paths, with the links in their folders followed. */
+#ifndef MT_RANK0_OUTPUT_PATHS_H
+#define MT_RANK0_OUTPUT_PATHS_H
+
+#include "journal/output.h"
+#include "model/workload.h"
+
+/* Where one stream of a task goes. */
+struct mt_destination {
+    uint32_t stream;
+    const char *path; /* absolute */
+};
+
+struct mt_output_paths;
+
+/* The workload and the folder outlive it. */
+struct mt_output_paths *mt_output_paths_create(const struct mt_workload *workload,
+                                               const char *start_dir);
+void mt_output_paths_destroy(struct mt_output_paths *paths);
+
+/* For a file that holds appended output already. Comes before the first scan. */
+void mt_output_paths_share(struct mt_output_paths *paths, const char *path);
+/* Takes in the definitions that are new since the last call. */
+void mt_output_paths_scan(struct mt_output_paths *paths);
+
+/* Whether the definition names any file for its output, shared or not. */
+bool mt_output_paths_concern(const struct mt_output_paths *paths, const struct mt_def *def);
+bool mt_output_is_shared(const struct mt_output_paths *paths, uint32_t task, enum mt_stream stream);
+/* The task that had the file for itself before the scan that found it shared, or MT_NONE. */
+uint32_t mt_output_paths_first_user(const struct mt_output_paths *paths, const char *path);
+bool mt_output_paths_is_forwarded_to(const struct mt_output_paths *paths, const char *path);
+
+typedef void mt_destination_fn(void *context, struct mt_destination destination);
+
+/* Visits all files that an attempt's output goes to. */
+void mt_output_paths_visit(struct mt_output_paths *paths, uint32_t task, uint32_t attempt,
+                           mt_destination_fn *visit, void *context);
+
+#endif

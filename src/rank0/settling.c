@@ -1,0 +1,136 @@
+#include "rank0/settling.h"
+
+struct held {
+    struct mt_unsettled attempt;
+    struct mt_attempt_record record; /* its sites and reason are the next two */
+    mt_buf sites;
+    char *reason;
+    uint32_t saver;
+    bool has_retry, came_as_failure;
+};
+
+struct mt_settling {
+    struct mt_deliveries *deliveries;
+    mt_settled_fn *on_settled;
+    void *context;
+    MT_VEC(struct held) held;
+    struct mt_map place_of_task;
+    size_t failures;
+};
+
+static struct held *held_of(const struct mt_settling *settling, uint32_t task) {
+    uint32_t place = mt_map_get(&settling->place_of_task, task);
+    return place == MT_NONE ? NULL : &settling->held.at[place];
+}
+
+static void settle(struct mt_settling *settling, struct held *entry) {
+    struct held held = *entry;
+    *entry = settling->held.at[--settling->held.count];
+    mt_map_put(&settling->place_of_task, entry->record.task, (uint32_t)(entry - settling->held.at));
+    mt_map_remove(&settling->place_of_task, held.record.task);
+    settling->failures -= held.came_as_failure;
+    settling->on_settled(settling->context, held.attempt, &held.record);
+    MT_RELEASE(held.sites);
+    free(held.reason);
+}
+
+/* An attempt that has failed by itself keeps its own reason. */
+static void spoil(struct held *held, enum mt_outcome outcome, const char *reason) {
+    if (held->record.outcome != MT_OUTCOME_SUCCEEDED && !held->record.left_background)
+        return;
+    free(held->reason);
+    held->record.reason = held->reason = mt_strdup(reason);
+    held->record.outcome = outcome;
+    held->record.left_background = false;
+}
+
+static void on_delivered(void *context, uint32_t task, const char *failure) {
+    struct held *held = held_of(context, task);
+    MT_ASSERT(held);
+    if (failure)
+        spoil(held, MT_OUTCOME_FAILED, failure);
+    settle(context, held);
+}
+
+/* The output of an attempt that is followed by another stays in the run directory. */
+static void deliver(struct mt_settling *settling, struct held *held) {
+    enum mt_outcome outcome = held->record.outcome;
+    bool is_last =
+        outcome == MT_OUTCOME_SUCCEEDED || (outcome == MT_OUTCOME_FAILED && !held->has_retry);
+    held->saver = MT_NONE;
+    if (!is_last || !mt_deliveries_concern(settling->deliveries, held->record.task) ||
+        !mt_deliveries_add(settling->deliveries, &held->record))
+        settle(settling, held);
+}
+
+struct mt_settling *mt_settling_create(struct mt_loop *loop, mt_settled_fn *on_settled,
+                                       void *context) {
+    struct mt_settling *settling = mt_alloc(1, sizeof *settling);
+    settling->deliveries = mt_deliveries_create(loop, on_delivered, settling);
+    settling->on_settled = on_settled;
+    settling->context = context;
+    return settling;
+}
+
+void mt_settling_destroy(struct mt_settling *settling) {
+    mt_deliveries_destroy(settling->deliveries);
+    MT_EACH (held, settling->held) {
+        MT_RELEASE(held->sites);
+        free(held->reason);
+    }
+    MT_RELEASE(settling->held);
+    mt_map_release(&settling->place_of_task);
+    free(settling);
+}
+
+struct mt_deliveries *mt_settling_deliveries(const struct mt_settling *settling) {
+    return settling->deliveries;
+}
+
+void mt_settling_add(struct mt_settling *settling, struct mt_unsettled attempt,
+                     struct mt_attempt_record *record, uint32_t saver, bool has_retry) {
+    if (saver == MT_NONE && !mt_deliveries_concern(settling->deliveries, record->task)) {
+        settling->on_settled(settling->context, attempt, record);
+        return;
+    }
+    struct held held = {.attempt = attempt,
+                        .record = *record,
+                        .reason = record->reason ? mt_strdup(record->reason) : NULL,
+                        .saver = saver,
+                        .has_retry = has_retry,
+                        .came_as_failure = record->outcome == MT_OUTCOME_FAILED};
+    mt_buf_add(&held.sites, record->sites.at, record->sites.left);
+    held.record.sites = mt_reader_of(held.sites.at, held.sites.count);
+    held.record.reason = held.reason;
+    settling->failures += held.came_as_failure;
+    mt_map_put(&settling->place_of_task, record->task, (uint32_t)settling->held.count);
+    MT_PUSH(settling->held, held);
+    if (saver == MT_NONE)
+        deliver(settling, &MT_LAST(settling->held));
+}
+
+void mt_settling_saved(struct mt_settling *settling, struct mt_ticket ticket, const char *failure) {
+    struct held *held = held_of(settling, ticket.task);
+    if (!held || held->saver == MT_NONE || held->record.attempt != ticket.attempt)
+        return;
+    if (!failure) {
+        deliver(settling, held);
+        return;
+    }
+    spoil(held, MT_OUTCOME_FAILED, failure);
+    settle(settling, held);
+}
+
+void mt_settling_lose_rank(struct mt_settling *settling, uint32_t rank) {
+    for (size_t i = settling->held.count; i-- > 0;) {
+        if (settling->held.at[i].saver != rank)
+            continue;
+        spoil(&settling->held.at[i], MT_OUTCOME_INTERRUPTED,
+              "interrupted: its agent was lost before its output was on disk");
+        settle(settling, &settling->held.at[i]);
+    }
+}
+
+bool mt_settling_has_failures(const struct mt_settling *settling) {
+    return settling->failures > 0;
+}

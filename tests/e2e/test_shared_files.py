@@ -1,0 +1,118 @@
+"""A file to which several tasks send their output gets that of each task whole and once."""
+import itertools
+import json
+import os
+import signal
+
+import pytest
+
+from harness import await_files, wait_until
+
+NUMBERS = [str(number) for number in range(1, 101)]
+FORWARDS = {"id": "t", "command": "echo {item} >&$OUT", "pipe_forward": {"OUT": "all.txt"}}
+PRINTS = {"id": "t", "command": "echo {item}", "stdout": "all.txt"}
+
+
+def test_shared_stdout_replaces_the_file_and_is_there_for_dependents(mt):
+    mt.write("all.txt", "from another run\n")
+    mt.job([{**PRINTS, "array": "1-100"},
+            {"id": "count", "after": "t", "command": "wc -l < all.txt"}])
+    for options in ([], [], ["--fresh"], ["--rerun", "t.7"]):
+        mt.run("--slots=2", *options, ranks=3)
+        assert sorted(mt.lines("all.txt")) == sorted(NUMBERS)
+        assert mt.output("count") == "100\n"
+
+
+def test_large_outputs_are_not_mixed(mt):
+    mt.job([{**PRINTS, "array": "1-8", "command": "yes {item} | head -n 200000"}])
+    mt.run("--slots=4", ranks=3)
+    runs = [(line, len(list(same))) for line, same in itertools.groupby(mt.lines("all.txt"))]
+    assert sorted(runs) == [(str(number), 200000) for number in range(1, 9)]
+
+
+def test_sharing_is_seen_however_the_path_is_written(mt):
+    (mt.dir / "real").mkdir()
+    (mt.dir / "link").symlink_to("real")
+    mt.write("rows.csv", "name,group\na,x\nb,y\nc,x\n")
+    spellings = ["real/all", "./real//all", "link/all", str(mt.dir / "real/../real/all")]
+    mt.job([*({"command": f"echo {n}", "stdout": path} for n, path in enumerate(spellings)),
+            {"command": "echo 4 >&2", "stderr": "real/all"},
+            {"items_from": "rows.csv", "command": "echo {item.name}", "stdout": "{item.group}.txt"},
+            {"array": "1-3", "command": "echo quiet", "stdout": "/dev/null"},
+            {"array": "1-3", "command": "true", "stdout": "empty.txt"}])
+    mt.run("--slots=2")
+    assert sorted(mt.lines("real/all")) == list("01234")
+    assert (sorted(mt.lines("x.txt")), mt.lines("y.txt")) == (["a", "c"], ["b"])
+    assert mt.read("empty.txt") == ""
+
+
+def test_a_failed_task_has_its_last_attempt_there_until_it_is_run_again(mt):
+    mt.job([{"id": "t", "array": "1-2", "retries": 1, "stderr": "errors",
+             "command": "echo {item} {attempt} >&2; [ {item} = 1 -o -e mended ]"}])
+    mt.run(ranks=None, code=1)
+    assert sorted(mt.lines("errors")) == ["1 1", "2 2"]
+    mt.write("mended")
+    mt.run(ranks=None)
+    assert sorted(mt.lines("errors")) == ["1 1", "2 3"]
+
+
+@pytest.mark.parametrize("task", [FORWARDS, PRINTS])
+def test_crashes_of_rank_0_repeat_nothing(mt, task):
+    mt.job([{**task, "array": "1-3000"}, {"id": "end", "command": await_files("go")}])
+    for lines in (500, 1500):
+        run = mt.start("--slots=2", ranks=3)
+        run.wait_until(lambda: len(mt.lines("all.txt")) >= lines and 0 in mt.ranks(), "progress")
+        os.kill(mt.ranks()[0].pid, signal.SIGKILL)
+        run.wait(None)
+        wait_until(lambda: not mt.processes(), "the rest to end")
+    mt.write("go")
+    mt.run("--slots=2", ranks=3)
+    assert sorted(map(int, mt.lines("all.txt"))) == list(range(1, 3001))
+
+
+def test_edits_and_fresh_replace_forwarded_data_and_cut_nothing_else(mt):
+    def run_with(items, *options, command=FORWARDS["command"]):
+        mt.job([{**FORWARDS, "items": items, "command": command}])
+        mt.run("--slots=1", *options, ranks=None)
+        return mt.lines("all.txt")
+
+    mt.write("all.txt", "header\n")
+    os.link(mt.dir / "all.txt", mt.dir / "linked")
+    assert run_with(["a", "b", "c"]) == ["header", "a", "b", "c"]
+    with open(mt.dir / "all.txt", "a") as file:
+        file.write("b\n")
+    assert run_with(["a", "B", "c"]) == ["header", "a", "c", "b", "B"]
+    assert run_with(["a", "B", "c"], "--rerun", "t.1") == ["header", "c", "b", "B", "a"]
+    assert run_with(["a", "B"], command="echo {item}! >&$OUT") == ["header", "b", "a!", "B!"]
+    assert run_with(["d"], "--fresh") == ["header", "b", "d"]
+    assert mt.lines("linked") == ["header", "b", "d"]
+
+
+def test_a_file_that_was_rearranged_is_refused_and_one_that_was_replaced_is_not(mt):
+    mt.job([{**FORWARDS, "items": ["second", "first"]}])
+    mt.run("--slots=1", ranks=None)
+    mt.write("all.txt", "first\nsecond\n")
+    mt.run(ranks=None)
+    assert "rearranged" in mt.run("--fresh", ranks=None, code=2).stderr
+    assert mt.lines("all.txt") == ["first", "second"]
+    mt.write("all.txt", "a new header\n")
+    mt.run("--slots=1", ranks=None)
+    assert mt.lines("all.txt") == ["a new header", "second", "first"]
+
+
+def test_a_file_that_becomes_shared_keeps_what_its_first_task_wrote(mt):
+    for array, options in [("1-1", []), ("1-3", []), ("1-3", ["--rerun", "t.1"])]:
+        mt.job([{**PRINTS, "array": array}])
+        mt.run("--slots=1", *options, ranks=None)
+    assert mt.lines("all.txt") == ["2", "3", "1"]
+
+
+def test_a_submitted_task_waits_with_its_output_for_the_files_first_writer(mt):
+    mt.job([{"id": "first", "stdout": "all.txt",
+             "command": "echo one; " + await_files("second") + "; sleep 1; echo two"}])
+    run = mt.start("--slots=2")
+    run.wait_until(lambda: mt.lines("all.txt"), "the first task")
+    more = [{"id": "second", "command": "echo three; touch second", "stdout": "all.txt"}]
+    mt.cli("submit", "jobs.run", mt.write("more.json", json.dumps(more)))
+    run.wait()
+    assert mt.lines("all.txt") == ["one", "two", "three"]
