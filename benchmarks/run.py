@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bench import HERE, Bench, Case, Unavailable
 from plots import Point, plot, show
-from suites import Suite, all_suites
+from suites import Suite, against_build, all_suites
 
 LAUNCHER = "mpirun --oversubscribe -n {ranks}"
 HOSTS_LAUNCHER = (shlex.quote(str(HERE.parent / "tests/beds/hosts.sh"))
@@ -59,6 +59,8 @@ def parse_arguments() -> argparse.Namespace:
                                      formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("suites", nargs="*", help="names; none means all")
     parser.add_argument("--build", type=Path, default=HERE.parent / "build", help="build folder")
+    parser.add_argument("--against", type=Path, metavar="BUILD",
+                        help="another build folder, for the suite of that name")
     parser.add_argument("--out", type=Path, default=HERE / "results",
                         help="for results and runs; all hosts must see it")
     parser.add_argument("--data", type=Path, default=HERE.parent.parent / "shared/data",
@@ -76,6 +78,8 @@ def main() -> None:
     bench = Bench(arguments.build.resolve(), arguments.data.resolve(), arguments.launcher,
                   arguments.hosts_launcher, arguments.scale)
     suites = {suite.name: suite for suite in all_suites(bench)}
+    if arguments.against:
+        suites["against"] = against_build(bench, arguments.against.resolve())
     if unknown := set(arguments.suites) - set(suites):
         sys.exit(f"unknown suite {', '.join(sorted(unknown))}; there are {', '.join(suites)}")
     if not bench.program("spawn_loop").exists():

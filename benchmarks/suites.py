@@ -1,7 +1,7 @@
 """What is measured. Each suite is one plot; its ratios are the figures that matter."""
 import json
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator
@@ -59,10 +59,14 @@ def against_peers(bench: Bench) -> Suite:
                  [((case.series, ""), ("mtsched", "")) for case in cases])
 
 
+def chain_of(count: int) -> list[Task]:
+    return [{"id": index, "command": ["/bin/true"], "after": [index - 1][:index]}
+            for index in range(count)]
+
+
 def chain(bench: Bench) -> Suite:
     count = bench.size(2000)
-    tasks: list[Task] = [{"id": index, "command": ["/bin/true"], "after": [index - 1][:index]}
-                         for index in range(count)]
+    tasks = chain_of(count)
     return Suite("chain", f"s for a chain of {count} (mtsched: net)", "", [
         Case("bare loop", "", lambda folder: peers.bare_loop(bench, folder, count, 1)),
         Case("mtsched", "", lambda folder: bench.net_s(folder, tasks, 3, *TWO_SLOTS)),
@@ -266,6 +270,27 @@ def preemption(bench: Bench) -> Suite:
 
     return Suite("preemption", "s until a short task ends that arrived behind one of 2 s", "", [
         Case(policy, "", partial(short_ends_s, policy)) for policy in ("fifo", "srtf")])
+
+
+def against_build(bench: Bench, other_build: Path) -> Suite:
+    """The work of spawn, chain and calls, done in turn by this build and by another."""
+    work: dict[str, tuple[list[Task], int]] = {
+        "spawn": (trues(bench.size(20_000)), 3),
+        "spawn on 64": (trues(bench.size(20_000)), 64),
+        "chain": (chain_of(bench.size(2000)), 3),
+        "calls": ([empty_calls(bench, bench.size(1_000_000))], 3),
+        "echo": ([array(bench.size(10_000), command=["/bin/echo", "{item}"])], 3)}
+
+    def net(build: Path, name: str, folder: Path) -> float:
+        tasks, ranks = work[name]
+        return (replace(bench, build=build).wall_s(folder, tasks, ranks, *TWO_SLOTS)
+                - bench.empty_job_s(folder, ranks))
+
+    builds = {"this": bench.build, "other": other_build}
+    return Suite("against", "s, net", "work",
+                 [Case(series, name, partial(net, build, name))
+                  for name in work for series, build in builds.items()],
+                 [(("this", name), ("other", name)) for name in work])
 
 
 def all_suites(bench: Bench) -> list[Suite]:
