@@ -45,7 +45,7 @@ configure_file(share/mtsched.pc.in ${generated}/mtsched.pc @ONLY)
 install(FILES ${generated}/mtsched.pc DESTINATION ${data}/pkgconfig)
 
 # The manual and the examples keep their places relative to each other, so that links hold.
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY jobs TYPE DOC
         PATTERN CMakeLists.txt EXCLUDE PATTERN multi-node.json EXCLUDE
