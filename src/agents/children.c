@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define FIRST_SAMPLE_US (100 * MT_MILLISECOND_US)
-#define SHORTAGE_RETRY_US (50 * MT_MILLISECOND_US)
+#define START_RETRY_US (50 * MT_MILLISECOND_US)
 #define KILL_AGAIN_US (50 * MT_MILLISECOND_US)
 /* A batch system signals tasks and ranks alike, but mpirun passes signals on a second late. */
 #define SIGNAL_DOUBT_US (2 * MT_SECOND_US)
@@ -113,9 +113,10 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     struct mt_error error;
     enum mt_spawning spawning =
         mt_spawn(children->spawner, order, child->waiting_socket, &child->process, &error);
-    if (spawning == MT_SPAWN_MUST_WAIT) {
+    if (spawning == MT_SPAWN_MUST_WAIT)
         children->shortage = error;
-        children->retry_at_us = mt_child_now_us(child) + SHORTAGE_RETRY_US;
+    if (spawning == MT_SPAWN_MUST_WAIT || spawning == MT_SPAWN_AWAITS_TURN) {
+        children->retry_at_us = mt_child_now_us(child) + START_RETRY_US;
         return false;
     }
     if (spawning == MT_SPAWN_FAILED) {
@@ -157,7 +158,7 @@ struct mt_child *mt_children_start(struct mt_children *children, struct mt_reade
     return child;
 }
 
-/* In the order of their arrival, until one has to wait again. */
+/* In the order of their arrival, until one meets a shortage again. */
 static void start_waiting(struct mt_children *children) {
     children->shortage.text[0] = '\0';
     MT_EACH (child, children->list) {
@@ -166,7 +167,7 @@ static void start_waiting(struct mt_children *children) {
         struct mt_reader in =
             mt_reader_of((*child)->waiting_order.at, (*child)->waiting_order.count);
         struct mt_order order = mt_get_order(&in);
-        if (!try_to_start(*child, &order))
+        if (!try_to_start(*child, &order) && children->shortage.text[0])
             return;
     }
 }

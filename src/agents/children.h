@@ -32,7 +32,7 @@ struct mt_child_memory {
 
 struct mt_child {
     struct mt_children *owner;
-    mt_buf waiting_order; /* encoded, while a shortage keeps it from starting */
+    mt_buf waiting_order; /* encoded, until it can start */
     int waiting_socket;
     struct mt_spawned process;
     mt_pids sessions; /* those that its processes had made when it was last looked at */

@@ -1,5 +1,6 @@
 #include "agents/forwards.h"
 
+#include "base/hash.h"
 #include "os/files.h"
 
 #include <errno.h>
@@ -34,6 +35,7 @@ bool mt_forwards_open(mt_forwards *forwards, const struct mt_expansion *expansio
                 .source = kind == MT_FORWARD_PIPE ? mt_strdup(source) : path_of(source, expansion),
                 .destination = path_of(mt_words_next(&words), expansion),
                 .pipe = {-1, -1},
+                .may_share_source = kind == MT_FORWARD_FILE && !strstr(source, "{id}"),
                 .task_fd = FIRST_TASK_FD + (int)forwards->count};
             MT_PUSH(*forwards, forward);
         }
@@ -42,6 +44,23 @@ bool mt_forwards_open(mt_forwards *forwards, const struct mt_expansion *expansio
         if (forward->kind == MT_FORWARD_PIPE &&
             !open_pipe(forward, FIRST_TASK_FD + (int)forwards->count))
             return false;
+    return true;
+}
+
+bool mt_forwards_take_turn(const mt_forwards *forwards, const char *start_dir,
+                           const char *lock_path, int *lock) {
+    MT_EACH (forward, *forwards) {
+        if (!forward->may_share_source)
+            continue;
+        if (*lock < 0)
+            *lock = open(lock_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+        char *path = mt_path_from(start_dir, forward->source);
+        struct flock byte = {
+            .l_type = F_WRLCK, .l_start = (off_t)(mt_hash_text(path) >> 33), .l_len = 1};
+        free(path);
+        if (fcntl(*lock, F_OFD_SETLK, &byte) != 0 && (errno == EAGAIN || errno == EACCES))
+            return false;
+    }
     return true;
 }
 

@@ -155,7 +155,8 @@ static void configure(struct keeper *keeper, struct mt_reader in) {
     keeper->run_dir = mt_strdup(config.run_dir);
     keeper->session = config.session;
     keeper->rank = mt_get_u32(&in);
-    keeper->children.spawner = mt_spawner_create(config.env, config.start_dir, keeper->rank);
+    keeper->children.spawner =
+        mt_spawner_create(config.env, config.start_dir, config.run_dir, keeper->rank);
     keeper->children.output.path = mt_run_dir_output(config.run_dir, config.session, keeper->rank);
     keeper->saver = mt_saver_create(keeper->children.loop, &keeper->children.output,
                                     (struct mt_saver_handlers){on_saved, on_capture_lost, keeper});

@@ -35,13 +35,6 @@ struct mt_shell mt_shell_find(const mt_vector *env) {
     return shell;
 }
 
-void mt_shell_release(struct mt_shell *shell) {
-    free(shell->bash);
-    MT_RELEASE(shell->plain_words);
-    MT_RELEASE(shell->plain_argv);
-    MT_RELEASE(shell->argv);
-}
-
 /* A path and plain words mean the same without a shell, and start twice as fast. A name without a
  * slash could be a built-in or an exported function. */
 static char **split_plain(struct mt_shell *shell, const struct mt_command *command,

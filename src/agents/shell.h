@@ -19,7 +19,6 @@ struct mt_shell_call {
 
 /* `env` holds the variables that every task inherits. */
 struct mt_shell mt_shell_find(const mt_vector *env);
-void mt_shell_release(struct mt_shell *shell);
 /* The result is valid until the next call. */
 struct mt_shell_call mt_shell_call(struct mt_shell *shell, const struct mt_command *command,
                                    char *script);

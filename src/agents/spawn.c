@@ -24,7 +24,7 @@ struct mt_spawner {
     mt_buf inherited_words, own_words;
     mt_vector inherited, own, envp;
     struct mt_shell shell;
-    char *start_dir;
+    char *start_dir, *forward_lock_path;
     uint32_t rank;
     struct mt_expansion expansion;
     int null_fd;
@@ -65,13 +65,15 @@ static void add_effective(mt_vector *envp, const mt_vector *variables, const mt_
     }
 }
 
-struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir, uint32_t rank) {
+struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
+                                     const char *run_dir, uint32_t rank) {
     struct mt_spawner *spawner = mt_alloc(1, sizeof *spawner);
     mt_buf_add(&spawner->inherited_words, env.at, env.size);
     mt_vector_add_words(&spawner->own, mt_words_of(&spawner->inherited_words));
     add_effective(&spawner->inherited, &spawner->own, &spawner->own);
     spawner->shell = mt_shell_find(&spawner->inherited);
     spawner->start_dir = mt_strdup(start_dir);
+    spawner->forward_lock_path = mt_format("%s/forwards.lock", run_dir);
     spawner->rank = rank;
     spawner->null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     spawner->stack = mt_alloc(CHILD_STACK_BYTES, 1);
@@ -80,22 +82,6 @@ struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){spawner->user_file_limit.rlim_max,
                                               spawner->user_file_limit.rlim_max});
     return spawner;
-}
-
-void mt_spawner_destroy(struct mt_spawner *spawner) {
-    if (!spawner)
-        return;
-    MT_RELEASE(spawner->inherited_words);
-    MT_RELEASE(spawner->own_words);
-    MT_RELEASE(spawner->inherited);
-    MT_RELEASE(spawner->own);
-    MT_RELEASE(spawner->envp);
-    mt_shell_release(&spawner->shell);
-    mt_expansion_release(&spawner->expansion);
-    mt_close(&spawner->null_fd);
-    free(spawner->start_dir);
-    free(spawner->stack);
-    free(spawner);
 }
 
 static void add_variable(mt_buf *words, const char *name, const char *value) {
@@ -277,8 +263,6 @@ static bool start_child(struct mt_spawner *spawner, struct launch *launch, pid_t
 
 static bool prepare(struct mt_spawner *spawner, const struct mt_order *order, struct launch *launch,
                     struct mt_spawned *spawned, struct mt_error *error) {
-    if (!mt_forwards_open(&spawned->forwards, &spawner->expansion))
-        return mt_fail(error, "cannot make a pipe: %s", strerror(errno));
     /* A crash of the host may have left the source file of an earlier attempt. */
     if (order->ticket.attempt > 1 && !order->is_continued)
         mt_forwards_remove_sources(&spawned->forwards);
@@ -306,7 +290,14 @@ enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *ord
                             .affinity = mt_affinity_of(order->placement.processors)};
     if (spawner->user_file_limit.rlim_cur < spawner->user_file_limit.rlim_max)
         launch.file_limit = &spawner->user_file_limit;
-    bool started = prepare(spawner, order, &launch, spawned, error) &&
+    bool has_pipes = mt_forwards_open(&spawned->forwards, expansion) ||
+                     mt_fail(error, "cannot make a pipe: %s", strerror(errno));
+    if (has_pipes && !mt_forwards_take_turn(&spawned->forwards, spawner->start_dir,
+                                            spawner->forward_lock_path, &spawned->forward_lock)) {
+        mt_spawned_release(spawned);
+        return MT_SPAWN_AWAITS_TURN;
+    }
+    bool started = has_pipes && prepare(spawner, order, &launch, spawned, error) &&
                    start_child(spawner, &launch, &spawned->pid, error);
     int cause = errno;
     if (launch.fds[0] != spawner->null_fd)
@@ -331,6 +322,7 @@ void mt_spawned_release(struct mt_spawned *spawned) {
         free(spawned->files[stream].path);
     }
     mt_forwards_release(&spawned->forwards);
+    mt_close(&spawned->forward_lock);
     free(spawned->task_id);
     *spawned = MT_NOT_SPAWNED;
 }

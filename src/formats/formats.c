@@ -38,32 +38,6 @@ static bool holds_commands(enum mt_format format) {
            format == MT_FORMAT_COMMANDS || format == MT_FORMAT_DAG;
 }
 
-/* Only a warning: dependencies, or a disk of its own on each host, may keep the tasks apart. */
-static void warn_of_shared_forward(struct mt_workload *workload) {
-    struct mt_names sources = {0};
-    size_t warnings = workload->warnings.count;
-    MT_EACH (def, workload->defs) {
-        if (!def->command || workload->warnings.count > warnings)
-            continue;
-        struct mt_words pairs = mt_command_decode(mt_reader_of(def->command, def->command_size))
-                                    .forwards[MT_FORWARD_FILE];
-        for (const char *source; (source = mt_words_next(&pairs)); mt_words_next(&pairs)) {
-            if (strstr(source, "{id}") || strstr(source, "{item"))
-                continue;
-            size_t known = sources.names.count;
-            if (mt_names_intern(&sources, source) < known ||
-                (def->array && def->array->count > 1 && def->terms->max_parallel != 1)) {
-                MT_PUSH(workload->warnings,
-                        mt_format("%s:%u: several tasks forward the file \"%.200s\"; if they run "
-                                  "at once, data is lost",
-                                  workload->source, def->line, source));
-                break;
-            }
-        }
-    }
-    mt_names_release(&sources);
-}
-
 static bool check_settings(struct mt_words settings, struct mt_error *error) {
     cJSON *parsed = mt_settings_parse(settings, error);
     bool valid = parsed != NULL;
@@ -116,7 +90,6 @@ struct mt_workload *mt_workload_parse(const char *source, char *text,
                      "or --replay SCALE to run sleeps",
                      source);
     } else {
-        warn_of_shared_forward(workload);
         return workload;
     }
     mt_workload_destroy(workload);

@@ -1,6 +1,7 @@
 /* The run directory: its files, and the lock that keeps a second run out.
  *
- *   journal    lock    launch.lock    ledger (see ledger.h)    obituaries/SESSION-RANK.dead
+ *   journal    lock    launch.lock    forwards.lock    ledger (see ledger.h)
+ *   obituaries/SESSION-RANK.dead
  *   output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]     requests/ (see mailbox.h)
  *
  * Paths are returned for free(). */

@@ -124,3 +124,9 @@ def test_tasks_end_when_an_agent_and_its_keeper_are_killed_together(mt):
     kill_together([mt.ranks()[rank], mt.keepers()[rank]])
     run.wait(None)
     assert (mt.report()["t"]["state"], mt.report()["t"]["attempts"]) == ("succeeded", 2)
+
+
+def test_set_lets_a_list_run_its_lines_in_the_background(mt):
+    file = mt.write("jobs.txt", f"({ORPHANED}; sleep 0.5; echo done) &\n")
+    mt.run("--set", "background=wait", "--kill-grace=100ms", file=file)
+    assert mt.output("1") == "done\n"

@@ -116,3 +116,11 @@ def test_a_submitted_task_waits_with_its_output_for_the_files_first_writer(mt):
     mt.cli("submit", "jobs.run", mt.write("more.json", json.dumps(more)))
     run.wait()
     assert mt.lines("all.txt") == ["one", "two", "three"]
+
+
+def test_tasks_that_forward_the_same_source_take_turns(mt):
+    mt.job([{"array": "1-12", "command": "echo {item} >> part; sleep 0.05; echo {item} >> part",
+             "file_forward": {"part": "all.txt"}}])
+    mt.run("--slots=3", ranks=3)
+    lines = mt.lines("all.txt")
+    assert lines[::2] == lines[1::2] and sorted(map(int, lines[::2])) == list(range(1, 13))

@@ -193,7 +193,6 @@ TEST(dag_records_are_read_or_refused_with_their_line) {
         {"TASK a -m 1,5 x", "is not a number"},
         {"TASK a -t 1.5 x", "-t: must be a whole number"},
         {"TASK a --treis 2 x", "did you mean \"--tries\"?"},
-        {"TASK a -F s=d x\nTASK b -F s=e x", "f:2: several tasks forward the file \"s\""},
         {"TASK a -f A x", "expected VAR=FILE"},
         {"TASK a -f A=b -f A=c x", "\"A\" is forwarded twice"}};
     EACH_ROW (row, table)
@@ -242,7 +241,6 @@ TEST(a_header_is_expected_where_the_task_or_the_name_says_so) {
         {"[{'items_from':'r.txt','command':'{{item.x}}'}]", "<name><a, b>"},
         {"[{'items_from':'r.txt','command':'{item.name}'}]", "<a, b|a, b>"},
         {"[{'items_from':'titled','command':'{item.name}'}]", "are left out\n<a,1|a>"},
-        {"[{'items':[1,2],'command':'a','file_forward':{'s':'d'}}]", "several tasks forward"},
         {"[{'items':['a'],'command':'{item.name}'}]", "f:1: {item.COLUMN} stays as it is"},
         {"[{'items_from':'spaced'}]", "spaced:2: the spaces at the end of the line are part"},
         {"[{'items_from':'latin'}]", "latin:1: the line is not UTF-8"},
