@@ -5,8 +5,8 @@
 #include "agents/survey.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "comm/launcher.h"
 #include "journal/run_dir.h"
+#include "site/batch.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "comm/launcher.h"
 #include "comm/messages.h"
 #include "os/files.h"
+#include "site/batch.h"
 
 #include <hwloc.h>
 #include <math.h>

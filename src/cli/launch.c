@@ -10,6 +10,7 @@
 #include "journal/run_dir.h"
 #include "os/printer.h"
 #include "os/signals.h"
+#include "site/batch.h"
 
 #include <limits.h>
 #include <signal.h>

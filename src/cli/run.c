@@ -7,6 +7,7 @@
 #include "os/files.h"
 #include "os/printer.h"
 #include "os/signals.h"
+#include "site/batch.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -3,13 +3,13 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "comm/launcher.h"
 #include "formats/formats.h"
 #include "journal/mailbox.h"
 #include "journal/run_dir.h"
 #include "model/encoding.h"
 #include "model/state.h"
 #include "os/files.h"
+#include "site/batch.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,9 +1,7 @@
 #include "comm/launcher.h"
 
-#include "base/map.h"
 #include "base/text.h"
-#include "base/units.h"
-#include "os/files.h"
+#include "site/batch.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -97,12 +95,6 @@ void mt_env_add_host_specific(mt_buf *words) {
     add_variables(words, true);
 }
 
-int64_t mt_env_number(const char *name) {
-    const char *text = getenv(name);
-    int64_t value = text ? strtoll(text, NULL, 10) : 0;
-    return value > 0 && value <= INT32_MAX ? value : 0;
-}
-
 struct mt_launcher mt_launcher_detect(void) {
     static const struct {
         const char *rank, *size;
@@ -118,64 +110,4 @@ struct mt_launcher mt_launcher_detect(void) {
     return tasks > 1
                ? (struct mt_launcher){true, false, (uint32_t)mt_env_number("SLURM_PROCID"), tasks}
                : (struct mt_launcher){0};
-}
-
-const char *mt_batch_job_id(void) {
-    static const char *const names[] = {"SLURM_JOB_ID", "SLURM_JOBID", "PBS_JOBID", "LSB_JOBID"};
-    for (size_t i = 0; i < MT_COUNT_OF(names); i++) {
-        const char *id = getenv(names[i]);
-        if (id && *id)
-            return id;
-    }
-    return NULL;
-}
-
-/* LSB_MCPU_HOSTS reads "host1 4 host2 8". Returns the number of hosts. */
-static uint32_t read_lsf_hosts(const char *host, uint32_t *cpus) {
-    const char *text = getenv("LSB_MCPU_HOSTS");
-    uint32_t hosts = 0;
-    while (text && *(text += strspn(text, " "))) {
-        bool is_own = strcspn(text, ". ") == strcspn(host, ".") &&
-                      strncmp(text, host, strcspn(host, ".")) == 0;
-        char *rest;
-        uint32_t count = (uint32_t)strtoul(text + strcspn(text, " "), &rest, 10);
-        *cpus += is_own ? count : 0;
-        text = rest;
-        hosts++;
-    }
-    return hosts;
-}
-
-uint32_t mt_batch_cpus(const char *host) {
-    uint32_t cpus = (uint32_t)mt_env_number("SLURM_CPUS_ON_NODE");
-    /* PBS Professional's NCPUS is per chunk, and Torque's PBS_NUM_PPN per node. */
-    if (cpus == 0 && getenv("PBS_JOBID"))
-        cpus = (uint32_t)MT_MAX(mt_env_number("PBS_NUM_PPN"), mt_env_number("NCPUS"));
-    if (cpus == 0)
-        read_lsf_hosts(host, &cpus);
-    return cpus;
-}
-
-int64_t mt_batch_memory_bytes(const char *host) {
-    int64_t mib = mt_env_number("SLURM_MEM_PER_NODE");
-    if (mib == 0)
-        mib = mt_env_number("SLURM_MEM_PER_CPU") * mt_batch_cpus(host);
-    return MT_MIN(mib, INT32_MAX) * MT_MIB;
-}
-
-uint32_t mt_batch_host_count(void) {
-    uint32_t unused = 0, hosts = (uint32_t)mt_env_number("SLURM_JOB_NUM_NODES");
-    const char *node_file = getenv("PBS_NODEFILE");
-    mt_buf content = {0};
-    if (hosts == 0 && node_file && mt_read_file(node_file, 64 * MT_MIB, &content)) {
-        struct mt_names names = {0};
-        char *rest = mt_buf_text(&content);
-        for (const char *line; (line = mt_text_next_line(&rest));)
-            if (*line)
-                mt_names_intern(&names, line);
-        hosts = (uint32_t)names.names.count;
-        mt_names_release(&names);
-    }
-    MT_RELEASE(content);
-    return hosts > 0 ? hosts : read_lsf_hosts("", &unused);
 }

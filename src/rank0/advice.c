@@ -1,8 +1,8 @@
 /* What the user should know about this workload on this pool: at the start what cannot run or may
  * not be meant, at the end why tasks were left waiting. */
 #include "base/units.h"
-#include "comm/launcher.h"
 #include "rank0/run_state.h"
+#include "site/batch.h"
 
 enum { MOST_NAMED = 10 };
 

@@ -4,10 +4,6 @@
 
 #include "base/mem.h"
 
-/* The time left, or MT_NEVER outside a batch job and where it cannot be found. May run squeue or
- * qstat, and blocks for a few seconds at worst. */
-int64_t mt_allocation_left_us(void);
-
 /* By the monotonic clock; all MT_NEVER without an end. */
 struct mt_deadlines {
     int64_t drain_us, terminate_us, end_us;

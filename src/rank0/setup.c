@@ -6,6 +6,7 @@
 #include "model/replay.h"
 #include "os/files.h"
 #include "rank0/run_state.h"
+#include "site/batch.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -92,7 +93,7 @@ static void find_deadlines(struct mt_run *run) {
     const struct mt_run_options *options = run->options;
     int64_t end_us = options->process_start_us + options->walltime_us;
     if (options->walltime_us == 0) {
-        int64_t left_us = mt_allocation_left_us();
+        int64_t left_us = mt_batch_left_us();
         end_us = left_us == MT_NEVER ? MT_NEVER : mt_now_us() + left_us;
     }
     run->deadlines = mt_deadlines_for(options->process_start_us, end_us, options->drain_us,
