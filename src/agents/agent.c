@@ -1,7 +1,6 @@
 #include "agents/agent.h"
 
 #include "agents/gang.h"
-#include "agents/process_tree.h"
 #include "agents/survey.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -11,8 +10,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define VISIBILITY_TIMEOUT_US (3 * MT_SECOND_US) /* network file systems show new files late */
@@ -21,7 +18,6 @@
 struct mt_node_agent {
     struct mt_services services;
     const struct mt_agent_options *options;
-    struct mt_keeper keeper;
     char *start_dir;
     int64_t kill_grace_us;
     struct mt_error setup_error;
@@ -34,12 +30,12 @@ struct mt_node_agent {
 };
 
 static mt_buf *to_rank0(struct mt_node_agent *agent, enum mt_message type) {
-    return mt_link_begin(agent->services.link, 0, type);
+    return mt_message_begin(agent->services.transport, MT_RANK0_ADDRESS, type);
 }
 
 static void to_keeper(struct mt_node_agent *agent, enum mt_keeper_frame type,
                       struct mt_reader body) {
-    mt_buf_add(mt_channel_begin(agent->services.keeper, (uint8_t)type), body.at, body.left);
+    mt_buf_add(mt_keeper_begin(agent->services.keeper, type, -1), body.at, body.left);
 }
 
 static struct mt_gang *gang_of(const struct mt_node_agent *agent, struct mt_ticket ticket) {
@@ -80,7 +76,7 @@ static void on_stuck(void *context, const char *why) {
 }
 
 static void stop(struct mt_node_agent *agent, const struct mt_stop *request) {
-    mt_put_stop_request(mt_channel_begin(agent->services.keeper, MT_KEEPER_STOP), request);
+    mt_put_stop_request(mt_keeper_begin(agent->services.keeper, MT_KEEPER_STOP, -1), request);
     mt_calls_stop(agent->services.calls, request);
     MT_EACH (gang, agent->gangs)
         if (request->ticket.booking == MT_NONE ||
@@ -98,7 +94,8 @@ void mt_agent_interrupt(struct mt_node_agent *agent) {
 }
 
 static bool keeper_lease_is_over(const struct mt_node_agent *agent) {
-    return agent->keeper_stopped_us >= mt_lease_us(agent->services.world);
+    return agent->keeper_stopped_us >=
+           mt_lease_us(agent->services.world->settings.heartbeat_timeout_us);
 }
 
 static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) {
@@ -123,7 +120,6 @@ static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) 
         to_rank0(agent, MT_MSG_WARNED);
     } else {
         /* An agent and its keeper are one: when either is killed, the other ends the tasks. */
-        mt_process_kill_all_descendants();
         if (agent->services.run_dir)
             mt_run_dir_leave_obituary(agent->services.run_dir, agent->services.session,
                                       agent->services.world->rank);
@@ -185,7 +181,7 @@ static void configure(struct mt_node_agent *agent, struct mt_config config) {
     mt_buf_printf(&env, "MTSCHED_AGENT=%u%cMTSCHED_RUN=%s%c", services->world->rank, 0,
                   config.run_dir, 0);
     config.env = mt_words_of(&env);
-    mt_buf *out = mt_channel_begin(services->keeper, MT_KEEPER_CONFIG);
+    mt_buf *out = mt_keeper_begin(services->keeper, MT_KEEPER_CONFIG, -1);
     mt_put_config(out, &config);
     mt_put_uint(out, services->world->rank);
     MT_RELEASE(env);
@@ -208,20 +204,21 @@ static void run(struct mt_node_agent *agent, struct mt_reader encoded) {
 static void answer_ping(struct mt_node_agent *agent) {
     if (keeper_lease_is_over(agent))
         return;
-    if (agent->services.processes > 0 && mt_keeper_is_stopped(agent->keeper)) {
-        agent->keeper_stopped_us += mt_heartbeat_interval_us(agent->services.world);
+    if (agent->services.processes > 0 && mt_keeper_is_stopped(agent->services.keeper)) {
+        agent->keeper_stopped_us +=
+            mt_ping_interval_us(agent->services.world->settings.heartbeat_timeout_us);
         if (keeper_lease_is_over(agent)) {
             stop(agent,
                  &(struct mt_stop){
                      {.booking = MT_NONE}, MT_OUTCOME_LOST, SIGKILL, 0, "its keeper was frozen"});
-            kill(agent->keeper.pid, SIGCONT);
+            mt_keeper_continue(agent->services.keeper);
         }
         return;
     }
     agent->keeper_stopped_us = 0;
     to_rank0(agent, MT_MSG_ALIVE);
     if (agent->services.processes > 0)
-        mt_channel_begin(agent->services.keeper, MT_KEEPER_RENEW);
+        mt_keeper_begin(agent->services.keeper, MT_KEEPER_RENEW, -1);
 }
 
 static void pass_to_gang(struct mt_node_agent *agent, enum mt_message type, struct mt_reader body) {
@@ -273,14 +270,16 @@ static void on_message(void *context, uint32_t from, enum mt_message type, struc
  * rank 0. Returns when to look again. */
 static int64_t watch_rank0(struct mt_node_agent *agent, int64_t now_us) {
     const struct mt_world *world = agent->services.world;
-    int64_t interval_us = mt_heartbeat_interval_us(world);
+    int64_t interval_us = mt_ping_interval_us(world->settings.heartbeat_timeout_us);
     if (agent->silence_us == 0)
         agent->last_step_us = now_us - 1;
     agent->silence_us += MT_MIN(now_us - agent->last_step_us, 2 * interval_us);
     agent->last_step_us = now_us;
-    if (world->rank == 0 || agent->silence_us < mt_lease_us(world))
-        return now_us + MT_MIN(2 * interval_us,
-                               MT_MAX(mt_lease_us(world) - agent->silence_us, interval_us / 8));
+    if (world->rank == 0 || agent->silence_us < mt_lease_us(world->settings.heartbeat_timeout_us))
+        return now_us +
+               MT_MIN(2 * interval_us,
+                      MT_MAX(mt_lease_us(world->settings.heartbeat_timeout_us) - agent->silence_us,
+                             interval_us / 8));
     if (world->surveys_host)
         mt_say("rank %u on %s has lost rank 0; ending the tasks here", world->rank,
                world->host_name);
@@ -315,7 +314,7 @@ static int64_t step(void *context, int64_t now_us) {
         return MT_NEVER;
     int64_t wake_us = mt_calls_step(agent->services.calls, now_us);
     int64_t gangs_us = step_gangs(agent, now_us);
-    mt_channel_flush(agent->services.keeper);
+    mt_keeper_flush(agent->services.keeper);
     if (agent->exit_by_us > 0) {
         agent->is_done = mt_worker_is_idle(agent->services.disk) || now_us >= agent->exit_by_us;
         return agent->is_done ? now_us : agent->exit_by_us;
@@ -331,7 +330,6 @@ static void say_hello(struct mt_node_agent *agent) {
                              .host = world->host_name,
                              .group = options->group,
                              .host_id = world->host_id,
-                             .polls = mt_link_polls(agent->services.link),
                              .slots = options->slots,
                              .speed = options->speed,
                              .memory_bytes = options->memory_bytes,
@@ -347,26 +345,21 @@ static void say_hello(struct mt_node_agent *agent) {
 }
 
 struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop,
-                                      struct mt_link *link, struct mt_keeper keeper,
+                                      struct mt_transport *transport, struct mt_keeper *keeper,
                                       const struct mt_agent_options *options) {
     struct mt_node_agent *agent = mt_alloc(1, sizeof *agent);
     agent->options = options;
-    agent->keeper = keeper;
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    /* An MPI task takes a socket here for each process. The keeper has the user's own limit. */
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     agent->services = (struct mt_services){
         .world = world,
         .loop = loop,
-        .link = link,
-        .keeper = mt_channel_create(loop, keeper.socket, on_keeper_frame, agent),
+        .transport = transport,
+        .keeper = keeper,
         .calls = mt_calls_create(
             loop, (struct mt_call_handlers){on_result, on_returned, on_stuck, agent}),
         .disk = mt_worker_create(loop),
         .teams = mt_worker_create(loop)};
-    mt_link_listen(link, MT_SIDE_AGENT, on_message, agent);
+    mt_keeper_connect(keeper, loop, on_keeper_frame, agent);
+    mt_transport_listen(transport, MT_ROLE_AGENT, on_message, agent);
     mt_loop_add_step(loop, step, agent);
     say_hello(agent);
     return agent;
@@ -379,10 +372,7 @@ bool mt_agent_is_done(const struct mt_node_agent *agent) {
 struct mt_agent_exit mt_agent_destroy(struct mt_node_agent *agent) {
     struct mt_services *services = &agent->services;
     struct mt_agent_exit exit = agent->exit;
-    mt_channel_begin(services->keeper, MT_KEEPER_FAREWELL);
-    mt_channel_flush(services->keeper);
-    mt_channel_destroy(services->keeper);
-    mt_keeper_await_end(agent->keeper);
+    mt_keeper_dismiss(services->keeper);
     bool threads_are_idle = mt_calls_destroy(services->calls) &&
                             mt_worker_is_idle(services->disk) && mt_worker_is_idle(services->teams);
     if (!threads_are_idle || !exit.all_ranks_live)

@@ -2,8 +2,9 @@
 #ifndef MT_AGENTS_AGENT_H
 #define MT_AGENTS_AGENT_H
 
-#include "agents/keeper.h"
-#include "comm/link.h"
+#include "agents/keeper_client.h"
+#include "comm/transport.h"
+#include "comm/world.h"
 
 /* What each rank may choose for itself. */
 struct mt_agent_options {
@@ -26,7 +27,7 @@ struct mt_node_agent;
 
 /* Takes over the keeper. The options outlive it. */
 struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop,
-                                      struct mt_link *link, struct mt_keeper keeper,
+                                      struct mt_transport *transport, struct mt_keeper *keeper,
                                       const struct mt_agent_options *options);
 /* Ends whatever still runs, and says how the process should leave MPI. */
 struct mt_agent_exit mt_agent_destroy(struct mt_node_agent *agent);

@@ -43,7 +43,7 @@ static void read_plan(struct mt_gang *gang) {
 }
 
 static void say_ready(struct mt_gang *gang) {
-    mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_GANG_READY);
+    mt_buf *out = mt_message_begin(gang->services->transport, MT_RANK0_ADDRESS, MT_MSG_GANG_READY);
     mt_put_ticket(out, gang->order.ticket);
     mt_put_uint(out, gang->port);
     mt_put_text(out, gang->setup_error.text[0] ? gang->setup_error.text : NULL);
@@ -56,7 +56,7 @@ static void on_files_removed(void *context) {
 static void on_output_appended(void *context) {
     struct mt_gang *gang = context;
     gang->disk_jobs--;
-    mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_SAVED);
+    mt_buf *out = mt_message_begin(gang->services->transport, MT_RANK0_ADDRESS, MT_MSG_SAVED);
     mt_put_ticket(out, gang->order.ticket);
     mt_put_text(out, gang->append_error.text[0] ? gang->append_error.text : NULL);
 }
@@ -116,9 +116,7 @@ static void send_to_keeper(struct mt_gang *gang, struct mt_order order,
         order.instance.command = mt_reader_of(encoded.at, encoded.count);
     }
     order.has_socket = socket >= 0;
-    if (order.has_socket)
-        mt_channel_attach_fd(gang->services->keeper, socket);
-    mt_put_order(mt_channel_begin(gang->services->keeper, MT_KEEPER_RUN), &order);
+    mt_put_order(mt_keeper_begin(gang->services->keeper, MT_KEEPER_RUN, socket), &order);
     gang->services->processes++;
     MT_RELEASE(encoded);
 }
@@ -155,7 +153,7 @@ void mt_gang_start_helper(struct mt_gang *gang, const struct mt_command *command
 void mt_gang_tell(struct mt_gang *gang, enum mt_gang_news news, const struct mt_result *result) {
     if (gang->is_stopped)
         return;
-    mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_GANG_NEWS);
+    mt_buf *out = mt_message_begin(gang->services->transport, MT_RANK0_ADDRESS, MT_MSG_GANG_NEWS);
     mt_put_uint(out, news);
     mt_put_result(out, result);
 }
@@ -250,7 +248,7 @@ static void report_if_done(struct mt_gang *gang) {
     gang->has_reported = true;
     gang->result.ended_us = mt_now_us();
     gang->result.run_us = gang->started_us > 0 ? gang->result.ended_us - gang->started_us : 0;
-    mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_RESULT);
+    mt_buf *out = mt_message_begin(gang->services->transport, MT_RANK0_ADDRESS, MT_MSG_RESULT);
     mt_put_int(out, gang->result.ended_us);
     mt_put_result(out, &gang->result);
 }
@@ -281,7 +279,7 @@ static void add_up(struct mt_result *sum, const struct mt_result *part) {
 
 static void drop_private_dir(struct mt_gang *gang) {
     if (gang->has_ended && !gang->has_helper && gang->private_dir)
-        mt_put_text(mt_channel_begin(gang->services->keeper, MT_KEEPER_DROP_FOLDER),
+        mt_put_text(mt_keeper_begin(gang->services->keeper, MT_KEEPER_DROP_FOLDER, -1),
                     gang->private_dir);
 }
 
@@ -333,7 +331,7 @@ void mt_gang_end(struct mt_gang *gang, struct mt_reader message) {
     gang->over_at_us = succeeded || !needs_team(gang) ? 0 : mt_now_us() + QUARANTINE_US;
     if (gang->has_helper)
         mt_put_stop_request(
-            mt_channel_begin(gang->services->keeper, MT_KEEPER_STOP),
+            mt_keeper_begin(gang->services->keeper, MT_KEEPER_STOP, -1),
             &(struct mt_stop){gang->order.ticket, MT_OUTCOME_SUCCEEDED, SIGKILL, 0, ""});
     drop_private_dir(gang);
     if (succeeded && owns_files(gang)) {

@@ -106,8 +106,8 @@ bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error) {
         return false;
     }
     gang->private_dir = path;
-    mt_put_text(mt_channel_begin(gang->services->keeper, MT_KEEPER_OWN_FOLDER), path);
-    mt_channel_flush(gang->services->keeper);
+    mt_put_text(mt_keeper_begin(gang->services->keeper, MT_KEEPER_OWN_FOLDER, -1), path);
+    mt_keeper_flush(gang->services->keeper);
     return true;
 }
 

@@ -1,7 +1,6 @@
 #include "agents/keeper.h"
 
 #include "agents/children.h"
-#include "agents/guard.h"
 #include "agents/lease.h"
 #include "agents/private_folder.h"
 #include "agents/saver.h"
@@ -11,14 +10,9 @@
 #include "os/files.h"
 #include "os/signals.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#define END_TIMEOUT_US (6 * MT_SECOND_US)
 
 /* While there are tasks the keeper wakes this often, and so notices that the job was stopped. */
 #define TICK_US (250 * MT_MILLISECOND_US)
@@ -281,14 +275,14 @@ static int64_t step(void *context, int64_t now_us) {
     return MT_MIN(due_us == MT_NEVER ? MT_NEVER : now_us + (due_us - awake_us), keeper->send_at_us);
 }
 
-static _Noreturn void keep(pid_t agent) {
+void mt_keeper_serve(int socket, pid_t agent) {
     pid_t self = getpid();
-    mt_write_all(MT_GUARDED_SOCKET, &self, sizeof self);
+    mt_write_all(socket, &self, sizeof self);
     struct keeper keeper = {.lease.agent = agent, .send_at_us = MT_NEVER};
     struct mt_loop *loop = mt_loop_create();
     keeper.children = (struct mt_children){
         .loop = loop, .output.fd = -1, .on_ended = on_child_ended, .context = &keeper};
-    keeper.agent = mt_channel_create(loop, MT_GUARDED_SOCKET, on_frame, &keeper);
+    keeper.agent = mt_channel_create(loop, socket, on_frame, &keeper);
     mt_loop_watch(loop, mt_stop_signals_open(SIGCHLD), on_signal, &keeper);
     /* Tasks would inherit a signal's being ignored. Here all are blocked anyway. */
     for (int number = 1; number < NSIG; number++)
@@ -303,40 +297,4 @@ static _Noreturn void keep(pid_t agent) {
     if (keeper.run_dir && !keeper.agent_said_farewell && !keeper.refuses_work)
         mt_run_dir_leave_obituary(keeper.run_dir, keeper.session, keeper.rank);
     _Exit(EXIT_SUCCESS);
-}
-
-struct mt_keeper mt_keeper_start(void) {
-    struct mt_keeper keeper = {-1, -1, -1};
-    int sockets[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
-        return keeper;
-    pid_t agent = getpid();
-    if ((keeper.guard = fork()) == 0) {
-        mt_guard_fork_keeper(sockets[1]);
-        keep(agent);
-    }
-    mt_close(&sockets[1]);
-    keeper.socket = sockets[0];
-    /* The keeper's first words are its process id. None come if one of the forks failed. */
-    if (read(keeper.socket, &keeper.pid, sizeof keeper.pid) != sizeof keeper.pid) {
-        mt_close(&keeper.socket);
-        errno = EAGAIN;
-    }
-    return keeper;
-}
-
-void mt_keeper_await_end(struct mt_keeper keeper) {
-    if (mt_keeper_is_stopped(keeper))
-        kill(keeper.pid, SIGCONT);
-    int64_t began_us = mt_now_us();
-    /* The keeper is this process's own child only if the guard was killed. */
-    for (useconds_t pause_us = 100;
-         (waitpid(keeper.guard, NULL, WNOHANG) == 0 || waitpid(keeper.pid, NULL, WNOHANG) == 0) &&
-         mt_now_us() - began_us < END_TIMEOUT_US;
-         pause_us += pause_us / 4)
-        usleep(pause_us);
-}
-
-bool mt_keeper_is_stopped(struct mt_keeper keeper) {
-    return mt_process_status(keeper.pid).state == 'T';
 }

@@ -33,15 +33,8 @@ enum mt_keeper_frame {
     MT_KEEPER_WARNED, /* by SIGUSR1 */
 };
 
-struct mt_keeper {
-    pid_t pid, guard;
-    int socket;
-};
-
-/* Call while the process has one thread. */
-struct mt_keeper mt_keeper_start(void);
-/* After its socket is closed: waits, for a bounded time, until it and all tasks are gone. */
-void mt_keeper_await_end(struct mt_keeper keeper);
-bool mt_keeper_is_stopped(struct mt_keeper keeper);
+/* The keeper's whole life. It first writes its process id to `socket`, and then speaks in frames.
+ */
+_Noreturn void mt_keeper_serve(int socket, pid_t agent);
 
 #endif

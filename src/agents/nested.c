@@ -68,7 +68,8 @@ static bool is_same_host(const char *a, const char *b) {
 static void pass_on(struct mt_gang *gang, const char *host, const char *script) {
     MT_EACH (member, gang->members) {
         if (is_same_host(member->host, host)) {
-            mt_buf *out = mt_link_begin(gang->services->link, 0, MT_MSG_SHELL_WANTED);
+            mt_buf *out =
+                mt_message_begin(gang->services->transport, MT_RANK0_ADDRESS, MT_MSG_SHELL_WANTED);
             mt_put_ticket(out, gang->order.ticket);
             mt_put_uint(out, (uint64_t)(member - gang->members.at));
             char *portable = replace_all(script, gang->private_dir, FOLDER_MARK);

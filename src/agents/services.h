@@ -3,15 +3,16 @@
 #define MT_AGENTS_SERVICES_H
 
 #include "agents/calls.h"
-#include "comm/link.h"
-#include "os/channel.h"
+#include "agents/keeper_client.h"
+#include "comm/transport.h"
+#include "comm/world.h"
 #include "os/worker.h"
 
 struct mt_services {
     struct mt_world *world;
     struct mt_loop *loop;
-    struct mt_link *link;
-    struct mt_channel *keeper;
+    struct mt_transport *transport;
+    struct mt_keeper *keeper;
     struct mt_calls *calls;
     struct mt_worker *disk;  /* for the run directory */
     struct mt_worker *teams; /* forms sub-communicators, in the order that rank 0 gave */

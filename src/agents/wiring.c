@@ -85,8 +85,8 @@ static void send_to_member(struct mt_wiring *wiring, uint32_t member, enum frame
     const struct mt_gang *gang = wiring->gang;
     mt_buf own = {0}, *out = &own;
     if (member != gang->plan.own_index) {
-        out =
-            mt_link_begin(gang->services->link, gang->members.at[member].rank, MT_MSG_GANG_WIRING);
+        out = mt_message_begin(gang->services->transport, gang->members.at[member].rank,
+                               MT_MSG_GANG_WIRING);
         mt_put_ticket(out, gang->order.ticket);
     }
     mt_put_uint(out, type);

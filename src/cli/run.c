@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/run_options.h"
 #include "comm/launcher.h"
-#include "os/files.h"
+#include "comm/mpi_transport.h"
 #include "os/printer.h"
 #include "os/signals.h"
 #include "site/batch.h"
@@ -42,27 +42,25 @@ static const char *group_name(const struct mt_run_settings *settings,
 
 static struct mt_agent_exit play_roles(struct mt_world *world,
                                        const struct mt_run_settings *settings,
-                                       struct mt_keeper keeper, int signals) {
+                                       struct mt_keeper *keeper, int signals) {
     struct mt_loop *loop = mt_loop_create();
-    struct mt_link *link = mt_link_create(world, loop);
+    struct mt_transport *transport = mt_mpi_transport_create(world, loop);
     struct roles roles = {0};
     if (world->is_agent)
-        roles.agent = mt_agent_create(world, loop, link, keeper, &settings->agent);
+        roles.agent = mt_agent_create(world, loop, transport, keeper, &settings->agent);
     else
-        mt_close(&keeper.socket);
+        mt_keeper_dismiss(keeper);
     if (world->rank == 0)
-        roles.run = mt_run_create(world, loop, link, &settings->run);
-    mt_link_add_send_step(link);
+        roles.run = mt_run_create(world, loop, transport, &settings->run);
+    mt_mpi_transport_add_send_step(transport);
     mt_loop_watch(loop, signals, on_signal, &roles);
     while ((roles.run && !mt_run_is_over(roles.run)) ||
            (roles.agent && !mt_agent_is_done(roles.agent)))
         mt_loop_turn(loop);
-    mt_link_drain(link);
+    mt_mpi_transport_drain(transport);
     struct mt_agent_exit exit = {0};
     if (roles.agent)
         exit = mt_agent_destroy(roles.agent);
-    else
-        mt_keeper_await_end(keeper);
     if (roles.run)
         exit =
             (struct mt_agent_exit){mt_run_all_ranks_live(roles.run), (int)mt_run_status(roles.run)};
@@ -72,7 +70,7 @@ static struct mt_agent_exit play_roles(struct mt_world *world,
         mt_run_destroy(roles.run);
     else
         exit.status = MT_EXIT_OK; /* or a launcher would report the failure once per rank */
-    mt_link_destroy(link);
+    mt_mpi_transport_destroy(transport);
     mt_loop_destroy(loop);
     return exit;
 }
@@ -98,8 +96,8 @@ int mt_command_run(int argc, char **argv) {
      * whichever core is free. */
     struct mt_affinity everywhere = mt_affinity_unpinned(launcher.is_present);
     mt_affinity_apply(&everywhere);
-    struct mt_keeper keeper = mt_keeper_start();
-    if (keeper.pid < 0) {
+    struct mt_keeper *keeper = mt_keeper_start();
+    if (!keeper) {
         mt_say("cannot start a process: %s", strerror(errno));
         return MT_EXIT_USAGE;
     }

@@ -26,7 +26,6 @@ void mt_put_hello(mt_buf *out, const struct mt_hello *hello) {
     mt_put_text(out, hello->host);
     mt_put_text(out, hello->group);
     mt_put_uint(out, hello->host_id);
-    mt_put_uint(out, hello->polls);
     mt_put_uint(out, hello->slots);
     mt_put_uint(out, speed_bits);
     mt_put_int(out, hello->memory_bytes);
@@ -40,7 +39,6 @@ struct mt_hello mt_get_hello(struct mt_reader *in) {
     hello.host = mt_get_text(in);
     hello.group = mt_get_text(in);
     hello.host_id = mt_get_u32(in);
-    hello.polls = mt_get_uint(in);
     hello.slots = mt_get_u32(in);
     uint64_t speed_bits = mt_get_uint(in);
     memcpy(&hello.speed, &speed_bits, sizeof speed_bits);

@@ -22,7 +22,6 @@ enum mt_message {
     MT_MSG_FIRST_TO_AGENT,
     MT_MSG_CONFIG = MT_MSG_FIRST_TO_AGENT, /* mt_config */
     MT_MSG_PING,
-    MT_MSG_RING,         /* a rank, a count: for the link itself */
     MT_MSG_RUN,          /* mt_order; waits its turn if the booking is busy */
     MT_MSG_RECALL,       /* a booking */
     MT_MSG_STOP,         /* mt_stop */
@@ -46,7 +45,6 @@ struct mt_hello {
     const char *error; /* a bad option of this rank, or NULL */
     const char *host, *group;
     uint32_t host_id;
-    bool polls;
     uint32_t slots; /* 0: a share of the host's cores */
     double speed;
     int64_t memory_bytes;      /* -1: as detected */

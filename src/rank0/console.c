@@ -198,6 +198,8 @@ void mt_console_report_to_launch(struct mt_run *run) {
     /* The agents are dismissed next, and a launcher may kill rank 0 as soon as one of them exits.
      */
     if (run->phase == MT_RUN_OVER)
-        mt_printer_await(mt_now_us() + MT_MIN(LAST_LINES_US, mt_heartbeat_interval_us(run->world)),
+        mt_printer_await(mt_now_us() +
+                             MT_MIN(LAST_LINES_US,
+                                    mt_ping_interval_us(run->world->settings.heartbeat_timeout_us)),
                          -1);
 }

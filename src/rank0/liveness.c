@@ -14,10 +14,10 @@ static void lose(struct mt_run *run, uint32_t rank, const char *sign) {
     peer->is_lost = true;
     /* Should it hear this after all, its tasks must not go on beside their reruns. */
     mt_put_stop_request(
-        mt_link_begin(run->link, rank, MT_MSG_STOP),
+        mt_message_begin(run->transport, rank, MT_MSG_STOP),
         &(struct mt_stop){
             {.booking = MT_NONE}, MT_OUTCOME_LOST, SIGKILL, 0, "its agent was declared lost"});
-    mt_link_forget(run->link, rank);
+    mt_transport_note_peer(run->transport, rank, MT_PEER_IS_DEAD);
     if (run->phase < MT_RUN_RUNNING) {
         run->startup_loss = rank;
         return;
@@ -35,19 +35,19 @@ static void lose(struct mt_run *run, uint32_t rank, const char *sign) {
 static int64_t ping(struct mt_run *run, int64_t now_us) {
     if (now_us < run->next_ping_us)
         return run->next_ping_us;
-    int64_t interval_us = mt_heartbeat_interval_us(run->world);
+    int64_t interval_us = mt_ping_interval_us(run->world->settings.heartbeat_timeout_us);
     for (uint32_t rank = run->roster.first_agent_rank; rank < run->roster.size; rank++) {
         struct mt_peer *peer = &run->roster.peers[rank];
         if (peer->is_lost)
             continue;
         /* A watcher that misses a ping may be dead, and its neighbours then hear late. */
         if (peer->silence_us >= 2 * interval_us)
-            mt_link_doubt(run->link, rank);
+            mt_transport_note_peer(run->transport, rank, MT_PEER_IS_LATE);
         if (peer->silence_us >= 8 * interval_us) {
             lose(run, rank, "it has been silent for the heartbeat time-out");
         } else {
             peer->silence_us += interval_us;
-            mt_link_begin(run->link, rank, MT_MSG_PING);
+            mt_message_begin(run->transport, rank, MT_MSG_PING);
         }
     }
     mt_console_report_to_launch(run);
@@ -65,7 +65,7 @@ static void on_obituaries(void *context) {
         if (run->phase > MT_RUN_RUNNING || *rank == 0 || *rank >= run->roster.size ||
             run->roster.peers[*rank].is_lost)
             continue;
-        mt_link_doubt(run->link, *rank);
+        mt_transport_note_peer(run->transport, *rank, MT_PEER_IS_LATE);
         lose(run, *rank, "it died");
     }
     run->obituaries.count = 0;

@@ -32,7 +32,7 @@ static void dismiss(struct mt_run *run, enum mt_exit status) {
     mt_console_report_to_launch(run);
     bool all_ranks_live = mt_run_all_ranks_live(run);
     for (uint32_t rank = run->roster.first_agent_rank; rank < run->roster.size; rank++) {
-        mt_buf *out = mt_link_begin(run->link, rank, MT_MSG_EXIT);
+        mt_buf *out = mt_message_begin(run->transport, rank, MT_MSG_EXIT);
         mt_put_uint(out, all_ranks_live);
         mt_put_uint(out, mt_run_status(run));
     }
@@ -60,16 +60,14 @@ static void on_loaded(void *context) {
                                run->start_dir,
                                run->session.number,
                                run->options->kill_grace_us,
-                               mt_lease_us(run->world),
+                               mt_lease_us(run->world->settings.heartbeat_timeout_us),
                                run->options->env};
     MT_EACH (rank, run->roster.ranks)
-        mt_put_config(mt_link_begin(run->link, *rank, MT_MSG_CONFIG), &config);
+        mt_put_config(mt_message_begin(run->transport, *rank, MT_MSG_CONFIG), &config);
 }
 
 static void on_hello(struct mt_run *run, uint32_t rank, struct mt_reader body) {
     mt_roster_add_hello(&run->roster, rank, body);
-    mt_link_locate(run->link, rank, run->roster.peers[rank].hello.host_id,
-                   run->roster.peers[rank].hello.polls);
     if (--run->unanswered > 0 || run->phase != MT_RUN_GREETING)
         return;
     if (run->options->error) {
@@ -176,7 +174,7 @@ static void interrupt(struct mt_run *run, enum mt_stop_reason reason, const char
     char *task_reason = mt_format("interrupted: %s", cause);
     MT_EACH (rank, run->roster.ranks)
         mt_put_stop_request(
-            mt_link_begin(run->link, *rank, MT_MSG_STOP),
+            mt_message_begin(run->transport, *rank, MT_MSG_STOP),
             &(struct mt_stop){
                 {.booking = MT_NONE}, MT_OUTCOME_INTERRUPTED, SIGTERM, grace_us, task_reason});
     free(task_reason);
@@ -285,27 +283,28 @@ static int64_t step(void *context, int64_t now_us) {
     return MT_MIN(MT_MIN(wake_us, steering_us), MT_MIN(schedule_us, recorder_us));
 }
 
-struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop, struct mt_link *link,
-                             const struct mt_run_options *options) {
+struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop,
+                             struct mt_transport *transport, const struct mt_run_options *options) {
     struct mt_run *run = mt_alloc(1, sizeof *run);
-    *run = (struct mt_run){.options = options,
-                           .world = world,
-                           .loop = loop,
-                           .link = link,
-                           .roster = mt_roster_create(world),
-                           .loader = mt_worker_create(loop),
-                           .obituary_reader = mt_worker_create(loop),
-                           .steering.worker = mt_worker_create(loop),
-                           .start_dir = mt_current_folder(),
-                           .lock = -1,
-                           .journal = -1,
-                           .pool = mt_pool_create(options->slot_policy),
-                           .startup_loss = MT_NONE,
-                           .next_ping_us = mt_now_us() + mt_heartbeat_interval_us(world)};
+    *run = (struct mt_run){
+        .options = options,
+        .world = world,
+        .loop = loop,
+        .transport = transport,
+        .roster = mt_roster_create(world),
+        .loader = mt_worker_create(loop),
+        .obituary_reader = mt_worker_create(loop),
+        .steering.worker = mt_worker_create(loop),
+        .start_dir = mt_current_folder(),
+        .lock = -1,
+        .journal = -1,
+        .pool = mt_pool_create(options->slot_policy),
+        .startup_loss = MT_NONE,
+        .next_ping_us = mt_now_us() + mt_ping_interval_us(world->settings.heartbeat_timeout_us)};
     run->settling = mt_settling_create(loop, mt_dispatch_settled, run);
     run->deliveries = mt_settling_deliveries(run->settling);
     run->unanswered = agent_count(run);
-    mt_link_listen(link, MT_SIDE_SCHEDULER, on_message, run);
+    mt_transport_listen(transport, MT_ROLE_RANK0, on_message, run);
     mt_loop_add_step(loop, step, run);
     return run;
 }

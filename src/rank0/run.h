@@ -3,8 +3,10 @@
 #ifndef MT_RANK0_RUN_H
 #define MT_RANK0_RUN_H
 
-#include "comm/link.h"
+#include "comm/transport.h"
+#include "comm/world.h"
 #include "formats/formats.h"
+#include "os/loop.h"
 #include "sched/sched.h"
 
 enum mt_pin { MT_PIN_AUTO, MT_PIN_ON, MT_PIN_OFF };
@@ -50,8 +52,8 @@ struct mt_launch_report {
 struct mt_run;
 
 /* The options outlive it. */
-struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop, struct mt_link *link,
-                             const struct mt_run_options *options);
+struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop,
+                             struct mt_transport *transport, const struct mt_run_options *options);
 void mt_run_destroy(struct mt_run *run);
 
 void mt_run_signal(struct mt_run *run, int signal);

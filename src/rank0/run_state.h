@@ -62,7 +62,7 @@ struct mt_run {
     const struct mt_run_options *options;
     struct mt_world *world;
     struct mt_loop *loop;
-    struct mt_link *link;
+    struct mt_transport *transport;
     enum mt_run_phase phase;
     struct mt_roster roster;
     uint32_t unanswered; /* agents yet to answer in this phase */
@@ -118,7 +118,7 @@ static inline int64_t mt_run_time_us(const struct mt_run *run) {
 }
 
 static inline mt_buf *mt_to_agent(struct mt_run *run, uint32_t agent, enum mt_message type) {
-    return mt_link_begin(run->link, run->roster.ranks.at[agent], type);
+    return mt_message_begin(run->transport, run->roster.ranks.at[agent], type);
 }
 
 /* Blocks. Leaves a failure in `run->error`. */

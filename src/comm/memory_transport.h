@@ -1,0 +1,25 @@
+/* A transport within one process, for running rank 0 and many agents without MPI. Nothing arrives
+ * by itself: the caller chooses which route delivers next, and so the order of events. */
+#ifndef MT_COMM_MEMORY_TRANSPORT_H
+#define MT_COMM_MEMORY_TRANSPORT_H
+
+#include "comm/transport.h"
+
+struct mt_memory_network;
+
+struct mt_route {
+    mt_address from, to;
+};
+
+struct mt_memory_network *mt_memory_network_create(void);
+void mt_memory_network_destroy(struct mt_memory_network *network);
+/* Addresses are given out from 0. The transport lasts as long as the network. */
+struct mt_transport *mt_memory_network_attach(struct mt_memory_network *network);
+
+/* The routes on which messages wait have places from 0, which change with every delivery. */
+size_t mt_memory_network_busy_routes(const struct mt_memory_network *network);
+struct mt_route mt_memory_network_route(const struct mt_memory_network *network, size_t place);
+/* Takes the route's oldest message, and hands it to its listener unless it is to be lost. */
+void mt_memory_network_pass(struct mt_memory_network *network, size_t place, bool is_lost);
+
+#endif

@@ -1,0 +1,24 @@
+/* The transport of a live run: MPI, with world ranks as addresses. MPI can wait only by spinning,
+ * so this arranges that every rank sleeps, and that none sleeps through a message.
+ *
+ * Within a host, a doorbell follows each message. A bell cannot cross hosts, so rank 0 and one
+ * watcher on each other host poll, ever more rarely while nothing comes, and rank 0 asks the
+ * watcher to ring for its neighbours. Data never passes through a watcher, so none is lost with it.
+ *
+ * Agents may also write to each other. If the sender cannot ring, it asks rank 0 to see to it. */
+#ifndef MT_COMM_MPI_TRANSPORT_H
+#define MT_COMM_MPI_TRANSPORT_H
+
+#include "comm/transport.h"
+#include "comm/world.h"
+#include "os/loop.h"
+
+/* Adds the step that receives. Add the steps that write messages next, and the one that sends
+ * last, so that what a turn of the loop has written leaves in that turn. */
+struct mt_transport *mt_mpi_transport_create(struct mt_world *world, struct mt_loop *loop);
+void mt_mpi_transport_add_send_step(struct mt_transport *transport);
+/* Sends all that is written and waits, for a bounded time, until it has left. */
+void mt_mpi_transport_drain(struct mt_transport *transport);
+void mt_mpi_transport_destroy(struct mt_transport *transport);
+
+#endif
