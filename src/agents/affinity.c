@@ -3,12 +3,9 @@
 #include <sched.h>
 #include <string.h>
 
-enum { WORD_BITS = 8 * sizeof(unsigned long) };
-
-struct mt_affinity mt_affinity_unpinned(bool under_launcher) {
+struct mt_affinity mt_affinity_own(void) {
     struct mt_affinity affinity;
-    if (under_launcher ||
-        sched_getaffinity(0, sizeof affinity.bits, (cpu_set_t *)affinity.bits) != 0)
+    if (sched_getaffinity(0, sizeof affinity.bits, (cpu_set_t *)affinity.bits) != 0)
         memset(affinity.bits, 0xff, sizeof affinity.bits);
     return affinity;
 }
@@ -17,7 +14,7 @@ struct mt_affinity mt_affinity_of(struct mt_reader processors) {
     struct mt_affinity affinity = {0};
     while (processors.left > 0) {
         uint64_t processor = mt_get_at_most(&processors, MT_MAX_PROCESSORS - 1);
-        affinity.bits[processor / WORD_BITS] |= 1UL << (processor % WORD_BITS);
+        affinity.bits[processor / MT_MASK_WORD_BITS] |= 1UL << (processor % MT_MASK_WORD_BITS);
     }
     return affinity;
 }

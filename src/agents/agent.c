@@ -1,11 +1,11 @@
 #include "agents/agent.h"
 
 #include "agents/gang.h"
-#include "agents/survey.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/run_dir.h"
 #include "site/batch.h"
+#include "site/survey.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -336,8 +336,8 @@ static void say_hello(struct mt_node_agent *agent) {
                              .resources = options->resources};
     struct mt_error error;
     mt_buf survey = {0};
-    if (world->surveys_host &&
-        !mt_survey_host(&survey, world->host_name, options->under_launcher, &error))
+    mt_survey_rank(&survey);
+    if (world->surveys_host && !mt_survey_machine(&survey, world->host_name, &error))
         hello.error = error.text;
     hello.survey = mt_reader_of(survey.at, survey.count);
     mt_put_hello(to_rank0(agent, MT_MSG_HELLO), &hello);

@@ -15,7 +15,6 @@ struct mt_agent_options {
     double speed;
     struct mt_words resources; /* NAME=N */
     struct mt_words host_env;
-    bool under_launcher;
 };
 
 struct mt_agent_exit {

@@ -167,7 +167,7 @@ struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers h
     calls->loop = loop;
     calls->handlers = handlers;
     calls->wakeup = mt_wakeup_open();
-    calls->caller.unpinned = mt_affinity_unpinned(false);
+    calls->caller.unpinned = mt_affinity_own();
     int thread_level;
     MPI_Query_thread(&thread_level);
     calls->caller.may_use_mpi = thread_level == MPI_THREAD_MULTIPLE;

@@ -132,6 +132,10 @@ void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt
                   gang->task_dir, 0, gang->task_dir, 0, gang->members.count, 0);
     mt_buf_printf(&words, "RANK=%u%cLOCAL_RANK=%u%cWORLD_SIZE=%u%c", order.process, 0,
                   order.process - gang->first_on_host, 0, gang->process_count, 0);
+    uint32_t on_host = 0;
+    MT_EACH (member, gang->members)
+        on_host += member->host_id == gang->services->world->host_id ? member->processes : 0;
+    mt_buf_printf(&words, "LOCAL_WORLD_SIZE=%u%c", on_host, 0);
     mt_buf_printf(&words, "MASTER_ADDR=%s%cMASTER_PORT=%u%c", gang->members.at[0].host, 0,
                   gang->port, 0);
     mt_buf_add(&words, env.at, env.size);

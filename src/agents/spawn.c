@@ -68,7 +68,9 @@ static void add_effective(mt_vector *envp, const mt_vector *variables, const mt_
 struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
                                      const char *run_dir, uint32_t rank) {
     struct mt_spawner *spawner = mt_alloc(1, sizeof *spawner);
-    mt_buf_add(&spawner->inherited_words, env.at, env.size);
+    for (const char *variable; (variable = mt_words_next(&env));)
+        if (!mt_gpus_is_list_variable(variable))
+            mt_words_add(&spawner->inherited_words, variable);
     mt_vector_add_words(&spawner->own, mt_words_of(&spawner->inherited_words));
     add_effective(&spawner->inherited, &spawner->own, &spawner->own);
     spawner->shell = mt_shell_find(&spawner->inherited);
@@ -112,8 +114,7 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
         add_pmc_variables(spawner, order);
     mt_buf_printf(words, "MTSCHED_CPUS=%u%cOMP_NUM_THREADS=%u%c", order->placement.cpus, 0,
                   order->placement.cpus, 0);
-    add_variable(words, "CUDA_VISIBLE_DEVICES", order->placement.gpus);
-    add_variable(words, "ROCR_VISIBLE_DEVICES", order->placement.gpus);
+    mt_gpus_add_variables(words, order->placement.gpu_kind, order->placement.gpus);
     const char *separator = "MTSCHED_CPU_LIST=";
     for (struct mt_reader processors = order->placement.processors; processors.left > 0;
          separator = ",")

@@ -37,7 +37,10 @@ static const char *group_name(const struct mt_run_settings *settings,
         return settings->agent.group;
     if (world->settings.groups_by_host)
         return world->host_name;
-    return mt_batch_job_id() ? mt_batch_job_id() : "default";
+    if (mt_batch_job_id())
+        return mt_batch_job_id();
+    /* A rank that was started over ssh has none of the job's variables. */
+    return world->settings.batch_job[0] ? world->settings.batch_job : "default";
 }
 
 static struct mt_agent_exit play_roles(struct mt_world *world,
@@ -93,9 +96,8 @@ int mt_command_run(int argc, char **argv) {
     int signals = mt_stop_signals_open(0);
     signal(SIGCHLD, SIG_DFL);
     /* A launcher's binding suits ranks that compute. These mostly sleep, and should wake on
-     * whichever core is free. */
-    struct mt_affinity everywhere = mt_affinity_unpinned(launcher.is_present);
-    mt_affinity_apply(&everywhere);
+     * whichever core of the job is free. */
+    mt_affinity_apply(mt_origin_affinity());
     struct mt_keeper *keeper = mt_keeper_start();
     if (!keeper) {
         mt_say("cannot start a process: %s", strerror(errno));
@@ -108,7 +110,8 @@ int mt_command_run(int argc, char **argv) {
     settings.run.env = mt_words_of(&shared_env);
     settings.run.process_start_us = start_us;
     settings.agent.host_env = mt_words_of(&host_env);
-    settings.agent.under_launcher = launcher.is_present;
+    snprintf(settings.world.batch_job, sizeof settings.world.batch_job, "%s",
+             mt_batch_job_id() ? mt_batch_job_id() : "");
     struct mt_world *world = mt_world_start(settings.world);
     struct mt_agent_exit exit = {true, MT_EXIT_USAGE};
     if (world->size == 1 && launcher.size > 1) {

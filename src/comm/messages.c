@@ -48,22 +48,6 @@ struct mt_hello mt_get_hello(struct mt_reader *in) {
     return hello;
 }
 
-void mt_put_survey(mt_buf *out, const struct mt_survey *survey) {
-    mt_put_int(out, survey->memory_bytes);
-    mt_put_uint(out, survey->usable_cores);
-    put_reader(out, survey->cores);
-    put_reader(out, survey->gpus);
-}
-
-struct mt_survey mt_get_survey(struct mt_reader *in) {
-    struct mt_survey survey;
-    survey.memory_bytes = mt_get_int(in);
-    survey.usable_cores = mt_get_u32(in);
-    survey.cores = mt_get_bytes(in);
-    survey.gpus = mt_get_bytes(in);
-    return survey;
-}
-
 void mt_put_config(mt_buf *out, const struct mt_config *config) {
     mt_put_text(out, config->run_dir);
     mt_put_text(out, config->start_dir);
@@ -102,6 +86,7 @@ void mt_put_placement(mt_buf *out, const struct mt_placement *placement) {
     mt_put_uint(out, placement->cpus);
     put_reader(out, placement->processors);
     mt_put_text(out, placement->gpus);
+    mt_put_uint(out, placement->gpu_kind);
 }
 
 struct mt_placement mt_get_placement(struct mt_reader *in) {
@@ -109,6 +94,7 @@ struct mt_placement mt_get_placement(struct mt_reader *in) {
     placement.cpus = mt_get_u32(in);
     placement.processors = mt_get_bytes(in);
     placement.gpus = mt_get_text(in);
+    placement.gpu_kind = (enum mt_gpu_kind)mt_get_uint(in);
     return placement;
 }
 

@@ -5,6 +5,7 @@
 
 #include "model/expansion.h"
 #include "model/state.h"
+#include "site/gpus.h"
 
 enum mt_message {
     MT_MSG_HELLO = 1,  /* mt_hello */
@@ -49,14 +50,7 @@ struct mt_hello {
     double speed;
     int64_t memory_bytes;      /* -1: as detected */
     struct mt_words resources; /* NAME=N */
-    struct mt_reader survey;   /* mt_survey, from one agent per host */
-};
-
-struct mt_survey {
-    int64_t memory_bytes;
-    uint32_t usable_cores;  /* fewer than are listed if a quota or a grant does not say which */
-    struct mt_reader cores; /* (NUMA node, its processors as bytes of integers)... */
-    struct mt_reader gpus;  /* (NUMA node + 1 or 0, the id that tasks are given)... */
+    struct mt_reader survey;   /* see site/survey.h */
 };
 
 struct mt_config {
@@ -75,6 +69,7 @@ struct mt_placement {
     uint32_t cpus;
     struct mt_reader processors; /* integers, as the system numbers them; none: not pinned */
     const char *gpus;            /* "0,1" */
+    enum mt_gpu_kind gpu_kind;
 };
 
 struct mt_order {
@@ -139,7 +134,6 @@ static inline bool mt_ticket_equal(struct mt_ticket a, struct mt_ticket b) {
 }
 
 void mt_put_hello(mt_buf *out, const struct mt_hello *hello);
-void mt_put_survey(mt_buf *out, const struct mt_survey *survey);
 void mt_put_config(mt_buf *out, const struct mt_config *config);
 void mt_put_ticket(mt_buf *out, struct mt_ticket ticket);
 void mt_put_placement(mt_buf *out, const struct mt_placement *placement);
@@ -150,7 +144,6 @@ void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member);
 void mt_put_gang_plan(mt_buf *out, const struct mt_gang_plan *plan);
 
 struct mt_hello mt_get_hello(struct mt_reader *in);
-struct mt_survey mt_get_survey(struct mt_reader *in);
 struct mt_config mt_get_config(struct mt_reader *in);
 struct mt_ticket mt_get_ticket(struct mt_reader *in);
 struct mt_placement mt_get_placement(struct mt_reader *in);

@@ -8,6 +8,7 @@
 struct mt_world_settings {
     int64_t heartbeat_timeout_us;
     int64_t groups_by_host;
+    char batch_job[256]; /* its id, or empty */
 };
 
 struct mt_world {

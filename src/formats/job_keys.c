@@ -49,6 +49,7 @@ const char *const mt_job_key_names[MT_KEY_COUNT + 1] = {"id",
                                                         "pmc",
                                                         "shell",
                                                         "background",
+                                                        "visible_gpus",
                                                         NULL};
 
 static bool read_text(const cJSON *value, const char **text, struct mt_error *error) {
@@ -355,9 +356,11 @@ static bool read_choice(struct mt_job_draft *task, enum mt_job_key key, const cJ
     static const char *const launches[] = {"all", "root", "each", NULL};
     static const char *const preemptions[] = {"never", "suspend", "checkpoint", NULL};
     static const char *const backgrounds[] = {"fail", "wait", "kill", NULL};
-    const char *const *words = key == MT_KEY_LAUNCH    ? launches
-                               : key == MT_KEY_PREEMPT ? preemptions
-                                                       : backgrounds;
+    static const char *const visibilities[] = {"own", "task", NULL};
+    const char *const *words = key == MT_KEY_LAUNCH       ? launches
+                               : key == MT_KEY_PREEMPT    ? preemptions
+                               : key == MT_KEY_BACKGROUND ? backgrounds
+                                                          : visibilities;
     int choice;
     if (!mt_json_keyword(value, words, &choice, error))
         return false;
@@ -365,8 +368,10 @@ static bool read_choice(struct mt_job_draft *task, enum mt_job_key key, const cJ
         task->command.launch = (enum mt_launch)choice;
     else if (key == MT_KEY_PREEMPT)
         task->draft.terms.preempt = (uint32_t)choice;
+    else if (key == MT_KEY_BACKGROUND)
+        task->draft.terms.background = (uint16_t)choice;
     else
-        task->draft.terms.background = (uint32_t)choice;
+        task->draft.terms.visible_gpus = (uint16_t)choice;
     return true;
 }
 
@@ -430,6 +435,7 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
     case MT_KEY_LAUNCH:
     case MT_KEY_PREEMPT:
     case MT_KEY_BACKGROUND:
+    case MT_KEY_VISIBLE_GPUS:
         return read_choice(task, key, value, error);
     case MT_KEY_PRIORITY:
         return read_priority(&draft->terms, value, error);

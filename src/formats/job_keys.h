@@ -47,6 +47,7 @@ enum mt_job_key {
     MT_KEY_PMC,
     MT_KEY_SHELL,
     MT_KEY_BACKGROUND,
+    MT_KEY_VISIBLE_GPUS,
     MT_KEY_COUNT
 };
 

@@ -15,7 +15,8 @@
 #define FORWARD_KEYS (KEY(PIPE_FORWARD) | KEY(FILE_FORWARD))
 #define PROCESS_KEYS                                                                               \
     (KEY(CWD) | KEY(ENV) | KEY(STDIN) | KEY(STDOUT) | KEY(STDERR) | KEY(PREEMPT) | KEY(LAUNCH) |   \
-     KEY(PROCS_PER_NODE) | FORWARD_KEYS | KEY(PMC) | KEY(SHELL) | KEY(BACKGROUND))
+     KEY(PROCS_PER_NODE) | FORWARD_KEYS | KEY(PMC) | KEY(SHELL) | KEY(BACKGROUND) |                \
+     KEY(VISIBLE_GPUS))
 
 /* A key of one side cannot stand beside a different key of the other. */
 static const struct {

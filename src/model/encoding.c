@@ -5,9 +5,9 @@
 #include <string.h>
 
 enum { FORMAT = 1 };
-/* `background` shares a number with `preempt`, so that its default adds nothing to the bytes that
- * journals already hold. */
-enum { BACKGROUND_UNIT = 4 };
+/* `background` and `visible_gpus` share a number with `preempt`, so that their defaults add nothing
+ * to the bytes that journals already hold. */
+enum { BACKGROUND_UNIT = 4, VISIBLE_GPUS_UNIT = 16 };
 enum elements { SINGLE, RANGES, ITEMS };
 
 static void put_shape(mt_buf *out, const struct mt_shape *shape, const struct mt_names *resources) {
@@ -44,9 +44,10 @@ static void put_terms(mt_buf *out, const struct mt_terms *terms) {
     mt_put_int(out, terms->time_limit_us);
     mt_put_int(out, terms->restart_overhead_us);
     mt_put_int(out, terms->priority);
-    const uint32_t counts[] = {terms->retries, terms->crash_limit, terms->max_parallel,
-                               terms->procs_per_node,
-                               terms->preempt + terms->background * BACKGROUND_UNIT};
+    const uint32_t counts[] = {
+        terms->retries, terms->crash_limit, terms->max_parallel, terms->procs_per_node,
+        terms->preempt + (uint32_t)(terms->background * BACKGROUND_UNIT +
+                                    terms->visible_gpus * VISIBLE_GPUS_UNIT)};
     for (size_t i = 0; i < MT_COUNT_OF(counts); i++)
         mt_put_uint(out, counts[i]);
 }
@@ -59,7 +60,9 @@ static void get_terms(struct mt_reader *in, struct mt_terms *terms) {
                           &terms->procs_per_node, &terms->preempt};
     for (size_t i = 0; i < MT_COUNT_OF(counts); i++)
         *counts[i] = mt_get_u32(in);
-    terms->background = terms->preempt / BACKGROUND_UNIT;
+    in->bad |= terms->preempt / VISIBLE_GPUS_UNIT > MT_VISIBLE_GPUS_TASK;
+    terms->visible_gpus = (uint16_t)(terms->preempt / VISIBLE_GPUS_UNIT);
+    terms->background = (uint16_t)(terms->preempt % VISIBLE_GPUS_UNIT / BACKGROUND_UNIT);
     terms->preempt %= BACKGROUND_UNIT;
     in->bad |= terms->preempt > MT_PREEMPT_CHECKPOINT || terms->background > MT_BACKGROUND_KILL;
 }

@@ -16,6 +16,7 @@ enum { MT_DEFAULT_CRASH_LIMIT = 5 };
 enum mt_preempt { MT_PREEMPT_NEVER, MT_PREEMPT_SUSPEND, MT_PREEMPT_CHECKPOINT };
 /* What becomes of the processes that outlive a main process that succeeded. */
 enum mt_background { MT_BACKGROUND_FAIL, MT_BACKGROUND_WAIT, MT_BACKGROUND_KILL };
+enum mt_visible_gpus { MT_VISIBLE_GPUS_OWN, MT_VISIBLE_GPUS_TASK };
 
 /* The settings that many definitions have in common, stored once. Has no padding. */
 struct mt_terms {
@@ -28,7 +29,8 @@ struct mt_terms {
     uint32_t max_parallel; /* 0: no limit */
     uint32_t procs_per_node;
     uint32_t preempt;
-    uint32_t background; /* an enum mt_background */
+    uint16_t background;   /* an enum mt_background */
+    uint16_t visible_gpus; /* an enum mt_visible_gpus */
 };
 
 /* A list of these ends with a NULL host. */

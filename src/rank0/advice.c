@@ -71,6 +71,16 @@ static void warn_of_unused_hardware(struct mt_run *run) {
     if (has_gpus && !wants_gpus)
         mt_console_say(run,
                        "note: there are GPUs, but no task asks for \"gpus\", so no task sees any");
+    for (size_t host = 0; host < run->roster.hosts.count; host++) {
+        const struct mt_host_grant *grant = &run->roster.hosts.at[host].grant;
+        if (!wants_gpus || grant->gpu_ids.count >= MT_MAX(grant->promised_gpus, grant->cards > 0))
+            continue;
+        mt_console_say(run,
+                       "warning: %s has GPUs that are not used; `mtsched doctor` in place of this "
+                       "command says why",
+                       grant->host);
+        break;
+    }
     uint32_t allocated = mt_batch_host_count();
     if (allocated > run->pool->hosts.count)
         mt_console_say(run,

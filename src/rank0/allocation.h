@@ -1,16 +1,33 @@
-/* When the batch allocation ends, and what that means for a run. */
+/* When the batch allocation ends, and what that means for a run. The end can move: an administrator
+ * changes the limit, or the job is suspended. So the batch system is asked again from time to time,
+ * off the loop, and always before the run acts on a deadline. */
 #ifndef MT_RANK0_ALLOCATION_H
 #define MT_RANK0_ALLOCATION_H
 
-#include "base/mem.h"
+#include "os/loop.h"
+#include "rank0/run.h"
 
 /* By the monotonic clock; all MT_NEVER without an end. */
 struct mt_deadlines {
     int64_t drain_us, terminate_us, end_us;
+    const char *source; /* NULL if nothing has told of an end, or of there being none */
 };
 
-/* `drain_us` is -1 for the default. */
-struct mt_deadlines mt_deadlines_for(int64_t start_us, int64_t end_us, int64_t drain_us,
-                                     int64_t kill_grace_us);
+struct mt_allocation;
+
+struct mt_allocation *mt_allocation_create(struct mt_loop *loop,
+                                           const struct mt_run_options *options);
+void mt_allocation_destroy(struct mt_allocation *allocation);
+
+/* Finds the end for the first time. Blocks for some seconds at worst. */
+void mt_allocation_find_end(struct mt_allocation *allocation);
+const struct mt_deadlines *mt_allocation_deadlines(const struct mt_allocation *allocation);
+
+/* Asks again if that is due, and returns when it next needs a turn. */
+int64_t mt_allocation_step(struct mt_allocation *allocation, int64_t now_us);
+/* A deadline has passed, and the batch system has yet to say that it still holds. */
+bool mt_allocation_is_in_doubt(const struct mt_allocation *allocation, int64_t now_us);
+/* True once for each time that the end has moved. */
+bool mt_allocation_take_change(struct mt_allocation *allocation);
 
 #endif

@@ -75,16 +75,17 @@ void mt_console_begin(struct mt_run *run) {
             MT_MIN(memory_bytes + pool->counters.at[host->memory_counter].capacity, MT_UNLIMITED);
         gpus += host->gpu_count;
     }
-    bool has_deadline = run->deadlines.end_us != MT_NEVER;
-    mt_print_line(
-        stdout,
-        "mtsched: %u task%s on %zu host%s, %zu agent%s, %" PRId64
-        " slot%s, %s of memory, %u GPU%s, %s%s",
-        run->workload->task_count, mt_plural(run->workload->task_count), pool->hosts.count,
-        mt_plural(pool->hosts.count), pool->agents.count, mt_plural(pool->agents.count),
-        pool->tally.slots, mt_plural((uint64_t)pool->tally.slots), mt_show_size(memory_bytes).text,
-        gpus, mt_plural(gpus), has_deadline ? "deadline in " : "no deadline",
-        has_deadline ? mt_show_duration(MT_MAX(run->deadlines.end_us - mt_now_us(), 0)).text : "");
+    int64_t end_us = mt_allocation_deadlines(run->allocation)->end_us;
+    bool has_deadline = end_us != MT_NEVER;
+    mt_print_line(stdout,
+                  "mtsched: %u task%s on %zu host%s, %zu agent%s, %" PRId64
+                  " slot%s, %s of memory, %u GPU%s, %s%s",
+                  run->workload->task_count, mt_plural(run->workload->task_count),
+                  pool->hosts.count, mt_plural(pool->hosts.count), pool->agents.count,
+                  mt_plural(pool->agents.count), pool->tally.slots,
+                  mt_plural((uint64_t)pool->tally.slots), mt_show_size(memory_bytes).text, gpus,
+                  mt_plural(gpus), has_deadline ? "deadline in " : "no deadline",
+                  has_deadline ? mt_show_duration(MT_MAX(end_us - mt_now_us(), 0)).text : "");
     MT_EACH (message, run->session.messages)
         say(run, *message);
 }

@@ -4,6 +4,7 @@
 
 #include "rank0/cores.h"
 #include "rank0/run.h"
+#include "site/grant.h"
 
 struct mt_peer {
     mt_buf introduction;
@@ -15,9 +16,8 @@ struct mt_peer {
 };
 
 struct mt_host_devices {
-    struct mt_cores cores;
-    mt_strings gpu_ids;
-    mt_ids gpu_nodes; /* NUMA node + 1, or 0 */
+    struct mt_host_grant grant;
+    struct mt_cores cores; /* the grant's */
     bool pins, is_crowded;
 };
 
@@ -25,7 +25,8 @@ struct mt_roster {
     uint32_t size;
     struct mt_peer *peers; /* by rank */
     uint32_t first_agent_rank;
-    mt_ids ranks;                         /* by agent */
+    mt_buf own_survey; /* of a rank 0 that is no agent, whose cores and GPUs count too */
+    mt_ids ranks;      /* by agent */
     MT_VEC(struct mt_host_devices) hosts; /* as in the pool */
 };
 

@@ -79,11 +79,20 @@ static void on_hello(struct mt_run *run, uint32_t rank, struct mt_reader body) {
     mt_worker_submit(run->loader, mt_setup, on_loaded, run);
 }
 
+static const struct mt_deadlines *deadlines(const struct mt_run *run) {
+    return mt_allocation_deadlines(run->allocation);
+}
+
+static void pass_deadline_to_core(struct mt_run *run) {
+    int64_t terminate_us = deadlines(run)->terminate_us;
+    mt_sched_set_deadline(
+        run->sched, terminate_us == MT_NEVER ? MT_NEVER : terminate_us + run->clock_offset_us);
+}
+
 static void begin(struct mt_run *run) {
     run->phase = MT_RUN_RUNNING;
     run->clock_offset_us = run->session.began_us - mt_now_us();
-    if (run->deadlines.terminate_us != MT_NEVER)
-        mt_sched_set_deadline(run->sched, run->deadlines.terminate_us + run->clock_offset_us);
+    pass_deadline_to_core(run);
     mt_set_out_of_memory_status(MT_EXIT_UNFINISHED);
     mt_console_begin(run);
     mt_advice_at_start(run);
@@ -148,9 +157,9 @@ static void drain(struct mt_run *run, enum mt_stop_reason reason, int64_t now_us
     mt_console_say(run, "%s: starting nothing new",
                    reason == MT_STOP_WALLTIME ? "the allocation is about to end"
                                               : "received SIGUSR1");
-    int64_t grace_us = run->deadlines.end_us == MT_NEVER
+    int64_t grace_us = deadlines(run)->end_us == MT_NEVER
                            ? MT_MAX(run->options->kill_grace_us, run->options->drain_us)
-                           : run->deadlines.end_us - now_us;
+                           : deadlines(run)->end_us - now_us;
     MT_EACH (booking, *mt_sched_live_bookings(run->sched)) {
         struct mt_ticket ticket = mt_running_ticket(run, *booking);
         if (mt_sched_def_of(run->sched, ticket.task)->terms->preempt == MT_PREEMPT_CHECKPOINT)
@@ -164,7 +173,8 @@ static void drain(struct mt_run *run, enum mt_stop_reason reason, int64_t now_us
 static void interrupt(struct mt_run *run, enum mt_stop_reason reason, const char *cause,
                       int64_t now_us) {
     int64_t grace_us = MT_MAX(
-        MT_MIN(run->options->kill_grace_us, run->deadlines.end_us - now_us - LAST_WORDS_US / 4), 0);
+        MT_MIN(run->options->kill_grace_us, deadlines(run)->end_us - now_us - LAST_WORDS_US / 4),
+        0);
     run->is_draining = true;
     run->give_up_at_us = now_us + grace_us + LAST_WORDS_US;
     mt_sched_stop(run->sched, reason);
@@ -180,9 +190,24 @@ static void interrupt(struct mt_run *run, enum mt_stop_reason reason, const char
     free(task_reason);
 }
 
+static int64_t follow_allocation(struct mt_run *run, int64_t now_us) {
+    if (mt_allocation_take_change(run->allocation)) {
+        int64_t end_us = deadlines(run)->end_us;
+        pass_deadline_to_core(run);
+        if (end_us == MT_NEVER)
+            mt_console_note(run, "the allocation no longer has a time limit");
+        else
+            mt_console_note(run, "the allocation now ends in %s",
+                            mt_show_duration(MT_MAX(end_us - now_us, 0)).text);
+    }
+    return run->give_up_at_us > 0 ? MT_NEVER : mt_allocation_step(run->allocation, now_us);
+}
+
 /* Returns when the next deadline is. */
 static int64_t heed_stops(struct mt_run *run, int64_t now_us) {
-    if (!run->is_draining && (run->wants_drain || now_us >= run->deadlines.drain_us))
+    int64_t allocation_us = follow_allocation(run, now_us);
+    bool is_sure = !mt_allocation_is_in_doubt(run->allocation, now_us);
+    if (!run->is_draining && (run->wants_drain || (is_sure && now_us >= deadlines(run)->drain_us)))
         drain(run, run->wants_drain ? MT_STOP_SIGNAL : MT_STOP_WALLTIME, now_us);
     if (run->give_up_at_us > 0)
         mt_recorder_mark(run->recorder);
@@ -192,11 +217,12 @@ static int64_t heed_stops(struct mt_run *run, int64_t now_us) {
         interrupt(run, MT_STOP_CANCELLED, "the run was cancelled", now_us);
     else if (run->wants_stop)
         interrupt(run, MT_STOP_SIGNAL, "the run was told to terminate", now_us);
-    else if (now_us >= run->deadlines.terminate_us)
+    else if (is_sure && now_us >= deadlines(run)->terminate_us)
         interrupt(run, MT_STOP_WALLTIME, "the allocation ends", now_us);
     if (run->give_up_at_us > 0)
         return run->give_up_at_us;
-    return run->is_draining ? run->deadlines.terminate_us : run->deadlines.drain_us;
+    int64_t next_us = run->is_draining ? deadlines(run)->terminate_us : deadlines(run)->drain_us;
+    return is_sure ? MT_MIN(next_us, allocation_us) : allocation_us;
 }
 
 static int64_t schedule(struct mt_run *run, int64_t now_us) {
@@ -205,6 +231,7 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     /* A failure that is still being saved may be the one that reaches --max-failures. */
     bool must_pause =
         now_us < run->paused_until_us || mt_recorder_is_congested(run->recorder) ||
+        mt_allocation_is_in_doubt(run->allocation, now_us) ||
         (run->options->sched.max_failures > 0 && mt_settling_has_failures(run->settling));
     if (run->give_up_at_us == 0 && must_pause)
         return now_us < run->paused_until_us ? MT_MIN(wake_us, run->paused_until_us) : wake_us;
@@ -293,6 +320,7 @@ struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop,
         .transport = transport,
         .roster = mt_roster_create(world),
         .loader = mt_worker_create(loop),
+        .allocation = mt_allocation_create(loop, options),
         .obituary_reader = mt_worker_create(loop),
         .steering.worker = mt_worker_create(loop),
         .start_dir = mt_current_folder(),
@@ -319,6 +347,7 @@ void mt_run_destroy(struct mt_run *run) {
     mt_settling_destroy(run->settling);
     MT_RELEASE(run->accepted);
     mt_worker_destroy(run->loader);
+    mt_allocation_destroy(run->allocation);
     mt_sched_destroy(run->sched);
     mt_pool_destroy(run->pool);
     mt_plan_destroy(run->plan);

@@ -85,7 +85,7 @@ struct mt_run {
     struct mt_deliveries *deliveries; /* the settling's */
     mt_buf accepted;                  /* see mt_carried */
     int64_t clock_offset_us;          /* from the monotonic clock to the run's */
-    struct mt_deadlines deadlines;
+    struct mt_allocation *allocation;
 
     MT_VEC(struct mt_seat) seats; /* by booking */
     mt_ids unrecorded_starts;

@@ -4,7 +4,8 @@
 struct unit {
     uint32_t slots;
     mt_ids cores;
-    mt_buf gpus;
+    mt_ids gpus;
+    mt_ids gpus_on_host; /* the whole task's, if its processes are to see them all */
     struct mt_core_wish wish;
 };
 
@@ -17,14 +18,19 @@ uint32_t mt_member_processes(const struct mt_run *run, const struct mt_def *def,
 
 /* Takes the next GPU claims from `*claim` on. Returns the first device's NUMA node, or MT_NONE. */
 static uint32_t take_gpus(const struct mt_run *run, const struct mt_host_devices *host,
-                          uint32_t gpu_milli, const struct mt_claim **claim, mt_buf *ids) {
+                          uint32_t gpu_milli, const struct mt_claim **claim, mt_ids *gpus) {
     uint32_t node = 0;
     for (uint32_t missing = (gpu_milli + MT_GPU_MILLI - 1) / MT_GPU_MILLI; missing > 0; ++*claim) {
         const struct mt_counter *counter = &run->pool->counters.at[(*claim)->counter];
         if (counter->kind != MT_COUNTER_GPU)
             continue;
-        mt_buf_printf(ids, "%s%s", ids->count > 0 ? "," : "", host->gpu_ids.at[counter->owner]);
-        node = node ? node : host->gpu_nodes.at[counter->owner];
+        /* Fractions can share a device, and CUDA refuses a list that names one twice. */
+        bool is_listed = false;
+        MT_EACH (gpu, *gpus)
+            is_listed |= *gpu == counter->owner;
+        if (!is_listed)
+            MT_PUSH(*gpus, counter->owner);
+        node = node ? node : host->grant.gpu_nodes.at[counter->owner];
         missing--;
     }
     return node - 1;
@@ -32,15 +38,22 @@ static uint32_t take_gpus(const struct mt_run *run, const struct mt_host_devices
 
 static void put_placement(mt_buf *out, const struct mt_host_devices *host, struct unit *unit,
                           uint32_t first_slot, uint32_t slots) {
-    mt_buf processors = {0};
+    mt_buf processors = {0}, ids = {0};
     for (size_t i = first_slot; i < MT_MIN(unit->cores.count, (size_t)first_slot + slots); i++) {
         struct mt_reader own = host->cores.at[unit->cores.at[i]].processors;
         mt_buf_add(&processors, own.at, own.left);
     }
-    mt_put_placement(out, &(struct mt_placement){MT_MAX(slots, 1),
-                                                 mt_reader_of(processors.at, processors.count),
-                                                 mt_buf_text(&unit->gpus)});
+    /* An unpinned process would inherit its agent's mask, which may be a single core. */
+    if (processors.count == 0 && host->grant.masks_differ)
+        MT_EACH (core, host->cores)
+            mt_buf_add(&processors, core->processors.at, core->processors.left);
+    MT_EACH (gpu, *(unit->gpus_on_host.count > 0 ? &unit->gpus_on_host : &unit->gpus))
+        mt_buf_printf(&ids, "%s%s", ids.count > 0 ? "," : "", host->grant.gpu_ids.at[*gpu]);
+    mt_put_placement(
+        out, &(struct mt_placement){MT_MAX(slots, 1), mt_reader_of(processors.at, processors.count),
+                                    ids.count > 0 ? mt_buf_text(&ids) : "", host->grant.gpu_kind});
     MT_RELEASE(processors);
+    MT_RELEASE(ids);
 }
 
 /* Processes that outnumber the slots get a share of none, and so run unpinned. */
@@ -76,6 +89,18 @@ static struct mt_core_wish wish_on_host(const struct mt_run *run, const struct m
     return wish;
 }
 
+/* `member` is the first on its host, and `claim` its first claim. */
+static void list_gpus_on_host(const struct mt_run *run, const struct mt_grant *grant,
+                              const struct mt_member *member, uint32_t gpu_milli,
+                              const struct mt_claim *claim, mt_ids *gpus) {
+    gpus->count = 0;
+    for (uint32_t host = run->pool->agents.at[member->agent].host;
+         member <= &MT_LAST(grant->members) && run->pool->agents.at[member->agent].host == host;
+         member++)
+        for (uint32_t i = 0; i < member->units; i++)
+            take_gpus(run, &run->roster.hosts.at[host], gpu_milli, &claim, gpus);
+}
+
 void mt_seat_take(struct mt_run *run, uint32_t id) {
     const struct mt_booking *booking = mt_sched_booking(run->sched, id);
     const struct mt_def *def = mt_sched_def_of(run->sched, booking->task);
@@ -94,6 +119,9 @@ void mt_seat_take(struct mt_run *run, uint32_t id) {
     MT_EACH (member, booking->grant.members) {
         uint32_t host = run->pool->agents.at[member->agent].host;
         run->scratch.count = 0;
+        if (unit.wish.cores == 0 && def->terms->visible_gpus == MT_VISIBLE_GPUS_TASK)
+            list_gpus_on_host(run, &booking->grant, member, shape->gpu_milli, claim,
+                              &unit.gpus_on_host);
         if (unit.wish.cores == 0)
             unit.wish = wish_on_host(run, &booking->grant, member);
         for (uint32_t i = 0; i < member->units; i++) {
@@ -117,6 +145,7 @@ void mt_seat_take(struct mt_run *run, uint32_t id) {
     }
     MT_RELEASE(unit.cores);
     MT_RELEASE(unit.gpus);
+    MT_RELEASE(unit.gpus_on_host);
 }
 
 void mt_seat_set_paused(struct mt_run *run, uint32_t booking, bool is_paused) {

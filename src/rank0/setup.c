@@ -6,7 +6,6 @@
 #include "model/replay.h"
 #include "os/files.h"
 #include "rank0/run_state.h"
-#include "site/batch.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -89,17 +88,6 @@ static bool load(struct mt_run *run, struct past *past, const char *source) {
     return link_workload(run->workload, error);
 }
 
-static void find_deadlines(struct mt_run *run) {
-    const struct mt_run_options *options = run->options;
-    int64_t end_us = options->process_start_us + options->walltime_us;
-    if (options->walltime_us == 0) {
-        int64_t left_us = mt_batch_left_us();
-        end_us = left_us == MT_NEVER ? MT_NEVER : mt_now_us() + left_us;
-    }
-    run->deadlines = mt_deadlines_for(options->process_start_us, end_us, options->drain_us,
-                                      options->kill_grace_us);
-}
-
 static bool begin_session(struct mt_run *run, struct past *past, const char *source) {
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &run->error;
@@ -116,7 +104,7 @@ static bool begin_session(struct mt_run *run, struct past *past, const char *sou
     /* After --fresh, session numbers repeat. */
     mt_run_dir_take_obituaries(run->run_dir, MT_NONE, &run->obituaries);
     mt_mailbox_open(run->run_dir);
-    find_deadlines(run);
+    mt_allocation_find_end(run->allocation);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     past->carried.wants_kept = mt_shared_files_exist(run->run_dir);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);

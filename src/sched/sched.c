@@ -117,7 +117,17 @@ void mt_sched_admit(struct mt_sched *sched, int64_t now_us) {
 }
 
 void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us) {
+    bool is_later = deadline_us > sched->options.deadline_us;
     sched->options.deadline_us = deadline_us;
+    for (uint32_t task = 0; is_later && sched->too_late_count > 0 && task < sched->tasks.count;
+         task++) {
+        if (!mt_sched_is_too_late(sched, task))
+            continue;
+        if (sched->suspect_out == task)
+            sched->suspect_out = MT_NONE;
+        mt_set_phase(sched, task, MT_PHASE_BLOCKED);
+        mt_ready_add(sched, task);
+    }
 }
 
 void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason) {

@@ -117,6 +117,7 @@ bool mt_sched_is_cancelled(const struct mt_sched *sched, uint32_t task);
 void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent);
 /* For a driver that knows better when a running task gets on with its work. */
 void mt_sched_set_work(struct mt_sched *sched, uint32_t booking, int64_t work_us, int64_t from_us);
+/* After a later deadline, tasks whose estimates did not fit are considered again. */
 void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us);
 /* Nothing starts from now on. The first reason given is kept. */
 void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason);

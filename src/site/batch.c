@@ -1,9 +1,19 @@
 #include "site/batch_system.h"
 
-int64_t mt_env_number(const char *name) {
-    const char *text = getenv(name);
+#include <string.h>
+
+uint32_t mt_batch_number(const char *text) {
     int64_t value = text ? strtoll(text, NULL, 10) : 0;
-    return value > 0 && value <= INT32_MAX ? value : 0;
+    return value > 0 && value <= INT32_MAX ? (uint32_t)value : 0;
+}
+
+int64_t mt_env_number(const char *name) {
+    return mt_batch_number(getenv(name));
+}
+
+bool mt_batch_is_host(const char *name, const char *host) {
+    size_t length = strcspn(host, ".");
+    return strcspn(name, ". \n/[:") == length && strncmp(name, host, length) == 0;
 }
 
 static const struct mt_batch_system *current_system(void) {
@@ -22,18 +32,40 @@ const char *mt_batch_job_id(void) {
     return variable ? getenv(variable) : NULL;
 }
 
-uint32_t mt_batch_cpus(const char *host) {
-    return current_system()->cpus ? current_system()->cpus(host) : 0;
-}
-
-int64_t mt_batch_memory_bytes(const char *host) {
-    return current_system()->memory_bytes ? current_system()->memory_bytes(host) : 0;
+const char *mt_batch_job_variable(void) {
+    return current_system()->job_variable;
 }
 
 uint32_t mt_batch_host_count(void) {
     return current_system()->host_count ? current_system()->host_count() : 0;
 }
 
-int64_t mt_batch_left_us(void) {
-    return current_system()->left_us ? current_system()->left_us(mt_batch_job_id()) : MT_NEVER;
+struct mt_batch_share mt_batch_share_of_rank(void) {
+    const struct mt_batch_system *system = current_system();
+    return system->share_of_rank ? system->share_of_rank() : (struct mt_batch_share){0};
+}
+
+struct mt_batch_share mt_batch_share_of_host(const char *host, struct mt_batch_answer *answer) {
+    const struct mt_batch_system *system = current_system();
+    return system->share_of_host ? system->share_of_host(mt_batch_job_id(), host, answer)
+                                 : (struct mt_batch_share){0};
+}
+
+bool mt_batch_counts_threads(const char *host, uint32_t cores, struct mt_batch_answer *answer) {
+    const struct mt_batch_system *system = current_system();
+    return system->counts_threads && system->counts_threads(host, cores, answer);
+}
+
+bool mt_batch_lists_gpus(void) {
+    return current_system()->lists_gpus;
+}
+
+struct mt_batch_end mt_batch_ask_end(void) {
+    const struct mt_batch_system *system = current_system();
+    return system->ask_end ? system->ask_end(mt_batch_job_id()) : (struct mt_batch_end){0};
+}
+
+struct mt_batch_end mt_batch_stated_end(void) {
+    const struct mt_batch_system *system = current_system();
+    return system->stated_end ? system->stated_end() : (struct mt_batch_end){0};
 }

@@ -2,17 +2,49 @@
 #ifndef MT_SITE_BATCH_H
 #define MT_SITE_BATCH_H
 
-#include "base/mem.h"
+#include "base/buf.h"
 
-/* The Slurm, PBS or LSF job id, or NULL. */
+/* The Slurm, PBS or LSF job's id, and the variable that holds it; NULL outside a job. */
 const char *mt_batch_job_id(void);
-/* The batch system's grant on this host, and the allocation's hosts; 0 where it does not say. */
-uint32_t mt_batch_cpus(const char *host);
-int64_t mt_batch_memory_bytes(const char *host);
+const char *mt_batch_job_variable(void);
+/* The allocation's hosts; 0 where the system does not say. */
 uint32_t mt_batch_host_count(void);
-/* The time left, or MT_NEVER outside a batch job and where it cannot be found. May run squeue or
- * qstat, and blocks for a few seconds at worst. */
-int64_t mt_batch_left_us(void);
+
+/* The job's share of one host. A number is 0 where the system does not say. */
+struct mt_batch_share {
+    uint32_t cpus, gpus;
+    int64_t memory_bytes;
+    const char *cpus_source, *memory_source;
+};
+
+/* What the system has told this rank about its own host. Slurm alone does that. */
+struct mt_batch_share mt_batch_share_of_rank(void);
+
+/* The two functions below may run a program of the system, and wait some seconds for it. They keep
+ * its answer in `answer`, which starts empty, so that one question serves all hosts. */
+struct mt_batch_answer {
+    bool was_asked;
+    mt_buf text;
+};
+
+/* The share of a host whose ranks were told nothing. */
+struct mt_batch_share mt_batch_share_of_host(const char *host, struct mt_batch_answer *answer);
+/* Whether the system's CPUs are hardware threads on this host, which has more threads than cores.
+ */
+bool mt_batch_counts_threads(const char *host, uint32_t cores, struct mt_batch_answer *answer);
+/* True if the job has no GPU unless the system lists it in a variable. */
+bool mt_batch_lists_gpus(void);
+
+struct mt_batch_end {
+    int64_t left_us;    /* MT_NEVER without a limit */
+    int64_t lag_us;     /* by how much that may be too long */
+    const char *source; /* NULL: nothing could be found out */
+};
+
+/* Asks the system, which may take some seconds. */
+struct mt_batch_end mt_batch_ask_end(void);
+/* The end as the job's variables gave it at its start. */
+struct mt_batch_end mt_batch_stated_end(void);
 
 /* A positive integer variable, or 0. */
 int64_t mt_env_number(const char *name);

@@ -2,9 +2,9 @@
 # Runs a command beside a real Slurm of three nodes, h1 to h3, which vanishes when it ends.
 # Usage: slurm.sh COMMAND [ARGUMENT...]
 #
-# The nodes are those of hosts.sh, with 2 CPUs and 2 GiB each. The command and the controller run
-# on h1, and the daemons' logs are in $BED_DIR. Both `sbatch --wrap 'mpirun ...'` and
-# `srun --mpi=pmix ...` work.
+# The nodes are those of hosts.sh, with 2 CPUs, 2 GiB and 4 mock GPUs each. Jobs are bound to their
+# CPUs by a mask, without a cgroup. The command and the controller run on h1, and the daemons' logs
+# are in $BED_DIR. Both `sbatch --wrap 'mpirun ...'` and `srun --mpi=pmix ...` work.
 # Exits with the command's code, or with 77 if this machine cannot make the bed.
 set -euo pipefail
 beds=$(cd "$(dirname "$0")" && pwd)
@@ -35,15 +35,20 @@ SlurmdSpoolDir=$BED_DIR/%n
 TmpFS=$BED_DIR/%n
 SlurmdParameters=config_overrides
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+TaskPlugin=task/affinity
+GresTypes=gpu
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
 MailProg=/bin/true
 KillWait=5
-NodeName=h[1-3] CPUs=2 RealMemory=2048
+NodeName=h[1-3] CPUs=2 Sockets=1 CoresPerSocket=2 RealMemory=2048 Gres=gpu:4
 PartitionName=all Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 CONF
+
+# Slurm takes any device file for a GPU. These are copies of /dev/null.
+for gpu in 0 1 2 3; do mknod "$BED_DIR/gpu$gpu" c 1 3; done
+echo "Name=gpu File=$BED_DIR/gpu[0-3]" >"$BED_DIR/gres.conf"
 
 (umask 077 && head -c 128 /dev/urandom >"$BED_DIR/munge.key")
 munged --force --key-file="$BED_DIR/munge.key" --socket="$BED_DIR/munge.socket" \

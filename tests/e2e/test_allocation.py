@@ -8,19 +8,13 @@ import time
 
 import pytest
 
-from harness import BUILD, MARGIN_S, REPOSITORY, await_files, launcher
+from harness import MARGIN_S, REPOSITORY, await_files, launcher
+from harness.hardware import with_programs
 from harness.mpi import WORLD
 
 HOLD = "echo line; touch {id}.$RANK; [ -e resumed ] || exec sleep 999"
 CHECKPOINT = ("trap 'touch saved; exit 1' USR1; touch {id}.; "
               "until [ -e resumed ]; do sleep 0.05 & wait; done")
-
-
-def with_programs(mt, **scripts):
-    """Variables that put these stand-ins, and mtsched, on the PATH."""
-    for name, script in scripts.items():
-        mt.write(f"bin/{name}", f"#!/bin/sh\n{script}\n", 0o755)
-    return {"PATH": f"{mt.dir}/bin:{BUILD}:{os.environ['PATH']}"}
 
 
 def test_estimate_that_does_not_fit_is_not_started(mt):
@@ -109,7 +103,7 @@ def test_batch_variables(mt, env, qstat, group, first_line):
     mt.job([{"command": "true"}])
     mt.write("nodes", f"{HOST}\n{HOST}\nother\n")
     run = mt.run(ranks=None, env={
-        **env, **with_programs(mt, qstat=qstat), "HWLOC_SYNTHETIC": "core:8 pu:1",
+        **env, **with_programs(mt, qstat=qstat, squeue="exit 1"), "HWLOC_SYNTHETIC": "core:8 pu:1",
         "SLURM_JOB_END_TIME": int(time.time()) + 7259})
     agent, = mt.report().agents
     assert (agent["group"], agent["slots"]) == (group, 3)

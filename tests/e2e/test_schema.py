@@ -26,6 +26,7 @@ VALUES = {
     "id": (["é x", 7.5], ["", "a\tb", "a" * 4097, ["a"]]),
     "command": (["echo a", ["sleep", 1, ""]], [" ", [], [""], ["a", None], 1]),
     "shell": ([["/bin/sh", "-c"]], ["sh", [], [""], ["sh", None]]),
+    "visible_gpus": (["own", "Task"], ["all", True]),
     "background": (["fail", "Wait", "kill"], ["ignore", True]),
     "call": ([["./a.so", "f", 1]], ["f", ["./a.so"], ["", "f"]]),
     "array": (["7", "1-3", "0-20:5, 99"], [3, "", "1-", "1-9:0", "1-9%2", "a-b"]),

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from harness import await_files, launcher
+from harness.hardware import topology_file
 
 SHOW = 'echo "$MTSCHED_CPU_LIST/$CUDA_VISIBLE_DEVICES/$ROCR_VISIBLE_DEVICES"'
 MASK = "import os; print(*sorted(os.sched_getaffinity(0)), sep=',')"
@@ -24,30 +25,8 @@ def processors(mt, task):
 
 def gpus(mt, task):
     _, cuda, rocr = mt.output(task).strip().split("/")
-    assert cuda == rocr
+    assert rocr == ""
     return cuda
-
-
-def topology_file(mt, sockets):
-    """Each socket is a NUMA node with one NVIDIA GPU, and lists the processors of its cores."""
-    def element(kind, index, members, nodes, inside="", more=""):
-        cpus, near = (f"0x{sum(1 << bit for bit in bits):08x}" for bits in (members, nodes))
-        return (f'<object type="{kind}" os_index="{index}" cpuset="{cpus}" '
-                f'complete_cpuset="{cpus}" nodeset="{near}" complete_nodeset="{near}"{more}>\n'
-                f'{inside}</object>\n')
-
-    packages = ""
-    for node, cores in enumerate(sockets):
-        inside = element("NUMANode", node, sum(cores, []), [node], more=' local_memory="4096000"')
-        for core in cores:
-            inside += element("Core", core[0], core, [node],
-                              "".join(element("PU", unit, [unit], [node]) for unit in core))
-        inside += (f'<object type="PCIDev" pci_busid="0000:0{node + 1}:00.0" '
-                   'pci_type="0302 [10de:20b0] [10de:134f] a1"/>\n')
-        packages += element("Package", node, sum(cores, []), [node], inside)
-    machine = element("Machine", 0, sum(sum(sockets, []), []), range(len(sockets)), packages)
-    return mt.write("topology.xml", '<?xml version="1.0" encoding="UTF-8"?>\n'
-                    f'<topology version="2.0">\n{machine}</topology>\n')
 
 
 @pytest.fixture

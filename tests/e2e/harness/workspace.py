@@ -17,7 +17,7 @@ from .waiting import poll
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|:\d+: runtime error: ")
 # The tests may themselves be running in a batch job, on a GPU host or as a task.
 NOT_INHERITED = re.compile(
-    r"MTSCHED_|SLURM_(?!CONF$)|PBS_|LSB_|OMP_NUM_THREADS|\w+_VISIBLE_DEVICES")
+    r"MTSCHED_|SLURM_(?!CONF$)|PBS_|LSB_|OMP_NUM_THREADS|\w+_VISIBLE_DEVICES|ZE_")
 
 
 class Workspace:

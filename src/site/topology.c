@@ -1,23 +1,13 @@
-#include "agents/survey.h"
-
+/* The machine's part of a survey: its cores, memory and cards by hwloc, and its cgroup's limits. */
 #include "base/text.h"
 #include "base/units.h"
-#include "comm/messages.h"
 #include "os/files.h"
-#include "site/batch.h"
+#include "site/survey.h"
 
 #include <hwloc.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
-
-enum {
-    VENDOR_NVIDIA = 0x10de,
-    VENDOR_AMD = 0x1002,
-    CLASS_DISPLAY = 0x03,
-    CLASS_VGA = 0x0300,
-    CLASS_ACCELERATOR = 0x12
-};
 
 /* The numbers that a cgroup file starts with; 0 for "max", -1 and what is missing. */
 static void read_cgroup_file(const char *folder, const char *name, double numbers[2]) {
@@ -105,56 +95,29 @@ static uint32_t list_cores(hwloc_topology_t topology, mt_buf *cores) {
     return count;
 }
 
-/* A card counts only if its compute driver is loaded. AMD's VGA devices are mostly built-in
- * graphics. */
-static bool is_gpu(hwloc_topology_t topology, const struct hwloc_pcidev_attr_s *device) {
-    bool is_real = hwloc_topology_is_thissystem(topology);
-    if (device->class_id >> 8 != CLASS_DISPLAY && device->class_id >> 8 != CLASS_ACCELERATOR)
-        return false;
-    if (device->vendor_id == VENDOR_NVIDIA)
-        return !is_real || access("/dev/nvidiactl", F_OK) == 0;
-    return device->vendor_id == VENDOR_AMD && device->class_id != CLASS_VGA &&
-           (!is_real || access("/dev/kfd", F_OK) == 0);
-}
-
-/* The NUMA node of each GPU, plus one, in the order of their bus ids. */
-static mt_ids locate_gpus(hwloc_topology_t topology) {
-    mt_ids nodes = {0};
+static void list_gpus(hwloc_topology_t topology, mt_buf *gpus) {
     for (hwloc_obj_t device = NULL; (device = hwloc_get_next_pcidev(topology, device));) {
-        if (!is_gpu(topology, &device->attr->pcidev))
+        const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
+        enum mt_gpu_kind kind =
+            mt_gpu_kind_of((struct mt_pci_device){pci->vendor_id, pci->class_id, pci->bus},
+                           hwloc_topology_is_thissystem(topology));
+        if (kind == MT_GPU_NONE)
             continue;
         hwloc_obj_t near = hwloc_get_non_io_ancestor_obj(topology, device);
-        MT_PUSH(nodes, near == hwloc_get_root_obj(topology) ? 0 : numa_node_of(topology, near) + 1);
+        mt_put_uint(gpus, kind);
+        mt_put_uint(gpus,
+                    near == hwloc_get_root_obj(topology) ? 0 : numa_node_of(topology, near) + 1);
     }
-    return nodes;
 }
 
-static void list_gpus(hwloc_topology_t topology, mt_buf *gpus) {
-    static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
-                                            "HIP_VISIBLE_DEVICES"};
-    mt_ids nodes = locate_gpus(topology);
-    const char *visible = NULL;
-    for (size_t i = 0; i < MT_COUNT_OF(variables); i++)
-        if (getenv(variables[i]) && (!visible || !*visible))
-            visible = getenv(variables[i]);
-    mt_buf ids = {0};
-    mt_buf_add_text(&ids, visible ? visible : "");
-    for (size_t i = 0; !visible && i < nodes.count; i++)
-        mt_buf_printf(&ids, "%zu,", i);
-    char *rest = mt_buf_text(&ids);
-    /* As in CUDA, an invalid entry ends the list. Slurm writes NoDevFiles for none. */
-    for (const char *id;
-         (id = strtok_r(rest, ", ", &rest)) && *id != '-' && strcmp(id, "NoDevFiles") != 0;) {
-        char *end;
-        size_t index = strtoul(id, &end, 10);
-        mt_put_uint(gpus, *end == '\0' && index < nodes.count ? nodes.at[index] : 0);
-        mt_put_text(gpus, id);
-    }
-    MT_RELEASE(ids);
-    MT_RELEASE(nodes);
+/* The topology has only the cgroup's cores, but it knows how many threads the machine has. */
+static uint32_t count_all_cores(hwloc_topology_t topology, uint32_t cores) {
+    int own_threads = hwloc_bitmap_weight(hwloc_topology_get_topology_cpuset(topology));
+    int all_threads = hwloc_bitmap_weight(hwloc_topology_get_complete_cpuset(topology));
+    return cores * (uint32_t)all_threads / (uint32_t)MT_MAX(own_threads, 1);
 }
 
-static bool load_topology(hwloc_topology_t topology, bool under_launcher) {
+static bool load_topology(hwloc_topology_t topology) {
 #if HWLOC_API_VERSION >= 0x00020100
     /* These plugins contact X servers and drivers, which is slow and tells nothing needed here. */
     static const char *const unwanted[] = {"gl", "opencl", "cuda", "nvml", "rsmi", "levelzero"};
@@ -164,35 +127,32 @@ static bool load_topology(hwloc_topology_t topology, bool under_launcher) {
 #endif
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE,
                                    HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-    if (hwloc_topology_load(topology) != 0)
-        return false;
-    hwloc_cpuset_t own = hwloc_bitmap_alloc();
-    if (!under_launcher && hwloc_get_cpubind(topology, own, HWLOC_CPUBIND_THREAD) == 0)
-        hwloc_topology_restrict(topology, own, HWLOC_RESTRICT_FLAG_ADAPT_IO);
-    hwloc_bitmap_free(own);
-    return true;
+    return hwloc_topology_load(topology) == 0;
 }
 
-bool mt_survey_host(mt_buf *out, const char *host, bool under_launcher, struct mt_error *error) {
+bool mt_survey_machine(mt_buf *out, const char *host, struct mt_error *error) {
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) != 0)
         return mt_fail(error, "hwloc cannot start on %s", host);
-    if (!load_topology(topology, under_launcher)) {
+    if (!load_topology(topology)) {
         hwloc_topology_destroy(topology);
         return mt_fail(error, "hwloc cannot read the topology of %s", host);
     }
     mt_buf cores = {0}, gpus = {0};
-    struct limits limits = {list_cores(topology, &cores),
-                            (double)hwloc_get_root_obj(topology)->total_memory};
-    if (limits.memory_bytes == 0)
-        limits.memory_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    list_gpus(topology, &gpus);
+    struct limits limits = {INFINITY, INFINITY};
     lower_by_cgroups(&limits);
-    lower(&limits.cpus, mt_batch_cpus(host));
-    lower(&limits.memory_bytes, (double)mt_batch_memory_bytes(host));
-    mt_put_survey(out, &(struct mt_survey){(int64_t)limits.memory_bytes, (uint32_t)limits.cpus,
-                                           mt_reader_of(cores.at, cores.count),
-                                           mt_reader_of(gpus.at, gpus.count)});
+    list_gpus(topology, &gpus);
+    struct mt_machine_survey machine = {
+        .is_real = hwloc_topology_is_thissystem(topology),
+        .all_cores = count_all_cores(topology, list_cores(topology, &cores)),
+        .quota_cpus = limits.cpus < INT32_MAX ? (uint32_t)limits.cpus : 0,
+        .memory_bytes = (int64_t)hwloc_get_root_obj(topology)->total_memory,
+        .cgroup_memory_bytes = limits.memory_bytes < 0x1p62 ? (int64_t)limits.memory_bytes : 0,
+        .gpus = mt_reader_of(gpus.at, gpus.count)};
+    machine.cores = mt_reader_of(cores.at, cores.count);
+    if (machine.memory_bytes == 0)
+        machine.memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    mt_put_machine_survey(out, &machine);
     MT_RELEASE(cores);
     MT_RELEASE(gpus);
     hwloc_topology_destroy(topology);

@@ -1,0 +1,178 @@
+#include "site/grant.h"
+
+#include <string.h>
+
+/* The surveys of one host, taken together. */
+struct findings {
+    const char *host;
+    struct mt_machine_survey machine;
+    struct mt_affinity affinity;
+    bool masks_differ;
+    MT_VEC(struct mt_gpu_lists) gpu_lists;
+    struct mt_batch_share share;
+};
+
+static void add_survey(struct findings *found, struct mt_reader survey) {
+    struct mt_rank_survey rank = mt_get_rank_survey(&survey);
+    if (survey.left > 0)
+        found->machine = mt_get_machine_survey(&survey);
+    found->masks_differ |= found->gpu_lists.count > 0 &&
+                           memcmp(&found->affinity, &rank.affinity, sizeof rank.affinity) != 0;
+    for (size_t i = 0; i < MT_COUNT_OF(rank.affinity.bits); i++)
+        found->affinity.bits[i] |= rank.affinity.bits[i];
+    MT_PUSH(found->gpu_lists, rank.gpu_lists);
+    if (rank.share.cpus > found->share.cpus || rank.share.memory_bytes > found->share.memory_bytes)
+        found->share = rank.share;
+}
+
+struct core_count {
+    uint32_t cores, threads;
+};
+
+/* Lists the cores that have a thread in `mask`, with only those threads. NULL is no mask. */
+static struct core_count list_cores(struct mt_reader cores, const struct mt_affinity *mask,
+                                    mt_buf *out) {
+    struct core_count count = {0};
+    mt_buf kept = {0};
+    for (out->count = 0; cores.left > 0; kept.count = 0) {
+        uint32_t node = mt_get_u32(&cores);
+        for (struct mt_reader threads = mt_get_bytes(&cores); threads.left > 0;) {
+            uint64_t thread = mt_get_uint(&threads);
+            if (mask && !mt_affinity_has(mask, thread))
+                continue;
+            mt_put_uint(&kept, thread);
+            count.threads++;
+        }
+        if (kept.count == 0)
+            continue;
+        mt_put_uint(out, node);
+        mt_put_bytes(out, kept.at, kept.count);
+        count.cores++;
+    }
+    MT_RELEASE(kept);
+    return count;
+}
+
+static void lower_cores(struct mt_host_grant *grant, uint32_t cores, const char *source) {
+    if (cores > 0 && cores < grant->usable_cores) {
+        grant->usable_cores = cores;
+        grant->cores_source = source;
+    }
+}
+
+static void grant_cores(struct mt_host_grant *grant, const struct findings *found,
+                        struct mt_batch_answer *answer) {
+    const struct mt_machine_survey *machine = &found->machine;
+    uint32_t cpus = found->share.cpus;
+    struct core_count all = list_cores(machine->cores, NULL, &grant->cores), own = all;
+    /* Ranks that srun has bound to a core each say nothing against a grant of the whole host. */
+    if (machine->is_real && !(found->masks_differ && cpus >= all.threads))
+        own = list_cores(machine->cores, &found->affinity, &grant->cores);
+    if (own.cores == 0)
+        own = list_cores(machine->cores, NULL, &grant->cores);
+    grant->masks_differ = machine->is_real && found->masks_differ;
+    grant->usable_cores = own.cores;
+    grant->cores_source = own.threads < all.threads        ? "the CPU mask"
+                          : all.cores < machine->all_cores ? "the cgroup"
+                                                           : "the machine";
+    if (cpus > 0 && cpus < own.threads && own.cores < own.threads &&
+        mt_batch_counts_threads(found->host, machine->all_cores, answer))
+        cpus = MT_MAX(cpus * own.cores / own.threads, 1);
+    lower_cores(grant, cpus, found->share.cpus_source);
+    lower_cores(grant, machine->quota_cpus, "the cgroup's quota");
+}
+
+static void lower_memory(struct mt_host_grant *grant, int64_t bytes, const char *source) {
+    if (bytes > 0 && bytes < grant->memory_bytes) {
+        grant->memory_bytes = bytes;
+        grant->memory_source = source;
+    }
+}
+
+/* The NUMA nodes of one vendor's cards. */
+static mt_ids cards_of(const struct findings *found, enum mt_gpu_kind kind) {
+    mt_ids nodes = {0};
+    for (struct mt_reader cards = found->machine.gpus; cards.left > 0;) {
+        bool is_of_kind = mt_get_uint(&cards) == kind;
+        uint32_t node = mt_get_u32(&cards);
+        if (is_of_kind)
+            MT_PUSH(nodes, node);
+    }
+    return nodes;
+}
+
+/* The cards decide, because Slurm sets the variables of all vendors alike. Where there are cards of
+ * several, or none was found, the variables do. */
+static enum mt_gpu_kind choose_vendor(const struct findings *found) {
+    enum mt_gpu_kind listed = MT_GPU_NONE, present = MT_GPU_NONE;
+    MT_EACH (lists, found->gpu_lists)
+        listed = listed == MT_GPU_NONE ? mt_gpu_lists_kind(lists) : listed;
+    for (struct mt_reader cards = found->machine.gpus; cards.left > 0; mt_get_uint(&cards)) {
+        enum mt_gpu_kind kind = (enum mt_gpu_kind)mt_get_uint(&cards);
+        if (kind == listed)
+            return kind;
+        present = kind < present ? kind : present;
+    }
+    return present != MT_GPU_NONE ? present : listed != MT_GPU_NONE ? listed : MT_GPU_NVIDIA;
+}
+
+/* A job that was given no list may take cards only if no other job can have one of them. */
+static bool owns_all_cards(const struct mt_host_grant *grant, const struct findings *found) {
+    if (!mt_batch_job_id())
+        return true;
+    if (mt_batch_lists_gpus())
+        return false;
+    return found->share.gpus > 0 ? found->share.gpus >= grant->cards
+                                 : found->share.cpus >= found->machine.all_cores;
+}
+
+static void grant_gpus(struct mt_host_grant *grant, const struct findings *found) {
+    grant->gpu_kind = choose_vendor(found);
+    mt_ids nodes = cards_of(found, grant->gpu_kind);
+    grant->cards = (uint32_t)nodes.count;
+    grant->promised_gpus = found->share.gpus;
+    MT_EACH (lists, found->gpu_lists) {
+        const char *source = mt_gpu_lists_read(lists, grant->gpu_kind, &grant->gpu_ids);
+        grant->gpus_source = source ? source : grant->gpus_source;
+    }
+    if (!grant->gpus_source && owns_all_cards(grant, found)) {
+        grant->gpus_source = "the machine";
+        for (size_t card = 0; card < nodes.count; card++)
+            MT_PUSH(grant->gpu_ids, mt_format("%zu", card));
+        if (grant->gpu_kind == MT_GPU_INTEL)
+            grant->gpu_kind = MT_GPU_INTEL_CARDS;
+    }
+    if (!grant->gpus_source)
+        grant->gpus_source = "the batch job";
+    /* An id in Intel's own list may be a tile's, which does not tell its card. */
+    MT_EACH (id, grant->gpu_ids) {
+        char *end;
+        size_t card = strtoul(*id, &end, 10);
+        bool is_card = *end == '\0' && card < nodes.count && grant->gpu_kind != MT_GPU_INTEL;
+        MT_PUSH(grant->gpu_nodes, is_card ? nodes.at[card] : 0);
+    }
+    MT_RELEASE(nodes);
+}
+
+struct mt_host_grant mt_host_grant_of(const char *host, const mt_surveys *surveys,
+                                      struct mt_batch_answer *answer) {
+    struct findings found = {.host = host};
+    MT_EACH (survey, *surveys)
+        add_survey(&found, *survey);
+    if (found.share.cpus == 0 && found.share.memory_bytes == 0)
+        found.share = mt_batch_share_of_host(host, answer);
+    struct mt_host_grant grant = {
+        .host = host, .memory_bytes = found.machine.memory_bytes, .memory_source = "the machine"};
+    grant_cores(&grant, &found, answer);
+    lower_memory(&grant, found.machine.cgroup_memory_bytes, "the cgroup");
+    lower_memory(&grant, found.share.memory_bytes, found.share.memory_source);
+    grant_gpus(&grant, &found);
+    MT_RELEASE(found.gpu_lists);
+    return grant;
+}
+
+void mt_host_grant_release(struct mt_host_grant *grant) {
+    MT_RELEASE(grant->cores);
+    mt_strings_release(&grant->gpu_ids);
+    MT_RELEASE(grant->gpu_nodes);
+}

@@ -1,0 +1,29 @@
+/* What a run may use of one host: the least of the machine, its cgroup, the masks and lists of its
+ * ranks taken together, and the batch system's word. Each figure comes with its source. */
+#ifndef MT_SITE_GRANT_H
+#define MT_SITE_GRANT_H
+
+#include "site/survey.h"
+
+struct mt_host_grant {
+    const char *host;
+    mt_buf cores;          /* as in mt_machine_survey */
+    uint32_t usable_cores; /* fewer than are listed if a quota or a grant does not say which */
+    bool masks_differ;     /* no one rank's mask need hold all the cores */
+    int64_t memory_bytes;
+    enum mt_gpu_kind gpu_kind;
+    mt_strings gpu_ids;
+    mt_ids gpu_nodes;       /* NUMA node + 1, or 0 */
+    uint32_t cards;         /* on the machine, granted or not */
+    uint32_t promised_gpus; /* by the batch system, or 0 */
+    const char *cores_source, *memory_source, *gpus_source;
+};
+
+typedef MT_VEC(struct mt_reader) mt_surveys;
+
+/* `surveys` are those of all ranks on the host, and outlive the grant. May ask the batch system. */
+struct mt_host_grant mt_host_grant_of(const char *host, const mt_surveys *surveys,
+                                      struct mt_batch_answer *answer);
+void mt_host_grant_release(struct mt_host_grant *grant);
+
+#endif

@@ -1,0 +1,36 @@
+/* What ranks find out about their host, as bytes for rank 0, which makes a grant of them. Every
+ * rank has a part of its own, because Slurm can give each its own cores and GPUs. One rank of each
+ * host appends the machine's. */
+#ifndef MT_SITE_SURVEY_H
+#define MT_SITE_SURVEY_H
+
+#include "base/error.h"
+#include "site/batch.h"
+#include "site/gpus.h"
+#include "site/origin.h"
+
+/* Texts and readers point into the survey. */
+struct mt_rank_survey {
+    struct mt_affinity affinity;
+    struct mt_gpu_lists gpu_lists;
+    struct mt_batch_share share;
+};
+
+struct mt_machine_survey {
+    bool is_real;        /* false if hwloc was told to pretend, when masks mean nothing */
+    uint32_t all_cores;  /* including those outside the cgroup */
+    uint32_t quota_cpus; /* the cgroup's, or 0 */
+    int64_t memory_bytes;
+    int64_t cgroup_memory_bytes; /* or 0 */
+    struct mt_reader cores;      /* (NUMA node, its processors as bytes of integers)... */
+    struct mt_reader gpus;       /* (kind, NUMA node + 1 or 0)..., in the order of their bus ids */
+};
+
+void mt_survey_rank(mt_buf *out);
+bool mt_survey_machine(mt_buf *out, const char *host, struct mt_error *error);
+
+struct mt_rank_survey mt_get_rank_survey(struct mt_reader *in);
+void mt_put_machine_survey(mt_buf *out, const struct mt_machine_survey *machine);
+struct mt_machine_survey mt_get_machine_survey(struct mt_reader *in);
+
+#endif
