@@ -201,7 +201,7 @@ struct mt_transport *mt_mpi_transport_create(struct mt_world *world, struct mt_l
                                   .lower_rank = -1,
                                   .last_activity_us = mt_now_us(),
                                   .last_look_us = mt_now_us()};
-    mpi->stream = mt_stream_create(MPI_COMM_WORLD, on_frame, mpi);
+    mpi->stream = world->mpi->stream = mt_stream_create(MPI_COMM_WORLD, on_frame, mpi);
     if (world->rank == 0) {
         mpi->places = mt_alloc(world->size, sizeof *mpi->places);
         for (uint32_t rank = 0; rank < world->size; rank++) {
@@ -229,7 +229,6 @@ void mt_mpi_transport_add_send_step(struct mt_transport *transport) {
 
 void mt_mpi_transport_destroy(struct mt_transport *transport) {
     struct mpi_transport *mpi = (struct mpi_transport *)transport;
-    mt_stream_destroy(mpi->stream);
     mt_loop_close(mpi->loop, &mpi->lower_rank);
     free(mpi->places);
     free(mpi);

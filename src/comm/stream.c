@@ -18,6 +18,7 @@ enum {
 
 struct peer {
     mt_buf in, out;
+    uint64_t messages_sent;
     bool is_abandoned;
 };
 
@@ -38,6 +39,7 @@ struct mt_stream {
     uint32_t open_peer;
     size_t open_frame;
     MT_VEC(struct send) sends;
+    uint64_t messages_received;
     MPI_Request receipt;
     uint8_t inbox[MESSAGE_BYTES];
 };
@@ -47,9 +49,20 @@ int64_t mt_next_poll_us(int64_t now_us, int64_t last_activity_us) {
     return now_us + MT_MIN(MT_MAX(pause_us, SHORTEST_PAUSE_US), LONGEST_PAUSE_US);
 }
 
-static void post_receive(struct mt_stream *stream) {
-    MPI_Irecv(stream->inbox, MESSAGE_BYTES, MPI_BYTE, MPI_ANY_SOURCE, TAG, stream->comm,
-              &stream->receipt);
+/* Returns whether a receive is posted. MPICH 5 over UCX loses messages that meet a receive from any
+ * source, so there the receive waits until a probe has found a sender. */
+static bool post_receive(struct mt_stream *stream) {
+    if (stream->receipt != MPI_REQUEST_NULL)
+        return true;
+    MPI_Status found = {.MPI_SOURCE = MPI_ANY_SOURCE};
+#ifdef MPICH
+    int has_come = 0;
+    if (MPI_Iprobe(MPI_ANY_SOURCE, TAG, stream->comm, &has_come, &found) != MPI_SUCCESS ||
+        !has_come)
+        return false;
+#endif
+    return MPI_Irecv(stream->inbox, MESSAGE_BYTES, MPI_BYTE, found.MPI_SOURCE, TAG, stream->comm,
+                     &stream->receipt) == MPI_SUCCESS;
 }
 
 struct mt_stream *mt_stream_create(MPI_Comm comm, mt_stream_frame_fn *on_frame, void *context) {
@@ -61,7 +74,7 @@ struct mt_stream *mt_stream_create(MPI_Comm comm, mt_stream_frame_fn *on_frame, 
     stream->on_frame = on_frame;
     stream->context = context;
     stream->open_peer = MT_NONE;
-    post_receive(stream);
+    stream->receipt = MPI_REQUEST_NULL;
     return stream;
 }
 
@@ -75,25 +88,6 @@ static void give_up_sends(struct mt_stream *stream, uint32_t to, int64_t before_
             stream->sends.at[kept++] = *send;
     }
     stream->sends.count = kept;
-}
-
-void mt_stream_destroy(struct mt_stream *stream) {
-    if (!stream)
-        return;
-    mt_stream_progress(stream);
-    give_up_sends(stream, MT_NONE, MT_NEVER);
-    if (stream->receipt != MPI_REQUEST_NULL) {
-        MPI_Cancel(&stream->receipt);
-        MPI_Wait(&stream->receipt, MPI_STATUS_IGNORE);
-    }
-    MT_EACH (peer, stream->peers) {
-        MT_RELEASE(peer->in);
-        MT_RELEASE(peer->out);
-    }
-    MT_RELEASE(stream->peers);
-    MT_RELEASE(stream->written_to);
-    MT_RELEASE(stream->sends);
-    free(stream);
 }
 
 static struct peer *peer_of(struct mt_stream *stream, uint32_t rank) {
@@ -148,10 +142,12 @@ static size_t send_messages(struct mt_stream *stream, uint32_t to, const mt_buf 
                             .begun_us = now_us,
                             .data = memcpy(mt_realloc(NULL, size, 1), out->at + at, size)};
         if (MPI_Isend(send.data, (int)size, MPI_BYTE, (int)to, TAG, stream->comm, &send.request) ==
-            MPI_SUCCESS)
+            MPI_SUCCESS) {
             MT_PUSH(stream->sends, send);
-        else
+            stream->peers.at[to].messages_sent++;
+        } else {
             free(send.data);
+        }
     }
     return messages;
 }
@@ -195,25 +191,64 @@ bool mt_stream_progress(struct mt_stream *stream) {
 
 /* Under ULFM, receiving from any source fails until the deaths so far are acknowledged. */
 static void acknowledge_deaths(struct mt_stream *stream) {
-#ifdef MPIX_ERR_PROC_FAILED_PENDING
+#if defined(OPEN_MPI) && defined(MPIX_ERR_PROC_FAILED_PENDING)
     MPIX_Comm_failure_ack(stream->comm);
+#else
+    (void)stream;
 #endif
-    if (stream->receipt == MPI_REQUEST_NULL)
-        post_receive(stream);
 }
 
 uint32_t mt_stream_receive(struct mt_stream *stream) {
     int has_come = 0, size = 0;
     MPI_Status status;
-    if (MPI_Test(&stream->receipt, &has_come, &status) != MPI_SUCCESS) {
+    if (!post_receive(stream) || MPI_Test(&stream->receipt, &has_come, &status) != MPI_SUCCESS) {
         acknowledge_deaths(stream);
         return MT_NONE;
     }
     if (!has_come)
         return MT_NONE;
+    stream->messages_received++;
     MPI_Get_count(&status, MPI_BYTE, &size);
     if (status.MPI_SOURCE >= 0)
         deliver(stream, (uint32_t)status.MPI_SOURCE, stream->inbox, (size_t)size);
-    post_receive(stream);
     return status.MPI_SOURCE >= 0 ? (uint32_t)status.MPI_SOURCE : MT_NONE;
+}
+
+/* MPICH 5 fails in MPI_Finalize if a message has not been received, such as a last request to ring.
+ * Its launcher then kills the job. */
+static void drop_messages_under_way(struct mt_stream *stream) {
+#ifdef MPICH
+    int size;
+    MPI_Comm_size(stream->comm, &size);
+    uint64_t *sent = mt_alloc((size_t)size, sizeof *sent), expected = 0;
+    for (size_t rank = 0; rank < stream->peers.count; rank++)
+        sent[rank] = stream->peers.at[rank].messages_sent;
+    MPI_Reduce_scatter_block(sent, &expected, 1, MPI_UINT64_T, MPI_SUM, stream->comm);
+    free(sent);
+    while (stream->messages_received < expected)
+        if (post_receive(stream)) {
+            MPI_Wait(&stream->receipt, MPI_STATUS_IGNORE);
+            stream->messages_received++;
+        }
+#else
+    (void)stream;
+#endif
+}
+
+void mt_stream_close(struct mt_stream *stream) {
+    drop_messages_under_way(stream);
+    mt_stream_progress(stream);
+    give_up_sends(stream, MT_NONE, MT_NEVER);
+    if (stream->receipt != MPI_REQUEST_NULL) {
+        MPI_Cancel(&stream->receipt);
+        MPI_Wait(&stream->receipt, MPI_STATUS_IGNORE);
+    }
+    MT_EACH (peer, stream->peers) {
+        MT_RELEASE(peer->in);
+        MT_RELEASE(peer->out);
+    }
+    MT_RELEASE(stream->peers);
+    MT_RELEASE(stream->written_to);
+    MT_RELEASE(stream->sends);
+    free(stream);
 }

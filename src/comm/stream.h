@@ -15,7 +15,8 @@ typedef void mt_stream_sent_fn(void *context, uint32_t to, size_t messages);
 struct mt_stream;
 
 struct mt_stream *mt_stream_create(MPI_Comm comm, mt_stream_frame_fn *on_frame, void *context);
-void mt_stream_destroy(struct mt_stream *stream);
+/* This is collective: it first receives and drops the messages that are still on their way. */
+void mt_stream_close(struct mt_stream *stream);
 
 /* Write the body into the returned buffer. The frame ends at the next begin or flush. */
 mt_buf *mt_stream_begin(struct mt_stream *stream, uint32_t to, uint8_t type);

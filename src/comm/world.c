@@ -1,6 +1,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "comm/stream.h"
 #include "comm/world_mpi.h"
 #include "model/state.h"
 #include "os/printer.h"
@@ -102,6 +103,8 @@ void mt_world_finish(struct mt_world *world, int status) {
     fflush(NULL);
     /* Rank 0 gives up first, because a launcher reports the first exit that it sees. */
     enforce(&finish_deadline, FINALIZE_TIMEOUT_S + (world->rank > 0 ? 2 : 0), status, NULL);
+    if (world->mpi->stream)
+        mt_stream_close(world->mpi->stream);
     MPI_Finalize();
     finish_deadline.is_met = true;
     mt_bells_destroy(world->mpi->bells);

@@ -10,6 +10,8 @@
 struct mt_world_mpi {
     MPI_Comm host, group;
     struct mt_bells *bells;
+    struct mt_stream
+        *stream; /* the transport's, which is closed under the deadline of MPI_Finalize */
 };
 
 #endif
