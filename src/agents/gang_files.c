@@ -117,7 +117,8 @@ void mt_gang_add_private_dir_settings(const struct mt_gang *gang, mt_buf *env) {
                                            "OMPI_MCA_osc_sm_backing_directory",
                                            "OMPI_MCA_osc_rdma_backing_directory",
                                            "OMPI_MCA_orte_tmpdir_base",
-                                           "PRTE_MCA_prte_tmpdir_base"};
+                                           "PRTE_MCA_prte_tmpdir_base",
+                                           "UCX_POSIX_DIR"};
     for (size_t i = 0; i < MT_COUNT_OF(settings); i++)
         mt_buf_printf(env, "%s=%s%c", settings[i], gang->private_dir, 0);
 }

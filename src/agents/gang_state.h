@@ -66,6 +66,8 @@ bool mt_wiring_has_processes_to_start(const struct mt_wiring *wiring);
 void mt_wiring_flush(struct mt_wiring *wiring); /* accepts NULL */
 
 bool mt_nested_start(struct mt_gang *gang, struct mt_error *error);
+/* The command that this stand-in for ssh passed on has ended. */
+void mt_nested_release_shell(const struct mt_gang *gang, uint32_t pid);
 void mt_nested_destroy(struct mt_nested *nested);
 
 #endif

@@ -8,7 +8,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,12 +18,57 @@
 /* A daemon's command names files in the root's private folder, which other hosts cannot see. It
  * travels with this in the folder's place, and each member has a folder of its own. */
 #define FOLDER_MARK "\001"
+/* In a host's place, this says that the command of the stand-in with that process id has ended. */
+#define ENDED_MARK "@ended"
 
 /* A request is a file in the private folder, named after the process id that the FIFO carries. */
 struct mt_nested {
     struct mt_gang *gang;
     int fifo;
 };
+
+static bool send_request(const char *folder, const mt_buf *request) {
+    pid_t pid = getpid();
+    char *path = mt_format("%s/%d", folder, pid), *fifo_path = mt_format("%s/requests", folder);
+    int fifo = open(fifo_path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    bool sent = fifo >= 0 && mt_write_file(path, request->at, request->count) &&
+                mt_write_all(fifo, &pid, sizeof pid);
+    mt_close(&fifo);
+    free(path);
+    free(fifo_path);
+    return sent;
+}
+
+static char *end_fifo_path(const char *folder, uint32_t pid) {
+    return mt_format("%s/%u.end", folder, pid);
+}
+
+/* MPICH's mpirun takes an ssh that exits early for a failure, and waits for each one at its end.
+ * So this one stays until the command has ended, which that reports through its own member. */
+static bool send_and_stay(const char *folder, mt_buf *request) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    mt_buf_printf(request,
+                  "\nstatus=$?; " FOLDER_VARIABLE "=%s %s/" MT_REMOTE_SHELL_NAME " " ENDED_MARK
+                  " %d; exit $status",
+                  folder, folder, getpid());
+    char *path = end_fifo_path(folder, (uint32_t)getpid()), news;
+    int fifo = mkfifo(path, 0600) == 0 ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    bool has_ended = fifo >= 0 && send_request(folder, request) && read(fifo, &news, 1) == 1;
+    if (has_ended)
+        unlink(path);
+    mt_close(&fifo);
+    free(path);
+    return has_ended;
+}
+
+void mt_nested_release_shell(const struct mt_gang *gang, uint32_t pid) {
+    char *path = end_fifo_path(gang->private_dir, pid);
+    int fifo = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fifo >= 0)
+        mt_write_all(fifo, "", 1);
+    mt_close(&fifo);
+    free(path);
+}
 
 int mt_remote_shell(int argc, char **argv) {
     const char *folder = getenv(FOLDER_VARIABLE);
@@ -37,16 +84,10 @@ int mt_remote_shell(int argc, char **argv) {
     mt_words_add(&request, argv[first]);
     for (int i = first + 1; i < argc; i++)
         mt_buf_printf(&request, "%s ", argv[i]);
-    pid_t pid = getpid();
-    char *path = mt_format("%s/%d", folder, pid), *fifo_path = mt_format("%s/requests", folder);
-    int fifo = open(fifo_path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    bool sent = fifo >= 0 && mt_write_file(path, request.at, request.count) &&
-                mt_write_all(fifo, &pid, sizeof pid);
+    bool sent = strstr(argv[first + 1], "hydra_pmi_proxy") ? send_and_stay(folder, &request)
+                                                           : send_request(folder, &request);
     if (!sent)
         mt_say("cannot reach the task's agent: %s", strerror(errno));
-    mt_close(&fifo);
-    free(path);
-    free(fifo_path);
     MT_RELEASE(request);
     return sent ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -66,6 +107,13 @@ static bool is_same_host(const char *a, const char *b) {
 }
 
 static void pass_on(struct mt_gang *gang, const char *host, const char *script) {
+    if (strcmp(host, ENDED_MARK) == 0) {
+        mt_buf *out = mt_message_begin(gang->services->transport, gang->members.at[0].rank,
+                                       MT_MSG_GANG_WIRING);
+        mt_put_ticket(out, gang->order.ticket);
+        mt_put_uint(out, strtoul(script, NULL, 10));
+        return;
+    }
     MT_EACH (member, gang->members) {
         if (is_same_host(member->host, host)) {
             mt_buf *out =

@@ -4,7 +4,9 @@
 #include "os/files.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SEGMENT_PREFIX "sm_segment."
@@ -28,6 +30,27 @@ static void remove_session_folder(const char *segment) {
     free(owner);
 }
 
+/* MPICH 5 leaves its shared memory in /dev/shm if it is killed. No setting moves those files, and
+ * their names do not tell whose they were. So this removes those of this user that are no longer in
+ * use: the kernel grants a write lease only on a file that nobody else has open or mapped. */
+static void remove_dead_mpich_segments(void) {
+    DIR *entries = opendir("/dev/shm");
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        if (!mt_text_starts_with(entry->d_name, "mpich_shm_") &&
+            !mt_text_starts_with(entry->d_name, "mpich_vci_"))
+            continue;
+        struct stat status;
+        int fd =
+            openat(dirfd(entries), entry->d_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd >= 0 && fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
+            fcntl(fd, F_SETLEASE, F_WRLCK) == 0)
+            unlinkat(dirfd(entries), entry->d_name, 0);
+        mt_close(&fd);
+    }
+    if (entries)
+        closedir(entries);
+}
+
 void mt_private_folder_remove(const char *folder) {
     DIR *entries = opendir(folder);
     for (const struct dirent *entry; entries && (entry = readdir(entries));)
@@ -36,4 +59,5 @@ void mt_private_folder_remove(const char *folder) {
     if (entries)
         closedir(entries);
     mt_remove_tree(folder);
+    remove_dead_mpich_segments();
 }

@@ -2,7 +2,8 @@
 #ifndef MT_AGENTS_PRIVATE_FOLDER_H
 #define MT_AGENTS_PRIVATE_FOLDER_H
 
-/* Removes it, with what the same programs have left in TMPDIR. */
+/* Removes it, with what the same programs have left in TMPDIR and /dev/shm. The caller must
+ * have SIGIO blocked. */
 void mt_private_folder_remove(const char *folder);
 
 #endif

@@ -239,6 +239,10 @@ static struct mt_wiring *wiring_of(struct mt_gang *gang) {
 }
 
 void mt_gang_wire(struct mt_gang *gang, struct mt_reader frame) {
+    if (gang->command.launch == MT_LAUNCH_ROOT) {
+        mt_nested_release_shell(gang, mt_get_u32(&frame));
+        return;
+    }
     struct mt_wiring *wiring = wiring_of(gang);
     if (wiring->has_started)
         on_frame(wiring, frame);

@@ -14,7 +14,7 @@ static const char *const launcher_prefixes[] = {
     "PMIX_SYSTEM_TMPDIR=", "PMIX_SECURITY_MODE=", "PMIX_PTL_MODULE=", "PMIX_GDS_MODULE=",
     "PMIX_BFROP_BUFFER_TYPE=", "PMIX_DSTORE_",
     "PMIX_HOSTNAME=", "PMIX_VERSION=", "PMIX_PARAM_FILE_PASSED=", "PMIX_LAUNCHER_",
-    "PMIX_KEEPALIVE_PIPE=", "PMIX_MCA_mca_base_component_show_load_errors=",
+    "PMIX_KEEPALIVE_PIPE=", "PMIX_MCA_hwloc_base_", "PMIX_MCA_mca_base_component_show_load_errors=",
     /* Open MPI. */
     "OMPI_COMM_WORLD_", "OMPI_APP_CTX_", "OMPI_ARGV=", "OMPI_COMMAND=", "OMPI_FILE_LOCATION=",
     "OMPI_FIRST_RANKS=", "OMPI_NUM_APP_CTX=", "OMPI_UNIVERSE_SIZE=", "OMPI_WORLD_",

@@ -30,7 +30,7 @@ enum mt_message {
     MT_MSG_GANG_PREPARE, /* mt_order, mt_gang_plan, then one mt_placement per process here */
     MT_MSG_GANG_GO,      /* mt_ticket, the port: every member is ready */
     MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded; for the root, mt_site... to append */
-    MT_MSG_GANG_WIRING,  /* mt_ticket, a frame of wiring.c: from one member to another */
+    MT_MSG_GANG_WIRING,  /* mt_ticket, a frame of wiring.c or nested.c, between members */
     MT_MSG_SHELL,        /* mt_ticket, a command */
     MT_MSG_EXIT,         /* whether all ranks live, the exit status */
 };

@@ -1,5 +1,9 @@
 """Programs of each common MPI library as tasks on several hosts, whatever the site has set."""
+import ctypes
+import mmap
+import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -36,7 +40,7 @@ def pmi2_client():
 
 @pytest.mark.parametrize("library", ["openmpi5", "mpich5"])
 def test_programs_of_the_newest_libraries(mt, library):
-    world = build_world(mt, library)
+    world, before = build_world(mt, library), os.listdir("/dev/shm")
     mt.job([{"id": "all", "procs": 5, "command": [world]},
             {"id": "one", "procs": 1, "command": [world]},
             {"id": "aborts", "procs": 5, "command": [world, "abort", "3"]}])
@@ -45,6 +49,32 @@ def test_programs_of_the_newest_libraries(mt, library):
     assert len(hosts_of(mt, "one")) == 1
     assert re.fullmatch("process 3 on h.: called MPI_Abort with code 7",
                         mt.report()["aborts"]["reason"])
+    assert os.listdir("/dev/shm") == before
+
+
+@pytest.mark.parametrize("library", ["openmpi5", "mpich5"])
+def test_their_own_mpirun_reaches_the_tasks_hosts(mt, library):
+    world, mpirun = build_world(mt, library), REPOSITORY / "build-conda" / library / "bin/mpirun"
+    mt.job([{"id": "t", "procs": 5, "launch": "root",
+             "command": f"{mpirun} {world} && " * 2 + ":"}])
+    mt.run("--slots=1", hosts=HOSTS)
+    assert sorted(line.split()[-1] for line in mt.output("t").splitlines()) == sorted(ALL_SLOTS * 2)
+
+
+def test_shared_memory_of_mpich_is_removed_only_when_nobody_uses_it(mt):
+    mt.job([{"procs": 1, "command": ["true"]}])
+    used, _, other = files = [Path("/dev/shm", name)
+                              for name in ("mpich_shm_1_0", "mpich_shm_2_0", "other")]
+    for file in files:
+        file.write_text("segment")
+    with used.open("r+") as opened:
+        # The mapping has no descriptor beside it, as in MPICH.
+        libc = ctypes.CDLL(None)
+        libc.mmap(None, 1, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, opened.fileno(), 0)
+    mt.run(ranks=None)
+    assert [file.exists() for file in files] == [True, False, True]
+    used.unlink()
+    other.unlink()
 
 
 def test_programs_linked_to_slurms_libpmi2(mt):
