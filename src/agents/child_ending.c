@@ -18,6 +18,9 @@
 /* A process that was forked just before its task failed needs a moment to show what it is for. */
 #define FAILURE_PATIENCE_US (500 * MT_MILLISECOND_US)
 
+/* How long the reader of a finished pipe may sit idle, unless it was started with &. */
+#define IDLE_READER_PATIENCE_US (60 * MT_SECOND_US)
+
 struct leftovers {
     mt_pids work, daemons;
 };
@@ -72,12 +75,33 @@ static char *describe_background(const struct mt_child *child, const mt_pids *wo
     return reason;
 }
 
-/* The grace period starts when nothing is draining any more. */
+/* A server may hold a finished pipe too, and never exit. So a reader is waited for only while it
+ * works: it uses a hundredth of a processor, or waits for a disk. */
+static bool is_draining_at_work(struct mt_child *child) {
+    struct mt_child_ending *ending = &child->ending;
+    int64_t now_us = mt_child_now_us(child), cpu_us = 0, patience_us = 0;
+    bool is_busy = ending->busy_us == 0;
+    MT_EACH (pid, ending->draining) {
+        struct mt_process_status status = mt_process_status(*pid);
+        cpu_us += status.cpu_us;
+        is_busy |= status.state == 'D';
+        patience_us = MT_MAX(patience_us, status.ignores_quit ? 0 : IDLE_READER_PATIENCE_US);
+    }
+    is_busy |= cpu_us - ending->busy_cpu_us > (now_us - ending->busy_us) / 100;
+    if (is_busy || cpu_us < ending->busy_cpu_us)
+        ending->busy_cpu_us = cpu_us;
+    if (is_busy)
+        ending->busy_us = now_us;
+    return now_us - ending->busy_us <= patience_us;
+}
+
+/* The grace period starts when no reader is at work any more. */
 static char *judge_background(struct mt_child *child, const struct leftovers *left) {
     int64_t now_us = mt_child_now_us(child);
-    if (count_draining(child, left) > 0 || !child->ending.has_looked)
+    bool is_draining = count_draining(child, left) > 0 && is_draining_at_work(child);
+    if (is_draining || !child->ending.has_looked)
         child->ending.grace_ends_us = now_us + child->owner->kill_grace_us;
-    bool is_over = child->ending.draining.count == 0 && now_us >= child->ending.grace_ends_us;
+    bool is_over = !is_draining && now_us >= child->ending.grace_ends_us;
     return is_over ? describe_background(child, &left->work) : NULL;
 }
 

@@ -107,12 +107,26 @@ void mt_children_lose_output(struct mt_children *children, const char *why) {
             mt_child_fail_output(*child, mt_strdup(why));
 }
 
+/* One task may always run, since waiting would then bring no relief. */
+static bool may_start_another(struct mt_children *children) {
+    if (mt_process_budget_take(&children->budget, mt_loop_awake_us(children->loop)))
+        return true;
+    MT_EACH (child, children->list)
+        if ((*child)->process.pid != 0)
+            return false;
+    return true;
+}
+
 /* False if it has to wait. */
 static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     struct mt_children *children = child->owner;
     struct mt_error error;
-    enum mt_spawning spawning =
-        mt_spawn(children->spawner, order, child->waiting_socket, &child->process, &error);
+    enum mt_spawning spawning = MT_SPAWN_MUST_WAIT;
+    if (order->process != MT_NONE || may_start_another(children))
+        spawning =
+            mt_spawn(children->spawner, order, child->waiting_socket, &child->process, &error);
+    else
+        mt_error_set(&error, "the limit on processes is near");
     if (spawning == MT_SPAWN_MUST_WAIT)
         children->shortage = error;
     if (spawning == MT_SPAWN_MUST_WAIT || spawning == MT_SPAWN_AWAITS_TURN) {
@@ -244,6 +258,7 @@ static void report(struct mt_children *children, size_t index) {
     children->list.count--;
     children->retry_at_us = 0;
     if (child->process.pid != 0) {
+        children->budget.tasks_left++;
         child->result.max_rss_bytes = mt_child_peak_bytes(child);
         capture_the_rest(child);
     }

@@ -12,6 +12,7 @@
 #define MT_AGENTS_CHILDREN_H
 
 #include "agents/backlog.h"
+#include "agents/process_budget.h"
 #include "agents/process_tree.h"
 #include "agents/spawn.h"
 #include "os/loop.h"
@@ -21,6 +22,7 @@ struct mt_child_ending {
     int64_t look_at_us, look_interval_us;
     int64_t grace_ends_us; /* when its background processes are told to end */
     mt_pids draining;
+    int64_t busy_us, busy_cpu_us; /* when those were last seen to work, and their time then */
 };
 
 struct mt_child_memory {
@@ -74,6 +76,7 @@ struct mt_children {
     bool are_all_paused;
     struct mt_error shortage; /* why some have not started; empty if all have */
     int64_t retry_at_us;
+    struct mt_process_budget budget;
     MT_VEC(struct mt_spared) spared; /* strays that are let end by themselves */
     bool strays_are_possible;
     int64_t next_stray_search_us, next_memory_check_us;

@@ -58,16 +58,23 @@ mt_pids mt_process_list_folder(const char *folder) {
 }
 
 struct mt_process_status mt_process_status(pid_t pid) {
-    enum { FIELDS_BEFORE_FLAGS = 4, FORKED_WITHOUT_EXEC = 0x40 };
+    /* The fields as proc(5) numbers them. */
+    enum { PARENT = 4, FLAGS = 9, USER_TICKS = 14, SYSTEM_TICKS = 15, IGNORED_SIGNALS = 33 };
+    enum { FORKED_WITHOUT_EXEC = 0x40 };
     struct mt_process_status status = {0};
     mt_buf content = {0};
     char *rest = strrchr(mt_process_read(&content, pid, "stat"), ')'); /* ") S PARENT ..." */
     if (rest && strlen(rest) > 4) {
+        uint64_t fields[IGNORED_SIGNALS + 1];
         status.state = rest[2];
-        status.parent = (pid_t)strtol(rest + 4, &rest, 10);
-        for (int field = 0; field < FIELDS_BEFORE_FLAGS; field++)
-            strtol(rest, &rest, 10);
-        status.is_forked = strtoul(rest, NULL, 10) & FORKED_WITHOUT_EXEC;
+        rest += 3;
+        for (int field = PARENT; field <= IGNORED_SIGNALS; field++)
+            fields[field] = strtoull(rest, &rest, 10);
+        status.parent = (pid_t)fields[PARENT];
+        status.cpu_us = (int64_t)(fields[USER_TICKS] + fields[SYSTEM_TICKS]) * MT_SECOND_US /
+                        sysconf(_SC_CLK_TCK);
+        status.ignores_quit = fields[IGNORED_SIGNALS] >> (SIGQUIT - 1) & 1;
+        status.is_forked = fields[FLAGS] & FORKED_WITHOUT_EXEC;
     }
     MT_RELEASE(content);
     return status;

@@ -19,7 +19,9 @@ mt_pids mt_process_list_folder(const char *folder);
 struct mt_process_status {
     char state; /* as ps shows it; 0 if the process is gone */
     pid_t parent;
-    bool is_forked; /* it has run no program of its own, so it may share its parent's memory */
+    int64_t cpu_us;
+    bool ignores_quit; /* as does a command that a shell started with & */
+    bool is_forked;    /* it has run no program of its own, so it may share its parent's memory */
 };
 
 struct mt_process_status mt_process_status(pid_t pid);

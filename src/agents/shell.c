@@ -67,6 +67,13 @@ struct mt_shell_call mt_shell_call(struct mt_shell *shell, const struct mt_comma
     mt_vector_add_words(&shell->argv, is_chosen     ? command->shell
                                       : shell->bash ? (struct mt_words){bash, sizeof bash}
                                                     : (struct mt_words){sh, sizeof sh});
+    /* The shell leads its process group. If setsid took its place, setsid would have to fork, and
+     * would exit before its program has run. */
+    if (!is_chosen && strstr(script, "setsid")) {
+        shell->longer_script.count = 0;
+        mt_buf_printf(&shell->longer_script, "%s\n\nexit", script);
+        script = mt_buf_text(&shell->longer_script);
+    }
     MT_PUSH(shell->argv, script);
     MT_PUSH(shell->argv, NULL);
     return (struct mt_shell_call){is_chosen ? NULL : split_plain(shell, command, script),

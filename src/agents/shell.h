@@ -7,7 +7,7 @@
 struct mt_shell {
     char *bash;        /* NULL on a host without it */
     bool has_preamble; /* the run's environment makes bash do something before each command */
-    mt_buf plain_words;
+    mt_buf plain_words, longer_script;
     mt_vector plain_argv, argv;
 };
 

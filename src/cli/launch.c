@@ -195,6 +195,7 @@ int mt_command_launch(int argc, char **argv) {
             .run_dir = launch.settings.run.run_dir ? launch.settings.run.run_dir : default_dir,
             .heartbeat_timeout_us = launch.settings.world.heartbeat_timeout_us,
             .status = -1,
+            .terminal_stops = mt_signals_open((const int[]){SIGTSTP, 0}),
             .signals = mt_stop_signals_open(SIGCHLD)};
         mt_ignored_signals_export();
         mt_printer_start();

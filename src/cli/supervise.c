@@ -31,7 +31,7 @@ struct watch {
     int output, errors;
     mt_buf line;
     bool holds_lock, has_ended, was_terminated;
-    int64_t give_up_at_us;
+    int64_t give_up_at_us; /* by the loop's awake clock */
 };
 
 static void read_report(struct watch *watch, char *fields) {
@@ -56,10 +56,10 @@ static void read_report(struct watch *watch, char *fields) {
     if (supervision->is_stop_requested || (supervision->is_final && report.status != MT_EXIT_USAGE))
         mt_run_dir_unmark_launched(&supervision->mark);
     if (!watch->was_terminated)
-        watch->give_up_at_us =
-            mt_now_us() + (report.stage != MT_LAUNCH_OVER ? supervision->heartbeat_timeout_us
-                           : report.all_ranks_live        ? FINALIZE_US
-                                                          : 0);
+        watch->give_up_at_us = mt_loop_awake_us(watch->loop) +
+                               (report.stage != MT_LAUNCH_OVER ? supervision->heartbeat_timeout_us
+                                : report.all_ranks_live        ? FINALIZE_US
+                                                               : 0);
 }
 
 /* Only calls print much. Memory holds no more than a limit of that; then they have to wait, and so
@@ -68,9 +68,7 @@ static void pass_on(struct watch *watch, int fd, const void *data, size_t size) 
     mt_printer_write(fd, data, size);
     if (mt_printer_pending_bytes() < MOST_PENDING_BYTES)
         return;
-    int64_t began_us = mt_now_us();
     mt_printer_await(MT_NEVER, watch->supervision->signals);
-    watch->give_up_at_us += mt_now_us() - began_us;
 }
 
 static void take_line(struct watch *watch) {
@@ -146,26 +144,34 @@ static void on_signal(void *context, int fd) {
     kill(target, signal == SIGUSR1 && !is_too_early ? SIGUSR1 : SIGTERM);
 }
 
+/* mpirun has a process group of its own, which the terminal's Ctrl-Z does not reach. */
+static void on_terminal_stop(void *context, int fd) {
+    const struct watch *watch = context;
+    if (mt_signals_next(fd) == 0)
+        return;
+    kill(watch->mpirun, SIGTSTP);
+    raise(SIGSTOP);
+    kill(watch->mpirun, SIGCONT);
+}
+
 static int64_t step(void *context, int64_t now_us) {
     struct watch *watch = context;
     if (waitpid(watch->mpirun, NULL, WNOHANG) != 0) {
         watch->has_ended = true;
         return now_us;
     }
+    int64_t awake_us = mt_loop_awake_us(watch->loop);
     if (watch->holds_lock && !mt_run_dir_is_live(watch->supervision->run_dir)) {
         watch->holds_lock = false;
-        watch->give_up_at_us = MT_MIN(watch->give_up_at_us, now_us + LAST_LINE_US);
+        watch->give_up_at_us = MT_MIN(watch->give_up_at_us, awake_us + LAST_LINE_US);
     }
-    /* If it was this process that stood still, the report that it waits for is in the pipe. */
-    while (now_us >= watch->give_up_at_us && watch->output >= 0 && read_output(watch))
-        continue;
-    if (now_us >= watch->give_up_at_us) {
+    if (awake_us >= watch->give_up_at_us) {
         kill(watch->was_terminated ? -watch->mpirun : watch->mpirun,
              watch->was_terminated ? SIGKILL : SIGTERM);
         watch->was_terminated = true;
-        watch->give_up_at_us = now_us + TERMINATE_US;
+        watch->give_up_at_us = awake_us + TERMINATE_US;
     }
-    return MT_MIN(now_us + LOCK_CHECK_US, watch->give_up_at_us);
+    return now_us + MT_MIN(LOCK_CHECK_US, watch->give_up_at_us - awake_us);
 }
 
 /* Keepers need a moment to end their tasks and tidy up; ranks that outlived mpirun need ending. */
@@ -196,6 +202,7 @@ bool mt_supervise(struct mt_supervision *supervision, const mt_strings *argv,
     mt_loop_watch(watch.loop, watch.output, on_output, &watch);
     mt_loop_watch(watch.loop, watch.errors, on_errors, &watch);
     mt_loop_watch(watch.loop, supervision->signals, on_signal, &watch);
+    mt_loop_watch(watch.loop, supervision->terminal_stops, on_terminal_stop, &watch);
     mt_loop_add_step(watch.loop, step, &watch);
     while (!watch.has_ended)
         mt_loop_turn(watch.loop);

@@ -9,6 +9,7 @@ struct mt_supervision {
     const char *token;
     const char *run_dir;
     int64_t heartbeat_timeout_us;
+    int terminal_stops; /* delivers SIGTSTP */
     int signals;
     /* These last over all starts. */
     bool is_stop_requested;

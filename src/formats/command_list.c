@@ -115,8 +115,7 @@ static char *join_lines(struct list *list, char *line) {
 
 static bool take_affix(const char *line, const char *directive, const char **affix) {
     size_t length = strlen(directive);
-    if (!mt_text_starts_with(line, "#DISBATCH") || strncasecmp(line, directive, length) != 0 ||
-        !strchr(" ", line[length]))
+    if (strncasecmp(line, directive, length) != 0 || !strchr(" ", line[length]))
         return false;
     *affix = line + length + (line[length] == ' ');
     return true;

@@ -43,7 +43,7 @@ static bool check_comment(const char *line, struct mt_error *error) {
                                                 {"#$", "Grid Engine"}};
     const char *rest;
     /* In lower case they are comments, such as the swarm command that submits the file. */
-    if (mt_text_starts_with(line, "#DISBATCH") && (rest = after_word(line, "#DISBATCH")))
+    if ((rest = after_word(line, "#DISBATCH")))
         return refuse_disbatch(rest, error);
     for (size_t i = 0; i < MT_COUNT_OF(directives); i++) {
         const char *name = directives[i][0];

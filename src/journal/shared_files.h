@@ -6,6 +6,9 @@
  * edit or --fresh, what it had added is cut out again. Bytes that are not in the ledger, or are no
  * longer as they were written, are never cut.
  *
+ * A file that no task writes any more is left alone: giving it another name is how a user keeps old
+ * results. Paths are relative where they can be, so a copied project has files of its own.
+ *
  * All of these functions wait for the disk. */
 #ifndef MT_JOURNAL_SHARED_FILES_H
 #define MT_JOURNAL_SHARED_FILES_H
@@ -30,15 +33,20 @@ typedef MT_VEC(struct mt_piece) mt_pieces;
 struct mt_shared_files {
     char *run_dir, *ledger_path, *rewrite_path;
     int ledger;
-    struct mt_map in_use; /* by the hash of its path: the files that hold output which counts */
-    atomic_bool gives_up; /* another thread sets it to end a wait for somebody's lock */
+    struct mt_map in_use;     /* by the hash of its path: the files that hold output which counts */
+    struct mt_map left_alone; /* likewise, those that still hold output which does not */
+    atomic_bool gives_up;     /* another thread sets it to end a wait for somebody's lock */
 };
 
+typedef bool mt_path_test_fn(const void *context, const char *path);
+
 bool mt_shared_files_exist(const char *run_dir);
-/* Cuts out the output of all tasks whose fingerprints are not in `kept`. Appends the paths of the
- * files that still hold some to `paths`. `files` must be closed even if it fails. */
+/* From the files that the run writes, cuts out the output of all tasks whose fingerprints are not
+ * in `kept`. Appends the paths of the files that hold output of the others to `paths`. `files` must
+ * be closed even if it fails. */
 bool mt_shared_files_open(struct mt_shared_files *files, const char *run_dir,
-                          const struct mt_map *kept, mt_strings *paths, struct mt_error *error);
+                          const struct mt_map *kept, mt_path_test_fn *is_written,
+                          const void *context, mt_strings *paths, struct mt_error *error);
 void mt_shared_files_close(struct mt_shared_files *files);
 
 /* First cuts out what the tasks in `replaced` added before. Afterwards a task's pieces are all on

@@ -117,6 +117,8 @@ static bool append_to_regular_file(struct batch *batch, struct mt_error *error) 
 }
 
 static bool append_batch(struct batch *batch, struct mt_error *error) {
+    if (!mt_shared_file_take_up(batch->files, batch->path, error))
+        return false;
     if (!measure(batch))
         return true;
     uint64_t key = mt_hash_text(batch->path);

@@ -6,6 +6,7 @@
  * that the data. Whoever finds that file finishes the change. */
 #include "base/hash.h"
 #include "base/units.h"
+#include "journal/extent_search.h"
 #include "journal/shared_files_internal.h"
 #include "os/files.h"
 
@@ -18,7 +19,7 @@
 
 #define LOCK_RETRY_US (3 * MT_MILLISECOND_US)
 
-enum { MOST_SEARCHES = 16 }; /* for extents that are not where they were written */
+enum { NOBODY = 0 }; /* the owner of output that no longer counts, but has been left in its file */
 
 bool mt_shared_file_lock(struct mt_shared_files *files, int fd) {
     while (fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0 &&
@@ -125,107 +126,96 @@ static bool prepare_rewrite(const struct mt_shared_files *files, const char *pat
     return is_written;
 }
 
-static bool stands_at(const struct mt_extent *extent, struct mt_reader content, uint64_t offset) {
-    struct mt_extent found = {0};
-    if (offset + extent->size <= content.left)
-        mt_extent_add(&found, mt_reader_of(content.at + offset, extent->size));
-    return found.size == extent->size && found.hash == extent->hash;
-}
-
-/* How many of its bytes are in their place. An append that a crash cut short leaves some. */
-static uint64_t bytes_in_place(const struct mt_extent *extent, struct mt_reader content) {
-    if (stands_at(extent, content, extent->offset))
-        return extent->size;
-    uint64_t rest = content.left - extent->offset;
-    bool is_cut_short =
-        !extent->is_certain && rest < extent->size &&
-        memcmp(content.at + extent->offset, extent->head, MT_MIN(rest, MT_EXTENT_HEAD_BYTES)) == 0;
-    return is_cut_short ? rest : 0;
-}
-
-static bool has_moved(const struct mt_extent *extent, struct mt_reader content) {
-    enum { MOST_CANDIDATES = 1000 };
-    const uint8_t *at = content.at, *end = content.at + content.left;
-    for (int tried = 0; tried < MOST_CANDIDATES; at++) {
-        at = memmem(at, (size_t)(end - at), extent->head,
-                    MT_MIN(extent->size, MT_EXTENT_HEAD_BYTES));
-        if (!at)
-            break;
-        if (at > content.at && at[-1] != '\n')
-            continue;
-        if (stands_at(extent, content, (uint64_t)(at - content.at)))
-            return true;
-        tried++;
-    }
-    return false;
-}
-
-/* Which tasks' output goes: those in the map, or all but those. */
+/* Which tasks' output goes: those in the map, or all but those; and from which files. */
 struct choice {
     const struct mt_map *owners;
     bool names_the_kept;
+    mt_path_test_fn *includes; /* NULL: all files */
+    const void *context;
 };
 
-static bool is_chosen(struct choice choice, const struct mt_extent *extent) {
-    return (mt_map_get(choice.owners, extent->owner) == MT_NONE) == choice.names_the_kept;
+static bool is_chosen(const struct choice *choice, const struct mt_extent *extent) {
+    return (mt_map_get(choice->owners, extent->owner) == MT_NONE) == choice->names_the_kept;
 }
 
-/* Leaves the extents that stay, at their new offsets. False if some that should go have moved. */
-static bool find_cuts(mt_extents *extents, struct choice choice, struct mt_reader content,
-                      mt_extents *cuts) {
-    size_t kept = 0, searches = 0;
+static bool any_is_chosen(const struct choice *choice, const mt_extents *extents) {
+    MT_EACH (extent, *extents)
+        if (is_chosen(choice, extent))
+            return true;
+    return false;
+}
+
+/* A file of stdout or stderr that keeps nothing is about to be emptied anyway. */
+static bool will_be_emptied(const struct choice *choice, const mt_extents *extents) {
+    MT_EACH (extent, *extents)
+        if (extent->is_forwarded || !is_chosen(choice, extent))
+            return false;
+    return true;
+}
+
+/* Leaves in `extents` those that stay, at their new offsets. */
+static bool cut_located(struct mt_shared_files *files, const char *path, int fd,
+                        struct mt_reader content, mt_extents *extents, const struct choice *choice,
+                        struct mt_error *error) {
+    mt_extents cuts = {0};
+    size_t kept = 0;
     uint64_t cut_bytes = 0;
-    bool any_has_moved = false, any_is_forwarded = false;
     MT_EACH (extent, *extents) {
-        struct mt_extent now = *extent;
-        any_is_forwarded |= now.is_forwarded;
-        if (now.offset >= content.left)
-            continue;
-        if (!is_chosen(choice, &now)) {
-            now.offset -= cut_bytes;
-            extents->at[kept++] = now;
-        } else if ((now.size = bytes_in_place(extent, content)) > 0) {
-            MT_PUSH(*cuts, now);
-            cut_bytes += now.size;
-        } else if (now.is_certain && !any_has_moved && searches++ < MOST_SEARCHES) {
-            any_has_moved = has_moved(extent, content);
+        if (is_chosen(choice, extent)) {
+            MT_PUSH(cuts, *extent);
+            cut_bytes += extent->size;
+        } else {
+            extent->offset -= cut_bytes;
+            extents->at[kept++] = *extent;
         }
     }
     extents->count = kept;
-    /* A file of stdout or stderr that keeps nothing is about to be emptied anyway. */
-    return !any_has_moved || (kept == 0 && !any_is_forwarded);
-}
-
-static bool cut_content(struct mt_shared_files *files, const char *path, int fd,
-                        struct mt_reader content, mt_extents *extents, struct choice choice,
-                        struct mt_error *error) {
-    mt_extents cuts = {0};
     mt_buf records = {0};
-    bool is_cut = find_cuts(extents, choice, content, &cuts) ||
-                  mt_fail(error,
-                          "%s holds output of tasks that are to run again, which mtsched cannot "
-                          "take out because something else has rearranged the file; move the file "
-                          "away, or remove those lines",
-                          path);
     mt_ledger_put(&records, path, 0, extents->at, extents->count);
-    if (is_cut && cuts.count == 0)
+    bool is_cut;
+    if (cuts.count == 0)
         is_cut = mt_shared_files_note(files, &records, true, error);
-    else if (is_cut && !prepare_rewrite(files, path, content, &cuts, &records))
+    else if (!prepare_rewrite(files, path, content, &cuts, &records))
         is_cut = mt_fail(error, "cannot write %s: %s", files->rewrite_path, strerror(errno));
-    else if (is_cut)
+    else
         is_cut = finish_rewrite(files, fd, error);
     MT_RELEASE(cuts);
     MT_RELEASE(records);
     return is_cut;
 }
 
-static bool cut_file(struct mt_shared_files *files, const char *path, mt_extents *extents,
-                     struct choice choice, struct mt_error *error) {
-    bool any_is_chosen = false;
-    MT_EACH (extent, *extents)
-        any_is_chosen |= is_chosen(choice, extent);
-    if (!any_is_chosen)
+static bool cut_content(struct mt_shared_files *files, const char *path, int fd,
+                        struct mt_reader content, mt_extents *extents, const struct choice *choice,
+                        struct mt_error *error) {
+    mt_extents located = {0};
+    if (mt_extents_locate(extents, content, &located) || will_be_emptied(choice, extents)) {
+        MT_RELEASE(*extents);
+        *extents = located;
+        return cut_located(files, path, fd, content, extents, choice, error);
+    }
+    MT_RELEASE(located);
+    return !any_is_chosen(choice, extents) ||
+           mt_fail(error,
+                   "%s holds output of tasks that are to run again, which mtsched cannot take out "
+                   "because something else has rearranged the file; move the file away",
+                   path);
+}
+
+/* Even if nothing is to go, extents that have shifted must be found before more are appended. */
+static bool needs_attention(const char *path, const mt_extents *extents,
+                            const struct choice *choice) {
+    if (any_is_chosen(choice, extents))
         return true;
+    struct mt_reader content = {0};
+    bool has_shifted = extents->count > 0 && choice->names_the_kept &&
+                       mt_map_file(path, &content) && access(path, W_OK) == 0 &&
+                       !mt_extent_stands_at(&MT_LAST(*extents), content, MT_LAST(*extents).offset);
+    mt_unmap_file(content);
+    return has_shifted;
+}
+
+static bool cut_file(struct mt_shared_files *files, const char *path, mt_extents *extents,
+                     const struct choice *choice, struct mt_error *error) {
     struct mt_reader content = {0};
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     bool is_open = fd < 0 ? errno == ENOENT
@@ -238,20 +228,46 @@ static bool cut_file(struct mt_shared_files *files, const char *path, mt_extents
     return is_cut;
 }
 
-static bool cut_all(struct mt_shared_files *files, struct mt_ledger *ledger, struct choice choice,
-                    struct mt_error *error) {
+static bool cut_all(struct mt_shared_files *files, struct mt_ledger *ledger,
+                    const struct choice *choice, struct mt_error *error) {
     bool is_cut =
         finish_rewrite(files, -1, error) && mt_ledger_read(ledger, files->ledger_path, error);
-    for (size_t id = 0; is_cut && id < ledger->files.count; id++)
-        is_cut = cut_file(files, ledger->paths.names.at[id], &ledger->files.at[id], choice, error);
+    for (size_t id = 0; is_cut && id < ledger->files.count; id++) {
+        const char *path = ledger->paths.names.at[id];
+        if ((!choice->includes || choice->includes(choice->context, path)) &&
+            needs_attention(path, &ledger->files.at[id], choice))
+            is_cut = cut_file(files, path, &ledger->files.at[id], choice, error);
+    }
+    return is_cut;
+}
+
+static bool cut_chosen(struct mt_shared_files *files, struct choice choice,
+                       struct mt_error *error) {
+    struct mt_ledger ledger = {0};
+    bool is_cut = cut_all(files, &ledger, &choice, error);
+    mt_ledger_release(&ledger);
     return is_cut;
 }
 
 bool mt_shared_files_cut(struct mt_shared_files *files, const struct mt_map *owners,
                          struct mt_error *error) {
-    struct mt_ledger ledger = {0};
-    bool is_cut = cut_all(files, &ledger, (struct choice){owners, false}, error);
-    mt_ledger_release(&ledger);
+    return cut_chosen(files, (struct choice){.owners = owners}, error);
+}
+
+static bool is_that_path(const void *wanted, const char *path) {
+    return strcmp(wanted, path) == 0;
+}
+
+bool mt_shared_file_take_up(struct mt_shared_files *files, const char *path,
+                            struct mt_error *error) {
+    if (mt_map_get(&files->left_alone, mt_hash_text(path)) == MT_NONE)
+        return true;
+    struct mt_map nobody = {0};
+    mt_map_put(&nobody, NOBODY, 0);
+    bool is_cut = cut_chosen(files, (struct choice){&nobody, false, is_that_path, path}, error);
+    if (is_cut)
+        mt_map_remove(&files->left_alone, mt_hash_text(path));
+    mt_map_release(&nobody);
     return is_cut;
 }
 
@@ -266,21 +282,39 @@ bool mt_shared_files_exist(const char *run_dir) {
     return exists;
 }
 
+/* Returns whether the file holds any output that counts. */
+static bool disown_the_rest(struct mt_shared_files *files, const char *path, mt_extents *extents,
+                            const struct choice *choice) {
+    bool is_in_use = false;
+    MT_EACH (extent, *extents) {
+        if (is_chosen(choice, extent)) {
+            extent->owner = NOBODY;
+            mt_map_put(&files->left_alone, mt_hash_text(path), 0);
+        }
+        is_in_use |= extent->owner != NOBODY;
+    }
+    return is_in_use;
+}
+
 bool mt_shared_files_open(struct mt_shared_files *files, const char *run_dir,
-                          const struct mt_map *kept, mt_strings *paths, struct mt_error *error) {
+                          const struct mt_map *kept, mt_path_test_fn *is_written,
+                          const void *context, mt_strings *paths, struct mt_error *error) {
     *files = (struct mt_shared_files){
         .run_dir = mt_strdup(run_dir), .ledger_path = ledger_path(run_dir), .ledger = -1};
     files->rewrite_path = mt_format("%s.rewrite", files->ledger_path);
     struct mt_ledger ledger = {0};
+    struct choice choice = {kept, true, is_written, context};
     mt_buf compact = {0};
-    bool is_open = cut_all(files, &ledger, (struct choice){kept, true}, error);
+    bool is_open = cut_all(files, &ledger, &choice, error);
     for (size_t id = 0; is_open && id < ledger.files.count; id++) {
         const char *path = ledger.paths.names.at[id];
-        if (ledger.files.at[id].count == 0)
-            continue;
-        mt_ledger_put(&compact, path, 0, ledger.files.at[id].at, ledger.files.at[id].count);
-        mt_map_put(&files->in_use, mt_hash_text(path), 0);
-        MT_PUSH(*paths, mt_strdup(path));
+        mt_extents *extents = &ledger.files.at[id];
+        if (disown_the_rest(files, path, extents, &choice)) {
+            mt_map_put(&files->in_use, mt_hash_text(path), 0);
+            MT_PUSH(*paths, mt_strdup(path));
+        }
+        if (extents->count > 0)
+            mt_ledger_put(&compact, path, 0, extents->at, extents->count);
     }
     mt_close(&files->ledger);
     if (is_open && ledger.files.count > 0) {
@@ -297,6 +331,7 @@ void mt_shared_files_close(struct mt_shared_files *files) {
     if (files->run_dir)
         mt_close(&files->ledger);
     mt_map_release(&files->in_use);
+    mt_map_release(&files->left_alone);
     free(files->run_dir);
     free(files->ledger_path);
     free(files->rewrite_path);

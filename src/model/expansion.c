@@ -71,8 +71,21 @@ char *mt_expansion_text(const struct mt_expansion *expansion, const char *text, 
     return mt_buf_text(out);
 }
 
+static bool is_path(const char *written, const char *path) {
+    return written && strcmp(written, path) == 0;
+}
+
 const char *mt_expansion_path(struct mt_expansion *expansion, enum mt_path which) {
-    const char *written = expansion->command.paths[which];
+    const char *const *paths = expansion->command.paths;
+    const char *written = paths[which];
+    /* As in a shell, these name the task's own streams, and not those of whoever opens them. */
+    if (which == MT_PATH_STDERR && is_path(written, "/dev/stdout"))
+        written = paths[MT_PATH_STDOUT];
+    else if (which == MT_PATH_STDOUT && is_path(written, "/dev/stderr"))
+        written = paths[MT_PATH_STDERR];
+    if (which >= MT_PATH_STDOUT &&
+        (is_path(written, "/dev/stdout") || is_path(written, "/dev/stderr")))
+        written = NULL;
     return written ? mt_expansion_text(expansion, written, &expansion->paths[which]) : NULL;
 }
 

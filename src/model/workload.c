@@ -203,3 +203,8 @@ int64_t mt_true_work_us(const struct mt_def *def, int64_t otherwise_us) {
         return def->duration_us;
     return def->estimate_us != MT_UNKNOWN_US ? def->estimate_us : otherwise_us;
 }
+
+bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *def,
+                       uint32_t task) {
+    return def->first_out != MT_NONE || mt_map_get(&workload->first_out_by_task, task) != MT_NONE;
+}

@@ -154,6 +154,8 @@ struct mt_span {
 bool mt_workload_find(const struct mt_workload *workload, const char *id, struct mt_span *span,
                       struct mt_error *error);
 uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task);
+/* Whether any task depends on this one. */
+bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *def, uint32_t task);
 /* The element of `other` with the same number as `task` of `def`, or MT_NONE. */
 uint32_t mt_def_counterpart(const struct mt_def *def, uint32_t task, const struct mt_def *other);
 /* Appends the task's id. */

@@ -185,12 +185,19 @@ static uint32_t earlier_writer(const struct mt_deliveries *deliveries, const cha
     return task != MT_NONE ? task : mt_output_paths_first_user(deliveries->paths, path);
 }
 
-/* A submission can make a file shared while its first user is still writing to it. */
+static bool is_writing(const struct mt_deliveries *deliveries, uint32_t writer) {
+    return mt_map_get(&deliveries->writes_directly, writer) != MT_NONE;
+}
+
+/* A submission can make a file shared while its first user is still writing to it. Output is then
+ * held back, but not that of a task with dependents, for which the first user may be waiting. */
 static bool must_wait(const struct mt_deliveries *deliveries, const struct delivery *delivery) {
+    if (mt_def_is_awaited(deliveries->setting.plan->workload, def_of(deliveries, delivery->task),
+                          delivery->task))
+        return false;
     MT_EACH (piece, delivery->pieces) {
         uint32_t writer = earlier_writer(deliveries, piece->path);
-        if (writer < SEVERAL && writer != delivery->task &&
-            mt_map_get(&deliveries->writes_directly, writer) != MT_NONE)
+        if (writer < SEVERAL && writer != delivery->task && is_writing(deliveries, writer))
             return true;
     }
     return false;
@@ -204,7 +211,7 @@ static void respect_earlier_writer(struct mt_deliveries *deliveries, struct mt_p
     const struct mt_sched *sched = deliveries->setting.sched;
     bool is_finished = writer == SEVERAL || mt_state_is_final(mt_sched_task(sched, writer).state);
     bool is_new = mt_map_get(&deliveries->files.in_use, mt_hash_text(piece->path)) == MT_NONE;
-    piece->may_empty &= !is_finished;
+    piece->may_empty &= !is_finished && !is_writing(deliveries, writer);
     mt_map_put(&deliveries->earlier_writers, mt_hash_text(piece->path), SEVERAL);
     if (writer == SEVERAL || !is_finished || !is_new)
         return;
@@ -317,15 +324,15 @@ bool mt_deliveries_open(struct mt_deliveries *deliveries, struct mt_delivery_set
                         const struct mt_carried *carried, struct mt_error *error) {
     deliveries->setting = setting;
     deliveries->paths = mt_output_paths_create(setting.plan->workload, setting.start_dir);
+    mt_output_paths_scan(deliveries->paths);
     mt_strings in_use = {0};
-    bool is_open =
-        mt_shared_files_open(&deliveries->files, setting.run_dir, &carried->kept, &in_use, error);
+    bool is_open = mt_shared_files_open(&deliveries->files, setting.run_dir, &carried->kept,
+                                        mt_output_paths_include, deliveries->paths, &in_use, error);
     MT_EACH (path, in_use)
         mt_output_paths_share(deliveries->paths, *path);
     mt_strings_release(&in_use);
     if (!is_open)
         return false;
-    mt_output_paths_scan(deliveries->paths);
     find_earlier_writers(deliveries, &carried->kept);
     struct mt_attempt_record attempt;
     for (struct mt_reader in = mt_reader_of(carried->parts.at, carried->parts.count);

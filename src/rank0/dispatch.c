@@ -29,11 +29,6 @@ static struct mt_reader replay_command(struct mt_run *run, const struct mt_def *
     return mt_reader_of(run->replay.at, run->replay.count);
 }
 
-static bool is_awaited(const struct mt_run *run, const struct mt_def *def, uint32_t task) {
-    return def->first_out != MT_NONE ||
-           mt_map_get(&run->workload->first_out_by_task, task) != MT_NONE;
-}
-
 struct mt_order mt_order_for(struct mt_run *run, struct mt_ticket ticket) {
     const struct mt_def *def = mt_sched_def_of(run->sched, ticket.task);
     struct mt_order order = {.ticket = ticket,
@@ -42,7 +37,7 @@ struct mt_order mt_order_for(struct mt_run *run, struct mt_ticket ticket) {
                              .memory_bytes = mt_def_shape(run->workload, def)->memory_bytes,
                              .placement.gpus = "",
                              .background = (enum mt_background)def->terms->background,
-                             .is_awaited = is_awaited(run, def, ticket.task),
+                             .is_awaited = mt_def_is_awaited(run->workload, def, ticket.task),
                              .process = MT_NONE};
     if (run->options->replay_scale > 0)
         order.instance.command = replay_command(run, def, ticket.booking);

@@ -1,15 +1,17 @@
 #include "rank0/output_paths.h"
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "model/expansion.h"
 #include "os/files.h"
 
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-/* Asking the file system about a folder for each of a million tasks would take minutes. */
-enum { MOST_FOLDERS_RESOLVED = 1024 };
+/* Asking the file system about the path of each of a million tasks would take minutes. */
+enum { MOST_FOLDERS_RESOLVED = 1024, MOST_FILES_RESOLVED = 1024, MOST_LINKS = 8 };
 
 /* What `users` holds for a file, other than the only task that writes to it. */
 enum { SHARED = MT_MAX_TASKS + 1, FORWARDED_TO, DEVICE };
@@ -21,8 +23,8 @@ struct mt_output_paths {
     mt_buf shared_streams;            /* by task, a bit for each stream; it may end early */
     struct mt_map users, first_users; /* by the hash of a path */
     uint32_t first_new_task;          /* of the scan in progress */
-    struct mt_names folders;
-    mt_strings resolved_folders;
+    struct mt_names folders, files;
+    mt_strings resolved_folders, resolved_files;
     struct mt_expansion expansion;
     mt_buf filled;
 };
@@ -44,6 +46,8 @@ void mt_output_paths_destroy(struct mt_output_paths *paths) {
     mt_map_release(&paths->users);
     mt_map_release(&paths->first_users);
     mt_names_release(&paths->folders);
+    mt_names_release(&paths->files);
+    mt_strings_release(&paths->resolved_files);
     mt_strings_release(&paths->resolved_folders);
     mt_expansion_release(&paths->expansion);
     free(paths);
@@ -86,12 +90,45 @@ static char *resolve_folder(struct mt_output_paths *paths, const char *folder) {
     return resolved;
 }
 
-static void visit_path(struct mt_output_paths *paths, uint32_t stream, const char *written,
+/* What these name differs from process to process, and is no file that could be shared. */
+static bool is_special(const char *path) {
+    return mt_text_starts_with(path, "/proc/") ||
+           (mt_text_starts_with(path, "/dev/") && !mt_text_starts_with(path, "/dev/shm/"));
+}
+
+/* Takes over `path`. A link may name a file that no task has made yet. */
+static char *follow_links(struct mt_output_paths *paths, char *path) {
+    uint32_t known = mt_names_find(&paths->files, path);
+    if (known != MT_NONE) {
+        free(path);
+        return mt_strdup(paths->resolved_files.at[known]);
+    }
+    if (paths->resolved_files.count == MOST_FILES_RESOLVED)
+        return path;
+    mt_names_intern(&paths->files, path);
+    for (int links = 0; links < MOST_LINKS && !is_special(path); links++) {
+        char target[PATH_MAX] = {0};
+        if (readlink(path, target, sizeof target - 1) <= 0)
+            break;
+        strrchr(path, '/')[0] = '\0';
+        char *next = mt_path_from(path, target);
+        free(path);
+        path = resolve(paths, next);
+        free(next);
+    }
+    MT_PUSH(paths->resolved_files, mt_strdup(path));
+    return path;
+}
+
+static void visit_path(struct mt_output_paths *paths, uint32_t stream, const char *filled,
                        mt_destination_fn *visit, void *context) {
-    char *absolute = mt_path_from(paths->start_dir,
-                                  mt_expansion_text(&paths->expansion, written, &paths->filled));
-    char *path = *absolute == '/' ? resolve(paths, absolute) : mt_strdup(absolute);
-    visit(context, (struct mt_destination){stream, path});
+    char *absolute = mt_path_from(paths->start_dir, filled);
+    char *path = *absolute == '/' && !is_special(absolute)
+                     ? follow_links(paths, resolve(paths, absolute))
+                     : mt_strdup(absolute);
+    size_t length = strlen(paths->start_dir);
+    bool is_below = strncmp(path, paths->start_dir, length) == 0 && path[length] == '/';
+    visit(context, (struct mt_destination){stream, is_below ? path + length + 1 : path});
     free(absolute);
     free(path);
 }
@@ -103,13 +140,19 @@ void mt_output_paths_visit(struct mt_output_paths *paths, uint32_t task, uint32_
         mt_instance_of(&workload->defs.at[mt_workload_def_of(workload, task)], task, attempt);
     mt_expansion_fill(&paths->expansion, &instance);
     struct mt_command command = paths->expansion.command;
-    for (uint32_t stream = 0; stream < MT_STREAM_COUNT; stream++)
-        if (command.paths[MT_PATH_STDOUT + stream])
-            visit_path(paths, stream, command.paths[MT_PATH_STDOUT + stream], visit, context);
+    for (uint32_t stream = 0; stream < MT_STREAM_COUNT; stream++) {
+        const char *path =
+            mt_expansion_path(&paths->expansion, (enum mt_path)(MT_PATH_STDOUT + stream));
+        if (path)
+            visit_path(paths, stream, path, visit, context);
+    }
     uint32_t stream = MT_STREAM_FORWARD;
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         while (mt_words_next(&command.forwards[kind]))
-            visit_path(paths, stream++, mt_words_next(&command.forwards[kind]), visit, context);
+            visit_path(paths, stream++,
+                       mt_expansion_text(&paths->expansion, mt_words_next(&command.forwards[kind]),
+                                         &paths->filled),
+                       visit, context);
 }
 
 static void mark_shared(struct mt_output_paths *paths, uint32_t task, uint8_t streams) {
@@ -131,7 +174,8 @@ struct scan {
 /* Any number of tasks can write to /dev/null or to a FIFO by themselves. */
 static uint32_t sharing_of(const char *path) {
     struct stat status;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) ? DEVICE : SHARED;
+    return is_special(path) || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ? DEVICE
+                                                                                      : SHARED;
 }
 
 static void scan_destination(void *context, struct mt_destination destination) {
@@ -199,7 +243,18 @@ void mt_output_paths_scan(struct mt_output_paths *paths) {
 }
 
 void mt_output_paths_share(struct mt_output_paths *paths, const char *path) {
-    mt_map_put(&paths->users, mt_hash_text(path), SHARED);
+    uint32_t user = mt_map_get(&paths->users, mt_hash_text(path));
+    if (user < SHARED || user == MT_NONE)
+        mt_map_put(&paths->users, mt_hash_text(path), SHARED);
+    struct scan scan = {.paths = paths};
+    if (user < SHARED)
+        scan_task(&scan, user);
+    MT_RELEASE(scan.to_scan_again);
+}
+
+bool mt_output_paths_include(const void *paths, const char *path) {
+    return mt_map_get(&((const struct mt_output_paths *)paths)->users, mt_hash_text(path)) !=
+           MT_NONE;
 }
 
 bool mt_output_paths_concern(const struct mt_output_paths *paths, const struct mt_def *def) {

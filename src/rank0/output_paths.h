@@ -1,7 +1,7 @@
 /* Finds out which tasks have a `stdout` or `stderr` file in common. A task writes to a file of its
  * own by itself, as it runs. For a shared file, its output is captured and appended afterwards.
  *
- * Files are told apart by their paths, with the links in their folders followed. */
+ * Files are told apart by their paths, with links followed. */
 #ifndef MT_RANK0_OUTPUT_PATHS_H
 #define MT_RANK0_OUTPUT_PATHS_H
 
@@ -11,7 +11,7 @@
 /* Where one stream of a task goes. */
 struct mt_destination {
     uint32_t stream;
-    const char *path; /* absolute */
+    const char *path; /* relative, if it lies below the folder where the run was started */
 };
 
 struct mt_output_paths;
@@ -21,7 +21,7 @@ struct mt_output_paths *mt_output_paths_create(const struct mt_workload *workloa
                                                const char *start_dir);
 void mt_output_paths_destroy(struct mt_output_paths *paths);
 
-/* For a file that holds appended output already. Comes before the first scan. */
+/* For a file that holds appended output already. */
 void mt_output_paths_share(struct mt_output_paths *paths, const char *path);
 /* Takes in the definitions that are new since the last call. */
 void mt_output_paths_scan(struct mt_output_paths *paths);
@@ -31,6 +31,7 @@ bool mt_output_paths_concern(const struct mt_output_paths *paths, const struct m
 bool mt_output_is_shared(const struct mt_output_paths *paths, uint32_t task, enum mt_stream stream);
 /* The task that had the file for itself before the scan that found it shared, or MT_NONE. */
 uint32_t mt_output_paths_first_user(const struct mt_output_paths *paths, const char *path);
+bool mt_output_paths_include(const void *paths, const char *path);
 bool mt_output_paths_is_forwarded_to(const struct mt_output_paths *paths, const char *path);
 
 typedef void mt_destination_fn(void *context, struct mt_destination destination);

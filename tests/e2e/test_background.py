@@ -23,12 +23,13 @@ def test_readers_of_finished_pipes_are_waited_for_beyond_the_grace_period(mt):
         "slow": f"echo data > >({slow}; cat > slow)",
         "chained": f"echo data > >({{ {slow}; cat; }} | cat | cat > chained)",
         "closes": f"echo data > >(x=$(cat); {slow}; exec <&-; sleep 1; echo $x > closes)",
-        "fifo": f"mkfifo pipe; {{ {slow}; cat; }} < pipe > fifo & echo data > pipe",
+        "fifo": "mkfifo pipe; { read x; until ((SECONDS > 2)); do :; done; echo $x; } < pipe "
+                "> fifo & echo data > pipe",
         "daemon": f"exec > >({slow}; cat > daemon); setsid sleep 99 & {{ echo data; }}; "
                   "until [ $(cut -d' ' -f6 /proc/$!/stat) = $! ]; do sleep 0.02; done"}
     mt.job([*({"id": name, "command": text} for name, text in commands.items()),
             {"id": "reads", "after": list(commands), "command": ["cat", *commands]}])
-    mt.run("--slots=5", "--kill-grace=200ms")
+    mt.run("--slots=5", "--kill-grace=900ms")
     assert mt.output("reads") == "data\n" * len(commands)
 
 
@@ -130,3 +131,17 @@ def test_set_lets_a_list_run_its_lines_in_the_background(mt):
     file = mt.write("jobs.txt", f"({ORPHANED}; sleep 0.5; echo done) &\n")
     mt.run("--set", "background=wait", "--kill-grace=100ms", file=file)
     assert mt.output("1") == "done\n"
+
+
+@pytest.mark.parametrize("command", [
+    "sleep 99 <<< x &", "echo x | while read host; do sleep 99 <&0 & done"])
+def test_an_idle_helper_that_holds_a_finished_pipe_is_not_waited_for(mt, command):
+    mt.job([command])
+    mt.run("--kill-grace=500ms", ranks=None, code=1)
+    assert '"background"' in mt.report()["1"]["reason"]
+
+
+def test_setsid_in_the_foreground_is_waited_for_as_in_bash(mt):
+    mt.job(["cd . && setsid bash -c 'sleep 0.3; echo done; exit 4'"])
+    mt.run(ranks=None, code=1)
+    assert (mt.output("1"), mt.report()["1"]["exit_code"]) == ("done\n", 4)

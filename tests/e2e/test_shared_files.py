@@ -2,11 +2,12 @@
 import itertools
 import json
 import os
+import shutil
 import signal
 
 import pytest
 
-from harness import await_files, wait_until
+from harness import MTSCHED, await_files, wait_until
 
 NUMBERS = [str(number) for number in range(1, 101)]
 FORWARDS = {"id": "t", "command": "echo {item} >&$OUT", "pipe_forward": {"OUT": "all.txt"}}
@@ -124,3 +125,71 @@ def test_tasks_that_forward_the_same_source_take_turns(mt):
     mt.run("--slots=3", ranks=3)
     lines = mt.lines("all.txt")
     assert lines[::2] == lines[1::2] and sorted(map(int, lines[::2])) == list(range(1, 13))
+
+
+@pytest.mark.parametrize("key, value", [("stdout", "{}.txt"), ("pipe_forward", {"OUT": "{}.txt"})])
+def test_a_file_that_no_task_names_any_more_keeps_its_results(mt, key, value):
+    for name, items in [("old", ["a", "b"]), ("new", ["c", "d"]), ("old", ["e", "f"])]:
+        mt.job([{"items": items, "command": "echo {item} >&${OUT:-1}",
+                 key: json.loads(json.dumps(value).replace("{}", name))}])
+        mt.run("--slots=1", ranks=None)
+        assert mt.lines("old.txt") == (items if name == "old" else ["a", "b"])
+    assert mt.lines("new.txt") == ["c", "d"]
+
+
+def test_data_of_submitted_tasks_is_replaced_after_fresh(mt):
+    mt.write("more.json", json.dumps([{**FORWARDS, "array": "1-3"}]))
+    mt.job([f'"{MTSCHED}" submit "$MTSCHED_RUN" more.json'])
+    for options in ([], ["--fresh"]):
+        mt.run("--slots=1", *options, ranks=None)
+        assert mt.lines("all.txt") == ["1", "2", "3"]
+
+
+def test_a_copied_project_has_files_of_its_own(mt):
+    mt.job([{**FORWARDS, "array": "1-3"}], file="a/jobs.json")
+    mt.run("--slots=1", ranks=None, cwd=mt.dir / "a")
+    shutil.copytree(mt.dir / "a", mt.dir / "b")
+    mt.run("--slots=1", "--run-dir=jobs.run", "--rerun=t.2", ranks=None, cwd=mt.dir / "b")
+    assert (mt.lines("a/all.txt"), mt.lines("b/all.txt")) == (list("123"), list("132"))
+
+
+def test_two_runs_share_a_file_and_its_user_edits_around_them(mt):
+    def run(name, array, *options):
+        command = f"printf '{name}%s\\n' {{item}} {{item}}! >&$OUT"
+        file = mt.job([{**FORWARDS, "array": array, "command": command}], file=f"{name}.json")
+        mt.run("--slots=1", *options, ranks=None, file=file)
+        return " ".join(mt.lines("all.txt"))
+
+    run("a", "1-3")
+    run("b", "1-2")
+    assert run("a", "1-1", "--fresh") == "b1 b1! b2 b2! a1 a1!"
+    assert run("b", "1-3") == "b1 b1! b2 b2! a1 a1! b3 b3!"
+    mt.write("all.txt", "title\n" + mt.read("all.txt").replace("b1\nb1!\n", ""))
+    assert run("b", "1-3", "--rerun=t.2") == "title a1 a1! b3 b3! b2 b2!"
+    mt.write("all.txt", "\n".join(sorted(mt.lines("all.txt"), key=len)) + "\n")
+    assert "rearranged" in mt.run("--fresh", ranks=None, file="b.json", code=2).stderr
+
+
+def test_a_link_to_a_file_that_is_not_there_yet_is_the_same_file(mt):
+    (mt.dir / "link").symlink_to("real")
+    mt.job([{"command": "echo a", "stdout": "real"}, {"command": "echo b", "stdout": "link"}])
+    mt.run("--slots=1", ranks=None)
+    assert mt.lines("real") == ["a", "b"]
+
+
+def test_dev_stdout_is_the_tasks_own(mt):
+    mt.job([{"id": "t", "array": "1-2", "command": "echo {item}", "stdout": "/dev/stdout"},
+            {"command": "echo out; echo err >&2", "stdout": "both", "stderr": "/dev/stdout"}])
+    with open(mt.write("log", "precious\n"), "a") as log:
+        mt.run(ranks=None, stdout=log)
+    assert mt.lines("log")[0] == "precious"
+    assert (mt.output("t"), mt.read("both")) == ("1\n2\n", "out\nerr\n")
+
+
+def test_a_task_may_wait_for_what_follows_a_submitted_task_with_its_stdout(mt):
+    mt.write("more.json", json.dumps([{"id": "c", "command": "echo child", "stdout": "log"},
+                                      {"command": "touch done", "after": "c"}]))
+    mt.job([{"stdout": "log", "command": f'echo parent; "{MTSCHED}" submit "$MTSCHED_RUN" '
+             "more.json >&2; " + await_files("done")}])
+    mt.run("--slots=2")
+    assert mt.lines("log") == ["parent", "child"]

@@ -14,11 +14,12 @@ WAITS = "echo $$ > {id}.$RANK; " + await_files("go")
 STOP_S = 2 * MARGIN_S + HEARTBEAT_TIMEOUT_S / 2
 
 
-def start_tasks(mt, **start_options):
+def start_tasks(mt, ranks=3, launches=False):
     mt.job([{"id": "plain", "command": WAITS},
             {"id": "wide", "command": WAITS, "procs": 2, "launch": "each"}],
            defaults={"time_limit": 2 * MARGIN_S})
-    run = mt.start("--slots=3", IMPATIENT, **start_options)
+    options = ["--slots=3", IMPATIENT]
+    run = mt.launch("-n", ranks, *options) if launches else mt.start(*options, ranks=ranks)
     run.wait_until(lambda: all(map(mt.lines, ["plain.", "wide.0", "wide.1"])), "the tasks")
     return run
 
@@ -47,4 +48,18 @@ def test_stopping_only_the_ranks_stops_their_tasks_too(mt, ranks):
     time.sleep(STOP_S)
     for pid in pids:
         os.kill(pid, signal.SIGCONT)
+    finish(mt, run)
+
+
+@pytest.mark.parametrize("how", ["suspended", "Ctrl-Z"])
+def test_launch_does_not_take_a_stopped_job_for_a_dead_one(mt, how):
+    run = start_tasks(mt, launches=True)
+    if how == "suspended":
+        with suspended(mt):
+            time.sleep(STOP_S)
+    else:
+        run.signal(signal.SIGTSTP)
+        wait_until(lambda: is_stopped(int(mt.read("plain."))), "the task to be stopped")
+        time.sleep(STOP_S)
+        run.signal(signal.SIGCONT)
     finish(mt, run)

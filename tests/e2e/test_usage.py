@@ -1,10 +1,13 @@
 """Limits and measurements cover what a task really uses. An agent's shortage fails no task."""
+import os
 import resource
+import shutil
 import sys
+import tempfile
 
 import pytest
 
-from harness import MARGIN_S, SANITIZED
+from harness import MARGIN_S, MTSCHED, SANITIZED
 from harness.faults import IMPATIENT
 
 MIB = 1 << 20
@@ -111,3 +114,22 @@ def test_a_shortage_that_cannot_pass_ends_the_run_and_fails_no_task(mt):
     run = mt.run(IMPATIENT, ranks=None, preexec_fn=limit_descriptors(128), code=75)
     assert "Too many open files" in run.text
     assert mt.report().states == {"t": "waiting"}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be a user without other processes")
+def test_tasks_wait_for_processes_and_can_start_their_own(mt):
+    user = 2_000_000 + os.getpid()
+    mt.job([{"id": "t", "array": "1-40", "command": "sleep 0.2 | cat"}])
+    shutil.copy(MTSCHED, mt.dir / "mtsched")
+    with tempfile.TemporaryDirectory() as public:
+        # The folders above the test's own are closed to other users.
+        shutil.copytree(mt.dir, public, dirs_exist_ok=True)
+        os.chown(public, user, user)
+        options = {"user": user, "group": user, "cwd": public,
+                   "env": {"HOME": public, "OMPI_MCA_orte_tmpdir_base": public,
+                           "PRTE_MCA_prte_tmpdir_base": public}}
+        if mt.spawn(["./mtsched", "--version"], **options).wait(None).code != 0:
+            pytest.skip("another user cannot load this build's libraries")
+        mt.spawn(["./mtsched", "jobs.json", "--slots=40"], **options,
+                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NPROC, (60, 60))).wait()
+        assert mt.output("t", "--stderr", run=f"{public}/jobs.run") == ""
