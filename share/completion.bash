@@ -1,7 +1,8 @@
 # Completion of mtsched's commands, options, keywords, files and run directories.
 # shellcheck shell=bash
 
-_mtsched_commands='run launch check convert simulate train status report output explain submit cancel'
+_mtsched_commands='run launch check convert simulate train status report output explain submit cancel
+    doctor'
 
 # Prints the options of a command. Those that take a value end in "=".
 _mtsched_options() {
@@ -20,6 +21,7 @@ _mtsched_options() {
     status) echo '--watch' ;;
     report) echo '--json --csv --html= --trace=' ;;
     output) echo '--stderr --attempt=' ;;
+    doctor) echo '--run-dir=' ;;
     submit) echo '--set= --format=' ;;
     esac
 }
@@ -95,7 +97,7 @@ _mtsched() {
     local IFS=$' \t\n' word=${COMP_WORDS[COMP_CWORD]-} command=run at=1
     local options option='' operands=0 commands
     COMPREPLY=()
-    read -ra commands <<<"$_mtsched_commands"
+    read -rd '' -a commands <<<"$_mtsched_commands" || true
     if ((COMP_CWORD > 1)) && [[ " ${commands[*]} " == *" ${COMP_WORDS[1]} "* ]]; then
         command=${COMP_WORDS[1]} at=2
     fi

@@ -336,7 +336,7 @@ static void say_hello(struct mt_node_agent *agent) {
                              .resources = options->resources};
     struct mt_error error;
     mt_buf survey = {0};
-    mt_survey_rank(&survey);
+    mt_survey_rank(&survey, world->settings.batch_job[0] != '\0');
     if (world->surveys_host && !mt_survey_machine(&survey, world->host_name, &error))
         hello.error = error.text;
     hello.survey = mt_reader_of(survey.at, survey.count);

@@ -16,6 +16,15 @@ int mt_command_status(int argc, char **argv);
 int mt_command_explain(int argc, char **argv);
 int mt_command_submit(int argc, char **argv);
 int mt_command_cancel(int argc, char **argv);
+int mt_command_doctor(int argc, char **argv);
+
+/* `run`, for a workload that another command makes up. */
+struct mt_run_author;
+int mt_run_written_by(const struct mt_run_author *author, int argc, char **argv);
+
+/* The MPI program of `doctor`. */
+#define MT_DOCTOR_PROBE_ARGUMENT "--probe-mpi"
+int mt_doctor_probe(void);
 
 extern const struct mt_option mt_train_option_table[];
 

@@ -35,6 +35,8 @@ static const struct {
     {"explain", mt_command_explain, "explain RUN TASK", "why it waits, failed or was skipped"},
     {"submit", mt_command_submit, "submit RUN FILE [--format F]", "add tasks to a live run"},
     {"cancel", mt_command_cancel, "cancel RUN [TASK...]", "cancel tasks, or stop the run"},
+    {"doctor", mt_command_doctor, "doctor [--run-dir DIR]",
+     "check this cluster, under your launcher"},
 };
 
 bool mt_is_spokesman(void) {
@@ -139,6 +141,8 @@ int main(int argc, char **argv) {
         return mt_remote_shell(argc, argv);
     if (argc == 2 && strcmp(argv[1], MT_PMIX_SERVER_ARGUMENT) == 0)
         return mt_pmix_serve();
+    if (argc == 2 && strcmp(argv[1], MT_DOCTOR_PROBE_ARGUMENT) == 0)
+        return mt_doctor_probe();
     int status = dispatch(argc, argv);
     bool has_failed = fflush(stdout) != 0 || ferror(stdout);
     return with_output_failure(status, !has_failed ? 0 : errno ? errno : EIO);

@@ -79,6 +79,10 @@ static struct mt_agent_exit play_roles(struct mt_world *world,
 }
 
 int mt_command_run(int argc, char **argv) {
+    return mt_run_written_by(NULL, argc, argv);
+}
+
+int mt_run_written_by(const struct mt_run_author *author, int argc, char **argv) {
     struct mt_run_settings settings;
     struct mt_launcher launcher = mt_launcher_detect();
     int64_t start_us = mt_now_us();
@@ -87,6 +91,13 @@ int mt_command_run(int argc, char **argv) {
     if (!mt_run_settings_parse(&settings, argc, argv, MT_FOR_RUN) && !launcher.is_present) {
         mt_run_settings_release(&settings);
         return mt_usage_error(settings.error.text);
+    }
+    settings.run.author = author;
+    /* Variables that were set for the user's workload do not apply to an author's. */
+    if (author) {
+        settings.run.sched.stays = false;
+        settings.run.sched.max_failures = 0;
+        settings.run.replay_scale = 0;
     }
     if (launcher.is_present && !launcher.offers_mpi && mt_mpi_is_open_mpi())
         return mt_refuse_separate_worlds(launcher.size);
@@ -120,6 +131,8 @@ int mt_command_run(int argc, char **argv) {
         settings.agent.group = group_name(&settings, world);
         mt_world_join_group(world, settings.agent.group);
         exit = play_roles(world, &settings, keeper, signals);
+        if (author && world->rank == 0)
+            exit.status = author->conclude(author->context, exit.status);
     }
     if (!exit.all_ranks_live) {
         fflush(NULL);

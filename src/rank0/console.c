@@ -60,6 +60,10 @@ static uint32_t ended_count(const struct mt_run *run) {
 }
 
 void mt_console_begin(struct mt_run *run) {
+    if (run->options->author) {
+        run->console.next_progress_us = MT_NEVER;
+        return;
+    }
     const struct mt_pool *pool = run->pool;
     /* Under mpirun stdout is always a terminal, but one without a width when mpirun's is piped. */
     struct winsize size = {0};

@@ -9,7 +9,7 @@ struct mt_roster mt_roster_create(const struct mt_world *world) {
                                .peers = mt_alloc(world->size, sizeof(struct mt_peer)),
                                .first_agent_rank = !world->is_agent};
     if (!world->is_agent)
-        mt_survey_rank(&roster.own_survey);
+        mt_survey_rank(&roster.own_survey, world->settings.batch_job[0] != '\0');
     return roster;
 }
 
@@ -31,6 +31,14 @@ void mt_roster_add_hello(struct mt_roster *roster, uint32_t rank, struct mt_read
     mt_buf_add(&peer->introduction, hello.at, hello.left);
     hello.at = peer->introduction.at;
     peer->hello = mt_get_hello(&hello);
+}
+
+/* A host's id is its lowest rank. */
+uint32_t mt_roster_host_count(const struct mt_roster *roster) {
+    uint32_t hosts = 1;
+    for (uint32_t rank = 1; rank < roster->size; rank++)
+        hosts += roster->peers[rank].hello.host_id == rank;
+    return hosts;
 }
 
 /* What the ranks of one host say about it. */

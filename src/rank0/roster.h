@@ -33,6 +33,7 @@ struct mt_roster {
 struct mt_roster mt_roster_create(const struct mt_world *world);
 void mt_roster_release(struct mt_roster *roster);
 void mt_roster_add_hello(struct mt_roster *roster, uint32_t rank, struct mt_reader hello);
+uint32_t mt_roster_host_count(const struct mt_roster *roster); /* once all have said hello */
 /* Once all have said hello: checks that they agree, and adds them to the pool in order of rank. */
 bool mt_roster_fill_pool(struct mt_roster *roster, const struct mt_run_options *options,
                          struct mt_names *resources, struct mt_pool *pool, struct mt_error *error);

@@ -47,6 +47,10 @@ static void on_loaded(void *context) {
     struct mt_run *run = context;
     if (run->phase == MT_RUN_OVER)
         return;
+    const struct mt_run_author *author = run->options->author;
+    if (author && run->roster.ranks.count == agent_count(run))
+        author->see_hosts(author->context, &run->roster, run->pool,
+                          mt_allocation_deadlines(run->allocation));
     if (run->error.text[0]) {
         refuse(run, run->error.text);
         return;
@@ -95,7 +99,8 @@ static void begin(struct mt_run *run) {
     pass_deadline_to_core(run);
     mt_set_out_of_memory_status(MT_EXIT_UNFINISHED);
     mt_console_begin(run);
-    mt_advice_at_start(run);
+    if (!run->options->author)
+        mt_advice_at_start(run);
 }
 
 static void record_stop(struct mt_run *run, enum mt_stop_reason reason) {
@@ -268,7 +273,8 @@ static void finish_recording(struct mt_run *run) {
                        run->run_dir, strerror(failure));
         dismiss(run, MT_EXIT_UNFINISHED);
     } else {
-        mt_console_summary(run);
+        if (!run->options->author)
+            mt_console_summary(run);
         dismiss(run, mt_exit_for(mt_sched_counts(run->sched)));
     }
 }

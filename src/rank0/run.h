@@ -11,8 +11,24 @@
 
 enum mt_pin { MT_PIN_AUTO, MT_PIN_ON, MT_PIN_OFF };
 
+struct mt_roster;
+struct mt_deadlines;
+
+/* For a command that makes up its own workload, and sums the run up in its own words. */
+struct mt_run_author {
+    /* Called off the loop, before the job file is read. */
+    void (*write_job)(void *context, uint32_t hosts);
+    /* Called once the hosts are known, even if the run then cannot begin. */
+    void (*see_hosts)(void *context, const struct mt_roster *roster, const struct mt_pool *pool,
+                      const struct mt_deadlines *deadlines);
+    /* Returns the exit status that replaces the run's. */
+    int (*conclude)(void *context, int status);
+    void *context;
+};
+
 struct mt_run_options {
-    const char *error; /* what was wrong with the command line, or NULL */
+    const struct mt_run_author *author; /* NULL for a user's workload */
+    const char *error;                  /* what was wrong with the command line, or NULL */
     const char *file;
     const char *run_dir; /* NULL: named after the file */
     struct mt_read_options reading;

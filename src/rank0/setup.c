@@ -81,6 +81,7 @@ static bool load(struct mt_run *run, struct past *past, const char *source) {
     if (!run->workload ||
         !mt_roster_fill_pool(&run->roster, options, &run->workload->resources, run->pool, error))
         return false;
+    mt_allocation_find_end(run->allocation);
     if (!open_past(run, past, source) ||
         !mt_submissions_restore(&past->submissions, run->workload, error))
         return false;
@@ -104,7 +105,6 @@ static bool begin_session(struct mt_run *run, struct past *past, const char *sou
     /* After --fresh, session numbers repeat. */
     mt_run_dir_take_obituaries(run->run_dir, MT_NONE, &run->obituaries);
     mt_mailbox_open(run->run_dir);
-    mt_allocation_find_end(run->allocation);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     past->carried.wants_kept = mt_shared_files_exist(run->run_dir);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
@@ -139,6 +139,9 @@ void mt_setup(void *context) {
     char *default_dir = mt_run_dir_default(run->options->file);
     run->run_dir =
         mt_path_from(run->start_dir, run->options->run_dir ? run->options->run_dir : default_dir);
+    const struct mt_run_author *author = run->options->author;
+    if (author)
+        author->write_job(author->context, mt_roster_host_count(&run->roster));
     char *source = source_path(run);
     struct past past = {0};
     if (load(run, &past, source) && begin_session(run, &past, source))

@@ -36,6 +36,10 @@ const char *mt_batch_job_variable(void) {
     return current_system()->job_variable;
 }
 
+const char *const *mt_batch_version_command(void) {
+    return current_system()->version_command[0] ? current_system()->version_command : NULL;
+}
+
 uint32_t mt_batch_host_count(void) {
     return current_system()->host_count ? current_system()->host_count() : 0;
 }

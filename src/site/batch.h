@@ -7,6 +7,8 @@
 /* The Slurm, PBS or LSF job's id, and the variable that holds it; NULL outside a job. */
 const char *mt_batch_job_id(void);
 const char *mt_batch_job_variable(void);
+/* A command that prints the system's version, or NULL. */
+const char *const *mt_batch_version_command(void);
 /* The allocation's hosts; 0 where the system does not say. */
 uint32_t mt_batch_host_count(void);
 

@@ -10,6 +10,7 @@
 /* A function is NULL if the system does not tell. */
 struct mt_batch_system {
     const char *job_variable;
+    const char *version_command[3];
     bool lists_gpus;
     uint32_t (*host_count)(void);
     struct mt_batch_share (*share_of_rank)(void);

@@ -1,7 +1,6 @@
 #include "site/gpus.h"
 
 #include "base/text.h"
-#include "site/batch.h"
 #include "site/origin.h"
 
 #include <string.h>
@@ -70,14 +69,14 @@ static bool is_within(const char *list, const char *other) {
 
 /* In a batch job the origin's list is the grant, and the rank's own can only narrow it. One that
  * equals SLURM_JOB_GPUS is not the user's choice, but the grant of the job's first host. */
-struct mt_gpu_lists mt_gpu_lists_of_rank(void) {
+struct mt_gpu_lists mt_gpu_lists_of_rank(bool is_in_batch_job) {
     struct mt_gpu_lists lists;
     const char *of_first_host = getenv("SLURM_JOB_GPUS");
     for (size_t i = 0; i < MT_GPU_LIST_COUNT; i++) {
         const char *own = getenv(list_names[i]), *granted = mt_origin_variable(list_names[i]);
         bool narrows = own && granted && is_within(own, granted) &&
                        !(of_first_host && strcmp(own, of_first_host) == 0);
-        lists.of[i] = !mt_batch_job_id() || narrows ? own : granted;
+        lists.of[i] = !is_in_batch_job || narrows ? own : granted;
     }
     return lists;
 }

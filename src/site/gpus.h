@@ -29,7 +29,7 @@ struct mt_gpu_lists {
 };
 
 /* This rank's lists, without what a launcher has carried here from another host of a batch job. */
-struct mt_gpu_lists mt_gpu_lists_of_rank(void);
+struct mt_gpu_lists mt_gpu_lists_of_rank(bool is_in_batch_job);
 /* The vendor that the lists suggest, for a host on which no card was found. */
 enum mt_gpu_kind mt_gpu_lists_kind(const struct mt_gpu_lists *lists);
 /* Adds the devices that this vendor's runtime would see, unless `ids` has them. Returns the name of

@@ -137,6 +137,7 @@ static struct mt_batch_end stated_end(void) {
 }
 
 const struct mt_batch_system mt_pbs = {.job_variable = "PBS_JOBID",
+                                       .version_command = {"qstat", "--version"},
                                        .host_count = host_count,
                                        .share_of_host = share_of_host,
                                        .ask_end = ask_end,

@@ -95,6 +95,7 @@ static struct mt_batch_end stated_end(void) {
 }
 
 const struct mt_batch_system mt_slurm = {.job_variable = "SLURM_JOB_ID",
+                                         .version_command = {"squeue", "--version"},
                                          .lists_gpus = true,
                                          .host_count = host_count,
                                          .share_of_rank = share_of_rank,

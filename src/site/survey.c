@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-void mt_survey_rank(mt_buf *out) {
+void mt_survey_rank(mt_buf *out, bool has_rank0_batch_job) {
     const unsigned long *bits = mt_origin_affinity()->bits;
     size_t words = MT_MAX_PROCESSORS / MT_MASK_WORD_BITS;
     while (words > 0 && bits[words - 1] == 0)
         words--;
     mt_put_bytes(out, bits, words * sizeof *bits);
-    struct mt_gpu_lists lists = mt_gpu_lists_of_rank();
+    struct mt_gpu_lists lists = mt_gpu_lists_of_rank(has_rank0_batch_job || mt_batch_job_id());
     for (size_t i = 0; i < MT_GPU_LIST_COUNT; i++)
         mt_put_text(out, lists.of[i]);
     struct mt_batch_share share = mt_batch_share_of_rank();

@@ -26,8 +26,11 @@ struct mt_machine_survey {
     struct mt_reader gpus;       /* (kind, NUMA node + 1 or 0)..., in the order of their bus ids */
 };
 
-void mt_survey_rank(mt_buf *out);
+/* A rank that was started over ssh knows of its batch job only from rank 0. */
+void mt_survey_rank(mt_buf *out, bool has_rank0_batch_job);
 bool mt_survey_machine(mt_buf *out, const char *host, struct mt_error *error);
+/* Of the hwloc that is loaded, as 0xMMmm00. */
+unsigned mt_survey_hwloc_version(void);
 
 struct mt_rank_survey mt_get_rank_survey(struct mt_reader *in);
 void mt_put_machine_survey(mt_buf *out, const struct mt_machine_survey *machine);

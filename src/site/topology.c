@@ -158,3 +158,7 @@ bool mt_survey_machine(mt_buf *out, const char *host, struct mt_error *error) {
     hwloc_topology_destroy(topology);
     return true;
 }
+
+unsigned mt_survey_hwloc_version(void) {
+    return hwloc_get_api_version();
+}

@@ -112,3 +112,16 @@ def test_suspension_moves_the_end(mt):
     mt.write("go")
     slurm(mt, "scontrol", "resume", job)
     await_success(mt)
+
+
+@pytest.mark.parametrize("starter", [SRUN, [launcher().path]], ids=["srun", "mpirun"])
+def test_doctor_shows_the_grant_and_tries_two_hosts(mt, neighbour, starter):
+    submit(mt, [*starter, MTSCHED, "doctor"], "--nodelist=h1,h2", "--nodes=2", "--gres=gpu:2",
+           "--time=10")
+    await_success(mt)
+    first, second = mt.read("batch.log").split("host       h2")
+    assert "from squeue" in first and "slurm" in first and "2 (NVIDIA 0,1)" in first
+    for line in ("1, from the CPU mask; tasks are pinned within processors 1", "2 (NVIDIA 1,2)",
+                 "written from 2 hosts", "on two hosts", "0 checks failed, 0 warnings"):
+        assert line in second
+    assert sorted(os.listdir(mt.dir)) == ["batch.log", "code", "other"]
