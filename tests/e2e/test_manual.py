@@ -47,6 +47,8 @@ def test_examples(mt, installation, page):
             mt.write("example.c", text)
         elif language == "jsonl":
             mt.cli("check", mt.write("jobs.jsonl", text))
+        elif language == "python":
+            compile(text, "example.py", "exec")
         else:
             assert language in ("bash", "text", ""), "is this kind of block to be run?"
 
