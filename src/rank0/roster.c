@@ -178,7 +178,7 @@ bool mt_roster_fill_pool(struct mt_roster *roster, const struct mt_run_options *
         MT_RELEASE(hosts[id].resources);
         MT_RELEASE(hosts[id].surveys);
     }
-    MT_RELEASE(answer.text);
+    mt_batch_answer_release(&answer);
     free(hosts);
     return valid;
 }

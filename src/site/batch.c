@@ -41,7 +41,8 @@ const char *const *mt_batch_version_command(void) {
 }
 
 uint32_t mt_batch_host_count(void) {
-    return current_system()->host_count ? current_system()->host_count() : 0;
+    const struct mt_batch_system *system = current_system();
+    return system->host_count ? system->host_count() : 0;
 }
 
 struct mt_batch_share mt_batch_share_of_rank(void) {
@@ -58,6 +59,17 @@ struct mt_batch_share mt_batch_share_of_host(const char *host, struct mt_batch_a
 bool mt_batch_counts_threads(const char *host, uint32_t cores, struct mt_batch_answer *answer) {
     const struct mt_batch_system *system = current_system();
     return system->counts_threads && system->counts_threads(host, cores, answer);
+}
+
+bool mt_batch_find_hidden_gpus(const char *host, struct mt_batch_answer *answer, mt_ids *gpus) {
+    const struct mt_batch_system *system = current_system();
+    return system->find_hidden_gpus &&
+           system->find_hidden_gpus(mt_batch_job_id(), host, answer, gpus);
+}
+
+void mt_batch_answer_release(struct mt_batch_answer *answer) {
+    MT_RELEASE(answer->text);
+    MT_RELEASE(answer->gpus_text);
 }
 
 bool mt_batch_lists_gpus(void) {

@@ -22,18 +22,23 @@ struct mt_batch_share {
 /* What the system has told this rank about its own host. Slurm alone does that. */
 struct mt_batch_share mt_batch_share_of_rank(void);
 
-/* The two functions below may run a program of the system, and wait some seconds for it. They keep
- * its answer in `answer`, which starts empty, so that one question serves all hosts. */
+/* The three functions below may run a program of the system, and wait some seconds for it. They
+ * keep its answer in `answer`, which starts empty, so that one question serves all hosts. */
 struct mt_batch_answer {
-    bool was_asked;
-    mt_buf text;
+    bool was_asked, was_asked_for_gpus;
+    mt_buf text, gpus_text;
 };
+
+void mt_batch_answer_release(struct mt_batch_answer *answer);
 
 /* The share of a host whose ranks were told nothing. */
 struct mt_batch_share mt_batch_share_of_host(const char *host, struct mt_batch_answer *answer);
 /* Whether the system's CPUs are hardware threads on this host, which has more threads than cores.
  */
 bool mt_batch_counts_threads(const char *host, uint32_t cores, struct mt_batch_answer *answer);
+/* Where the launcher's processes may have been shown only some of the job's GPUs on a host, appends
+ * all that the job has there. Returns whether those processes are able to use them. */
+bool mt_batch_find_hidden_gpus(const char *host, struct mt_batch_answer *answer, mt_ids *gpus);
 /* True if the job has no GPU unless the system lists it in a variable. */
 bool mt_batch_lists_gpus(void);
 

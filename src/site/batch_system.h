@@ -17,6 +17,8 @@ struct mt_batch_system {
     struct mt_batch_share (*share_of_host)(const char *job, const char *host,
                                            struct mt_batch_answer *answer);
     bool (*counts_threads)(const char *host, uint32_t cores, struct mt_batch_answer *answer);
+    bool (*find_hidden_gpus)(const char *job, const char *host, struct mt_batch_answer *answer,
+                             mt_ids *gpus);
     struct mt_batch_end (*ask_end)(const char *job);
     struct mt_batch_end (*stated_end)(void);
 };

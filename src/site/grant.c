@@ -126,7 +126,32 @@ static bool owns_all_cards(const struct mt_host_grant *grant, const struct findi
                                  : found->share.cpus >= found->machine.all_cores;
 }
 
-static void grant_gpus(struct mt_host_grant *grant, const struct findings *found) {
+/* A list that the user has narrowed, or that numbers devices in another way, is left alone. */
+static void add_hidden_gpus(struct mt_host_grant *grant, struct mt_batch_answer *answer) {
+    if (grant->gpu_ids.count == 0 || grant->gpu_ids.count != grant->promised_gpus)
+        return;
+    mt_ids all = {0};
+    bool are_usable = mt_batch_find_hidden_gpus(grant->host, answer, &all);
+    mt_strings ids = {0};
+    size_t known = 0;
+    MT_EACH (gpu, all) {
+        MT_PUSH(ids, mt_format("%u", *gpu));
+        MT_EACH (id, grant->gpu_ids)
+            known += strcmp(*id, MT_LAST(ids)) == 0;
+    }
+    grant->promised_gpus = MT_MAX(grant->promised_gpus, (uint32_t)all.count);
+    if (are_usable && known == grant->gpu_ids.count && known < ids.count) {
+        mt_strings shown = grant->gpu_ids;
+        grant->gpu_ids = ids;
+        ids = shown;
+        grant->gpus_source = "scontrol";
+    }
+    mt_strings_release(&ids);
+    MT_RELEASE(all);
+}
+
+static void grant_gpus(struct mt_host_grant *grant, const struct findings *found,
+                       struct mt_batch_answer *answer) {
     grant->gpu_kind = choose_vendor(found);
     mt_ids nodes = cards_of(found, grant->gpu_kind);
     grant->cards = (uint32_t)nodes.count;
@@ -135,6 +160,7 @@ static void grant_gpus(struct mt_host_grant *grant, const struct findings *found
         const char *source = mt_gpu_lists_read(lists, grant->gpu_kind, &grant->gpu_ids);
         grant->gpus_source = source ? source : grant->gpus_source;
     }
+    add_hidden_gpus(grant, answer);
     if (!grant->gpus_source && owns_all_cards(grant, found)) {
         grant->gpus_source = "the machine";
         for (size_t card = 0; card < nodes.count; card++)
@@ -166,7 +192,7 @@ struct mt_host_grant mt_host_grant_of(const char *host, const mt_surveys *survey
     grant_cores(&grant, &found, answer);
     lower_memory(&grant, found.machine.cgroup_memory_bytes, "the cgroup");
     lower_memory(&grant, found.share.memory_bytes, found.share.memory_source);
-    grant_gpus(&grant, &found);
+    grant_gpus(&grant, &found, answer);
     MT_RELEASE(found.gpu_lists);
     return grant;
 }

@@ -5,8 +5,10 @@
 #include "site/batch_system.h"
 #include "site/origin.h"
 
+#include <ctype.h>
 #include <string.h>
 
+enum { MOST_GPUS = 1024 };
 #define ALMOST_A_YEAR_US (MT_SECOND_US * 86400 * 360)
 
 static uint32_t host_count(void) {
@@ -61,6 +63,83 @@ static bool counts_threads(const char *host, uint32_t cores, struct mt_batch_ans
     return true;
 }
 
+/* Reads "3" or "3-7" and a comma after it, and steps past them. */
+static bool next_range(const char **text, unsigned long *first, unsigned long *last) {
+    if (!isdigit((unsigned char)**text))
+        return false;
+    char *end;
+    *first = *last = strtoul(*text, &end, 10);
+    if (*end == '-')
+        *last = strtoul(end + 1, &end, 10);
+    *text = end + (*end == ',');
+    return true;
+}
+
+/* `list` reads "gpu[01-04,07],login", and ends at a blank. */
+static bool list_has_host(const char *list, const char *host) {
+    while (*list && !isspace((unsigned char)*list)) {
+        size_t stem = strcspn(list, "[, \n");
+        bool has_stem = strncmp(list, host, stem) == 0;
+        if (has_stem && list[stem] != '[' && (host[stem] == '\0' || host[stem] == '.'))
+            return true;
+        list += stem;
+        if (*list == '[') {
+            size_t digits = has_stem ? strspn(host + stem, "0123456789") : 0;
+            bool is_candidate =
+                digits > 0 && (host[stem + digits] == '\0' || host[stem + digits] == '.');
+            unsigned long number = is_candidate ? strtoul(host + stem, NULL, 10) : 0, first, last;
+            bool is_in_range = false;
+            for (list++; next_range(&list, &first, &last);)
+                is_in_range |= first <= number && number <= last;
+            size_t tail = strcspn(list, ", \n");
+            if (is_candidate && is_in_range && tail == 1)
+                return true;
+            /* A name that goes on after its bracket is not understood, and so matches nothing. */
+            if (tail != 1)
+                return false;
+            list += tail;
+        }
+        list += *list == ',';
+    }
+    return false;
+}
+
+/* mpirun starts its daemons as a step of one task a host, which with --gpus-per-task is shown one
+ * task's GPUs. A step of the user's own srun is left as it is, since others may run beside it. */
+static bool find_hidden_gpus(const char *job, const char *host, struct mt_batch_answer *answer,
+                             mt_ids *gpus) {
+    if (!getenv("SLURM_GPUS_PER_TASK") ||
+        !(getenv("OMPI_COMM_WORLD_RANK") || getenv("MPI_LOCALRANKID")))
+        return false;
+    mt_buf *text = &answer->gpus_text;
+    if (!answer->was_asked_for_gpus &&
+        !(mt_capture((const char *[]){"scontrol", "-d", "show", "job", job, NULL},
+                     MT_BATCH_QUERY_TIMEOUT_US, text) &&
+          mt_capture((const char *[]){"scontrol", "show", "config", NULL},
+                     MT_BATCH_QUERY_TIMEOUT_US, text)))
+        text->count = 0;
+    answer->was_asked_for_gpus = true;
+    /* The lines read "Nodes=h[1-2] CPU_IDs=0-3 Mem=0 GRES=gpu:2(IDX:0,3)". */
+    char *copy = mt_strdup(mt_buf_text(text)), *rest = copy;
+    bool is_own_job = false, is_confined = false;
+    for (const char *line; (line = mt_text_next_line(&rest));) {
+        line += strspn(line, " ");
+        if (mt_text_starts_with(line, "JobId="))
+            is_own_job = mt_batch_number(line + strlen("JobId=")) == mt_batch_number(job);
+        is_confined |= mt_text_starts_with(line, "ConstrainDevices") && strstr(line, "yes");
+        const char *gres = strstr(line, " GRES=gpu:"), *ids = gres ? strstr(gres, "(IDX:") : NULL;
+        if (!is_own_job || !ids || !mt_text_starts_with(line, "Nodes=") ||
+            !list_has_host(line + strlen("Nodes="), host))
+            continue;
+        ids += strlen("(IDX:");
+        for (unsigned long first, last; next_range(&ids, &first, &last);)
+            for (; first <= last && first < MOST_GPUS; first++)
+                MT_PUSH(*gpus, (uint32_t)first);
+    }
+    free(copy);
+    return !is_confined;
+}
+
 /* A job without a limit ends, for Slurm, in a year. */
 static struct mt_batch_end end_at(int64_t epoch_s, const char *source) {
     int64_t left_us = epoch_s > 0 && epoch_s < INT64_MAX / MT_SECOND_US
@@ -101,5 +180,6 @@ const struct mt_batch_system mt_slurm = {.job_variable = "SLURM_JOB_ID",
                                          .share_of_rank = share_of_rank,
                                          .share_of_host = share_of_host,
                                          .counts_threads = counts_threads,
+                                         .find_hidden_gpus = find_hidden_gpus,
                                          .ask_end = ask_end,
                                          .stated_end = stated_end};

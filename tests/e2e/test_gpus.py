@@ -69,3 +69,17 @@ def test_pbs_job_without_a_list_takes_cards_only_if_all_are_its_own(mt, chunk, g
     qstat = with_programs(mt, qstat=f'echo "    exec_vnode = ($(uname -n):{chunk})"')
     run = mt.run(ranks=None, env={**gpu_machine(mt), **qstat, "PBS_JOBID": "7.pbs"})
     assert f" {gpus} GPUs" in run.stdout
+
+
+@pytest.mark.parametrize("confined, gpus", [("no", 3), ("yes", 1)])
+def test_gpus_that_slurm_hides_from_mpirun_are_taken_only_if_reachable(mt, confined, gpus):
+    mt.job([{"gpus": 1, "command": "true"}])
+    job = ("JobId=8 \n Nodes=$(uname -n) GRES=gpu:1(IDX:1)\nJobId=7 \n"
+           " Nodes=other[1-2] GRES=gpu:4(IDX:0-3)\n Nodes=a[1,3],$(uname -n) GRES=gpu:3(IDX:0,2-3)")
+    programs = with_programs(
+        mt, squeue="exit 1",
+        scontrol=f'[ $1 = -d ] && echo "{job}" || echo "ConstrainDevices = {confined}"')
+    run = mt.run(ranks=None, env={
+        **gpu_machine(mt), **programs, "SLURM_JOB_ID": 7, "SLURM_CPUS_ON_NODE": 2, CUDA: "0",
+        "SLURM_GPUS_PER_TASK": 1, "SLURM_GPUS_ON_NODE": 1, "MPI_LOCALRANKID": 0})
+    assert f" {gpus} GPU" in run.stdout and ("are not used" in run.stderr) == (gpus == 1)

@@ -69,6 +69,14 @@ def test_each_host_keeps_to_its_own_grant(mt, neighbour, starter):
     assert sorted(mt.output("t").splitlines()) == ["h1 0 0,1", "h2 1 1,2"]
 
 
+def test_gpus_per_task_are_all_found_under_mpirun(mt):
+    mt.job([{"id": "t", "hosts": 2, "gpus": 2, "launch": "each", "command": SHOW}])
+    submit(mt, [launcher().path, MTSCHED, "jobs.json", "--pin=off"], "--nodelist=h2,h3",
+           "--nodes=2", "--ntasks-per-node=2", "--gpus-per-task=1")
+    await_success(mt)
+    assert sorted(mt.output("t").splitlines()) == ["h2 0-1 0,1", "h3 0-1 0,1"]
+
+
 def test_grant_holds_after_a_restart_by_launch(mt, neighbour):
     mt.job([{"id": "t", "hosts": 2, "gpus": 2, "launch": "each",
              "command": f"{SHOW}; touch at.$RANK; {await_files('go')}"}])
