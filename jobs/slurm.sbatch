@@ -7,6 +7,9 @@
 #SBATCH --exclusive
 #SBATCH --time=01:00:00
 
+# Under Slurm's default PMIx fence, Open MPI programs that srun starts crash now and then.
+export SLURM_PMIX_FENCE=${SLURM_PMIX_FENCE:-ring}
+
 # One rank a node is enough: it runs tasks on all the node's cores.
 # `srun --mpi=pmix mtsched "$@"` does the same.
 exec "${MPIRUN:-mpirun}" mtsched "$@"

@@ -138,6 +138,7 @@ void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt
     mt_buf_printf(&words, "LOCAL_WORLD_SIZE=%u%c", on_host, 0);
     mt_buf_printf(&words, "MASTER_ADDR=%s%cMASTER_PORT=%u%c", gang->members.at[0].host, 0,
                   gang->port, 0);
+    mt_gang_add_batch_variables(gang, order.placement.cpus, &words);
     mt_buf_add(&words, env.at, env.size);
     order.extra_env = mt_words_of(&words);
     send_to_keeper(gang, order, command, socket);

@@ -4,6 +4,8 @@
 #include "journal/run_dir.h"
 #include "model/expansion.h"
 #include "os/files.h"
+#include "site/batch.h"
+#include "site/task_environment.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -97,6 +99,54 @@ void mt_gang_remove_files(void *context) {
     free(node_file);
 }
 
+static uint32_t processes_of(const struct mt_gang *gang, const struct mt_gang_member *member) {
+    return gang->command.launch == MT_LAUNCH_ROOT ? member->slots : member->processes;
+}
+
+static char *host_file_of(const struct mt_gang *gang) {
+    return mt_format("%s/hosts.batch", gang->private_dir);
+}
+
+static bool write_host_file(const struct mt_gang *gang, struct mt_error *error) {
+    mt_buf lines = {0};
+    MT_EACH (member, gang->members) {
+        for (uint32_t process = 0; process < processes_of(gang, member); process++) {
+            mt_add_node_name(&lines, member->host);
+            MT_PUSH(lines, '\n');
+        }
+    }
+    char *path = host_file_of(gang);
+    bool is_written = mt_write_file(path, lines.at, lines.count) ||
+                      mt_fail(error, "cannot write %s: %s", path, strerror(errno));
+    free(path);
+    MT_RELEASE(lines);
+    return is_written;
+}
+
+void mt_gang_add_batch_variables(const struct mt_gang *gang, uint32_t cpus, mt_buf *env) {
+    if (!mt_batch_job_id())
+        return;
+    mt_buf hosts = {0};
+    uint32_t processes = 0, processes_here = 0;
+    MT_EACH (member, gang->members) {
+        processes += processes_of(gang, member);
+        if (member->host_id == mt_gang_self(gang)->host_id)
+            processes_here += processes_of(gang, member);
+        if (member > gang->members.at && member->host_id == member[-1].host_id)
+            continue;
+        mt_buf_add_text(&hosts, hosts.count > 0 ? "," : "");
+        mt_add_node_name(&hosts, member->host);
+    }
+    /* Under "launch": "root", one placement covers all that the task has on the host. */
+    if (gang->command.launch == MT_LAUNCH_ROOT)
+        cpus = MT_MAX(cpus / MT_MAX(processes_here, 1), 1);
+    char *host_file = host_file_of(gang);
+    mt_task_environment_add(env, &(struct mt_task_place){mt_buf_text(&hosts), host_file, processes,
+                                                         cpus, cpus * processes_here});
+    free(host_file);
+    MT_RELEASE(hosts);
+}
+
 bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error) {
     char *path =
         mt_format("%s/mtsched.XXXXXX", access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
@@ -108,7 +158,7 @@ bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error) {
     gang->private_dir = path;
     mt_put_text(mt_keeper_begin(gang->services->keeper, MT_KEEPER_OWN_FOLDER, -1), path);
     mt_keeper_flush(gang->services->keeper);
-    return true;
+    return !mt_batch_job_id() || write_host_file(gang, error);
 }
 
 void mt_gang_add_private_dir_settings(const struct mt_gang *gang, mt_buf *env) {

@@ -59,6 +59,8 @@ void mt_gang_append_remote_output(void *gang);
 bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error);
 /* Has Open MPI keep its session and shared-memory files there, which it leaves if it is killed. */
 void mt_gang_add_private_dir_settings(const struct mt_gang *gang, mt_buf *env);
+/* Gives the batch system's variables the task's own hosts and sizes. It needs that folder. */
+void mt_gang_add_batch_variables(const struct mt_gang *gang, uint32_t cpus, mt_buf *env);
 
 bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error);
 void mt_wiring_destroy(struct mt_wiring *wiring);

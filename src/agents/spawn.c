@@ -4,6 +4,7 @@
 #include "agents/shell.h"
 #include "base/units.h"
 #include "os/files.h"
+#include "site/task_environment.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,6 +28,7 @@ struct mt_spawner {
     char *start_dir, *forward_lock_path;
     uint32_t rank;
     struct mt_expansion expansion;
+    struct mt_plain_tasks plain_tasks;
     int null_fd;
     struct rlimit user_file_limit;
     char *stack;
@@ -70,6 +72,7 @@ struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
     struct mt_spawner *spawner = mt_alloc(1, sizeof *spawner);
     for (const char *variable; (variable = mt_words_next(&env));)
         if (!mt_gpus_is_list_variable(variable))
+        if (!mt_is_untrue_of_tasks(variable))
             mt_words_add(&spawner->inherited_words, variable);
     mt_vector_add_words(&spawner->own, mt_words_of(&spawner->inherited_words));
     add_effective(&spawner->inherited, &spawner->own, &spawner->own);
@@ -126,6 +129,8 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
         add_variable(words, "PWD", absolute);
         free(absolute);
     }
+    if (order->process == MT_NONE)
+        mt_plain_task_environment_add(&spawner->plain_tasks, words, order->placement.cpus);
     mt_buf_add(words, order->extra_env.at, order->extra_env.size);
     struct mt_words given = expansion->command.env;
     for (const char *variable; (variable = mt_words_next(&given)); MT_PUSH(*words, 0)) {
@@ -183,7 +188,7 @@ static bool open_input(struct mt_spawner *spawner, struct launch *launch, struct
     const char *path = mt_expansion_path(&spawner->expansion, MT_PATH_STDIN);
     if (!path)
         return true;
-    launch->fds[0] = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    launch->fds[0] = mt_open_fresh(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     return (launch->fds[0] >= 0 && fcntl(launch->fds[0], F_SETFL, 0) == 0) ||
            mt_fail(error, "cannot read stdin from \"%s\": %s", path, strerror(errno));
 }
@@ -262,6 +267,21 @@ static bool start_child(struct mt_spawner *spawner, struct launch *launch, pid_t
     return started;
 }
 
+/* Another host may just have made the folder or the program. */
+static bool start_afresh(struct mt_spawner *spawner, struct launch *launch, pid_t *pid,
+                         struct mt_error *error) {
+    if (launch->failure != ENOENT)
+        return false;
+    char *folder = mt_path_from(spawner->start_dir, launch->cwd ? launch->cwd : "."),
+         *program = mt_path_from(folder, launch->call.program);
+    mt_refresh_path(folder);
+    mt_refresh_path(program);
+    free(program);
+    free(folder);
+    launch->failure = 0;
+    return start_child(spawner, launch, pid, error);
+}
+
 static bool prepare(struct mt_spawner *spawner, const struct mt_order *order, struct launch *launch,
                     struct mt_spawned *spawned, struct mt_error *error) {
     /* A crash of the host may have left the source file of an earlier attempt. */
@@ -299,7 +319,8 @@ enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *ord
         return MT_SPAWN_AWAITS_TURN;
     }
     bool started = has_pipes && prepare(spawner, order, &launch, spawned, error) &&
-                   start_child(spawner, &launch, &spawned->pid, error);
+                   (start_child(spawner, &launch, &spawned->pid, error) ||
+                    start_afresh(spawner, &launch, &spawned->pid, error));
     int cause = errno;
     if (launch.fds[0] != spawner->null_fd)
         mt_close(&launch.fds[0]);

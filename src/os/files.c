@@ -45,6 +45,7 @@ bool mt_read_file(const char *path, size_t limit_bytes, mt_buf *content) {
 }
 
 bool mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error) {
+    mt_refresh_path(path);
     if (mt_read_file(path, LARGEST_TEXT_FILE_BYTES, content))
         return mt_text_decode(content, error) || mt_fail_in(error, "%s: ", path);
     if (errno == EFBIG)
@@ -67,7 +68,7 @@ bool mt_map_descriptor(int fd, struct mt_reader *content) {
 }
 
 bool mt_map_file(const char *path, struct mt_reader *content) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = mt_open_fresh(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     bool is_mapped = fd >= 0 && mt_map_descriptor(fd, content);
     mt_close(&fd);
     return is_mapped;
@@ -134,6 +135,32 @@ void mt_sync_parent_folder(const char *path) {
         fsync(folder);
     mt_close(&folder);
     free(copy);
+}
+
+void mt_refresh_path(const char *path) {
+    char *folder = mt_format("%s%s", *path == '/' ? "" : "./", path);
+    int cause = errno;
+    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        mt_close(&fd);
+        *slash = '/';
+    }
+    free(folder);
+    errno = cause;
+}
+
+int mt_open_fresh(const char *path, int flags) {
+    int fd = open(path, flags);
+    if (fd >= 0 || errno != ENOENT)
+        return fd;
+    mt_refresh_path(path);
+    return open(path, flags);
+}
+
+bool mt_exists_fresh(const char *path) {
+    mt_refresh_path(path);
+    return access(path, F_OK) == 0;
 }
 
 bool mt_is_file_at(int fd, const char *path) {

@@ -48,4 +48,11 @@ char *mt_current_folder(void);
 void mt_close_from(int first);
 void mt_close(int *fd); /* leaves -1, and accepts it */
 
+/* An NFS client remembers for up to a minute that a name was missing, though another host has made
+ * it since. Opening the folder ends that, and this opens every folder on the way to `path`. */
+void mt_refresh_path(const char *path);
+/* Like open without O_CREAT, and access, for a file that another host may just have made. */
+int mt_open_fresh(const char *path, int flags);
+bool mt_exists_fresh(const char *path);
+
 #endif
