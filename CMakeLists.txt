@@ -42,7 +42,7 @@ function(sources_in result)
 endfunction()
 
 # Everything that needs neither MPI nor hwloc.
-sources_in(core_sources base os model formats sched neural policies journal report sim learn)
+sources_in(core_sources base os model formats site sched neural policies journal report sim learn)
 add_library(mtsched_core STATIC ${core_sources})
 file(GLOB page_parts CONFIGURE_DEPENDS src/report/page/*)
 foreach(part IN LISTS page_parts)
@@ -57,7 +57,7 @@ embed_file(mtsched_core mt_built_in_model ${PROJECT_SOURCE_DIR}/src/policies/lea
 target_include_directories(mtsched_core PUBLIC src)
 target_link_libraries(mtsched_core PUBLIC mtsched_cjson mtsched_expat Threads::Threads m)
 
-sources_in(program_sources site comm agents rank0 cli)
+sources_in(program_sources comm agents rank0 cli)
 add_executable(mtsched ${program_sources})
 target_include_directories(mtsched PRIVATE include)
 target_compile_definitions(mtsched PRIVATE MT_VERSION="${PROJECT_VERSION}"

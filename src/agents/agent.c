@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/run_dir.h"
+#include "os/files.h"
 #include "site/batch.h"
 #include "site/survey.h"
 
@@ -132,8 +133,9 @@ static void check_folders(void *context) {
     const char *host = agent->services.world->host_name;
     char *journal = mt_run_dir_journal(agent->services.run_dir);
     for (int64_t until_us = mt_now_us() + VISIBILITY_TIMEOUT_US;
-         access(journal, F_OK) != 0 && mt_now_us() < until_us;)
+         !mt_exists_fresh(journal) && mt_now_us() < until_us;)
         usleep(100 * MT_MILLISECOND_US);
+    mt_refresh_path(agent->start_dir);
     if (access(journal, F_OK) != 0)
         mt_error_set(&agent->setup_error,
                      "%s cannot see the run directory %s (%s); put it on a file system that all "

@@ -71,8 +71,7 @@ struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
                                      const char *run_dir, uint32_t rank) {
     struct mt_spawner *spawner = mt_alloc(1, sizeof *spawner);
     for (const char *variable; (variable = mt_words_next(&env));)
-        if (!mt_gpus_is_list_variable(variable))
-        if (!mt_is_untrue_of_tasks(variable))
+        if (!mt_gpus_is_list_variable(variable) && !mt_is_untrue_of_tasks(variable))
             mt_words_add(&spawner->inherited_words, variable);
     mt_vector_add_words(&spawner->own, mt_words_of(&spawner->inherited_words));
     add_effective(&spawner->inherited, &spawner->own, &spawner->own);

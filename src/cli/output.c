@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "journal/history.h"
+#include "os/files.h"
 
 #include <errno.h>
 #include <string.h>
@@ -57,6 +58,7 @@ static void keep_first(void *context, struct mt_reader data) {
 static bool print_file(struct printing *printing, struct mt_reader note, struct mt_error *error) {
     uint64_t size_before = mt_get_uint(&note);
     const char *path = mt_get_text(&note);
+    mt_refresh_path(path);
     FILE *file = fopen(path, "re");
     if (file && printing->attempt != 0)
         fseeko(file, (off_t)size_before, SEEK_SET);

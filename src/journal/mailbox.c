@@ -221,6 +221,7 @@ static bool check_run(struct letter *letter, struct mt_error *error) {
     const char *run_dir = letter->run_dir;
     struct stat status;
     char *lock = mt_run_dir_lock_file(run_dir);
+    mt_refresh_path(lock);
     bool exists = stat(lock, &status) == 0, is_closed = !exists && errno == EACCES;
     free(lock);
     if (is_closed)

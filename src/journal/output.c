@@ -68,6 +68,10 @@ static bool open_site(struct mt_output_reader *reader, uint32_t session, struct 
         mt_output_reader_close(reader);
         char *path = mt_run_dir_output(reader->run_dir, session, site.rank);
         reader->file = fopen(path, "re");
+        if (!reader->file && errno == ENOENT) {
+            mt_refresh_path(path);
+            reader->file = fopen(path, "re");
+        }
         reader->session = session;
         reader->rank = site.rank;
         free(path);

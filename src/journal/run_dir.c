@@ -80,6 +80,7 @@ void mt_run_dir_leave_obituary(const char *run_dir, uint32_t session, uint32_t r
 
 void mt_run_dir_take_obituaries(const char *run_dir, uint32_t session, mt_ids *ranks) {
     char *folder = mt_format("%s/obituaries", run_dir);
+    mt_refresh_path(folder);
     DIR *entries = opendir(folder);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         char *rest;

@@ -24,7 +24,8 @@ int mt_run_dir_create_file(const char *run_dir, const char *path, int flags);
 int mt_run_dir_create_output(const char *path);
 bool mt_run_dir_make_task_folder(const char *run_dir, const char *path);
 
-/* Makes the directory if need be, and returns a descriptor that holds its lock, or -1. */
+/* Makes the directory if need be, and returns a descriptor that holds its lock, or -1. It may
+ * watch a silent holder on another host for up to two minutes. */
 int mt_run_dir_lock(const char *run_dir, struct mt_error *error);
 /* Call about once a second: where file locks do not reach, this is the sign of life. */
 void mt_run_dir_renew_lock(int lock);

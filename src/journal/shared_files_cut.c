@@ -21,9 +21,15 @@
 
 enum { NOBODY = 0 }; /* the owner of output that no longer counts, but has been left in its file */
 
+/* The length of a lock, which is beyond any file's end, says which run took it. One of this run's
+ * that is in the way was left by an earlier start, and NFS has kept it after its host died. */
 bool mt_shared_file_lock(struct mt_shared_files *files, int fd) {
-    while (fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0 &&
+    off_t length = ((off_t)1 << 62) + (off_t)(mt_hash_text(files->run_dir) >> 3);
+    while (fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = length}) != 0 &&
            (errno == EAGAIN || errno == EACCES)) {
+        struct flock other = {.l_type = F_WRLCK};
+        if (fcntl(fd, F_GETLK, &other) == 0 && other.l_len == length)
+            return true;
         if (files->gives_up)
             return false;
         usleep(LOCK_RETRY_US);
@@ -78,7 +84,7 @@ static bool finish_rewrite(struct mt_shared_files *files, int fd, struct mt_erro
                mt_fail(error, "cannot read %s: %s", files->rewrite_path, strerror(errno));
     struct mt_reader in = content;
     struct rewrite rewrite = read_rewrite(&in);
-    int opened = fd < 0 && !in.bad ? open(rewrite.path, O_RDWR | O_CLOEXEC) : -1;
+    int opened = fd < 0 && !in.bad ? mt_open_fresh(rewrite.path, O_RDWR | O_CLOEXEC) : -1;
     mt_buf records = {0};
     mt_buf_add(&records, rewrite.records.at, rewrite.records.left);
     bool is_done = MT_MAX(fd, opened) < 0 ||
@@ -217,7 +223,7 @@ static bool needs_attention(const char *path, const mt_extents *extents,
 static bool cut_file(struct mt_shared_files *files, const char *path, mt_extents *extents,
                      const struct choice *choice, struct mt_error *error) {
     struct mt_reader content = {0};
-    int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int fd = mt_open_fresh(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     bool is_open = fd < 0 ? errno == ENOENT
                           : mt_shared_file_lock(files, fd) && mt_map_descriptor(fd, &content);
     bool is_cut =
@@ -277,7 +283,7 @@ static char *ledger_path(const char *run_dir) {
 
 bool mt_shared_files_exist(const char *run_dir) {
     char *path = ledger_path(run_dir);
-    bool exists = access(path, F_OK) == 0;
+    bool exists = mt_exists_fresh(path);
     free(path);
     return exists;
 }

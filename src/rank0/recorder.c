@@ -101,12 +101,18 @@ static void on_synced(void *context) {
     recorder->synced = recorder->syncing;
 }
 
+/* A run that was frozen for long may find that another has taken over and written a new journal. */
 static void renew_lock(void *context) {
-    mt_run_dir_renew_lock(((struct mt_recorder *)context)->lock);
+    struct mt_recorder *recorder = context;
+    if (mt_is_file_at(recorder->journal, recorder->path))
+        mt_run_dir_renew_lock(recorder->lock);
+    else
+        recorder->renewer.failure = errno;
 }
 
 static void on_renewed(void *context) {
-    (void)context;
+    struct mt_recorder *recorder = context;
+    recorder->failure = recorder->failure ? recorder->failure : recorder->renewer.failure;
 }
 
 /* Whether a wanted chore should start now. If it should later, `*wake_us` is lowered. */

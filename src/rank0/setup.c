@@ -31,7 +31,7 @@ struct past {
 static bool open_past(struct mt_run *run, struct past *past, const char *source) {
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &run->error;
-    if (access(run->run_dir, F_OK) == 0 && !lock_run_dir(run))
+    if (mt_exists_fresh(run->run_dir) && !lock_run_dir(run))
         return false;
     const struct mt_history *history = past->history = mt_history_open(run->run_dir, true, error);
     if (!history)

@@ -19,7 +19,7 @@ endforeach()
 # Clients that speak to a task's servers without MPI.
 add_subdirectory(clients)
 # These are preloaded into programs that have no sanitizer, too.
-foreach(library IN ITEMS e2e_libbaddisk e2e_libonethread)
+foreach(library IN ITEMS e2e_libbaddisk e2e_libnfs e2e_libonethread)
   target_compile_options(${library} PRIVATE -fno-sanitize=all)
   target_link_options(${library} PRIVATE -fno-sanitize=all)
 endforeach()
@@ -39,6 +39,13 @@ foreach(file IN LISTS test_files)
   add_test(NAME ${name} COMMAND ${command})
   set_tests_properties(${name} PROPERTIES LABELS "e2e;${bed}" TIMEOUT 300 SKIP_RETURN_CODE 77
                                           ENVIRONMENT "${environment}")
+endforeach()
+# These run once more, with each rank a client of the NFS that programs/libnfs.c makes.
+foreach(name IN ITEMS resume steer output shared_files)
+  add_test(NAME e2e/${name}_on_nfs
+           COMMAND ${MTSCHED_PYTHON} -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  set_tests_properties(e2e/${name}_on_nfs PROPERTIES LABELS e2e TIMEOUT 300
+                                                     ENVIRONMENT "${environment};E2E_ON_NFS=1")
 endforeach()
 # It compiles the program once more, on two cores.
 set_tests_properties(e2e/install PROPERTIES TIMEOUT 600 PROCESSORS 2)

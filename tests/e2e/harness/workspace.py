@@ -11,13 +11,13 @@ from .command import Command
 from .launcher import launcher
 from .processes import MARK, has_ended, processes_of
 from .report import Report
-from .settings import MARGIN_S, MTSCHED, TIMEOUT_S
+from .settings import MARGIN_S, MTSCHED, PROGRAMS, TIMEOUT_S
 from .waiting import poll
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|:\d+: runtime error: ")
 # The tests may themselves be running in a batch job, on a GPU host or as a task.
 NOT_INHERITED = re.compile(
-    r"MTSCHED_|SLURM_(?!CONF$)|PBS_|LSB_|OMP_NUM_THREADS|\w+_VISIBLE_DEVICES|ZE_")
+    r"MTSCHED_|SLURM_(?!CONF$|PMIX_FENCE$)|PBS_|LSB_|OMP_NUM_THREADS|\w+_VISIBLE_DEVICES|ZE_")
 
 
 class Workspace:
@@ -29,6 +29,17 @@ class Workspace:
         self.dir.mkdir()
         self._logs.mkdir()
         (self._folder / "mpi").mkdir()
+        self.nfs, self._nfs_variables = self._folder / "nfs", {}
+        if os.environ.get("E2E_ON_NFS"):
+            self.use_nfs()
+
+    def use_nfs(self, *faults):
+        """Puts the folder on the NFS of programs/libnfs.c. Its faults are files in `self.nfs`."""
+        self.nfs.mkdir(exist_ok=True)
+        for fault in faults:
+            (self.nfs / fault).touch()
+        self._nfs_variables = {"E2E_NFS_MOUNT": self.dir, "E2E_NFS_STATE": self.nfs,
+                               "LD_PRELOAD": PROGRAMS / "libnfs.so"}
 
     # Files, named relative to the folder that commands start in.
 
@@ -105,7 +116,7 @@ class Workspace:
                      if not NOT_INHERITED.match(name)}
         log = f"log_path={self._logs}/sanitizer"
         env = {
-            **launcher().defaults(self._folder / "mpi"), **inherited,
+            **launcher().defaults(self._folder / "mpi"), **inherited, **self._nfs_variables,
             MARK: self._folder,
             "PWD": self.dir,
             # MPI libraries leak by design.
@@ -158,6 +169,8 @@ class Workspace:
         if problems or not poll(lambda: not self.processes(), patience_s):
             problems += [f"left running: {left.pid} {left.argv}" for left in self.processes()]
             self.kill()
+        if (self.nfs / "overlaps").exists():
+            problems.append(f"two hosts appended to {(self.nfs / 'overlaps').read_text()} at once")
         # GCC's UBSan ignores log_path beside ASan, so the commands' own output counts too.
         for log in sorted(self._logs.iterdir()):
             text = log.read_text(errors="replace")
