@@ -5,7 +5,7 @@ set -euo pipefail
 
 build_packages=(gcc libc6-dev make cmake pkg-config openmpi-bin libopenmpi-dev libhwloc-dev
     libcjson-dev libpmix-dev libexpat1-dev)
-test_packages=(libcmocka-dev python3-pytest libmpich-dev mpich python3-mpi4py hpcc lammps
+test_packages=(libcmocka-dev python3-pytest libmpich-dev mpich python3-mpi4py hpcc lammps gromacs
     iproute2 nftables slurmctld slurmd slurm-client slurm-wlm-basic-plugins libpmi2-0-dev munge
     chromium python3-jsonschema git dpkg-dev file groff-base)
 lint_packages=(git clang-format clang-tidy shellcheck flake8 mypy libcmocka-dev python3-pytest)
