@@ -186,6 +186,7 @@ def test_dev_stdout_is_the_tasks_own(mt):
     assert (mt.output("t"), mt.read("both")) == ("1\n2\n", "out\nerr\n")
 
 
+@pytest.mark.skipif("E2E_ON_NFS" in os.environ, reason="here two hosts append to one file")
 def test_a_task_may_wait_for_what_follows_a_submitted_task_with_its_stdout(mt):
     mt.write("more.json", json.dumps([{"id": "c", "command": "echo child", "stdout": "log"},
                                       {"command": "touch done", "after": "c"}]))
