@@ -73,13 +73,16 @@ static void print_complaint(const struct doctor *doctor, const char *task, uint3
     MT_RELEASE(said);
 }
 
-static const char *fix_for(uint32_t task, struct mt_attempt_record attempt) {
+static const char *fix_for(const struct mt_history *history, uint32_t task,
+                           struct mt_attempt_record attempt) {
     if (attempt.state == MT_WAITING)
         return "it did not get to its end: leave the job a minute of time, and start all ranks in "
                "one group";
     if (task == FILES_TASK)
         return "choose a folder that every host can write to, and that has quota left, with "
                "--run-dir";
+    if (mt_history_state(history, FILES_TASK) != MT_SUCCEEDED)
+        return "mend the run directory first, since this task needs it";
     if (!mt_pmix_is_built_in())
         return "build mtsched with PMIx, or give MPI programs \"launch\": \"root\"";
     return "export the settings that your own MPI programs need here, such as "
@@ -103,7 +106,7 @@ static bool check_task(const struct doctor *doctor, const struct mt_history *his
         mt_print_line(stdout, "  cause    %s", attempt.reason);
     print_complaint(doctor, task == FILES_TASK ? "files" : "mpi",
                     task == FILES_TASK ? doctor->hosts : PROBE_PROCESSES);
-    mt_print_line(stdout, "  fix      %s", fix_for(task, attempt));
+    mt_print_line(stdout, "  fix      %s", fix_for(history, task, attempt));
     return false;
 }
 
