@@ -7,29 +7,40 @@
 #include "os/printer.h"
 #include "os/worker.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { FINALIZE_TIMEOUT_S = 20, SHORTEST_START_TIMEOUT_S = 10, HEARTBEAT_TIMEOUTS_TO_START = 10 };
 
 /* MPI's start and end wait for ever for a rank that has died, if the launcher lets them. */
 struct deadline {
+    clockid_t clock;
     unsigned seconds;
     int status;
     const char *complaint;
     atomic_bool is_met;
 };
 
-static struct deadline start_deadline, finish_deadline;
+static struct deadline start_deadline = {.clock = CLOCK_MONOTONIC};
+#ifdef MPICH
+/* A rank that waits for a peer spins. One that sleeps is waiting for MPICH's mpirun, which does
+ * nothing else while its terminal takes no output, and would then report the exit as a crash. */
+static struct deadline finish_deadline = {.clock = CLOCK_PROCESS_CPUTIME_ID};
+#else
+static struct deadline finish_deadline = {.clock = CLOCK_MONOTONIC};
+#endif
 
 static void *exit_at_deadline(void *context) {
     struct deadline *deadline = context;
-    for (unsigned left = deadline->seconds; left > 0;)
-        left = sleep(left);
+    struct timespec left = {.tv_sec = deadline->seconds};
+    while (clock_nanosleep(deadline->clock, 0, &left, &left) == EINTR)
+        continue;
     if (deadline->is_met)
         return NULL;
     if (deadline->complaint)

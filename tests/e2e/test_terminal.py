@@ -9,7 +9,7 @@ import termios
 
 import pytest
 
-from harness import MTSCHED, await_files, launcher
+from harness import MARGIN_S, MTSCHED, await_files, launcher, poll
 from harness.faults import IMPATIENT, HEARTBEAT_TIMEOUT_S, LOG
 
 
@@ -94,6 +94,18 @@ def test_output_that_is_not_taken_holds_up_no_task_and_loses_no_summary(mt, kind
         run.wait()
         assert "outnumber" in read() and "again" not in read()
     assert mt.lines("ran.log") == ["a", "b"]
+
+
+def test_mpichs_mpirun_may_be_held_up_for_longer_than_mpi_finalize_is_given(mt):
+    if launcher().is_open_mpi:
+        pytest.skip("Open MPI's mpirun does not block on its output")
+    mt.job(["true"])
+    with stalled("terminal") as (output, read):
+        run = mt.spawn(command("mpirun"), stdout=output, stderr=output)
+        run.wait_until(lambda: has_finished(mt), "the end")
+        assert not poll(lambda: not mt.ranks(), timeout=20 + MARGIN_S), "the ranks gave up"
+        run.wait_until(lambda: "1 succeeded, in" in read(), "the summary")
+        run.wait()
 
 
 def test_a_signal_ends_the_wait_for_a_stopped_terminal(mt):

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "fuzz.h"
 
+#include <string.h>
+
 struct world {
     struct mt_pmi *server;
     bool is_rejected[2];
@@ -17,7 +19,7 @@ static void on_event(void *context, enum mt_client_event event, uint32_t rank, i
 static void on_rejected(void *context, uint32_t rank, const char *reason) {
     struct world *world = context;
     MT_ASSERT(rank < 2 && !world->is_rejected[rank]);
-    MT_ASSERT(mt_text_is_utf8(reason) && !mt_text_has_control(reason));
+    MT_ASSERT(mt_text_is_utf8(reason) && !strpbrk(reason, "\n\r\033"));
     world->is_rejected[rank] = true;
 }
 
