@@ -41,7 +41,7 @@ function(sources_in result)
   set(${result} ${files} PARENT_SCOPE)
 endfunction()
 
-# Everything that needs neither MPI nor hwloc.
+# Everything that does not need MPI.
 sources_in(core_sources base os model formats site sched neural policies journal report sim learn)
 add_library(mtsched_core STATIC ${core_sources})
 file(GLOB page_parts CONFIGURE_DEPENDS src/report/page/*)
@@ -55,7 +55,7 @@ set_source_files_properties(src/neural/matrix.c src/neural/adam.c src/policies/e
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math;-fno-math-errno;-ffp-contract=off")
 embed_file(mtsched_core mt_built_in_model ${PROJECT_SOURCE_DIR}/src/policies/learned.model)
 target_include_directories(mtsched_core PUBLIC src)
-target_link_libraries(mtsched_core PUBLIC mtsched_cjson mtsched_expat Threads::Threads m)
+target_link_libraries(mtsched_core PUBLIC mtsched_cjson mtsched_expat mtsched_hwloc Threads::Threads m)
 
 sources_in(program_sources comm agents rank0 cli)
 add_executable(mtsched ${program_sources})
