@@ -55,7 +55,8 @@ set_source_files_properties(src/neural/matrix.c src/neural/adam.c src/policies/e
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math;-fno-math-errno;-ffp-contract=off")
 embed_file(mtsched_core mt_built_in_model ${PROJECT_SOURCE_DIR}/src/policies/learned.model)
 target_include_directories(mtsched_core PUBLIC src)
-target_link_libraries(mtsched_core PUBLIC mtsched_cjson mtsched_expat mtsched_hwloc Threads::Threads m)
+target_link_libraries(mtsched_core PUBLIC mtsched_cjson mtsched_expat mtsched_hwloc mtsched_iconv
+                                          Threads::Threads m)
 
 sources_in(program_sources comm agents rank0 cli)
 add_executable(mtsched ${program_sources})

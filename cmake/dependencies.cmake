@@ -28,6 +28,11 @@ if(NOT hwloc_FOUND)
                       "or name its prefix in CMAKE_PREFIX_PATH.")
 endif()
 
+# glibc has iconv. But conda and Spack put GNU libiconv's header beside MPI's, where it hides
+# glibc's and needs its own library.
+add_library(mtsched_iconv INTERFACE)
+find_beside_mpi(iconv iconv.h)
+
 add_library(mtsched_pmix INTERFACE)
 if(MTSCHED_PMIX)
   find_beside_mpi(pmix pmix_server.h)
