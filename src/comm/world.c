@@ -77,6 +77,11 @@ static void split_hosts(struct mt_world *world) {
 struct mt_world *mt_world_start(struct mt_world_settings settings) {
     /* Without a launcher, Open MPI 4 would start a daemon that only MPI_Comm_spawn needs. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5
+    /* Alone, Open MPI 5 would make a file in /dev/shm for peers, and never remove it. */
+    if (!getenv("PMIX_RANK"))
+        setenv("OMPI_MCA_btl", "self", 1);
+#endif
     enforce(&start_deadline,
             MT_MAX(settings.heartbeat_timeout_us / MT_SECOND_US * HEARTBEAT_TIMEOUTS_TO_START,
                    SHORTEST_START_TIMEOUT_S),

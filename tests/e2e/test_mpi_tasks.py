@@ -27,6 +27,14 @@ def test_worlds_of_one_leave_no_temporary_files(mt):
     assert [path for folder in folders for path in folder.rglob("*") if path.is_file()] == []
 
 
+def test_a_run_without_a_launcher_leaves_no_shared_memory(mt):
+    mt.job([{"id": "t", "command": "echo $OMPI_MCA_btl"}])
+    (mt.dir / "memory").mkdir()
+    mt.run(ranks=None, env={"OMPI_MCA_btl_sm_backing_directory": mt.dir / "memory",
+                            "OMPI_MCA_btl": "^tcp"})
+    assert list((mt.dir / "memory").iterdir()) == [] and mt.output("t") == "^tcp\n"
+
+
 def test_a_port_rests_after_its_task(mt):
     mt.job([{"array": "1-8", "procs": 2, "launch": "root", "command": "echo $MASTER_PORT >> log"}])
     mt.run("--slots=2", ranks=None)
