@@ -42,7 +42,7 @@ function(sources_in result)
 endfunction()
 
 # Everything that does not need MPI.
-sources_in(core_sources base os model formats site sched neural policies journal report sim learn)
+sources_in(core_sources base os model formats site sched neural policies journal resume report sim learn)
 add_library(mtsched_core STATIC ${core_sources})
 file(GLOB page_parts CONFIGURE_DEPENDS src/report/page/*)
 foreach(part IN LISTS page_parts)
@@ -75,5 +75,6 @@ else()
   add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 endif()
 
+include(cmake/schema.cmake)
 include(cmake/install.cmake)
 include(cmake/packages.cmake)

@@ -27,5 +27,8 @@ fuzz() {
 for seeds in tests/fuzz/seeds/*; do
     fuzz "$(basename "$seeds")" "$seeds"
 done
+for journal in tests/e2e/fixtures/*/*run/journal; do
+    cp "$journal" "$build/tests/fuzz/seeds/journal/$(echo "$journal" | tr / -)"
+done
 fuzz journal "$build/tests/fuzz/seeds/journal"
 fuzz model tests/e2e/fixtures/models-v1 32768

@@ -78,8 +78,8 @@ static void print_timings(const struct mt_workload *workload, const struct mt_po
     free(has_ended);
 }
 
-static void print_makespan(char **argv, const struct mt_plan *plan, struct mt_pool *pool,
-                           double bytes_per_us) {
+static void print_makespan(char **argv, const struct mt_identities *identities,
+                           struct mt_pool *pool, double bytes_per_us) {
     struct mt_policy perturbed = mt_policy_heft;
     perturbed.plan = plan_perturbed;
     struct mt_sched_options scheduling = {
@@ -90,7 +90,7 @@ static void print_makespan(char **argv, const struct mt_plan *plan, struct mt_po
         .bytes_per_us = bytes_per_us,
         .seed = strtoull(argv[5], NULL, 10),
         .deadline_us = MT_NEVER};
-    mt_buf journal = mt_simulate(plan, pool, &scheduling,
+    mt_buf journal = mt_simulate(identities, pool, &scheduling,
                                  &(struct mt_sim_options){.noise = strtod(argv[4], NULL)});
     struct mt_error error;
     struct mt_history *history = mt_history_parse(mt_reader_of(journal.at, journal.count), &error);
@@ -109,19 +109,17 @@ int main(int argc, char **argv) {
         (times || simulates) && mt_cluster_read(&cluster, argv[3], &error)
             ? mt_workload_read(argv[2], &(struct mt_read_options){0}, &error)
             : NULL;
-    struct mt_history *empty = mt_history_empty();
-    struct mt_plan *plan = workload ? mt_plan_create(workload, empty) : NULL;
+    struct mt_identities *identities = workload ? mt_identities_create(workload, 1) : NULL;
     struct mt_pool *pool = mt_sim_pool(&cluster, MT_SLOTS_BIAS, false);
-    bool valid = workload && mt_workload_link(workload, &error);
+    bool valid = workload && mt_identities_extend(identities, 1, &error);
     if (!valid)
         fprintf(stderr, "%s\n", error.text);
     else if (times)
         print_timings(workload, pool, cluster.bytes_per_us);
     else
-        print_makespan(argv, plan, pool, cluster.bytes_per_us);
+        print_makespan(argv, identities, pool, cluster.bytes_per_us);
     mt_pool_destroy(pool);
-    mt_plan_destroy(plan);
-    mt_history_destroy(empty);
+    mt_identities_destroy(identities);
     mt_workload_destroy(workload);
     mt_cluster_release(&cluster);
     return valid ? EXIT_SUCCESS : 2;

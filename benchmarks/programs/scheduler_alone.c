@@ -46,7 +46,7 @@ int main(int argc, char **argv) {
     struct mt_workload *workload =
         agents > 0 ? mt_workload_parse("tasks", text, &(struct mt_read_options){0}, &error) : NULL;
     free(text);
-    if (!workload || !mt_workload_link(workload, &error)) {
+    if (!workload || !mt_workload_resolve(workload, &error)) {
         fprintf(stderr, "%s\n", error.text);
         return 2;
     }

@@ -20,6 +20,7 @@ void mt_child_fail_output(struct mt_child *child, char *reason) {
     free(child->stop_reason);
     child->stop_reason = reason;
     child->result.outcome = MT_OUTCOME_FAILED;
+    child->result.cause = MT_CAUSE_OUTPUT;
     child->kill_at_us = mt_child_now_us(child);
 }
 

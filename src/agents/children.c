@@ -95,7 +95,9 @@ void mt_children_stop(struct mt_children *children, const struct mt_stop *stop) 
 }
 
 /* Takes over `reason`. */
-static void fail_task(struct mt_child *child, int signal, char *reason) {
+static void fail_task(struct mt_child *child, enum mt_cause cause, int signal, char *reason) {
+    if (!child->stop_reason)
+        child->result.cause = cause;
     mt_children_stop(child->owner, &(struct mt_stop){child->result.ticket, MT_OUTCOME_FAILED,
                                                      signal, child->owner->kill_grace_us, reason});
     free(reason);
@@ -320,7 +322,7 @@ static int64_t enforce_time_limit(struct mt_child *child) {
     if (child->has_exited && (!child->ending.has_looked || child->kill_at_us != MT_NEVER))
         return MT_NEVER;
     fail_task(
-        child, SIGTERM,
+        child, MT_CAUSE_TIME_LIMIT, SIGTERM,
         mt_format("exceeded its time limit of %s", mt_show_duration(child->time_limit_us).text));
     return MT_NEVER;
 }
@@ -362,7 +364,7 @@ static void enforce_memory_limits(struct mt_children *children) {
     int64_t bytes;
     struct mt_child *child = mt_children_check_memory(children, &bytes);
     if (child)
-        fail_task(child, SIGKILL,
+        fail_task(child, MT_CAUSE_MEMORY_LIMIT, SIGKILL,
                   mt_format("exceeded its memory limit of %s: it used at least %s",
                             mt_show_size(child->memory.limit_bytes).text,
                             mt_show_size(bytes).text));

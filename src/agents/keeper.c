@@ -59,6 +59,7 @@ static void on_saved(void *context, const struct mt_save *save) {
     } else {
         if (save->failure && (result.outcome == MT_OUTCOME_SUCCEEDED || result.left_background)) {
             result.outcome = MT_OUTCOME_FAILED;
+            result.cause = MT_CAUSE_OUTPUT;
             result.reason = save->failure;
             result.left_background = false;
         }

@@ -91,7 +91,7 @@ static bool read_and_print(const struct mt_arguments *arguments, bool converts,
                                                        : mt_format_of(path, mt_buf_text(&content));
         workload = mt_workload_parse(path, mt_buf_text(&content), &reading, error);
     }
-    bool valid = workload && mt_workload_link(workload, error);
+    bool valid = workload && mt_workload_resolve(workload, error);
     if (valid && mt_is_spokesman()) {
         if (converts)
             convert(workload->original ? workload->original : workload, found,

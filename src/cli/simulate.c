@@ -5,6 +5,7 @@
 #include "cli/run_options.h"
 #include "cli/step.h"
 #include "journal/events.h"
+#include "journal/run_dir.h"
 #include "policies/policies.h"
 #include "report/report.h"
 #include "report/summary.h"
@@ -17,7 +18,7 @@ struct study {
     struct mt_run_settings settings;
     struct mt_cluster cluster;
     struct mt_workload *workload;
-    struct mt_plan *plan;
+    struct mt_identities *identities;
     struct mt_stepper stepper;
     int status;
 };
@@ -43,10 +44,8 @@ static bool load(struct study *study, struct mt_error *error) {
         settings->run.reading.host_gpus = MT_MAX(settings->run.reading.host_gpus, kind->gpus);
     if (!(study->workload = mt_workload_read(settings->run.file, &settings->run.reading, error)))
         return false;
-    struct mt_history *empty = mt_history_empty();
-    study->plan = mt_plan_create(study->workload, empty);
-    mt_history_destroy(empty);
-    return mt_workload_link(study->workload, error);
+    study->identities = mt_identities_create(study->workload, 1);
+    return mt_identities_extend(study->identities, 1, error);
 }
 
 static struct mt_pool *make_pool(const struct study *study) {
@@ -156,7 +155,7 @@ static bool simulate_all(struct study *study, struct mt_error *error) {
         if (scheduling.policy->plan && !mt_sched_can_plan(study->workload, pool))
             mt_say("warning: " MT_TOO_LARGE_TO_PLAN);
         study->stepper = (struct mt_stepper){.workload = study->workload, .pool = pool};
-        mt_buf journal = mt_simulate(study->plan, pool, &scheduling, &settings->simulation);
+        mt_buf journal = mt_simulate(study->identities, pool, &scheduling, &settings->simulation);
         valid = !settings->run.run_dir || save(settings->run.run_dir, &journal, error);
         fputs(!is_list ? "" : i == 0 ? "[" : ",", stdout);
         if (valid)
@@ -175,7 +174,7 @@ int mt_command_simulate(int argc, char **argv) {
     if (!mt_run_settings_parse(&study.settings, argc, argv, MT_FOR_SIMULATE) ||
         !load(&study, error) || !simulate_all(&study, error))
         study.status = mt_usage_error(error->text);
-    mt_plan_destroy(study.plan);
+    mt_identities_destroy(study.identities);
     mt_workload_destroy(study.workload);
     mt_cluster_release(&study.cluster);
     mt_run_settings_release(&study.settings);

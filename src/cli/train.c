@@ -64,7 +64,7 @@ static bool read_workloads(struct mt_curriculum *curriculum, const struct mt_arg
         if (!workload)
             return false;
         MT_PUSH(curriculum->workloads, workload);
-        if (!mt_workload_link(workload, error))
+        if (!mt_workload_resolve(workload, error))
             return false;
     }
     return mt_curriculum_check(curriculum, error);

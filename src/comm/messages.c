@@ -148,6 +148,12 @@ struct mt_result mt_result_of(struct mt_ticket ticket, enum mt_outcome outcome,
                               .reason = reason};
 }
 
+enum mt_cause mt_result_cause(const struct mt_result *result) {
+    if (result->left_background)
+        return MT_CAUSE_BACKGROUND;
+    return mt_cause_of(result->outcome, result->cause, result->exit_code, result->signal);
+}
+
 void mt_result_add_usage(struct mt_result *sum, const struct mt_result *part) {
     if (part->cpu_us >= 0)
         sum->cpu_us = MT_MAX(sum->cpu_us, 0) + part->cpu_us;
@@ -159,6 +165,7 @@ void mt_put_result(mt_buf *out, const struct mt_result *result) {
     mt_put_ticket(out, result->ticket);
     mt_put_uint(out, (uint32_t)(result->process + 1));
     mt_put_uint(out, result->outcome);
+    mt_put_uint(out, result->cause);
     mt_put_int(out, result->exit_code);
     mt_put_int(out, result->signal);
     mt_put_int(out, result->ended_us);
@@ -176,6 +183,7 @@ struct mt_result mt_get_result(struct mt_reader *in) {
     result.ticket = mt_get_ticket(in);
     result.process = mt_get_u32(in) - 1;
     result.outcome = (enum mt_outcome)mt_get_uint(in);
+    result.cause = (enum mt_cause)mt_get_uint(in);
     result.exit_code = (int)mt_get_int(in);
     result.signal = (int)mt_get_int(in);
     result.ended_us = mt_get_int(in);

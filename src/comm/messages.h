@@ -93,7 +93,8 @@ struct mt_result {
     struct mt_ticket ticket;
     uint32_t process;
     enum mt_outcome outcome;
-    int exit_code; /* -1: none */
+    enum mt_cause cause; /* if mtsched itself failed the task: see mt_result_cause */
+    int exit_code;       /* -1: none */
     int signal;
     int64_t ended_us, run_us;      /* by the sender's clock */
     int64_t cpu_us, max_rss_bytes; /* or -1 */
@@ -155,6 +156,8 @@ struct mt_gang_plan mt_get_gang_plan(struct mt_reader *in);
 
 /* A result with nothing measured. */
 struct mt_result mt_result_of(struct mt_ticket ticket, enum mt_outcome outcome, const char *reason);
+
+enum mt_cause mt_result_cause(const struct mt_result *result);
 
 /* Adds the CPU time and the peak memory of one part of a task. */
 void mt_result_add_usage(struct mt_result *sum, const struct mt_result *part);

@@ -3,6 +3,7 @@
 #include "formats/other_launchers.h"
 #include "formats/readers.h"
 #include "formats/shell_line.h"
+#include "model/placeholders.h"
 
 #include <string.h>
 #include <strings.h>
@@ -16,7 +17,7 @@ struct list {
     char *rest;
     uint32_t line, next_line;    /* where the command and the rest begin */
     const char *prefix, *suffix; /* disBatch's, for each command */
-    mt_buf joined, command, encoded;
+    mt_buf joined, command, escaped, encoded;
     /* The first lines that are harmless alone, but show a script once certain others follow. */
     uint32_t preparing_line, opening_line, waiting_line;
 };
@@ -131,14 +132,16 @@ static bool read_line(struct list *list, char *line, struct mt_error *error) {
         return false;
     if (*mt_text_skip_comments(line) == '\0')
         return true;
-    list->command.count = list->encoded.count = 0;
+    list->command.count = list->escaped.count = list->encoded.count = 0;
     mt_buf_add_text(&list->command, list->prefix);
     mt_buf_add_text(&list->command, line);
     mt_words_add(&list->command, list->suffix);
     if (!check_command(list, (const char *)list->command.at, error))
         return false;
+    mt_placeholders_escape_script(&list->escaped, (const char *)list->command.at);
     mt_command_encode(&list->encoded, &(struct mt_command){.kind = MT_COMMAND_SHELL,
-                                                           .args = mt_words_of(&list->command)});
+                                                           .args = mt_words_of(&list->command),
+                                                           .script = mt_buf_text(&list->escaped)});
     struct mt_draft draft = mt_draft_default();
     draft.line = list->line;
     draft.command = mt_reader_of(list->encoded.at, list->encoded.count);
@@ -163,6 +166,7 @@ bool mt_command_list_read(struct mt_workload *workload, char *text,
     }
     MT_RELEASE(list.joined);
     MT_RELEASE(list.command);
+    MT_RELEASE(list.escaped);
     MT_RELEASE(list.encoded);
     return valid && (workload->defs.count > 0 ||
                      mt_fail(error, "1: the file is empty, or holds only comments"));

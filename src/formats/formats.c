@@ -53,9 +53,7 @@ static bool apply_settings(struct mt_workload **workload, struct mt_read_options
     struct mt_workload *plain = *workload, *set = *workload = mt_workload_create(plain->source);
     set->name = plain->name ? mt_strdup(plain->name) : NULL;
     set->warnings = plain->warnings;
-    set->respelled = plain->respelled;
     plain->warnings = (mt_strings){0};
-    plain->respelled = (struct mt_respellings){0};
     options.format = format;
     options.needs_commands = false;
     bool valid = mt_read_with_settings(set, plain, &options, error);

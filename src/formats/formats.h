@@ -1,11 +1,9 @@
-/* Reads a workload from a file in any supported format. The result is not linked yet. */
+/* Reads a workload from a file in any supported format. The result is not resolved yet. */
 #ifndef MT_FORMATS_FORMATS_H
 #define MT_FORMATS_FORMATS_H
 
 #include "model/command.h"
 #include "model/workload.h"
-
-enum { MT_MOST_RETRIES = 1000000, MT_MOST_GPUS = 1024 /* of a task or a host */ };
 
 enum mt_format {
     MT_FORMAT_BY_CONTENT,

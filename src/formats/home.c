@@ -6,8 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* As the shell finds it. A user who has none keeps the ~, as in the shell. */
-static const char *home_folder(void) {
+const char *mt_home_folder(void) {
     const char *home = getenv("HOME");
     const struct passwd *user = home && *home ? NULL : getpwuid(getuid());
     return user ? user->pw_dir : home && *home ? home : "~";
@@ -17,10 +16,9 @@ const char *mt_expand_home(struct mt_workload *workload, const char *path, bool 
     if (path[0] != '~' || (path[1] != '/' && path[1] != '\0'))
         return path;
     mt_buf whole = {0};
-    (has_placeholders ? mt_placeholders_escape : mt_buf_add_text)(&whole, home_folder());
+    (has_placeholders ? mt_placeholders_escape : mt_buf_add_text)(&whole, mt_home_folder());
     mt_buf_add_text(&whole, path + 1);
     const char *kept = mt_arena_text(&workload->arena, mt_buf_text(&whole), whole.count);
-    mt_workload_note_respelled(workload, kept, path);
     MT_RELEASE(whole);
     return kept;
 }

@@ -8,5 +8,7 @@
  * none. The result may hold placeholders if `has_placeholders`, so any in the folder's name are
  * then escaped. */
 const char *mt_expand_home(struct mt_workload *workload, const char *path, bool has_placeholders);
+/* The home folder as the shell finds it. A user who has none keeps the ~, as in the shell. */
+const char *mt_home_folder(void);
 
 #endif

@@ -8,68 +8,11 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_CRASHES = 255 };
-
-const char *const mt_job_key_names[MT_KEY_COUNT + 1] = {"id",
-                                                        "command",
-                                                        "call",
-                                                        "array",
-                                                        "items",
-                                                        "items_from",
-                                                        "header",
-                                                        "max_parallel",
-                                                        "after",
-                                                        "after_any",
-                                                        "after_each",
-                                                        "cpus",
-                                                        "memory",
-                                                        "gpus",
-                                                        "resources",
-                                                        "procs",
-                                                        "nodes",
-                                                        "hosts",
-                                                        "procs_per_node",
-                                                        "launch",
-                                                        "priority",
-                                                        "estimate",
-                                                        "duration",
-                                                        "time_limit",
-                                                        "retries",
-                                                        "crash_limit",
-                                                        "submit_at",
-                                                        "preempt",
-                                                        "restart_overhead",
-                                                        "cwd",
-                                                        "stdin",
-                                                        "stdout",
-                                                        "stderr",
-                                                        "env",
-                                                        "pipe_forward",
-                                                        "file_forward",
-                                                        "pmc",
-                                                        "shell",
-                                                        "background",
-                                                        "visible_gpus",
-                                                        NULL};
-
 static bool read_text(const cJSON *value, const char **text, struct mt_error *error) {
     if (!cJSON_IsString(value))
         return mt_fail(error, "must be text, not %s", mt_json_kind(value));
     *text = value->valuestring;
     return (*text)[strspn(*text, " \t\r\n")] != '\0' || mt_fail(error, "cannot be empty");
-}
-
-/* A value that the task gets. */
-static bool read_typed(struct mt_job_draft *task, const cJSON *value, const char **text,
-                       struct mt_error *error) {
-    if (!mt_json_as_typed(value, text, error))
-        return false;
-    if (cJSON_IsNumber(value)) {
-        struct mt_digits by_value = mt_json_digits(value->valuedouble);
-        if (strcmp(by_value.text, *text) != 0)
-            mt_workload_note_respelled(task->workload, *text, by_value.text);
-    }
-    return true;
 }
 
 /* A program or a library, and its arguments. Those of a shell have no placeholders. */
@@ -80,7 +23,7 @@ static bool read_words(struct mt_job_draft *task, const cJSON *list, mt_buf *wor
     for (const cJSON *entry = list->child; entry; entry = entry->next) {
         const char *word;
         position++;
-        if (!read_typed(task, entry, &word, error))
+        if (!mt_json_as_typed(entry, &word, error))
             return mt_fail_in(error, "entry %d ", position);
         mt_words_add(words,
                      position == 1 ? mt_expand_home(task->workload, word, has_placeholders) : word);
@@ -92,13 +35,18 @@ static bool read_words(struct mt_job_draft *task, const cJSON *list, mt_buf *wor
 }
 
 static bool add_script(struct mt_job_draft *task, const char *script, struct mt_error *error) {
-    bool valid = true;
-    if (task->is_script_literal)
+    bool valid = true, is_posix = mt_shell_is_posix(mt_words_of(&task->shell));
+    task->command.script = script;
+    if (task->is_script_literal) {
         mt_buf_add_text(&task->args, script);
-    else if (mt_shell_is_posix(mt_words_of(&task->shell)))
+        task->script.count = 0;
+        (is_posix ? mt_placeholders_escape_script : mt_placeholders_escape)(&task->script, script);
+        task->command.script = mt_buf_text(&task->script);
+    } else if (is_posix) {
         valid = mt_placeholders_to_variables(&task->args, script, &task->use, error);
-    else
+    } else {
         valid = mt_placeholders_forbid(&task->args, script, task->use.has_columns, error);
+    }
     MT_PUSH(task->args, 0);
     return valid;
 }
@@ -155,7 +103,7 @@ static bool read_elements(struct mt_job_draft *task, enum mt_job_key key, const 
         return mt_fail(error, "must be a list, not %s", mt_json_kind(value));
     for (const cJSON *entry = value->child; entry; entry = entry->next) {
         const char *item;
-        if (!read_typed(task, entry, &item, error) ||
+        if (!mt_json_as_typed(entry, &item, error) ||
             !mt_items_add(task->workload, task->draft.array, item, error))
             return mt_fail_in(error, "entry %u ", task->draft.array->count + 1);
     }
@@ -290,7 +238,7 @@ static bool read_env(struct mt_job_draft *task, const cJSON *value, struct mt_er
         const char *text;
         if (!check_variable_name(member->string, error))
             valid = false;
-        else if (!read_typed(task, member, &text, error))
+        else if (!mt_json_as_typed(member, &text, error))
             valid = mt_fail_in(error, "%.60s: ", member->string);
         else
             MT_PUSH(variables, mt_format("%s=%s", member->string, text));
@@ -335,54 +283,6 @@ static bool read_switch(const cJSON *value, bool *is_on, struct mt_error *error)
            mt_fail(error, "must be true or false, not %s", mt_json_kind(value));
 }
 
-static bool read_path(struct mt_job_draft *task, enum mt_path which, const cJSON *value,
-                      struct mt_error *error) {
-    const char *path;
-    if (!read_text(value, &path, error))
-        return false;
-    mt_placeholders_note(&task->use, path);
-    task->command.paths[which] = mt_expand_home(task->workload, path, true);
-    return true;
-}
-
-static bool read_width(struct mt_shape *shape, enum mt_layout layout, const cJSON *value,
-                       struct mt_error *error) {
-    shape->layout = layout;
-    return mt_json_count(value, 1, MT_MAX_WIDTH, &shape->width, error);
-}
-
-static bool read_choice(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
-                        struct mt_error *error) {
-    static const char *const launches[] = {"all", "root", "each", NULL};
-    static const char *const preemptions[] = {"never", "suspend", "checkpoint", NULL};
-    static const char *const backgrounds[] = {"fail", "wait", "kill", NULL};
-    static const char *const visibilities[] = {"own", "task", NULL};
-    const char *const *words = key == MT_KEY_LAUNCH       ? launches
-                               : key == MT_KEY_PREEMPT    ? preemptions
-                               : key == MT_KEY_BACKGROUND ? backgrounds
-                                                          : visibilities;
-    int choice;
-    if (!mt_json_keyword(value, words, &choice, error))
-        return false;
-    if (key == MT_KEY_LAUNCH)
-        task->command.launch = (enum mt_launch)choice;
-    else if (key == MT_KEY_PREEMPT)
-        task->draft.terms.preempt = (uint32_t)choice;
-    else if (key == MT_KEY_BACKGROUND)
-        task->draft.terms.background = (uint16_t)choice;
-    else
-        task->draft.terms.visible_gpus = (uint16_t)choice;
-    return true;
-}
-
-static bool read_priority(struct mt_terms *terms, const cJSON *value, struct mt_error *error) {
-    int64_t priority;
-    if (!mt_json_integer(value, INT32_MIN, INT32_MAX, &priority, error))
-        return false;
-    terms->priority = (int32_t)priority;
-    return true;
-}
-
 static bool read_id(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
     if (!mt_json_scalar(value, &task->id, error))
         return false;
@@ -390,9 +290,70 @@ static bool read_id(struct mt_job_draft *task, const cJSON *value, struct mt_err
     return true;
 }
 
+static bool read_number(const struct mt_key_row *row, const cJSON *value, int64_t *number,
+                        struct mt_error *error) {
+    if (row->type == MT_TYPE_INTEGER)
+        return mt_json_integer(value, row->least, row->most, number, error);
+    if (row->type == MT_TYPE_SIZE)
+        return mt_json_size(value, number, error);
+    if (row->type == MT_TYPE_DURATION)
+        return mt_json_duration(value, number, error) &&
+               (*number >= row->least || mt_fail(error, "must be above zero; null means no limit"));
+    bool is_on = false;
+    int choice = 0;
+    bool valid = row->type == MT_TYPE_SWITCH ? read_switch(value, &is_on, error)
+                                             : mt_json_keyword(value, row->words, &choice, error);
+    *number = row->type == MT_TYPE_SWITCH ? is_on : choice;
+    return valid;
+}
+
+static bool read_plain_number(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
+                              struct mt_error *error) {
+    const struct mt_key_row *row = &mt_job_keys[key];
+    int64_t number;
+    if (!read_number(row, value, &number, error))
+        return false;
+    /* Spelling out the default must not make a task count as changed. */
+    bool is_default = number == 0 && (row->type == MT_TYPE_SWITCH || row->type == MT_TYPE_CHOICE);
+    if (row->draft_size > 0)
+        mt_draft_set_number(&task->draft, row, number);
+    else if (!is_default)
+        mt_put_number_field(&task->fields, key, number);
+    return true;
+}
+
+static bool read_plain_words(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
+                             struct mt_error *error) {
+    mt_buf words = {0};
+    bool valid = cJSON_IsArray(value)
+                     ? read_words(task, value, &words, error)
+                     : mt_fail(error, "must be a list, not %s", mt_json_kind(value));
+    mt_put_field(&task->fields, key, words.at, words.count);
+    MT_RELEASE(words);
+    return valid;
+}
+
+static bool read_by_type(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
+                         struct mt_error *error) {
+    const struct mt_key_row *row = &mt_job_keys[key];
+    if (mt_key_is_number(row))
+        return read_plain_number(task, key, value, error);
+    if (row->type == MT_TYPE_EDGES)
+        return read_edges(task, row->edge, value, error);
+    if (row->type == MT_TYPE_WORDS)
+        return read_plain_words(task, key, value, error);
+    const char *text;
+    if (!read_text(value, &text, error))
+        return false;
+    mt_placeholders_note(&task->use, text);
+    mt_put_text_field(&task->fields, key,
+                      row->type == MT_TYPE_PATH ? mt_expand_home(task->workload, text, true)
+                                                : text);
+    return true;
+}
+
 bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                      struct mt_error *error) {
-    struct mt_draft *draft = &task->draft;
     switch (key) {
     case MT_KEY_ID:
         return read_id(task, value, error);
@@ -408,62 +369,19 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
         return read_elements(task, key, value, error);
     case MT_KEY_HEADER:
         return read_switch(value, &task->has_header, error);
-    case MT_KEY_MAX_PARALLEL:
-        return mt_json_count(value, 1, MT_MAX_TASKS, &draft->terms.max_parallel, error);
-    case MT_KEY_AFTER:
-        return read_edges(task, MT_AFTER, value, error);
-    case MT_KEY_AFTER_ANY:
-        return read_edges(task, MT_AFTER_ANY, value, error);
-    case MT_KEY_AFTER_EACH:
-        return read_edges(task, MT_AFTER_EACH, value, error);
-    case MT_KEY_CPUS:
-        return mt_json_count(value, 1, MT_MAX_WIDTH, &draft->shape.cpus, error);
-    case MT_KEY_MEMORY:
-        return mt_json_size(value, &draft->shape.memory_bytes, error);
     case MT_KEY_GPUS:
-        return read_gpus(value, &draft->shape.gpu_milli, error);
+        return read_gpus(value, &task->draft.shape.gpu_milli, error);
     case MT_KEY_RESOURCES:
         return read_resources(task, value, error);
-    case MT_KEY_PROCS:
-        return read_width(&draft->shape, MT_LAYOUT_PROCS, value, error);
-    case MT_KEY_NODES:
-        return read_width(&draft->shape, MT_LAYOUT_NODES, value, error);
-    case MT_KEY_HOSTS:
-        return read_width(&draft->shape, MT_LAYOUT_HOSTS, value, error);
-    case MT_KEY_PROCS_PER_NODE:
-        return mt_json_count(value, 1, 4096, &draft->terms.procs_per_node, error);
-    case MT_KEY_LAUNCH:
-    case MT_KEY_PREEMPT:
-    case MT_KEY_BACKGROUND:
-    case MT_KEY_VISIBLE_GPUS:
-        return read_choice(task, key, value, error);
-    case MT_KEY_PRIORITY:
-        return read_priority(&draft->terms, value, error);
     case MT_KEY_ESTIMATE:
         return read_estimate(task, value, error);
-    case MT_KEY_DURATION:
-        return mt_json_duration(value, &draft->duration_us, error);
-    case MT_KEY_TIME_LIMIT:
-        return mt_json_duration(value, &draft->terms.time_limit_us, error) &&
-               (draft->terms.time_limit_us > 0 ||
-                mt_fail(error, "must be above zero; null means no limit"));
-    case MT_KEY_RETRIES:
-        return mt_json_count(value, 0, MT_MOST_RETRIES, &draft->terms.retries, error);
-    case MT_KEY_CRASH_LIMIT:
-        return mt_json_count(value, 1, MOST_CRASHES, &draft->terms.crash_limit, error);
-    case MT_KEY_SUBMIT_AT:
-        return mt_json_duration(value, &draft->submit_at_us, error);
-    case MT_KEY_RESTART_OVERHEAD:
-        return mt_json_duration(value, &draft->terms.restart_overhead_us, error);
     case MT_KEY_ENV:
         return read_env(task, value, error);
     case MT_KEY_PIPE_FORWARD:
         return read_forwards(task, MT_FORWARD_PIPE, value, error);
     case MT_KEY_FILE_FORWARD:
         return read_forwards(task, MT_FORWARD_FILE, value, error);
-    case MT_KEY_PMC:
-        return read_switch(value, &task->command.is_pmc, error);
     default:
-        return read_path(task, (enum mt_path)(key - MT_KEY_CWD), value, error);
+        return read_by_type(task, key, value, error);
     }
 }

@@ -13,10 +13,11 @@
 #define WHOLE_NODE_KEYS (KEY(NODES) | KEY(HOSTS))
 #define WIDTH_KEYS (KEY(PROCS) | WHOLE_NODE_KEYS)
 #define FORWARD_KEYS (KEY(PIPE_FORWARD) | KEY(FILE_FORWARD))
-#define PROCESS_KEYS                                                                               \
-    (KEY(CWD) | KEY(ENV) | KEY(STDIN) | KEY(STDOUT) | KEY(STDERR) | KEY(PREEMPT) | KEY(LAUNCH) |   \
-     KEY(PROCS_PER_NODE) | FORWARD_KEYS | KEY(PMC) | KEY(SHELL) | KEY(BACKGROUND) |                \
-     KEY(VISIBLE_GPUS))
+#define IF_FOR_PROCESS(key, tag, name, type, flags, ...)                                           \
+    | ((flags)&MT_NEEDS_PROCESS ? UINT64_C(1) << (tag) : 0)
+#define PROCESS_KEYS (0 MT_JOB_KEYS(IF_FOR_PROCESS))
+
+_Static_assert(MT_KEY_COUNT <= 64, "a set of keys is a 64-bit word");
 
 /* A key of one side cannot stand beside a different key of the other. */
 static const struct {
@@ -77,6 +78,8 @@ void mt_task_reader_destroy(struct mt_task_reader *reader) {
     MT_RELEASE(reader->task.args);
     MT_RELEASE(reader->task.shell);
     MT_RELEASE(reader->task.env);
+    MT_RELEASE(reader->task.fields);
+    MT_RELEASE(reader->task.script);
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         MT_RELEASE(reader->task.forwards[kind]);
     MT_RELEASE(reader->task.use.columns);
@@ -218,7 +221,7 @@ static bool check_prerequisites(struct mt_task_reader *reader, uint64_t keys,
 static void begin_task(struct mt_job_draft *task) {
     task->draft = mt_draft_default();
     task->command = (struct mt_command){0};
-    task->args.count = task->shell.count = task->env.count = 0;
+    task->args.count = task->shell.count = task->env.count = task->fields.count = 0;
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         task->forwards[kind].count = 0;
     task->use.columns.count = task->use.rules.count = 0;
@@ -353,6 +356,18 @@ static void warn_of_columns(struct mt_task_reader *reader) {
                       task->workload->source, task->draft.line));
 }
 
+static void complete_command(struct mt_job_draft *task) {
+    struct mt_command *command = &task->command;
+    mt_command_take_fields(command, mt_reader_of(task->fields.at, task->fields.count));
+    if (command->kind == MT_COMMAND_SHELL)
+        command->shell = mt_words_of(&task->shell);
+    command->args = mt_words_of(&task->args);
+    command->env = mt_words_of(&task->env);
+    command->columns = mt_words_of(&task->use.columns);
+    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+        command->forwards[kind] = mt_words_of(&task->forwards[kind]);
+}
+
 static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
     struct mt_job_draft *task = &reader->task;
     if (task->command.kind == MT_COMMAND_NONE && reader->options.needs_commands)
@@ -365,13 +380,7 @@ static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
         return mt_fail(
             error, "\"shell\" needs a \"command\" that is a string; a list is run without a shell");
     }
-    if (task->command.kind == MT_COMMAND_SHELL)
-        task->command.shell = mt_words_of(&task->shell);
-    task->command.args = mt_words_of(&task->args);
-    task->command.env = mt_words_of(&task->env);
-    task->command.columns = mt_words_of(&task->use.columns);
-    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
-        task->command.forwards[kind] = mt_words_of(&task->forwards[kind]);
+    complete_command(task);
     task->draft.shape.is_call = task->command.kind == MT_COMMAND_CALL;
     reader->encoded.count = 0;
     if (task->command.kind != MT_COMMAND_NONE)

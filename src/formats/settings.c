@@ -37,7 +37,7 @@ static cJSON *list_of_words(char *text) {
 /* A value is text unless it is plainly JSON: `{id}.out` and `true` are a path and a command. */
 static cJSON *value_of(enum mt_job_key key, char *text, struct mt_error *error) {
     const char *inside = text + strspn(text, "[{ ");
-    bool is_switch = key == MT_KEY_HEADER || key == MT_KEY_PMC;
+    bool is_switch = mt_job_keys[key].type == MT_TYPE_SWITCH;
     if (strcmp(text, "null") == 0 ||
         (is_switch && (strcmp(text, "true") == 0 || strcmp(text, "false") == 0)) ||
         (*text == '[' && (key != MT_KEY_COMMAND || *inside == '"')) ||
@@ -45,7 +45,7 @@ static cJSON *value_of(enum mt_job_key key, char *text, struct mt_error *error) 
         const char *top = mt_json_validate(text, error);
         return top ? mt_json_parse(top) : NULL;
     }
-    return key == MT_KEY_SHELL ? list_of_words(text) : cJSON_CreateString(text);
+    return mt_job_keys[key].type == MT_TYPE_WORDS ? list_of_words(text) : cJSON_CreateString(text);
 }
 
 static bool add_setting(cJSON *object, char *setting, struct mt_error *error) {

@@ -4,19 +4,26 @@
 
 enum { MOST_NAMED = 10 };
 
-struct mt_attempt_record mt_attempt_on(const struct mt_plan *plan, const struct mt_sched *sched,
-                                       uint32_t id, uint32_t session) {
+struct mt_attempt_record mt_attempt_on(const struct mt_identities *identities,
+                                       const struct mt_sched *sched, uint32_t id,
+                                       uint32_t session) {
     const struct mt_booking *booking = mt_sched_booking(sched, id);
-    uint32_t task = booking->task,
-             def = (uint32_t)(mt_sched_def_of(sched, task) - plan->workload->defs.at);
-    return (struct mt_attempt_record){.task = task,
-                                      .fingerprint = mt_plan_fingerprint(plan, def, task),
-                                      .attempt = mt_sched_task(sched, task).attempts,
-                                      .session = session,
-                                      .output_key = task,
-                                      .slots = booking->grant.slots,
-                                      .start_us = booking->started_us,
-                                      .first_start_us = MT_NO_TIME};
+    const struct mt_def *def = mt_sched_def_of(sched, booking->task);
+    const struct mt_shape *shape = mt_def_shape(identities->workload, def);
+    uint32_t task = booking->task, def_id = (uint32_t)(def - identities->workload->defs.at);
+    return (struct mt_attempt_record){
+        .task = task,
+        .generation = mt_task_generation(identities, def_id, task),
+        .fingerprint = mt_task_fingerprint(identities, def_id, task),
+        .dependency_stamp = mt_task_dependency_stamp(identities, def_id, task),
+        .shape = {shape->layout, shape->width, shape->cpus, shape->gpu_milli, shape->memory_bytes,
+                  def->terms->time_limit_us},
+        .attempt = mt_sched_task(sched, task).attempts,
+        .session = session,
+        .output_key = task,
+        .slots = booking->grant.slots,
+        .start_us = booking->started_us,
+        .first_start_us = MT_NO_TIME};
 }
 
 void mt_attempt_add_standing(const struct mt_sched *sched, struct mt_attempt_record *record) {

@@ -1,13 +1,15 @@
-/* The core's state as journal records: what the live run and the simulator both write. */
+/* Turns the core's state into journal records. The live run and the simulator both use this. */
 #ifndef MT_JOURNAL_EVENTS_H
 #define MT_JOURNAL_EVENTS_H
 
-#include "journal/plan.h"
+#include "journal/records.h"
+#include "model/identity.h"
 #include "sched/sched.h"
 
 /* The attempt that runs on a booking. How it ends and where it ran are the caller's to add. */
-struct mt_attempt_record mt_attempt_on(const struct mt_plan *plan, const struct mt_sched *sched,
-                                       uint32_t booking, uint32_t session);
+struct mt_attempt_record mt_attempt_on(const struct mt_identities *identities,
+                                       const struct mt_sched *sched, uint32_t booking,
+                                       uint32_t session);
 /* Adds the task's state and counts as they are now. */
 void mt_attempt_add_standing(const struct mt_sched *sched, struct mt_attempt_record *record);
 #define MT_CANCELLED_REASON "cancelled with mtsched cancel"

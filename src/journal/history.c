@@ -1,4 +1,4 @@
-/* Questions to a journal that has been read. */
+/* Answers questions about a journal that history_read.c has read. */
 #include "journal/history.h"
 
 #include "base/text.h"
@@ -26,10 +26,16 @@ static size_t count_up_to(const void *items, size_t count, size_t size, size_t f
     count_up_to((vec).at, (vec).count, sizeof *(vec).at, offsetof(__typeof__(*(vec).at), field),   \
                 value)
 
+bool mt_history_next_record(const struct mt_history *history, size_t *offset,
+                            enum mt_record_type *type, struct mt_reader *body) {
+    size_t size = mt_record_find(history->file, offset, type, body);
+    *offset += size;
+    return size > 0;
+}
+
 struct mt_attempt_record mt_history_attempt_at(const struct mt_history *history, size_t offset) {
     enum mt_record_type type;
-    struct mt_reader body;
-    MT_ASSERT(mt_history_next_record(history, &offset, &type, &body));
+    struct mt_reader body = mt_record_at(history->file.at + offset, &type);
     return mt_get_attempt(&body, type);
 }
 
@@ -67,7 +73,7 @@ size_t mt_history_earlier_of(const struct mt_history *history, uint32_t task, si
     return task > 0 ? COUNT_UP_TO(history->earlier, task, task - 1) : 0;
 }
 
-static const struct mt_mark_record *mark_of(const struct mt_history *history, uint32_t task) {
+const struct mt_mark_record *mt_history_mark(const struct mt_history *history, uint32_t task) {
     size_t before = COUNT_UP_TO(history->marks, first_task, task);
     const struct mt_mark_record *mark = before > 0 ? &history->marks.at[before - 1] : NULL;
     return mark && task - mark->first_task < mark->count ? mark : NULL;
@@ -90,7 +96,7 @@ struct mt_attempt_record mt_history_task(const struct mt_history *history, uint3
         attempt.state = MT_WAITING;
         attempt.reason = "interrupted: the run ended while it ran";
     }
-    const struct mt_mark_record *mark = mark_of(history, task);
+    const struct mt_mark_record *mark = mt_history_mark(history, task);
     if (mark) {
         attempt.state = mark->state;
         attempt.reason = mark->reason;
@@ -99,7 +105,7 @@ struct mt_attempt_record mt_history_task(const struct mt_history *history, uint3
 }
 
 enum mt_state mt_history_state(const struct mt_history *history, uint32_t task) {
-    const struct mt_mark_record *mark = mark_of(history, task);
+    const struct mt_mark_record *mark = mt_history_mark(history, task);
     const struct mt_history_entry *entry = entry_of(history, task);
     return mark ? mark->state : entry ? state_now(history, entry->state) : MT_WAITING;
 }
@@ -124,12 +130,33 @@ int64_t mt_history_working_us(const struct mt_history *history,
     return MT_MAX(end_us - attempt->start_us - suspension.earlier_us, 0);
 }
 
+static void add_usage(struct mt_usage *sum, const struct mt_history *history, size_t offset) {
+    struct mt_attempt_record attempt = mt_history_attempt_at(history, offset);
+    if (attempt.end_us != MT_NO_TIME || attempt.state == MT_RUNNING)
+        sum->slot_us +=
+            (double)mt_history_working_us(history, &attempt, history->last_time_us) * attempt.slots;
+    sum->cpu_us += (double)MT_MAX(attempt.cpu_us, 0);
+}
+
+struct mt_usage mt_history_usage(const struct mt_history *history, uint32_t task) {
+    struct mt_usage sum = {0};
+    size_t before = COUNT_UP_TO(history->usages, task, task);
+    if (before > 0 && history->usages.at[before - 1].task == task)
+        sum = history->usages.at[before - 1].usage;
+    for (size_t end, i = mt_history_earlier_of(history, task, &end); i < end; i++)
+        add_usage(&sum, history, history->earlier.at[i].offset);
+    const struct mt_history_entry *entry = entry_of(history, task);
+    if (entry)
+        add_usage(&sum, history, (size_t)entry->offset - 1);
+    return sum;
+}
+
 void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]) {
     memset(counts, 0, MT_STATE_COUNT * sizeof *counts);
     uint32_t rest = history->task_count;
     for (uint32_t task = mt_history_next_recorded(history, 0); task != MT_NONE;
          task = mt_history_next_recorded(history, task + 1)) {
-        if (!mark_of(history, task)) {
+        if (!mt_history_mark(history, task)) {
             counts[state_now(history, entry_of(history, task)->state)]++;
             rest--;
         }
@@ -178,11 +205,23 @@ uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number) {
     return MT_NONE;
 }
 
-struct mt_map mt_past_def_item_numbers(const struct mt_past_def *def) {
-    struct mt_map number_by_key = {0};
-    MT_EACH (item, def->items)
-        mt_map_put(&number_by_key, item->key, item->number);
-    return number_by_key;
+uint32_t mt_past_def_partner(const struct mt_past_def *def, uint32_t task,
+                             const struct mt_past_def *other) {
+    int64_t place = def->ranges ? mt_past_def_number(def, task) : task - def->record.first_task + 1;
+    if (other->ranges)
+        return mt_past_def_task(other, place);
+    return place >= 1 && place <= other->record.task_count
+               ? other->record.first_task + (uint32_t)place - 1
+               : MT_NONE;
+}
+
+bool mt_history_lacks_definitions(const struct mt_history *history) {
+    bool lacks_some = !history->has_run || history->defs.count < history->run.def_count;
+    MT_EACH (def, history->defs)
+        if (def->record.elements != MT_ELEMENTS_NONE)
+            lacks_some |=
+                (def->ranges ? def->ranges->count : def->items.count) < def->record.task_count;
+    return lacks_some;
 }
 
 size_t mt_history_edges_into(const struct mt_history *history, uint32_t def, size_t *end) {
@@ -226,11 +265,6 @@ bool mt_history_find(const struct mt_history *history, const char *id, struct mt
     return mt_fail(error, "the run has no task \"%.200s\"", id);
 }
 
-const char *mt_history_marked_reason(const struct mt_history *history, uint32_t task) {
-    const struct mt_mark_record *mark = mark_of(history, task);
-    return mark ? mark->reason : NULL;
-}
-
 void mt_history_set_live(struct mt_history *history, int64_t wall_clock_us) {
     int64_t by_clock_us = history->run.began_us + wall_clock_us - history->run.began_wall_clock_us;
     history->is_live = true;
@@ -255,4 +289,8 @@ double mt_history_offered_us(const struct mt_history *history) {
         slots += agent->session == history->last_session ? agent->slots : 0;
     return (double)history->run.earlier_offered_ms * 1e3 +
            slots * (double)(history->last_time_us - history->run.began_us);
+}
+
+double mt_history_cpu_us(const struct mt_history *history) {
+    return (double)history->run.earlier_cpu_ms * 1e3 + history->cpu_us;
 }

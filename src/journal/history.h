@@ -1,4 +1,4 @@
-/* A journal, read: the plan, and the last thing that happened to each task.
+/* A journal that has been read: the definitions, and the last thing that happened to each task.
  * Texts and records point into the file's mapping, and last as long as the history. */
 #ifndef MT_JOURNAL_HISTORY_H
 #define MT_JOURNAL_HISTORY_H
@@ -10,6 +10,7 @@ enum { MT_HISTORY_PAGE_TASKS = 4096 };
 
 struct mt_past_item {
     uint64_t key;
+    const char *text; /* or NULL if it was not recorded */
     uint32_t position, number;
 };
 
@@ -50,7 +51,8 @@ struct mt_suspension {
 
 struct mt_history {
     struct mt_reader file;
-    bool is_mapped;
+    mt_buf migrated; /* holds `file` if the journal has an earlier format */
+    bool is_mapped, has_cut_tail, has_attempt_after_stop;
     bool has_run; /* false if that record was damaged */
     struct mt_run_record run;
     struct mt_stop_record stop; /* its reason is MT_STOP_NONE if the session has not stopped */
@@ -60,8 +62,8 @@ struct mt_history {
     int64_t overhead_us;
     int64_t last_time_us;
     double busy_us; /* slot time of the attempts that ended in the last session */
+    double cpu_us;  /* of the same */
     size_t damaged_bytes;
-    bool has_cut_tail;
     MT_VEC(struct mt_past_def) defs;   /* ascending; damage leaves gaps */
     MT_VEC(struct mt_past_edge) edges; /* ascending by `to` */
     MT_VEC(struct mt_agent_record) agents;
@@ -69,6 +71,7 @@ struct mt_history {
     MT_VEC(const char *) notes;
     MT_VEC(struct mt_retired) retired;
     MT_VEC(struct mt_earlier) earlier;       /* ascending */
+    MT_VEC(struct mt_usage_record) usages;   /* ascending */
     MT_VEC(struct mt_reader) submitted;      /* bodies of records */
     MT_VEC(struct mt_history_entry *) pages; /* NULL where no task has a record */
     MT_VEC(struct mt_suspension) suspensions;
@@ -102,6 +105,10 @@ int64_t mt_history_working_us(const struct mt_history *history,
 bool mt_history_is_suspended(const struct mt_history *history, uint32_t task);
 /* Any task's last attempt, with the state and the reason that a reader should see now. */
 struct mt_attempt_record mt_history_task(const struct mt_history *history, uint32_t task);
+/* What all of the task's attempts have used, in all sessions. */
+struct mt_usage mt_history_usage(const struct mt_history *history, uint32_t task);
+/* The task's mark if it was skipped, cancelled or left waiting; else NULL. */
+const struct mt_mark_record *mt_history_mark(const struct mt_history *history, uint32_t task);
 void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]);
 
 /* These give NULL where the record was damaged. */
@@ -109,7 +116,11 @@ const struct mt_past_def *mt_history_def(const struct mt_history *history, uint3
 const struct mt_past_def *mt_history_def_of(const struct mt_history *history, uint32_t task);
 int64_t mt_past_def_number(const struct mt_past_def *def, uint32_t task);
 uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number); /* or MT_NONE */
-struct mt_map mt_past_def_item_numbers(const struct mt_past_def *def);    /* by key; to release */
+/* As mt_def_partner. */
+uint32_t mt_past_def_partner(const struct mt_past_def *def, uint32_t task,
+                             const struct mt_past_def *other);
+/* Whether damage took some of the records of definitions and their elements. */
+bool mt_history_lacks_definitions(const struct mt_history *history);
 /* The edges into a definition: from the one returned, up to `*end`. */
 size_t mt_history_edges_into(const struct mt_history *history, uint32_t def, size_t *end);
 /* Replaces the contents of `out` with the task's id, and returns it as text. */
@@ -117,12 +128,11 @@ const char *mt_history_task_id(const struct mt_history *history, uint32_t task, 
 bool mt_history_find(const struct mt_history *history, const char *id, struct mt_span *span,
                      struct mt_error *error);
 
-/* Why it was skipped, cancelled or left waiting, if that was recorded; or NULL. */
-const char *mt_history_marked_reason(const struct mt_history *history, uint32_t task);
 /* Says that the run goes on, and brings `last_time_us` up to the wall clock. */
 void mt_history_set_live(struct mt_history *history, int64_t wall_clock_us);
 /* Slot time used and offered, over all sessions, up to `last_time_us`. */
 double mt_history_busy_us(const struct mt_history *history);
 double mt_history_offered_us(const struct mt_history *history);
+double mt_history_cpu_us(const struct mt_history *history); /* of all attempts that have ended */
 
 #endif

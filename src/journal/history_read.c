@@ -1,6 +1,7 @@
 /* Reads a journal, keeping every intact record whatever surrounds it. */
 #include "base/text.h"
 #include "journal/history.h"
+#include "journal/migration.h"
 #include "journal/run_dir.h"
 #include "model/encoding.h"
 #include "os/files.h"
@@ -9,9 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static struct mt_past_def *last_def(struct mt_history *history, struct mt_reader *in,
+static struct mt_past_def *last_def(struct mt_history *history, uint32_t def,
                                     enum mt_elements elements) {
-    uint32_t def = mt_get_u32(in);
     struct mt_past_def *last = history->defs.count > 0 ? &MT_LAST(history->defs) : NULL;
     return last && last->record.def == def && last->record.elements == elements ? last : NULL;
 }
@@ -27,32 +27,33 @@ static void read_def(struct mt_history *history, struct mt_reader *in) {
     history->task_count = MT_MAX(history->task_count, def.first_task + def.task_count);
 }
 
-static void read_ranges(struct mt_history *history, struct mt_reader *in) {
-    struct mt_past_def *def = last_def(history, in, MT_ELEMENTS_RANGES);
-    uint32_t position = mt_get_u32(in);
+static void read_ranges(struct mt_history *history, struct mt_list_record list) {
+    struct mt_past_def *def = last_def(history, list.def, MT_ELEMENTS_RANGES);
     if (def && !def->ranges)
         def->ranges = mt_alloc(1, sizeof *def->ranges);
-    if (def && position == def->ranges->count)
-        while (in->left > 0 && !in->bad)
-            mt_get_range(in, def->ranges, def->record.task_count);
+    if (def && list.position == def->ranges->count)
+        while (list.entries.left > 0 && !list.entries.bad)
+            mt_get_range(&list.entries, def->ranges, def->record.task_count);
 }
 
-static void read_items(struct mt_history *history, struct mt_reader *in) {
-    struct mt_past_def *def = last_def(history, in, MT_ELEMENTS_ITEMS);
-    for (uint32_t position = mt_get_u32(in);
+static void read_items(struct mt_history *history, struct mt_list_record list) {
+    struct mt_past_def *def = last_def(history, list.def, MT_ELEMENTS_ITEMS);
+    struct mt_reader *in = &list.entries;
+    for (uint32_t position = list.position;
          def && in->left > 0 && position < def->record.task_count; position++) {
         struct mt_past_item item = {
             .position = position, .number = (uint32_t)mt_get_at_most(in, def->record.last_number)};
         item.key = mt_get_fixed(in, 8);
+        item.text = mt_get_optional_text(in);
         if (!in->bad && (def->items.count == 0 || MT_LAST(def->items).position < position))
             MT_PUSH(def->items, item);
     }
 }
 
-static void read_edges(struct mt_history *history, struct mt_reader *in) {
-    uint32_t to = mt_get_u32(in);
-    while (in->left > 0 && (history->edges.count == 0 || MT_LAST(history->edges).to <= to)) {
-        struct mt_past_edge edge = {.to = to,
+static void read_edges(struct mt_history *history, struct mt_list_record list) {
+    struct mt_reader *in = &list.entries;
+    while (in->left > 0 && (history->edges.count == 0 || MT_LAST(history->edges).to <= list.def)) {
+        struct mt_past_edge edge = {.to = list.def,
                                     .kind = (enum mt_edge_kind)mt_get_at_most(in, MT_AFTER_EACH)};
         edge.from = mt_get_u32(in);
         edge.from_task = (uint32_t)mt_get_at_most(in, history->task_count) - 1;
@@ -81,10 +82,13 @@ static void close_suspension(struct mt_history *history, const struct mt_attempt
 
 static void read_attempt(struct mt_history *history, struct mt_reader *in, enum mt_record_type type,
                          size_t offset) {
+    struct mt_reader again = *in;
     struct mt_attempt_record attempt = mt_get_attempt(in, type);
-    struct mt_origin origin = type == MT_RECORD_RETIRED ? mt_get_origin(in) : (struct mt_origin){0};
-    if (in->bad)
+    struct mt_origin origin =
+        type == MT_RECORD_RETIRED ? mt_get_origin(&again) : (struct mt_origin){0};
+    if (in->bad || again.bad)
         return;
+    history->has_attempt_after_stop |= history->stop.reason != MT_STOP_NONE;
     history->last_session = MT_MAX(history->last_session, attempt.session);
     history->last_time_us = MT_MAX(history->last_time_us, MT_MAX(attempt.start_us, attempt.end_us));
     if (type == MT_RECORD_RETIRED) {
@@ -110,6 +114,8 @@ static void read_attempt(struct mt_history *history, struct mt_reader *in, enum 
     history->task_count = MT_MAX(history->task_count, attempt.task + 1);
     if (attempt.session == history->run.session && attempt.end_us != MT_NO_TIME) {
         history->busy_us += (double)mt_history_working_us(history, &attempt, 0) * attempt.slots;
+        /* A failure in doubt is recorded twice, the first time without slots. */
+        history->cpu_us += attempt.slots > 0 ? (double)MT_MAX(attempt.cpu_us, 0) : 0;
         history->finished += attempt.state == MT_SUCCEEDED || attempt.state == MT_FAILED;
         history->preemptions += attempt.outcome == MT_OUTCOME_PREEMPTED;
     }
@@ -126,8 +132,8 @@ static void read_pause(struct mt_history *history, struct mt_reader *in) {
     uint32_t index = mt_map_get(&history->open_suspensions, pause.task);
     MT_ASSERT(index < history->suspensions.count);
     struct mt_suspension *suspension = &history->suspensions.at[index];
-    if (suspension->since_us !=
-        MT_NO_TIME) /* bounded, since a damaged journal can hold any times */
+    /* The sum is bounded, since a damaged journal can hold any times. */
+    if (suspension->since_us != MT_NO_TIME)
         suspension->earlier_us =
             MT_MIN(suspension->earlier_us + MT_MAX(pause.time_us - suspension->since_us, 0),
                    MT_MAX(pause.time_us, 0));
@@ -161,8 +167,11 @@ static void read_session_record(struct mt_history *history, struct mt_reader *in
         MT_PUSH(history->submitted, *in);
         int64_t time_us = (int64_t)mt_get_at_most(in, INT64_MAX / 8);
         history->last_time_us = MT_MAX(history->last_time_us, time_us);
+    } else if (type == MT_RECORD_USAGE) {
+        MT_PUSH(history->usages, mt_get_usage(in));
     } else if (type == MT_RECORD_STOP) {
         history->stop = mt_get_stop(in);
+        history->has_attempt_after_stop = false;
         history->last_time_us = MT_MAX(history->last_time_us, history->stop.time_us);
     }
 }
@@ -175,34 +184,15 @@ static void read_record(struct mt_history *history, struct mt_reader *in, enum m
     else if (type == MT_RECORD_DEF)
         read_def(history, in);
     else if (type == MT_RECORD_RANGES)
-        read_ranges(history, in);
+        read_ranges(history, mt_get_list(in));
     else if (type == MT_RECORD_ITEMS)
-        read_items(history, in);
+        read_items(history, mt_get_list(in));
     else if (type == MT_RECORD_EDGES)
-        read_edges(history, in);
+        read_edges(history, mt_get_list(in));
     else if (type == MT_RECORD_PAUSE)
         read_pause(history, in);
     else
         read_session_record(history, in, type);
-}
-
-/* The size of the first intact record from `*offset` on, which it moves there; or 0. */
-static size_t find_record(struct mt_reader file, size_t *offset, enum mt_record_type *type,
-                          struct mt_reader *body) {
-    for (; *offset < file.left; ++*offset) {
-        size_t size =
-            mt_record_parse(mt_reader_of(file.at + *offset, file.left - *offset), type, body);
-        if (size > 0)
-            return size;
-    }
-    return 0;
-}
-
-bool mt_history_next_record(const struct mt_history *history, size_t *offset,
-                            enum mt_record_type *type, struct mt_reader *body) {
-    size_t size = find_record(history->file, offset, type, body);
-    *offset += size;
-    return size > 0;
 }
 
 /* A first line that is cut short or zeroed is damage like any other. */
@@ -246,11 +236,13 @@ struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *e
     if (!read_header(journal, &offset, error))
         return NULL;
     struct mt_history *history = mt_history_empty();
+    if (mt_migrate(journal, offset, &history->migrated))
+        journal = mt_reader_of(history->migrated.at, history->migrated.count);
     history->file = journal;
     while (offset < journal.left) {
         enum mt_record_type type;
         struct mt_reader body;
-        size_t expected = offset, size = find_record(journal, &offset, &type, &body);
+        size_t expected = offset, size = mt_record_find(journal, &offset, &type, &body);
         if (size == 0) {
             history->has_cut_tail = true;
             break;
@@ -272,11 +264,11 @@ struct mt_history *mt_history_open(const char *run_dir, bool may_be_absent,
     struct mt_history *history = NULL;
     if (mt_map_file(path, &file) || (errno == ENOENT && may_be_absent)) {
         history = mt_history_parse(file, error);
-        if (history)
+        if (!history)
+            mt_error_prefix(error, "%s ", path);
+        if (history && !history->migrated.at)
             history->is_mapped = file.left > 0;
         else
-            mt_error_prefix(error, "%s ", path);
-        if (!history)
             mt_unmap_file(file);
     } else if (errno == ENOENT || errno == ENOTDIR) {
         mt_error_set(error, "%s is not a run directory: %s", run_dir,
@@ -304,6 +296,8 @@ void mt_history_destroy(struct mt_history *history) {
     MT_RELEASE(history->notes);
     MT_RELEASE(history->retired);
     MT_RELEASE(history->earlier);
+    MT_RELEASE(history->usages);
+    MT_RELEASE(history->migrated);
     MT_RELEASE(history->submitted);
     MT_RELEASE(history->pages);
     MT_RELEASE(history->suspensions);

@@ -1,22 +1,34 @@
-/* Runs that were begun before command strings became bash's and typed values were kept as typed.
+/* All that mtsched knows of journals in format 1, which version 0.1.0 wrote.
  *
- * The same file gave other commands and items then, and so other identities. A definition that such
- * a run knows keeps the identity that it had there, until it is edited. */
+ * Such a journal is translated in memory whenever it is read. The file itself is replaced only as
+ * every session replaces it, by renaming a whole new journal, so a kill loses nothing.
+ *
+ * The rest needs the workload, and so happens in a session. Format 1 hashed commands in
+ * another way, so a definition inherits the content that it had there until it is edited. And its
+ * results have no dependency stamps, so each is judged once by the sessions in which it and its
+ * dependencies ran. */
 #ifndef MT_JOURNAL_MIGRATION_H
 #define MT_JOURNAL_MIGRATION_H
 
 #include "journal/history.h"
+#include "model/identity.h"
 
-/* Today's identities include this, so that none is taken for an earlier one: in a new run, changing
- * "1-100" to "001-100" is an edit, although both were once the same. */
-enum { MT_IDENTITY_VERSION = 2 };
+/* Returns false if the journal needs no translation. Its first line and any damage are copied. */
+bool mt_migrate(struct mt_reader journal, size_t header_size, mt_buf *out);
 
-enum { MT_EARLIER_FORMS = 3 };
+void mt_inherit_identities(struct mt_identities *identities, const struct mt_history *history);
+/* Whether the run has had all of these encoded tasks since format 1. The token by which a repeated
+ * submission is known was a hash of the old encoding, so it cannot tell. */
+bool mt_were_submitted_before_migration(const struct mt_identities *identities,
+                                        struct mt_reader tasks);
 
-/* Replaces the contents of `out` with an encoding that the definition's command may have had, from
- * 0 to MT_EARLIER_FORMS - 1. False if that form does not apply to it. */
-bool mt_earlier_command(mt_buf *out, const struct mt_workload *workload, uint32_t def, int form);
-/* Like mt_array_item_keys, for the items as they were read then. */
-uint64_t *mt_earlier_item_keys(const struct mt_workload *workload, uint32_t def);
+struct mt_unstamped *mt_unstamped_create(const struct mt_identities *identities,
+                                         const struct mt_history *history);
+void mt_unstamped_destroy(struct mt_unstamped *unstamped);
+/* Judges an attempt that has MT_NO_STAMP, and may change its generation. All that its task waits
+ * for must have been judged. `retired` is NULL unless the attempt is a retired one. */
+bool mt_unstamped_is_up_to_date(struct mt_unstamped *unstamped, uint32_t def, uint32_t task,
+                                struct mt_attempt_record *attempt,
+                                const struct mt_retired *retired);
 
 #endif

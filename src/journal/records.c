@@ -1,7 +1,8 @@
 #include "journal/records.h"
 
+#include "base/fields.h"
 #include "base/hash.h"
-#include "model/array.h"
+#include "model/encoding.h"
 
 #include <string.h>
 
@@ -11,6 +12,19 @@ enum {
     HEAD_BYTES = 2 + LENGTH_BYTES,
     CRC_BYTES = 4,
     LONGEST_BODY = 1 << 23
+};
+
+/* The tags of the records' fields. */
+enum {
+    TAG_OUTLINE,
+    TAG_OWN_CONTENT,
+    TAG_ENTRIES,
+    TAG_GENERATION,
+    TAG_DEPENDENCY_STAMP,
+    TAG_SHAPE,
+    TAG_CAUSE,
+    TAG_FIRST_PART,
+    TAG_ORIGIN,
 };
 
 /* Far above any real value, and low enough that sums of a few cannot overflow. */
@@ -48,6 +62,37 @@ size_t mt_record_parse(struct mt_reader data, enum mt_record_type *type, struct 
     return HEAD_BYTES + length + CRC_BYTES;
 }
 
+size_t mt_record_find(struct mt_reader file, size_t *offset, enum mt_record_type *type,
+                      struct mt_reader *body) {
+    for (; *offset < file.left; ++*offset) {
+        size_t size =
+            mt_record_parse(mt_reader_of(file.at + *offset, file.left - *offset), type, body);
+        if (size > 0)
+            return size;
+    }
+    return 0;
+}
+
+struct mt_reader mt_record_at(const uint8_t *record, enum mt_record_type *type) {
+    struct mt_reader length = mt_reader_of(record + 2, LENGTH_BYTES);
+    *type = (enum mt_record_type)record[1];
+    return mt_reader_of(record + HEAD_BYTES, mt_get_fixed(&length, LENGTH_BYTES));
+}
+
+static void put_hash_field(mt_buf *out, uint32_t tag, uint64_t hash) {
+    size_t begun_at = mt_field_begin(out, tag);
+    mt_put_fixed(out, hash, 8);
+    mt_field_end(out, begun_at);
+}
+
+/* The value is empty if there is no such field. */
+static struct mt_reader find_field(struct mt_reader fields, uint32_t tag) {
+    for (struct mt_field field; mt_next_field(&fields, &field);)
+        if (field.tag == tag)
+            return field.value;
+    return (struct mt_reader){0};
+}
+
 /* A quantity is a time or an amount: never below -1, which stands for none. */
 static void put_quantity(mt_buf *out, int64_t value) {
     mt_put_uint(out, (uint64_t)(MT_MIN(MT_MAX(value, -1), LARGEST_QUANTITY - 1) + 1));
@@ -81,16 +126,15 @@ void mt_put_run(mt_buf *out, const struct mt_run_record *run) {
     mt_put_uint(out, run->task_count);
     mt_put_uint(out, run->def_count);
     mt_put_uint(out, run->last_anonymous);
-    mt_put_fixed(out, run->plan_hash, 8);
     put_quantity(out, run->began_us);
     put_quantity(out, run->began_wall_clock_us);
     put_quantity(out, run->earlier_busy_ms);
     put_quantity(out, run->earlier_offered_ms);
+    put_quantity(out, run->earlier_cpu_ms);
     mt_put_text(out, run->source);
     put_short_text(out, run->name);
     mt_put_uint(out, run->is_simulated);
-    if (run->is_replay)
-        mt_put_uint(out, true);
+    mt_put_uint(out, run->is_replay);
     mt_record_end(out, begun_at);
 }
 
@@ -100,34 +144,34 @@ struct mt_run_record mt_get_run(struct mt_reader *in) {
     run.task_count = get_task_number(in);
     run.def_count = get_task_number(in);
     run.last_anonymous = get_counter(in);
-    run.plan_hash = mt_get_fixed(in, 8);
     run.began_us = get_quantity(in);
     run.began_wall_clock_us = get_quantity(in);
     run.earlier_busy_ms = get_quantity(in);
     run.earlier_offered_ms = get_quantity(in);
+    run.earlier_cpu_ms = get_quantity(in);
     run.source = mt_get_text(in);
     run.name = mt_get_text(in);
     run.is_simulated = mt_get_uint(in) != 0;
-    run.is_replay = in->left > 0 && mt_get_uint(in) != 0;
+    run.is_replay = mt_get_uint(in) != 0;
     return run;
 }
 
-void mt_put_def(mt_buf *out, const struct mt_def_record *def) {
+void mt_put_def(mt_buf *out, const struct mt_def_record *def, const struct mt_draft *outline) {
     size_t begun_at = mt_record_begin(out, MT_RECORD_DEF);
     mt_put_uint(out, def->def);
     mt_put_uint(out, def->first_task);
     mt_put_uint(out, def->task_count);
     mt_put_uint(out, def->last_number);
+    mt_put_uint(out, def->generation);
     mt_put_fixed(out, def->key, 8);
     mt_put_fixed(out, def->content, 8);
-    mt_put_text(out, def->id);
     mt_put_uint(out, def->elements);
-    put_quantity(out, def->submit_at_us);
-    put_quantity(out, def->estimate_us);
-    put_quantity(out, def->time_limit_us);
-    put_quantity(out, def->memory_bytes);
-    if (def->is_submitted)
-        mt_put_uint(out, true);
+    mt_put_uint(out, def->is_submitted);
+    size_t outline_at = mt_field_begin(out, TAG_OUTLINE);
+    mt_put_outline(out, outline);
+    mt_field_end(out, outline_at);
+    if (def->own_content != 0)
+        put_hash_field(out, TAG_OWN_CONTENT, def->own_content);
     mt_record_end(out, begun_at);
 }
 
@@ -137,16 +181,44 @@ struct mt_def_record mt_get_def(struct mt_reader *in) {
     def.first_task = get_task_number(in);
     def.task_count = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - def.first_task);
     def.last_number = get_counter(in);
+    def.generation = get_counter(in);
     def.key = mt_get_fixed(in, 8);
     def.content = mt_get_fixed(in, 8);
-    def.id = mt_get_text(in);
     def.elements = (enum mt_elements)mt_get_at_most(in, MT_ELEMENTS_ITEMS);
-    def.submit_at_us = get_quantity(in);
-    def.estimate_us = get_quantity(in);
-    def.time_limit_us = get_quantity(in);
-    def.memory_bytes = get_quantity(in);
-    def.is_submitted = in->left > 0 && mt_get_uint(in) != 0;
+    def.is_submitted = mt_get_uint(in) != 0;
+    struct mt_reader own_content = find_field(*in, TAG_OWN_CONTENT);
+    def.own_content = mt_get_fixed(&own_content, 8);
+    struct mt_draft outline = mt_get_outline(find_field(*in, TAG_OUTLINE));
+    def.id = outline.id;
+    def.command = outline.command;
+    def.submit_at_us = outline.submit_at_us;
+    def.estimate_us = outline.estimate_us;
+    def.time_limit_us = outline.terms.time_limit_us;
+    double memory_bytes = (double)outline.shape.memory_bytes * outline.shape.width;
+    def.memory_bytes = (int64_t)MT_MIN(memory_bytes, 0x1p59);
+    in->bad |= !def.id;
     return def;
+}
+
+struct mt_open_list mt_list_begin(mt_buf *out, enum mt_record_type type, uint32_t def,
+                                  uint32_t position) {
+    size_t record_at = mt_record_begin(out, type);
+    mt_put_uint(out, def);
+    mt_put_uint(out, position);
+    return (struct mt_open_list){record_at, mt_field_begin(out, TAG_ENTRIES)};
+}
+
+void mt_list_end(mt_buf *out, struct mt_open_list list) {
+    mt_field_end(out, list.entries_at);
+    mt_record_end(out, list.record_at);
+}
+
+struct mt_list_record mt_get_list(struct mt_reader *in) {
+    struct mt_list_record list;
+    list.def = get_task_number(in);
+    list.position = mt_get_u32(in);
+    list.entries = find_field(*in, TAG_ENTRIES);
+    return list;
 }
 
 void mt_put_agent(mt_buf *out, const struct mt_agent_record *agent) {
@@ -183,6 +255,58 @@ struct mt_site mt_get_site(struct mt_reader *in) {
     return site;
 }
 
+static const struct mt_attempt_shape one_slot = {.width = 1, .cpus = 1};
+
+static void put_shape(mt_buf *out, const struct mt_attempt_shape *shape) {
+    size_t begun_at = mt_field_begin(out, TAG_SHAPE);
+    mt_put_uint(out, shape->layout);
+    mt_put_uint(out, shape->width);
+    mt_put_uint(out, shape->cpus);
+    mt_put_uint(out, shape->gpu_milli);
+    put_quantity(out, shape->memory_bytes);
+    put_quantity(out, shape->time_limit_us);
+    mt_field_end(out, begun_at);
+}
+
+static struct mt_attempt_shape get_shape(struct mt_reader in) {
+    struct mt_attempt_shape shape;
+    shape.layout = (uint32_t)mt_get_at_most(&in, MT_LAYOUT_HOSTS);
+    shape.width = get_counter(&in);
+    shape.cpus = get_counter(&in);
+    shape.gpu_milli = get_counter(&in);
+    shape.memory_bytes = get_quantity(&in);
+    shape.time_limit_us = get_quantity(&in);
+    return shape;
+}
+
+/* A field is left out where it has its usual value, so a plain task's record has none. */
+static void put_attempt_fields(mt_buf *out, const struct mt_attempt_record *attempt) {
+    if (attempt->generation != 1)
+        mt_put_number_field(out, TAG_GENERATION, attempt->generation);
+    if (attempt->dependency_stamp != 0)
+        put_hash_field(out, TAG_DEPENDENCY_STAMP, attempt->dependency_stamp);
+    if (memcmp(&attempt->shape, &one_slot, sizeof one_slot) != 0)
+        put_shape(out, &attempt->shape);
+    if (attempt->cause != MT_CAUSE_NONE)
+        mt_put_number_field(out, TAG_CAUSE, attempt->cause);
+    if (attempt->first_part != 0)
+        mt_put_number_field(out, TAG_FIRST_PART, attempt->first_part);
+}
+
+static void get_attempt_field(struct mt_attempt_record *attempt, struct mt_field field) {
+    uint32_t number = (uint32_t)mt_field_number(field) & INT32_MAX;
+    if (field.tag == TAG_GENERATION)
+        attempt->generation = number;
+    else if (field.tag == TAG_DEPENDENCY_STAMP)
+        attempt->dependency_stamp = mt_get_fixed(&field.value, 8);
+    else if (field.tag == TAG_SHAPE)
+        attempt->shape = get_shape(field.value);
+    else if (field.tag == TAG_CAUSE)
+        attempt->cause = number < MT_CAUSE_COUNT ? (enum mt_cause)number : MT_CAUSE_OTHER;
+    else if (field.tag == TAG_FIRST_PART)
+        attempt->first_part = number;
+}
+
 static size_t begin_attempt(mt_buf *out, enum mt_record_type type,
                             const struct mt_attempt_record *attempt) {
     size_t begun_at = mt_record_begin(out, type);
@@ -210,30 +334,19 @@ static size_t begin_attempt(mt_buf *out, enum mt_record_type type,
         put_quantity(out, attempt->max_rss_bytes < 0 ? -1 : attempt->max_rss_bytes >> 10);
         put_short_text(out, attempt->reason);
     }
+    put_attempt_fields(out, attempt);
     return begun_at;
 }
 
 void mt_put_attempt(mt_buf *out, enum mt_record_type type,
                     const struct mt_attempt_record *attempt) {
-    size_t begun_at = begin_attempt(out, type, attempt);
-    if (type != MT_RECORD_RETIRED && (attempt->first_part != 0 || attempt->left_background)) {
-        mt_put_uint(out, attempt->first_part);
-        mt_put_uint(out, attempt->left_background);
-    }
-    mt_record_end(out, begun_at);
+    mt_record_end(out, begin_attempt(out, type, attempt));
 }
 
-static struct mt_attempt_record with_optional_fields(struct mt_reader *in,
-                                                     struct mt_attempt_record attempt) {
-    if (in->left > 0) {
-        attempt.first_part = get_counter(in);
-        attempt.left_background = mt_get_uint(in) != 0;
-    }
-    return attempt;
-}
-
-struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type) {
-    struct mt_attempt_record attempt = {.state = MT_RUNNING,
+struct mt_attempt_record mt_get_attempt_head(struct mt_reader *in, enum mt_record_type type) {
+    struct mt_attempt_record attempt = {.generation = 1,
+                                        .shape = one_slot,
+                                        .state = MT_RUNNING,
                                         .outcome = MT_OUTCOME_INTERRUPTED,
                                         .end_us = MT_NO_TIME,
                                         .exit_code = -1,
@@ -254,7 +367,7 @@ struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_typ
     attempt.first_start_us = MT_MAX(attempt.start_us - MT_MAX(since_first_us, 0), MT_NO_TIME);
     attempt.sites = mt_get_bytes(in);
     if (type == MT_RECORD_START)
-        return with_optional_fields(in, attempt);
+        return attempt;
     attempt.state = (enum mt_state)mt_get_at_most(in, MT_STATE_COUNT - 1);
     attempt.outcome = (enum mt_outcome)mt_get_at_most(in, MT_OUTCOME_COUNT - 1);
     int64_t run_us = get_quantity(in);
@@ -265,7 +378,14 @@ struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_typ
     int64_t max_rss_kib = (int64_t)mt_get_at_most(in, LARGEST_QUANTITY >> 10) - 1;
     attempt.max_rss_bytes = max_rss_kib < 0 ? -1 : max_rss_kib << 10;
     attempt.reason = mt_get_optional_text(in);
-    return type == MT_RECORD_RETIRED ? attempt : with_optional_fields(in, attempt);
+    return attempt;
+}
+
+struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type) {
+    struct mt_attempt_record attempt = mt_get_attempt_head(in, type);
+    for (struct mt_field field; mt_next_field(in, &field);)
+        get_attempt_field(&attempt, field);
+    return attempt;
 }
 
 bool mt_next_attempt(struct mt_reader *records, struct mt_attempt_record *attempt) {
@@ -290,29 +410,53 @@ uint32_t mt_attempt_next_first_part(const struct mt_attempt_record *attempt) {
 void mt_put_retired(mt_buf *out, const struct mt_attempt_record *attempt,
                     const struct mt_origin *origin) {
     size_t begun_at = begin_attempt(out, MT_RECORD_RETIRED, attempt);
-    mt_put_uint(out, origin->absent_since);
+    size_t origin_at = mt_field_begin(out, TAG_ORIGIN);
+    mt_put_uint(out, origin->retired_in);
     mt_put_fixed(out, origin->key, 8);
     mt_put_fixed(out, origin->content, 8);
-    mt_put_uint(out, origin->has_after);
     mt_put_uint(out, origin->anonymous_id);
     mt_put_uint(out, origin->item_number);
-    if (origin->item_number > 0)
-        mt_put_fixed(out, origin->item_key, 8);
+    mt_put_uint(out, origin->item_key);
+    mt_put_uint(out, origin->rival);
+    mt_put_uint(out, origin->names_files);
+    mt_field_end(out, origin_at);
     mt_record_end(out, begun_at);
 }
 
 struct mt_origin mt_get_origin(struct mt_reader *in) {
-    struct mt_origin origin = {0};
-    if (in->left == 0)
-        return origin;
-    origin.absent_since = get_counter(in);
-    origin.key = mt_get_fixed(in, 8);
-    origin.content = mt_get_fixed(in, 8);
-    origin.has_after = mt_get_at_most(in, 1);
-    origin.anonymous_id = get_counter(in);
-    origin.item_number = get_counter(in);
-    origin.item_key = origin.item_number > 0 ? mt_get_fixed(in, 8) : 0;
+    mt_get_attempt_head(in, MT_RECORD_RETIRED);
+    struct mt_reader value = find_field(*in, TAG_ORIGIN);
+    struct mt_origin origin;
+    origin.retired_in = get_counter(&value);
+    origin.key = mt_get_fixed(&value, 8);
+    origin.content = mt_get_fixed(&value, 8);
+    origin.anonymous_id = get_counter(&value);
+    origin.item_number = get_counter(&value);
+    origin.item_key = mt_get_uint(&value);
+    origin.rival = mt_get_uint(&value);
+    origin.names_files = mt_get_uint(&value) != 0;
+    in->bad |= value.bad;
     return origin;
+}
+
+/* These amounts can be negative, since a record alone does not show that its task was suspended. */
+static void put_amount(mt_buf *out, double amount) {
+    mt_put_int(out, (int64_t)MT_MAX(MT_MIN(amount, 0x1p62), -0x1p62));
+}
+
+void mt_put_usage(mt_buf *out, struct mt_usage_record record) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_USAGE);
+    mt_put_uint(out, record.task);
+    put_amount(out, record.usage.slot_us);
+    put_amount(out, record.usage.cpu_us);
+    mt_record_end(out, begun_at);
+}
+
+struct mt_usage_record mt_get_usage(struct mt_reader *in) {
+    struct mt_usage_record record = {.task = get_task_number(in)};
+    record.usage.slot_us = (double)mt_get_int(in);
+    record.usage.cpu_us = (double)mt_get_int(in);
+    return record;
 }
 
 void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark) {

@@ -1,28 +1,38 @@
-/* The journal's format, version 1.
+/* The journal's format, version 2.
  *
- * A line of text, then records: 0xFF, a type byte, a length, the body, and a CRC-32C of all that.
- * A reader that meets damage looks for the next 0xFF that starts an intact record. It skips types
- * it does not know and ignores the end of a longer body, so both can be added without a new
- * version. Task and definition ids are those of the definitions in the same file. */
+ * A line of text is followed by records. Each is the byte 0xFF, a type byte, a length, the body,
+ * and a CRC-32C of all that. A reader that meets damage looks for the next 0xFF that starts an
+ * intact record.
+ *
+ * A body starts with the values that every record of its type has, in a fixed order. All that
+ * follows them is tagged fields (base/fields.h). A reader skips the types and the tags that it does
+ * not know, so both can be added without a new version.
+ *
+ * Task and definition ids are those of the definitions in the same file. */
 #ifndef MT_JOURNAL_RECORDS_H
 #define MT_JOURNAL_RECORDS_H
 
 #include "base/buf.h"
 #include "model/state.h"
+#include "model/workload.h"
 
 #define MT_JOURNAL_MAGIC "mtsched journal "
-enum { MT_JOURNAL_VERSION = 1, MT_LONGEST_REASON = 1000, MT_ENTRIES_PER_RECORD = 256 };
+enum { MT_JOURNAL_VERSION = 2, MT_LONGEST_REASON = 1000, MT_ENTRIES_PER_RECORD = 256 };
 
+/* No number is ever used for another type, so a record can be read even if the first line is lost.
+ */
 enum mt_record_type {
-    MT_RECORD_RUN = 1,
+    MT_RECORD_EXTENTS = 17, /* these two are the ledger's */
+    MT_RECORD_WRITTEN,
+    MT_RECORD_RUN = 32,
     MT_RECORD_DEF,
-    MT_RECORD_RANGES, /* definition, position, then (first, step, count)... */
-    MT_RECORD_ITEMS,  /* definition, position, then (number, key)... */
-    MT_RECORD_EDGES,  /* definition, then (kind, from, from_task + 1)... */
+    MT_RECORD_RANGES, /* a list of (first, step, count) */
+    MT_RECORD_ITEMS,  /* a list of (number, key, text) */
+    MT_RECORD_EDGES,  /* a list of (kind, from, from_task + 1) */
     MT_RECORD_AGENT,
     MT_RECORD_START,
     MT_RECORD_END,
-    MT_RECORD_RETIRED, /* the END of a success whose task has left the job file, and its origin */
+    MT_RECORD_RETIRED, /* the END of a success that does not count now, but may again */
     MT_RECORD_MARK,
     MT_RECORD_NOTE, /* time, text: a lost agent, a host set aside */
     MT_RECORD_STOP,
@@ -30,8 +40,7 @@ enum mt_record_type {
     MT_RECORD_PAUSE,
     MT_RECORD_SUBMISSION, /* see submissions.h; the definitions that it adds follow it */
     MT_RECORD_EARLIER,    /* the END of an attempt before the task's last, kept for its output */
-    MT_RECORD_EXTENTS,    /* these two are the ledger's */
-    MT_RECORD_WRITTEN,
+    MT_RECORD_USAGE,
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -39,23 +48,32 @@ struct mt_run_record {
     uint32_t session;
     uint32_t task_count, def_count;
     uint32_t last_anonymous; /* the highest number ever given to a task without an id */
-    uint64_t plan_hash;
     int64_t began_us, began_wall_clock_us;
     int64_t earlier_busy_ms, earlier_offered_ms; /* slot time of the sessions before */
+    int64_t earlier_cpu_ms;
     const char *source, *name;
     bool is_simulated, is_replay;
 };
 
-enum mt_elements { MT_ELEMENTS_NONE, MT_ELEMENTS_RANGES, MT_ELEMENTS_ITEMS };
-
+/* model/identity.h explains keys, contents and generations. */
 struct mt_def_record {
     uint32_t def, first_task, task_count;
     uint32_t last_number; /* the highest ever given to one of its items */
-    uint64_t key, content;
-    const char *id;
+    uint32_t generation;
     enum mt_elements elements;
-    int64_t submit_at_us, estimate_us, time_limit_us, memory_bytes;
+    uint64_t key, content;
+    uint64_t own_content; /* what `content` would be if it were not inherited; else 0 */
     bool is_submitted;
+    /* A reader takes the rest from the definition's outline. */
+    const char *id;
+    struct mt_reader command; /* encoded and without `env`; check it with mt_command_is_valid */
+    int64_t submit_at_us, estimate_us, time_limit_us, memory_bytes;
+};
+
+/* A part of a definition's ranges, items or edges. */
+struct mt_list_record {
+    uint32_t def, position;
+    struct mt_reader entries;
 };
 
 struct mt_agent_record {
@@ -73,9 +91,19 @@ struct mt_site {
 
 #define MT_NO_TIME INT64_C(-1)
 
+/* In place of a dependency stamp, for a result that was recorded without one. */
+#define MT_NO_STAMP UINT64_C(1)
+
+/* What one attempt was given. Its definition may ask for something else by now. */
+struct mt_attempt_shape {
+    uint32_t layout, width, cpus, gpu_milli; /* as in mt_shape; a width of 0 means not known */
+    int64_t memory_bytes, time_limit_us;     /* 0: none */
+};
+
 struct mt_attempt_record {
-    uint32_t task;
-    uint64_t fingerprint;
+    uint32_t task, generation;
+    uint64_t fingerprint, dependency_stamp;
+    struct mt_attempt_shape shape;
     uint32_t attempt, session;
     uint32_t output_key; /* the task's id in that session */
     uint32_t slots, failures, crashes;
@@ -89,19 +117,29 @@ struct mt_attempt_record {
     int signal;
     int64_t cpu_us, max_rss_bytes; /* or -1 */
     const char *reason;            /* or NULL */
-    /* A RETIRED record lacks these two. */
-    uint32_t first_part;  /* the first of the attempts whose output this one continues, or 0 */
-    bool left_background; /* it failed only because processes outlived its main one */
+    enum mt_cause cause;
+    uint32_t first_part; /* the first of the attempts whose output this one continues, or 0 */
 };
 
-/* Which task a retired result is of, now that no definition says so. All 0 if it is not known. */
+/* Which task a retired result is of, now that no definition may say so. */
 struct mt_origin {
-    uint32_t absent_since; /* the first session without the task */
-    uint64_t key, content; /* of its definition */
+    uint32_t retired_in;   /* the first session in which it did not count */
+    uint64_t key, content; /* of its definition; 0 if damage took that */
     uint32_t anonymous_id; /* 0 if the user gave it an id */
     uint32_t item_number;  /* 0 if it is no item */
     uint64_t item_key;
-    bool has_after; /* or after_any */
+    uint64_t rival;   /* which tasks may overwrite what it made, or 0: see resume/matching.h */
+    bool names_files; /* its output may have gone to files that tasks share */
+};
+
+struct mt_usage {
+    double slot_us, cpu_us;
+};
+
+/* What a task's attempts have used beyond what their records in this file show. */
+struct mt_usage_record {
+    uint32_t task;
+    struct mt_usage usage;
 };
 
 /* Tasks that were skipped, cancelled or left waiting, and why. This outranks their attempts. */
@@ -135,9 +173,23 @@ size_t mt_record_begin(mt_buf *out, enum mt_record_type type);
 void mt_record_end(mt_buf *out, size_t begun_at);
 /* The size of the intact record that `data` starts with, or 0. */
 size_t mt_record_parse(struct mt_reader data, enum mt_record_type *type, struct mt_reader *body);
+/* The size of the first intact record from `*offset` on, which it moves there; or 0. */
+size_t mt_record_find(struct mt_reader file, size_t *offset, enum mt_record_type *type,
+                      struct mt_reader *body);
+/* The body of a record that is known to be intact. */
+struct mt_reader mt_record_at(const uint8_t *record, enum mt_record_type *type);
+
+struct mt_open_list {
+    size_t record_at, entries_at;
+};
+
+/* The caller appends the list's entries between these two calls. */
+struct mt_open_list mt_list_begin(mt_buf *out, enum mt_record_type type, uint32_t def,
+                                  uint32_t position);
+void mt_list_end(mt_buf *out, struct mt_open_list list);
 
 void mt_put_run(mt_buf *out, const struct mt_run_record *run);
-void mt_put_def(mt_buf *out, const struct mt_def_record *def);
+void mt_put_def(mt_buf *out, const struct mt_def_record *def, const struct mt_draft *outline);
 void mt_put_agent(mt_buf *out, const struct mt_agent_record *agent);
 void mt_put_site(mt_buf *out, struct mt_site site);
 void mt_put_attempt(mt_buf *out, enum mt_record_type type, const struct mt_attempt_record *attempt);
@@ -147,11 +199,11 @@ void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark);
 void mt_put_note(mt_buf *out, int64_t time_us, const char *text);
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
 void mt_put_pause(mt_buf *out, struct mt_pause_record pause);
-
+void mt_put_usage(mt_buf *out, struct mt_usage_record record);
 void mt_put_preemption(mt_buf *out, const struct mt_preemption_record *preemption);
 
-/* The `first_part` of the next attempt, for a task that checkpoints. It starts afresh only for as
- * long as its attempts have failed by themselves, or have not begun. */
+/* The `first_part` of the next attempt of a task that checkpoints. That attempt continues earlier
+ * ones as soon as one of them has begun and was then cut short; until then this is 0. */
 uint32_t mt_attempt_next_first_part(const struct mt_attempt_record *attempt);
 /* Steps through whole records that are all of attempts. */
 bool mt_next_attempt(struct mt_reader *records, struct mt_attempt_record *attempt);
@@ -162,7 +214,11 @@ struct mt_def_record mt_get_def(struct mt_reader *in);
 struct mt_agent_record mt_get_agent(struct mt_reader *in);
 struct mt_site mt_get_site(struct mt_reader *in);
 struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type);
-struct mt_origin mt_get_origin(struct mt_reader *in); /* after the attempt */
+/* Stops before the attempt's tagged fields, and leaves those at their defaults. */
+struct mt_attempt_record mt_get_attempt_head(struct mt_reader *in, enum mt_record_type type);
+struct mt_origin mt_get_origin(struct mt_reader *in); /* from the body of a RETIRED record */
+struct mt_list_record mt_get_list(struct mt_reader *in);
+struct mt_usage_record mt_get_usage(struct mt_reader *in);
 struct mt_mark_record mt_get_mark(struct mt_reader *in);
 struct mt_stop_record mt_get_stop(struct mt_reader *in);
 struct mt_pause_record mt_get_pause(struct mt_reader *in);

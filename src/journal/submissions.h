@@ -3,7 +3,7 @@
 #ifndef MT_JOURNAL_SUBMISSIONS_H
 #define MT_JOURNAL_SUBMISSIONS_H
 
-#include "journal/plan.h"
+#include "journal/history.h"
 
 struct mt_submission {
     uint64_t token; /* equal for repeats of one request */
@@ -14,19 +14,14 @@ struct mt_submission {
 typedef MT_VEC(struct mt_submission) mt_submissions;
 
 void mt_put_submission(mt_buf *out, const struct mt_submission *submission);
-/* Those that are whole, oldest first. */
+/* Adds the body of one record to a submission that starts zeroed. True once that is whole. */
+bool mt_submission_add_piece(struct mt_submission *next, struct mt_reader body);
+/* Returns those that are whole, oldest first. */
 mt_submissions mt_submissions_of(const struct mt_history *history);
 void mt_submissions_release(mt_submissions *submissions);
-/* Appends them to the job file's unlinked workload. A task of that file replaces a submitted one of
- * the same id. */
+/* Appends them to the job file's unresolved workload. A task of that file replaces a submitted one
+ * of the same id. */
 bool mt_submissions_restore(const mt_submissions *submissions, struct mt_workload *workload,
                             struct mt_error *error);
-/* How many of the history's submitted tasks the plan lacks, which only damage can cause. */
-uint32_t mt_submissions_count_lost(const struct mt_plan *plan, const struct mt_history *history);
-
-/* Adds encoded tasks to a live plan and its linked workload, and records them. A refused submission
- * changes nothing. */
-bool mt_submit(struct mt_plan *plan, struct mt_reader tasks, uint64_t token, int64_t now_us,
-               mt_buf *journal, struct mt_error *error);
 
 #endif

@@ -177,7 +177,7 @@ struct mt_workload *mt_generate_workflow(struct mt_random *random, uint32_t task
     struct builder builder = {.random = random, .workload = mt_workload_create("generated")};
     struct mt_error error;
     (mt_random_chance(random, 0.85) ? add_staged_graph : add_random_graph)(&builder, tasks);
-    MT_ASSERT(mt_workload_link(builder.workload, &error));
+    MT_ASSERT(mt_workload_resolve(builder.workload, &error));
     MT_RELEASE(builder.outputs);
     return builder.workload;
 }

@@ -7,7 +7,7 @@
 
 struct mt_curriculum {
     uint64_t seed;
-    MT_VEC(struct mt_workload *) workloads; /* linked, and taken in turn; none: generated */
+    MT_VEC(struct mt_workload *) workloads; /* resolved, and taken in turn; none: generated */
     struct mt_cluster cluster;              /* without kinds: generated */
 };
 

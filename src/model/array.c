@@ -160,6 +160,14 @@ uint32_t mt_array_position(const struct mt_array *array, int64_t number) {
     return range->position + (uint32_t)((number - range->first) / range->step);
 }
 
+uint32_t mt_array_paired_position(const struct mt_array *array, uint32_t position,
+                                  const struct mt_array *other) {
+    int64_t place = array->ranges.count > 0 ? mt_array_number(array, position) : position + 1;
+    if (other->ranges.count > 0)
+        return mt_array_position(other, place);
+    return place >= 1 && place <= other->count ? (uint32_t)place - 1 : MT_NONE;
+}
+
 void mt_array_renumber(struct mt_array *array, uint32_t *numbers) {
     MT_ASSERT(!array->numbers);
     uint32_t unchanged = 0;
@@ -183,6 +191,12 @@ uint64_t *mt_array_item_keys(const struct mt_array *array) {
     }
     mt_map_release(&occurrences);
     return keys;
+}
+
+uint32_t mt_id_as_number(const char *id) {
+    long long number =
+        id[0] != '0' && id[strspn(id, "0123456789")] == '\0' ? strtoll(id, NULL, 10) : 0;
+    return number < INT32_MAX ? (uint32_t)number : 0;
 }
 
 size_t mt_element_id_split(const char *id, int64_t *number) {

@@ -23,6 +23,14 @@ struct mt_array {
     struct mt_map position_by_number;
 };
 
+enum mt_elements { MT_ELEMENTS_NONE, MT_ELEMENTS_RANGES, MT_ELEMENTS_ITEMS };
+
+static inline enum mt_elements mt_array_kind(const struct mt_array *array) {
+    if (!array)
+        return MT_ELEMENTS_NONE;
+    return array->ranges.count > 0 ? MT_ELEMENTS_RANGES : MT_ELEMENTS_ITEMS;
+}
+
 struct mt_array *mt_array_of_ranges(const char *text, struct mt_error *error);
 /* The digits of the widest number in ranges such as "001-100" that starts with a zero, or 0. */
 size_t mt_ranges_padding(const char *text);
@@ -31,11 +39,16 @@ void mt_array_destroy(struct mt_array *array);
 
 int64_t mt_array_number(const struct mt_array *array, uint32_t position);
 uint32_t mt_array_position(const struct mt_array *array, int64_t number); /* or MT_NONE */
+/* The position in `other` that after_each pairs with a position in `array`, or MT_NONE. */
+uint32_t mt_array_paired_position(const struct mt_array *array, uint32_t position,
+                                  const struct mt_array *other);
 /* Takes over one distinct number per item. */
 void mt_array_renumber(struct mt_array *array, uint32_t *numbers);
 /* One key per item, from its text and which occurrence of that text it is. For free(). */
 uint64_t *mt_array_item_keys(const struct mt_array *array);
 
+/* The number that an id consists of, or 0. */
+uint32_t mt_id_as_number(const char *id);
 /* Splits "ID.N". Returns the length of ID, or 0 if the text has another form. */
 size_t mt_element_id_split(const char *id, int64_t *number);
 

@@ -1,5 +1,7 @@
 #include "model/command.h"
 
+#include "base/hash.h"
+
 #include <string.h>
 
 void mt_words_add(mt_buf *words, const char *word) {
@@ -25,45 +27,169 @@ struct mt_words mt_get_words(struct mt_reader *in) {
     return (struct mt_words){(const char *)bytes.at, bytes.left};
 }
 
-void mt_command_encode(mt_buf *out, const struct mt_command *command) {
-    mt_put_uint(out, command->kind);
-    mt_put_uint(out, command->launch);
-    mt_put_words(out, command->args);
-    mt_put_words(out, command->env);
-    for (int path = 0; path < MT_PATH_COUNT; path++)
-        mt_put_text(out, command->paths[path]);
-    bool has_extras = command->shell.size > 0 || command->item_width > 0;
-    if (command->columns.size == 0 && command->forwards[MT_FORWARD_PIPE].size == 0 &&
-        command->forwards[MT_FORWARD_FILE].size == 0 && !command->is_pmc && !has_extras)
-        return;
-    mt_put_words(out, command->columns);
-    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
-        mt_put_words(out, command->forwards[kind]);
-    mt_put_uint(out, command->is_pmc);
-    if (!has_extras)
-        return;
-    mt_put_words(out, command->shell);
-    mt_put_uint(out, command->item_width);
+static const enum mt_job_key path_keys[MT_PATH_COUNT] = {[MT_PATH_CWD] = MT_KEY_CWD,
+                                                         [MT_PATH_STDIN] = MT_KEY_STDIN,
+                                                         [MT_PATH_STDOUT] = MT_KEY_STDOUT,
+                                                         [MT_PATH_STDERR] = MT_KEY_STDERR};
+
+/* Returns false for a field that has no member of its own. */
+static bool take_field(struct mt_command *command, struct mt_field field) {
+    struct mt_words words = {(const char *)field.value.at, field.value.left};
+    switch (field.tag) {
+    case MT_KEY_COMMAND:
+    case MT_KEY_CALL:
+        command->kind = field.tag == MT_KEY_CALL ? MT_COMMAND_CALL : MT_COMMAND_ARGV;
+        command->args = words;
+        return true;
+    case MT_FIELD_SCRIPT:
+        command->kind = MT_COMMAND_SHELL;
+        command->args = words;
+        command->script = words.at;
+        return true;
+    case MT_FIELD_SCRIPT_TO_RUN:
+        command->args = words;
+        return true;
+    case MT_KEY_SHELL:
+        command->shell = words;
+        return true;
+    case MT_KEY_ENV:
+        command->env = words;
+        return true;
+    case MT_KEY_PIPE_FORWARD:
+    case MT_KEY_FILE_FORWARD:
+        command->forwards[field.tag == MT_KEY_PIPE_FORWARD ? MT_FORWARD_PIPE : MT_FORWARD_FILE] =
+            words;
+        return true;
+    case MT_FIELD_COLUMNS:
+        command->columns = words;
+        return true;
+    case MT_KEY_LAUNCH:
+        command->launch = (enum mt_launch)mt_field_number(field);
+        return true;
+    case MT_KEY_PMC:
+        command->is_pmc = true;
+        return true;
+    case MT_FIELD_ITEM_WIDTH:
+        command->item_width = (uint32_t)mt_field_number(field);
+        return true;
+    default:
+        for (int path = 0; path < MT_PATH_COUNT; path++) {
+            if (field.tag == path_keys[path]) {
+                command->paths[path] = words.at;
+                return true;
+            }
+        }
+        return false;
+    }
+}
+
+void mt_command_take_fields(struct mt_command *command, struct mt_reader fields) {
+    command->fields = fields;
+    for (struct mt_field field; mt_next_field(&fields, &field);)
+        take_field(command, field);
 }
 
 struct mt_command mt_command_decode(struct mt_reader encoded) {
     struct mt_command command = {0};
-    command.kind = (enum mt_command_kind)mt_get_uint(&encoded);
-    command.launch = (enum mt_launch)mt_get_uint(&encoded);
-    command.args = mt_get_words(&encoded);
-    command.env = mt_get_words(&encoded);
-    for (int path = 0; path < MT_PATH_COUNT; path++)
-        command.paths[path] = mt_get_optional_text(&encoded);
-    if (encoded.left > 0) {
-        command.columns = mt_get_words(&encoded);
-        for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
-            command.forwards[kind] = mt_get_words(&encoded);
-        command.is_pmc = mt_get_uint(&encoded);
-    }
-    if (encoded.left > 0) {
-        command.shell = mt_get_words(&encoded);
-        command.item_width = (uint32_t)mt_get_at_most(&encoded, MT_WIDEST_ITEM_NUMBER);
-    }
-    MT_ASSERT(!encoded.bad);
+    mt_command_take_fields(&command, encoded);
     return command;
+}
+
+static void put_words_field(mt_buf *out, uint32_t tag, struct mt_words words) {
+    if (words.size > 0)
+        mt_put_field(out, tag, words.at, words.size);
+}
+
+void mt_command_encode(mt_buf *out, const struct mt_command *command) {
+    if (command->kind != MT_COMMAND_SHELL) {
+        put_words_field(out, command->kind == MT_COMMAND_CALL ? MT_KEY_CALL : MT_KEY_COMMAND,
+                        command->args);
+    } else if (!command->script || strcmp(command->script, command->args.at) == 0) {
+        put_words_field(out, MT_FIELD_SCRIPT, command->args);
+    } else {
+        mt_put_text_field(out, MT_FIELD_SCRIPT, command->script);
+        put_words_field(out, MT_FIELD_SCRIPT_TO_RUN, command->args);
+    }
+    put_words_field(out, MT_KEY_SHELL, command->shell);
+    put_words_field(out, MT_KEY_ENV, command->env);
+    put_words_field(out, MT_KEY_PIPE_FORWARD, command->forwards[MT_FORWARD_PIPE]);
+    put_words_field(out, MT_KEY_FILE_FORWARD, command->forwards[MT_FORWARD_FILE]);
+    put_words_field(out, MT_FIELD_COLUMNS, command->columns);
+    for (int path = 0; path < MT_PATH_COUNT; path++)
+        mt_put_text_field(out, path_keys[path], command->paths[path]);
+    if (command->launch != MT_LAUNCH_ALL)
+        mt_put_number_field(out, MT_KEY_LAUNCH, command->launch);
+    if (command->is_pmc)
+        mt_put_number_field(out, MT_KEY_PMC, true);
+    if (command->item_width > 0)
+        mt_put_number_field(out, MT_FIELD_ITEM_WIDTH, command->item_width);
+    struct mt_reader rest = command->fields;
+    for (struct mt_field field; mt_next_field(&rest, &field);)
+        if (!take_field(&(struct mt_command){0}, field))
+            mt_put_field(out, field.tag, field.value.at, field.value.left);
+}
+
+static struct mt_field field_of(const struct mt_command *command, enum mt_job_key key) {
+    struct mt_reader rest = command->fields;
+    for (struct mt_field field; mt_next_field(&rest, &field);)
+        if (field.tag == key)
+            return field;
+    return (struct mt_field){0};
+}
+
+int64_t mt_command_number(const struct mt_command *command, enum mt_job_key key,
+                          int64_t otherwise) {
+    struct mt_field field = field_of(command, key);
+    return field.value.left > 0 ? mt_field_number(field) : otherwise;
+}
+
+struct mt_words mt_command_words(const struct mt_command *command, enum mt_job_key key) {
+    struct mt_reader value = field_of(command, key).value;
+    return (struct mt_words){(const char *)value.at, value.left};
+}
+
+static bool is_valid_field(struct mt_field field) {
+    if (field.tag == MT_FIELD_ITEM_WIDTH)
+        return (uint64_t)mt_field_number(field) <= MT_WIDEST_ITEM_NUMBER;
+    if (field.tag >= MT_KEY_COUNT)
+        return field.tag >= MT_FIELD_SCRIPT && field.tag <= MT_FIELD_COLUMNS &&
+               mt_field_text(field);
+    const struct mt_key_row *key = &mt_job_keys[field.tag];
+    return mt_key_is_number(key) ? mt_key_allows(key, mt_field_number(field))
+                                 : mt_field_text(field) != NULL;
+}
+
+bool mt_command_is_valid(struct mt_reader encoded) {
+    struct mt_command command = mt_command_decode(encoded);
+    for (struct mt_field field; mt_next_field(&encoded, &field);)
+        if (!is_valid_field(field))
+            return false;
+    for (const char *variable; (variable = mt_words_next(&command.env));)
+        if (!strchr(variable, '='))
+            return false;
+    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+        while (mt_words_next(&command.forwards[kind]))
+            if (!mt_words_next(&command.forwards[kind]))
+                return false;
+    return !encoded.bad && command.fields.left <= 2 * (size_t)MT_LONGEST_COMMAND_BYTES;
+}
+
+uint64_t mt_command_hash(struct mt_reader encoded) {
+    uint64_t sum = 0;
+    for (struct mt_field field; mt_next_field(&encoded, &field);) {
+        bool is_work = field.tag < MT_KEY_COUNT
+                           ? (mt_job_keys[field.tag].flags & MT_IS_WORK) != 0
+                           : field.tag == MT_FIELD_SCRIPT || field.tag == MT_FIELD_ITEM_WIDTH;
+        if (is_work)
+            sum += mt_hash_pair(mt_hash_bytes(field.value.at, field.value.left), field.tag);
+    }
+    return sum;
+}
+
+bool mt_command_names_files(struct mt_reader encoded) {
+    for (struct mt_field field; mt_next_field(&encoded, &field);)
+        if (field.tag == MT_KEY_STDOUT || field.tag == MT_KEY_STDERR ||
+            field.tag == MT_KEY_PIPE_FORWARD || field.tag == MT_KEY_FILE_FORWARD)
+            return true;
+    return false;
 }

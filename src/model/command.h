@@ -1,8 +1,10 @@
-/* What a task executes. Kept encoded, so that it travels to agents and is hashed as it is. */
+/* What a task executes: the part of its definition that goes to an agent. It is kept encoded, as
+ * tagged fields, so that it is sent and hashed as it is. */
 #ifndef MT_MODEL_COMMAND_H
 #define MT_MODEL_COMMAND_H
 
-#include "base/buf.h"
+#include "base/fields.h"
+#include "model/keys.h"
 
 enum mt_command_kind { MT_COMMAND_NONE, MT_COMMAND_ARGV, MT_COMMAND_SHELL, MT_COMMAND_CALL };
 enum mt_launch { MT_LAUNCH_ALL, MT_LAUNCH_ROOT, MT_LAUNCH_EACH };
@@ -29,16 +31,19 @@ struct mt_command {
     enum mt_command_kind kind;
     enum mt_launch launch;
     struct mt_words args; /* ARGV: the vector. SHELL: the script. CALL: library, function, ... */
-    struct mt_words env;  /* NAME=value */
+    /* SHELL: the script as a job file writes it. In `args` its placeholders have become references
+     * to variables. */
+    const char *script;
+    struct mt_words env;              /* NAME=value */
     const char *paths[MT_PATH_COUNT]; /* NULL where not given */
-    /* The rest is encoded only if some of it is set. */
-    struct mt_words columns; /* the names in its {item.COLUMN} placeholders */
+    struct mt_words columns;          /* the names in its {item.COLUMN} placeholders */
     /* Pairs: a variable or a source file, then the file that its data is appended to. */
     struct mt_words forwards[MT_FORWARD_KINDS];
     bool is_pmc; /* it gets the PMC_ variables, and its memory is reserved but not enforced */
     /* SHELL: the program and arguments that get the script as one more argument. Empty: bash. */
     struct mt_words shell;
-    uint32_t item_width; /* zeros pad the item of a range to this many digits */
+    uint32_t item_width;     /* zeros pad the item of a range to this many digits */
+    struct mt_reader fields; /* encoded; these hold the keys that have no member above */
 };
 
 static inline struct mt_words mt_words_of(const mt_buf *buf) {
@@ -50,8 +55,19 @@ const char *mt_words_next(struct mt_words *words); /* consumes it; NULL at the e
 void mt_put_words(mt_buf *out, struct mt_words words);
 struct mt_words mt_get_words(struct mt_reader *in);
 
-/* Journals hold hashes of this encoding: a command must keep encoding to the same bytes. */
 void mt_command_encode(mt_buf *out, const struct mt_command *command);
 struct mt_command mt_command_decode(struct mt_reader encoded);
+/* Decodes into a command whose other members are already set. */
+void mt_command_take_fields(struct mt_command *command, struct mt_reader fields);
+/* Bytes from a file must pass this before the command is used. */
+bool mt_command_is_valid(struct mt_reader encoded);
+/* Hashes the keys that are part of what the task does, as they were written, in any order. */
+uint64_t mt_command_hash(struct mt_reader encoded);
+/* Whether its stdout, its stderr or forwarded data go to a file. */
+bool mt_command_names_files(struct mt_reader encoded);
+
+/* These give the value of any plain key. A text or a path is one word; `at` is NULL without it. */
+int64_t mt_command_number(const struct mt_command *command, enum mt_job_key key, int64_t otherwise);
+struct mt_words mt_command_words(const struct mt_command *command, enum mt_job_key key);
 
 #endif

@@ -1,71 +1,9 @@
 #include "model/encoding.h"
 
 #include "base/hash.h"
+#include "model/command.h"
 
 #include <string.h>
-
-enum { FORMAT = 1 };
-/* `background` and `visible_gpus` share a number with `preempt`, so that their defaults add nothing
- * to the bytes that journals already hold. */
-enum { BACKGROUND_UNIT = 4, VISIBLE_GPUS_UNIT = 16 };
-enum elements { SINGLE, RANGES, ITEMS };
-
-static void put_shape(mt_buf *out, const struct mt_shape *shape, const struct mt_names *resources) {
-    const uint64_t fields[] = {(uint64_t)shape->memory_bytes,
-                               shape->layout,
-                               shape->width,
-                               shape->cpus,
-                               shape->gpu_milli,
-                               shape->is_call,
-                               shape->need_count};
-    for (size_t i = 0; i < MT_COUNT_OF(fields); i++)
-        mt_put_uint(out, fields[i]);
-    for (uint32_t i = 0; i < shape->need_count; i++) {
-        mt_put_text(out, resources->names.at[shape->needs[i].resource]);
-        mt_put_uint(out, shape->needs[i].amount);
-    }
-}
-
-static void get_shape(struct mt_reader *in, struct mt_shape *shape, struct mt_names *resources) {
-    shape->memory_bytes = (int64_t)mt_get_at_most(in, INT64_MAX);
-    shape->layout = (uint32_t)mt_get_at_most(in, MT_LAYOUT_HOSTS);
-    shape->width = (uint32_t)mt_get_at_most(in, MT_MAX_WIDTH);
-    shape->cpus = (uint32_t)mt_get_at_most(in, MT_MAX_WIDTH);
-    shape->gpu_milli = mt_get_u32(in);
-    shape->is_call = (uint32_t)mt_get_at_most(in, 1);
-    shape->need_count = (uint32_t)mt_get_at_most(in, MT_MAX_NEEDS);
-    for (uint32_t i = 0; i < shape->need_count; i++) {
-        shape->needs[i].resource = mt_names_intern(resources, mt_get_text(in));
-        shape->needs[i].amount = mt_get_u32(in);
-    }
-}
-
-static void put_terms(mt_buf *out, const struct mt_terms *terms) {
-    mt_put_int(out, terms->time_limit_us);
-    mt_put_int(out, terms->restart_overhead_us);
-    mt_put_int(out, terms->priority);
-    const uint32_t counts[] = {
-        terms->retries, terms->crash_limit, terms->max_parallel, terms->procs_per_node,
-        terms->preempt + (uint32_t)(terms->background * BACKGROUND_UNIT +
-                                    terms->visible_gpus * VISIBLE_GPUS_UNIT)};
-    for (size_t i = 0; i < MT_COUNT_OF(counts); i++)
-        mt_put_uint(out, counts[i]);
-}
-
-static void get_terms(struct mt_reader *in, struct mt_terms *terms) {
-    terms->time_limit_us = mt_get_int(in);
-    terms->restart_overhead_us = mt_get_int(in);
-    terms->priority = (int32_t)mt_get_int(in);
-    uint32_t *counts[] = {&terms->retries, &terms->crash_limit, &terms->max_parallel,
-                          &terms->procs_per_node, &terms->preempt};
-    for (size_t i = 0; i < MT_COUNT_OF(counts); i++)
-        *counts[i] = mt_get_u32(in);
-    in->bad |= terms->preempt / VISIBLE_GPUS_UNIT > MT_VISIBLE_GPUS_TASK;
-    terms->visible_gpus = (uint16_t)(terms->preempt / VISIBLE_GPUS_UNIT);
-    terms->background = (uint16_t)(terms->preempt % VISIBLE_GPUS_UNIT / BACKGROUND_UNIT);
-    terms->preempt %= BACKGROUND_UNIT;
-    in->bad |= terms->preempt > MT_PREEMPT_CHECKPOINT || terms->background > MT_BACKGROUND_KILL;
-}
 
 void mt_put_range(mt_buf *out, const struct mt_range *range) {
     mt_put_uint(out, (uint64_t)range->first);
@@ -86,122 +24,208 @@ void mt_get_range(struct mt_reader *in, struct mt_array *array, uint32_t most_el
     array->count += range.count;
 }
 
-static void put_array(mt_buf *out, const struct mt_array *array) {
-    mt_put_uint(out, !array ? SINGLE : array->ranges.count > 0 ? RANGES : ITEMS);
-    if (!array)
-        return;
-    mt_put_uint(out, array->ranges.count + array->items.count);
+static void put_numbers(mt_buf *out, const struct mt_draft *draft) {
+    struct mt_draft usual = mt_draft_default();
+    for (uint32_t tag = 0; tag < MT_KEY_COUNT; tag++) {
+        const struct mt_key_row *key = &mt_job_keys[tag];
+        if (key->draft_size == 0)
+            continue;
+        int64_t number = mt_draft_number(draft, key);
+        if (key->layout != MT_LAYOUT_SINGLE ? key->layout == draft->shape.layout
+                                            : number != mt_draft_number(&usual, key))
+            mt_put_number_field(out, tag, number);
+    }
+}
+
+void mt_put_outline(mt_buf *out, const struct mt_draft *draft) {
+    mt_put_text_field(out, MT_KEY_ID, draft->id);
+    size_t begun_at = mt_field_begin(out, MT_FIELD_COMMAND);
+    struct mt_reader command = draft->command;
+    for (struct mt_field field; mt_next_field(&command, &field);)
+        if (field.tag != MT_KEY_ENV)
+            mt_put_field(out, field.tag, field.value.at, field.value.left);
+    mt_field_end(out, begun_at);
+    put_numbers(out, draft);
+}
+
+static void put_named_number(mt_buf *out, uint32_t tag, const char *name, int64_t number) {
+    size_t begun_at = mt_field_begin(out, tag);
+    mt_put_text(out, name);
+    mt_put_int(out, number);
+    mt_field_end(out, begun_at);
+}
+
+static void put_elements(mt_buf *out, const struct mt_array *array) {
+    size_t begun_at = mt_field_begin(out, array->ranges.count > 0 ? MT_KEY_ARRAY : MT_KEY_ITEMS);
     MT_EACH (range, array->ranges)
         mt_put_range(out, range);
     MT_EACH (item, array->items)
         mt_put_text(out, *item);
+    mt_field_end(out, begun_at);
 }
+
+static void put_def(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def) {
+    struct mt_draft draft = mt_draft_of(workload, def);
+    mt_put_text_field(out, MT_KEY_ID, def->is_anonymous ? NULL : def->id);
+    mt_put_number_field(out, MT_FIELD_LINE, def->line);
+    mt_put_field(out, MT_FIELD_COMMAND, def->command, def->command_size);
+    put_numbers(out, &draft);
+    for (uint32_t i = 0; i < draft.shape.need_count; i++)
+        put_named_number(out, MT_KEY_RESOURCES,
+                         workload->resources.names.at[draft.shape.needs[i].resource],
+                         draft.shape.needs[i].amount);
+    for (const struct mt_host_estimate *entry = def->host_estimates; entry && entry->host; entry++)
+        put_named_number(out, MT_FIELD_HOST_ESTIMATE, entry->host, entry->duration_us);
+    if (def->array)
+        put_elements(out, def->array);
+    for (uint32_t i = def->first_edge; i < def->first_edge + def->edge_count; i++) {
+        const struct mt_edge *edge = &workload->edges.at[i];
+        put_named_number(out, mt_key_of_edge(edge->kind), edge->name, edge->bytes);
+    }
+}
+
+void mt_workload_encode(mt_buf *out, const struct mt_workload *workload) {
+    mt_put_text_field(out, MT_FIELD_SOURCE,
+                      workload->parts.count > 0 ? workload->parts.at[0].source : workload->source);
+    MT_EACH (def, workload->defs) {
+        size_t begun_at = mt_field_begin(out, MT_FIELD_DEFINITION);
+        put_def(out, workload, def);
+        mt_field_end(out, begun_at);
+    }
+}
+
+uint64_t mt_encoded_tasks_hash(const mt_buf *encoded) {
+    struct mt_reader in = mt_reader_of(encoded->at, encoded->count);
+    struct mt_field source;
+    mt_next_field(&in, &source);
+    return mt_hash_bytes(in.at, in.left);
+}
+
+/* Returns false for a field that no outline has, or whose value makes no sense. */
+static bool get_outline_field(struct mt_draft *draft, struct mt_field field) {
+    if (field.tag == MT_KEY_ID)
+        return (draft->id = mt_field_text(field)) != NULL;
+    if (field.tag == MT_FIELD_COMMAND) {
+        draft->command = field.value;
+        return true;
+    }
+    if (field.tag >= MT_KEY_COUNT || mt_job_keys[field.tag].draft_size == 0 ||
+        !mt_key_allows(&mt_job_keys[field.tag], mt_field_number(field)))
+        return false;
+    mt_draft_set_number(draft, &mt_job_keys[field.tag], mt_field_number(field));
+    return true;
+}
+
+struct mt_draft mt_get_outline(struct mt_reader in) {
+    struct mt_draft draft = mt_draft_default();
+    for (struct mt_field field; mt_next_field(&in, &field);)
+        get_outline_field(&draft, field);
+    return draft;
+}
+
+/* One definition while it is decoded. */
+struct decoding {
+    struct mt_workload *workload;
+    struct mt_draft draft;
+    MT_VEC(struct mt_host_estimate) host_estimates;
+};
 
 static const char *keep_text(struct mt_workload *workload, const char *text) {
     return mt_arena_text(&workload->arena, text, strlen(text));
 }
 
-static struct mt_array *get_array(struct mt_reader *in, struct mt_workload *workload) {
-    enum elements elements = (enum elements)mt_get_at_most(in, ITEMS);
-    if (elements == SINGLE)
-        return NULL;
-    struct mt_array *array = mt_alloc(1, sizeof *array);
-    for (uint64_t left = mt_get_at_most(in, MT_MAX_TASKS); left > 0 && !in->bad; left--) {
-        if (elements == ITEMS)
-            mt_array_add_item(array, keep_text(workload, mt_get_text(in)));
+static bool get_elements(struct decoding *decoding, struct mt_field field) {
+    if (decoding->draft.array)
+        return false;
+    struct mt_array *array = decoding->draft.array = mt_alloc(1, sizeof *array);
+    while (field.value.left > 0 && !field.value.bad) {
+        if (field.tag == MT_KEY_ITEMS)
+            mt_array_add_item(array, keep_text(decoding->workload, mt_get_text(&field.value)));
         else
-            mt_get_range(in, array, MT_MAX_TASKS);
+            mt_get_range(&field.value, array, MT_MAX_TASKS);
     }
-    return array;
+    return !field.value.bad;
 }
 
-static void put_times(mt_buf *out, const struct mt_def *def) {
-    mt_put_int(out, def->estimate_us);
-    mt_put_int(out, def->duration_us);
-    mt_put_int(out, def->submit_at_us);
-    for (const struct mt_host_estimate *entry = def->host_estimates; entry && entry->host;
-         entry++) {
-        mt_put_text(out, entry->host);
-        mt_put_int(out, entry->duration_us);
-    }
-    mt_put_text(out, NULL);
+static bool get_named_number(struct decoding *decoding, struct mt_field field) {
+    struct mt_workload *workload = decoding->workload;
+    struct mt_shape *shape = &decoding->draft.shape;
+    const char *name = mt_get_text(&field.value);
+    int64_t number = mt_get_int(&field.value);
+    if (field.value.bad || number < 0)
+        return false;
+    if (field.tag == MT_FIELD_HOST_ESTIMATE)
+        MT_PUSH(decoding->host_estimates,
+                (struct mt_host_estimate){keep_text(workload, name), number});
+    else if (field.tag != MT_KEY_RESOURCES)
+        mt_workload_add_edge(workload, mt_job_keys[field.tag].edge, name, number);
+    else if (shape->need_count < MT_MAX_NEEDS && number <= INT32_MAX)
+        shape->needs[shape->need_count++] =
+            (struct mt_need){mt_names_intern(&workload->resources, name), (uint32_t)number};
+    else
+        return false;
+    return true;
 }
 
-static void get_times(struct mt_reader *in, struct mt_draft *draft, struct mt_workload *workload) {
-    draft->estimate_us = mt_get_int(in);
-    draft->duration_us = mt_get_int(in);
-    draft->submit_at_us = mt_get_int(in);
-    MT_VEC(struct mt_host_estimate) entries = {0};
-    for (const char *host; (host = mt_get_optional_text(in));)
-        MT_PUSH(entries, (struct mt_host_estimate){keep_text(workload, host), mt_get_int(in)});
-    if (entries.count > 0) {
-        MT_PUSH(entries, (struct mt_host_estimate){0});
+static bool get_field(struct decoding *decoding, struct mt_field field) {
+    switch (field.tag) {
+    case MT_FIELD_LINE:
+        decoding->draft.line = (uint32_t)mt_field_number(field);
+        return true;
+    case MT_KEY_ARRAY:
+    case MT_KEY_ITEMS:
+        return get_elements(decoding, field);
+    case MT_KEY_AFTER:
+    case MT_KEY_AFTER_ANY:
+    case MT_KEY_AFTER_EACH:
+    case MT_KEY_RESOURCES:
+    case MT_FIELD_HOST_ESTIMATE:
+        return get_named_number(decoding, field);
+    default:
+        return get_outline_field(&decoding->draft, field);
+    }
+}
+
+/* A key that is not understood could change what the task does, so it is never left out. */
+static bool refuse(struct mt_error *error) {
+    return mt_fail(error,
+                   "the submitted tasks are damaged, or are from another version of mtsched");
+}
+
+static bool get_def(struct mt_workload *workload, struct mt_reader in, struct mt_error *error) {
+    struct decoding decoding = {.workload = workload, .draft = mt_draft_default()};
+    struct mt_draft *draft = &decoding.draft;
+    bool valid = true;
+    for (struct mt_field field; valid && mt_next_field(&in, &field);)
+        valid = get_field(&decoding, field);
+    if (decoding.host_estimates.count > 0) {
+        MT_PUSH(decoding.host_estimates, (struct mt_host_estimate){0});
         draft->host_estimates =
-            mt_arena_copy(&workload->arena, entries.at, entries.count * sizeof *entries.at);
+            mt_arena_copy(&workload->arena, decoding.host_estimates.at,
+                          decoding.host_estimates.count * sizeof *draft->host_estimates);
     }
-    MT_RELEASE(entries);
-}
-
-void mt_workload_encode(mt_buf *out, const struct mt_workload *workload) {
-    mt_put_uint(out, FORMAT);
-    mt_put_text(out, workload->parts.count > 0 ? workload->parts.at[0].source : workload->source);
-    MT_EACH (def, workload->defs) {
-        mt_put_text(out, def->is_anonymous ? NULL : def->id);
-        mt_put_uint(out, def->line);
-        mt_put_bytes(out, def->command, def->command_size);
-        put_shape(out, mt_def_shape(workload, def), &workload->resources);
-        put_terms(out, def->terms);
-        put_times(out, def);
-        put_array(out, def->array);
-        mt_put_uint(out, def->edge_count);
-        for (uint32_t i = def->first_edge; i < def->first_edge + def->edge_count; i++) {
-            mt_put_uint(out, workload->edges.at[i].kind);
-            mt_put_text(out, workload->edges.at[i].name);
-            mt_put_int(out, workload->edges.at[i].bytes);
-        }
-    }
-}
-
-static bool get_def(struct mt_reader *in, struct mt_workload *workload,
-                    const struct mt_map *replaced, struct mt_error *error) {
-    struct mt_draft draft = {.id = mt_get_optional_text(in)};
-    bool is_wanted =
-        !draft.id || !replaced || mt_map_get(replaced, mt_hash_text(draft.id)) == MT_NONE;
-    draft.line = mt_get_u32(in);
-    draft.command = mt_get_bytes(in);
-    get_shape(in, &draft.shape, &workload->resources);
-    get_terms(in, &draft.terms);
-    get_times(in, &draft, workload);
-    draft.array = get_array(in, workload);
-    for (uint32_t left = mt_get_u32(in); left > 0 && !in->bad; left--) {
-        enum mt_edge_kind kind = (enum mt_edge_kind)mt_get_at_most(in, MT_AFTER_EACH);
-        const char *name = mt_get_text(in);
-        int64_t bytes = mt_get_int(in);
-        if (is_wanted)
-            mt_workload_add_edge(workload, kind, name, bytes);
-    }
-    in->bad |= draft.shape.width == 0 || draft.shape.cpus == 0;
-    if (is_wanted && !in->bad)
-        return mt_workload_add(workload, &draft, error);
-    mt_array_destroy(draft.array);
-    return !in->bad || mt_fail(error, "the submitted tasks are damaged");
+    MT_RELEASE(decoding.host_estimates);
+    draft->shape.is_call = mt_command_decode(draft->command).kind == MT_COMMAND_CALL;
+    if (valid && !in.bad && mt_command_is_valid(draft->command))
+        return mt_workload_add(workload, draft, error);
+    mt_array_destroy(draft->array);
+    return refuse(error);
 }
 
 bool mt_workload_decode(struct mt_workload *workload, struct mt_reader in,
                         const struct mt_map *replaced, struct mt_error *error) {
-    if (mt_get_uint(&in) != FORMAT)
-        return mt_fail(error, "the tasks were submitted by a newer mtsched");
-    const char *source = keep_text(workload, mt_get_text(&in));
+    struct mt_field field;
+    if (!mt_next_field(&in, &field) || field.tag != MT_FIELD_SOURCE || !mt_field_text(field))
+        return refuse(error);
+    const char *source = keep_text(workload, mt_field_text(field));
     MT_PUSH(workload->parts, (struct mt_part){(uint32_t)workload->defs.count, source});
-    while (in.left > 0)
-        if (!get_def(&in, workload, replaced, error))
+    while (mt_next_field(&in, &field)) {
+        if (field.tag != MT_FIELD_DEFINITION)
+            return refuse(error);
+        const char *id = replaced ? mt_get_outline(field.value).id : NULL;
+        bool is_replaced = id && mt_map_get(replaced, mt_hash_text(id)) != MT_NONE;
+        if (!is_replaced && !get_def(workload, field.value, error))
             return false;
-    return true;
-}
-
-uint64_t mt_encoded_tasks_hash(const mt_buf *encoded) {
-    struct mt_reader in = mt_reader_of(encoded->at, encoded->count);
-    mt_get_uint(&in);
-    mt_get_text(&in);
-    return mt_hash_bytes(in.at, in.left);
+    }
+    return !in.bad || refuse(error);
 }

@@ -18,6 +18,15 @@ const char *mt_stop_reason_name(enum mt_stop_reason reason) {
     return names[reason];
 }
 
+enum mt_cause mt_cause_of(enum mt_outcome outcome, enum mt_cause stated, int exit_code,
+                          int signal) {
+    if (outcome != MT_OUTCOME_FAILED)
+        return MT_CAUSE_NONE;
+    if (stated != MT_CAUSE_NONE)
+        return stated;
+    return signal > 0 ? MT_CAUSE_SIGNAL : exit_code > 0 ? MT_CAUSE_EXIT_CODE : MT_CAUSE_OTHER;
+}
+
 enum mt_exit mt_exit_for(const uint32_t counts[MT_STATE_COUNT]) {
     if (counts[MT_WAITING] > 0 || counts[MT_RUNNING] > 0)
         return MT_EXIT_UNFINISHED;

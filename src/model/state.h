@@ -26,6 +26,19 @@ enum mt_outcome {
     MT_OUTCOME_COUNT
 };
 
+/* Why an attempt failed. The attempt's reason says the same in words. */
+enum mt_cause {
+    MT_CAUSE_NONE,  /* it did not fail */
+    MT_CAUSE_OTHER, /* such as a program that could not be started */
+    MT_CAUSE_EXIT_CODE,
+    MT_CAUSE_SIGNAL,
+    MT_CAUSE_TIME_LIMIT,
+    MT_CAUSE_MEMORY_LIMIT,
+    MT_CAUSE_BACKGROUND, /* nothing was wrong but that processes outlived its main one */
+    MT_CAUSE_OUTPUT,     /* its output could not be saved */
+    MT_CAUSE_COUNT
+};
+
 enum mt_stop_reason {
     MT_STOP_NONE,
     MT_STOP_DONE,
@@ -47,6 +60,8 @@ static inline bool mt_state_is_final(enum mt_state state) {
 
 const char *mt_state_name(enum mt_state state);
 const char *mt_stop_reason_name(enum mt_stop_reason reason); /* NULL for MT_STOP_NONE */
+/* The cause of an attempt's end. `stated` is the cause that mtsched itself gave it, if any. */
+enum mt_cause mt_cause_of(enum mt_outcome outcome, enum mt_cause stated, int exit_code, int signal);
 enum mt_exit mt_exit_for(const uint32_t counts[MT_STATE_COUNT]);
 
 #endif

@@ -31,8 +31,6 @@ void mt_workload_destroy(struct mt_workload *workload) {
     mt_names_release(&workload->resources);
     mt_strings_release(&workload->warnings);
     mt_map_release(&workload->first_out_by_task);
-    mt_map_release(&workload->respelled.by_def_and_text);
-    mt_names_release(&workload->respelled.earlier);
     mt_map_release(&workload->def_by_id);
     mt_map_release(&workload->shape_by_hash);
     mt_map_release(&workload->terms_by_hash);
@@ -47,6 +45,16 @@ struct mt_draft mt_draft_default(void) {
         .estimate_us = MT_UNKNOWN_US,
         .duration_us = MT_UNKNOWN_US,
     };
+}
+
+struct mt_draft mt_draft_of(const struct mt_workload *workload, const struct mt_def *def) {
+    return (struct mt_draft){.id = def->id,
+                             .shape = *mt_def_shape(workload, def),
+                             .terms = *def->terms,
+                             .command = mt_reader_of(def->command, def->command_size),
+                             .estimate_us = def->estimate_us,
+                             .duration_us = def->duration_us,
+                             .submit_at_us = def->submit_at_us};
 }
 
 /* On a hash collision, these two merely store a second copy. */
@@ -87,20 +95,6 @@ void mt_workload_add_edge(struct mt_workload *workload, enum mt_edge_kind kind, 
                            .to = (uint32_t)workload->defs.count,
                            .kind = kind};
     MT_PUSH(workload->edges, edge);
-}
-
-void mt_workload_note_respelled(struct mt_workload *workload, const char *text,
-                                const char *earlier) {
-    mt_map_put(&workload->respelled.by_def_and_text,
-               mt_hash_pair(mt_hash_text(text), workload->defs.count),
-               mt_names_intern(&workload->respelled.earlier, earlier));
-}
-
-const char *mt_workload_earlier_spelling(const struct mt_workload *workload, uint32_t def,
-                                         const char *text) {
-    uint32_t id =
-        mt_map_get(&workload->respelled.by_def_and_text, mt_hash_pair(mt_hash_text(text), def));
-    return id == MT_NONE ? text : workload->respelled.earlier.names.at[id];
 }
 
 static bool check_draft(const struct mt_workload *workload, const struct mt_draft *draft,
@@ -163,9 +157,8 @@ uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task) {
     return (uint32_t)low;
 }
 
-uint32_t mt_def_counterpart(const struct mt_def *def, uint32_t task, const struct mt_def *other) {
-    uint32_t position =
-        mt_array_position(other->array, mt_array_number(def->array, task - def->first_task));
+uint32_t mt_def_partner(const struct mt_def *def, uint32_t task, const struct mt_def *other) {
+    uint32_t position = mt_array_paired_position(def->array, task - def->first_task, other->array);
     return position == MT_NONE ? MT_NONE : other->first_task + position;
 }
 

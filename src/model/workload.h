@@ -1,8 +1,8 @@
 /* A workload: definitions (a task, or an array of tasks) and the dependencies between them.
  *
  * Tasks have dense ids, in file order. Readers add definitions that name their dependencies by
- * text; mt_workload_link then resolves the names, after a resume has had the chance to give tasks
- * the ids they had before. */
+ * text; mt_workload_resolve then resolves the names, after a resume has had the chance to give
+ * tasks the ids they had before. */
 #ifndef MT_MODEL_WORKLOAD_H
 #define MT_MODEL_WORKLOAD_H
 
@@ -82,11 +82,6 @@ struct mt_part {
     const char *source;
 };
 
-struct mt_respellings {
-    struct mt_map by_def_and_text;
-    struct mt_names earlier;
-};
-
 struct mt_workload {
     char *source; /* the file, as the user named it */
     char *name;
@@ -97,10 +92,9 @@ struct mt_workload {
     struct mt_names resources;
     mt_strings warnings;
     MT_VEC(struct mt_part) parts;
-    mt_ids order;                    /* of linked definitions: each after all that it depends on */
+    mt_ids order; /* of resolved definitions: each after all that it depends on */
     struct mt_map first_out_by_task; /* the edges that wait for one element */
-    struct mt_respellings respelled;
-    struct mt_workload *original; /* for `convert`: as read before --set remade it; or NULL */
+    struct mt_workload *original;    /* for `convert`: as read before --set remade it; or NULL */
 
     struct mt_arena arena;
     MT_VEC(const struct mt_terms *) terms;
@@ -124,25 +118,19 @@ struct mt_draft {
 };
 
 struct mt_draft mt_draft_default(void);
+/* The draft that gave a definition, without its array. */
+struct mt_draft mt_draft_of(const struct mt_workload *workload, const struct mt_def *def);
 /* Adds a dependency to the definition that is added next. */
 void mt_workload_add_edge(struct mt_workload *workload, enum mt_edge_kind kind, const char *name,
                           int64_t bytes);
 bool mt_workload_add(struct mt_workload *workload, const struct mt_draft *draft,
                      struct mt_error *error);
-/* Notes that a text of the definition that is added next was once read as another: a number was
- * reformatted, and a ~ was left alone. journal/migration.h knows earlier runs by that. */
-void mt_workload_note_respelled(struct mt_workload *workload, const char *text,
-                                const char *earlier);
-/* The text itself if nothing was noted. */
-const char *mt_workload_earlier_spelling(const struct mt_workload *workload, uint32_t def,
-                                         const char *text);
 /* Checks ids, resolves dependencies and refuses cycles. Errors start with "FILE:LINE: ". */
-bool mt_workload_link(struct mt_workload *workload, struct mt_error *error);
+bool mt_workload_resolve(struct mt_workload *workload, struct mt_error *error);
 
-/* Takes back what was added since the last link that succeeded. */
-void mt_workload_drop_unlinked(struct mt_workload *workload);
-uint32_t mt_workload_linked_def(const struct mt_workload *workload,
-                                const char *id); /* or MT_NONE */
+/* Takes back what was added since the last mt_workload_resolve that succeeded. */
+void mt_workload_drop_unresolved(struct mt_workload *workload);
+uint32_t mt_workload_def_named(const struct mt_workload *workload, const char *id); /* or MT_NONE */
 
 /* A span of tasks within one definition. */
 struct mt_span {
@@ -150,14 +138,15 @@ struct mt_span {
     uint32_t first_task, count;
 };
 
-/* Finds "ID" or "ID.N" in a linked workload. The error suggests a near id. */
+/* Finds "ID" or "ID.N" in a resolved workload. The error suggests a near id. */
 bool mt_workload_find(const struct mt_workload *workload, const char *id, struct mt_span *span,
                       struct mt_error *error);
 uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task);
 /* Whether any task depends on this one. */
 bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *def, uint32_t task);
-/* The element of `other` with the same number as `task` of `def`, or MT_NONE. */
-uint32_t mt_def_counterpart(const struct mt_def *def, uint32_t task, const struct mt_def *other);
+/* The task of the array `other` that after_each pairs with `task` of `def`, or MT_NONE. An element
+ * of a range goes by its number, and an item by the place where it stands in its list, from 1. */
+uint32_t mt_def_partner(const struct mt_def *def, uint32_t task, const struct mt_def *other);
 /* Appends the task's id. */
 void mt_def_add_task_id(mt_buf *out, const struct mt_def *def, uint32_t task);
 /* "NAME=N", as the options have validated it. */

@@ -72,8 +72,9 @@ static void add_links_into(struct builder *builder, uint32_t id) {
             add_link(builder, parent, end, 0);
         for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
             if (edge->kind == MT_AFTER_EACH)
-                parent = builder->node_of_task[mt_def_counterpart(def, task,
-                                                                  &workload->defs.at[edge->from])];
+                parent =
+                    builder
+                        ->node_of_task[mt_def_partner(def, task, &workload->defs.at[edge->from])];
             add_link(builder, parent, builder->node_of_task[task], edge->bytes);
         }
     }

@@ -90,7 +90,7 @@ void mt_console_begin(struct mt_run *run) {
                   mt_plural((uint64_t)pool->tally.slots), mt_show_size(memory_bytes).text, gpus,
                   mt_plural(gpus), has_deadline ? "deadline in " : "no deadline",
                   has_deadline ? mt_show_duration(MT_MAX(end_us - mt_now_us(), 0)).text : "");
-    MT_EACH (message, run->session.messages)
+    MT_EACH (message, run->session->messages)
         say(run, *message);
 }
 
@@ -102,7 +102,7 @@ static double time_left_us(const struct mt_run *run, int64_t elapsed_us) {
     MT_EACH (id, *mt_sched_live_bookings(run->sched)) {
         int64_t end_us = mt_sched_booking(run->sched, *id)->expected_end_us;
         if (end_us != MT_NEVER)
-            left_us = MT_MAX(left_us, (double)(end_us - run->session.began_us - elapsed_us));
+            left_us = MT_MAX(left_us, (double)(end_us - run->session->began_us - elapsed_us));
     }
     return left_us;
 }
@@ -114,7 +114,7 @@ int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
     /* Progress that cannot be shown now would only be out of date when it can. */
     if (mt_printer_pending_bytes() > 0)
         return console->next_progress_us = now_us + TERMINAL_INTERVAL_US;
-    int64_t elapsed_us = mt_run_time_us(run) - run->session.began_us;
+    int64_t elapsed_us = mt_run_time_us(run) - run->session->began_us;
     uint32_t ended = ended_count(run), total = run->workload->task_count;
     mt_buf line = {0};
     mt_buf_printf(&line, "[%s] %u/%u done: ",
@@ -174,7 +174,8 @@ void mt_console_summary(struct mt_run *run) {
     mt_buf line = {0};
     mt_summary_add_counts(&line, counts);
     mt_print_line(stdout, "mtsched: %s, in %s; recorded in %s", mt_buf_text(&line),
-                  mt_show_duration(mt_run_time_us(run) - run->session.began_us).text, run->run_dir);
+                  mt_show_duration(mt_run_time_us(run) - run->session->began_us).text,
+                  run->run_dir);
     if (mt_exit_for(counts) == MT_EXIT_UNFINISHED)
         mt_print_line(stdout, "mtsched: stopped early (%s); the same command continues the run",
                       mt_stop_reason_name(run->stop_reason));

@@ -192,8 +192,8 @@ static bool is_writing(const struct mt_deliveries *deliveries, uint32_t writer) 
 /* A submission can make a file shared while its first user is still writing to it. Output is then
  * held back, but not that of a task with dependents, for which the first user may be waiting. */
 static bool must_wait(const struct mt_deliveries *deliveries, const struct delivery *delivery) {
-    if (mt_def_is_awaited(deliveries->setting.plan->workload, def_of(deliveries, delivery->task),
-                          delivery->task))
+    if (mt_def_is_awaited(deliveries->setting.identities->workload,
+                          def_of(deliveries, delivery->task), delivery->task))
         return false;
     MT_EACH (piece, delivery->pieces) {
         uint32_t writer = earlier_writer(deliveries, piece->path);
@@ -215,12 +215,13 @@ static void respect_earlier_writer(struct mt_deliveries *deliveries, struct mt_p
     mt_map_put(&deliveries->earlier_writers, mt_hash_text(piece->path), SEVERAL);
     if (writer == SEVERAL || !is_finished || !is_new)
         return;
-    const struct mt_plan *plan = deliveries->setting.plan;
-    MT_PUSH(deliveries->pieces,
-            (struct mt_piece){.path = piece->path,
-                              .owner = mt_plan_fingerprint(
-                                  plan, mt_workload_def_of(plan->workload, writer), writer),
-                              .is_claim = true});
+    const struct mt_identities *identities = deliveries->setting.identities;
+    MT_PUSH(
+        deliveries->pieces,
+        (struct mt_piece){.path = piece->path,
+                          .owner = mt_task_fingerprint(
+                              identities, mt_workload_def_of(identities->workload, writer), writer),
+                          .is_claim = true});
 }
 
 static void take_up(struct mt_deliveries *deliveries, struct delivery delivery) {
@@ -299,13 +300,13 @@ static void note_earlier_writer(void *context, struct mt_destination destination
 }
 
 static void find_earlier_writers(struct mt_deliveries *deliveries, const struct mt_map *kept) {
-    const struct mt_plan *plan = deliveries->setting.plan;
-    for (uint32_t id = 0; kept->count > 0 && id < plan->workload->defs.count; id++) {
-        const struct mt_def *def = &plan->workload->defs.at[id];
+    const struct mt_identities *identities = deliveries->setting.identities;
+    for (uint32_t id = 0; kept->count > 0 && id < identities->workload->defs.count; id++) {
+        const struct mt_def *def = &identities->workload->defs.at[id];
         for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++)
             if ((is_captured(deliveries, task, MT_STDOUT) ||
                  is_captured(deliveries, task, MT_STDERR)) &&
-                mt_map_get(kept, mt_plan_fingerprint(plan, id, task)) != MT_NONE)
+                mt_map_get(kept, mt_task_fingerprint(identities, id, task)) != MT_NONE)
                 mt_output_paths_visit(deliveries->paths, task,
                                       mt_sched_task(deliveries->setting.sched, task).attempts,
                                       note_earlier_writer,
@@ -323,7 +324,7 @@ static void keep_first_failure(void *context, uint32_t task, const char *failure
 bool mt_deliveries_open(struct mt_deliveries *deliveries, struct mt_delivery_setting setting,
                         const struct mt_carried *carried, struct mt_error *error) {
     deliveries->setting = setting;
-    deliveries->paths = mt_output_paths_create(setting.plan->workload, setting.start_dir);
+    deliveries->paths = mt_output_paths_create(setting.identities->workload, setting.start_dir);
     mt_output_paths_scan(deliveries->paths);
     mt_strings in_use = {0};
     bool is_open = mt_shared_files_open(&deliveries->files, setting.run_dir, &carried->kept,

@@ -4,8 +4,8 @@
 #define MT_RANK0_DELIVERIES_H
 
 #include "comm/messages.h"
-#include "journal/resume.h"
 #include "os/loop.h"
+#include "resume/session.h"
 
 /* `failure` is NULL if all of the task's output is in its files and on disk. */
 typedef void mt_delivered_fn(void *context, uint32_t task, const char *failure);
@@ -19,7 +19,7 @@ void mt_deliveries_destroy(struct mt_deliveries *deliveries);
 /* What it works on, all of which outlives it. */
 struct mt_delivery_setting {
     const char *run_dir, *start_dir;
-    const struct mt_plan *plan;
+    const struct mt_identities *identities;
     const struct mt_sched *sched;
 };
 

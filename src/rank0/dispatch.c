@@ -90,7 +90,7 @@ static struct mt_reader unread_sites(struct mt_run *run, uint32_t booking) {
 
 static void record_start(struct mt_run *run, uint32_t booking) {
     struct mt_attempt_record record =
-        mt_attempt_on(run->plan, run->sched, booking, run->session.number);
+        mt_attempt_on(run->session->identities, run->sched, booking, run->session->number);
     mt_attempt_add_standing(run->sched, &record);
     record.sites = with_lenders(run, booking, unread_sites(run, booking));
     record.first_part = mt_deliveries_first_part(run->deliveries, record.task);
@@ -186,7 +186,7 @@ void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
                           struct mt_reader sites) {
     uint32_t booking = result->ticket.booking;
     struct mt_attempt_record record =
-        mt_attempt_on(run->plan, run->sched, booking, run->session.number);
+        mt_attempt_on(run->session->identities, run->sched, booking, run->session->number);
     record.end_us = MT_MAX(result->ended_us, record.start_us);
     if (result->run_us > 0)
         record.start_us = MT_MAX(record.start_us, record.end_us - result->run_us);
@@ -198,7 +198,7 @@ void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
     record.max_rss_bytes = result->max_rss_bytes;
     record.reason = result->reason;
     record.first_part = mt_deliveries_first_part(run->deliveries, record.task);
-    record.left_background = result->left_background;
+    record.cause = mt_result_cause(result);
     mt_settling_add(run->settling,
                     mt_sched_vacate(run->sched, record.end_us, booking, result->outcome), &record,
                     result->is_unsaved ? mt_get_site(&sites).rank : MT_NONE,

@@ -165,6 +165,7 @@ static void set_cause(struct mt_run *run, struct mt_live_gang *gang,
     else
         gang->reason = cause->reason ? mt_strdup(cause->reason) : NULL;
     gang->result.outcome = cause->outcome;
+    gang->result.cause = cause->cause;
     gang->result.exit_code = cause->exit_code;
     gang->result.signal = cause->signal;
     gang->result.reason = gang->reason;

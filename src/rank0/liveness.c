@@ -56,7 +56,7 @@ static int64_t ping(struct mt_run *run, int64_t now_us) {
 
 static void read_obituaries(void *context) {
     struct mt_run *run = context;
-    mt_run_dir_take_obituaries(run->run_dir, run->session.number, &run->obituaries);
+    mt_run_dir_take_obituaries(run->run_dir, run->session->number, &run->obituaries);
 }
 
 static void on_obituaries(void *context) {

@@ -62,7 +62,7 @@ static void on_loaded(void *context) {
     mt_console_report_to_launch(run);
     struct mt_config config = {run->run_dir,
                                run->start_dir,
-                               run->session.number,
+                               run->session->number,
                                run->options->kill_grace_us,
                                mt_lease_us(run->world->settings.heartbeat_timeout_us),
                                run->options->env};
@@ -95,7 +95,7 @@ static void pass_deadline_to_core(struct mt_run *run) {
 
 static void begin(struct mt_run *run) {
     run->phase = MT_RUN_RUNNING;
-    run->clock_offset_us = run->session.began_us - mt_now_us();
+    run->clock_offset_us = run->session->began_us - mt_now_us();
     pass_deadline_to_core(run);
     mt_set_out_of_memory_status(MT_EXIT_UNFINISHED);
     mt_console_begin(run);
@@ -356,10 +356,9 @@ void mt_run_destroy(struct mt_run *run) {
     mt_allocation_destroy(run->allocation);
     mt_sched_destroy(run->sched);
     mt_pool_destroy(run->pool);
-    mt_plan_destroy(run->plan);
+    mt_session_destroy(run->session);
     mt_workload_destroy(run->workload);
     mt_roster_release(&run->roster);
-    mt_strings_release(&run->session.messages);
     mt_strings_release(&run->console.left_waiting);
     MT_RELEASE(run->console.failures);
     MT_RELEASE(run->seats);

@@ -14,13 +14,13 @@
 #define MT_RANK0_RUN_STATE_H
 
 #include "journal/events.h"
-#include "journal/resume.h"
 #include "os/worker.h"
 #include "rank0/allocation.h"
 #include "rank0/recorder.h"
 #include "rank0/roster.h"
 #include "rank0/settling.h"
 #include "rank0/steering.h"
+#include "resume/session.h"
 
 enum mt_run_phase {
     MT_RUN_GREETING,
@@ -76,10 +76,9 @@ struct mt_run {
     char *start_dir, *run_dir;
     int lock, journal;
     struct mt_workload *workload;
-    struct mt_plan *plan;
     struct mt_pool *pool;
     struct mt_sched *sched;
-    struct mt_session session;
+    struct mt_session *session;
     struct mt_recorder *recorder;
     struct mt_settling *settling;
     struct mt_deliveries *deliveries; /* the settling's */

@@ -36,12 +36,12 @@ static void settle(struct mt_settling *settling, struct held *entry) {
 
 /* An attempt that has failed by itself keeps its own reason. */
 static void spoil(struct held *held, enum mt_outcome outcome, const char *reason) {
-    if (held->record.outcome != MT_OUTCOME_SUCCEEDED && !held->record.left_background)
+    if (held->record.outcome != MT_OUTCOME_SUCCEEDED && held->record.cause != MT_CAUSE_BACKGROUND)
         return;
     free(held->reason);
     held->record.reason = held->reason = mt_strdup(reason);
     held->record.outcome = outcome;
-    held->record.left_background = false;
+    held->record.cause = outcome == MT_OUTCOME_FAILED ? MT_CAUSE_OUTPUT : MT_CAUSE_NONE;
 }
 
 static void on_delivered(void *context, uint32_t task, const char *failure) {

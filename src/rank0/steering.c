@@ -1,7 +1,6 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "journal/submissions.h"
 #include "rank0/run_state.h"
 
 /* Requests come in bursts, so it looks more often just after one. */
@@ -40,17 +39,17 @@ static bool submit(struct mt_run *run, const char *name, struct mt_reader body, 
     struct mt_steering *steering = &run->steering;
     if (run->options->replay_scale > 0)
         return mt_fail(error, "the run is a --replay, which would only sleep for these tasks");
-    uint64_t token = mt_get_fixed(&body, 8), series = mt_hash_pair(token, mt_get_uint(&body));
+    uint64_t token = mt_get_fixed(&body, 8), attempt = mt_get_uint(&body);
+    uint64_t series = mt_hash_pair(token, attempt);
     uint32_t earlier = mt_map_get(&steering->repeats, series);
     token = earlier == MT_NONE ? token : mt_hash_pair(token, earlier);
     bool was_granted = mt_map_get(&steering->granted, mt_hash_text(name)) != MT_NONE;
     size_t first_def = run->workload->defs.count;
     int64_t now_us = mt_run_time_us(run);
-    if (was_granted || mt_map_get(&steering->tokens, token) != MT_NONE) {
+    if (was_granted || mt_session_has_submission(run->session, body, token, attempt)) {
         add_line(text, "the run has these tasks already, from an earlier attempt to submit them");
-    } else if (mt_submit(run->plan, body, token, now_us, mt_recorder_buffer(run->recorder),
-                         error)) {
-        mt_map_put(&steering->tokens, token, 0);
+    } else if (mt_session_submit(run->session, body, token, now_us,
+                                 mt_recorder_buffer(run->recorder), error)) {
         mt_sched_admit(run->sched, now_us);
         describe_submission(run, first_def, text);
     } else {
@@ -188,7 +187,6 @@ void mt_steering_release(struct mt_steering *steering) {
     mt_worker_destroy(steering->worker);
     if (is_idle)
         MT_RELEASE(steering->requests);
-    mt_map_release(&steering->tokens);
     mt_map_release(&steering->granted);
     mt_map_release(&steering->repeats);
 }

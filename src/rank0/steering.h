@@ -12,7 +12,6 @@ struct mt_steering {
     mt_requests requests; /* the worker's, while it works */
     uint64_t mark;        /* the journal must have reached it before they are answered */
     int64_t next_look_us, last_request_us;
-    struct mt_map tokens;  /* of all submissions */
     struct mt_map granted; /* the names of this session's requests to submit */
     struct mt_map repeats; /* by token and attempt: how many of those were granted */
 };

@@ -41,9 +41,10 @@ static struct ending later_of(struct ending a, struct ending b) {
 }
 
 static struct ending ending_behind(const struct search *search, const struct mt_past_edge *edge,
-                                   const struct mt_past_def *from, int64_t number) {
+                                   const struct mt_past_def *from, const struct mt_past_def *def,
+                                   uint32_t task) {
     if (edge->kind == MT_AFTER_EACH)
-        return ending_of(search, mt_past_def_task(from, number));
+        return ending_of(search, mt_past_def_partner(def, task, from));
     return edge->from_task == MT_NONE ? notes_of(search, from)->last
                                       : ending_of(search, edge->from_task);
 }
@@ -52,7 +53,6 @@ static struct ending ending_behind(const struct search *search, const struct mt_
 static struct ending last_dependency(const struct search *search, const struct mt_past_def *def,
                                      struct ending of, size_t step) {
     const struct mt_history *history = search->history;
-    int64_t number = mt_past_def_number(def, of.task);
     struct ending last = no_ending;
     MT_VEC(const struct mt_past_def *) open = {0};
     MT_PUSH(open, def);
@@ -62,7 +62,7 @@ static struct ending last_dependency(const struct search *search, const struct m
             const struct mt_past_def *from = mt_history_def(history, history->edges.at[i].from);
             if (!from || notes_of(search, from)->is_on_path)
                 continue;
-            struct ending ending = ending_behind(search, &history->edges.at[i], from, number);
+            struct ending ending = ending_behind(search, &history->edges.at[i], from, def, of.task);
             if (ending.task == MT_NONE && notes_of(search, from)->searched_in != step + 1) {
                 notes_of(search, from)->searched_in = step + 1;
                 MT_PUSH(open, from);

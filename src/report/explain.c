@@ -28,9 +28,8 @@ static struct mt_span awaited_by(const struct mt_history *history, const struct 
         return (struct mt_span){0};
     if (edge->kind != MT_AFTER_EACH && edge->from_task == MT_NONE)
         return (struct mt_span){edge->from, from->record.first_task, from->record.task_count};
-    uint32_t one = edge->kind == MT_AFTER_EACH
-                       ? mt_past_def_task(from, mt_past_def_number(to, task))
-                       : edge->from_task;
+    uint32_t one =
+        edge->kind == MT_AFTER_EACH ? mt_past_def_partner(to, task, from) : edge->from_task;
     return (struct mt_span){edge->from, one, one != MT_NONE};
 }
 
@@ -95,7 +94,8 @@ static void add_why_it_waits(const struct inquiry *inquiry, const char *id, uint
                              mt_buf *out) {
     const struct mt_history *history = inquiry->history;
     const struct mt_past_def *def = mt_history_def_of(history, task);
-    const char *recorded = mt_history_marked_reason(history, task);
+    const struct mt_mark_record *mark = mt_history_mark(history, task);
+    const char *recorded = mark ? mark->reason : NULL;
     size_t before = out->count;
     uint32_t others;
     struct debt debt = first_debt(history, task, &others);

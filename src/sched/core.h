@@ -37,7 +37,7 @@ enum mt_phase {
 struct mt_task {
     uint32_t def;
     uint32_t attempts, failures;
-    uint32_t unmet_each; /* after_each counterparts that have not succeeded */
+    uint32_t unmet_each; /* after_each partners that have not succeeded */
     uint8_t phase;
     uint8_t crashes;
     bool is_suspect : 1, is_cancelled : 1;

@@ -6,7 +6,7 @@ enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt
                                    uint32_t task) {
     const struct mt_def *defs = sched->workload->defs.at;
     uint32_t awaited = edge->kind == MT_AFTER_EACH
-                           ? mt_def_counterpart(&defs[edge->to], task, &defs[edge->from])
+                           ? mt_def_partner(&defs[edge->to], task, &defs[edge->from])
                            : edge->from_task;
     bool has_ended = sched->defs.at[edge->from].unfinished == 0;
     bool is_spoiled = sched->defs.at[edge->from].is_spoiled;
@@ -69,14 +69,13 @@ static void notify(struct mt_sched *sched, uint32_t first_edge, bool has_ended, 
     }
 }
 
-static void notify_counterparts(struct mt_sched *sched, uint32_t task, bool succeeded) {
+static void notify_partners(struct mt_sched *sched, uint32_t task, bool succeeded) {
     const struct mt_workload *workload = sched->workload;
     uint32_t def = sched->tasks.at[task].def;
     for (uint32_t id = sched->defs.at[def].first_each; id != MT_NONE;
          id = sched->next_each.at[id]) {
         uint32_t to = workload->edges.at[id].to;
-        uint32_t waiting =
-            mt_def_counterpart(&workload->defs.at[def], task, &workload->defs.at[to]);
+        uint32_t waiting = mt_def_partner(&workload->defs.at[def], task, &workload->defs.at[to]);
         if (waiting == MT_NONE)
             continue;
         if (!succeeded)
@@ -93,7 +92,7 @@ static void announce_task(struct mt_sched *sched, uint32_t task) {
     bool spoils = !succeeded && !state->is_spoiled;
     state->is_spoiled |= spoils;
     state->unfinished--;
-    notify_counterparts(sched, task, succeeded);
+    notify_partners(sched, task, succeeded);
     notify(sched, mt_map_get(&sched->workload->first_out_by_task, task), true, !succeeded, task);
     if (spoils || state->unfinished == 0)
         notify(sched, sched->workload->defs.at[def].first_out, state->unfinished == 0,
@@ -154,7 +153,7 @@ static void admit_each_edge(struct mt_sched *sched, uint32_t id) {
         sched->tasks.at[task].unmet_each += status != MT_EDGE_MET;
         if (status == MT_EDGE_BROKEN && sched->tasks.at[task].phase == MT_PHASE_BLOCKED)
             mark_skipped(sched, task,
-                         mt_def_counterpart(def, task, &sched->workload->defs.at[edge->from]));
+                         mt_def_partner(def, task, &sched->workload->defs.at[edge->from]));
     }
 }
 

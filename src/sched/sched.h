@@ -89,7 +89,7 @@ struct mt_unsettled {
 
 struct mt_sched;
 
-/* The linked workload and the pool outlive it. Agents may be added to the pool at any time. */
+/* The resolved workload and the pool outlive it. Agents may be added to the pool at any time. */
 struct mt_sched *mt_sched_create(const struct mt_workload *workload, struct mt_pool *pool,
                                  const struct mt_sched_options *options);
 void mt_sched_destroy(struct mt_sched *sched);

@@ -1,8 +1,8 @@
 #include "sim/simulator.h"
 
 #include "base/random.h"
+#include "journal/definitions.h"
 #include "journal/events.h"
-#include "journal/resume.h"
 #include "policies/policies.h"
 
 #include <math.h>
@@ -26,7 +26,7 @@ struct outcome {
 };
 
 struct simulation {
-    const struct mt_plan *plan;
+    const struct mt_identities *identities;
     const struct mt_workload *workload;
     const struct mt_sched_options *scheduling;
     const struct mt_sim_options *options;
@@ -65,7 +65,7 @@ static int64_t inputs_arrive_us(const struct simulation *sim, const struct mt_de
     for (uint32_t index = def->first_edge; index < def->first_edge + def->edge_count; index++) {
         const struct mt_edge *edge = &sim->workload->edges.at[index];
         uint32_t parent = edge->kind == MT_AFTER_EACH
-                              ? mt_def_counterpart(def, task, &sim->workload->defs.at[edge->from])
+                              ? mt_def_partner(def, task, &sim->workload->defs.at[edge->from])
                               : edge->from_task;
         const struct outcome *source =
             parent == MT_NONE ? &sim->defs[edge->from] : &sim->tasks[parent];
@@ -150,7 +150,7 @@ static void note_result(struct simulation *sim, uint32_t task, uint32_t host) {
 static void end_attempt(struct simulation *sim, uint32_t id, enum mt_outcome outcome,
                         const char *reason) {
     const struct mt_booking *booking = mt_sched_booking(sim->sched, id);
-    struct mt_attempt_record record = mt_attempt_on(sim->plan, sim->sched, id, 1);
+    struct mt_attempt_record record = mt_attempt_on(sim->identities, sim->sched, id, 1);
     if (!booking->is_suspended)
         stop_working(sim, id);
     if (outcome == MT_OUTCOME_FAILED)
@@ -166,6 +166,8 @@ static void end_attempt(struct simulation *sim, uint32_t id, enum mt_outcome out
     record.start_us = MT_MIN(sim->attempts.at[id].start_us, sim->now_us);
     record.end_us = sim->now_us;
     record.outcome = outcome;
+    /* A simulated task fails only by running out of time. */
+    record.cause = mt_cause_of(outcome, MT_CAUSE_TIME_LIMIT, -1, 0);
     record.exit_code = outcome == MT_OUTCOME_SUCCEEDED ? 0 : -1;
     record.cpu_us = record.max_rss_bytes = -1;
     record.reason = reason;
@@ -267,13 +269,15 @@ static enum mt_stop_reason run_to_end(struct simulation *sim) {
 }
 
 static void begin_journal(struct simulation *sim) {
-    struct mt_history *empty = mt_history_empty();
     mt_journal_put_header(&sim->journal.pending);
-    mt_resume(sim->plan, empty,
-              &(struct mt_resume_request){
-                  .source = sim->workload->source, .rerun = &(mt_strings){0}, .is_simulated = true},
-              sim->sched, &sim->journal);
-    mt_history_destroy(empty);
+    mt_put_run(&sim->journal.pending,
+               &(struct mt_run_record){.session = 1,
+                                       .task_count = sim->workload->task_count,
+                                       .def_count = (uint32_t)sim->workload->defs.count,
+                                       .source = sim->workload->source,
+                                       .name = sim->workload->name,
+                                       .is_simulated = true});
+    mt_put_definitions(&sim->journal, sim->identities, 0);
     const struct mt_pool *pool = sim->pool;
     for (uint32_t agent = 0; agent < pool->agents.count; agent++)
         mt_put_agent(
@@ -284,11 +288,11 @@ static void begin_journal(struct simulation *sim) {
                 pool->group_names.names.at[pool->cells.at[pool->agents.at[agent].cell].group]});
 }
 
-mt_buf mt_simulate(const struct mt_plan *plan, struct mt_pool *pool,
+mt_buf mt_simulate(const struct mt_identities *identities, struct mt_pool *pool,
                    const struct mt_sched_options *scheduling,
                    const struct mt_sim_options *options) {
-    const struct mt_workload *workload = plan->workload;
-    struct simulation sim = {.plan = plan,
+    const struct mt_workload *workload = identities->workload;
+    struct simulation sim = {.identities = identities,
                              .workload = workload,
                              .scheduling = scheduling,
                              .options = options,

@@ -3,7 +3,7 @@
 #define MT_SIM_SIMULATOR_H
 
 #include "formats/cluster.h"
-#include "journal/plan.h"
+#include "model/identity.h"
 #include "sched/sched.h"
 
 enum mt_overhead { MT_OVERHEAD_NONE, MT_OVERHEAD_ON_RESTART, MT_OVERHEAD_EVERY_EVENT };
@@ -19,8 +19,8 @@ struct mt_sim_options {
 /* Agents are ranks from 1, in the order of the cluster file. */
 struct mt_pool *mt_sim_pool(const struct mt_cluster *cluster, enum mt_slot_policy policy,
                             bool groups_by_host);
-/* Returns the journal. The plan is of a first run, and its workload is linked. */
-mt_buf mt_simulate(const struct mt_plan *plan, struct mt_pool *pool,
+/* Returns the journal. The identities are those of a first session, and are stamped. */
+mt_buf mt_simulate(const struct mt_identities *identities, struct mt_pool *pool,
                    const struct mt_sched_options *scheduling, const struct mt_sim_options *options);
 /* No schedule is shorter than the critical path on the fastest agent, nor than all work at the
  * speed of all slots together. */

@@ -1,9 +1,14 @@
-"""Finished runs from before command strings became bash's and values were kept as typed."""
+"""Run directories that earlier versions wrote.
+
+`before-bash` is from before command strings became bash's and values were kept as typed. In
+`format-1-trimmed` and `format-2`, whole.json ran and then jobs.json, which lacks some of its tasks.
+Their task `maker` submitted more.json and then failed.
+"""
 import shutil
 
 import pytest
 
-from harness import TESTS
+from harness import MTSCHED, TESTS
 
 
 @pytest.fixture
@@ -33,3 +38,60 @@ def test_what_is_added_or_rerun_gets_its_values_as_typed(mt, earlier):
     mt.write("jobs.json", mt.read("jobs.json").replace("[2.50,", "[7.0, 2.50,"))
     earlier("jobs.json", "--rerun=padded.9")
     assert sorted(mt.lines("ran.log")) == ["009 10", "1.10", "7.0 0.50 1.0 3.0", "plain"]
+
+
+def test_an_edit_of_a_number_is_seen_once_the_run_has_been_continued(mt, earlier):
+    earlier("jobs.json")
+    mt.write("jobs.json", mt.read("jobs.json").replace("0.50]", "0.5]"))
+    earlier("jobs.json")
+    assert sorted(mt.lines("ran.log")) == ["0.10 0.5 1.0 3.0", "1.10", "1e3 0.5 1.0 3.0",
+                                           "2.50 0.5 1.0 3.0"]
+
+
+def stored(mt, name):
+    """Returns a function that continues the stored run with a file, and gives what that ran."""
+    shutil.copytree(TESTS / "fixtures" / name, mt.dir, dirs_exist_ok=True)
+    mt.write("mended")
+
+    def ran_by(file, *options):
+        mt.write("ran.log")
+        mt.run("--run-dir=run", *options, file=file, env={"SUBMIT": f"{MTSCHED} submit"})
+        return sorted(mt.lines("ran.log"))
+    return ran_by
+
+
+@pytest.mark.parametrize("name", ["format-1-trimmed", "format-2"])
+def test_reading_a_stored_run_leaves_it_as_it_is(mt, name):
+    stored(mt, name)
+    journal = (mt.dir / "run/journal").read_bytes()
+    states = mt.report("run").states
+    assert states.pop("maker") == "failed" and set(states.values()) == {"succeeded"}
+    assert {"a.3", "made.1"} <= set(states)
+    assert mt.output("a.1", run="run") == "p\n"
+    assert "exit code 1" in mt.cli("explain", "run", "maker").stdout
+    mt.cli("status", "run", code=1)
+    for form in "--csv", "--html=page.html", "--trace=trace.json":
+        mt.cli("report", "run", form)
+    assert (mt.dir / "run/journal").read_bytes() == journal
+
+
+@pytest.mark.parametrize("name", ["format-1-trimmed", "format-2"])
+def test_removed_and_submitted_tasks_do_not_run_again(mt, name):
+    ran_by = stored(mt, name)
+    assert ran_by("jobs.json") == []
+    assert mt.report("run")["maker"]["state"] == "succeeded"
+    assert (mt.dir / "run/journal").read_bytes().startswith(b"mtsched journal 2\n")
+    assert ran_by("whole.json") == ["all", "last"]
+    assert mt.output("a.2", run="run") == "q\n"
+    assert ran_by("whole.json", "--rerun=a.2") == ["a q", "all", "e Q", "last"]
+
+
+def test_tasks_that_are_put_back_at_once_cost_nothing(mt):
+    ran_by = stored(mt, "format-1-trimmed")
+    assert ran_by("whole.json") == ran_by("whole.json") == []
+
+
+def test_a_migration_that_was_cut_short_has_lost_nothing(mt):
+    ran_by = stored(mt, "format-1-trimmed")
+    mt.write("run/journal.new", "mtsched journal 2\n")
+    assert ran_by("jobs.json") == []

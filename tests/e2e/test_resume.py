@@ -45,6 +45,34 @@ def test_items_and_unnamed_tasks_are_matched_by_content(mt):
     assert ran_by(mt) == ["item.3=z", "new"]
 
 
+def test_after_each_pairs_lines_where_they_stand_now(mt):
+    def job(reads, calls):
+        mt.job([{"id": "align", "items": reads, "command": "echo {item} >> ran.log"},
+                {"id": "call", "items": calls, "after_each": "align",
+                 "command": "echo {item} >> ran.log"}])
+    job(["a", "b", "c"], ["A", "B", "C"])
+    mt.run()
+    job(["a", "b2", "c"], ["A", "B", "C"])
+    assert ran_by(mt) == ["B", "b2"]
+    job(["c", "b2", "a"], ["A", "B", "C"])
+    assert ran_by(mt) == ["A", "C"]
+
+
+def test_an_edit_that_is_undone_costs_only_what_ran(mt):
+    def job(word):
+        mt.job([{"id": "first", "command": LOG},
+                {"id": "second", "after": "first", "command": f"{LOG}; echo {word}"},
+                {"id": "huge", "command": LOG, "cpus": 1 if word == "old" else 999,
+                 "env": {"WORD": word}}])
+    job("old")
+    mt.run()
+    job("new")
+    assert ran_by(mt, code=75) == ["second"]
+    job("old")
+    assert ran_by(mt) == ["second"]
+    assert mt.report()["huge"]["attempts"] == 1
+
+
 @pytest.mark.parametrize("stop", ["killed", "terminated"])
 def test_interrupted_run_continues(mt, stop):
     mt.job([{"id": "a", "command": LOG},

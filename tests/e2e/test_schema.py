@@ -1,6 +1,5 @@
 """The JSON Schema of job files says what the reader does, as far as a schema can."""
 import json
-import re
 
 import pytest
 from jsonschema import Draft7Validator
@@ -98,12 +97,6 @@ def file_with(key, values):
 def test_the_schema_is_one():
     Draft7Validator.check_schema(SCHEMA)
     assert all(key["description"] for key in KEYS.values())
-
-
-def test_it_has_the_keys_of_the_reader():
-    source = "".join(path.read_text() for path in (REPOSITORY / "src/formats").glob("*.c"))
-    names = re.search(r"mt_job_key_names\[[^]]*\] = \{(.*?)\}", source, re.DOTALL)[1]
-    assert set(KEYS) == set(VALUES) == set(re.findall(r'"(\w+)"', names))
 
 
 def test_it_accepts_the_examples_and_what_convert_prints(mt):

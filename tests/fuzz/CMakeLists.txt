@@ -23,6 +23,8 @@ add_custom_command(OUTPUT ${journal_seeds} DEPENDS write_journal_seeds
                    COMMAND ${CMAKE_COMMAND} -E make_directory seeds/journal
                    COMMAND write_journal_seeds ${journal_seeds})
 add_custom_target(fuzz_targets ALL DEPENDS ${journal_seeds})
+file(GLOB stored_journals ${PROJECT_SOURCE_DIR}/tests/e2e/fixtures/*/*run/journal)
+list(APPEND journal_seeds ${stored_journals})
 
 foreach(input IN ITEMS job_file json_lines settings table ledger journal model cluster pmi
                        ${imported_formats})

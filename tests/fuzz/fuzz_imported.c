@@ -11,7 +11,7 @@ static char *convert(char *text, const struct mt_read_options *options) {
     struct mt_workload *workload = mt_workload_parse("input", text, options, &error);
     char *job_file = NULL;
     size_t size;
-    if (workload && mt_workload_link(workload, &error)) {
+    if (workload && mt_workload_resolve(workload, &error)) {
         FILE *stream = open_memstream(&job_file, &size);
         MT_ASSERT(stream);
         mt_job_file_write(stream, workload, (struct mt_words){0});

@@ -33,6 +33,7 @@ static void ask_about(const struct mt_history *history, uint32_t task) {
     struct mt_error error;
     struct mt_attempt_record attempt = mt_history_task(history, task);
     MT_ASSERT(attempt.state < MT_STATE_COUNT);
+    mt_history_usage(history, task);
     mt_buf_add_text(&id, attempt.reason ? attempt.reason : "");
     while (attempt.sites.left > 0)
         mt_get_site(&attempt.sites);

@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "formats/formats.h"
-#include "journal/resume.h"
+#include "journal/events.h"
+#include "journal/submissions.h"
 #include "os/files.h"
 #include "policies/policies.h"
+#include "resume/session.h"
 
 #include <string.h>
 
@@ -34,50 +36,58 @@ static struct mt_pool *small_pool(void) {
     return pool;
 }
 
-static void end_one(struct mt_sched *sched, const struct mt_plan *plan,
-                    struct mt_attempt_record *attempt, mt_buf *journal) {
+static void end_one(struct mt_sched *sched, const struct mt_session *session, int64_t now_us,
+                    mt_buf *journal) {
     uint32_t booking = mt_sched_live_bookings(sched)->at[0];
-    attempt->task = mt_sched_booking(sched, booking)->task;
-    attempt->fingerprint =
-        mt_plan_fingerprint(plan, mt_workload_def_of(plan->workload, attempt->task), attempt->task);
-    attempt->attempt = mt_sched_task(sched, attempt->task).attempts;
-    attempt->outcome = attempt->task % 3 == 2 ? MT_OUTCOME_FAILED : MT_OUTCOME_SUCCEEDED;
-    attempt->start_us = attempt->end_us++;
-    mt_put_attempt(journal, MT_RECORD_START, attempt);
-    mt_sched_task_ended(sched, attempt->end_us, booking, attempt->outcome);
-    attempt->state = mt_sched_task(sched, attempt->task).state;
-    mt_put_attempt(journal, MT_RECORD_END, attempt);
+    struct mt_attempt_record attempt =
+        mt_attempt_on(session->identities, sched, booking, session->number);
+    attempt.outcome = attempt.task % 3 == 2 ? MT_OUTCOME_FAILED : MT_OUTCOME_SUCCEEDED;
+    attempt.cause = mt_cause_of(attempt.outcome, MT_CAUSE_NONE, 1, 0);
+    attempt.end_us = now_us;
+    mt_put_attempt(journal, MT_RECORD_START, &attempt);
+    mt_sched_task_ended(sched, now_us, booking, attempt.outcome);
+    mt_attempt_add_standing(sched, &attempt);
+    mt_put_attempt(journal, MT_RECORD_END, &attempt);
 }
 
-static mt_buf run(const struct mt_plan *plan, const struct mt_history *history, bool is_restart,
-                  uint32_t most_ends) {
+static mt_buf run(struct mt_session *session, uint32_t most_ends) {
     struct mt_pool *pool = small_pool();
     struct mt_sched *sched =
-        mt_sched_create(plan->workload, pool,
+        mt_sched_create(session->identities->workload, pool,
                         &(struct mt_sched_options){.policy = &mt_policy_blevel,
                                                    .dispatch = MT_DISPATCH_AUTO,
                                                    .backfill = true,
                                                    .deadline_us = MT_NEVER});
     struct mt_new_journal journal = {.fd = -1};
     mt_journal_put_header(&journal.pending);
-    struct mt_resume_request request = {"/jobs.json", &(mt_strings){0}, .is_restart = is_restart};
-    struct mt_session session = mt_resume(plan, history, &request, sched, &journal);
-    struct mt_attempt_record attempt = {.session = session.number, .end_us = session.began_us};
-    mt_sched_admit(sched, session.began_us);
+    mt_session_begin(session, sched, &journal);
+    int64_t now_us = session->began_us;
+    mt_sched_admit(sched, now_us);
     for (uint32_t ends = 0; ends < most_ends; ends++) {
         struct mt_error error;
-        mt_sched_round(sched, attempt.end_us);
+        mt_sched_round(sched, now_us);
         MT_ASSERT(mt_sched_check(sched, &error));
         if (mt_sched_live_bookings(sched)->count == 0)
             break;
-        end_one(sched, plan, &attempt, &journal.pending);
+        end_one(sched, session, ++now_us, &journal.pending);
     }
     if (journal.failure) /* it was large, and part of it was spilled */
         journal.pending.count = 0;
-    mt_strings_release(&session.messages);
     mt_sched_destroy(sched);
     mt_pool_destroy(pool);
     return journal.pending;
+}
+
+static uint64_t count_with_submitted(const struct mt_workload *workload,
+                                     const struct mt_history *history) {
+    struct mt_error unused;
+    struct mt_workload *submitted = mt_workload_create("");
+    mt_submissions submissions = mt_submissions_of(history);
+    mt_submissions_restore(&submissions, submitted, &unused);
+    uint64_t count = (uint64_t)workload->task_count + submitted->task_count;
+    mt_submissions_release(&submissions);
+    mt_workload_destroy(submitted);
+    return count;
 }
 
 mt_buf fuzz_session(struct mt_reader jobs, const struct mt_history *history, bool is_restart,
@@ -88,11 +98,13 @@ mt_buf fuzz_session(struct mt_reader jobs, const struct mt_history *history, boo
     if (fuzz_decode(jobs, &text))
         workload =
             mt_workload_parse("jobs", mt_buf_text(&text), &(struct mt_read_options){0}, &error);
-    if (workload && workload->task_count <= MOST_TASKS) {
-        struct mt_plan *plan = mt_plan_create(workload, history);
-        if (mt_workload_link(workload, &error))
-            journal = run(plan, history, is_restart, most_ends);
-        mt_plan_destroy(plan);
+    if (workload && count_with_submitted(workload, history) <= MOST_TASKS) {
+        struct mt_session_request request = {"/jobs.json", &(mt_strings){0},
+                                             .is_restart = is_restart};
+        struct mt_session *session = mt_session_open(workload, history, &request, &error);
+        if (session)
+            journal = run(session, most_ends);
+        mt_session_destroy(session);
     }
     mt_workload_destroy(workload);
     MT_RELEASE(text);

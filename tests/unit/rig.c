@@ -1,7 +1,6 @@
 #include "rig.h"
 
 #include "base/text.h"
-#include "journal/submissions.h"
 #include "model/encoding.h"
 #include "policies/policies.h"
 
@@ -23,15 +22,13 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
         mt_history_parse(mt_reader_of(rig->old_journal.at, rig->old_journal.count), &error);
     rig->workload = parse_jobs(setup->jobs, &error);
     expect(rig->history && rig->workload, "%s", error.text);
-    mt_submissions submissions = mt_submissions_of(rig->history);
-    expect(mt_submissions_restore(&submissions, rig->workload, &error), "%s", error.text);
-    rig->plan = mt_plan_create(rig->workload, rig->history);
     char *rerun = (char *)setup->rerun;
-    struct mt_resume_request request = {.source = "/jobs.json",
-                                        .rerun = &(mt_strings){&rerun, rerun != NULL, 1},
-                                        .is_restart = setup->is_restart};
-    expect(mt_workload_link(rig->workload, &error) && mt_resume_check(rig->plan, &request, &error),
-           "%s", error.text);
+    struct mt_session_request request = {.source = "/jobs.json",
+                                         .rerun = &(mt_strings){&rerun, rerun != NULL, 1},
+                                         .is_restart = setup->is_restart,
+                                         .has_shared_files = setup->has_shared_files};
+    rig->session = mt_session_open(rig->workload, rig->history, &request, &error);
+    expect(rig->session, "%s", error.text);
     rig->pool = build_pool(setup->cluster ? setup->cluster : "1", setup->slot_policy,
                            &rig->workload->resources);
     struct mt_sched_options options = {
@@ -48,17 +45,15 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
     rig->sched = mt_sched_create(rig->workload, rig->pool, &options);
     rig->journal.fd = -1;
     mt_journal_put_header(&rig->journal.pending);
-    rig->session = mt_resume(rig->plan, rig->history, &request, rig->sched, &rig->journal);
-    MT_EACH (submission, submissions)
-        mt_put_submission(&rig->journal.pending, submission);
-    mt_submissions_release(&submissions);
+    mt_session_begin(rig->session, rig->sched, &rig->journal);
+    mt_session_drop_history(rig->session);
     assert_int_equal(rig->journal.failure, 0);
     for (uint32_t id = 0; id < rig->pool->agents.count; id++)
         mt_put_agent(&rig->journal.pending,
-                     &(struct mt_agent_record){rig->session.number, id + 1,
+                     &(struct mt_agent_record){rig->session->number, id + 1,
                                                (uint32_t)mt_agent_slots(rig->pool, id)->capacity,
                                                mt_agent_host_name(rig->pool, id), "default"});
-    rig->now_us = rig->session.began_us;
+    rig->now_us = rig->session->began_us;
     admit(rig, 0);
     return rig;
 }
@@ -72,10 +67,9 @@ struct rig *rig_resume(struct rig *rig, const struct setup *setup) {
 void rig_close(struct rig *rig) {
     mt_sched_destroy(rig->sched);
     mt_pool_destroy(rig->pool);
-    mt_plan_destroy(rig->plan);
+    mt_session_destroy(rig->session);
     mt_workload_destroy(rig->workload);
     mt_history_destroy(rig->history);
-    mt_strings_release(&rig->session.messages);
     mt_buf *buffers[] = {&rig->old_journal, &rig->journal.pending, &rig->starts, &rig->ran,
                          &rig->text};
     for (size_t i = 0; i < MT_COUNT_OF(buffers); i++)
@@ -92,22 +86,26 @@ void rig_check(const struct rig *rig) {
 static void record(struct rig *rig, enum mt_record_type type, uint32_t task,
                    enum mt_outcome outcome) {
     struct mt_past past = mt_sched_task(rig->sched, task);
-    struct mt_attempt_record attempt = {
-        .task = task,
-        .fingerprint =
-            mt_plan_fingerprint(rig->plan, mt_workload_def_of(rig->workload, task), task),
-        .attempt = past.attempts,
-        .session = rig->session.number,
-        .output_key = task,
-        .slots = 1,
-        .failures = past.failures,
-        .crashes = past.crashes,
-        .is_suspect = past.is_suspect,
-        .start_us = rig->started_us[task],
-        .first_start_us = rig->started_us[task],
-        .state = past.state,
-        .outcome = outcome,
-        .end_us = rig->now_us};
+    const struct mt_identities *identities = rig->session->identities;
+    uint32_t def = mt_workload_def_of(rig->workload, task);
+    struct mt_attempt_record attempt = {.task = task,
+                                        .generation = mt_task_generation(identities, def, task),
+                                        .fingerprint = mt_task_fingerprint(identities, def, task),
+                                        .dependency_stamp =
+                                            mt_task_dependency_stamp(identities, def, task),
+                                        .attempt = past.attempts,
+                                        .session = rig->session->number,
+                                        .output_key = task,
+                                        .slots = 1,
+                                        .failures = past.failures,
+                                        .crashes = past.crashes,
+                                        .is_suspect = past.is_suspect,
+                                        .start_us = rig->started_us[task],
+                                        .first_start_us = rig->started_us[task],
+                                        .state = past.state,
+                                        .outcome = outcome,
+                                        .end_us = rig->now_us,
+                                        .cpu_us = RIG_CPU_US};
     mt_put_attempt(&rig->journal.pending, type, &attempt);
 }
 
@@ -144,8 +142,8 @@ bool rig_submit(struct rig *rig, const char *jobs, struct mt_error *error) {
     mt_buf tasks = {0};
     mt_workload_encode(&tasks, batch);
     uint32_t first_task = rig->workload->task_count;
-    bool is_taken = mt_submit(rig->plan, mt_reader_of(tasks.at, tasks.count), first_task,
-                              rig->now_us, &rig->journal.pending, error);
+    bool is_taken = mt_session_submit(rig->session, mt_reader_of(tasks.at, tasks.count), first_task,
+                                      rig->now_us, &rig->journal.pending, error);
     admit(rig, first_task);
     mt_workload_destroy(batch);
     MT_RELEASE(tasks);
@@ -223,6 +221,10 @@ enum mt_stop_reason rig_run(struct rig *rig) {
     return rig_run_until(rig, MT_NEVER);
 }
 
+void rig_stop(struct rig *rig) {
+    mt_put_stop(&rig->journal.pending, &(struct mt_stop_record){MT_STOP_SIGNAL, rig->now_us, 0});
+}
+
 const char *rig_states(struct rig *rig) {
     rig->text.count = 0;
     for (uint32_t task = 0; task < rig->workload->task_count; task++)
@@ -232,7 +234,7 @@ const char *rig_states(struct rig *rig) {
 
 const char *rig_messages(struct rig *rig) {
     rig->text.count = 0;
-    MT_EACH (message, rig->session.messages)
+    MT_EACH (message, rig->session->messages)
         mt_buf_printf(&rig->text, "%s\n", *message);
     return mt_buf_text(&rig->text);
 }

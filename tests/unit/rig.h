@@ -4,16 +4,18 @@
 #define MT_TESTS_RIG_H
 
 #include "journal/events.h"
-#include "journal/resume.h"
+#include "resume/session.h"
 #include "support.h"
 
 /* Zero means the default of `mtsched run`, on one slot. */
+enum { RIG_CPU_US = 2000 }; /* of every attempt */
+
 struct setup {
     const char *jobs, *cluster;
     const char *policy, *rerun;
     enum mt_slot_policy slot_policy;
     enum mt_dispatch dispatch;
-    bool no_backfill, is_restart, watches_hosts, isolates_early, weighs_restarts;
+    bool no_backfill, is_restart, has_shared_files, watches_hosts, isolates_early, weighs_restarts;
     uint32_t max_failures, deadline_s;
 };
 
@@ -21,11 +23,10 @@ struct rig {
     mt_buf old_journal;
     struct mt_history *history;
     struct mt_workload *workload;
-    struct mt_plan *plan;
     struct mt_pool *pool;
     struct mt_sched *sched;
     struct mt_new_journal journal; /* all of it is pending */
-    struct mt_session session;
+    struct mt_session *session;
     int64_t now_us, wake_us;
     mt_buf starts; /* "a@0 b@1.5": ids and seconds */
     mt_buf ran;    /* "a b" */
@@ -59,5 +60,7 @@ enum mt_stop_reason rig_run(struct rig *rig);
 /* Both last until the next call. States are one letter per task: w, r, + (succeeded), f, s, c. */
 const char *rig_states(struct rig *rig);
 const char *rig_messages(struct rig *rig);
+/* Records that the session has ended in order. */
+void rig_stop(struct rig *rig);
 
 #endif

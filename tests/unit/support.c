@@ -35,7 +35,7 @@ struct mt_workload *parse_jobs(const char *jobs, struct mt_error *error) {
 struct mt_workload *linked_jobs(const char *jobs) {
     struct mt_error error;
     struct mt_workload *workload = parse_jobs(jobs, &error);
-    expect(workload && mt_workload_link(workload, &error), "%s", error.text);
+    expect(workload && mt_workload_resolve(workload, &error), "%s", error.text);
     return workload;
 }
 

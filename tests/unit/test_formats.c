@@ -15,7 +15,7 @@ static char *outcome(const char *input, const struct mt_read_options *options) {
     struct mt_workload *workload = mt_workload_parse("f", text, options, &error);
     FILE *stream = open_memstream(&result, &size);
     expect(stream, "no stream");
-    if (workload && mt_workload_link(workload, &error)) {
+    if (workload && mt_workload_resolve(workload, &error)) {
         MT_EACH (warning, workload->warnings)
             fprintf(stream, "warning: %s\n", *warning);
         mt_job_file_write(stream, workload, (struct mt_words){0});

@@ -33,7 +33,7 @@ TEST(arrays_map_between_numbers_and_positions) {
 static void expect_refused(const char *jobs, const char *message) {
     struct mt_error error;
     struct mt_workload *workload = parse_jobs(jobs, &error);
-    expect(!workload || !mt_workload_link(workload, &error), "accepted %s", jobs);
+    expect(!workload || !mt_workload_resolve(workload, &error), "accepted %s", jobs);
     expect_part(error.text, message);
     mt_workload_destroy(workload);
 }
@@ -130,7 +130,7 @@ TEST(a_long_chain_needs_no_stack) {
                 mt_workload_add_edge(workload, MT_AFTER, next, 0);
             assert_true(mt_workload_add(workload, &draft, &error));
         }
-        assert_int_equal(mt_workload_link(workload, &error), !is_cycle);
+        assert_int_equal(mt_workload_resolve(workload, &error), !is_cycle);
         if (is_cycle)
             expect_part(error.text, "12 -> (199988 more) -> 1");
         for (uint32_t i = 0; !is_cycle && i < LENGTH; i++)

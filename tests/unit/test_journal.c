@@ -1,5 +1,6 @@
 /* The journal's records and their survival of damage; the run directory's lock and output. */
 #include "journal/output.h"
+#include "model/command.h"
 #include "os/files.h"
 #include "rig.h"
 
@@ -21,12 +22,18 @@ static struct mt_history *parse(const mt_buf *journal) {
 TEST(records_round_trip) {
     struct rig *rig =
         rig_open(&(struct setup){.jobs = "{'name':'demo','tasks':[{'id':'a','array':'0-10:5'},"
-                                         "{'id':'b','items':['x','y'],'after':'a.5'}]}"},
+                                         "{'id':'b','items':['x','y'],'after':'a.5',"
+                                         "'command':'go {item}','env':{'KEY':'secret'}}]}"},
                  NULL);
     mt_buf *out = &rig->journal.pending, sites = {0}, id = {0};
     mt_put_site(&sites, (struct mt_site){3, 40, MT_OUTPUT_TO_END});
     struct mt_attempt_record put = {.task = 1,
+                                    .generation = 7,
                                     .fingerprint = UINT64_MAX,
+                                    .dependency_stamp = 1234567,
+                                    .shape = {MT_LAYOUT_PROCS, 2, 2, 500, MT_MIB, 60},
+                                    .cause = MT_CAUSE_MEMORY_LIMIT,
+                                    .first_part = 1,
                                     .attempt = 2,
                                     .session = 1,
                                     .output_key = 9,
@@ -58,6 +65,11 @@ TEST(records_round_trip) {
     SAME(fingerprint), SAME(attempt), SAME(session), SAME(output_key), SAME(slots), SAME(failures);
     SAME(crashes), SAME(is_suspect), SAME(start_us), SAME(first_start_us), SAME(state);
     SAME(outcome), SAME(end_us), SAME(exit_code), SAME(signal), SAME(cpu_us), SAME(max_rss_bytes);
+    SAME(generation), SAME(dependency_stamp), SAME(cause), SAME(first_part);
+    assert_memory_equal(&got.shape, &put.shape, sizeof put.shape);
+    assert_string_equal(history->defs.at[1].items.at[1].text, "y");
+    assert_string_equal(mt_command_decode(history->defs.at[1].record.command).script, "go {item}");
+    assert_null(memmem(out->at, out->count, "secret", 6));
     assert_string_equal(got.reason, "killed");
     assert_int_equal(mt_get_site(&got.sites).output_bytes, MT_OUTPUT_TO_END);
     assert_int_equal(history->damaged_bytes + history->has_cut_tail, 0);
@@ -87,6 +99,31 @@ TEST(records_round_trip) {
     rig_close(rig);
 }
 
+TEST(fields_from_a_later_version_are_skipped) {
+    struct rig *rig =
+        rig_open(&(struct setup){.jobs = "[{'id':'a','items':[1]},{'after':'a'}]"}, NULL);
+    rig_run(rig);
+    struct mt_history *history = parse(&rig->journal.pending);
+    mt_buf later = {0};
+    enum mt_record_type type;
+    struct mt_reader body;
+    mt_journal_put_header(&later);
+    for (size_t offset = 0; mt_history_next_record(history, &offset, &type, &body);) {
+        size_t begun_at = mt_record_begin(&later, type);
+        mt_buf_add(&later, body.at, body.left);
+        mt_put_text_field(&later, 999, "from a later version");
+        mt_record_end(&later, begun_at);
+    }
+    struct rig *next =
+        rig_open(&(struct setup){.jobs = "[{'id':'a','items':[1]},{'after':'a'}]"}, &later);
+    assert_int_equal(next->session->messages.count, 1);
+    expect_part(rig_messages(next), "nothing left to do");
+    mt_history_destroy(history);
+    MT_RELEASE(later);
+    rig_close(next);
+    rig_close(rig);
+}
+
 #define MIXED(first, items)                                                                        \
     "[" first "'x','x',{'id':'r','array':'1,5-6'},{'id':'i','items':[" items "],'after':'r'},"     \
     "{'id':'e','items':[" items "],'after_each':'i'},{'id':'m','after':['e','i.2']}]"
@@ -103,27 +140,28 @@ static struct rig *finished_run(bool is_edited) {
     return rig;
 }
 
-/* Exactly the tasks whose result was touched must run again. */
-static void expect_intact_results_kept(const mt_buf *whole, const mt_buf *damaged) {
+/* The tasks whose result was touched must run again. Others may only if the run was edited: then a
+ * task that runs again can be of a new generation, and so outdate what was made from it. */
+static void expect_intact_results_kept(const mt_buf *whole, const mt_buf *damaged, bool is_edited) {
     struct mt_history *history = parse(whole);
     struct rig *rig = rig_open(&edited, damaged);
     enum mt_record_type type;
     struct mt_reader body;
-    size_t begin = strlen(MT_JOURNAL_MAGIC "1\n"), results = 0;
+    size_t begin = strlen(MT_JOURNAL_MAGIC "2\n"), results = 0;
     for (size_t end = 0; mt_history_next_record(history, &end, &type, &body); begin = end) {
         if (type != MT_RECORD_END)
             continue;
         bool is_intact = end <= damaged->count &&
                          memcmp(whole->at + begin, damaged->at + begin, end - begin) == 0;
         uint32_t task = mt_get_attempt(&body, type).task;
-        expect((mt_sched_task(rig->sched, task).state == MT_SUCCEEDED) == is_intact,
-               "task %u is %s", task, is_intact ? "lost" : "made up");
+        bool is_kept = mt_sched_task(rig->sched, task).state == MT_SUCCEEDED;
+        bool may_be_outdated = is_edited && mt_sched_def_of(rig->sched, task)->id[0] == 'e';
+        may_be_outdated |= is_edited && task + 1 == rig->workload->task_count;
+        expect(is_kept == is_intact || (!is_kept && may_be_outdated), "task %u is %s", task,
+               is_intact ? "lost" : "made up");
         results++;
     }
     assert_int_equal(results, rig->workload->task_count);
-    for (uint32_t position = 0; position < 3; position++) /* i and e still pair the same items */
-        assert_int_equal(mt_array_number(rig->workload->defs.at[4].array, position),
-                         mt_array_number(rig->workload->defs.at[5].array, position));
     if (damaged->count == whole->count && memcmp(whole->at, damaged->at, whole->count) != 0)
         expect_part(rig_messages(rig), "warning: ");
     assert_int_equal(rig_run(rig), MT_STOP_DONE);
@@ -136,7 +174,7 @@ TEST(a_journal_cut_at_any_byte_keeps_what_is_left) {
     struct rig *rig = finished_run(true);
     const mt_buf *whole = &rig->journal.pending;
     for (size_t size = 0; size <= whole->count; size++)
-        expect_intact_results_kept(whole, &(mt_buf){whole->at, size, size});
+        expect_intact_results_kept(whole, &(mt_buf){whole->at, size, size}, false);
     rig_close(rig);
 }
 
@@ -150,7 +188,7 @@ TEST(a_zeroed_block_anywhere_costs_only_its_records) {
                 damaged.count = 0;
                 mt_buf_add(&damaged, whole->at, whole->count);
                 memset(damaged.at + at, 0, MT_MIN(size, whole->count - at));
-                expect_intact_results_kept(whole, &damaged);
+                expect_intact_results_kept(whole, &damaged, is_edited);
             }
         }
         MT_RELEASE(damaged);
@@ -160,7 +198,7 @@ TEST(a_zeroed_block_anywhere_costs_only_its_records) {
 
 TEST(other_files_are_refused) {
     static const char *const table[][2] = {
-        {MT_JOURNAL_MAGIC "2\n", "from a newer mtsched"},
+        {MT_JOURNAL_MAGIC "3\n", "from a newer mtsched"},
         {"Dear diary", "other/journal is not an mtsched journal"}};
     struct mt_error error;
     assert_null(mt_history_open("other", false, &error));
@@ -323,6 +361,7 @@ TEST(output_chunks_find_their_attempt) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(records_round_trip),
+        cmocka_unit_test(fields_from_a_later_version_are_skipped),
         cmocka_unit_test(a_journal_cut_at_any_byte_keeps_what_is_left),
         cmocka_unit_test(a_zeroed_block_anywhere_costs_only_its_records),
         cmocka_unit_test(other_files_are_refused),

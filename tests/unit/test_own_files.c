@@ -14,7 +14,7 @@ static void expect_outcome(const char *name, const char *input, enum mt_format f
         mt_workload_parse(name, text, &(struct mt_read_options){.format = format}, &error);
     FILE *stream = open_memstream(&result, &size);
     expect(stream, "no stream");
-    if (workload && mt_workload_link(workload, &error)) {
+    if (workload && mt_workload_resolve(workload, &error)) {
         MT_EACH (warning, workload->warnings)
             fprintf(stream, "warning: %s\n", *warning);
         if (workload->defs.at[0].array) {

@@ -56,13 +56,12 @@ TEST(edits_rerun_only_what_they_touch) {
           {ITEMS("a", "'n','p','p','q'"), NULL, "a.4 e.4 m", ""},
           {ITEMS("a", "'q','p','n','p'"), "a.2", "a.2 e.2 m", ""}}},
         {ITEMS("a", "'p','q'"),
-         {{ITEMS("a", "'p'"), NULL, "", ""},
-          {ITEMS("a", "'p','q'"), NULL, "", "nothing left"},
+         {{ITEMS("a", "'p'"), NULL, "m", "1 task out of date"},
+          {ITEMS("a", "'p','q'"), NULL, "m", ""},
           {ITEMS("a", "'n','p','q'"), "a.2", "a.3 a.2 e.3 e.2 m", ""}}},
-        /* A renamed array must still pair each item with the same one. */
         {ITEMS("a", "'p','q'"),
          {{ITEMS("a", "'n','p','q'"), NULL, "a.3 e.3 m", ""},
-          {ITEMS("r", "'n','p','q'"), NULL, "r.3 r.1 r.2 e.3 e.1 e.2 m", ""}}},
+          {ITEMS("r", "'n','p','q'"), NULL, "r.1 r.2 r.3 e.3 e.1 e.2 m", ""}}},
         {"['x','y','x']",
          {{"['n','x','y','x']", NULL, "4", "1 task new: 4"},
           {"['x','x','x','n']", NULL, "5", ""},
@@ -83,10 +82,10 @@ TEST(tasks_that_are_put_back_run_only_if_they_must) {
         /* Results outlast an absence, although other tasks run meanwhile. */
         {RANGE("1-2"),
          {{RANGE("3"), NULL, "a.3 m", ""},
-          {RANGE("1-3"), NULL, "m", "1 task out of date now that tasks are put back: m"},
+          {RANGE("1-3"), NULL, "m", "1 task out of date, with other dependencies than before: m"},
           {RANGE("1-3"), NULL, "", ""}}},
         {ITEMS("a", "'p','q'"),
-         {{ITEMS("a", "'p'"), "z", "z", ""}, {ITEMS("a", "'q','p'"), NULL, "", "nothing left"}}},
+         {{ITEMS("a", "'p'"), "z", "m z", ""}, {ITEMS("a", "'q','p'"), NULL, "m", ""}}},
         {ITEMS("a", "'p','q'"),
          {{ITEMS("a", "'p'"), "m", "m", ""}, {ITEMS("a", "'p','q'"), NULL, "m", ""}}},
         {ITEMS("a", "'p','q'"),
@@ -99,14 +98,15 @@ TEST(tasks_that_are_put_back_run_only_if_they_must) {
         {"['x','y']", {{"['x']", NULL, "", ""}, {"['y','x']", "2", "2", ""}}},
         /* But not a change of what they were made from, nor something in their place. */
         {ABC(X, X),
-         {{"[{'id':'a'," X "}]", "a", "a", ""}, {ABC(X, X), NULL, "b c", "are put back: b\n"}}},
+         {{"[{'id':'a'," X "}]", "a", "a", ""},
+          {ABC(X, X), NULL, "b c", "out of date, with other dependencies than before: b\n"}}},
         {ITEMS("a", "'p','q'"),
          {{ITEMS("a", "'p'"), "a", "a.1 e.1 m", ""},
-          {ITEMS("a", "'p','q'"), NULL, "a.2 e.2 m", ""}}},
+          {ITEMS("a", "'p','q'"), NULL, "a.3 e.2 m", ""}}},
         {ABC(X, X), {{ABC(X, "'command':'y'"), NULL, "b c", ""}, {ABC(X, X), NULL, "b c", ""}}},
         {RANGE("1-2"),
          {{"[{'id':'a','array':'1-2'}]", "a.2", "a.2", ""},
-          {RANGE("1"), NULL, "", ""},
+          {RANGE("1"), NULL, "m", ""},
           {RANGE("1-2"), NULL, "m", ""}}},
         {ITEMS("a", "'p'"),
          {{ITEMS("a", "'n'"), NULL, "a.2 e.2 m", ""}, {ITEMS("a", "'p'"), NULL, "a.3 e.3 m", ""}}},
@@ -116,32 +116,81 @@ TEST(tasks_that_are_put_back_run_only_if_they_must) {
         play(row);
 }
 
-TEST(after_each_keeps_its_pairs_through_edits) {
+TEST(after_each_pairs_lines_where_they_stand_now) {
     static const struct story table[] = {
-        /* Lists whose lines no longer stand side by side go by their own numbers. */
+        /* An element whose partner is another one now runs again. */
         {LISTS("1,2,3", "1,2,3"),
-         {{LISTS("1,2,3", "2,3"), NULL, "", ""}, {LISTS("1,2,3,4", "2,3,4"), NULL, "a.4 e.4", ""}}},
+         {{LISTS("1,2,3", "2,3"), NULL, "e.2 e.3", "2 tasks out of date"}}},
+        {LISTS("1,2", "3,4"),
+         {{LISTS("2,1", "4,3"), NULL, "", "nothing left"},
+          {LISTS("2,1", "3,4"), NULL, "e.1 e.2", ""}}},
         {LISTS("1,2,3", "1,2,3"),
-         {{LISTS("1,2,3", "1,2"), NULL, "", ""}, {LISTS("1,2,3,4", "1,2,4"), NULL, "a.4 e.4", ""}}},
-        {LISTS("1,2,3", "1,2,3"),
-         {{LISTS("1,2,3", "3"), NULL, "", ""}, {LISTS("1,2,3", "2,3"), NULL, "", ""}}},
+         {{LISTS("1,3", "1,3"), NULL, "", ""}, {LISTS("1,2,3", "1,2,3"), NULL, "", ""}}},
         {LISTS("1,2,3", "1"), {{LISTS("1,2,3", "1,2"), NULL, "e.2", ""}}},
-        {LISTS("1", "1"), {{LISTS("2,3,1", "1,2,3"), NULL, "a.2 a.3 e.2 e.3", ""}}},
-        /* A line that is corrected in one of two arrays keeps its partner. */
-        {PAIR("'items':['p','q','r']", "'items':['P','Q','R']"),
-         {{PAIR("'items':['p','q','r']", "'items':['P','N','R']"), NULL, "e.2", "1 task new: e.2"},
-          {PAIR("'items':['n','q','r']", "'items':['P','N','R']"), NULL, "a.1 e.1", ""},
-          {PAIR("'items':['p','q','r']", "'items':['P','Q','R']"), NULL, "a.1 e.1 e.2", ""}}},
-        {PAIR("'items':['p','q']", "'items':['P','Q']"),
-         {{PAIR("'items':['n','p','q']", "'items':['N','P','Q']"), NULL, "a.3 e.3", ""},
-          {PAIR("'items':['n','p','q']", "'items':['M','P','Q']"), NULL, "e.3", ""}}},
+        /* Correcting one line runs that pair alone. */
+        {LISTS("'p','q','r'", "'P','Q','R'"),
+         {{LISTS("'p','q','r'", "'P','N','R'"), NULL, "e.4", "1 task new: e.4"},
+          {LISTS("'n','q','r'", "'P','N','R'"), NULL, "a.4 e.1", ""}}},
+        {LISTS("'p','q'", "'P','Q'"), {{LISTS("'n','p','q'", "'N','P','Q'"), NULL, "a.3 e.3", ""}}},
         {PAIR("'items':['p','q']", "'array':'1-2'"),
-         {{PAIR("'items':['n','q']", "'array':'1-2'"), NULL, "a.1 e.1", ""}}},
+         {{PAIR("'items':['n','q']", "'array':'1-2'"), NULL, "a.3 e.1", ""}}},
         {PAIR("'array':'1-9'", "'items':['p','q']"),
-         {{PAIR("'array':'1-9'", "'items':['p','n']"), NULL, "e.2", ""}}},
+         {{PAIR("'array':'1-9'", "'items':['p','n']"), NULL, "e.3", ""}}},
     };
     EACH_ROW (row, table)
         play(row);
+}
+
+/* Runs `first` whole, then `starts` tasks of `edited`, and returns what `first` runs after that. */
+static void expect_after_undo(struct setup first, const char *edited, int starts,
+                              bool ends_in_order, const char *ran) {
+    struct setup second = {edited, .policy = "fifo", .has_shared_files = first.has_shared_files};
+    struct rig *rig = rig_resume(finish(NULL, first), &second);
+    if (starts > 0) {
+        rig_run_until(rig, rig->now_us + (starts - 1) * MT_SECOND_US);
+        mt_sched_stop(rig->sched, MT_STOP_SIGNAL);
+        rig_run(rig);
+    }
+    if (ends_in_order)
+        rig_stop(rig);
+    rig = finish(rig, first);
+    assert_string_equal(mt_buf_text(&rig->ran), ran);
+    rig_close(rig);
+}
+
+#define ARRAY(keys) "[{'id':'a','array':'1-3'," keys "}]"
+
+TEST(an_edit_that_is_undone_costs_only_what_may_have_started) {
+    struct setup chain = {.jobs = ABC(X, X)}, list = {.jobs = ITEMS("a", "'p','q'")};
+    expect_after_undo(chain, ABC("'command':'y'", X), 0, true, "");
+    expect_after_undo(chain, ABC("'command':'y'", X), 1, true, "a b c");
+    expect_after_undo(chain, ABC("'command':'y'", X), 0, false, "a b c");
+    expect_after_undo(list, ITEMS("a", "'n','q'"), 0, true, "");
+    expect_after_undo(list, ITEMS("a", "'n','q'"), 1, true, "a.4 e.1 m");
+    expect_after_undo(list, ITEMS("a", "'q'"), 0, true, "");
+    expect_after_undo((struct setup){.jobs = "['x','z']"}, "['y','z']", 0, true, "");
+    expect_after_undo((struct setup){.jobs = ARRAY(X)}, ARRAY("'command':'y'"), 1, true, "a.1");
+    /* Their output was cut out of the shared file when the edit was seen. */
+    expect_after_undo((struct setup){ARRAY(X ",'stdout':'all'"), .has_shared_files = true},
+                      ARRAY("'command':'y'"), 0, true, "a.1 a.2 a.3");
+}
+
+TEST(what_attempts_used_outlives_resumes_and_edits) {
+    struct rig *rig = finish(NULL, (struct setup){.jobs = "[{'id':'bad','retries':1},{'id':'a'}]"});
+    rig =
+        finish(rig, (struct setup){.jobs = "[{'id':'a'},{'id':'bad','retries':2}]", .rerun = "a"});
+    for (int session = 0; session < 2; session++)
+        rig = finish(rig, (struct setup){.jobs = "[{'id':'bad'},{'id':'a','command':'new'}]"});
+    struct mt_error error;
+    struct mt_history *history =
+        mt_history_parse(mt_reader_of(rig->journal.pending.at, rig->journal.pending.count), &error);
+    assert_int_equal(mt_history_usage(history, 0).slot_us, (2 + 3 + 1 + 1) * MT_SECOND_US);
+    assert_int_equal(mt_history_usage(history, 1).slot_us, 3 * MT_SECOND_US);
+    assert_int_equal(mt_history_usage(history, 1).cpu_us, 3 * RIG_CPU_US);
+    assert_int_equal(mt_history_busy_us(history), 10 * MT_SECOND_US);
+    assert_int_equal(mt_history_cpu_us(history), 10 * RIG_CPU_US);
+    mt_history_destroy(history);
+    rig_close(rig);
 }
 
 TEST(a_line_added_anywhere_runs_only_its_item) {
@@ -159,28 +208,18 @@ TEST(a_line_added_anywhere_runs_only_its_item) {
     }
 }
 
-TEST(lists_that_no_longer_pair_line_by_line_get_a_warning) {
-    struct rig *rig = finish(NULL, (struct setup){.jobs = LISTS("1,2", "3,4")});
-    rig = finish(rig, (struct setup){.jobs = LISTS("2,1", "4,3")});
-    assert_int_equal(rig->workload->warnings.count, 0);
-    rig = finish(rig, (struct setup){.jobs = LISTS("2,1", "3,4")});
-    assert_int_equal(rig->workload->warnings.count, 1);
-    rig_close(rig);
-}
-
 TEST(a_submitted_array_pairs_with_a_renumbered_one_by_position) {
     struct setup setup = {.jobs = "[{'id':'a','items':['n','p','q']}]"};
     struct rig *rig =
         finish(finish(NULL, (struct setup){.jobs = "[{'id':'a','items':['p','q']}]"}), setup);
     struct mt_error error;
     assert_false(rig_submit(rig, "[{'id':'e','items':[1,2,3,4],'after_each':'a'}]", &error));
-    expect_part(error.text, "no element 4. Items keep the numbers");
+    expect_part(error.text, "has no element 4");
     assert_true(rig_submit(rig, "[{'id':'e','items':['N','P','Q'],'after_each':'a'}]", &error));
-    for (int session = 0; session < 2; session++) {
-        assert_string_equal(
-            rig->workload->defs.at[1].array->items.at[task_named(rig->workload, "e.3") - 3], "N");
-        rig = finish(rig, setup);
-    }
+    rig_run(rig);
+    setup.rerun = "a.3";
+    rig = finish(rig, setup);
+    assert_string_equal(mt_buf_text(&rig->ran), "a.3 e.1");
     rig_close(rig);
 }
 
@@ -259,6 +298,7 @@ TEST(the_journal_does_not_grow_with_resumes) {
     for (int session = 0; session < 200; session++) {
         char *jobs = mt_format("[{'id':'bad','array':'1-5'},{'array':'1-20'},'edit %d']", session);
         rig = finish(rig, (struct setup){.jobs = jobs, .cluster = "4*1"});
+        rig_stop(rig);
         first_size = session == 0 ? rig->journal.pending.count : first_size;
         assert_true(rig->journal.pending.count < 2 * first_size);
         free(jobs);
@@ -267,22 +307,26 @@ TEST(the_journal_does_not_grow_with_resumes) {
 }
 
 TEST(rerun_of_an_unknown_task_is_refused) {
-    struct rig *rig = rig_open(&(struct setup){.jobs = "[{'id':'solve'}]"}, NULL);
-    char *id = "slove";
     struct mt_error error;
-    assert_false(mt_resume_check(
-        rig->plan, &(struct mt_resume_request){.rerun = &(mt_strings){&id, 1, 1}}, &error));
+    struct mt_workload *workload = parse_jobs("[{'id':'solve'}]", &error);
+    struct mt_history *history = mt_history_empty();
+    char *id = "slove";
+    assert_null(mt_session_open(workload, history,
+                                &(struct mt_session_request){.rerun = &(mt_strings){&id, 1, 1}},
+                                &error));
     assert_string_equal(error.text, "--rerun: unknown task \"slove\"; did you mean \"solve\"?");
-    rig_close(rig);
+    mt_history_destroy(history);
+    mt_workload_destroy(workload);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(edits_rerun_only_what_they_touch),
         cmocka_unit_test(tasks_that_are_put_back_run_only_if_they_must),
-        cmocka_unit_test(after_each_keeps_its_pairs_through_edits),
+        cmocka_unit_test(after_each_pairs_lines_where_they_stand_now),
+        cmocka_unit_test(an_edit_that_is_undone_costs_only_what_may_have_started),
+        cmocka_unit_test(what_attempts_used_outlives_resumes_and_edits),
         cmocka_unit_test(a_line_added_anywhere_runs_only_its_item),
-        cmocka_unit_test(lists_that_no_longer_pair_line_by_line_get_a_warning),
         cmocka_unit_test(a_submitted_array_pairs_with_a_renumbered_one_by_position),
         cmocka_unit_test(an_edit_is_not_forgotten_when_its_run_is_killed),
         cmocka_unit_test(an_edit_is_seen_although_the_first_record_is_damaged),

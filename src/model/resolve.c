@@ -4,14 +4,12 @@
  * cycle among tasks, and arrays never need to be unrolled to find one. */
 #include "base/hash.h"
 #include "base/text.h"
-#include "model/workload.h"
+#include "model/keys.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum { MOST_SHOWN_OF_CYCLE = 12 };
-
-static const char *const edge_keys[] = {"after", "after_any", "after_each"};
 
 /* Ids whose hashes collide take the following keys. */
 static uint64_t id_key(const struct mt_workload *workload, const char *id, size_t length) {
@@ -40,7 +38,7 @@ static bool find_element(const struct mt_workload *workload, const char *id, str
     return position != MT_NONE;
 }
 
-uint32_t mt_workload_linked_def(const struct mt_workload *workload, const char *id) {
+uint32_t mt_workload_def_named(const struct mt_workload *workload, const char *id) {
     return def_named(workload, id, strlen(id));
 }
 
@@ -72,6 +70,11 @@ static const char *source_of(const struct mt_workload *workload, const struct mt
 static bool fail_at(const struct mt_workload *workload, const struct mt_def *def,
                     struct mt_error *error) {
     const char *source = source_of(workload, def);
+    struct mt_error cause = *error;
+    if (source != workload->source && workload->order.count == 0)
+        mt_error_set(error,
+                     "%s. A task of the same id in the job file would replace the submitted one",
+                     cause.text);
     return mt_fail_in(error, "%s%s:%u: ", source == workload->source ? "" : "submitted ", source,
                       def->line);
 }
@@ -113,23 +116,18 @@ static bool index_ids(struct mt_workload *workload, struct mt_error *error) {
     return true;
 }
 
-static bool check_counterparts(const struct mt_def *def, const struct mt_def *source,
-                               struct mt_error *error) {
+static bool check_partners(const struct mt_def *def, const struct mt_def *source,
+                           struct mt_error *error) {
     if (!def->array)
         return mt_fail(error, "only an array can have it; use \"after\"");
     for (uint32_t i = 0; i < def->task_count; i++)
-        if (mt_def_counterpart(def, def->first_task + i, source) == MT_NONE)
-            return mt_fail(
-                error, "\"%.200s\" has no element %" PRId64 "%s", source->id,
-                mt_array_number(def->array, i),
-                def->array->numbers || source->array->numbers
-                    ? ". Items keep the numbers that they first had in this run, and after an edit "
-                      "these two arrays no longer match: edit both alike, or give one a new id"
-                    : "");
+        if (mt_def_partner(def, def->first_task + i, source) == MT_NONE)
+            return mt_fail(error, "\"%.200s\" has no element %" PRId64, source->id,
+                           def->array->ranges.count > 0 ? mt_array_number(def->array, i) : i + 1);
     return true;
 }
 
-static bool resolve(struct mt_workload *workload, uint32_t index, struct mt_error *error) {
+static bool resolve_edge(struct mt_workload *workload, uint32_t index, struct mt_error *error) {
     struct mt_edge *edge = &workload->edges.at[index];
     struct mt_span span;
     if (!mt_workload_find(workload, edge->name, &span, error))
@@ -138,8 +136,7 @@ static bool resolve(struct mt_workload *workload, uint32_t index, struct mt_erro
     bool names_element = strcmp(source->id, edge->name) != 0;
     if (edge->kind == MT_AFTER_EACH && (names_element || !source->array))
         return mt_fail(error, "\"%.200s\" is not an array; use \"after\"", edge->name);
-    if (edge->kind == MT_AFTER_EACH &&
-        !check_counterparts(&workload->defs.at[edge->to], source, error))
+    if (edge->kind == MT_AFTER_EACH && !check_partners(&workload->defs.at[edge->to], source, error))
         return false;
     edge->from = span.def;
     edge->from_task = names_element ? span.first_task : MT_NONE;
@@ -177,11 +174,11 @@ static bool fail_with_cycle(const struct mt_workload *workload, const mt_ids *pa
 /* Depth first along the dependencies, with the path on the heap. */
 static bool extend_order(struct mt_workload *workload, struct mt_error *error) {
     enum { UNSEEN = 0, ORDERED = MT_NONE >> 1 };
-    size_t linked = workload->order.count;
+    size_t resolved = workload->order.count;
     uint32_t *visits = mt_alloc(workload->defs.count, sizeof *visits); /* 1 + edges followed */
     mt_ids path = {0};
     bool acyclic = true;
-    for (size_t root = linked; acyclic && root < workload->defs.count; root++) {
+    for (size_t root = resolved; acyclic && root < workload->defs.count; root++) {
         if (visits[root] == UNSEEN)
             MT_PUSH(path, (uint32_t)root);
         while (acyclic && path.count > 0) {
@@ -194,35 +191,35 @@ static bool extend_order(struct mt_workload *workload, struct mt_error *error) {
                 continue;
             }
             uint32_t parent = workload->edges.at[def->first_edge + visits[current] - 1].from;
-            if (parent >= linked && visits[parent] == UNSEEN)
+            if (parent >= resolved && visits[parent] == UNSEEN)
                 MT_PUSH(path, parent);
-            else if (parent >= linked && visits[parent] != ORDERED)
+            else if (parent >= resolved && visits[parent] != ORDERED)
                 acyclic = fail_with_cycle(workload, &path, parent, error);
         }
     }
     if (!acyclic)
-        workload->order.count = linked;
+        workload->order.count = resolved;
     MT_RELEASE(path);
     free(visits);
     return acyclic;
 }
 
-static uint32_t first_unlinked_edge(const struct mt_workload *workload) {
+static uint32_t first_unresolved_edge(const struct mt_workload *workload) {
     const struct mt_def *last =
         workload->order.count > 0 ? &workload->defs.at[workload->order.count - 1] : NULL;
     return last ? last->first_edge + last->edge_count : 0;
 }
 
-bool mt_workload_link(struct mt_workload *workload, struct mt_error *error) {
-    uint32_t first_edge = first_unlinked_edge(workload);
+bool mt_workload_resolve(struct mt_workload *workload, struct mt_error *error) {
+    uint32_t first_edge = first_unresolved_edge(workload);
     if (!index_ids(workload, error))
         return false;
     for (size_t i = workload->order.count; i < workload->defs.count; i++) {
         const struct mt_def *def = &workload->defs.at[i];
         for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++) {
-            if (!resolve(workload, edge, error)) {
+            if (!resolve_edge(workload, edge, error)) {
                 mt_error_prefix(error, "task \"%.200s\": %s: ", def->id,
-                                edge_keys[workload->edges.at[edge].kind]);
+                                mt_job_key_names[mt_key_of_edge(workload->edges.at[edge].kind)]);
                 return fail_at(workload, def, error);
             }
         }
@@ -234,8 +231,8 @@ bool mt_workload_link(struct mt_workload *workload, struct mt_error *error) {
     return true;
 }
 
-void mt_workload_drop_unlinked(struct mt_workload *workload) {
-    workload->edges.count = first_unlinked_edge(workload);
+void mt_workload_drop_unresolved(struct mt_workload *workload) {
+    workload->edges.count = first_unresolved_edge(workload);
     for (; workload->defs.count > workload->order.count; workload->defs.count--) {
         struct mt_def *def = &MT_LAST(workload->defs);
         uint64_t key = id_key(workload, def->id, strlen(def->id));

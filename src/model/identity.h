@@ -1,0 +1,75 @@
+/* What a task is from one session of a run to the next, and the stamps that its results carry.
+ *
+ * A definition's key says which one it is: its id or, without one, its content and how many equal
+ * ones come before it. Its content is a hash of what it does and waits for, as the user wrote that,
+ * and leaves out limits, priorities and resources. A task's fingerprint joins both with its number
+ * or item, and so is the stamp of its definition.
+ *
+ * A task's generation is the session in which it was last found to be in need of running anew. A
+ * retry keeps the generation, while an edit or --rerun begins the next. Fingerprint and generation
+ * together thus name one result, and are known before the task has run.
+ *
+ * A task's dependency stamp is a hash of those names for all that it waits for. A result is up to
+ * date if it has the fingerprint and the dependency stamp that its task has now. */
+#ifndef MT_MODEL_IDENTITY_H
+#define MT_MODEL_IDENTITY_H
+
+#include "model/workload.h"
+
+/* Neighbouring elements that keep results of one generation. */
+struct mt_kept_span {
+    uint32_t first_task, count, generation;
+};
+
+struct mt_array_identity {
+    uint64_t *item_keys;              /* NULL for ranges */
+    uint32_t last_number;             /* the highest ever given to one of its items */
+    MT_VEC(struct mt_kept_span) kept; /* ascending */
+    mt_ids paired_with;               /* the definitions under its after_each */
+    uint64_t results_stamp;           /* of all its elements; 0 until a task needs it */
+};
+
+struct mt_identity {
+    uint64_t key, content;
+    uint64_t dependency_stamp;       /* without the share of after_each, which differs by element */
+    struct mt_array_identity *array; /* NULL for a single task */
+    uint32_t generation;             /* of its tasks, but for elements that are kept */
+    bool has_inherited_content;      /* the run knew it by another hash than mt_def_content */
+};
+
+struct mt_identities {
+    struct mt_workload *workload;
+    MT_VEC(struct mt_identity) defs;
+    uint32_t last_anonymous; /* the highest number ever given to a task without an id */
+};
+
+/* Identifies the definitions that the workload has, as tasks of the given generation. */
+struct mt_identities *mt_identities_create(struct mt_workload *workload, uint32_t generation);
+void mt_identities_destroy(struct mt_identities *identities);
+/* Works the keys out again after contents have been changed. */
+void mt_identities_renew_keys(struct mt_identities *identities);
+/* Resolves, identifies and stamps the definitions that are not resolved yet. A failure leaves the
+ * identities as they were. */
+bool mt_identities_extend(struct mt_identities *identities, uint32_t generation,
+                          struct mt_error *error);
+
+/* Says that a task keeps a result of that generation. An array's tasks must come in order. */
+void mt_identities_keep(struct mt_identities *identities, uint32_t def, uint32_t task,
+                        uint32_t generation);
+/* Stamps a resolved definition, once the generations of all that it waits for are settled. */
+void mt_identities_stamp(struct mt_identities *identities, uint32_t def);
+
+/* Joins the hash of a command with the definition's kind of elements and its dependencies. */
+uint64_t mt_def_content_with(const struct mt_workload *workload, const struct mt_def *def,
+                             uint64_t command_hash);
+uint64_t mt_def_content(const struct mt_workload *workload, const struct mt_def *def);
+
+/* Tells the elements of one array apart: it is an item's key or a range's number. */
+uint64_t mt_task_element(const struct mt_identities *identities, uint32_t def, uint32_t task);
+uint64_t mt_task_fingerprint(const struct mt_identities *identities, uint32_t def, uint32_t task);
+uint32_t mt_task_generation(const struct mt_identities *identities, uint32_t def, uint32_t task);
+/* It is 0 for a task that waits for nothing. */
+uint64_t mt_task_dependency_stamp(const struct mt_identities *identities, uint32_t def,
+                                  uint32_t task);
+
+#endif

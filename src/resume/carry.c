@@ -1,0 +1,292 @@
+#include "resume/carry.h"
+
+#include "model/command.h"
+
+struct carrier {
+    struct mt_review *review;
+    struct mt_matching *matching;
+    const struct mt_history *history;
+    struct mt_sched *sched;
+    struct mt_new_journal *journal;
+    struct mt_carried *carried;
+    uint8_t *has_place; /* a bit for each task of the history that the workload has too */
+    bool *is_matched;   /* beside the history's retired results */
+    struct mt_map sessions_in_use;
+    struct mt_mark_record cancelled; /* the span of cancelled tasks that is being gathered */
+    struct mt_usage unrecorded;      /* what the task at hand has used beyond its carried records */
+    bool is_restart, charges_interrupted;
+    uint32_t caught_count;
+};
+
+static bool was_caught_in_crash(const struct carrier *carrier,
+                                const struct mt_attempt_record *attempt) {
+    return carrier->is_restart && attempt->session == carrier->history->last_session &&
+           (attempt->state == MT_RUNNING ||
+            (carrier->charges_interrupted && attempt->state == MT_WAITING &&
+             attempt->outcome == MT_OUTCOME_INTERRUPTED));
+}
+
+/* An agent that reported its tasks as interrupted was not the one that died, so those tasks are
+ * charged with the crash only if no task was left running. */
+static void count_caught(struct carrier *carrier) {
+    struct mt_attempt_record attempt;
+    for (int pass = 0; carrier->is_restart && carrier->caught_count == 0 && pass < 2; pass++) {
+        carrier->charges_interrupted = pass == 1;
+        for (uint32_t task = 0; mt_history_last_attempt(
+                 carrier->history, task = mt_history_next_recorded(carrier->history, task),
+                                   &attempt);
+             task++)
+            carrier->caught_count += was_caught_in_crash(carrier, &attempt);
+    }
+}
+
+static void charge_crash(struct carrier *carrier, struct mt_attempt_record *attempt) {
+    uint32_t limit = mt_sched_def_of(carrier->sched, attempt->task)->terms->crash_limit;
+    bool ran_alone = attempt->is_suspect || carrier->caught_count == 1;
+    attempt->crashes++;
+    attempt->outcome = MT_OUTCOME_LOST;
+    attempt->state = attempt->crashes >= limit && ran_alone ? MT_FAILED : MT_WAITING;
+    attempt->reason = attempt->state == MT_FAILED
+                          ? "it was running in as many crashes as its crash_limit allows"
+                          : "it was running when the MPI job crashed";
+
+    attempt->is_suspect |=
+        carrier->caught_count <= MT_MOST_ISOLATED || attempt->crashes + 2 >= limit;
+    if (attempt->state == MT_FAILED)
+        MT_PUSH(carrier->carried->failed_by_crashes, attempt->task);
+}
+
+/* Sets the state in which the new session finds the task. */
+static void reopen(struct carrier *carrier, struct mt_attempt_record *attempt) {
+    if (was_caught_in_crash(carrier, attempt)) {
+        charge_crash(carrier, attempt);
+        return;
+    }
+    /* Being skipped follows from the graph, so it is never taken on a record's word. */
+    if (attempt->state == MT_SKIPPED)
+        attempt->state = MT_WAITING;
+    if (attempt->state == MT_RUNNING) {
+        attempt->state = MT_WAITING;
+        attempt->reason = "interrupted: the run ended while it ran";
+    }
+    if (!carrier->is_restart && attempt->state != MT_SUCCEEDED && attempt->state != MT_CANCELLED) {
+        attempt->state = MT_WAITING;
+        attempt->failures = attempt->crashes = 0;
+        attempt->is_suspect = false;
+    }
+}
+
+/* Says that the attempt's output stays in the files that it went to. */
+static void keep_output(struct carrier *carrier, const struct mt_attempt_record *attempt,
+                        bool names_files) {
+    if (carrier->matching->has_shared_files || names_files)
+        mt_map_put(&carrier->carried->kept, attempt->fingerprint, 0);
+}
+
+static void retire(struct carrier *carrier, struct mt_attempt_record attempt,
+                   struct mt_origin origin) {
+    if (attempt.state != MT_SUCCEEDED || origin.key == 0)
+        return;
+    mt_map_put(&carrier->sessions_in_use, attempt.session, 0);
+    if (origin.rival == 0)
+        keep_output(carrier, &attempt, false);
+    attempt.first_part = 0; /* its earlier attempts are not kept */
+    mt_put_retired(&carrier->journal->pending, &attempt, &origin);
+    mt_new_journal_spill(carrier->journal);
+}
+
+static void put_attempt(struct carrier *carrier, enum mt_record_type type,
+                        const struct mt_attempt_record *attempt) {
+    if (attempt->end_us != MT_NO_TIME)
+        carrier->unrecorded.slot_us -=
+            (double)(attempt->end_us - attempt->start_us) * attempt->slots;
+    carrier->unrecorded.cpu_us -= (double)MT_MAX(attempt->cpu_us, 0);
+    mt_put_attempt(&carrier->journal->pending, type, attempt);
+}
+
+static bool may_have_output(const struct mt_attempt_record *attempt) {
+    bool any = false;
+    for (struct mt_reader sites = attempt->sites; sites.left > 0 && !sites.bad;)
+        any |= mt_get_site(&sites).output_bytes > 0;
+    return any;
+}
+
+/* `was` is the task's id in the history, and `last` its last attempt under its new id. */
+static void carry_earlier(struct carrier *carrier, uint32_t was,
+                          const struct mt_attempt_record *last) {
+    mt_buf *parts = &carrier->carried->parts;
+    bool goes_on =
+        last->state != MT_SUCCEEDED &&
+        mt_sched_def_of(carrier->sched, last->task)->terms->preempt == MT_PREEMPT_CHECKPOINT;
+    uint32_t first_part = goes_on ? mt_attempt_next_first_part(last) : 0;
+    size_t end = 0, place = was == MT_NONE ? 0 : mt_history_earlier_of(carrier->history, was, &end);
+    for (; place < end; place++) {
+        struct mt_attempt_record attempt =
+            mt_history_attempt_at(carrier->history, carrier->history->earlier.at[place].offset);
+        attempt.task = last->task;
+        if (may_have_output(&attempt) || attempt.attempt == last->first_part)
+            put_attempt(carrier, MT_RECORD_EARLIER, &attempt);
+        if (first_part != 0 && attempt.attempt >= first_part)
+            mt_put_attempt(parts, MT_RECORD_EARLIER, &attempt);
+    }
+    /* An attempt that is accepted as a success is the last part itself. */
+    if (first_part != 0 && mt_sched_task(carrier->sched, last->task).state != MT_SUCCEEDED)
+        mt_put_attempt(parts, MT_RECORD_EARLIER, last);
+}
+
+/* Returns whether the attempt counts as a success from now on. */
+static bool accept_background(struct carrier *carrier, struct mt_attempt_record attempt) {
+    if (attempt.cause != MT_CAUSE_BACKGROUND || attempt.state == MT_CANCELLED ||
+        mt_sched_def_of(carrier->sched, attempt.task)->terms->background != MT_BACKGROUND_KILL)
+        return false;
+    attempt.state = MT_SUCCEEDED;
+    attempt.outcome = MT_OUTCOME_SUCCEEDED;
+    attempt.exit_code = 0;
+    attempt.reason = NULL;
+    attempt.cause = MT_CAUSE_NONE;
+    mt_put_attempt(&carrier->carried->accepted, MT_RECORD_END, &attempt);
+    return true;
+}
+
+static void carry_attempts(struct carrier *carrier, uint32_t id, uint32_t task,
+                           struct mt_match *match) {
+    const struct mt_identities *identities = carrier->matching->identities;
+    const struct mt_def *def = &identities->workload->defs.at[id];
+    struct mt_attempt_record *attempt = &match->attempt;
+    attempt->task = task;
+    attempt->generation = mt_task_generation(identities, id, task);
+    attempt->dependency_stamp = mt_task_dependency_stamp(identities, id, task);
+    reopen(carrier, attempt);
+    enum mt_state state = accept_background(carrier, *attempt) ? MT_SUCCEEDED : attempt->state;
+    if (state == attempt->state && (state == MT_SUCCEEDED || state == MT_FAILED))
+        keep_output(carrier, attempt,
+                    mt_command_names_files(mt_reader_of(def->command, def->command_size)));
+    carrier->carried->succeeded += state == MT_SUCCEEDED;
+    mt_sched_restore(carrier->sched, task,
+                     &(struct mt_past){state, attempt->attempt, attempt->failures, attempt->crashes,
+                                       attempt->is_suspect});
+    mt_map_put(&carrier->sessions_in_use, attempt->session, 0);
+    carry_earlier(carrier, match->retired ? MT_NONE : match->was, attempt);
+    put_attempt(carrier, MT_RECORD_END, attempt);
+}
+
+static void flush_cancelled(struct carrier *carrier) {
+    if (carrier->cancelled.count > 0)
+        mt_put_mark(&carrier->journal->pending, &carrier->cancelled);
+    carrier->cancelled.count = 0;
+}
+
+static void carry_cancellation(struct carrier *carrier, uint32_t task, uint32_t was) {
+    const struct mt_mark_record *mark = mt_history_mark(carrier->history, was);
+    if (!mark || mark->state != MT_CANCELLED)
+        return;
+    struct mt_past past = mt_sched_task(carrier->sched, task);
+    if (past.state == MT_SUCCEEDED)
+        return;
+    past.state = MT_CANCELLED;
+    mt_sched_restore(carrier->sched, task, &past);
+    if (carrier->cancelled.first_task + carrier->cancelled.count != task)
+        flush_cancelled(carrier);
+    if (carrier->cancelled.count == 0)
+        carrier->cancelled = (struct mt_mark_record){task, 0, MT_CANCELLED, mark->reason};
+    carrier->cancelled.count++;
+}
+
+/* The task will run again. Its successes count once more if the edit is undone before it starts. */
+static void retire_replaced(struct carrier *carrier, uint32_t id, uint32_t task,
+                            const struct mt_match *match) {
+    const struct mt_identities *identities = carrier->matching->identities;
+    uint64_t place = mt_place(identities->defs.at[id].key, mt_task_element(identities, id, task));
+    struct mt_attempt_record last;
+    if (mt_history_last_attempt(carrier->history, match->was, &last)) {
+        struct mt_origin origin = mt_origin_of(carrier->history, match->was);
+        origin.rival = place;
+        retire(carrier, last, origin);
+    }
+    if (match->retired) {
+        struct mt_origin origin = match->retired->origin;
+        origin.rival = origin.rival != 0 ? origin.rival : place;
+        retire(carrier, match->attempt, origin);
+    }
+}
+
+static void carry_task(struct carrier *carrier, uint32_t def, uint32_t task) {
+    struct mt_match match;
+    mt_match_task(carrier->matching, def, task, &match);
+    enum mt_change change = carrier->review->changes[task];
+    if (match.retired)
+        carrier->is_matched[match.retired - carrier->history->retired.at] = true;
+    carrier->unrecorded = mt_history_usage(carrier->history, match.was);
+    if (change == MT_UNCHANGED && match.has_attempt)
+        carry_attempts(carrier, def, task, &match);
+    else if (change != MT_FORCED)
+        retire_replaced(carrier, def, task, &match);
+    if (match.was == MT_NONE)
+        return;
+    carrier->has_place[match.was / 8] |= (uint8_t)(1 << match.was % 8);
+    if (carrier->unrecorded.slot_us != 0 || carrier->unrecorded.cpu_us != 0)
+        mt_put_usage(&carrier->journal->pending,
+                     (struct mt_usage_record){task, carrier->unrecorded});
+    /* A cancelled task stays so, unless it is edited or named by --rerun. */
+    if (change != MT_CHANGED && change != MT_FORCED)
+        carry_cancellation(carrier, task, match.was);
+}
+
+static void retire_absent(struct carrier *carrier, struct mt_attempt_record attempt,
+                          struct mt_origin origin) {
+    origin.rival = mt_review_rival(carrier->review, &origin);
+    retire(carrier, attempt, origin);
+}
+
+static void retire_all_absent(struct carrier *carrier) {
+    const struct mt_history *history = carrier->history;
+    MT_EACH (retired, carrier->matching->retired)
+        if (!carrier->is_matched[*retired - history->retired.at])
+            retire_absent(carrier, mt_history_attempt_at(history, (*retired)->offset),
+                          (*retired)->origin);
+    struct mt_attempt_record attempt;
+    for (uint32_t was = 0; (was = mt_history_next_recorded(history, was)) != MT_NONE; was++)
+        if (!(carrier->has_place[was / 8] >> was % 8 & 1) &&
+            mt_history_last_attempt(history, was, &attempt))
+            retire_absent(carrier, attempt, mt_origin_of(history, was));
+}
+
+struct mt_carried mt_carry(struct mt_review *review, bool is_restart, struct mt_sched *sched,
+                           struct mt_new_journal *journal) {
+    const struct mt_history *history = review->matching->history;
+    const struct mt_workload *workload = review->matching->identities->workload;
+    struct mt_carried carried = {0};
+    struct carrier carrier = {.review = review,
+                              .matching = review->matching,
+                              .history = history,
+                              .sched = sched,
+                              .journal = journal,
+                              .carried = &carried,
+                              .has_place = mt_alloc(history->task_count / 8 + 1, 1),
+                              .is_matched = mt_alloc(history->retired.count, sizeof(bool)),
+                              .is_restart = is_restart};
+    count_caught(&carrier);
+    for (uint32_t id = 0; id < workload->defs.count; id++) {
+        const struct mt_def *def = &workload->defs.at[id];
+        for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
+            carry_task(&carrier, id, task);
+            mt_new_journal_spill(journal);
+        }
+    }
+    flush_cancelled(&carrier);
+    retire_all_absent(&carrier);
+    MT_EACH (agent, history->agents)
+        if (mt_map_get(&carrier.sessions_in_use, agent->session) != MT_NONE)
+            mt_put_agent(&journal->pending, agent);
+    mt_map_release(&carrier.sessions_in_use);
+    free(carrier.has_place);
+    free(carrier.is_matched);
+    return carried;
+}
+
+void mt_carried_release(struct mt_carried *carried) {
+    mt_map_release(&carried->kept);
+    MT_RELEASE(carried->parts);
+    MT_RELEASE(carried->accepted);
+    MT_RELEASE(carried->failed_by_crashes);
+}

@@ -1,0 +1,31 @@
+/* Carries what still counts of the history into the core and the new journal.
+ *
+ * A task whose attempts count keeps its last one, and the earlier ones that printed something. What
+ * its other attempts used is kept as a sum. A success that does not count is retired, unless
+ * --rerun names its task. */
+#ifndef MT_RESUME_CARRY_H
+#define MT_RESUME_CARRY_H
+
+#include "journal/run_dir.h"
+#include "resume/review.h"
+#include "sched/sched.h"
+
+/* What a live run needs to know of the results that it takes over. */
+struct mt_carried {
+    uint32_t succeeded;
+    mt_ids failed_by_crashes; /* tasks that the last crash brought to their crash_limit */
+    /* The fingerprints of the results whose output stays in its files. In a run without shared
+     * files, it has only those of tasks that name files. */
+    struct mt_map kept;
+    mt_buf parts; /* records of the attempts that checkpointing tasks will continue */
+    /* Records of attempts that count as successes now that their tasks have "background": "kill".
+     * They are for the caller to add to the journal, once their output is in its shared files. */
+    mt_buf accepted;
+};
+
+/* mt_session_request explains `is_restart`. */
+struct mt_carried mt_carry(struct mt_review *review, bool is_restart, struct mt_sched *sched,
+                           struct mt_new_journal *journal);
+void mt_carried_release(struct mt_carried *carried);
+
+#endif

@@ -1,0 +1,181 @@
+#include "resume/session.h"
+
+#include "base/units.h"
+#include "journal/definitions.h"
+#include "journal/migration.h"
+#include "journal/submissions.h"
+#include "resume/numbering.h"
+
+enum { MOST_NAMED = 8 };
+
+struct mt_session_start {
+    struct mt_session_request request;
+    mt_submissions submissions;
+    struct mt_matching *matching;
+    struct mt_review review;
+};
+
+struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt_history *history,
+                                   const struct mt_session_request *request,
+                                   struct mt_error *error) {
+    struct mt_session *session = mt_alloc(1, sizeof *session);
+    struct mt_session_start *start = session->start = mt_alloc(1, sizeof *start);
+    session->number = history->last_session + 1;
+    session->began_us = history->last_time_us;
+    start->request = *request;
+    start->submissions = mt_submissions_of(history);
+    if (mt_submissions_restore(&start->submissions, workload, error)) {
+        session->identities = mt_identities_create(workload, session->number);
+        mt_inherit_identities(session->identities, history);
+        start->matching =
+            mt_matching_create(session->identities, history, request->has_shared_files);
+        mt_number_tasks(start->matching);
+        if (mt_workload_resolve(workload, error) &&
+            mt_review(&start->review, start->matching, request->rerun, error))
+            return session;
+    }
+    mt_session_destroy(session);
+    return NULL;
+}
+
+/* Some tasks, of which the first few are named. */
+struct tally {
+    uint32_t count;
+    mt_buf names;
+};
+
+static void add_to_tally(struct tally *tally, const struct mt_workload *workload, uint32_t task) {
+    if (tally->count++ >= MOST_NAMED)
+        return;
+    mt_buf_add_text(&tally->names, tally->count > 1 ? ", " : "");
+    mt_def_add_task_id(&tally->names, &workload->defs.at[mt_workload_def_of(workload, task)], task);
+}
+
+static void tell_tally(mt_strings *messages, struct tally *tally, const char *what) {
+    if (tally->count > MOST_NAMED)
+        mt_buf_printf(&tally->names, " and %u more", tally->count - MOST_NAMED);
+    if (tally->count > 0 && what)
+        MT_PUSH(*messages, mt_format("%u task%s %s: %s", tally->count, mt_plural(tally->count),
+                                     what, mt_buf_text(&tally->names)));
+    MT_RELEASE(tally->names);
+}
+
+static void tell_changes(struct mt_session *session) {
+    static const char *const what[MT_CHANGE_COUNT] = {
+        [MT_NEW] = "new",
+        [MT_CHANGED] = "changed",
+        [MT_FORCED] = "to rerun",
+        [MT_OUTDATED] = "out of date, with other dependencies than before",
+        [MT_DOWNSTREAM] = "to run again because of those"};
+    const struct mt_workload *workload = session->identities->workload;
+    struct tally tallies[MT_CHANGE_COUNT] = {0}, crashed = {0};
+    for (uint32_t task = 0; task < workload->task_count; task++)
+        add_to_tally(&tallies[session->start->review.changes[task]], workload, task);
+    for (int change = 0; change < MT_CHANGE_COUNT; change++)
+        tell_tally(&session->messages, &tallies[change], what[change]);
+    MT_EACH (task, session->carried.failed_by_crashes)
+        add_to_tally(&crashed, workload, *task);
+    tell_tally(&session->messages, &crashed, "failed at the crash_limit");
+}
+
+/* Only damage can take a submitted task out of the run. */
+static uint32_t count_lost_submitted(const struct mt_matching *matching) {
+    uint32_t lost = 0;
+    MT_EACH (def, matching->history->defs)
+        lost += def->record.is_submitted ? def->record.task_count : 0;
+    for (uint32_t id = 0; id < matching->identities->defs.count; id++) {
+        const struct mt_past_def *past = mt_matching_past_def(matching, id);
+        if (past && past->record.is_submitted)
+            lost -= MT_MIN(past->record.task_count, lost);
+    }
+    return lost;
+}
+
+static void tell_damage(const struct mt_matching *matching, mt_strings *messages) {
+    if (matching->history->damaged_bytes > 0)
+        MT_PUSH(*messages, mt_format("warning: %zu bytes of the journal are damaged; tasks whose "
+                                     "results were there run again",
+                                     matching->history->damaged_bytes));
+    if (matching->history->has_cut_tail)
+        MT_PUSH(*messages,
+                mt_strdup("warning: the journal's end is cut off or damaged; tasks whose "
+                          "results were there run again"));
+    uint32_t lost = count_lost_submitted(matching);
+    if (lost > 0)
+        MT_PUSH(
+            *messages,
+            mt_format("warning: the damage took %u submitted task%s; submit again what should run",
+                      lost, mt_plural(lost)));
+}
+
+static char *progress_message(uint32_t succeeded, uint32_t total) {
+    if (succeeded < total)
+        return mt_format("resuming: %u of %u tasks have already succeeded", succeeded, total);
+    return mt_format(
+        "nothing left to do: %u of %u tasks have already succeeded (--fresh starts over)", total,
+        total);
+}
+
+static int64_t milliseconds(double time_us) {
+    return (int64_t)MT_MIN(time_us / 1e3, 0x1p59);
+}
+
+static struct mt_run_record run_record_of(const struct mt_session *session) {
+    const struct mt_workload *workload = session->identities->workload;
+    const struct mt_history *history = session->start->matching->history;
+    const struct mt_session_request *request = &session->start->request;
+    return (struct mt_run_record){.session = session->number,
+                                  .task_count = workload->task_count,
+                                  .def_count = (uint32_t)workload->defs.count,
+                                  .last_anonymous = session->identities->last_anonymous,
+                                  .began_us = session->began_us,
+                                  .began_wall_clock_us = request->wall_clock_us,
+                                  .earlier_busy_ms = milliseconds(mt_history_busy_us(history)),
+                                  .earlier_offered_ms =
+                                      milliseconds(mt_history_offered_us(history)),
+                                  .earlier_cpu_ms = milliseconds(mt_history_cpu_us(history)),
+                                  .source = request->source,
+                                  .name = workload->name,
+                                  .is_simulated = request->is_simulated,
+                                  .is_replay = request->is_replay};
+}
+
+void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
+                      struct mt_new_journal *journal) {
+    struct mt_session_start *start = session->start;
+    struct mt_run_record run = run_record_of(session);
+    mt_put_run(&journal->pending, &run);
+    mt_put_definitions(journal, session->identities, 0);
+    if (start->matching->history->file.left == 0)
+        return;
+    session->carried = mt_carry(&start->review, start->request.is_restart, sched, journal);
+    MT_EACH (submission, start->submissions) {
+        mt_put_submission(&journal->pending, submission);
+        mt_new_journal_spill(journal);
+        mt_map_put(&session->tokens, submission->token, 0);
+    }
+    tell_damage(start->matching, &session->messages);
+    MT_PUSH(session->messages, progress_message(session->carried.succeeded, run.task_count));
+    tell_changes(session);
+}
+
+void mt_session_drop_history(struct mt_session *session) {
+    if (!session || !session->start)
+        return;
+    mt_carried_release(&session->carried);
+    mt_review_release(&session->start->review);
+    mt_matching_destroy(session->start->matching);
+    mt_submissions_release(&session->start->submissions);
+    free(session->start);
+    session->start = NULL;
+}
+
+void mt_session_destroy(struct mt_session *session) {
+    if (!session)
+        return;
+    mt_session_drop_history(session);
+    mt_identities_destroy(session->identities);
+    mt_map_release(&session->tokens);
+    mt_strings_release(&session->messages);
+    free(session);
+}

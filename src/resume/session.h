@@ -1,0 +1,55 @@
+/* A session is one start of mtsched on a run directory. Its driver makes these calls in order:
+ *
+ *   mt_session_open           finds what of the history still counts, and changes nothing on disk
+ *   mt_session_begin          gives that to the core, and writes it to a new journal
+ *   mt_session_drop_history   frees what only the start needed
+ *
+ * After that it records attempts with journal/events.h, and adds tasks with mt_session_submit. */
+#ifndef MT_RESUME_SESSION_H
+#define MT_RESUME_SESSION_H
+
+#include "resume/carry.h"
+
+struct mt_session_request {
+    const char *source; /* the job file's absolute path */
+    const mt_strings *rerun;
+    /* After a crash, under `launch`: failed tasks stay failed, and those that were running are
+     * charged with the crash. */
+    bool is_restart;
+    bool is_simulated, is_replay;
+    bool has_shared_files; /* the run directory has a ledger */
+    int64_t wall_clock_us;
+};
+
+struct mt_session {
+    uint32_t number;
+    int64_t began_us;
+    struct mt_identities *identities;
+    struct mt_map tokens;           /* of all submissions that the run has taken */
+    mt_strings messages;            /* for the user: what was kept, has changed or was damaged */
+    struct mt_carried carried;      /* from mt_session_begin until the history is dropped */
+    struct mt_session_start *start; /* NULL once the history is dropped */
+};
+
+/* Adds the history's submitted tasks to the unresolved workload, numbers its tasks and resolves it.
+ * The workload must outlive the session; the history and the request's texts must last until the
+ * history is dropped. Returns NULL if the workload or the request makes no sense. */
+struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt_history *history,
+                                   const struct mt_session_request *request,
+                                   struct mt_error *error);
+/* The core has admitted no task yet. */
+void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
+                      struct mt_new_journal *journal);
+void mt_session_drop_history(struct mt_session *session); /* these two accept NULL */
+void mt_session_destroy(struct mt_session *session);
+
+/* Whether the run has taken this submission before. `attempt` is that of the task that sent it, or
+ * 0. */
+bool mt_session_has_submission(const struct mt_session *session, struct mt_reader tasks,
+                               uint64_t token, uint64_t attempt);
+/* Adds encoded tasks to the workload, and appends their records to `journal`. A submission that is
+ * refused changes nothing. */
+bool mt_session_submit(struct mt_session *session, struct mt_reader tasks, uint64_t token,
+                       int64_t now_us, mt_buf *journal, struct mt_error *error);
+
+#endif
