@@ -406,37 +406,39 @@ static void inherit_item_keys(struct mt_identity *identity, const struct mt_arra
     mt_map_release(&occurrences);
 }
 
-/* Returns whether any content was inherited. Once the journal has a definition with its own content
- * too, the two stay tied, so that a later edit such as 1.1 to 1.10 is seen. */
+/* Returns whether any content was inherited. There is no more guessing for a definition that a
+ * session has recorded with its command, so that a later edit such as 1.1 to 1.10 is seen. */
 static bool inherit_contents(struct mt_identities *identities, const struct mt_history *history) {
-    struct mt_map untied = {0}, tied = {0};
+    struct mt_map guessable = {0}, recorded = {0};
+    bool may_inherit = history->retired.count > 0, has_inherited = false;
     MT_EACH (retired, history->retired)
-        mt_map_put(&untied, retired->origin.content, 0);
-    for (uint32_t i = 0; i < history->defs.count; i++) {
+        mt_map_put(&guessable, retired->origin.content, 0);
+    MT_EACH (def, history->defs)
+        may_inherit |= def->record.own_content != 0 || def->record.command.left == 0;
+    for (uint32_t i = 0; may_inherit && i < history->defs.count; i++) {
         const struct mt_def_record *def = &history->defs.at[i].record;
-        if (def->own_content != 0) {
-            mt_map_put(&tied, def->own_content, i);
-            mt_map_remove(&untied, def->content);
-        } else if (def->command.left == 0) {
-            mt_map_put(&untied, def->content, 0);
+        if (def->own_content == 0 && def->command.left == 0) {
+            mt_map_put(&guessable, def->content, 0);
+        } else {
+            mt_map_put(&recorded, def->own_content != 0 ? def->own_content : def->content, i);
+            mt_map_remove(&guessable, def->content);
         }
     }
-    bool any = false;
-    for (size_t id = 0; untied.count + tied.count > 0 && id < identities->defs.count; id++) {
+    const struct mt_workload *workload = identities->workload;
+    for (size_t id = 0; may_inherit && id < identities->defs.count; id++) {
         struct mt_identity *identity = &identities->defs.at[id];
-        uint32_t past = mt_map_get(&tied, identity->content);
-        uint64_t content =
-            past != MT_NONE
-                ? history->defs.at[past].record.content
-                : old_content_of(identities->workload, &identities->workload->defs.at[id], &untied);
-        if (content != 0) {
+        uint32_t past = mt_map_get(&recorded, identity->content);
+        uint64_t content = past != MT_NONE
+                               ? history->defs.at[past].record.content
+                               : old_content_of(workload, &workload->defs.at[id], &guessable);
+        if (content != 0 && content != identity->content) {
             identity->content = content;
-            identity->has_inherited_content = any = true;
+            identity->has_inherited_content = has_inherited = true;
         }
     }
-    mt_map_release(&untied);
-    mt_map_release(&tied);
-    return any;
+    mt_map_release(&guessable);
+    mt_map_release(&recorded);
+    return has_inherited;
 }
 
 void mt_inherit_identities(struct mt_identities *identities, const struct mt_history *history) {

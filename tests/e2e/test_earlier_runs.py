@@ -15,8 +15,8 @@ from harness import MTSCHED, TESTS
 def earlier(mt):
     shutil.copytree(TESTS / "fixtures" / "before-bash", mt.dir, dirs_exist_ok=True)
 
-    def run(file, *options):
-        return mt.run(f"--run-dir={file.partition('.')[0]}-run", *options, file=file,
+    def run(file, *options, code=0):
+        return mt.run(f"--run-dir={file.partition('.')[0]}-run", *options, file=file, code=code,
                       env={"HOME": mt.dir / "home"})
     return run
 
@@ -43,6 +43,7 @@ def test_what_is_added_or_rerun_gets_its_values_as_typed(mt, earlier):
 def test_an_edit_of_a_number_is_seen_once_the_run_has_been_continued(mt, earlier):
     earlier("jobs.json")
     mt.write("jobs.json", mt.read("jobs.json").replace("0.50]", "0.5]"))
+    earlier("jobs.json", "--set", "cpus=999", code=75)
     earlier("jobs.json")
     assert sorted(mt.lines("ran.log")) == ["0.10 0.5 1.0 3.0", "1.10", "1e3 0.5 1.0 3.0",
                                            "2.50 0.5 1.0 3.0"]
