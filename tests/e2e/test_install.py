@@ -33,7 +33,7 @@ def files_under(folder):
 
 def test_installed_files(mt):
     installation = Installation.of(mt)
-    manual = {"README.md", "LICENSE", "jobs/libpi.so"} | {
+    manual = {"README.md", "CHANGELOG.md", "LICENSE", "jobs/libpi.so"} | {
         f"{folder}/{name}" for folder in ("docs", "jobs")
         for name in files_under(REPOSITORY / folder) - {"CMakeLists.txt"}}
     assert files_under(installation.prefix) == {
