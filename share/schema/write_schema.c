@@ -1,7 +1,7 @@
 /* Prints the JSON Schema of job files: `write_schema FRAME`. The frame has the forms of the types,
  * and the table of keys fills in its "KEYS" and "CONFLICTS". */
 #include "base/text.h"
-#include "formats/job_task.h"
+#include "formats/key_rules.h"
 #include "os/files.h"
 
 #include <ctype.h>
@@ -64,7 +64,7 @@ static void print_conflicts(void) {
         const char *name = mt_job_key_names[key];
         mt_buf others = {0};
         for (enum mt_job_key other = key + 1; other < MT_KEY_COUNT; other++)
-            if (mt_task_keys_conflict(name, other))
+            if (mt_keys_excluded_by(mt_key_bit(key)) & mt_key_bit(other))
                 mt_buf_printf(&others, "%s%s", others.count > 0 ? "|" : "",
                               mt_job_key_names[other]);
         if (others.count == 0)

@@ -1,4 +1,4 @@
-/* The cluster file of a simulation. */
+/* Reads the file that describes the cluster of a simulation. */
 #ifndef MT_FORMATS_CLUSTER_H
 #define MT_FORMATS_CLUSTER_H
 

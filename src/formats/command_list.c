@@ -1,4 +1,5 @@
-/* One shell command a line, as for GNU parallel or TACC Launcher. It has no placeholders. */
+/* Reads a list with one shell command on each line, as GNU parallel and TACC Launcher do. Such a
+ * list has no placeholders, and a file that is plainly a script is refused. */
 #include "base/text.h"
 #include "formats/other_launchers.h"
 #include "formats/readers.h"

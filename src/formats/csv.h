@@ -1,4 +1,5 @@
-/* Rows of a table with commas, semicolons or tabs between its fields, and quotes around them. */
+/* Splits a table into rows and fields. Commas, semicolons or tabs separate the fields, and a field
+ * may be quoted. */
 #ifndef MT_FORMATS_CSV_H
 #define MT_FORMATS_CSV_H
 

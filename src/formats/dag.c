@@ -1,4 +1,4 @@
-/* The DAG files of pegasus-mpi-cluster: TASK and EDGE records, in any order. */
+/* Reads the DAG files of pegasus-mpi-cluster, whose TASK and EDGE records may come in any order. */
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/home.h"

@@ -1,4 +1,5 @@
-/* Pegasus DAX: <job> with <uses>, and <child> with <parent>. Declared counts are ignored. */
+/* Reads a Pegasus DAX file: each <job> with its <uses>, and each <child> with its <parent>. The
+ * counts that the file declares are ignored. */
 #include "formats/readers.h"
 
 #ifndef MT_HAVE_EXPAT

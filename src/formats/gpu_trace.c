@@ -1,4 +1,5 @@
-/* GPU training jobs, in the columns of the traces of Muri (Zhao et al., SIGCOMM 2022). */
+/* Reads a trace of GPU training jobs, with the columns of the traces of Muri (Zhao et al., SIGCOMM
+ * 2022). */
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/csv.h"

@@ -1,4 +1,5 @@
-/* A leading ~/ in a path that a file of tasks names. */
+/* Replaces a leading ~/ in a path with the home folder. This happens when the file is read, so
+ * every host gets the same path. */
 #ifndef MT_FORMATS_HOME_H
 #define MT_FORMATS_HOME_H
 

@@ -1,4 +1,5 @@
-/* The items of an array: listed, one per non-blank line of a file, or one per row of a table. */
+/* Adds the items of an array: those that are listed, one for each line of a file that is not blank,
+ * or one for each row of a table. */
 #ifndef MT_FORMATS_ITEMS_H
 #define MT_FORMATS_ITEMS_H
 

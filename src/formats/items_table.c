@@ -1,4 +1,5 @@
-/* Items from a CSV or TSV file with a header: one a row. */
+/* Reads items from a CSV or TSV file with a header. Each row is one item, and a row that cannot be
+ * a task is refused or warned of, never left out in silence. */
 #include "base/text.h"
 #include "formats/csv.h"
 #include "formats/items.h"

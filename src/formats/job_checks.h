@@ -1,4 +1,5 @@
-/* Whether a task's command string will get the values that it expects. */
+/* Checks that a task's command string will get the values that it expects, and that none of them
+ * can run as code. */
 #ifndef MT_FORMATS_JOB_CHECKS_H
 #define MT_FORMATS_JOB_CHECKS_H
 

@@ -1,7 +1,9 @@
-/* The JSON job file and JSON Lines: their outline here, the keys of a task in job_task.h. */
+/* Reads the outer structure of a JSON job file or of JSON Lines, and hands each task to job_task.h.
+ * */
 #include "formats/job_task.h"
 #include "formats/job_writer.h"
 #include "formats/json_values.h"
+#include "formats/key_rules.h"
 #include "formats/readers.h"
 
 #include <string.h>

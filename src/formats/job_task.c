@@ -4,34 +4,10 @@
 #include "formats/home.h"
 #include "formats/items.h"
 #include "formats/job_checks.h"
+#include "formats/key_rules.h"
 #include "formats/settings.h"
 
 #include <string.h>
-
-#define KEY(name) (UINT64_C(1) << MT_KEY_##name)
-#define ELEMENT_KEYS (KEY(ARRAY) | KEY(ITEMS) | KEY(ITEMS_FROM))
-#define WHOLE_NODE_KEYS (KEY(NODES) | KEY(HOSTS))
-#define WIDTH_KEYS (KEY(PROCS) | WHOLE_NODE_KEYS)
-#define FORWARD_KEYS (KEY(PIPE_FORWARD) | KEY(FILE_FORWARD))
-#define IF_FOR_PROCESS(key, tag, name, type, flags, ...)                                           \
-    | ((flags)&MT_NEEDS_PROCESS ? UINT64_C(1) << (tag) : 0)
-#define PROCESS_KEYS (0 MT_JOB_KEYS(IF_FOR_PROCESS))
-
-_Static_assert(MT_KEY_COUNT <= 64, "a set of keys is a 64-bit word");
-
-/* A key of one side cannot stand beside a different key of the other. */
-static const struct {
-    uint64_t one, other;
-    const char *why;
-} conflicts[] = {
-    {KEY(CALL), KEY(COMMAND), "a task runs one or the other"},
-    {ELEMENT_KEYS, ELEMENT_KEYS, "a task has one source of elements"},
-    {WIDTH_KEYS, WIDTH_KEYS, "a task's size is given in one way"},
-    {WHOLE_NODE_KEYS, KEY(CPUS), "the task gets all slots of its nodes"},
-    {WIDTH_KEYS, FORWARD_KEYS, "data is forwarded from a single process"},
-    {KEY(CALL), PROCESS_KEYS, "a call runs inside the agent, not as a process"},
-    {KEY(CALL), KEY(PROCS), "a call runs once per agent; use \"nodes\" or \"hosts\""},
-};
 
 /* A key that means something only beside one of some others. */
 static const struct {
@@ -39,10 +15,10 @@ static const struct {
     uint64_t needed;
     const char *needed_text;
 } prerequisites[] = {
-    {MT_KEY_MAX_PARALLEL, ELEMENT_KEYS, "\"array\", \"items\" or \"items_from\""},
-    {MT_KEY_HEADER, KEY(ITEMS_FROM), "\"items_from\""},
-    {MT_KEY_PROCS_PER_NODE, WHOLE_NODE_KEYS, "\"nodes\" or \"hosts\""},
-    {MT_KEY_LAUNCH, WIDTH_KEYS, "\"procs\", \"nodes\" or \"hosts\""},
+    {MT_KEY_MAX_PARALLEL, MT_ELEMENT_KEYS, "\"array\", \"items\" or \"items_from\""},
+    {MT_KEY_HEADER, MT_BIT_OF(ITEMS_FROM), "\"items_from\""},
+    {MT_KEY_PROCS_PER_NODE, MT_WHOLE_NODE_KEYS, "\"nodes\" or \"hosts\""},
+    {MT_KEY_LAUNCH, MT_WIDTH_KEYS, "\"procs\", \"nodes\" or \"hosts\""},
 };
 
 struct key_set {
@@ -98,69 +74,6 @@ struct mt_task_fault mt_task_reader_fault(const struct mt_task_reader *reader) {
     return fault;
 }
 
-bool mt_task_key_exists(const char *key) {
-    struct mt_error unused;
-    int index;
-    return strcmp(key, "tasks") != 0 && strcmp(key, "name") != 0 &&
-           mt_json_find_key(key, mt_job_key_names, &index, &unused);
-}
-
-static uint64_t bit(enum mt_job_key key) {
-    return UINT64_C(1) << key;
-}
-
-static const char *first_name(uint64_t keys) {
-    return mt_job_key_names[__builtin_ctzll(keys)];
-}
-
-/* What other tools call our keys: too far off for a spelling suggestion. */
-static const char *usual_name_for(const char *key) {
-    static const char *const synonyms[][2] = {{"name", "id"},
-                                              {"cmd", "command"},
-                                              {"args", "command"},
-                                              {"depends_on", "after"},
-                                              {"depends", "after"},
-                                              {"dependencies", "after"},
-                                              {"deps", "after"},
-                                              {"needs", "after"},
-                                              {"cores", "cpus"},
-                                              {"threads", "cpus"},
-                                              {"mem", "memory"},
-                                              {"timeout", "time_limit"},
-                                              {"walltime", "time_limit"},
-                                              {"ntasks", "procs"},
-                                              {"np", "procs"},
-                                              {"ranks", "procs"},
-                                              {"environment", "env"},
-                                              {"workdir", "cwd"},
-                                              {"output", "stdout"}};
-    for (size_t i = 0; i < MT_COUNT_OF(synonyms); i++)
-        if (strcmp(key, synonyms[i][0]) == 0)
-            return synonyms[i][1];
-    return NULL;
-}
-
-bool mt_task_key_find(const char *name, enum mt_job_key *key, struct mt_error *error) {
-    int index;
-    bool is_known = mt_json_find_key(name, mt_job_key_names, &index, error);
-    struct mt_suggestion usual = {.typed = name, .best = is_known ? NULL : usual_name_for(name)};
-    if (usual.best)
-        mt_error_set_unknown(error, "key", &usual);
-    *key = (enum mt_job_key)index;
-    return is_known;
-}
-
-bool mt_task_keys_conflict(const char *name, enum mt_job_key other) {
-    struct mt_error unused;
-    enum mt_job_key key;
-    bool conflict = false;
-    if (mt_task_key_find(name, &key, &unused) && key != other)
-        for (size_t i = 0; i < MT_COUNT_OF(conflicts); i++)
-            conflict |= ((conflicts[i].one & bit(key)) && (conflicts[i].other & bit(other))) ||
-                        ((conflicts[i].one & bit(other)) && (conflicts[i].other & bit(key)));
-    return conflict;
-}
-
 static bool collect_keys(struct mt_task_reader *reader, struct key_set *set,
                          struct mt_error *error) {
     for (const cJSON *member = set->tree->child; member; member = member->next) {
@@ -173,43 +86,34 @@ static bool collect_keys(struct mt_task_reader *reader, struct key_set *set,
         if (set->values[key])
             return mt_fail(error, "duplicate key \"%s\"", member->string);
         set->values[key] = member;
-        *(cJSON_IsNull(member) ? &set->nulls : &set->given) |= bit(key);
+        *(cJSON_IsNull(member) ? &set->nulls : &set->given) |= mt_key_bit(key);
     }
     return true;
 }
 
 static bool check_conflicts(struct mt_task_reader *reader, uint64_t keys, struct mt_error *error) {
-    for (size_t i = 0; i < MT_COUNT_OF(conflicts); i++) {
-        uint64_t one = keys & conflicts[i].one;
-        uint64_t other = one ? keys & conflicts[i].other & ~(one & -one) : 0;
-        if (other) {
-            reader->fault = (struct mt_task_fault){.key = first_name(other)};
-            return mt_fail(error, "\"%s\" cannot be used with \"%s\": %s", first_name(other),
-                           first_name(one), conflicts[i].why);
-        }
-    }
-    return true;
+    const char *culprit = mt_keys_find_conflict(keys, error);
+    if (culprit)
+        reader->fault = (struct mt_task_fault){.key = culprit};
+    return !culprit;
 }
 
 /* A default gives way where it cannot apply, so that one file can mix kinds of tasks. */
 static uint64_t applicable_defaults(const struct mt_task_reader *reader) {
     uint64_t own = reader->own.given;
-    uint64_t keys =
-        reader->defaults.given & ~reader->own.nulls & ~(own & ~(KEY(ENV) | KEY(RESOURCES)));
-    for (size_t i = 0; i < MT_COUNT_OF(conflicts); i++) {
-        keys &= own & conflicts[i].one ? ~conflicts[i].other : ~UINT64_C(0);
-        keys &= own & conflicts[i].other ? ~conflicts[i].one : ~UINT64_C(0);
-    }
+    uint64_t keys = reader->defaults.given & ~reader->own.nulls &
+                    ~(own & ~(MT_BIT_OF(ENV) | MT_BIT_OF(RESOURCES)));
+    keys &= ~mt_keys_excluded_by(own);
     for (size_t i = 0; i < MT_COUNT_OF(prerequisites); i++)
         if (!((own | keys) & prerequisites[i].needed))
-            keys &= ~bit(prerequisites[i].key);
+            keys &= ~mt_key_bit(prerequisites[i].key);
     return keys;
 }
 
 static bool check_prerequisites(struct mt_task_reader *reader, uint64_t keys,
                                 struct mt_error *error) {
     for (size_t i = 0; i < MT_COUNT_OF(prerequisites); i++) {
-        if ((keys & bit(prerequisites[i].key)) && !(keys & prerequisites[i].needed)) {
+        if ((keys & mt_key_bit(prerequisites[i].key)) && !(keys & prerequisites[i].needed)) {
             reader->fault = (struct mt_task_fault){.key = mt_job_key_names[prerequisites[i].key]};
             return mt_fail(error, "\"%s\" needs %s", reader->fault.key,
                            prerequisites[i].needed_text);
@@ -245,7 +149,7 @@ static bool read_values(struct mt_task_reader *reader, const struct key_set *set
 
 static bool read_task_values(struct mt_task_reader *reader, uint64_t inherited, uint64_t own,
                              struct mt_error *error) {
-    const uint64_t early = KEY(SHELL) | KEY(ARRAY);
+    const uint64_t early = MT_BIT_OF(SHELL) | MT_BIT_OF(ARRAY);
     return read_values(reader, &reader->defaults, inherited & early, error) &&
            read_values(reader, &reader->own, own & early, error) &&
            read_values(reader, &reader->defaults, inherited & ~early, error) &&
@@ -271,7 +175,7 @@ bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *valu
         return mt_fail(error, "must be an object, not %s", mt_json_kind(defaults->tree));
     bool valid = apply_settings(reader, error) && collect_keys(reader, defaults, error) &&
                  check_conflicts(reader, defaults->given, error);
-    if (valid && (defaults->given & KEY(ID))) {
+    if (valid && (defaults->given & MT_BIT_OF(ID))) {
         reader->fault = (struct mt_task_fault){.key = "id"};
         valid = mt_fail(error, "\"id\" cannot have a default: ids are unique");
     }
@@ -306,15 +210,15 @@ static bool collect_own_keys(struct mt_task_reader *reader, const char *value,
     if (cJSON_IsObject(own->tree))
         return collect_keys(reader, own, error);
     own->values[MT_KEY_COMMAND] = own->tree;
-    own->given = KEY(COMMAND);
+    own->given = MT_BIT_OF(COMMAND);
     return cJSON_IsString(own->tree) ||
            mt_fail(error, "a task must be an object or a command string, not %s",
                    mt_json_kind(own->tree));
 }
 
 static bool may_have_columns(const struct mt_task_reader *reader, uint64_t inherited) {
-    const struct key_set *set = inherited & KEY(HEADER) ? &reader->defaults : &reader->own;
-    return ((inherited | reader->own.given) & KEY(ITEMS_FROM)) &&
+    const struct key_set *set = inherited & MT_BIT_OF(HEADER) ? &reader->defaults : &reader->own;
+    return ((inherited | reader->own.given) & MT_BIT_OF(ITEMS_FROM)) &&
            !cJSON_IsFalse(set->values[MT_KEY_HEADER]);
 }
 
@@ -337,9 +241,10 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
             MT_PUSH(task->workload->warnings, mt_format("%s holds no items", task->items_path));
         return true;
     }
-    reader->fault = (struct mt_task_fault){.key = "items_from",
-                                           .names_key = true,
-                                           .in_defaults = !(reader->own.given & KEY(ITEMS_FROM))};
+    reader->fault =
+        (struct mt_task_fault){.key = "items_from",
+                               .names_key = true,
+                               .in_defaults = !(reader->own.given & MT_BIT_OF(ITEMS_FROM))};
     return false;
 }
 
@@ -375,7 +280,7 @@ static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
     if (task->use.uses_item && !task->draft.array)
         return mt_fail(error, "{item} needs \"array\", \"items\" or \"items_from\"; write {{item}} "
                               "for the text itself");
-    if (task->command.kind == MT_COMMAND_ARGV && (reader->own.given & KEY(SHELL))) {
+    if (task->command.kind == MT_COMMAND_ARGV && (reader->own.given & MT_BIT_OF(SHELL))) {
         reader->fault = (struct mt_task_fault){.key = "shell"};
         return mt_fail(
             error, "\"shell\" needs a \"command\" that is a string; a list is run without a shell");

@@ -1,4 +1,5 @@
-/* One task of a job file: which keys it has, how they combine with the defaults and each other. */
+/* Reads one task of a job file. Its own keys replace the defaults, and a default that cannot apply
+ * to it is left out. */
 #ifndef MT_FORMATS_JOB_TASK_H
 #define MT_FORMATS_JOB_TASK_H
 
@@ -29,9 +30,5 @@ struct mt_task_fault {
 };
 
 struct mt_task_fault mt_task_reader_fault(const struct mt_task_reader *reader);
-bool mt_task_key_exists(const char *key);
-/* The error suggests the key that was meant. */
-bool mt_task_key_find(const char *name, enum mt_job_key *key, struct mt_error *error);
-bool mt_task_keys_conflict(const char *name, enum mt_job_key other);
 
 #endif

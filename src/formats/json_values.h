@@ -1,4 +1,5 @@
-/* Keys and typed values in users' JSON. A number may be written as a string, and the reverse. */
+/* Reads keys and typed values from a user's JSON. A number may be written as a string, and the
+ * reverse. */
 #ifndef MT_FORMATS_JSON_VALUES_H
 #define MT_FORMATS_JSON_VALUES_H
 

@@ -1,6 +1,6 @@
-/* What other launchers read in a list of commands, or give to its lines. Left out in silence, such
- * things make tasks run in the wrong order, with too little, or all on one output file. So each is
- * refused by name, with what to write instead. */
+/* Recognises the directives and variables of other launchers in a list of commands. If they were
+ * ignored, tasks would run in the wrong order, with too few resources, or all on one output file.
+ * So each is refused by name, with what to write instead. */
 #ifndef MT_FORMATS_OTHER_LAUNCHERS_H
 #define MT_FORMATS_OTHER_LAUNCHERS_H
 

@@ -1,4 +1,4 @@
-/* One reader for each format. Each may alter the text; errors start with "LINE:". */
+/* There is one reader for each format. It may alter the text, and its errors start with "LINE:". */
 #ifndef MT_FORMATS_READERS_H
 #define MT_FORMATS_READERS_H
 

@@ -1,5 +1,6 @@
-/* Tells the format of a file. Any text could be a list of commands, so that is what is left over,
- * and a broken file of another format must still reach the reader that can say what is wrong. */
+/* Tells the format of a file. Any text could be a list of commands, so a file is taken for one only
+ * if it is nothing else. A broken file of another format must still reach the reader that can say
+ * what is wrong with it. */
 #include "base/text.h"
 #include "formats/readers.h"
 

@@ -1,8 +1,7 @@
 #include "formats/settings.h"
 
 #include "base/text.h"
-#include "formats/job_keys.h"
-#include "formats/job_task.h"
+#include "formats/key_rules.h"
 
 #include <string.h>
 
@@ -87,10 +86,15 @@ cJSON *mt_settings_parse(struct mt_words settings, struct mt_error *error) {
 }
 
 void mt_settings_apply(cJSON *defaults, const cJSON *settings) {
+    struct mt_error unused;
+    uint64_t given = 0;
+    enum mt_job_key key;
     for (const cJSON *setting = settings->child; setting; setting = setting->next)
-        for (enum mt_job_key key = 0; key < MT_KEY_COUNT && !cJSON_IsNull(setting); key++)
-            if (mt_task_keys_conflict(setting->string, key))
-                cJSON_DeleteItemFromObjectCaseSensitive(defaults, mt_job_key_names[key]);
+        if (!cJSON_IsNull(setting) && mt_task_key_find(setting->string, &key, &unused))
+            given |= mt_key_bit(key);
+    for (key = 0; key < MT_KEY_COUNT; key++)
+        if (mt_keys_excluded_by(given) & mt_key_bit(key))
+            cJSON_DeleteItemFromObjectCaseSensitive(defaults, mt_job_key_names[key]);
     for (const cJSON *setting = settings->child; setting; setting = setting->next)
         put_setting(defaults, setting->string, cJSON_Duplicate(setting, true));
 }

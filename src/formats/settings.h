@@ -1,4 +1,4 @@
-/* --set KEY=VALUE: defaults for the tasks of a file in any format. */
+/* Turns each --set KEY=VALUE into a default for the tasks of a file in any format. */
 #ifndef MT_FORMATS_SETTINGS_H
 #define MT_FORMATS_SETTINGS_H
 

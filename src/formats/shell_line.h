@@ -1,4 +1,4 @@
-/* What can be told about one line of shell without running it. */
+/* Tells whether one line of shell can stand alone as a task, without running it. */
 #ifndef MT_FORMATS_SHELL_LINE_H
 #define MT_FORMATS_SHELL_LINE_H
 

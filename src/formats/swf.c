@@ -1,5 +1,5 @@
-/* The Standard Workload Format of the Parallel Workloads Archive. A job takes one node per
- * processor, and the scheduler sees only the user's estimate. */
+/* Reads the Standard Workload Format of the Parallel Workloads Archive. A job takes one node for
+ * each processor, and the scheduler sees only the user's estimate. */
 #include "base/text.h"
 #include "base/units.h"
 #include "formats/readers.h"

@@ -1,5 +1,5 @@
-/* WfFormat 1.2 to 1.5. From 1.5, `specification` has the graph and `execution` the measurements,
- * joined by id. Before that one list has both, and parents go by `name`. */
+/* Reads WfFormat 1.2 to 1.5. From 1.5 on, `specification` has the graph and `execution` the
+ * measurements, joined by id. Before that, one list has both, and parents go by `name`. */
 #include "formats/json_values.h"
 #include "formats/readers.h"
 #include "formats/workflow.h"

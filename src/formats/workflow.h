@@ -1,6 +1,6 @@
-/* A recorded workflow on its way in: tasks, the files that they read and write, and edges, in any
- * order. An edge carries the distinct files that its parent writes and its child reads, at the
- * sizes stated at the parent. */
+/* Gathers a recorded workflow while it is read: its tasks, the files that they read and write, and
+ * its edges, in any order. An edge carries the distinct files that its parent writes and its child
+ * reads, at the sizes that the parent states. */
 #ifndef MT_FORMATS_WORKFLOW_H
 #define MT_FORMATS_WORKFLOW_H
 

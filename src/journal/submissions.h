@@ -1,5 +1,6 @@
-/* Tasks that were added to a live run. The journal keeps each submission as an encoded workload, in
- * records of a token, the time, its size, an offset, and the bytes from there. */
+/* Stores the tasks that were added to a live run. Each submission is an encoded workload, cut into
+ * pieces. A piece's record has the time, the token, the size of the whole, an offset, and the bytes
+ * from there. */
 #ifndef MT_JOURNAL_SUBMISSIONS_H
 #define MT_JOURNAL_SUBMISSIONS_H
 

@@ -1,5 +1,5 @@
-/* The elements of an array task: ranges of numbers, or items of text.
- * An element has a 0-based position, and a number: the N of its id. */
+/* An array has one task for each of its elements, which are either ranges of numbers or items of
+ * text. An element has a position, from 0, and a number, which is the N in its id. */
 #ifndef MT_MODEL_ARRAY_H
 #define MT_MODEL_ARRAY_H
 

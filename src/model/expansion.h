@@ -1,4 +1,4 @@
-/* One attempt's arguments, paths and variables, with its placeholders filled in. */
+/* Fills in the placeholders of one attempt's arguments, paths and variables. */
 #ifndef MT_MODEL_EXPANSION_H
 #define MT_MODEL_EXPANSION_H
 

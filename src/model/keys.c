@@ -6,13 +6,6 @@
 const struct mt_key_row mt_job_keys[MT_KEY_COUNT] = {MT_JOB_KEYS(AS_ROW)};
 const char *const mt_job_key_names[MT_KEY_COUNT + 1] = {MT_JOB_KEYS(AS_NAME)};
 
-int64_t mt_draft_number(const struct mt_draft *draft, const struct mt_key_row *key) {
-    const void *place = (const char *)draft + key->draft_offset;
-    if (key->draft_size == sizeof(uint16_t))
-        return *(const uint16_t *)place;
-    return key->draft_size == sizeof(int64_t) ? *(const int64_t *)place : *(const int32_t *)place;
-}
-
 void mt_draft_set_number(struct mt_draft *draft, const struct mt_key_row *key, int64_t number) {
     void *place = (char *)draft + key->draft_offset;
     if (key->draft_size == sizeof(int64_t))

@@ -1,5 +1,5 @@
-/* {item}, {id}, {attempt} and {item.COLUMN}. Their values are data: never scanned again, never
- * shell code. */
+/* Finds and fills the placeholders {item}, {id}, {attempt} and {item.COLUMN}. Their values are
+ * data: they are never searched for further placeholders, and never become shell code. */
 #ifndef MT_MODEL_PLACEHOLDERS_H
 #define MT_MODEL_PLACEHOLDERS_H
 

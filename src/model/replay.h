@@ -1,4 +1,4 @@
-/* Running a workload's shape for real, without its programs. */
+/* A replay runs a workload's graph and requests for real, with sleeps in place of its programs. */
 #ifndef MT_MODEL_REPLAY_H
 #define MT_MODEL_REPLAY_H
 

@@ -1,4 +1,5 @@
-/* What a task needs in order to start. */
+/* A shape says what a task needs in order to start. Tasks with equal shapes fit in the same places.
+ * */
 #ifndef MT_MODEL_SHAPE_H
 #define MT_MODEL_SHAPE_H
 

@@ -1,5 +1,5 @@
-/* What bash makes of the places where a script has placeholders: how each is quoted, and whether
- * bash evaluates what stands there. This follows the syntax only as far as those questions need. */
+/* Works out how each placeholder of a script is quoted, and whether bash evaluates what stands
+ * there. It follows the syntax only as far as those two questions need. */
 #ifndef MT_MODEL_SHELL_SCAN_H
 #define MT_MODEL_SHELL_SCAN_H
 

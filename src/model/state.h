@@ -1,4 +1,5 @@
-/* The states of a task and the reasons a run stops. Journals store these values. */
+/* Names the states of a task, the ends of an attempt and the reasons for which a run stops.
+ * Journals store these values, so a new one goes at the end of its enum. */
 #ifndef MT_MODEL_STATE_H
 #define MT_MODEL_STATE_H
 

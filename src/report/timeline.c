@@ -1,8 +1,6 @@
 /* Reads a journal's attempts and suspensions as stretches of time. */
 #include "report/timeline.h"
 
-#include "base/hash.h"
-
 struct pause {
     int64_t from_us, until_us; /* MT_NEVER while it lasts */
     uint32_t earlier;          /* in the same attempt, or MT_NONE */
@@ -20,49 +18,6 @@ const char *mt_stretch_kind_name(enum mt_stretch_kind kind) {
         "succeeded",   "running", "failed",    "retried",  "preempted",
         "interrupted", "lost",    "cancelled", "suspended"};
     return names[kind];
-}
-
-static struct mt_timeline_session *session_of(struct mt_timeline *timeline, uint32_t number) {
-    for (size_t i = timeline->sessions.count; i-- > 0;)
-        if (timeline->sessions.at[i].number == number)
-            return &timeline->sessions.at[i];
-    MT_PUSH(timeline->sessions,
-            (struct mt_timeline_session){.number = number, .start_us = MT_NEVER});
-    return &MT_LAST(timeline->sessions);
-}
-
-static void widen_session(struct mt_timeline *timeline, uint32_t number, int64_t from_us,
-                          int64_t until_us) {
-    struct mt_timeline_session *session = session_of(timeline, number);
-    session->start_us = MT_MIN(session->start_us, from_us);
-    session->end_us = MT_MAX(session->end_us, MT_MAX(from_us, until_us));
-}
-
-static uint32_t add_agent(struct mt_timeline *timeline, const struct mt_agent_record *record) {
-    uint64_t name = mt_hash_pair(
-        mt_hash_pair(mt_hash_text(record->host), mt_hash_text(record->group)), record->rank);
-    uint32_t id = mt_map_get(&timeline->agent_by_name, name);
-    if (id >= timeline->agents.count) {
-        id = (uint32_t)timeline->agents.count;
-        MT_PUSH(timeline->agents, (struct mt_timeline_agent){.host = record->host,
-                                                             .group = record->group,
-                                                             .rank = record->rank});
-        mt_map_put(&timeline->agent_by_name, name, id);
-    }
-    MT_ASSERT(timeline->agents.at);
-    struct mt_timeline_agent *agent = &timeline->agents.at[id];
-    agent->lanes = agent->slots = MT_MAX(agent->slots, record->slots);
-    mt_map_put(&timeline->agent_by_seat, mt_hash_pair(record->session, record->rank), id);
-    return id;
-}
-
-uint32_t mt_timeline_agent(struct mt_timeline *timeline, uint32_t session, uint32_t rank) {
-    uint32_t id = mt_map_get(&timeline->agent_by_seat, mt_hash_pair(session, rank));
-    return id != MT_NONE ? id
-                         : add_agent(timeline, &(struct mt_agent_record){.session = session,
-                                                                         .rank = rank,
-                                                                         .host = "(unknown)",
-                                                                         .group = "(unknown)"});
 }
 
 static void read_pause(struct reading *reading, struct mt_pause_record record) {
@@ -133,7 +88,8 @@ static void read_records(struct reading *reading, const struct mt_history *histo
             struct mt_attempt_record attempt = mt_get_attempt(&body, type);
             if (body.bad || attempt.start_us == MT_NO_TIME)
                 continue;
-            widen_session(reading->timeline, attempt.session, attempt.start_us, attempt.end_us);
+            mt_timeline_widen_session(reading->timeline, attempt.session, attempt.start_us,
+                                      attempt.end_us);
             if (attempt.end_us != MT_NO_TIME)
                 add_attempt(reading, &attempt);
             else
@@ -162,7 +118,7 @@ static void add_open_attempts(struct reading *reading, const struct mt_history *
         add_attempt(reading, &attempt);
     }
     MT_EACH (attempt, reading->cut_off) {
-        attempt->end_us = session_of(reading->timeline, attempt->session)->end_us;
+        attempt->end_us = mt_timeline_session(reading->timeline, attempt->session)->end_us;
         add_attempt(reading, attempt);
     }
 }
@@ -183,10 +139,10 @@ struct mt_timeline mt_timeline_of(const struct mt_history *history) {
     struct mt_timeline timeline = {.end_us = history->last_time_us};
     const struct mt_run_record *run = &history->run;
     MT_EACH (agent, history->agents) {
-        add_agent(&timeline, agent);
-        session_of(&timeline, agent->session)->slots += agent->slots;
+        mt_timeline_add_agent(&timeline, agent);
+        mt_timeline_session(&timeline, agent->session)->slots += agent->slots;
     }
-    widen_session(&timeline, history->last_session, run->began_us, timeline.end_us);
+    mt_timeline_widen_session(&timeline, history->last_session, run->began_us, timeline.end_us);
     struct reading reading = {.timeline = &timeline};
     read_records(&reading, history);
     MT_EACH (session, timeline.sessions)

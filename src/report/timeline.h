@@ -68,7 +68,12 @@ struct mt_timeline mt_timeline_of(const struct mt_history *history);
 void mt_timeline_release(struct mt_timeline *timeline);
 const char *mt_stretch_kind_name(enum mt_stretch_kind kind);
 
-/* For the two halves of the timeline. An agent whose record was damaged is made up. */
+/* The rest is for the files that build a timeline. */
+struct mt_timeline_session *mt_timeline_session(struct mt_timeline *timeline, uint32_t number);
+void mt_timeline_widen_session(struct mt_timeline *timeline, uint32_t number, int64_t from_us,
+                               int64_t until_us);
+uint32_t mt_timeline_add_agent(struct mt_timeline *timeline, const struct mt_agent_record *record);
+/* An agent whose record was damaged is made up. */
 uint32_t mt_timeline_agent(struct mt_timeline *timeline, uint32_t session, uint32_t rank);
 void mt_timeline_lay_out(struct mt_timeline *timeline);
 

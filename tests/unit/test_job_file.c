@@ -2,6 +2,7 @@
 #include "formats/formats.h"
 #include "model/command.h"
 #include "model/encoding.h"
+#include "model/identity.h"
 #include "support.h"
 
 TEST(arrays_map_between_numbers_and_positions) {
@@ -205,8 +206,54 @@ TEST(items_come_from_the_non_blank_lines_of_a_file) {
     mt_workload_destroy(workload);
 }
 
+/* Returns the content by which a run would know the task. */
+static uint64_t content_of(const char *jobs, enum mt_format format) {
+    struct mt_error error;
+    char *text = format == MT_FORMAT_JSON ? with_double_quotes(jobs) : mt_strdup(jobs);
+    struct mt_workload *workload =
+        mt_workload_parse("jobs", text, &(struct mt_read_options){.format = format}, &error);
+    expect(workload, "%s", error.text);
+    uint64_t content = mt_def_content(workload, &workload->defs.at[0]);
+    mt_workload_destroy(workload);
+    free(text);
+    return content;
+}
+
+TEST(a_task_is_known_by_what_was_written) {
+    uint64_t plain = content_of("['echo {id}']", MT_FORMAT_JSON);
+    assert_int_equal(
+        plain,
+        content_of("[{'command':'echo {id}','pmc':false,'env':{},'cpus':2,'visible_gpus':'task'}]",
+                   MT_FORMAT_JSON));
+    assert_int_not_equal(plain, content_of("[{'command':'echo {id}','pmc':true}]", MT_FORMAT_JSON));
+    /* This is the string that the first is rewritten to. */
+    assert_int_not_equal(plain, content_of("echo \"${MTSCHED_TASK_ID}\"", MT_FORMAT_COMMANDS));
+    assert_int_equal(content_of("echo {id}", MT_FORMAT_COMMANDS),
+                     content_of("['echo {{id}}']", MT_FORMAT_JSON));
+    /* Identity looks only at the command, the elements and the edges. */
+    EACH_ROW (key, mt_job_keys)
+        assert_true(key->draft_size == 0 || !(key->flags & MT_IS_WORK));
+}
+
+TEST(a_key_without_a_member_of_its_own_stays_in_a_command) {
+    mt_buf fields = {0}, encoded = {0};
+    mt_put_number_field(&fields, MT_KEY_HEADER, -5);
+    mt_put_text_field(&fields, MT_KEY_ITEMS_FROM, "text");
+    mt_command_encode(&encoded,
+                      &(struct mt_command){.fields = mt_reader_of(fields.at, fields.count)});
+    struct mt_command command = mt_command_decode(mt_reader_of(encoded.at, encoded.count));
+    assert_int_equal(mt_command_number(&command, MT_KEY_HEADER, 0), -5);
+    assert_int_equal(mt_command_number(&command, MT_KEY_PMC, 7), 7);
+    assert_string_equal(mt_command_words(&command, MT_KEY_ITEMS_FROM).at, "text");
+    assert_null(mt_command_words(&command, MT_KEY_CWD).at);
+    MT_RELEASE(fields);
+    MT_RELEASE(encoded);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_task_is_known_by_what_was_written),
+        cmocka_unit_test(a_key_without_a_member_of_its_own_stays_in_a_command),
         cmocka_unit_test(arrays_map_between_numbers_and_positions),
         cmocka_unit_test(errors_name_file_line_key_and_cause),
         cmocka_unit_test(only_running_needs_a_command),
