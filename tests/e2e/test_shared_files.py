@@ -24,6 +24,18 @@ def test_shared_stdout_replaces_the_file_and_is_there_for_dependents(mt):
         assert mt.output("count") == "100\n"
 
 
+@pytest.mark.parametrize("task", [FORWARDS, PRINTS])
+def test_output_that_an_edit_cut_out_is_made_again_when_the_edit_is_undone(mt, task):
+    mt.job([{**task, "array": "1-3"}])
+    mt.run()
+    mt.job([{**task, "array": "1-3", "env": {"EDITED": 1}, "cpus": 999}])
+    mt.run(code=75)
+    assert mt.lines("all.txt") == []
+    mt.job([{**task, "array": "1-3"}])
+    mt.run()
+    assert sorted(mt.lines("all.txt")) == ["1", "2", "3"]
+
+
 def test_large_outputs_are_not_mixed(mt):
     mt.job([{**PRINTS, "array": "1-8", "command": "yes {item} | head -n 200000"}])
     mt.run("--slots=4", ranks=3)
