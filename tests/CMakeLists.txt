@@ -1,4 +1,5 @@
 add_subdirectory(unit)
+add_subdirectory(faults)
 add_subdirectory(fuzz)
 add_subdirectory(e2e)
 

@@ -6,7 +6,6 @@
 #include "journal/run_dir.h"
 #include "os/files.h"
 #include "site/batch.h"
-#include "site/survey.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -25,7 +24,7 @@ struct mt_node_agent {
     MT_VEC(struct mt_gang *) gangs;
     bool is_leaving, is_done;
     int64_t exit_by_us; /* 0 until rank 0 says so */
-    struct mt_agent_exit exit;
+    struct mt_dismissal exit;
     int64_t silence_us, last_step_us;
     int64_t keeper_stopped_us; /* counted in pings */
 };
@@ -63,17 +62,16 @@ static void on_returned(void *context, struct mt_ticket ticket) {
     mt_put_ticket(to_rank0(context, MT_MSG_RETURNED), ticket);
 }
 
-static void leave(struct mt_node_agent *agent, bool by_signal, const char *cause) {
+/* `cause` is NULL if it was told to terminate. */
+static void leave(struct mt_node_agent *agent, const char *cause) {
     if (agent->is_leaving)
         return;
     agent->is_leaving = true;
-    mt_buf *out = to_rank0(agent, MT_MSG_LEAVING);
-    mt_put_uint(out, by_signal);
-    mt_put_text(out, cause);
+    mt_put_text(to_rank0(agent, MT_MSG_LEAVING), cause);
 }
 
 static void on_stuck(void *context, const char *why) {
-    leave(context, false, why);
+    leave(context, why);
 }
 
 static void stop(struct mt_node_agent *agent, const struct mt_stop *request) {
@@ -86,7 +84,7 @@ static void stop(struct mt_node_agent *agent, const struct mt_stop *request) {
 }
 
 void mt_agent_interrupt(struct mt_node_agent *agent) {
-    leave(agent, true, "it was told to terminate");
+    leave(agent, NULL);
     stop(agent, &(struct mt_stop){{.booking = MT_NONE},
                                   MT_OUTCOME_INTERRUPTED,
                                   SIGTERM,
@@ -111,7 +109,7 @@ static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) 
         agent->services.processes--;
         mt_buf_add(to_rank0(agent, MT_MSG_SAVED), body.at, body.left);
     } else if (type == MT_KEEPER_STARVED) {
-        leave(agent, false, mt_get_text(&body));
+        leave(agent, mt_get_text(&body));
     } else if (type == MT_KEEPER_RETURNED) {
         agent->services.processes--;
         on_returned(agent, mt_get_ticket(&body));
@@ -123,7 +121,7 @@ static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) 
         /* An agent and its keeper are one: when either is killed, the other ends the tasks. */
         if (agent->services.run_dir)
             mt_run_dir_leave_obituary(agent->services.run_dir, agent->services.session,
-                                      agent->services.world->rank);
+                                      agent->services.id);
         kill(getpid(), SIGKILL);
     }
 }
@@ -149,7 +147,7 @@ static void check_folders(void *context) {
 
 static void on_folders_checked(void *context) {
     struct mt_node_agent *agent = context;
-    mt_put_text(to_rank0(agent, MT_MSG_CONFIGURED),
+    mt_put_text(to_rank0(agent, MT_MSG_READY),
                 agent->setup_error.text[0] ? agent->setup_error.text : NULL);
 }
 
@@ -169,23 +167,21 @@ static void add_nested_mpirun_defaults(mt_buf *env) {
         mt_words_add(env, in_batch_job[i]);
 }
 
-static void configure(struct mt_node_agent *agent, struct mt_config config) {
+static void on_welcome(struct mt_node_agent *agent, struct mt_welcome welcome) {
     struct mt_services *services = &agent->services;
-    services->run_dir = mt_strdup(config.run_dir);
-    services->session = config.session;
-    agent->start_dir = mt_strdup(config.start_dir);
-    agent->kill_grace_us = config.kill_grace_us;
+    services->run_dir = mt_strdup(welcome.run_dir);
+    services->session = welcome.session;
+    services->id = welcome.id;
+    agent->start_dir = mt_strdup(welcome.start_dir);
+    agent->kill_grace_us = welcome.kill_grace_us;
     mt_set_out_of_memory_status(MT_EXIT_UNFINISHED);
     mt_buf env = {0};
-    mt_buf_add(&env, config.env.at, config.env.size);
+    mt_buf_add(&env, welcome.env.at, welcome.env.size);
     mt_buf_add(&env, agent->options->host_env.at, agent->options->host_env.size);
     add_nested_mpirun_defaults(&env);
-    mt_buf_printf(&env, "MTSCHED_AGENT=%u%cMTSCHED_RUN=%s%c", services->world->rank, 0,
-                  config.run_dir, 0);
-    config.env = mt_words_of(&env);
-    mt_buf *out = mt_keeper_begin(services->keeper, MT_KEEPER_CONFIG, -1);
-    mt_put_config(out, &config);
-    mt_put_uint(out, services->world->rank);
+    mt_buf_printf(&env, "MTSCHED_AGENT=%u%cMTSCHED_RUN=%s%c", welcome.id, 0, welcome.run_dir, 0);
+    welcome.env = mt_words_of(&env);
+    mt_put_welcome(mt_keeper_begin(services->keeper, MT_KEEPER_WELCOME, -1), &welcome);
     MT_RELEASE(env);
     mt_worker_submit(services->disk, check_folders, on_folders_checked, agent);
 }
@@ -235,16 +231,17 @@ static void pass_to_gang(struct mt_node_agent *agent, enum mt_message type, stru
         mt_gang_run_shell(gang, mt_get_text(&body));
 }
 
-static void on_message(void *context, uint32_t from, enum mt_message type, struct mt_reader body) {
+static void on_message(void *context, mt_address from, enum mt_message type,
+                       struct mt_reader body) {
     struct mt_node_agent *agent = context;
-    if (from == 0)
+    if (from == MT_RANK0_ADDRESS)
         agent->silence_us = 0;
     if (type == MT_MSG_RUN) {
         run(agent, body);
     } else if (type == MT_MSG_PING) {
         answer_ping(agent);
-    } else if (type == MT_MSG_CONFIG) {
-        configure(agent, mt_get_config(&body));
+    } else if (type == MT_MSG_WELCOME) {
+        on_welcome(agent, mt_get_welcome(&body));
     } else if (type == MT_MSG_RECALL) {
         to_keeper(agent, MT_KEEPER_RECALL, body);
         mt_calls_recall(agent->services.calls, mt_get_u32(&body));
@@ -260,8 +257,7 @@ static void on_message(void *context, uint32_t from, enum mt_message type, struc
                          &(struct mt_stop){.outcome = MT_OUTCOME_INTERRUPTED,
                                            .reason = "interrupted: one of its agents is leaving"});
     } else if (type == MT_MSG_EXIT) {
-        agent->exit.all_ranks_live = mt_get_uint(&body);
-        agent->exit.status = (int)mt_get_uint(&body);
+        agent->exit = mt_get_dismissal(&body);
         agent->exit_by_us = mt_now_us() + TIDY_TIMEOUT_US;
     } else {
         pass_to_gang(agent, type, body);
@@ -285,7 +281,7 @@ static int64_t watch_rank0(struct mt_node_agent *agent, int64_t now_us) {
     if (world->surveys_host)
         mt_say("rank %u on %s has lost rank 0; ending the tasks here", world->rank,
                world->host_name);
-    agent->exit = (struct mt_agent_exit){false, MT_EXIT_UNFINISHED};
+    agent->exit = (struct mt_dismissal){false, MT_EXIT_UNFINISHED};
     agent->is_done = true;
     return now_us;
 }
@@ -297,7 +293,7 @@ static int64_t step_gangs(struct mt_node_agent *agent, int64_t now_us) {
         int64_t wanted_us = mt_gang_step(gang, now_us);
         wake_us = MT_MIN(wake_us, wanted_us);
         if (mt_gang_is_stuck(gang)) {
-            leave(agent, false, "a sub-communicator could not be formed");
+            leave(agent, "a sub-communicator could not be formed");
             mt_gang_stop(gang,
                          &(struct mt_stop){
                              .outcome = MT_OUTCOME_INTERRUPTED,
@@ -325,27 +321,6 @@ static int64_t step(void *context, int64_t now_us) {
     return MT_MIN(MT_MIN(wake_us, gangs_us), lease_us);
 }
 
-static void say_hello(struct mt_node_agent *agent) {
-    const struct mt_world *world = agent->services.world;
-    const struct mt_agent_options *options = agent->options;
-    struct mt_hello hello = {.error = options->error,
-                             .host = world->host_name,
-                             .group = options->group,
-                             .host_id = world->host_id,
-                             .slots = options->slots,
-                             .speed = options->speed,
-                             .memory_bytes = options->memory_bytes,
-                             .resources = options->resources};
-    struct mt_error error;
-    mt_buf survey = {0};
-    mt_survey_rank(&survey, world->settings.batch_job[0] != '\0');
-    if (world->surveys_host && !mt_survey_machine(&survey, world->host_name, &error))
-        hello.error = error.text;
-    hello.survey = mt_reader_of(survey.at, survey.count);
-    mt_put_hello(to_rank0(agent, MT_MSG_HELLO), &hello);
-    MT_RELEASE(survey);
-}
-
 struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop,
                                       struct mt_transport *transport, struct mt_keeper *keeper,
                                       const struct mt_agent_options *options) {
@@ -363,7 +338,7 @@ struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *lo
     mt_keeper_connect(keeper, loop, on_keeper_frame, agent);
     mt_transport_listen(transport, MT_ROLE_AGENT, on_message, agent);
     mt_loop_add_step(loop, step, agent);
-    say_hello(agent);
+    mt_put_hello(to_rank0(agent, MT_MSG_HELLO), &options->hello);
     return agent;
 }
 
@@ -371,9 +346,9 @@ bool mt_agent_is_done(const struct mt_node_agent *agent) {
     return agent->is_done;
 }
 
-struct mt_agent_exit mt_agent_destroy(struct mt_node_agent *agent) {
+struct mt_dismissal mt_agent_destroy(struct mt_node_agent *agent) {
     struct mt_services *services = &agent->services;
-    struct mt_agent_exit exit = agent->exit;
+    struct mt_dismissal exit = agent->exit;
     mt_keeper_dismiss(services->keeper);
     bool threads_are_idle = mt_calls_destroy(services->calls) &&
                             mt_worker_is_idle(services->disk) && mt_worker_is_idle(services->teams);

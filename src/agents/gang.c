@@ -134,7 +134,9 @@ void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt
                   order.process - gang->first_on_host, 0, gang->process_count, 0);
     uint32_t on_host = 0;
     MT_EACH (member, gang->members)
-        on_host += member->host_id == gang->services->world->host_id ? member->processes : 0;
+        on_host += member->host_id == gang->members.at[gang->plan.own_index].host_id
+                       ? member->processes
+                       : 0;
     mt_buf_printf(&words, "LOCAL_WORLD_SIZE=%u%c", on_host, 0);
     mt_buf_printf(&words, "MASTER_ADDR=%s%cMASTER_PORT=%u%c", gang->members.at[0].host, 0,
                   gang->port, 0);
@@ -216,7 +218,7 @@ static void form_team(void *context) {
     struct mt_gang *gang = context;
     mt_ids ranks = {0};
     MT_EACH (member, gang->members)
-        MT_PUSH(ranks, member->rank);
+        MT_PUSH(ranks, member->address);
     gang->team = mt_team_form(gang->services->world, &ranks, gang->plan.serial);
     MT_RELEASE(ranks);
 }

@@ -24,7 +24,7 @@ struct keeper {
     struct mt_lease lease;
     mt_strings folders;
     char *run_dir;
-    uint32_t session, rank;
+    uint32_t session, agent_id;
     bool agent_is_gone, agent_said_farewell, refuses_work;
     int64_t tick_at_us, starved_since_us; /* by the awake clock */
     int64_t send_at_us;
@@ -143,20 +143,21 @@ static void interrupt_all(struct keeper *keeper, int64_t grace_us, const char *r
                      {.booking = MT_NONE}, MT_OUTCOME_INTERRUPTED, SIGTERM, grace_us, reason});
 }
 
-static void configure(struct keeper *keeper, struct mt_reader in) {
-    struct mt_config config = mt_get_config(&in);
-    keeper->lease.length_us = config.lease_us;
-    keeper->children.kill_grace_us = config.kill_grace_us;
-    keeper->run_dir = mt_strdup(config.run_dir);
-    keeper->session = config.session;
-    keeper->rank = mt_get_u32(&in);
+static void on_welcome(struct keeper *keeper, struct mt_reader in) {
+    struct mt_welcome welcome = mt_get_welcome(&in);
+    keeper->lease.length_us = welcome.lease_us;
+    keeper->children.kill_grace_us = welcome.kill_grace_us;
+    keeper->run_dir = mt_strdup(welcome.run_dir);
+    keeper->session = welcome.session;
+    keeper->agent_id = welcome.id;
     keeper->children.spawner =
-        mt_spawner_create(config.env, config.start_dir, config.run_dir, keeper->rank);
-    keeper->children.output.path = mt_run_dir_output(config.run_dir, config.session, keeper->rank);
+        mt_spawner_create(welcome.env, welcome.start_dir, welcome.run_dir, keeper->agent_id);
+    keeper->children.output.path =
+        mt_run_dir_output(welcome.run_dir, welcome.session, keeper->agent_id);
     keeper->saver = mt_saver_create(keeper->children.loop, &keeper->children.output,
                                     (struct mt_saver_handlers){on_saved, on_capture_lost, keeper});
     /* Its agent has just done the same, and reported if it could not. */
-    keeper->refuses_work |= chdir(config.start_dir) != 0;
+    keeper->refuses_work |= chdir(welcome.start_dir) != 0;
 }
 
 static void drop_folder(struct keeper *keeper, const char *path) {
@@ -176,8 +177,8 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
     mt_lease_renew(&keeper->lease, mt_loop_awake_us(keeper->children.loop));
     if (keeper->children.are_all_paused)
         keeper->tick_at_us = 0;
-    if (type == MT_KEEPER_CONFIG) {
-        configure(keeper, body);
+    if (type == MT_KEEPER_WELCOME) {
+        on_welcome(keeper, body);
     } else if (type == MT_KEEPER_RUN) {
         run(keeper, body);
     } else if (type == MT_KEEPER_RECALL) {
@@ -296,6 +297,6 @@ void mt_keeper_serve(int socket, pid_t agent) {
     MT_EACH (folder, keeper.folders)
         mt_private_folder_remove(*folder);
     if (keeper.run_dir && !keeper.agent_said_farewell && !keeper.refuses_work)
-        mt_run_dir_leave_obituary(keeper.run_dir, keeper.session, keeper.rank);
+        mt_run_dir_leave_obituary(keeper.run_dir, keeper.session, keeper.agent_id);
     _Exit(EXIT_SUCCESS);
 }

@@ -15,13 +15,13 @@
 #define MT_HELPER_PROCESS (MT_NONE - 1)
 
 enum mt_keeper_frame {
-    MT_KEEPER_CONFIG = 1, /* mt_config, the agent's rank */
-    MT_KEEPER_RUN,        /* mt_order */
-    MT_KEEPER_RECALL,     /* a booking */
-    MT_KEEPER_STOP,       /* mt_stop */
-    MT_KEEPER_PAUSE,      /* as MT_MSG_PAUSE */
-    MT_KEEPER_RENEW,      /* the agent still hears rank 0; any other frame says so too */
-    MT_KEEPER_OWN_FOLDER, /* a path to remove at the latest when the keeper ends */
+    MT_KEEPER_WELCOME = 1, /* mt_welcome */
+    MT_KEEPER_RUN,         /* mt_order */
+    MT_KEEPER_RECALL,      /* a booking */
+    MT_KEEPER_STOP,        /* mt_stop */
+    MT_KEEPER_PAUSE,       /* as MT_MSG_PAUSE */
+    MT_KEEPER_RENEW,       /* the agent still hears rank 0; any other frame says so too */
+    MT_KEEPER_OWN_FOLDER,  /* a path to remove at the latest when the keeper ends */
     MT_KEEPER_DROP_FOLDER,
     MT_KEEPER_FAREWELL, /* the agent is about to leave, rather than die */
 

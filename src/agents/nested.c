@@ -108,7 +108,7 @@ static bool is_same_host(const char *a, const char *b) {
 
 static void pass_on(struct mt_gang *gang, const char *host, const char *script) {
     if (strcmp(host, ENDED_MARK) == 0) {
-        mt_buf *out = mt_message_begin(gang->services->transport, gang->members.at[0].rank,
+        mt_buf *out = mt_message_begin(gang->services->transport, gang->members.at[0].address,
                                        MT_MSG_GANG_WIRING);
         mt_put_ticket(out, gang->order.ticket);
         mt_put_uint(out, strtoul(script, NULL, 10));

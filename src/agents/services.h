@@ -17,7 +17,7 @@ struct mt_services {
     struct mt_worker *disk;  /* for the run directory */
     struct mt_worker *teams; /* forms sub-communicators, in the order that rank 0 gave */
     char *run_dir;
-    uint32_t session;
+    uint32_t session, id;
     size_t processes; /* orders with the keeper whose result or output is still to come */
 };
 

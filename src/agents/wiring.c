@@ -85,7 +85,7 @@ static void send_to_member(struct mt_wiring *wiring, uint32_t member, enum frame
     const struct mt_gang *gang = wiring->gang;
     mt_buf own = {0}, *out = &own;
     if (member != gang->plan.own_index) {
-        out = mt_message_begin(gang->services->transport, gang->members.at[member].rank,
+        out = mt_message_begin(gang->services->transport, gang->members.at[member].address,
                                MT_MSG_GANG_WIRING);
         mt_put_ticket(out, gang->order.ticket);
     }

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/doctor_site.h"
+#include "comm/world.h"
 #include "journal/history.h"
 #include "os/files.h"
 
@@ -51,11 +52,11 @@ static void write_job(void *context, uint32_t hosts) {
             (int)(PROBE_TIMEOUT_US / MT_SECOND_US), hosts, mpi_hosts, PROBE_PROCESSES / mpi_hosts);
 }
 
-static void see_hosts(void *context, const struct mt_roster *roster, const struct mt_pool *pool,
-                      const struct mt_deadlines *deadlines) {
+static void see_hosts(void *context, const struct mt_roster *roster, const mt_hosts *hosts,
+                      const struct mt_pool *pool, const struct mt_deadlines *deadlines) {
     struct doctor *doctor = context;
-    mt_doctor_print_hosts(roster, pool, deadlines);
-    doctor->warnings = mt_doctor_warn_of_hosts(roster, deadlines);
+    mt_doctor_print_hosts(roster, hosts, pool, deadlines);
+    doctor->warnings = mt_doctor_warn_of_hosts(hosts, deadlines);
 }
 
 /* Shows what the first of a task's processes that complained has said. */

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "comm/launcher.h"
+#include "comm/world.h"
 #include "os/capture.h"
 
 #include <gnu/libc-version.h>
@@ -101,21 +102,21 @@ static const char *group_source(const char *group, const char *host) {
     return "that host's own MTSCHED_GROUP or batch job";
 }
 
-void mt_doctor_print_hosts(const struct mt_roster *roster, const struct mt_pool *pool,
-                           const struct mt_deadlines *deadlines) {
+void mt_doctor_print_hosts(const struct mt_roster *roster, const mt_hosts *hosts,
+                           const struct mt_pool *pool, const struct mt_deadlines *deadlines) {
     if (deadlines->end_us != MT_NEVER)
         say("deadline   in %s, from %s",
             mt_show_duration(MT_MAX(deadlines->end_us - mt_now_us(), 0)).text, deadlines->source);
     else
         say("deadline   none%s%s", deadlines->source ? ", from " : "",
             deadlines->source ? deadlines->source : "");
-    for (uint32_t id = 0; id < roster->hosts.count; id++) {
-        const struct mt_host_devices *host = &roster->hosts.at[id];
+    for (uint32_t id = 0; id < hosts->count; id++) {
+        const struct mt_host_devices *host = &hosts->at[id];
         const char *group = "";
         uint32_t agents = 0;
         for (uint32_t agent = 0; agent < pool->agents.count; agent++)
             if (pool->agents.at[agent].host == id && agents++ == 0)
-                group = roster->peers[roster->ranks.at[agent]].hello.group;
+                group = roster->by_agent.at[agent]->hello.group;
         uint32_t slots = (uint32_t)pool->hosts.at[id].tally.slots;
         say("host       %s: %u agent%s, %u slot%s", host->grant.host, agents, mt_plural(agents),
             slots, mt_plural(slots));
@@ -147,15 +148,14 @@ static uint32_t warn_of_host(const struct mt_host_devices *host) {
     return (uint32_t)((lacks_gpus || has_idle_cards) + host->is_crowded);
 }
 
-uint32_t mt_doctor_warn_of_hosts(const struct mt_roster *roster,
-                                 const struct mt_deadlines *deadlines) {
+uint32_t mt_doctor_warn_of_hosts(const mt_hosts *hosts, const struct mt_deadlines *deadlines) {
     uint32_t warnings = 0, allocated = mt_batch_host_count();
-    MT_EACH (host, roster->hosts)
+    MT_EACH (host, *hosts)
         warnings += warn_of_host(host);
-    if (allocated > roster->hosts.count) {
+    if (allocated > hosts->count) {
         warnings++;
         say("warning    the allocation has %u hosts, but ranks run on only %zu", allocated,
-            roster->hosts.count);
+            hosts->count);
         say("  fix      start a rank on each, as with mpirun --map-by node or srun");
     }
     if (mt_batch_job_id() && !deadlines->source) {

@@ -3,13 +3,12 @@
 #define MT_CLI_DOCTOR_SITE_H
 
 #include "rank0/allocation.h"
-#include "rank0/roster.h"
+#include "rank0/hosts.h"
 
 void mt_doctor_print_versions(void);
-void mt_doctor_print_hosts(const struct mt_roster *roster, const struct mt_pool *pool,
-                           const struct mt_deadlines *deadlines);
+void mt_doctor_print_hosts(const struct mt_roster *roster, const mt_hosts *hosts,
+                           const struct mt_pool *pool, const struct mt_deadlines *deadlines);
 /* Prints what keeps a run from using its whole allocation, with the fix. Returns how many. */
-uint32_t mt_doctor_warn_of_hosts(const struct mt_roster *roster,
-                                 const struct mt_deadlines *deadlines);
+uint32_t mt_doctor_warn_of_hosts(const mt_hosts *hosts, const struct mt_deadlines *deadlines);
 
 #endif

@@ -8,6 +8,7 @@
 #include "os/printer.h"
 #include "os/signals.h"
 #include "site/batch.h"
+#include "site/survey.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -33,8 +34,8 @@ static void on_signal(void *context, int fd) {
 
 static const char *group_name(const struct mt_run_settings *settings,
                               const struct mt_world *world) {
-    if (settings->agent.group)
-        return settings->agent.group;
+    if (settings->agent.hello.group)
+        return settings->agent.hello.group;
     if (world->settings.groups_by_host)
         return world->host_name;
     if (mt_batch_job_id())
@@ -43,9 +44,25 @@ static const char *group_name(const struct mt_run_settings *settings,
     return world->settings.batch_job[0] ? world->settings.batch_job : "default";
 }
 
-static struct mt_agent_exit play_roles(struct mt_world *world,
-                                       const struct mt_run_settings *settings,
-                                       struct mt_keeper *keeper, int signals) {
+/* Adds what this rank finds out about its host to what its options say. */
+static void survey_host(const struct mt_world *world, struct mt_run_settings *settings,
+                        mt_buf *survey) {
+    struct mt_hello *hello = &settings->agent.hello;
+    mt_survey_rank(survey, world->settings.batch_job[0] != '\0');
+    if (world->surveys_host && !hello->error &&
+        !mt_survey_machine(survey, world->host_name, &settings->error))
+        hello->error = settings->error.text;
+    *(world->is_agent ? &hello->survey : &settings->run.own_survey) =
+        mt_reader_of(survey->at, survey->count);
+    hello->host = world->host_name;
+    hello->host_id = world->host_id;
+    hello->agents_on_host = world->agents_on_host;
+    hello->time_left_us = MT_NEVER;
+}
+
+static struct mt_dismissal play_roles(struct mt_world *world,
+                                      const struct mt_run_settings *settings,
+                                      struct mt_keeper *keeper, int signals) {
     struct mt_loop *loop = mt_loop_create();
     struct mt_transport *transport = mt_mpi_transport_create(world, loop);
     struct roles roles = {0};
@@ -61,12 +78,12 @@ static struct mt_agent_exit play_roles(struct mt_world *world,
            (roles.agent && !mt_agent_is_done(roles.agent)))
         mt_loop_turn(loop);
     mt_mpi_transport_drain(transport);
-    struct mt_agent_exit exit = {0};
+    struct mt_dismissal exit = {0};
     if (roles.agent)
         exit = mt_agent_destroy(roles.agent);
     if (roles.run)
         exit =
-            (struct mt_agent_exit){mt_run_all_ranks_live(roles.run), (int)mt_run_status(roles.run)};
+            (struct mt_dismissal){mt_run_all_ranks_live(roles.run), (int)mt_run_status(roles.run)};
     if (!exit.all_ranks_live)
         return exit;
     if (roles.run)
@@ -115,7 +132,7 @@ int mt_run_written_by(const struct mt_run_author *author, int argc, char **argv)
         return MT_EXIT_USAGE;
     }
     mt_printer_start();
-    mt_buf shared_env = {0}, host_env = {0};
+    mt_buf shared_env = {0}, host_env = {0}, survey = {0};
     mt_env_add_shared(&shared_env);
     mt_env_add_host_specific(&host_env);
     settings.run.env = mt_words_of(&shared_env);
@@ -124,12 +141,13 @@ int mt_run_written_by(const struct mt_run_author *author, int argc, char **argv)
     snprintf(settings.world.batch_job, sizeof settings.world.batch_job, "%s",
              mt_batch_job_id() ? mt_batch_job_id() : "");
     struct mt_world *world = mt_world_start(settings.world);
-    struct mt_agent_exit exit = {true, MT_EXIT_USAGE};
+    struct mt_dismissal exit = {true, MT_EXIT_USAGE};
     if (world->size == 1 && launcher.size > 1) {
         mt_refuse_separate_worlds(launcher.size);
     } else {
-        settings.agent.group = group_name(&settings, world);
-        mt_world_join_group(world, settings.agent.group);
+        settings.agent.hello.group = group_name(&settings, world);
+        mt_world_join_group(world, settings.agent.hello.group);
+        survey_host(world, &settings, &survey);
         exit = play_roles(world, &settings, keeper, signals);
         if (author && world->rank == 0)
             exit.status = author->conclude(author->context, exit.status);
@@ -142,5 +160,6 @@ int mt_run_written_by(const struct mt_run_author *author, int argc, char **argv)
     mt_run_settings_release(&settings);
     MT_RELEASE(shared_env);
     MT_RELEASE(host_env);
+    MT_RELEASE(survey);
     return mt_finish_printing(exit.status, signals);
 }

@@ -242,17 +242,17 @@ static bool read_option(struct mt_run_settings *settings, mt_strings *resources,
         MT_PUSH(run->rerun, mt_strdup(text));
         return true;
     case MT_OPTION_SLOTS:
-        return read_count(text, 1, MT_MAX_WIDTH, &settings->agent.slots, error);
+        return read_count(text, 1, MT_MAX_WIDTH, &settings->agent.hello.slots, error);
     case MT_OPTION_MEMORY:
-        return mt_parse_size(text, &settings->agent.memory_bytes, error);
+        return mt_parse_size(text, &settings->agent.hello.memory_bytes, error);
     case MT_OPTION_RESOURCE:
         return read_resources(resources, text, false, error);
     case MT_OPTION_SHARED_RESOURCE:
         return read_resources(&run->shared_resources, text, true, error);
     case MT_OPTION_SPEED:
-        return mt_parse_speed(text, &settings->agent.speed, error);
+        return mt_parse_speed(text, &settings->agent.hello.speed, error);
     case MT_OPTION_GROUP:
-        return read_name(text, &settings->agent.group, error);
+        return read_name(text, &settings->agent.hello.group, error);
     case MT_OPTION_POLICY:
         return read_policies(settings, text, error);
     case MT_OPTION_SET:
@@ -332,7 +332,7 @@ bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **ar
                                          .kill_grace_us = 10 * MT_SECOND_US},
                                  .command = command,
                                  .simulation.overhead = MT_OVERHEAD_ON_RESTART,
-                                 .agent = {.memory_bytes = -1, .speed = 1},
+                                 .agent.hello = {.memory_bytes = -1, .speed = 1},
                                  .world = {.heartbeat_timeout_us = 30 * MT_SECOND_US}};
     struct mt_error *error = &settings->error;
     bool valid = mt_arguments_parse(&settings->arguments, argc, argv, mt_run_option_table,
@@ -355,9 +355,9 @@ bool mt_run_settings_parse(struct mt_run_settings *settings, int argc, char **ar
     MT_EACH (assignment, resources)
         mt_words_add(&settings->resources, *assignment);
     mt_strings_release(&resources);
-    settings->agent.resources = mt_words_of(&settings->resources);
+    settings->agent.hello.resources = mt_words_of(&settings->resources);
     settings->run.file = valid ? settings->arguments.operands.at[0] : NULL;
-    settings->run.error = settings->agent.error = valid ? NULL : error->text;
+    settings->run.error = settings->agent.hello.error = valid ? NULL : error->text;
     return valid;
 }
 

@@ -4,10 +4,12 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/run_dir.h"
+#include "model/state.h"
 #include "os/capture.h"
 #include "os/files.h"
+#include "os/loop.h"
 #include "os/printer.h"
-#include "rank0/run.h"
+#include "rank0/launch_report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,14 +38,10 @@ struct watch {
 
 static void read_report(struct watch *watch, char *fields) {
     struct mt_supervision *supervision = watch->supervision;
-    struct mt_launch_report report = {0};
-    long *numbers[] = {&report.stage, &report.pid, &report.status, &report.may_go_on,
-                       &report.all_ranks_live};
-    for (size_t i = 0; i < MT_COUNT_OF(numbers); i++)
-        *numbers[i] = strtol(fields, &fields, 10);
-    char host[256] = " ";
-    gethostname(host + 1, sizeof host - 2);
-    watch->rank0 = strcmp(fields, host) == 0 ? (pid_t)report.pid : 0;
+    struct mt_launch_report report = mt_launch_report_parse(fields);
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    watch->rank0 = strcmp(report.host, host) == 0 ? report.pid : 0;
     watch->holds_lock = report.stage == MT_LAUNCH_RUNNING;
     supervision->has_spoken = true;
     if (watch->holds_lock && !supervision->has_session)

@@ -25,7 +25,10 @@ void mt_put_hello(mt_buf *out, const struct mt_hello *hello) {
     mt_put_text(out, hello->error);
     mt_put_text(out, hello->host);
     mt_put_text(out, hello->group);
+    mt_put_uint(out, hello->job);
     mt_put_uint(out, hello->host_id);
+    mt_put_uint(out, hello->agents_on_host);
+    mt_put_int(out, hello->time_left_us);
     mt_put_uint(out, hello->slots);
     mt_put_uint(out, speed_bits);
     mt_put_int(out, hello->memory_bytes);
@@ -38,7 +41,10 @@ struct mt_hello mt_get_hello(struct mt_reader *in) {
     hello.error = mt_get_optional_text(in);
     hello.host = mt_get_text(in);
     hello.group = mt_get_text(in);
+    hello.job = mt_get_uint(in);
     hello.host_id = mt_get_u32(in);
+    hello.agents_on_host = mt_get_u32(in);
+    hello.time_left_us = mt_get_int(in);
     hello.slots = mt_get_u32(in);
     uint64_t speed_bits = mt_get_uint(in);
     memcpy(&hello.speed, &speed_bits, sizeof speed_bits);
@@ -48,24 +54,36 @@ struct mt_hello mt_get_hello(struct mt_reader *in) {
     return hello;
 }
 
-void mt_put_config(mt_buf *out, const struct mt_config *config) {
-    mt_put_text(out, config->run_dir);
-    mt_put_text(out, config->start_dir);
-    mt_put_uint(out, config->session);
-    mt_put_int(out, config->kill_grace_us);
-    mt_put_int(out, config->lease_us);
-    mt_put_words(out, config->env);
+void mt_put_welcome(mt_buf *out, const struct mt_welcome *welcome) {
+    mt_put_uint(out, welcome->id);
+    mt_put_text(out, welcome->run_dir);
+    mt_put_text(out, welcome->start_dir);
+    mt_put_uint(out, welcome->session);
+    mt_put_int(out, welcome->kill_grace_us);
+    mt_put_int(out, welcome->lease_us);
+    mt_put_words(out, welcome->env);
 }
 
-struct mt_config mt_get_config(struct mt_reader *in) {
-    struct mt_config config;
-    config.run_dir = mt_get_text(in);
-    config.start_dir = mt_get_text(in);
-    config.session = mt_get_u32(in);
-    config.kill_grace_us = mt_get_int(in);
-    config.lease_us = mt_get_int(in);
-    config.env = mt_get_words(in);
-    return config;
+struct mt_welcome mt_get_welcome(struct mt_reader *in) {
+    struct mt_welcome welcome;
+    welcome.id = mt_get_u32(in);
+    welcome.run_dir = mt_get_text(in);
+    welcome.start_dir = mt_get_text(in);
+    welcome.session = mt_get_u32(in);
+    welcome.kill_grace_us = mt_get_int(in);
+    welcome.lease_us = mt_get_int(in);
+    welcome.env = mt_get_words(in);
+    return welcome;
+}
+
+void mt_put_dismissal(mt_buf *out, struct mt_dismissal dismissal) {
+    mt_put_uint(out, dismissal.all_ranks_live);
+    mt_put_int(out, dismissal.status);
+}
+
+struct mt_dismissal mt_get_dismissal(struct mt_reader *in) {
+    bool all_ranks_live = mt_get_uint(in);
+    return (struct mt_dismissal){all_ranks_live, (int)mt_get_int(in)};
 }
 
 void mt_put_ticket(mt_buf *out, struct mt_ticket ticket) {
@@ -216,7 +234,7 @@ struct mt_stop mt_get_stop_request(struct mt_reader *in) {
 }
 
 void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member) {
-    mt_put_uint(out, member->rank);
+    mt_put_uint(out, member->address);
     mt_put_uint(out, member->host_id);
     mt_put_text(out, member->host);
     mt_put_uint(out, member->processes);
@@ -225,7 +243,7 @@ void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member) {
 
 struct mt_gang_member mt_get_gang_member(struct mt_reader *in) {
     struct mt_gang_member member;
-    member.rank = mt_get_u32(in);
+    member.address = mt_get_u32(in);
     member.host_id = mt_get_u32(in);
     member.host = mt_get_text(in);
     member.processes = mt_get_u32(in);

@@ -8,20 +8,20 @@
 #include "site/gpus.h"
 
 enum mt_message {
-    MT_MSG_HELLO = 1,  /* mt_hello */
-    MT_MSG_CONFIGURED, /* why it cannot work, or no text */
+    MT_MSG_HELLO = 1, /* mt_hello */
+    MT_MSG_READY,     /* why it cannot work, or no text */
     MT_MSG_ALIVE,
     MT_MSG_RESULT,       /* the sender's clock, mt_result */
     MT_MSG_SAVED,        /* mt_ticket; why its output could not be saved, or no text */
     MT_MSG_RETURNED,     /* mt_ticket: not started */
-    MT_MSG_LEAVING,      /* whether on a signal; the cause */
+    MT_MSG_LEAVING,      /* the cause, or no text if it was told to terminate */
     MT_MSG_WARNED,       /* the batch system has sent SIGUSR1 to the processes of its host */
     MT_MSG_GANG_READY,   /* mt_ticket, the port; why it cannot start, or no text */
     MT_MSG_GANG_NEWS,    /* mt_gang_news, the mt_result of the process concerned */
     MT_MSG_SHELL_WANTED, /* mt_ticket, a member, a command: from a task's own mpirun */
 
     MT_MSG_FIRST_TO_AGENT,
-    MT_MSG_CONFIG = MT_MSG_FIRST_TO_AGENT, /* mt_config */
+    MT_MSG_WELCOME = MT_MSG_FIRST_TO_AGENT, /* mt_welcome */
     MT_MSG_PING,
     MT_MSG_RUN,          /* mt_order; waits its turn if the booking is busy */
     MT_MSG_RECALL,       /* a booking */
@@ -32,7 +32,7 @@ enum mt_message {
     MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded; for the root, mt_site... to append */
     MT_MSG_GANG_WIRING,  /* mt_ticket, a frame of wiring.c or nested.c, between members */
     MT_MSG_SHELL,        /* mt_ticket, a command */
-    MT_MSG_EXIT,         /* whether all ranks live, the exit status */
+    MT_MSG_EXIT,         /* mt_dismissal */
 };
 
 enum mt_gang_news {
@@ -45,15 +45,24 @@ enum mt_gang_news {
 struct mt_hello {
     const char *error; /* a bad option of this rank, or NULL */
     const char *host, *group;
-    uint32_t host_id;
-    uint32_t slots; /* 0: a share of the host's cores */
+    uint64_t job;     /* tells the MPI jobs of a run apart; 0 for rank 0's own */
+    uint32_t host_id; /* tells the hosts of that job apart */
+    uint32_t agents_on_host;
+    int64_t time_left_us; /* until its job ends; MT_NEVER if it ends with rank 0's */
+    uint32_t slots;       /* 0: a share of the host's cores */
     double speed;
     int64_t memory_bytes;      /* -1: as detected */
     struct mt_words resources; /* NAME=N */
     struct mt_reader survey;   /* see site/survey.h */
 };
 
-struct mt_config {
+struct mt_dismissal {
+    bool all_ranks_live; /* and so can go through MPI_Finalize */
+    int status;
+};
+
+struct mt_welcome {
+    uint32_t id; /* the agent's, unique in the run */
     const char *run_dir, *start_dir;
     uint32_t session;
     int64_t kill_grace_us, lease_us;
@@ -113,7 +122,8 @@ struct mt_stop {
 };
 
 struct mt_gang_member {
-    uint32_t rank, host_id;
+    uint32_t address; /* the transport's */
+    uint32_t host_id;
     const char *host;
     uint32_t processes;
     uint32_t slots; /* how many processes the task's own mpirun may start there */
@@ -135,7 +145,8 @@ static inline bool mt_ticket_equal(struct mt_ticket a, struct mt_ticket b) {
 }
 
 void mt_put_hello(mt_buf *out, const struct mt_hello *hello);
-void mt_put_config(mt_buf *out, const struct mt_config *config);
+void mt_put_welcome(mt_buf *out, const struct mt_welcome *welcome);
+void mt_put_dismissal(mt_buf *out, struct mt_dismissal dismissal);
 void mt_put_ticket(mt_buf *out, struct mt_ticket ticket);
 void mt_put_placement(mt_buf *out, const struct mt_placement *placement);
 void mt_put_order(mt_buf *out, const struct mt_order *order);
@@ -145,7 +156,8 @@ void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member);
 void mt_put_gang_plan(mt_buf *out, const struct mt_gang_plan *plan);
 
 struct mt_hello mt_get_hello(struct mt_reader *in);
-struct mt_config mt_get_config(struct mt_reader *in);
+struct mt_welcome mt_get_welcome(struct mt_reader *in);
+struct mt_dismissal mt_get_dismissal(struct mt_reader *in);
 struct mt_ticket mt_get_ticket(struct mt_reader *in);
 struct mt_placement mt_get_placement(struct mt_reader *in);
 struct mt_order mt_get_order(struct mt_reader *in);

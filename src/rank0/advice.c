@@ -1,23 +1,22 @@
-/* What the user should know about this workload on this pool: at the start what cannot run or may
- * not be meant, at the end why tasks were left waiting. */
+#include "rank0/advice.h"
+
 #include "base/units.h"
-#include "rank0/run_state.h"
 #include "site/batch.h"
 
 enum { MOST_NAMED = 10 };
 
-static bool is_waiting(const struct mt_run *run, uint32_t task) {
+static bool is_waiting(const struct mt_run_context *run, uint32_t task) {
     return mt_sched_task(run->sched, task).state == MT_WAITING;
 }
 
-static uint32_t count_waiting(const struct mt_run *run, const struct mt_def *def) {
+static uint32_t count_waiting(const struct mt_run_context *run, const struct mt_def *def) {
     uint32_t count = 0;
     for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++)
         count += is_waiting(run, task);
     return count;
 }
 
-mt_strings mt_advice_on_misfits(const struct mt_run *run, size_t first_def) {
+mt_strings mt_advice_on_misfits(const struct mt_run_context *run, size_t first_def) {
     mt_strings misfits = mt_find_misfits(run->workload, run->pool), lines = {0};
     uint32_t found = 0;
     for (size_t id = first_def; id < run->workload->defs.count; id++) {
@@ -32,7 +31,7 @@ mt_strings mt_advice_on_misfits(const struct mt_run *run, size_t first_def) {
     return lines;
 }
 
-static void warn_of_layouts(struct mt_run *run) {
+static void warn_of_layouts(const struct mt_run_context *run, struct mt_console *console) {
     const struct mt_pool *pool = run->pool;
     int64_t smallest_agent = INT64_MAX, smallest_host = INT64_MAX;
     for (uint32_t agent = 0; agent < pool->agents.count; agent++)
@@ -50,32 +49,33 @@ static void warn_of_layouts(struct mt_run *run) {
             crowded = def;
     }
     if (sharing)
-        mt_console_say(run,
+        mt_console_say(console,
                        "note: \"nodes\" counts agents, and here agents share a host, as the nodes "
                        "of \"%s\" will; "
                        "\"hosts\" asks for whole hosts, \"procs\" for processes",
                        sharing->id);
     if (crowded)
-        mt_console_say(run,
+        mt_console_say(console,
                        "warning: the procs_per_node of \"%s\" (%u) outnumber a node's slots; such "
                        "processes run unpinned",
                        crowded->id, crowded->terms->procs_per_node);
 }
 
-static void warn_of_unused_hardware(struct mt_run *run) {
+static void warn_of_unused_hardware(const struct mt_run_context *run, const mt_hosts *hosts,
+                                    struct mt_console *console) {
     bool has_gpus = false, wants_gpus = false;
     MT_EACH (host, run->pool->hosts)
         has_gpus |= host->gpu_count > 0;
     MT_EACH (shape, run->workload->shapes)
         wants_gpus |= shape->gpu_milli > 0;
     if (has_gpus && !wants_gpus)
-        mt_console_say(run,
+        mt_console_say(console,
                        "note: there are GPUs, but no task asks for \"gpus\", so no task sees any");
-    for (size_t host = 0; host < run->roster.hosts.count; host++) {
-        const struct mt_host_grant *grant = &run->roster.hosts.at[host].grant;
+    for (size_t host = 0; host < hosts->count; host++) {
+        const struct mt_host_grant *grant = &hosts->at[host].grant;
         if (!wants_gpus || grant->gpu_ids.count >= MT_MAX(grant->promised_gpus, grant->cards > 0))
             continue;
-        mt_console_say(run,
+        mt_console_say(console,
                        "warning: %s has GPUs that are not used; `mtsched doctor` in place of this "
                        "command says why",
                        grant->host);
@@ -83,29 +83,23 @@ static void warn_of_unused_hardware(struct mt_run *run) {
     }
     uint32_t allocated = mt_batch_host_count();
     if (allocated > run->pool->hosts.count)
-        mt_console_say(run,
+        mt_console_say(console,
                        "warning: the allocation has %u hosts, but only %zu of them %s a rank; "
                        "start one on each, as with mpirun --map-by node or srun",
                        allocated, run->pool->hosts.count,
                        run->pool->hosts.count == 1 ? "has" : "have");
 }
 
-void mt_advice_at_start(struct mt_run *run) {
+void mt_advice_at_start(const struct mt_run_context *run, const mt_hosts *hosts,
+                        struct mt_console *console) {
     MT_EACH (warning, run->workload->warnings)
-        mt_console_say(run, "warning: %s", *warning);
+        mt_console_say(console, "warning: %s", *warning);
     if (run->options->sched.policy->plan && !mt_sched_can_plan(run->workload, run->pool))
-        mt_console_say(run, "warning: " MT_TOO_LARGE_TO_PLAN);
+        mt_console_say(console, "warning: " MT_TOO_LARGE_TO_PLAN);
     mt_strings misfits = mt_advice_on_misfits(run, 0);
     MT_EACH (line, misfits)
-        mt_console_say(run, "%s", *line);
+        mt_console_say(console, "%s", *line);
     mt_strings_release(&misfits);
-    warn_of_layouts(run);
-    warn_of_unused_hardware(run);
-}
-
-void mt_advice_at_end(struct mt_run *run) {
-    /* What did not fit the last few agents of a run that is ending says nothing. */
-    if (run->pool->tally.agents > 0 && run->signalled_agents == 0)
-        run->console.left_waiting = mt_put_waiting_reasons(mt_recorder_buffer(run->recorder),
-                                                           run->workload, run->pool, run->sched);
+    warn_of_layouts(run, console);
+    warn_of_unused_hardware(run, hosts, console);
 }

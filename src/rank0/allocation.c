@@ -23,19 +23,24 @@ struct mt_allocation {
     int64_t answered_end_us;    /* the same */
 };
 
-static void set_end(struct mt_allocation *allocation, int64_t end_us, const char *source) {
-    allocation->deadlines = (struct mt_deadlines){MT_NEVER, MT_NEVER, end_us, source};
+struct mt_deadlines mt_deadlines_of(const struct mt_run_options *options, int64_t start_us,
+                                    int64_t end_us) {
     if (end_us == MT_NEVER)
-        return;
-    const struct mt_run_options *options = allocation->options;
-    int64_t walltime_us = end_us - options->process_start_us, grace_us = options->kill_grace_us;
+        return (struct mt_deadlines){MT_NEVER, MT_NEVER, MT_NEVER, NULL};
+    int64_t walltime_us = end_us - start_us, grace_us = options->kill_grace_us;
     int64_t drain_us =
         options->drain_us < 0 ? MT_MIN(DEFAULT_DRAIN_US, walltime_us / 10) : options->drain_us;
     /* A grace period must not swallow a short allocation. */
     if (grace_us > walltime_us / 3)
         grace_us = MT_MIN(grace_us, MT_MAX(drain_us, walltime_us / 20));
-    allocation->deadlines.drain_us = end_us - MT_MAX(drain_us, grace_us);
-    allocation->deadlines.terminate_us = end_us - grace_us;
+    return (struct mt_deadlines){end_us - MT_MAX(drain_us, grace_us), end_us - grace_us, end_us,
+                                 NULL};
+}
+
+static void set_end(struct mt_allocation *allocation, int64_t end_us, const char *source) {
+    allocation->deadlines =
+        mt_deadlines_of(allocation->options, allocation->options->process_start_us, end_us);
+    allocation->deadlines.source = source;
 }
 
 struct mt_allocation *mt_allocation_create(struct mt_loop *loop,

@@ -5,13 +5,17 @@
 #define MT_RANK0_ALLOCATION_H
 
 #include "os/loop.h"
-#include "rank0/run.h"
+#include "rank0/options.h"
 
 /* By the monotonic clock; all MT_NEVER without an end. */
 struct mt_deadlines {
     int64_t drain_us, terminate_us, end_us;
     const char *source; /* NULL if nothing has told of an end, or of there being none */
 };
+
+/* For an allocation that runs from `start_us` to `end_us`. */
+struct mt_deadlines mt_deadlines_of(const struct mt_run_options *options, int64_t start_us,
+                                    int64_t end_us);
 
 struct mt_allocation;
 

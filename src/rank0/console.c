@@ -1,8 +1,9 @@
-/* What the user sees of a run: its first line, its progress and its summary. */
+#include "rank0/console.h"
+
 #include "base/text.h"
 #include "base/units.h"
 #include "os/printer.h"
-#include "rank0/run_state.h"
+#include "rank0/attempt_copy.h"
 #include "report/summary.h"
 
 #include <inttypes.h>
@@ -14,64 +15,79 @@
 #define TERMINAL_INTERVAL_US (250 * MT_MILLISECOND_US)
 #define SHORTEST_LOG_INTERVAL_US (10 * MT_SECOND_US)
 #define LONGEST_LOG_INTERVAL_US (600 * MT_SECOND_US)
-#define LAST_LINES_US MT_SECOND_US
 
 enum { MOST_FAILURES_SHOWN = 10 };
 
-static void print_raw(const char *text) {
-    mt_printer_write(STDOUT_FILENO, text, strlen(text));
+struct mt_console {
+    const struct mt_run_context *run;
+    uint32_t columns; /* 0: not a terminal */
+    bool shows_progress;
+    int64_t next_progress_us;
+    uint32_t ended_at_start;
+    MT_VEC(struct mt_attempt_record *) failures; /* the first few */
+};
+
+struct mt_console *mt_console_create(const struct mt_run_context *run) {
+    struct mt_console *console = mt_alloc(1, sizeof *console);
+    *console = (struct mt_console){.run = run, .next_progress_us = MT_NEVER};
+    return console;
+}
+
+void mt_console_destroy(struct mt_console *console) {
+    MT_EACH (failure, console->failures)
+        free(*failure);
+    MT_RELEASE(console->failures);
+    free(console);
 }
 
 /* Moves up rather than return the carriage: Open MPI 5 holds output back until a newline. */
 static void erase_progress(struct mt_console *console) {
+    static const char erase[] = "\033[A\033[K";
     if (console->shows_progress)
-        print_raw("\033[A\033[K");
+        mt_printer_write(STDOUT_FILENO, erase, sizeof erase - 1);
     console->shows_progress = false;
 }
 
 /* On a terminal everything goes one way, or mpirun would shuffle it with the progress line. */
-static void say(struct mt_run *run, const char *text) {
-    erase_progress(&run->console);
-    mt_print_line(run->console.columns > 0 ? stdout : stderr, "mtsched: %s", text);
+static void say(struct mt_console *console, const char *text) {
+    erase_progress(console);
+    mt_print_line(console->columns > 0 ? stdout : stderr, "mtsched: %s", text);
 }
 
-void mt_console_say(struct mt_run *run, const char *format, ...) {
+void mt_console_say(struct mt_console *console, const char *format, ...) {
     char text[2048];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    say(run, text);
+    say(console, text);
 }
 
-void mt_console_note(struct mt_run *run, const char *format, ...) {
+void mt_console_note(struct mt_console *console, const char *format, ...) {
     char text[MT_LONGEST_REASON];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    mt_put_note(mt_recorder_buffer(run->recorder), mt_run_time_us(run), text);
-    say(run, text);
+    mt_put_note(mt_journal_of(console->run), mt_run_time_us(console->run), text);
+    say(console, text);
 }
 
-static uint32_t ended_count(const struct mt_run *run) {
+static uint32_t ended_count(const struct mt_run_context *run) {
     const uint32_t *counts = mt_sched_counts(run->sched);
     return run->workload->task_count - counts[MT_WAITING] - counts[MT_RUNNING];
 }
 
-void mt_console_begin(struct mt_run *run) {
-    if (run->options->author) {
-        run->console.next_progress_us = MT_NEVER;
-        return;
-    }
+void mt_console_begin(struct mt_console *console, int64_t end_us) {
+    const struct mt_run_context *run = console->run;
     const struct mt_pool *pool = run->pool;
     /* Under mpirun stdout is always a terminal, but one without a width when mpirun's is piped. */
     struct winsize size = {0};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    run->console.columns = run->options->launch_token ? run->options->launch_columns : size.ws_col;
-    run->console.ended_at_start = ended_count(run);
-    run->console.next_progress_us =
-        mt_now_us() + (run->console.columns > 0 ? TERMINAL_INTERVAL_US : SHORTEST_LOG_INTERVAL_US);
+    console->columns = run->options->launch_token ? run->options->launch_columns : size.ws_col;
+    console->ended_at_start = ended_count(run);
+    console->next_progress_us =
+        mt_now_us() + (console->columns > 0 ? TERMINAL_INTERVAL_US : SHORTEST_LOG_INTERVAL_US);
     int64_t memory_bytes = 0;
     uint32_t gpus = 0;
     MT_EACH (host, pool->hosts) {
@@ -79,7 +95,6 @@ void mt_console_begin(struct mt_run *run) {
             MT_MIN(memory_bytes + pool->counters.at[host->memory_counter].capacity, MT_UNLIMITED);
         gpus += host->gpu_count;
     }
-    int64_t end_us = mt_allocation_deadlines(run->allocation)->end_us;
     bool has_deadline = end_us != MT_NEVER;
     mt_print_line(stdout,
                   "mtsched: %u task%s on %zu host%s, %zu agent%s, %" PRId64
@@ -90,13 +105,12 @@ void mt_console_begin(struct mt_run *run) {
                   mt_plural((uint64_t)pool->tally.slots), mt_show_size(memory_bytes).text, gpus,
                   mt_plural(gpus), has_deadline ? "deadline in " : "no deadline",
                   has_deadline ? mt_show_duration(MT_MAX(end_us - mt_now_us(), 0)).text : "");
-    MT_EACH (message, run->session->messages)
-        say(run, *message);
 }
 
 /* At the pace so far, but not before the running tasks' estimates end; 0 if nothing tells. */
-static double time_left_us(const struct mt_run *run, int64_t elapsed_us) {
-    uint32_t ended = ended_count(run), ended_here = ended - run->console.ended_at_start;
+static double time_left_us(const struct mt_console *console, int64_t elapsed_us) {
+    const struct mt_run_context *run = console->run;
+    uint32_t ended = ended_count(run), ended_here = ended - console->ended_at_start;
     double left_us =
         ended_here > 0 ? (double)elapsed_us * (run->workload->task_count - ended) / ended_here : 0;
     MT_EACH (id, *mt_sched_live_bookings(run->sched)) {
@@ -107,8 +121,8 @@ static double time_left_us(const struct mt_run *run, int64_t elapsed_us) {
     return left_us;
 }
 
-int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
-    struct mt_console *console = &run->console;
+int64_t mt_console_step(struct mt_console *console, int64_t now_us) {
+    const struct mt_run_context *run = console->run;
     if (now_us < console->next_progress_us)
         return console->next_progress_us;
     /* Progress that cannot be shown now would only be out of date when it can. */
@@ -120,7 +134,7 @@ int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
     mt_buf_printf(&line, "[%s] %u/%u done: ",
                   mt_show_duration(elapsed_us / MT_SECOND_US * MT_SECOND_US).text, ended, total);
     mt_summary_add_counts(&line, mt_sched_counts(run->sched));
-    double left_us = time_left_us(run, elapsed_us);
+    double left_us = time_left_us(console, elapsed_us);
     if (run->options->sched.stays && ended == total)
         mt_buf_add_text(&line, "; waiting for mtsched submit or cancel");
     else if (left_us > 0)
@@ -139,37 +153,37 @@ int64_t mt_console_step(struct mt_run *run, int64_t now_us) {
                now_us + (console->columns > 0 ? TERMINAL_INTERVAL_US : log_interval_us);
 }
 
-void mt_console_keep_failure(struct mt_run *run, const struct mt_attempt_record *attempt) {
-    if (run->console.failure_count++ < MOST_FAILURES_SHOWN)
-        mt_put_attempt(&run->console.failures, MT_RECORD_END, attempt);
+void mt_console_keep_failure(struct mt_console *console, const struct mt_attempt_record *attempt) {
+    if (console->failures.count < MOST_FAILURES_SHOWN)
+        MT_PUSH(console->failures, mt_attempt_copy(attempt));
 }
 
-static uint32_t print_failures(struct mt_run *run) {
-    struct mt_reader records = mt_reader_of(run->console.failures.at, run->console.failures.count),
-                     body;
-    enum mt_record_type type;
+static uint32_t print_failures(const struct mt_console *console) {
+    const struct mt_run_context *run = console->run;
     uint32_t shown = 0;
-    for (size_t size; (size = mt_record_parse(records, &type, &body)) > 0;
-         records = mt_reader_of(records.at + size, records.left - size)) {
-        struct mt_attempt_record attempt = mt_get_attempt(&body, type);
-        if (mt_sched_task(run->sched, attempt.task).state != MT_FAILED)
+    MT_EACH (failure, console->failures) {
+        uint32_t task = (*failure)->task;
+        if (mt_sched_task(run->sched, task).state != MT_FAILED)
             continue;
-        run->scratch.count = 0;
-        mt_def_add_task_id(&run->scratch, mt_sched_def_of(run->sched, attempt.task), attempt.task);
-        mt_summary_print_failure(run->run_dir, mt_buf_text(&run->scratch), &attempt);
+        mt_buf id = {0};
+        mt_def_add_task_id(&id, mt_sched_def_of(run->sched, task), task);
+        mt_summary_print_failure(run->run_dir, mt_buf_text(&id), *failure);
+        MT_RELEASE(id);
         shown++;
     }
     return shown;
 }
 
-void mt_console_summary(struct mt_run *run) {
+void mt_console_summary(struct mt_console *console, enum mt_stop_reason reason,
+                        const mt_strings *left_waiting) {
+    const struct mt_run_context *run = console->run;
     const uint32_t *counts = mt_sched_counts(run->sched);
-    erase_progress(&run->console);
-    uint32_t unshown = counts[MT_FAILED] - print_failures(run);
+    erase_progress(console);
+    uint32_t unshown = counts[MT_FAILED] - print_failures(console);
     if (unshown > 0)
         mt_print_line(stdout, "%u more failed task%s: see mtsched report %s", unshown,
                       mt_plural(unshown), run->run_dir);
-    MT_EACH (line, run->console.left_waiting)
+    MT_EACH (line, *left_waiting)
         mt_print_line(stdout, "%s", *line);
     mt_buf line = {0};
     mt_summary_add_counts(&line, counts);
@@ -178,34 +192,6 @@ void mt_console_summary(struct mt_run *run) {
                   run->run_dir);
     if (mt_exit_for(counts) == MT_EXIT_UNFINISHED)
         mt_print_line(stdout, "mtsched: stopped early (%s); the same command continues the run",
-                      mt_stop_reason_name(run->stop_reason));
+                      mt_stop_reason_name(reason));
     MT_RELEASE(line);
-}
-
-static void print_report(struct mt_run *run) {
-    bool may_go_on = run->stop_reason == MT_STOP_AGENTS_LOST ||
-                     (run->stop_reason == MT_STOP_UNPLACEABLE && !mt_run_all_ranks_live(run)) ||
-                     (run->stop_reason == MT_STOP_SIGNAL && !run->wants_drain);
-    bool has_work = run->status == MT_EXIT_UNFINISHED || run->options->sched.stays;
-    int stage = run->phase == MT_RUN_OVER ? MT_LAUNCH_OVER
-                : run->recorder           ? MT_LAUNCH_RUNNING
-                                          : MT_LAUNCH_STARTING;
-    char *report =
-        mt_format(MT_LAUNCH_MARKER "%s %d %d %d %d %d %s\n", run->options->launch_token, stage,
-                  getpid(), run->status, may_go_on && has_work && !run->wants_cancel,
-                  mt_run_all_ranks_live(run), run->world->host_name);
-    print_raw(report);
-    free(report);
-}
-
-void mt_console_report_to_launch(struct mt_run *run) {
-    if (run->options->launch_token)
-        print_report(run);
-    /* The agents are dismissed next, and a launcher may kill rank 0 as soon as one of them exits.
-     */
-    if (run->phase == MT_RUN_OVER)
-        mt_printer_await(mt_now_us() +
-                             MT_MIN(LAST_LINES_US,
-                                    mt_ping_interval_us(run->world->settings.heartbeat_timeout_us)),
-                         -1);
 }

@@ -1,335 +1,343 @@
-/* The core's actions become messages and records; agents' results become events and records. */
+#include "rank0/dispatch.h"
+
 #include "model/replay.h"
-#include "rank0/run_state.h"
+#include "rank0/gangs.h"
 
 #include <signal.h>
 
-struct mt_ticket mt_running_ticket(const struct mt_run *run, uint32_t booking) {
-    uint32_t task = mt_sched_booking(run->sched, booking)->task;
-    return (struct mt_ticket){booking, task, mt_sched_task(run->sched, task).attempts};
+/* An attempt that starts only when its START record has reached the disk. */
+struct held_start {
+    struct mt_ticket ticket;
+    uint64_t mark;
+};
+
+struct mt_dispatcher {
+    const struct mt_run_context *run;
+    const struct mt_roster *roster;
+    struct mt_console *console;
+    struct mt_attempt_log *log;
+    struct mt_settling *settling;
+    struct mt_placements *placements;
+    struct mt_gangs *gangs;
+    MT_VEC(struct held_start) held_starts;
+    /* Bookings on which a queued task has taken over. Most such tasks end within the same batch of
+     * messages, and then need no START record. */
+    mt_ids taken_over;
+    MT_VEC(bool) lacks_start_record; /* by booking */
+    mt_buf sleep_command;
+    struct mt_preemption_record preemptions;
+};
+
+static bool is_running(const struct mt_dispatcher *dispatch, struct mt_ticket ticket) {
+    return mt_sched_is_running(dispatch->run->sched, ticket.booking, ticket.task, ticket.attempt);
 }
 
-static bool is_running(const struct mt_run *run, struct mt_ticket ticket) {
-    return mt_sched_is_running(run->sched, ticket.booking, ticket.task, ticket.attempt);
+/* To the agent that runs a task of one process. */
+static mt_buf *to_lead(const struct mt_dispatcher *dispatch, uint32_t booking,
+                       enum mt_message type) {
+    return mt_to_agent(dispatch->roster, mt_grant_of(dispatch->run, booking)->members.at[0].agent,
+                       type);
 }
 
-static uint32_t lead_of(const struct mt_run *run, uint32_t booking) {
-    return mt_sched_booking(run->sched, booking)->grant.members.at[0].agent;
+static void end_attempt(void *context, const struct mt_result *result,
+                        const struct mt_site *sites) {
+    struct mt_dispatcher *dispatch = context;
+    uint32_t booking = result->ticket.booking;
+    mt_attempt_log_end(dispatch->log, result, sites);
+    bool goes_on = mt_sched_booking(dispatch->run->sched, booking)->task != MT_NONE;
+    if (goes_on && !dispatch->lacks_start_record.at[booking])
+        MT_PUSH(dispatch->taken_over, booking);
+    dispatch->lacks_start_record.at[booking] = goes_on;
+    if (!goes_on)
+        mt_placements_give_back(dispatch->placements, booking);
+}
+
+struct mt_dispatcher *mt_dispatch_create(const struct mt_run_context *run,
+                                         const struct mt_roster *roster, mt_hosts *hosts,
+                                         struct mt_attempt_log *log, struct mt_console *console) {
+    struct mt_dispatcher *dispatch = mt_alloc(1, sizeof *dispatch);
+    *dispatch =
+        (struct mt_dispatcher){.run = run,
+                               .roster = roster,
+                               .console = console,
+                               .log = log,
+                               .settling = mt_attempt_log_settling(log),
+                               .placements = mt_placements_create(run, hosts),
+                               .gangs = mt_gangs_create(run, roster, hosts, end_attempt, dispatch)};
+    return dispatch;
+}
+
+void mt_dispatch_destroy(struct mt_dispatcher *dispatch) {
+    mt_gangs_destroy(dispatch->gangs);
+    mt_placements_destroy(dispatch->placements);
+    MT_RELEASE(dispatch->held_starts);
+    MT_RELEASE(dispatch->taken_over);
+    MT_RELEASE(dispatch->lacks_start_record);
+    MT_RELEASE(dispatch->sleep_command);
+    free(dispatch);
 }
 
 /* A sleep as long as the task would take there, less what it did before it was preempted. */
-static struct mt_reader replay_command(struct mt_run *run, const struct mt_def *def, uint32_t id) {
-    const struct mt_booking *booking = mt_sched_booking(run->sched, id);
+static struct mt_reader replay_command(struct mt_dispatcher *dispatch, const struct mt_def *def,
+                                       uint32_t id) {
+    const struct mt_booking *booking = mt_sched_booking(dispatch->run->sched, id);
     double work_us = (double)mt_true_work_us(def, 0);
     if (def->terms->preempt != MT_PREEMPT_NEVER && def->estimate_us > 0)
         work_us = MT_MAX(work_us - (double)(def->estimate_us - booking->work_us), 0);
-    run->replay.count = 0;
-    mt_encode_sleep(&run->replay,
-                    (int64_t)(work_us * mt_time_per_work(run->pool, def, &booking->grant)));
-    return mt_reader_of(run->replay.at, run->replay.count);
+    mt_buf *command = &dispatch->sleep_command;
+    command->count = 0;
+    mt_encode_sleep(
+        command, (int64_t)(work_us * mt_time_per_work(dispatch->run->pool, def, &booking->grant)));
+    return mt_reader_of(command->at, command->count);
 }
 
-struct mt_order mt_order_for(struct mt_run *run, struct mt_ticket ticket) {
+static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) {
+    const struct mt_run_context *run = dispatch->run;
     const struct mt_def *def = mt_sched_def_of(run->sched, ticket.task);
+    const struct mt_shape *shape = mt_def_shape(run->workload, def);
     struct mt_order order = {.ticket = ticket,
                              .instance = mt_instance_of(def, ticket.task, ticket.attempt),
                              .time_limit_us = def->terms->time_limit_us,
-                             .memory_bytes = mt_def_shape(run->workload, def)->memory_bytes,
+                             .memory_bytes = shape->memory_bytes,
                              .placement.gpus = "",
                              .background = (enum mt_background)def->terms->background,
                              .is_awaited = mt_def_is_awaited(run->workload, def, ticket.task),
                              .process = MT_NONE};
     if (run->options->replay_scale > 0)
-        order.instance.command = replay_command(run, def, ticket.booking);
-    mt_deliveries_fill_order(run->deliveries, &order);
-    return order;
-}
-
-static void send_order(struct mt_run *run, struct mt_ticket ticket) {
-    const mt_buf *placements = &run->seats.at[ticket.booking].placements;
-    struct mt_reader members = mt_reader_of(placements->at, placements->count),
-                     only = mt_get_bytes(&members);
-    struct mt_order order = mt_order_for(run, ticket);
-    order.placement = mt_get_placement(&only);
-    mt_put_order(mt_to_agent(run, lead_of(run, ticket.booking), MT_MSG_RUN), &order);
-}
-
-static void launch(struct mt_run *run, struct mt_ticket ticket) {
-    if (mt_def_shape(run->workload, mt_sched_def_of(run->sched, ticket.task))->layout ==
-        MT_LAYOUT_SINGLE)
-        send_order(run, ticket);
-    else
-        mt_gangs_start(run, ticket);
-}
-
-/* Agents that only lend slots follow the members. */
-static struct mt_reader with_lenders(struct mt_run *run, uint32_t booking,
-                                     struct mt_reader member_sites) {
-    const struct mt_grant *grant = &mt_sched_booking(run->sched, booking)->grant;
-    const struct mt_member *next = grant->members.at, *end = next + grant->members.count;
-    run->sites.count = 0;
-    mt_buf_add(&run->sites, member_sites.at, member_sites.left);
-    MT_EACH (claim, grant->claims) {
-        const struct mt_counter *counter = &run->pool->counters.at[claim->counter];
-        if (counter->kind == MT_COUNTER_SLOTS && next < end && counter->owner == next->agent)
-            next++;
-        else if (counter->kind == MT_COUNTER_SLOTS)
-            mt_put_site(&run->sites,
-                        (struct mt_site){.rank = run->roster.ranks.at[counter->owner]});
+        order.instance.command = replay_command(dispatch, def, ticket.booking);
+    mt_deliveries_fill_order(mt_settling_deliveries(dispatch->settling), &order);
+    if (shape->layout != MT_LAYOUT_SINGLE) {
+        mt_gangs_start(dispatch->gangs, order, dispatch->placements);
+        return;
     }
-    return mt_reader_of(run->sites.at, run->sites.count);
+    order.placement = mt_placement_of(dispatch->placements, ticket.booking, 0, 0);
+    mt_put_order(to_lead(dispatch, ticket.booking, MT_MSG_RUN), &order);
 }
 
-static struct mt_reader unread_sites(struct mt_run *run, uint32_t booking) {
-    run->scratch.count = 0;
-    MT_EACH (member, mt_sched_booking(run->sched, booking)->grant.members)
-        mt_put_site(&run->scratch,
-                    (struct mt_site){run->roster.ranks.at[member->agent], 0, MT_OUTPUT_TO_END});
-    return mt_reader_of(run->scratch.at, run->scratch.count);
-}
-
-static void record_start(struct mt_run *run, uint32_t booking) {
-    struct mt_attempt_record record =
-        mt_attempt_on(run->session->identities, run->sched, booking, run->session->number);
-    mt_attempt_add_standing(run->sched, &record);
-    record.sites = with_lenders(run, booking, unread_sites(run, booking));
-    record.first_part = mt_deliveries_first_part(run->deliveries, record.task);
-    mt_put_attempt(mt_recorder_buffer(run->recorder), MT_RECORD_START, &record);
-    run->seats.at[booking].is_start_unrecorded = false;
-}
-
-static void start(struct mt_run *run, uint32_t booking) {
-    struct mt_ticket ticket = mt_running_ticket(run, booking);
-    mt_seat_take(run, booking);
-    record_start(run, booking);
+static void start(struct mt_dispatcher *dispatch, uint32_t booking) {
+    const struct mt_run_context *run = dispatch->run;
+    struct mt_ticket ticket = mt_ticket_of(run, booking);
+    while (dispatch->lacks_start_record.count <= booking)
+        MT_PUSH(dispatch->lacks_start_record, false);
+    mt_placements_take(dispatch->placements, booking);
+    mt_attempt_log_start(dispatch->log, booking);
     /* If a suspect brings the whole job down, the journal must show that it was running. */
     if (mt_sched_task(run->sched, ticket.task).is_suspect)
-        MT_PUSH(run->held_starts, (struct mt_held_start){ticket, mt_recorder_mark(run->recorder)});
+        MT_PUSH(dispatch->held_starts,
+                (struct held_start){ticket, mt_recorder_mark(run->recorder)});
     else
-        launch(run, ticket);
+        send_order(dispatch, ticket);
 }
 
-static void stop_cancelled(struct mt_run *run, uint32_t booking, uint32_t task) {
-    if (mt_sched_booking(run->sched, booking)->task == task &&
-        mt_sched_is_cancelled(run->sched, task))
-        mt_dispatch_stop(run, &(struct mt_stop){mt_running_ticket(run, booking),
-                                                MT_OUTCOME_CANCELLED, SIGTERM,
-                                                run->options->kill_grace_us, MT_CANCELLED_REASON});
+/* Returns whether the attempt was held, and so has reached no agent. */
+static bool drop_held_start(struct mt_dispatcher *dispatch, struct mt_ticket ticket) {
+    MT_EACH (held, dispatch->held_starts) {
+        if (mt_ticket_equal(held->ticket, ticket)) {
+            *held = dispatch->held_starts.at[--dispatch->held_starts.count];
+            return true;
+        }
+    }
+    return false;
 }
 
-static void release_held_starts(struct mt_run *run) {
-    for (size_t i = run->held_starts.count; i-- > 0;) {
-        struct mt_held_start held = run->held_starts.at[i];
-        if (!mt_recorder_has_synced(run->recorder, held.mark) && run->give_up_at_us == 0)
-            continue;
-        run->held_starts.at[i] = run->held_starts.at[--run->held_starts.count];
-        if (is_running(run, held.ticket))
-            launch(run, held.ticket);
-        stop_cancelled(run, held.ticket.booking, held.ticket.task);
+/* An attempt that is still held is sent first, so that its agent reports it like any other. */
+void mt_dispatch_stop(struct mt_dispatcher *dispatch, const struct mt_stop *stop) {
+    if (drop_held_start(dispatch, stop->ticket))
+        send_order(dispatch, stop->ticket);
+    if (mt_gangs_run_on(dispatch->gangs, stop->ticket.booking))
+        mt_gangs_stop(dispatch->gangs, stop);
+    else
+        mt_put_stop_request(to_lead(dispatch, stop->ticket.booking, MT_MSG_STOP), stop);
+}
+
+static void release_held_starts(struct mt_dispatcher *dispatch) {
+    struct mt_recorder *recorder = dispatch->run->recorder;
+    for (size_t i = dispatch->held_starts.count; i-- > 0;) {
+        struct held_start held = dispatch->held_starts.at[i];
+        if (mt_recorder_has_synced(recorder, held.mark) || mt_recorder_failure(recorder)) {
+            drop_held_start(dispatch, held.ticket);
+            send_order(dispatch, held.ticket);
+        }
     }
 }
 
-static void record_end(struct mt_run *run, const struct mt_attempt_record *record) {
-    mt_put_attempt(mt_recorder_buffer(run->recorder), MT_RECORD_END, record);
-    run->finished += record->state == MT_SUCCEEDED || record->state == MT_FAILED;
-    if (record->state == MT_FAILED)
-        mt_console_keep_failure(run, record);
+static void stop_cancelled(struct mt_dispatcher *dispatch, uint32_t booking, uint32_t task) {
+    const struct mt_run_context *run = dispatch->run;
+    if (mt_sched_booking(run->sched, booking)->task == task)
+        mt_dispatch_stop(
+            dispatch, &(struct mt_stop){mt_ticket_of(run, booking), MT_OUTCOME_CANCELLED, SIGTERM,
+                                        run->options->kill_grace_us, MT_CANCELLED_REASON});
 }
 
-/* A failure in doubt is recorded as waiting, and again if it stands. Its slot time counts then. */
-static void keep_doubted(struct mt_run *run, struct mt_attempt_record *record) {
-    mt_map_put(&run->doubted_at, record->task, (uint32_t)run->doubted.count);
-    mt_put_attempt(&run->doubted, MT_RECORD_END, record);
-    record->slots = 0;
-}
-
-static void record_standing_failure(struct mt_run *run, uint32_t task) {
-    size_t offset = mt_map_get(&run->doubted_at, task);
-    enum mt_record_type type;
-    struct mt_reader body;
-    MT_ASSERT(mt_record_parse(mt_reader_of(run->doubted.at + offset, run->doubted.count - offset),
-                              &type, &body) > 0);
-    struct mt_attempt_record record = mt_get_attempt(&body, type);
-    record.state = MT_FAILED;
-    record_end(run, &record);
-}
-
-static void announce_bad_host(struct mt_run *run, const struct mt_action *action) {
-    run->scratch.count = 0;
-    mt_def_add_task_id(&run->scratch, mt_sched_def_of(run->sched, action->task), action->task);
-    mt_console_note(run,
+static void announce_bad_host(const struct mt_dispatcher *dispatch,
+                              const struct mt_action *action) {
+    mt_buf id = {0};
+    mt_def_add_task_id(&id, mt_sched_def_of(dispatch->run->sched, action->task), action->task);
+    mt_console_note(dispatch->console,
                     "host %s is set aside: it failed %u tasks in a row, and one of them (%s) works "
                     "elsewhere; they all run again on other hosts",
-                    run->pool->host_names.at[action->cause], action->count,
-                    mt_buf_text(&run->scratch));
+                    dispatch->run->pool->host_names.at[action->cause], action->count,
+                    mt_buf_text(&id));
+    MT_RELEASE(id);
 }
 
-void mt_dispatch_settled(void *context, struct mt_unsettled attempt,
-                         struct mt_attempt_record *record) {
-    struct mt_run *run = context;
-    if (run->phase != MT_RUN_RUNNING)
-        return;
-    mt_sched_settle(run->sched, attempt, record->outcome);
-    mt_attempt_add_standing(run->sched, record);
-    char *verdict = NULL;
-    if (record->outcome == MT_OUTCOME_LOST && record->state == MT_FAILED)
-        record->reason = verdict =
-            mt_format("%s; that makes %u, its crash_limit", record->reason, record->crashes);
-    if (mt_sched_is_in_doubt(run->sched, record->task))
-        keep_doubted(run, record);
-    record_end(run, record);
-    mt_deliveries_note_end(run->deliveries, record);
-    free(verdict);
-}
-
-void mt_dispatch_conclude(struct mt_run *run, const struct mt_result *result,
-                          struct mt_reader sites) {
-    uint32_t booking = result->ticket.booking;
-    struct mt_attempt_record record =
-        mt_attempt_on(run->session->identities, run->sched, booking, run->session->number);
-    record.end_us = MT_MAX(result->ended_us, record.start_us);
-    if (result->run_us > 0)
-        record.start_us = MT_MAX(record.start_us, record.end_us - result->run_us);
-    record.sites = with_lenders(run, booking, sites);
-    record.outcome = result->outcome;
-    record.exit_code = result->exit_code;
-    record.signal = result->signal;
-    record.cpu_us = result->cpu_us;
-    record.max_rss_bytes = result->max_rss_bytes;
-    record.reason = result->reason;
-    record.first_part = mt_deliveries_first_part(run->deliveries, record.task);
-    record.cause = mt_result_cause(result);
-    mt_settling_add(run->settling,
-                    mt_sched_vacate(run->sched, record.end_us, booking, result->outcome), &record,
-                    result->is_unsaved ? mt_get_site(&sites).rank : MT_NONE,
-                    result->outcome == MT_OUTCOME_FAILED &&
-                        mt_sched_task(run->sched, record.task).failures <
-                            mt_sched_def_of(run->sched, record.task)->terms->retries);
-    /* A queued task has taken over. Most end within the same batch, and need no START record. */
-    struct mt_seat *seat = &run->seats.at[booking];
-    bool goes_on = mt_sched_booking(run->sched, booking)->task != MT_NONE;
-    if (goes_on && !seat->is_start_unrecorded)
-        MT_PUSH(run->unrecorded_starts, booking);
-    seat->is_start_unrecorded = goes_on;
-    if (!goes_on)
-        mt_seat_give_back(run, booking);
-}
-
-static void take_result(struct mt_run *run, uint32_t rank, const struct mt_result *result) {
-    if (run->seats.at[result->ticket.booking].gang) {
-        mt_gangs_result(run, rank, result);
-        return;
-    }
-    run->scratch.count = 0;
-    mt_put_site(&run->scratch, (struct mt_site){rank, result->output_offset, result->output_bytes});
-    mt_dispatch_conclude(run, result, mt_reader_of(run->scratch.at, run->scratch.count));
-}
-
-void mt_dispatch_result(struct mt_run *run, uint32_t rank, struct mt_reader body) {
-    int64_t sent_us = mt_get_int(&body);
-    struct mt_result result = mt_get_result(&body);
-    if (!is_running(run, result.ticket))
-        return;
-    /* Hosts' clocks differ, so only how long ago it ended is taken from the agent. */
-    result.ended_us += mt_run_time_us(run) - sent_us;
-    take_result(run, rank, &result);
-}
-
-void mt_dispatch_returned(struct mt_run *run, uint32_t rank, struct mt_ticket ticket) {
-    if (mt_sched_task_returned(run->sched, ticket.booking, ticket.task)) {
-        mt_deliveries_forget_order(run->deliveries, ticket.task);
-        return;
-    }
-    if (!is_running(run, ticket))
-        return;
-    struct mt_result result =
-        mt_result_of(ticket, MT_OUTCOME_INTERRUPTED, "interrupted before it began");
+static void end_as_lost(struct mt_dispatcher *dispatch, uint32_t booking) {
+    const struct mt_run_context *run = dispatch->run;
+    const struct mt_peer *lost = NULL;
+    MT_EACH (member, mt_grant_of(run, booking)->members)
+        if (!lost || dispatch->roster->by_agent.at[member->agent]->is_lost)
+            lost = dispatch->roster->by_agent.at[member->agent];
+    MT_ASSERT(lost);
+    char *reason = mt_format("lost with its agent, rank %u on %s", lost->id, lost->hello.host);
+    struct mt_result result = mt_result_of(mt_ticket_of(run, booking), MT_OUTCOME_LOST, reason);
     result.ended_us = mt_run_time_us(run);
-    take_result(run, rank, &result);
-}
-
-void mt_dispatch_stop(struct mt_run *run, const struct mt_stop *stop) {
-    if (run->seats.at[stop->ticket.booking].gang)
-        mt_gangs_stop(run, stop);
+    drop_held_start(dispatch, result.ticket);
+    /* The orders that were queued behind it will never come back. */
+    const struct mt_booking *held = mt_sched_booking(run->sched, booking);
+    for (size_t i = held->next_queued; i < held->queued.count; i++)
+        mt_deliveries_forget_order(mt_settling_deliveries(dispatch->settling), held->queued.at[i]);
+    if (mt_gangs_run_on(dispatch->gangs, booking))
+        mt_gangs_lose_members(dispatch->gangs, &result);
     else
-        mt_put_stop_request(mt_to_agent(run, lead_of(run, stop->ticket.booking), MT_MSG_STOP),
-                            stop);
-}
-
-static void orphan(struct mt_run *run, uint32_t booking) {
-    uint32_t lost = lead_of(run, booking);
-    MT_EACH (member, mt_sched_booking(run->sched, booking)->grant.members)
-        if (run->roster.peers[run->roster.ranks.at[member->agent]].is_lost)
-            lost = member->agent;
-    char *reason = mt_format("lost with its agent, rank %u on %s", run->roster.ranks.at[lost],
-                             mt_agent_host_name(run->pool, lost));
-    struct mt_result result =
-        mt_result_of(mt_running_ticket(run, booking), MT_OUTCOME_LOST, reason);
-    result.ended_us = mt_run_time_us(run);
-    if (run->seats.at[booking].gang)
-        mt_gangs_orphaned(run, &result);
-    else
-        mt_dispatch_conclude(run, &result, unread_sites(run, booking));
+        end_attempt(dispatch, &result, NULL);
     free(reason);
 }
 
-static void checkpoint(struct mt_run *run, uint32_t booking) {
-    struct mt_ticket ticket = mt_running_ticket(run, booking);
-    run->preemption.overhead_us +=
+static void checkpoint(struct mt_dispatcher *dispatch, uint32_t booking) {
+    const struct mt_run_context *run = dispatch->run;
+    struct mt_ticket ticket = mt_ticket_of(run, booking);
+    dispatch->preemptions.overhead_us +=
         mt_sched_def_of(run->sched, ticket.task)->terms->restart_overhead_us;
-    mt_dispatch_stop(run, &(struct mt_stop){ticket, MT_OUTCOME_PREEMPTED, SIGUSR1,
-                                            run->options->kill_grace_us,
-                                            "preempted: told to checkpoint"});
+    mt_dispatch_stop(dispatch, &(struct mt_stop){ticket, MT_OUTCOME_PREEMPTED, SIGUSR1,
+                                                 run->options->kill_grace_us,
+                                                 "preempted: told to checkpoint"});
 }
 
-static void set_paused(struct mt_run *run, uint32_t booking, bool is_paused) {
-    run->preemption.suspensions += is_paused;
-    mt_put_pause(mt_recorder_buffer(run->recorder),
-                 (struct mt_pause_record){mt_running_ticket(run, booking).task, mt_run_time_us(run),
-                                          is_paused});
-    mt_seat_set_paused(run, booking, is_paused);
-    MT_EACH (member, mt_sched_booking(run->sched, booking)->grant.members) {
-        mt_buf *out = mt_to_agent(run, member->agent, MT_MSG_PAUSE);
-        mt_put_ticket(out, mt_running_ticket(run, booking));
+static void set_paused(struct mt_dispatcher *dispatch, uint32_t booking, bool is_paused) {
+    const struct mt_run_context *run = dispatch->run;
+    struct mt_ticket ticket = mt_ticket_of(run, booking);
+    dispatch->preemptions.suspensions += is_paused;
+    mt_put_pause(mt_journal_of(run),
+                 (struct mt_pause_record){ticket.task, mt_run_time_us(run), is_paused});
+    mt_placements_set_paused(dispatch->placements, booking, is_paused);
+    MT_EACH (member, mt_grant_of(run, booking)->members) {
+        mt_buf *out = mt_to_agent(dispatch->roster, member->agent, MT_MSG_PAUSE);
+        mt_put_ticket(out, ticket);
         mt_put_uint(out, is_paused);
     }
 }
 
-void mt_dispatch_actions(struct mt_run *run) {
-    for (struct mt_action action; mt_sched_next_action(run->sched, &action);) {
-        if (action.kind == MT_ACTION_START)
-            start(run, action.booking);
-        else if (action.kind == MT_ACTION_QUEUE)
-            send_order(run,
-                       (struct mt_ticket){action.booking, action.task,
-                                          mt_sched_task(run->sched, action.task).attempts + 1});
-        else if (action.kind == MT_ACTION_RECALL)
-            mt_put_uint(mt_to_agent(run, lead_of(run, action.booking), MT_MSG_RECALL),
-                        action.booking);
-        else if (action.kind == MT_ACTION_ORPHANED)
-            orphan(run, action.booking);
-        else if (action.kind == MT_ACTION_FAILED)
-            record_standing_failure(run, action.task);
-        else if (action.kind == MT_ACTION_HOST_SET_ASIDE)
-            announce_bad_host(run, &action);
-        else if (action.kind == MT_ACTION_CHECKPOINT)
-            checkpoint(run, action.booking);
-        else if (action.kind == MT_ACTION_SUSPEND || action.kind == MT_ACTION_RESUME)
-            set_paused(run, action.booking, action.kind == MT_ACTION_SUSPEND);
-        else if (action.kind == MT_ACTION_STOP)
-            stop_cancelled(run, action.booking, action.task);
-        else if (action.kind == MT_ACTION_CANCELLED)
-            mt_put_cancelled(mt_recorder_buffer(run->recorder), &action);
-        else
-            mt_put_skipped(mt_recorder_buffer(run->recorder), run->sched, &action);
+static void carry_out(struct mt_dispatcher *dispatch, const struct mt_action *action) {
+    const struct mt_run_context *run = dispatch->run;
+    switch (action->kind) {
+    case MT_ACTION_START:
+        start(dispatch, action->booking);
+        break;
+    case MT_ACTION_QUEUE:
+        send_order(dispatch,
+                   (struct mt_ticket){action->booking, action->task,
+                                      mt_sched_task(run->sched, action->task).attempts + 1});
+        break;
+    case MT_ACTION_RECALL:
+        mt_put_uint(to_lead(dispatch, action->booking, MT_MSG_RECALL), action->booking);
+        break;
+    case MT_ACTION_ORPHANED:
+        end_as_lost(dispatch, action->booking);
+        break;
+    case MT_ACTION_CHECKPOINT:
+        checkpoint(dispatch, action->booking);
+        break;
+    case MT_ACTION_SUSPEND:
+    case MT_ACTION_RESUME:
+        set_paused(dispatch, action->booking, action->kind == MT_ACTION_SUSPEND);
+        break;
+    case MT_ACTION_CANCELLED:
+        mt_put_cancelled(mt_journal_of(run), action);
+        break;
+    case MT_ACTION_STOP:
+        stop_cancelled(dispatch, action->booking, action->task);
+        break;
+    case MT_ACTION_FAILED:
+        mt_attempt_log_confirm_failure(dispatch->log, action->task);
+        break;
+    case MT_ACTION_HOST_SET_ASIDE:
+        announce_bad_host(dispatch, action);
+        break;
+    case MT_ACTION_SKIPPED:
+        mt_put_skipped(mt_journal_of(run), run->sched, action);
+        break;
     }
-    if (run->doubted.count > 0 && !mt_sched_has_doubts(run->sched)) {
-        run->doubted.count = 0;
-        mt_map_release(&run->doubted_at);
+}
+
+void mt_dispatch_actions(struct mt_dispatcher *dispatch) {
+    for (struct mt_action action; mt_sched_next_action(dispatch->run->sched, &action);)
+        carry_out(dispatch, &action);
+    MT_EACH (booking, dispatch->taken_over) {
+        if (dispatch->lacks_start_record.at[*booking])
+            mt_attempt_log_start(dispatch->log, *booking);
+        dispatch->lacks_start_record.at[*booking] = false;
     }
-    MT_EACH (booking, run->unrecorded_starts)
-        if (run->seats.at[*booking].is_start_unrecorded)
-            record_start(run, *booking);
-    run->unrecorded_starts.count = 0;
-    release_held_starts(run);
+    dispatch->taken_over.count = 0;
+    release_held_starts(dispatch);
+}
+
+static void take_result(struct mt_dispatcher *dispatch, const struct mt_peer *from,
+                        const struct mt_result *result) {
+    if (mt_gangs_run_on(dispatch->gangs, result->ticket.booking))
+        mt_gangs_result(dispatch->gangs, from, result);
+    else
+        end_attempt(dispatch, result,
+                    &(struct mt_site){from->id, result->output_offset, result->output_bytes});
+}
+
+static void on_result(struct mt_dispatcher *dispatch, const struct mt_peer *from,
+                      struct mt_reader body) {
+    int64_t sent_us = mt_get_int(&body);
+    struct mt_result result = mt_get_result(&body);
+    if (!is_running(dispatch, result.ticket))
+        return;
+    /* Hosts' clocks differ, so only how long ago it ended is taken from the agent. */
+    result.ended_us += mt_run_time_us(dispatch->run) - sent_us;
+    take_result(dispatch, from, &result);
+}
+
+static void on_returned(struct mt_dispatcher *dispatch, const struct mt_peer *from,
+                        struct mt_ticket ticket) {
+    if (mt_sched_task_returned(dispatch->run->sched, ticket.booking, ticket.task)) {
+        mt_deliveries_forget_order(mt_settling_deliveries(dispatch->settling), ticket.task);
+    } else if (is_running(dispatch, ticket)) {
+        struct mt_result result =
+            mt_result_of(ticket, MT_OUTCOME_INTERRUPTED, "interrupted before it began");
+        result.ended_us = mt_run_time_us(dispatch->run);
+        take_result(dispatch, from, &result);
+    }
+}
+
+void mt_dispatch_message(struct mt_dispatcher *dispatch, const struct mt_peer *from,
+                         enum mt_message type, struct mt_reader body) {
+    if (type == MT_MSG_RESULT) {
+        on_result(dispatch, from, body);
+    } else if (type == MT_MSG_SAVED) {
+        struct mt_ticket ticket = mt_get_ticket(&body);
+        mt_settling_saved(dispatch->settling, ticket, mt_get_optional_text(&body));
+    } else if (type == MT_MSG_RETURNED) {
+        on_returned(dispatch, from, mt_get_ticket(&body));
+    } else {
+        mt_gangs_message(dispatch->gangs, type, body);
+    }
+}
+
+void mt_dispatch_lose_agent(struct mt_dispatcher *dispatch, const struct mt_peer *peer) {
+    mt_sched_agent_lost(dispatch->run->sched, peer->agent);
+    mt_dispatch_actions(dispatch);
+    mt_settling_lose_agent(dispatch->settling, peer->id);
+}
+
+int64_t mt_dispatch_step(struct mt_dispatcher *dispatch, int64_t now_us) {
+    mt_deliveries_step(mt_settling_deliveries(dispatch->settling));
+    return mt_gangs_step(dispatch->gangs, now_us);
+}
+
+struct mt_preemption_record mt_dispatch_preemptions(const struct mt_dispatcher *dispatch) {
+    return dispatch->preemptions;
 }

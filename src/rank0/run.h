@@ -1,74 +1,17 @@
-/* Rank 0's live driver: turns messages, signals and the clock into events for the core, and the
- * core's actions into messages and journal records. */
+/* Rank 0's live driver. It turns messages, signals and the clock into events for the core, and the
+ * core's actions into messages and journal records. context.h lists its parts. */
 #ifndef MT_RANK0_RUN_H
 #define MT_RANK0_RUN_H
 
 #include "comm/transport.h"
 #include "comm/world.h"
-#include "formats/formats.h"
 #include "os/loop.h"
-#include "sched/sched.h"
-
-enum mt_pin { MT_PIN_AUTO, MT_PIN_ON, MT_PIN_OFF };
-
-struct mt_roster;
-struct mt_deadlines;
-
-/* For a command that makes up its own workload, and sums the run up in its own words. */
-struct mt_run_author {
-    /* Called off the loop, before the job file is read. */
-    void (*write_job)(void *context, uint32_t hosts);
-    /* Called once the hosts are known, even if the run then cannot begin. */
-    void (*see_hosts)(void *context, const struct mt_roster *roster, const struct mt_pool *pool,
-                      const struct mt_deadlines *deadlines);
-    /* Returns the exit status that replaces the run's. */
-    int (*conclude)(void *context, int status);
-    void *context;
-};
-
-struct mt_run_options {
-    const struct mt_run_author *author; /* NULL for a user's workload */
-    const char *error;                  /* what was wrong with the command line, or NULL */
-    const char *file;
-    const char *run_dir; /* NULL: named after the file */
-    struct mt_read_options reading;
-    double replay_scale; /* 0: run the commands */
-    bool is_fresh;
-    mt_strings rerun;
-    mt_strings shared_resources; /* NAME=N */
-    struct mt_sched_options sched;
-    enum mt_slot_policy slot_policy;
-    enum mt_pin pin;
-    int64_t walltime_us; /* 0: the allocation's */
-    int64_t drain_us;    /* -1: the default */
-    int64_t kill_grace_us;
-
-    /* From `launch`. */
-    const char *launch_token;
-    uint32_t launch_columns;
-    bool is_restart;
-
-    /* From before MPI_Init. */
-    struct mt_words env;
-    int64_t process_start_us;
-};
-
-/* Under `launch`, rank 0 prints a line with each heartbeat and at the end: this marker, the token,
- * the fields below and its host's name. */
-#define MT_LAUNCH_MARKER "\001mtsched "
-
-enum { MT_LAUNCH_STARTING, MT_LAUNCH_RUNNING, MT_LAUNCH_OVER };
-
-struct mt_launch_report {
-    long stage, pid, status;
-    long may_go_on; /* it ended for want of ranks, or on a SIGTERM that may have been mpirun's */
-    long all_ranks_live;
-};
+#include "rank0/options.h"
 
 struct mt_run;
 
 /* The options outlive it. */
-struct mt_run *mt_run_create(struct mt_world *world, struct mt_loop *loop,
+struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
                              struct mt_transport *transport, const struct mt_run_options *options);
 void mt_run_destroy(struct mt_run *run);
 

@@ -121,9 +121,9 @@ void mt_settling_saved(struct mt_settling *settling, struct mt_ticket ticket, co
     settle(settling, held);
 }
 
-void mt_settling_lose_rank(struct mt_settling *settling, uint32_t rank) {
+void mt_settling_lose_agent(struct mt_settling *settling, uint32_t id) {
     for (size_t i = settling->held.count; i-- > 0;) {
-        if (settling->held.at[i].saver != rank)
+        if (settling->held.at[i].saver != id)
             continue;
         spoil(&settling->held.at[i], MT_OUTCOME_INTERRUPTED,
               "interrupted: its agent was lost before its output was on disk");

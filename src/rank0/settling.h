@@ -18,14 +18,14 @@ struct mt_settling *mt_settling_create(struct mt_loop *loop, mt_settled_fn *on_s
 void mt_settling_destroy(struct mt_settling *settling);
 struct mt_deliveries *mt_settling_deliveries(const struct mt_settling *settling);
 
-/* `saver` is the rank that will say when the output is on disk, or MT_NONE if it is already.
- * `has_retry` says whether the task runs again if this attempt has failed. */
+/* `saver` is the id of the agent that will say when the output is on disk, or MT_NONE if it is
+ * already. `has_retry` says whether the task runs again if this attempt has failed. */
 void mt_settling_add(struct mt_settling *settling, struct mt_unsettled attempt,
                      struct mt_attempt_record *record, uint32_t saver, bool has_retry);
 /* `failure` is NULL if it went well. */
 void mt_settling_saved(struct mt_settling *settling, struct mt_ticket ticket, const char *failure);
-/* The attempts that waited for this rank run again. */
-void mt_settling_lose_rank(struct mt_settling *settling, uint32_t rank);
+/* The attempts that waited for this agent run again. */
+void mt_settling_lose_agent(struct mt_settling *settling, uint32_t id);
 bool mt_settling_has_failures(const struct mt_settling *settling);
 
 #endif

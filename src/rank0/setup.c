@@ -1,31 +1,39 @@
-/* From a job file to a core that is ready to run, and a journal that is safely on disk. Nothing is
- * created or removed until the input has proved valid. */
+#include "rank0/setup.h"
+
+#include "journal/mailbox.h"
+#include "journal/run_dir.h"
 #include "journal/shared_files.h"
 #include "model/replay.h"
 #include "os/files.h"
-#include "rank0/run_state.h"
+#include "rank0/handshake.h"
 
 #include <string.h>
 #include <unistd.h>
 
 /* A pipe has no real path. */
-static char *source_path(const struct mt_run *run) {
+static char *source_path(const struct mt_run_context *run) {
     char *resolved = realpath(run->options->file, NULL);
     return resolved ? resolved : mt_path_from(run->start_dir, run->options->file);
 }
 
-static bool lock_run_dir(struct mt_run *run) {
-    if (run->lock < 0 && (run->lock = mt_run_dir_lock(run->run_dir, &run->error)) >= 0)
-        run->lock_minder = mt_lock_minder_start(run->lock);
-    return run->lock >= 0;
+struct past {
+    struct mt_history *history;
+    struct mt_lock_minder *lock_minder;
+};
+
+static bool lock_run_dir(struct mt_setup *setup, struct past *past) {
+    if (setup->lock < 0 && (setup->lock = mt_run_dir_lock(setup->run->run_dir, &setup->error)) >= 0)
+        past->lock_minder = mt_lock_minder_start(setup->lock);
+    return setup->lock >= 0;
 }
 
-static bool open_past(struct mt_run *run, struct mt_history **past, const char *source) {
+static bool open_past(struct mt_setup *setup, struct past *past, const char *source) {
+    struct mt_run_context *run = setup->run;
     const struct mt_run_options *options = run->options;
-    struct mt_error *error = &run->error;
-    if (mt_exists_fresh(run->run_dir) && !lock_run_dir(run))
+    struct mt_error *error = &setup->error;
+    if (mt_exists_fresh(run->run_dir) && !lock_run_dir(setup, past))
         return false;
-    const struct mt_history *history = *past = mt_history_open(run->run_dir, true, error);
+    const struct mt_history *history = past->history = mt_history_open(run->run_dir, true, error);
     if (!history)
         return false;
     if (!options->run_dir && history->has_run && strcmp(history->run.source, source) != 0)
@@ -44,85 +52,93 @@ static bool open_past(struct mt_run *run, struct mt_history **past, const char *
             "%s holds a real run, whose results a replay would replace; choose another --run-dir",
             run->run_dir);
     if (options->is_fresh) {
-        mt_history_destroy(*past);
-        *past = mt_history_empty();
+        mt_history_destroy(past->history);
+        past->history = mt_history_empty();
     }
     return true;
 }
 
-static bool load(struct mt_run *run, struct mt_history **past, const char *source) {
+static bool load(struct mt_setup *setup, struct past *past, const char *source) {
+    struct mt_run_context *run = setup->run;
     const struct mt_run_options *options = run->options;
-    struct mt_error *error = &run->error;
+    struct mt_error *error = &setup->error;
     struct mt_read_options reading = options->reading;
     reading.needs_commands = options->replay_scale == 0;
     run->workload = mt_workload_read(options->file, &reading, error);
     if (run->workload && options->replay_scale > 0)
         mt_workload_make_replay(run->workload, options->replay_scale);
-    if (!run->workload ||
-        !mt_roster_fill_pool(&run->roster, options, &run->workload->resources, run->pool, error))
+    if (!run->workload)
         return false;
-    mt_allocation_find_end(run->allocation);
-    return open_past(run, past, source);
+    MT_EACH (assignment, options->shared_resources)
+        mt_pool_add_shared(run->pool, mt_need_of(&run->workload->resources, *assignment));
+    if (!mt_hosts_add(setup->hosts, run, &setup->first_agents, setup->by_agent, error))
+        return false;
+    mt_allocation_find_end(setup->allocation);
+    return open_past(setup, past, source);
 }
 
-static bool begin_session(struct mt_run *run, struct mt_history **past, const char *source) {
+static bool begin_session(struct mt_setup *setup, struct past *past, const char *source) {
+    struct mt_run_context *run = setup->run;
     const struct mt_run_options *options = run->options;
-    struct mt_error *error = &run->error;
+    struct mt_error *error = &setup->error;
     struct mt_session_request request = {.source = source,
                                          .rerun = &options->rerun,
                                          .is_restart = options->is_restart,
                                          .is_replay = options->replay_scale > 0,
-                                         .has_shared_files = mt_shared_files_exist(run->run_dir),
-                                         .wall_clock_us = mt_wall_clock_us()};
-    if (!(run->session = mt_session_open(run->workload, *past, &request, error)) ||
-        !lock_run_dir(run))
+                                         .wall_clock_us = mt_wall_clock_us(),
+                                         .has_shared_files = mt_shared_files_exist(run->run_dir)};
+    if (!(run->session = mt_session_open(run->workload, past->history, &request, error)) ||
+        !lock_run_dir(setup, past))
         return false;
     if (options->is_fresh && !mt_run_dir_clear(run->run_dir, error))
         return false;
     /* After --fresh, session numbers repeat. */
-    mt_run_dir_take_obituaries(run->run_dir, MT_NONE, &run->obituaries);
+    mt_run_dir_take_obituaries(run->run_dir, MT_NONE, &(mt_ids){0});
     mt_mailbox_open(run->run_dir);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
     mt_session_begin(run->session, run->sched, &journal);
-    for (uint32_t agent = 0; agent < run->roster.ranks.count; agent++) {
-        uint32_t rank = run->roster.ranks.at[agent];
-        const struct mt_hello *hello = &run->roster.peers[rank].hello;
-        mt_put_agent(&journal.pending,
-                     &(struct mt_agent_record){run->session->number, rank,
-                                               (uint32_t)mt_agent_slots(run->pool, agent)->capacity,
-                                               hello->host, hello->group});
+    MT_EACH (peer, setup->first_agents) {
+        struct mt_agent_record record = mt_peer_record(run, *peer);
+        mt_put_agent(&journal.pending, &record);
     }
     mt_sched_admit(run->sched, run->session->began_us);
-    run->journal = mt_new_journal_commit(&journal, run->run_dir, error);
-    if (run->journal < 0 ||
-        !mt_deliveries_open(run->deliveries,
+    setup->journal = mt_new_journal_commit(&journal, run->run_dir, error);
+    if (setup->journal < 0 ||
+        !mt_deliveries_open(setup->deliveries,
                             (struct mt_delivery_setting){run->run_dir, run->start_dir,
                                                          run->session->identities, run->sched},
                             &run->session->carried, error))
         return false;
-    mt_buf_add(&run->accepted, run->session->carried.accepted.at,
+    mt_buf_add(&setup->records, run->session->carried.accepted.at,
                run->session->carried.accepted.count);
     return true;
 }
 
-void mt_setup(void *context) {
-    struct mt_run *run = context;
+/* A host's id is its lowest rank, and rank 0 has a host even if it is no agent. */
+static uint32_t count_hosts(const mt_peers *first_agents) {
+    uint32_t hosts = 1;
+    MT_EACH (peer, *first_agents)
+        hosts += (*peer)->id > 0 && (*peer)->hello.host_id == (*peer)->id;
+    return hosts;
+}
+
+void mt_setup_run(struct mt_setup *setup) {
+    struct mt_run_context *run = setup->run;
     char *default_dir = mt_run_dir_default(run->options->file);
     run->run_dir =
         mt_path_from(run->start_dir, run->options->run_dir ? run->options->run_dir : default_dir);
     const struct mt_run_author *author = run->options->author;
     if (author)
-        author->write_job(author->context, mt_roster_host_count(&run->roster));
+        author->write_job(author->context, count_hosts(&setup->first_agents));
     char *source = source_path(run);
-    struct mt_history *past = NULL;
-    if (load(run, &past, source) && begin_session(run, &past, source))
-        run->error.text[0] = '\0';
-    mt_lock_minder_stop(run->lock_minder);
-    if (run->journal >= 0)
-        mt_run_dir_renew_lock(run->lock);
+    struct past past = {0};
+    setup->has_failed = !load(setup, &past, source) || !begin_session(setup, &past, source);
+    mt_lock_minder_stop(past.lock_minder);
+    if (setup->journal >= 0)
+        mt_run_dir_renew_lock(setup->lock);
     mt_session_drop_history(run->session);
-    mt_history_destroy(past);
+    mt_history_destroy(past.history);
     free(source);
     free(default_dir);
 }

@@ -133,6 +133,7 @@ static uint32_t watched_host(const struct mt_sched *sched, const struct mt_booki
 
 void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum mt_outcome outcome) {
     uint32_t task = attempt.task, host = attempt.host;
+    sched->unsettled_count--;
     enum mt_state state =
         judge(&sched->tasks.at[task], mt_sched_def_of(sched, task)->terms, outcome);
     if (task == sched->suspect_out)
@@ -184,6 +185,7 @@ struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint
     } else {
         free_booking(sched, id);
     }
+    sched->unsettled_count++;
     return (struct mt_unsettled){task, host, run_us};
 }
 

@@ -102,7 +102,8 @@ static bool check_bookings(const struct mt_sched *sched, struct mt_error *error)
         if (!check_grant(sched, booking, error))
             return false;
     }
-    return (queued == sched->queued_count && sched->live.count == sched->counts[MT_RUNNING]) ||
+    return (queued == sched->queued_count &&
+            sched->live.count + sched->unsettled_count == sched->counts[MT_RUNNING]) ||
            mt_fail(error, "the bookings are miscounted");
 }
 
@@ -150,7 +151,6 @@ static bool check_defs(const struct mt_sched *sched, struct mt_error *error) {
             enum mt_state state = mt_phase_state(sched->tasks.at[task].phase);
             counts[state]++;
             unfinished += !mt_state_is_final(state);
-            running += state == MT_RUNNING;
             is_spoiled |= state > MT_SUCCEEDED;
             if (!check_task(sched, task, error))
                 return false;
@@ -158,6 +158,8 @@ static bool check_defs(const struct mt_sched *sched, struct mt_error *error) {
         if (def->task_count > 0 && (unfinished != sched->defs.at[id].unfinished ||
                                     is_spoiled != sched->defs.at[id].is_spoiled))
             return mt_fail(error, "definition %u is miscounted", id);
+        MT_EACH (booking, sched->live)
+            running += sched->tasks.at[sched->bookings.at[*booking].task].def == id;
         if (def->terms->max_parallel > 0 && running > def->terms->max_parallel)
             return mt_fail(error, "definition %u exceeds max_parallel", id);
     }

@@ -148,7 +148,7 @@ struct mt_sched {
     MT_VEC(int64_t) work_left_us;
 
     mt_ids refills;
-    size_t queued_count;
+    size_t queued_count, unsettled_count;
     int64_t last_sweep_us;
 };
 

@@ -1,0 +1,159 @@
+#include "rank0/attempt_log.h"
+
+#include "rank0/attempt_copy.h"
+
+struct mt_attempt_log {
+    const struct mt_run_context *run;
+    const struct mt_roster *roster;
+    struct mt_console *console;
+    struct mt_settling *settling;
+    MT_VEC(struct mt_attempt_record *) doubted;
+    struct mt_map doubted_by_task;
+    mt_buf sites;
+    uint32_t finished;
+    bool is_closed;
+};
+
+static void write_end(struct mt_attempt_log *log, const struct mt_attempt_record *record) {
+    mt_put_attempt(mt_journal_of(log->run), MT_RECORD_END, record);
+    log->finished += record->state == MT_SUCCEEDED || record->state == MT_FAILED;
+    if (record->state == MT_FAILED)
+        mt_console_keep_failure(log->console, record);
+}
+
+/* A failure in doubt is recorded as waiting, and again if it stands. Its slot time counts then. */
+static void keep_doubted(struct mt_attempt_log *log, struct mt_attempt_record *record) {
+    uint32_t place = mt_map_get(&log->doubted_by_task, record->task);
+    if (place == MT_NONE) {
+        place = (uint32_t)log->doubted.count;
+        mt_map_put(&log->doubted_by_task, record->task, place);
+        MT_PUSH(log->doubted, NULL);
+    }
+    free(log->doubted.at[place]);
+    log->doubted.at[place] = mt_attempt_copy(record);
+    record->slots = 0;
+}
+
+void mt_attempt_log_confirm_failure(struct mt_attempt_log *log, uint32_t task) {
+    uint32_t place = mt_map_get(&log->doubted_by_task, task);
+    struct mt_attempt_record *record = log->doubted.at[place];
+    log->doubted.at[place] = log->doubted.at[--log->doubted.count];
+    mt_map_put(&log->doubted_by_task, log->doubted.at[place]->task, place);
+    mt_map_remove(&log->doubted_by_task, task);
+    record->state = MT_FAILED;
+    write_end(log, record);
+    free(record);
+}
+
+static void on_settled(void *context, struct mt_unsettled attempt,
+                       struct mt_attempt_record *record) {
+    struct mt_attempt_log *log = context;
+    struct mt_sched *sched = log->run->sched;
+    if (log->is_closed)
+        return;
+    mt_sched_settle(sched, attempt, record->outcome);
+    mt_attempt_add_standing(sched, record);
+    char *verdict = NULL;
+    if (record->outcome == MT_OUTCOME_LOST && record->state == MT_FAILED)
+        record->reason = verdict =
+            mt_format("%s; that makes %u, its crash_limit", record->reason, record->crashes);
+    if (mt_sched_is_in_doubt(sched, record->task))
+        keep_doubted(log, record);
+    write_end(log, record);
+    mt_deliveries_note_end(mt_settling_deliveries(log->settling), record);
+    free(verdict);
+}
+
+struct mt_attempt_log *mt_attempt_log_create(const struct mt_run_context *run,
+                                             const struct mt_roster *roster,
+                                             struct mt_console *console) {
+    struct mt_attempt_log *log = mt_alloc(1, sizeof *log);
+    *log = (struct mt_attempt_log){.run = run,
+                                   .roster = roster,
+                                   .console = console,
+                                   .settling = mt_settling_create(run->loop, on_settled, log)};
+    return log;
+}
+
+void mt_attempt_log_destroy(struct mt_attempt_log *log) {
+    mt_settling_destroy(log->settling);
+    MT_EACH (record, log->doubted)
+        free(*record);
+    MT_RELEASE(log->doubted);
+    MT_RELEASE(log->sites);
+    mt_map_release(&log->doubted_by_task);
+    free(log);
+}
+
+struct mt_settling *mt_attempt_log_settling(const struct mt_attempt_log *log) {
+    return log->settling;
+}
+
+/* The members come first, and then the agents that only lend the task slots. */
+static struct mt_reader encode_sites(struct mt_attempt_log *log, const struct mt_grant *grant,
+                                     const struct mt_site *known) {
+    struct mt_peer *const *peers = log->roster->by_agent.at;
+    log->sites.count = 0;
+    for (size_t i = 0; i < grant->members.count; i++)
+        mt_put_site(&log->sites, known ? known[i]
+                                       : (struct mt_site){peers[grant->members.at[i].agent]->id, 0,
+                                                          MT_OUTPUT_TO_END});
+    size_t next = 0;
+    MT_EACH (claim, grant->claims) {
+        const struct mt_counter *counter = &log->run->pool->counters.at[claim->counter];
+        if (counter->kind != MT_COUNTER_SLOTS)
+            continue;
+        if (next < grant->members.count && counter->owner == grant->members.at[next].agent)
+            next++;
+        else
+            mt_put_site(&log->sites, (struct mt_site){.rank = peers[counter->owner]->id});
+    }
+    return mt_reader_of(log->sites.at, log->sites.count);
+}
+
+static struct mt_attempt_record attempt_on(struct mt_attempt_log *log, uint32_t booking,
+                                           const struct mt_site *sites) {
+    const struct mt_run_context *run = log->run;
+    struct mt_attempt_record record =
+        mt_attempt_on(run->session->identities, run->sched, booking, run->session->number);
+    record.sites = encode_sites(log, mt_grant_of(run, booking), sites);
+    record.first_part =
+        mt_deliveries_first_part(mt_settling_deliveries(log->settling), record.task);
+    return record;
+}
+
+void mt_attempt_log_start(struct mt_attempt_log *log, uint32_t booking) {
+    struct mt_attempt_record record = attempt_on(log, booking, NULL);
+    mt_attempt_add_standing(log->run->sched, &record);
+    mt_put_attempt(mt_journal_of(log->run), MT_RECORD_START, &record);
+}
+
+void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *result,
+                        const struct mt_site *sites) {
+    struct mt_sched *sched = log->run->sched;
+    struct mt_attempt_record record = attempt_on(log, result->ticket.booking, sites);
+    record.end_us = MT_MAX(result->ended_us, record.start_us);
+    if (result->run_us > 0)
+        record.start_us = MT_MAX(record.start_us, record.end_us - result->run_us);
+    record.outcome = result->outcome;
+    record.exit_code = result->exit_code;
+    record.signal = result->signal;
+    record.cpu_us = result->cpu_us;
+    record.max_rss_bytes = result->max_rss_bytes;
+    record.reason = result->reason;
+    record.cause = mt_result_cause(result);
+    bool has_retry = result->outcome == MT_OUTCOME_FAILED &&
+                     mt_sched_task(sched, record.task).failures <
+                         mt_sched_def_of(sched, record.task)->terms->retries;
+    mt_settling_add(log->settling,
+                    mt_sched_vacate(sched, record.end_us, result->ticket.booking, result->outcome),
+                    &record, result->is_unsaved && sites ? sites[0].rank : MT_NONE, has_retry);
+}
+
+uint32_t mt_attempt_log_finished(const struct mt_attempt_log *log) {
+    return log->finished;
+}
+
+void mt_attempt_log_close(struct mt_attempt_log *log) {
+    log->is_closed = true;
+}

@@ -1,0 +1,32 @@
+/* Writes attempts to the journal: a record when one starts, and one when its outcome is settled.
+ * It also tells the core of each end, so that the record has the state that the core gave the task.
+ */
+#ifndef MT_RANK0_ATTEMPT_LOG_H
+#define MT_RANK0_ATTEMPT_LOG_H
+
+#include "rank0/console.h"
+#include "rank0/settling.h"
+
+struct mt_attempt_log;
+
+struct mt_attempt_log *mt_attempt_log_create(const struct mt_run_context *run,
+                                             const struct mt_roster *roster,
+                                             struct mt_console *console);
+void mt_attempt_log_destroy(struct mt_attempt_log *log);
+struct mt_settling *mt_attempt_log_settling(const struct mt_attempt_log *log);
+
+void mt_attempt_log_start(struct mt_attempt_log *log, uint32_t booking);
+/* Ends the booking's attempt. `result->ended_us` is by the run's clock. `sites` has one entry for
+ * each member, or is NULL if nobody has said where the output is. If the result is unsaved, the
+ * first member will say when that is over. */
+void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *result,
+                        const struct mt_site *sites);
+/* A failure that was in doubt, because its host might have been to blame, stands after all. */
+void mt_attempt_log_confirm_failure(struct mt_attempt_log *log, uint32_t task);
+
+/* How many tasks have succeeded or failed since this start. */
+uint32_t mt_attempt_log_finished(const struct mt_attempt_log *log);
+/* Attempts that settle from now on are not recorded, and so run again. */
+void mt_attempt_log_close(struct mt_attempt_log *log);
+
+#endif

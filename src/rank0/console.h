@@ -1,0 +1,24 @@
+/* What the user sees of a run: its first line, its progress and its summary. */
+#ifndef MT_RANK0_CONSOLE_H
+#define MT_RANK0_CONSOLE_H
+
+#include "rank0/hosts.h"
+
+struct mt_console;
+
+struct mt_console *mt_console_create(const struct mt_run_context *run);
+void mt_console_destroy(struct mt_console *console);
+
+/* A line for the user. A note is also kept in the journal. */
+void mt_console_say(struct mt_console *console, const char *format, ...) MT_PRINTF(2, 3);
+void mt_console_note(struct mt_console *console, const char *format, ...) MT_PRINTF(2, 3);
+
+/* `end_us` is the allocation's, or MT_NEVER. */
+void mt_console_begin(struct mt_console *console, int64_t end_us);
+int64_t mt_console_step(struct mt_console *console, int64_t now_us);
+/* The summary shows the first few. */
+void mt_console_keep_failure(struct mt_console *console, const struct mt_attempt_record *attempt);
+void mt_console_summary(struct mt_console *console, enum mt_stop_reason reason,
+                        const mt_strings *left_waiting);
+
+#endif

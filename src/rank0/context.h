@@ -1,0 +1,65 @@
+/* What the parts of rank 0 work on. Loading fills it in, and after that no part changes it: each
+ * keeps its own state to itself.
+ *
+ * The parts, each of which calls only those above it:
+ *
+ *   recorder      appends to the journal
+ *   roster        who the agents are: their ids and addresses
+ *   hosts         what their hosts offer
+ *   allocation    when the batch job ends
+ *   console       what the user sees; advice adds warnings, and launch_report speaks to `launch`
+ *   handshake     how an agent enters the run
+ *   placements    the cores and GPUs of each process
+ *   deliveries    output for shared files; output_paths finds those
+ *   settling      attempts that wait for their output to be on disk
+ *   attempt_log   attempts as journal records
+ *   gangs         multi-node tasks, from their preparation to their one result
+ *   dispatch      the core's actions as messages, and agents' results as events
+ *   heartbeats    agents that die or fall silent
+ *   shutdown      draining and stopping, on a signal or at a deadline
+ *   requests      submit, cancel and explain
+ *   setup         loading the job file and resuming, off the loop
+ *   run           the phases of a run, and which part gets each message */
+#ifndef MT_RANK0_CONTEXT_H
+#define MT_RANK0_CONTEXT_H
+
+#include "comm/transport.h"
+#include "journal/events.h"
+#include "rank0/options.h"
+#include "rank0/recorder.h"
+#include "resume/session.h"
+
+struct mt_run_context {
+    const struct mt_run_options *options;
+    struct mt_loop *loop;
+    struct mt_transport *transport;
+    int64_t heartbeat_timeout_us;
+    char *start_dir, *run_dir;
+    struct mt_workload *workload;
+    struct mt_pool *pool;
+    struct mt_sched *sched;
+    struct mt_session *session;
+    struct mt_recorder *recorder; /* NULL until the journal is in place */
+    int64_t clock_offset_us; /* from the monotonic clock to the run's, which spans its sessions */
+};
+
+static inline int64_t mt_run_time_us(const struct mt_run_context *run) {
+    return mt_now_us() + run->clock_offset_us;
+}
+
+static inline mt_buf *mt_journal_of(const struct mt_run_context *run) {
+    return mt_recorder_buffer(run->recorder);
+}
+
+static inline const struct mt_grant *mt_grant_of(const struct mt_run_context *run,
+                                                 uint32_t booking) {
+    return &mt_sched_booking(run->sched, booking)->grant;
+}
+
+/* The attempt that runs on a booking now. */
+static inline struct mt_ticket mt_ticket_of(const struct mt_run_context *run, uint32_t booking) {
+    uint32_t task = mt_sched_booking(run->sched, booking)->task;
+    return (struct mt_ticket){booking, task, mt_sched_task(run->sched, task).attempts};
+}
+
+#endif

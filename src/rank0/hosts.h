@@ -1,0 +1,33 @@
+/* What the agents' hosts offer. The agents of a host each tell a part of that, so a host enters the
+ * pool together with all its agents, and its cores are divided among them. */
+#ifndef MT_RANK0_HOSTS_H
+#define MT_RANK0_HOSTS_H
+
+#include "rank0/context.h"
+#include "rank0/cores.h"
+#include "rank0/roster.h"
+#include "site/grant.h"
+
+struct mt_host_devices {
+    struct mt_host_grant grant;
+    struct mt_cores cores; /* the grant's */
+    bool pins, is_crowded;
+};
+
+/* In the pool's order. */
+typedef struct mt_hosts {
+    struct mt_host_devices *at;
+    size_t count, capacity;
+} mt_hosts;
+
+static inline bool mt_share_a_host(const struct mt_peer *one, const struct mt_peer *other) {
+    return one->hello.job == other->hello.job && one->hello.host_id == other->hello.host_id;
+}
+
+/* `peers` are all the agents of some hosts, which have said hello. It checks that they agree, and
+ * adds them to the pool in their order, leaving out newcomers that are lost. */
+bool mt_hosts_add(mt_hosts *hosts, const struct mt_run_context *run, const mt_peers *peers,
+                  mt_peers *by_agent, struct mt_error *error);
+void mt_hosts_release(mt_hosts *hosts);
+
+#endif
