@@ -58,7 +58,7 @@ target_include_directories(mtsched_core PUBLIC src)
 target_link_libraries(mtsched_core PUBLIC mtsched_cjson mtsched_expat mtsched_hwloc mtsched_iconv
                                           Threads::Threads m)
 
-sources_in(program_sources comm agents rank0 cli)
+sources_in(program_sources comm agents rank0 launch cli)
 add_executable(mtsched ${program_sources})
 target_include_directories(mtsched PRIVATE include)
 target_compile_definitions(mtsched PRIVATE MT_VERSION="${PROJECT_VERSION}"

@@ -31,10 +31,27 @@ set(data ${CMAKE_INSTALL_DATADIR})
 install(TARGETS mtsched)
 install(FILES include/mtsched.h TYPE INCLUDE)
 install(FILES share/job.schema.json DESTINATION ${data}/mtsched)
-install(FILES share/completion.bash DESTINATION ${data}/bash-completion/completions RENAME mtsched)
 
-configure_file(share/mtsched.1.in ${generated}/mtsched.1 @ONLY)
-install(FILES ${generated}/mtsched.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+# The man page and the completion come from the table of options, by a program that the build runs.
+function(fill_template template output)
+  add_custom_command(OUTPUT ${generated}/${output} DEPENDS fill_template ${template} VERBATIM
+                     COMMAND fill_template ${template} ${generated}/${output})
+endfunction()
+
+if(CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR)
+  message(STATUS "No man page and no completion: a cross build needs CMAKE_CROSSCOMPILING_EMULATOR")
+else()
+  add_executable(fill_template share/fill_template.c src/cli/options.c)
+  target_link_libraries(fill_template PRIVATE mtsched_core)
+  configure_file(share/mtsched.1.in ${generated}/mtsched.1.in @ONLY)
+  fill_template(${generated}/mtsched.1.in mtsched.1)
+  fill_template(${PROJECT_SOURCE_DIR}/share/completion.in.bash completion.bash)
+  add_custom_target(man_page_and_completion ALL
+                    DEPENDS ${generated}/mtsched.1 ${generated}/completion.bash)
+  install(FILES ${generated}/mtsched.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES ${generated}/completion.bash DESTINATION ${data}/bash-completion/completions
+          RENAME mtsched)
+endif()
 
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})

@@ -1,133 +1,255 @@
 #include "cli/arguments.h"
 
 #include "base/text.h"
+#include "base/units.h"
+#include "policies/policies.h"
 
-#include <ctype.h>
 #include <string.h>
 
-static char *variable_for(const struct mt_option *option) {
-    char *name = mt_format("MTSCHED_%s", option->name);
-    for (char *c = name; *c; c++)
-        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-    return name;
-}
-
-static const char *dashes_for(const struct mt_option *option) {
-    return option->name[1] ? "--" : "-";
-}
-
-/* No abbreviations, as getopt_long would allow: a script that used one would break when an option
- * is added. */
-static int find_option(const struct mt_option *table, const char *word, struct mt_error *error) {
-    char *name = mt_strndup(word, strcspn(word, "="));
-    const char *bare = name + strspn(name, "-");
-    struct mt_suggestion near = {.typed = bare};
-    int index = 0;
-    for (; table[index].name; index++) {
-        if (strcmp(bare, table[index].name) == 0 &&
-            (size_t)(bare - name) == strlen(dashes_for(&table[index])))
-            break;
-        if (table[index].help && table[index].name[1])
-            mt_suggestion_consider(&near, table[index].name);
-    }
-    if (!table[index].name && near.best)
-        mt_error_set(error, "unknown option %s; did you mean --%s?", name, near.best);
-    else if (!table[index].name)
-        mt_error_set(error, "unknown option %s; see mtsched --help", name);
-    free(name);
-    return table[index].name ? index : -1;
-}
-
-static bool take_option(struct mt_arguments *arguments, char ***word, char **end,
-                        const struct mt_option *table, struct mt_error *error) {
-    int index = find_option(table, **word, error);
-    if (index < 0)
-        return false;
-    const struct mt_option *option = &table[index];
-    const char *equals = strchr(**word, '=');
-    if (equals && !option->value)
-        return mt_fail(error, "%s%s takes no value", dashes_for(option), option->name);
-    if (!equals && option->value && *word + 1 == end)
-        return mt_fail(error, "%s%s needs a value: %s", dashes_for(option), option->name,
-                       option->value);
-    const char *value = equals ? equals + 1 : option->value ? *++*word : "";
-    MT_PUSH(arguments->options, (struct mt_given_option){index, value, false});
+static bool store(void *field, const struct mt_option *option, const void *value, size_t size) {
+    MT_ASSERT(size == option->reader.size);
+    memcpy(field, value, size);
     return true;
 }
 
-static void read_environment(struct mt_arguments *arguments, const struct mt_option *table) {
-    for (int index = 0; table[index].name; index++) {
-        char *name = variable_for(&table[index]);
-        const char *value = table[index].reads_env ? getenv(name) : NULL;
-        if (value && *value && !mt_arguments_value(arguments, index))
-            MT_PUSH(arguments->options, (struct mt_given_option){index, value, true});
-        free(name);
-    }
+static bool store_integer(void *field, const struct mt_option *option, int64_t value) {
+    if (option->reader.size == sizeof(bool))
+        return store(field, option, &(bool){value != 0}, sizeof(bool));
+    if (option->reader.size == sizeof(int32_t))
+        return store(field, option, &(int32_t){(int32_t)value}, sizeof(int32_t));
+    return store(field, option, &value, sizeof value);
 }
 
-bool mt_arguments_parse(struct mt_arguments *arguments, int argc, char **argv,
-                        const struct mt_option *table, const char *const *operand_names,
+/* Finds `text` among words such as "on|off". */
+static bool parse_word(const char *text, const char *choices, int *index, struct mt_error *error) {
+    MT_VEC(const char *) words = {0};
+    char *copy = mt_strdup(choices), *rest = copy;
+    do
+        MT_PUSH(words, strsep(&rest, "|"));
+    while (MT_LAST(words));
+    bool is_known = mt_parse_keyword(text, words.at, index, error);
+    MT_RELEASE(words);
+    free(copy);
+    return is_known;
+}
+
+static bool read_value(struct mt_settings *settings, const struct mt_option *option,
+                       const char *text) {
+    const struct mt_option_reader *reader = &option->reader;
+    struct mt_error *error = &settings->error;
+    void *field = (char *)settings + reader->offset;
+    int64_t least = (int64_t)reader->least, integer;
+    double number;
+    int index;
+    switch (reader->kind) {
+    case MT_READ_FLAG: /* It has no value on the command line, but its variable has one. */
+        return parse_word(*text ? text : "1", "0|1|false|true|no|yes|off|on", &index, error) &&
+               store_integer(field, option, index % 2);
+    case MT_READ_INTEGER:
+        return mt_parse_integer(text, least, (int64_t)reader->most, &integer, error) &&
+               store_integer(field, option, integer);
+    case MT_READ_CHOICE:
+        return parse_word(text, option->value, &index, error) &&
+               store_integer(field, option, reader->choices[index]);
+    case MT_READ_DURATION:
+        if (!mt_parse_duration(text, &integer, error))
+            return false;
+        if (integer < least)
+            return mt_fail(error, "must be at least %s", mt_show_duration(least).text);
+        return store(field, option, &integer, sizeof integer);
+    case MT_READ_NUMBER:
+        if (!mt_parse_number(text, &number, error))
+            return false;
+        if (number < reader->least || number > reader->most)
+            return mt_fail(error, "must be from %g to %g, not %.60s", reader->least, reader->most,
+                           text);
+        return store(field, option, &number, sizeof number);
+    case MT_READ_NAME:
+    case MT_READ_TEXT:
+        if (reader->kind == MT_READ_NAME && (*text == '\0' || mt_text_has_control(text)))
+            return mt_fail(error, "cannot be empty or contain control characters");
+        return store(field, option, &text, sizeof text);
+    case MT_READ_BY_FUNCTION:
+        break;
+    }
+    return reader->function(settings, text);
+}
+
+/* Says who takes an option that this command does not. */
+static void name_owners(const char *name, unsigned owners, const struct mt_subcommand *refusing,
                         struct mt_error *error) {
-    *arguments = (struct mt_arguments){0};
-    struct mt_error later;
-    bool valid = true, only_operands = false;
-    for (char **word = argv; word < argv + argc; word++) {
+    mt_buf list = {0};
+    if (owners == MT_FOR_LAUNCH)
+        mt_buf_add_text(&list, "mpirun");
+    for (const struct mt_subcommand *command = mt_subcommands; command->name; command++)
+        if (command->id & owners)
+            mt_buf_printf(&list, "%smtsched %s", list.count > 0 ? ", or to " : "", command->name);
+    bool needs_hosts = refusing->id == MT_FOR_SIMULATE && (owners & MT_FOR_RUN);
+    mt_error_set(error, "%s: belongs to %s", name,
+                 needs_hosts ? "a live run; a simulation takes its hosts from --cluster"
+                             : mt_buf_text(&list));
+    MT_RELEASE(list);
+}
+
+/* It allows no abbreviations, since a script that used one would break when an option is added. */
+static const struct mt_option *find_option(const struct mt_subcommand *command, const char *name,
+                                           struct mt_error *error) {
+    struct mt_suggestion near = {.typed = name + strspn(name, "-")};
+    unsigned owners = 0;
+    for (const struct mt_option *option = mt_options; option->name; option++) {
+        if (strcmp(name, option->name) == 0 && (option->commands & command->id))
+            return option;
+        if (strcmp(name, option->name) == 0)
+            owners |= option->commands;
+        if (mt_option_is_shown_for(option, command->id) && mt_text_starts_with(option->name, "--"))
+            mt_suggestion_consider(&near, option->name + strlen("--"));
+    }
+    if (owners)
+        name_owners(name, owners, command, error);
+    else if (near.best)
+        mt_error_set(error, "unknown option %s; did you mean --%s?", name, near.best);
+    else
+        mt_error_set(error, "unknown option %s; see mtsched %s --help", name, command->name);
+    return NULL;
+}
+
+/* Takes the option at `*word`, and moves on to its value if that is a word of its own. */
+static bool take_option(struct mt_settings *settings, char ***word, char **end) {
+    char *name = mt_strndup(**word, strcspn(**word, "="));
+    const struct mt_option *option = find_option(settings->command, name, &settings->error);
+    free(name);
+    if (!option)
+        return false;
+    const char *equals = strchr(**word, '=');
+    if (equals && !option->value)
+        return mt_fail(&settings->error, "%s takes no value", option->name);
+    if (!equals && option->value && *word + 1 == end)
+        return mt_fail(&settings->error, "%s needs a value: %s", option->name, option->value);
+    const char *value = equals ? equals + 1 : option->value ? *++*word : "";
+    MT_PUSH(settings->given, (struct mt_given_option){option, value, false});
+    return true;
+}
+
+static bool take_words(struct mt_settings *settings, char **word, char **end) {
+    for (bool only_operands = false; word < end; word++) {
         if (only_operands || (*word)[0] != '-' || (*word)[1] == '\0')
-            MT_PUSH(arguments->operands, *word);
+            MT_PUSH(settings->operands, *word);
         else if (strcmp(*word, "--") == 0)
             only_operands = true;
-        else
-            valid &= take_option(arguments, &word, argv + argc, table, valid ? error : &later);
+        else if (!take_option(settings, &word, end))
+            return false;
     }
-    read_environment(arguments, table);
-    size_t expected = 0;
-    while (operand_names[expected] && strcmp(operand_names[expected], MT_MORE_OPERANDS) != 0)
-        expected++;
-    if (valid && arguments->operands.count < expected)
-        return mt_fail(error, "missing %s; see mtsched --help",
-                       operand_names[arguments->operands.count]);
-    if (valid && arguments->operands.count > expected && !operand_names[expected])
-        return mt_fail(error, "unexpected argument \"%s\" after \"%s\"; see mtsched --help",
-                       arguments->operands.at[expected], arguments->operands.at[expected - 1]);
+    return true;
+}
+
+static void take_variable(struct mt_settings *settings, const struct mt_option *option) {
+    char *name = mt_option_variable(option);
+    const char *value = getenv(name);
+    if (value && *value && !mt_option_was_given(settings, option->name))
+        MT_PUSH(settings->given, (struct mt_given_option){option, value, true});
+    free(name);
+}
+
+static bool check_operands(struct mt_settings *settings) {
+    const char *command = settings->command->name, *expected = settings->command->operands;
+    MT_EACH (operand, settings->operands) {
+        if (*expected == '[')
+            return true;
+        if (*expected == '\0')
+            return mt_fail(
+                &settings->error, "unexpected argument \"%s\" after \"%s\"; see mtsched %s --help",
+                *operand, operand == settings->operands.at ? command : operand[-1], command);
+        expected += strcspn(expected, " ");
+        expected += strspn(expected, " ");
+    }
+    if (*expected == '\0' || *expected == '[')
+        return true;
+    const char *missing = mt_text_starts_with(expected, "RUN")    ? "RUN directory"
+                          : mt_text_starts_with(expected, "FILE") ? "job FILE"
+                                                                  : expected;
+    return mt_fail(&settings->error, "missing the %s; see mtsched %s --help", missing, command);
+}
+
+static bool read_given(struct mt_settings *settings) {
+    MT_EACH (given, settings->given) {
+        if (read_value(settings, given->option, given->value))
+            continue;
+        char *variable = mt_option_variable(given->option);
+        mt_error_prefix(&settings->error,
+                        "%s: ", given->is_from_variable ? variable : given->option->name);
+        free(variable);
+        return false;
+    }
+    return true;
+}
+
+/* Typed options of the learned policy imply it, and contradict any other. */
+static bool choose_learned(struct mt_settings *settings) {
+    const struct mt_option *typed = NULL;
+    MT_EACH (given, settings->given)
+        if (!given->is_from_variable && (given->option->traits & MT_IMPLIES_LEARNED))
+            typed = given->option;
+    if (typed && settings->policies.count == 0)
+        MT_PUSH(settings->policies, settings->run.sched.policy = &mt_policy_learned);
+    bool is_used = false;
+    MT_EACH (policy, settings->policies)
+        is_used |= *policy == &mt_policy_learned;
+    if (typed && !is_used)
+        return mt_fail(&settings->error, "%s belongs to --policy learned", typed->name);
+    if (settings->wants_steps && settings->learned.rollouts > 1)
+        return mt_fail(&settings->error, "--step makes one plan, so it takes no --rollouts");
+    if (!is_used || !settings->model)
+        return true;
+    settings->learned.network = mt_network_named(settings->model, &settings->error);
+    return settings->learned.network != NULL;
+}
+
+bool mt_arguments_parse(struct mt_settings *settings, const struct mt_subcommand *command, int argc,
+                        char **argv) {
+    *settings =
+        (struct mt_settings){.command = command,
+                             .run.sched = {.policy = &mt_policy_blevel,
+                                           .learned = &settings->learned,
+                                           .watches_hosts = true,
+                                           .weighs_restarts = command->id != MT_FOR_SIMULATE,
+                                           .deadline_us = MT_NEVER},
+                             .run.drain_us = -1,
+                             .agent.hello.memory_bytes = -1};
+    bool valid = take_words(settings, argv, argv + argc) && check_operands(settings);
+    for (const struct mt_option *option = mt_options; option->name; option++) {
+        if ((option->commands & command->id) && option->preset)
+            MT_ASSERT(read_value(settings, option, option->preset));
+        if ((option->commands & command->id) && (option->traits & MT_HAS_VARIABLE))
+            take_variable(settings, option);
+    }
+    valid = valid && read_given(settings) && choose_learned(settings);
+    MT_EACH (assignment, settings->resources)
+        mt_words_add(&settings->resource_words, *assignment);
+    settings->agent.hello.resources = mt_words_of(&settings->resource_words);
+    settings->run.file = valid && settings->operands.count > 0 ? MT_LAST(settings->operands) : NULL;
+    settings->run.error = settings->agent.hello.error = valid ? NULL : settings->error.text;
     return valid;
 }
 
-void mt_arguments_release(struct mt_arguments *arguments) {
-    MT_RELEASE(arguments->options);
-    MT_RELEASE(arguments->operands);
+void mt_arguments_release(struct mt_settings *settings) {
+    MT_RELEASE(settings->operands);
+    MT_RELEASE(settings->given);
+    MT_RELEASE(settings->policies);
+    MT_RELEASE(settings->resource_words);
+    MT_RELEASE(settings->task_defaults);
+    mt_strings_release(&settings->resources);
+    mt_strings_release(&settings->run.rerun);
+    mt_strings_release(&settings->run.shared_resources);
+    mt_network_destroy(settings->learned.network);
 }
 
-const char *mt_arguments_value(const struct mt_arguments *arguments, int option) {
-    const char *value = NULL;
-    MT_EACH (given, arguments->options)
-        value = given->option == option ? given->value : value;
-    return value;
+bool mt_option_was_given(const struct mt_settings *settings, const char *option) {
+    MT_EACH (given, settings->given)
+        if (strcmp(given->option->name, option) == 0)
+            return true;
+    return false;
 }
 
-struct mt_words mt_arguments_values(const struct mt_arguments *arguments, int option,
-                                    mt_buf *words) {
-    words->count = 0;
-    MT_EACH (given, arguments->options)
-        if (given->option == option)
-            mt_words_add(words, given->value);
-    return mt_words_of(words);
-}
-
-void mt_option_blame(const struct mt_option *table, const struct mt_given_option *given,
-                     struct mt_error *error) {
-    const struct mt_option *option = &table[given->option];
-    char *variable = variable_for(option);
-    mt_error_prefix(error, "%s%s: ", given->is_from_env ? "" : dashes_for(option),
-                    given->is_from_env ? variable : option->name);
-    free(variable);
-}
-
-void mt_options_print_help(const struct mt_option *table) {
-    for (; table->name; table++) {
-        char *form =
-            mt_format("%s%s %s", dashes_for(table), table->name, table->value ? table->value : "");
-        if (table->help)
-            printf("  %-31s %s\n", form, table->help);
-        free(form);
-    }
+bool mt_flag_is_on(const struct mt_settings *settings, const struct mt_option *flag) {
+    return *(const bool *)((const char *)settings + flag->reader.offset);
 }

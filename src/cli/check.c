@@ -1,14 +1,12 @@
-/* `mtsched check` and `mtsched convert`: validate a workload, then describe or print it. */
+/* `mtsched check` and `mtsched convert` validate a workload, and then describe it or print it as a
+ * job file. Neither runs or writes anything. */
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "formats/formats.h"
 #include "formats/job_writer.h"
 #include "model/state.h"
 #include "os/files.h"
-
-enum { FORMAT, RECORDED_REQUESTS, SET };
 
 struct chain {
     uint32_t tasks;
@@ -74,25 +72,21 @@ static void convert(const struct mt_workload *workload, enum mt_format format, c
         mt_job_file_write(stdout, workload, settings);
 }
 
-static bool read_and_print(const struct mt_arguments *arguments, bool converts,
-                           struct mt_error *error) {
-    const char *path = arguments->operands.at[0], *format = mt_arguments_value(arguments, FORMAT);
-    mt_buf content = {0}, settings = {0};
-    struct mt_read_options reading = {.keeps_requests =
-                                          mt_arguments_value(arguments, RECORDED_REQUESTS) != NULL,
-                                      .settings = mt_arguments_values(arguments, SET, &settings),
-                                      .keeps_original = converts};
+static int read_and_print(struct mt_settings *settings, bool converts) {
+    const char *path = settings->run.file;
+    struct mt_error *error = &settings->error;
+    struct mt_read_options reading = settings->run.reading;
+    reading.keeps_original = converts;
+    mt_buf content = {0};
     enum mt_format found = MT_FORMAT_BY_CONTENT;
     struct mt_workload *workload = NULL;
-    if ((!format || mt_format_parse(format, &reading.format, error) ||
-         mt_fail_in(error, "--format: ")) &&
-        mt_read_text_file(path, &content, error)) {
+    if (mt_read_text_file(path, &content, error)) {
         found = reading.format != MT_FORMAT_BY_CONTENT ? reading.format
                                                        : mt_format_of(path, mt_buf_text(&content));
         workload = mt_workload_parse(path, mt_buf_text(&content), &reading, error);
     }
     bool valid = workload && mt_workload_resolve(workload, error);
-    if (valid && mt_is_spokesman()) {
+    if (valid && mt_speaks_for_all()) {
         if (converts)
             convert(workload->original ? workload->original : workload, found,
                     mt_buf_text(&content), reading.settings);
@@ -103,28 +97,13 @@ static bool read_and_print(const struct mt_arguments *arguments, bool converts,
     }
     mt_workload_destroy(workload);
     MT_RELEASE(content);
-    MT_RELEASE(settings);
-    return valid;
+    return valid ? MT_EXIT_OK : mt_usage_error(error->text);
 }
 
-static int read_command(int argc, char **argv, bool converts) {
-    static const struct mt_option options[] = {{"format", "F", "", true},
-                                               {"recorded-requests", NULL, "", false},
-                                               {"set", "KEY=VALUE", "", false},
-                                               {0}};
-    struct mt_arguments arguments;
-    struct mt_error error;
-    bool valid = mt_arguments_parse(&arguments, argc, argv, options,
-                                    (const char *[]){"the job FILE", NULL}, &error) &&
-                 read_and_print(&arguments, converts, &error);
-    mt_arguments_release(&arguments);
-    return valid ? MT_EXIT_OK : mt_usage_error(error.text);
+int mt_command_check(struct mt_settings *settings) {
+    return read_and_print(settings, false);
 }
 
-int mt_command_check(int argc, char **argv) {
-    return read_command(argc, argv, false);
-}
-
-int mt_command_convert(int argc, char **argv) {
-    return read_command(argc, argv, true);
+int mt_command_convert(struct mt_settings *settings) {
+    return read_and_print(settings, true);
 }

@@ -1,42 +1,35 @@
-/* The subcommands. Each takes the arguments after its name and returns the exit status. */
+/* The commands, and what they share. Each gets its parsed command line and returns the exit status.
+ * Only `run` is also called with a command line that was refused, since under a launcher its rank
+ * must still join the others. */
 #ifndef MT_CLI_COMMANDS_H
 #define MT_CLI_COMMANDS_H
 
 #include "cli/arguments.h"
+#include "journal/mailbox.h"
 
-int mt_command_run(int argc, char **argv);
-int mt_command_launch(int argc, char **argv);
-int mt_command_check(int argc, char **argv);
-int mt_command_convert(int argc, char **argv);
-int mt_command_simulate(int argc, char **argv);
-int mt_command_train(int argc, char **argv);
-int mt_command_report(int argc, char **argv);
-int mt_command_output(int argc, char **argv);
-int mt_command_status(int argc, char **argv);
-int mt_command_explain(int argc, char **argv);
-int mt_command_submit(int argc, char **argv);
-int mt_command_cancel(int argc, char **argv);
-int mt_command_doctor(int argc, char **argv);
+typedef int mt_command_fn(struct mt_settings *settings);
+mt_command_fn mt_command_run, mt_command_launch, mt_command_check, mt_command_convert,
+    mt_command_simulate, mt_command_train, mt_command_report, mt_command_output, mt_command_status,
+    mt_command_explain, mt_command_submit, mt_command_cancel, mt_command_doctor;
 
-/* `run`, for a workload that another command makes up. */
-struct mt_run_author;
-int mt_run_written_by(const struct mt_run_author *author, int argc, char **argv);
+void mt_print_overview(void);
+void mt_print_help(const struct mt_subcommand *command);
 
-/* The MPI program of `doctor`. */
+/* `doctor` starts mtsched with this argument as its trial MPI program. */
 #define MT_DOCTOR_PROBE_ARGUMENT "--probe-mpi"
 int mt_doctor_probe(void);
 
-extern const struct mt_option mt_train_option_table[];
-
 /* Reads a run for showing it, and warns of damage. */
 struct mt_history *mt_open_run(const char *run_dir, struct mt_error *error);
+/* Sends a request to a live run, prints the answer, and returns the exit status. */
+int mt_ask_run(const char *run_dir, enum mt_request_kind kind, const mt_buf *body);
 
-/* Under a launcher, only rank 0 speaks. */
-bool mt_is_spokesman(void);
+/* Whether this process should print what every rank would. Under a launcher, only rank 0 does. */
+bool mt_speaks_for_all(void);
 /* Waits until the printer has written everything, or one of `signals` other than SIGCHLD comes.
  * Returns `status`, which becomes a failure if standard output could not be written. */
 int mt_finish_printing(int status, int signals);
-/* Says what is wrong, once even under a launcher, and returns 2. */
+/* These say what is wrong, once even under a launcher, and return 2. */
 int mt_usage_error(const char *text);
 int mt_refuse_separate_worlds(uint32_t ranks);
 

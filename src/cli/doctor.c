@@ -144,32 +144,37 @@ static char *existing_folder(const char *run_dir) {
     return path;
 }
 
-int mt_command_doctor(int argc, char **argv) {
-    static const struct mt_option options[] = {{"run-dir", "DIR", "where runs will be", true}, {0}};
-    struct mt_arguments arguments;
-    struct mt_error error;
-    if (!mt_arguments_parse(&arguments, argc, argv, options, (const char *[]){NULL}, &error)) {
-        mt_arguments_release(&arguments);
-        return mt_usage_error(error.text);
-    }
-    struct doctor doctor = {.folder = existing_folder(mt_arguments_value(&arguments, 0)),
+/* Variables such as MTSCHED_SLOTS apply, as they would to the user's run, except for those that
+ * are about the user's workload. */
+static int run_checks(struct doctor *doctor) {
+    char format[] = "--format=json";
+    char *words[] = {mt_format("/proc/self/fd/%d", doctor->job_file),
+                     mt_format("--run-dir=%s", doctor->run_dir), format};
+    struct mt_settings settings;
+    mt_arguments_parse(&settings, mt_subcommand_named("run"), (int)MT_COUNT_OF(words), words);
+    settings.run.author = &(struct mt_run_author){write_job, see_hosts, conclude, doctor};
+    settings.run.sched.stays = false;
+    settings.run.sched.max_failures = 0;
+    settings.run.replay_scale = 0;
+    int status = mt_command_run(&settings);
+    mt_arguments_release(&settings);
+    free(words[0]);
+    free(words[1]);
+    return status;
+}
+
+int mt_command_doctor(struct mt_settings *settings) {
+    struct doctor doctor = {.folder = existing_folder(settings->run.run_dir),
                             .job_file = memfd_create("doctor", MFD_CLOEXEC)};
     doctor.run_dir = mt_format("%s/.mtsched-doctor-%d-%llx", doctor.folder, (int)getpid(),
                                (unsigned long long)mt_wall_clock_us());
-    if (mt_is_spokesman())
+    if (mt_speaks_for_all())
         mt_doctor_print_versions();
-    char format[] = "--format=json";
-    char *words[] = {mt_format("/proc/self/fd/%d", doctor.job_file),
-                     mt_format("--run-dir=%s", doctor.run_dir), format};
-    int status = mt_run_written_by(&(struct mt_run_author){write_job, see_hosts, conclude, &doctor},
-                                   (int)MT_COUNT_OF(words), words);
+    int status = run_checks(&doctor);
     /* NFS keeps a folder for as long as any host has a file in it open. */
     mt_remove_tree(doctor.run_dir);
     mt_close(&doctor.job_file);
-    free(words[0]);
-    free(words[1]);
     free(doctor.run_dir);
     free(doctor.folder);
-    mt_arguments_release(&arguments);
     return status;
 }

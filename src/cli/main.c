@@ -1,8 +1,9 @@
+/* Finds the command that the first word names, parses the rest for it, and calls it. A first word
+ * that names no command starts the arguments of `run`. */
 #include "agents/nested.h"
 #include "agents/pmix_server.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/run_options.h"
 #include "comm/launcher.h"
 #include "os/printer.h"
 
@@ -14,40 +15,25 @@
 #include <unistd.h>
 
 static const struct {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *usage, *help;
-} commands[] = {
-    {"run", mt_command_run, "[run] FILE [options]", "run or continue a workload"},
-    {"launch", mt_command_launch, "launch [-n N] [--hosts A,B] FILE [options]",
-     "start mpirun; again after a crash"},
-    {"check", mt_command_check, "check FILE", "validate and describe it; run nothing"},
-    {"convert", mt_command_convert, "convert FILE", "print any supported input as a job file"},
-    {"simulate", mt_command_simulate, "simulate FILE --cluster FILE [options]",
-     "predict a run; --policy a,b compares"},
-    {"train", mt_command_train, "train --out MODEL [FILE...] [options]",
-     "train a model for --policy learned"},
-    {"status", mt_command_status, "status RUN [--watch]", "progress; exits with the run's code"},
-    {"report", mt_command_report, "report RUN [--json|--csv|--html OUT|--trace OUT]",
-     "what became of each task"},
-    {"output", mt_command_output, "output RUN TASK [--stderr] [--attempt N]",
-     "what a task, or an array, printed"},
-    {"explain", mt_command_explain, "explain RUN TASK", "why it waits, failed or was skipped"},
-    {"submit", mt_command_submit, "submit RUN FILE [--format F]", "add tasks to a live run"},
-    {"cancel", mt_command_cancel, "cancel RUN [TASK...]", "cancel tasks, or stop the run"},
-    {"doctor", mt_command_doctor, "doctor [--run-dir DIR]",
-     "check this cluster, under your launcher"},
-};
+    enum mt_subcommand_id id;
+    mt_command_fn *call;
+} functions[] = {{MT_FOR_RUN, mt_command_run},           {MT_FOR_LAUNCH, mt_command_launch},
+                 {MT_FOR_CHECK, mt_command_check},       {MT_FOR_CONVERT, mt_command_convert},
+                 {MT_FOR_SIMULATE, mt_command_simulate}, {MT_FOR_TRAIN, mt_command_train},
+                 {MT_FOR_STATUS, mt_command_status},     {MT_FOR_REPORT, mt_command_report},
+                 {MT_FOR_OUTPUT, mt_command_output},     {MT_FOR_EXPLAIN, mt_command_explain},
+                 {MT_FOR_SUBMIT, mt_command_submit},     {MT_FOR_CANCEL, mt_command_cancel},
+                 {MT_FOR_DOCTOR, mt_command_doctor}};
 
-bool mt_is_spokesman(void) {
+bool mt_speaks_for_all(void) {
     return mt_launcher_detect().rank == 0 || getenv("MTSCHED_TASK_ID");
 }
 
 int mt_usage_error(const char *text) {
-    if (mt_is_spokesman())
+    if (mt_speaks_for_all())
         mt_say("%s", text);
     else
-        sleep(1); /* a launcher ends all ranks when one fails, and rank 0 must get its word in */
+        sleep(1); /* a launcher ends all ranks when one fails, so give rank 0 time to print */
     return MT_EXIT_USAGE;
 }
 
@@ -78,20 +64,6 @@ int mt_finish_printing(int status, int signals) {
     return with_output_failure(status, mt_printer_failure());
 }
 
-static void print_help(void) {
-    puts("mtsched runs many tasks inside one MPI job:  mpirun -n 64 mtsched jobs.json\n\nUsage:");
-    for (size_t i = 0; i < MT_COUNT_OF(commands); i++)
-        printf("  mtsched %-48s %s\n", commands[i].usage, commands[i].help);
-    puts("  mtsched --help | --version\n\nOptions of run, launch and simulate:");
-    mt_options_print_help(mt_run_option_table);
-    puts("\nOptions of train:");
-    mt_options_print_help(mt_train_option_table);
-    puts("\nOptions marked * can differ from rank to rank; the others are rank 0's. Most of\n"
-         "them can also be set as MTSCHED_<NAME>, such as MTSCHED_RUN_DIR.\n\n"
-         "Exit status: 0 every task succeeded; 1 some did not; 2 bad usage or input;\n"
-         "75 tasks are still waiting, and the same command continues the run.");
-}
-
 static bool has_flag(int argc, char **argv, const char *flag) {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
         if (strcmp(argv[i], flag) == 0)
@@ -99,28 +71,51 @@ static bool has_flag(int argc, char **argv, const char *flag) {
     return false;
 }
 
+static int call(const struct mt_subcommand *command, int argc, char **argv) {
+    struct mt_settings settings;
+    mt_command_fn *function = NULL;
+    for (size_t i = 0; i < MT_COUNT_OF(functions); i++)
+        if (functions[i].id == command->id)
+            function = functions[i].call;
+    MT_ASSERT(function);
+    bool valid = mt_arguments_parse(&settings, command, argc, argv);
+    int status = valid || command->id == MT_FOR_RUN ? function(&settings)
+                                                    : mt_usage_error(settings.error.text);
+    mt_arguments_release(&settings);
+    return status;
+}
+
+/* `topic` is the word that may name a command, or NULL. */
+static int show_help(const char *topic) {
+    const struct mt_subcommand *command = topic ? mt_subcommand_named(topic) : NULL;
+    if (mt_speaks_for_all() && command)
+        mt_print_help(command);
+    else if (mt_speaks_for_all())
+        mt_print_overview();
+    return MT_EXIT_OK;
+}
+
 static int dispatch(int argc, char **argv) {
-    bool wants_help = has_flag(argc, argv, "--help") || has_flag(argc, argv, "-h") ||
-                      (argc == 2 && strcmp(argv[1], "help") == 0);
-    if (wants_help || has_flag(argc, argv, "--version")) {
-        if (mt_is_spokesman() && wants_help)
-            print_help();
-        else if (mt_is_spokesman())
+    if (argc < 2)
+        return mt_usage_error(
+            "missing the job FILE. Usage: mpirun -n 64 mtsched jobs.json; see mtsched --help");
+    if (strcmp(argv[1], "help") == 0)
+        return show_help(argv[2]);
+    if (has_flag(argc, argv, "--help") || has_flag(argc, argv, "-h"))
+        return show_help(argv[1]);
+    if (has_flag(argc, argv, "--version")) {
+        if (mt_speaks_for_all())
             printf("mtsched " MT_VERSION "\nbuilt with %s, %s PMIx\n", mt_mpi_name(),
                    mt_pmix_is_built_in() ? "with" : "without");
         return MT_EXIT_OK;
     }
-    if (argc < 2)
-        return mt_usage_error(
-            "missing the job FILE. Usage: mpirun -n 64 mtsched jobs.json; see mtsched --help");
+    if (mt_subcommand_named(argv[1]))
+        return call(mt_subcommand_named(argv[1]), argc - 2, argv + 2);
     struct mt_suggestion near = {.typed = argv[1]};
-    for (size_t i = 0; i < MT_COUNT_OF(commands); i++) {
-        if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].run(argc - 2, argv + 2);
-        mt_suggestion_consider(&near, commands[i].name);
-    }
+    for (const struct mt_subcommand *command = mt_subcommands; command->name; command++)
+        mt_suggestion_consider(&near, command->name);
     if (!near.best || strpbrk(argv[1], "-./") || access(argv[1], F_OK) == 0)
-        return mt_command_run(argc - 1, argv + 1);
+        return call(mt_subcommand_named("run"), argc - 1, argv + 1);
     struct mt_error error;
     mt_error_set(&error, "\"%s\" is neither a command nor a file; did you mean \"%s\"?", argv[1],
                  near.best);

@@ -1,8 +1,13 @@
+/* The two ways in which a command reaches a run: it reads the journal, or it leaves a request for
+ * rank 0. Both go through the run directory. */
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "journal/history.h"
 #include "journal/run_dir.h"
 #include "os/loop.h"
+
+#include <unistd.h>
 
 struct mt_history *mt_open_run(const char *run_dir, struct mt_error *error) {
     /* Asked first: a run that ends meanwhile must not seem to have been killed. */
@@ -15,4 +20,19 @@ struct mt_history *mt_open_run(const char *run_dir, struct mt_error *error) {
     if (history->damaged_bytes > 0 || (history->has_cut_tail && !is_live))
         mt_say("warning: part of the journal is damaged or cut off; showing what is intact");
     return history;
+}
+
+int mt_ask_run(const char *run_dir, enum mt_request_kind kind, const mt_buf *body) {
+    /* Between two starts by `launch`, no rank 0 is there to answer. */
+    while (!mt_run_dir_is_live(run_dir) && mt_run_dir_is_launched(run_dir))
+        usleep(100 * MT_MILLISECOND_US);
+    struct mt_error error;
+    mt_buf text = {0};
+    bool is_granted = mt_mailbox_ask(run_dir, kind, body, MT_NEVER, &text, &error);
+    char *rest = mt_buf_text(&text);
+    for (const char *line; is_granted && (line = mt_text_next_line(&rest));)
+        mt_print_line(mt_text_starts_with(line, "warning: ") ? stderr : stdout, "mtsched: %s",
+                      line);
+    MT_RELEASE(text);
+    return is_granted ? MT_EXIT_OK : mt_usage_error(error.text);
 }

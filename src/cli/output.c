@@ -1,4 +1,5 @@
-/* `mtsched output`: what a task printed. */
+/* `mtsched output` prints what a task or an array wrote: the captured bytes, or the file that they
+ * went to. On a terminal, control characters are shown as text; a pipe gets every byte as it is. */
 #include "journal/output.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -15,7 +16,7 @@ static void copy_to_stdout(void *context, struct mt_reader data) {
     fwrite(data.at, 1, data.left, stdout);
 }
 
-/* Output cannot drive a terminal. `context` holds back a character that a chunk cuts in two. */
+/* `context` holds back the start of a character whose rest is in the next chunk. */
 static void show_on_terminal(void *context, struct mt_reader data) {
     enum { LONGEST_CHARACTER = 4 };
     mt_buf *held = context, shown = {0};
@@ -134,35 +135,19 @@ static bool print_output(struct printing *printing, const char *id, struct mt_er
     return true;
 }
 
-int mt_command_output(int argc, char **argv) {
-    enum { STDERR, ATTEMPT };
-    static const struct mt_option options[] = {{"stderr", NULL, "instead of stdout", false},
-                                               {"attempt", "N", "instead of the last one", false},
-                                               {0}};
-    struct mt_arguments arguments;
-    struct mt_error error;
-    int64_t attempt = 0;
-    bool printed =
-        mt_arguments_parse(&arguments, argc, argv, options,
-                           (const char *[]){"the RUN directory", "the TASK", NULL}, &error);
-    if (printed && mt_arguments_value(&arguments, ATTEMPT))
-        printed = mt_parse_integer(mt_arguments_value(&arguments, ATTEMPT), 1, INT32_MAX, &attempt,
-                                   &error) ||
-                  mt_fail_in(&error, "--attempt: ");
-    struct mt_history *history = printed ? mt_open_run(arguments.operands.at[0], &error) : NULL;
-    if (history) {
-        struct printing printing = {
-            .history = history,
-            .reader.run_dir = arguments.operands.at[0],
-            .stream = mt_arguments_value(&arguments, STDERR) ? MT_STDERR : MT_STDOUT,
-            .attempt = (uint32_t)attempt,
-            .show = isatty(STDOUT_FILENO) ? show_on_terminal : copy_to_stdout};
-        printed = print_output(&printing, arguments.operands.at[1], &error);
-        mt_output_reader_close(&printing.reader);
-        MT_RELEASE(printing.held);
-    }
-    printed = printed && history;
+int mt_command_output(struct mt_settings *settings) {
+    const char *run_dir = settings->operands.at[0];
+    struct mt_history *history = mt_open_run(run_dir, &settings->error);
+    if (!history)
+        return mt_usage_error(settings->error.text);
+    struct printing printing = {.history = history,
+                                .reader.run_dir = run_dir,
+                                .stream = settings->wants_stderr ? MT_STDERR : MT_STDOUT,
+                                .attempt = settings->attempt,
+                                .show = isatty(STDOUT_FILENO) ? show_on_terminal : copy_to_stdout};
+    bool printed = print_output(&printing, settings->operands.at[1], &settings->error);
+    mt_output_reader_close(&printing.reader);
+    MT_RELEASE(printing.held);
     mt_history_destroy(history);
-    mt_arguments_release(&arguments);
-    return printed ? MT_EXIT_OK : mt_usage_error(error.text);
+    return printed ? MT_EXIT_OK : mt_usage_error(settings->error.text);
 }

@@ -1,60 +1,44 @@
-/* `mtsched report`: what became of a run's tasks, in one of several forms. */
+/* `mtsched report` shows what became of a run's tasks, in one form at a time. It reads only the run
+ * directory, so the run may be live or over. */
 #include "report/report.h"
 #include "base/text.h"
 #include "cli/commands.h"
 
-enum form { JSON, CSV, HTML, TRACE, TABLE };
-
-static const struct mt_option form_options[] = {
-    [JSON] = {"json", NULL, "as JSON", false},
-    [CSV] = {"csv", NULL, "as a table for a spreadsheet", false},
-    [HTML] = {"html", "OUT", "as a page with charts", false},
-    [TRACE] = {"trace", "OUT", "as trace events for Perfetto", false},
-    [TABLE] = {0}};
-
-static bool check_form(const struct mt_arguments *arguments, struct mt_error *error) {
-    const struct mt_given_option *given = arguments->options.at;
-    if (arguments->options.count > 1)
-        return mt_fail(error, "a report has one form at a time, but --%s and --%s were given",
-                       form_options[given[0].option].name, form_options[given[1].option].name);
-    if (arguments->options.count == 1 && mt_text_starts_with(given->value, "--"))
-        return mt_fail(error, "--%s needs the name of a file to write, not %s",
-                       form_options[given->option].name, given->value);
+static bool check_form(struct mt_settings *settings) {
+    const struct mt_given_option *given = settings->given.at;
+    if (settings->given.count > 1)
+        return mt_fail(&settings->error,
+                       "a report has one form at a time, but %s and %s were given",
+                       given[0].option->name, given[1].option->name);
+    if (settings->given.count == 1 && mt_text_starts_with(given->value, "--"))
+        return mt_fail(&settings->error, "%s needs the name of a file to write, not %s",
+                       given->option->name, given->value);
     return true;
 }
 
-static bool write_report(const struct mt_history *history, const struct mt_arguments *arguments,
-                         struct mt_error *error) {
-    const struct mt_given_option *given = arguments->options.at;
-    enum form form = arguments->options.count > 0 ? (enum form)given->option : TABLE;
-    const char *run_dir = arguments->operands.at[0];
+static bool write_report(const struct mt_history *history, struct mt_settings *settings) {
+    const char *run_dir = settings->operands.at[0];
+    const char *file = settings->html_file ? settings->html_file : settings->trace_file;
     struct mt_sink sink = {.file = stdout};
-    if ((form == HTML || form == TRACE) &&
-        !mt_sink_open(&sink, given->value, run_dir, history->run.source, error))
+    if (file && !mt_sink_open(&sink, file, run_dir, history->run.source, &settings->error))
         return false;
-    if (form == JSON)
+    if (settings->wants_json)
         mt_report_json(history, "");
-    else if (form == CSV)
+    else if (settings->wants_csv)
         mt_report_csv(history, &sink);
-    else if (form == HTML)
+    else if (settings->html_file)
         mt_report_html(history, run_dir, &sink);
-    else if (form == TRACE)
+    else if (settings->trace_file)
         mt_report_trace(history, &sink);
     else
         mt_report_table(history);
-    return mt_sink_close(&sink, error);
+    return mt_sink_close(&sink, &settings->error);
 }
 
-int mt_command_report(int argc, char **argv) {
-    struct mt_arguments arguments;
-    struct mt_error error;
-    struct mt_history *history = NULL;
-    if (mt_arguments_parse(&arguments, argc, argv, form_options,
-                           (const char *[]){"the RUN directory", NULL}, &error) &&
-        check_form(&arguments, &error))
-        history = mt_open_run(arguments.operands.at[0], &error);
-    bool written = history && write_report(history, &arguments, &error);
+int mt_command_report(struct mt_settings *settings) {
+    struct mt_history *history =
+        check_form(settings) ? mt_open_run(settings->operands.at[0], &settings->error) : NULL;
+    bool written = history && write_report(history, settings);
     mt_history_destroy(history);
-    mt_arguments_release(&arguments);
-    return written ? MT_EXIT_OK : mt_usage_error(error.text);
+    return written ? MT_EXIT_OK : mt_usage_error(settings->error.text);
 }

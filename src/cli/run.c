@@ -1,8 +1,9 @@
-/* `mtsched run`: makes this process the scheduler, an agent or both, on one event loop. */
+/* `mtsched run` makes this process the scheduler, an agent or both, on one event loop. Whatever
+ * must not inherit MPI's threads and descriptors is set up before MPI starts. */
+#include "rank0/run.h"
 #include "agents/affinity.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/run_options.h"
 #include "comm/launcher.h"
 #include "comm/mpi_transport.h"
 #include "os/printer.h"
@@ -32,8 +33,7 @@ static void on_signal(void *context, int fd) {
     }
 }
 
-static const char *group_name(const struct mt_run_settings *settings,
-                              const struct mt_world *world) {
+static const char *group_name(const struct mt_settings *settings, const struct mt_world *world) {
     if (settings->agent.hello.group)
         return settings->agent.hello.group;
     if (world->settings.groups_by_host)
@@ -45,7 +45,7 @@ static const char *group_name(const struct mt_run_settings *settings,
 }
 
 /* Adds what this rank finds out about its host to what its options say. */
-static void survey_host(const struct mt_world *world, struct mt_run_settings *settings,
+static void survey_host(const struct mt_world *world, struct mt_settings *settings,
                         mt_buf *survey) {
     struct mt_hello *hello = &settings->agent.hello;
     mt_survey_rank(survey, world->settings.batch_job[0] != '\0');
@@ -60,8 +60,7 @@ static void survey_host(const struct mt_world *world, struct mt_run_settings *se
     hello->time_left_us = MT_NEVER;
 }
 
-static struct mt_dismissal play_roles(struct mt_world *world,
-                                      const struct mt_run_settings *settings,
+static struct mt_dismissal play_roles(struct mt_world *world, const struct mt_settings *settings,
                                       struct mt_keeper *keeper, int signals) {
     struct mt_loop *loop = mt_loop_create();
     struct mt_transport *transport = mt_mpi_transport_create(world, loop);
@@ -95,27 +94,13 @@ static struct mt_dismissal play_roles(struct mt_world *world,
     return exit;
 }
 
-int mt_command_run(int argc, char **argv) {
-    return mt_run_written_by(NULL, argc, argv);
-}
-
-int mt_run_written_by(const struct mt_run_author *author, int argc, char **argv) {
-    struct mt_run_settings settings;
+int mt_command_run(struct mt_settings *settings) {
     struct mt_launcher launcher = mt_launcher_detect();
+    const struct mt_run_author *author = settings->run.author;
     int64_t start_us = mt_now_us();
-    /* Under a launcher even a rank with bad options joins in, since the others may have good ones.
-     */
-    if (!mt_run_settings_parse(&settings, argc, argv, MT_FOR_RUN) && !launcher.is_present) {
-        mt_run_settings_release(&settings);
-        return mt_usage_error(settings.error.text);
-    }
-    settings.run.author = author;
-    /* Variables that were set for the user's workload do not apply to an author's. */
-    if (author) {
-        settings.run.sched.stays = false;
-        settings.run.sched.max_failures = 0;
-        settings.run.replay_scale = 0;
-    }
+    /* Under a launcher even a rank with bad options joins in, or the others would wait for it. */
+    if (settings->run.error && !launcher.is_present)
+        return mt_usage_error(settings->run.error);
     if (launcher.is_present && !launcher.offers_mpi && mt_mpi_is_open_mpi())
         return mt_refuse_separate_worlds(launcher.size);
     if (!mt_has_room_for(START_BYTES))
@@ -135,20 +120,20 @@ int mt_run_written_by(const struct mt_run_author *author, int argc, char **argv)
     mt_buf shared_env = {0}, host_env = {0}, survey = {0};
     mt_env_add_shared(&shared_env);
     mt_env_add_host_specific(&host_env);
-    settings.run.env = mt_words_of(&shared_env);
-    settings.run.process_start_us = start_us;
-    settings.agent.host_env = mt_words_of(&host_env);
-    snprintf(settings.world.batch_job, sizeof settings.world.batch_job, "%s",
+    settings->run.env = mt_words_of(&shared_env);
+    settings->run.process_start_us = start_us;
+    settings->agent.host_env = mt_words_of(&host_env);
+    snprintf(settings->world.batch_job, sizeof settings->world.batch_job, "%s",
              mt_batch_job_id() ? mt_batch_job_id() : "");
-    struct mt_world *world = mt_world_start(settings.world);
+    struct mt_world *world = mt_world_start(settings->world);
     struct mt_dismissal exit = {true, MT_EXIT_USAGE};
     if (world->size == 1 && launcher.size > 1) {
         mt_refuse_separate_worlds(launcher.size);
     } else {
-        settings.agent.hello.group = group_name(&settings, world);
-        mt_world_join_group(world, settings.agent.hello.group);
-        survey_host(world, &settings, &survey);
-        exit = play_roles(world, &settings, keeper, signals);
+        settings->agent.hello.group = group_name(settings, world);
+        mt_world_join_group(world, settings->agent.hello.group);
+        survey_host(world, settings, &survey);
+        exit = play_roles(world, settings, keeper, signals);
         if (author && world->rank == 0)
             exit.status = author->conclude(author->context, exit.status);
     }
@@ -157,7 +142,6 @@ int mt_run_written_by(const struct mt_run_author *author, int argc, char **argv)
         _Exit(mt_finish_printing(exit.status, signals));
     }
     mt_world_finish(world, exit.status);
-    mt_run_settings_release(&settings);
     MT_RELEASE(shared_env);
     MT_RELEASE(host_env);
     MT_RELEASE(survey);

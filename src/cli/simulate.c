@@ -1,21 +1,21 @@
-/* `mtsched simulate`: what a workload would do on a cluster, under one policy or several. */
+/* `mtsched simulate` predicts what a workload would do on a cluster, under one policy or several.
+ * Its figures come from the simulated journal, by the same code as those of a live run. */
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/run_options.h"
-#include "cli/step.h"
 #include "journal/events.h"
 #include "journal/run_dir.h"
 #include "policies/policies.h"
 #include "report/report.h"
 #include "report/summary.h"
+#include "sim/step.h"
 
 #include <unistd.h>
 
 #define PROGRESS_INTERVAL_US (2 * MT_SECOND_US)
 
 struct study {
-    struct mt_run_settings settings;
+    struct mt_settings *settings;
     struct mt_cluster cluster;
     struct mt_workload *workload;
     struct mt_identities *identities;
@@ -32,7 +32,7 @@ static void show_progress(uint32_t ended, uint32_t total) {
 }
 
 static bool load(struct study *study, struct mt_error *error) {
-    struct mt_run_settings *settings = &study->settings;
+    struct mt_settings *settings = study->settings;
     if (!settings->cluster_file)
         return mt_fail(error, "missing --cluster CLUSTER.json; the smallest is {\"hosts\": "
                               "[{\"count\": 4, \"slots\": 16}]}");
@@ -49,9 +49,9 @@ static bool load(struct study *study, struct mt_error *error) {
 }
 
 static struct mt_pool *make_pool(const struct study *study) {
-    struct mt_pool *pool = mt_sim_pool(&study->cluster, study->settings.run.slot_policy,
-                                       study->settings.world.groups_by_host);
-    MT_EACH (assignment, study->settings.run.shared_resources)
+    struct mt_pool *pool = mt_sim_pool(&study->cluster, study->settings->run.slot_policy,
+                                       study->settings->world.groups_by_host);
+    MT_EACH (assignment, study->settings->run.shared_resources)
         mt_pool_add_shared(pool, mt_need_of(&study->workload->resources, *assignment));
     return pool;
 }
@@ -75,7 +75,7 @@ static void introduce(const struct study *study, const struct mt_pool *pool) {
                mt_show_duration(mt_typical_estimate_us(workload)).text, untimed,
                mt_plural(untimed));
     mt_strings_release(&misfits);
-    if (study->settings.wants_json)
+    if (study->settings->wants_json)
         return;
     mt_print_line(stdout, "%s: %u task%s on %zu host%s, %lld slot%s; lower bound %.3f s",
                   workload->source, workload->task_count, mt_plural(workload->task_count),
@@ -124,7 +124,7 @@ static void present(struct study *study, const struct mt_policy *policy, const m
     struct mt_history *history =
         mt_history_parse(mt_reader_of(journal->at, journal->count), &unused);
     char *extra = mt_format(", \"policy\": \"%s\", \"lower_bound_s\": %.6f", policy->name, bound_s);
-    if (study->settings.wants_json)
+    if (study->settings->wants_json)
         mt_report_json(history, extra);
     else
         print_row(policy->name, history, bound_s);
@@ -136,7 +136,7 @@ static void present(struct study *study, const struct mt_policy *policy, const m
 }
 
 static bool simulate_all(struct study *study, struct mt_error *error) {
-    struct mt_run_settings *settings = &study->settings;
+    struct mt_settings *settings = study->settings;
     struct mt_sched_options scheduling = settings->run.sched;
     bool is_list = settings->wants_json && settings->policies.count > 1, valid = true;
     scheduling.dispatch = MT_DISPATCH_PUSH;
@@ -168,15 +168,13 @@ static bool simulate_all(struct study *study, struct mt_error *error) {
     return valid;
 }
 
-int mt_command_simulate(int argc, char **argv) {
-    struct study study = {0};
-    struct mt_error *error = &study.settings.error;
-    if (!mt_run_settings_parse(&study.settings, argc, argv, MT_FOR_SIMULATE) ||
-        !load(&study, error) || !simulate_all(&study, error))
+int mt_command_simulate(struct mt_settings *settings) {
+    struct study study = {.settings = settings};
+    struct mt_error *error = &settings->error;
+    if (!load(&study, error) || !simulate_all(&study, error))
         study.status = mt_usage_error(error->text);
     mt_identities_destroy(study.identities);
     mt_workload_destroy(study.workload);
     mt_cluster_release(&study.cluster);
-    mt_run_settings_release(&study.settings);
     return study.status;
 }

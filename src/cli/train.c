@@ -1,4 +1,5 @@
-/* `mtsched train`: a model for the learned policy. */
+/* `mtsched train` makes a model for the learned policy. Under a launcher, rank 0 learns and the
+ * other ranks play episodes for it; alone, one process does both. */
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -14,52 +15,25 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-enum { OUT, NETWORK, EPISODES, SEED, CLUSTER, START_FROM, FRESH, DEFAULT_EPISODES = 400000 };
-
-const struct mt_option mt_train_option_table[] = {
-    {"out", "MODEL", "also writes MODEL.checkpoint, MODEL.csv and MODEL.svg", false},
-    {"network", "dense|recurrent|dqts", "(dense)", false},
-    {"episodes", "N", "plans to play in all (400000)", false},
-    {"seed", "N", "fixes the result on one rank (0)", false},
-    {"cluster", "FILE", "train for this one (default: generated clusters)", false},
-    {"start-from", "MODEL", "refine this model, or \"" MT_BUILT_IN "\"", false},
-    {"fresh", NULL, "start over instead of continuing", false},
-    {0}};
-
-static bool read_option(struct mt_training *training, const struct mt_given_option *given,
-                        struct mt_error *error) {
+static bool read_training(struct mt_settings *settings) {
+    struct mt_training *training = &settings->training;
+    struct mt_curriculum *curriculum = &training->curriculum;
+    struct mt_error *error = &settings->error;
+    const char *out = training->out, *cluster = settings->cluster_file;
     struct stat status;
-    int kind;
-    switch (given->option) {
-    case OUT:
-        training->out = given->value;
-        return (*given->value && (stat(given->value, &status) != 0 || S_ISREG(status.st_mode))) ||
-               mt_fail(error, "must name a file, not \"%s\"", given->value);
-    case NETWORK:
-        if (!mt_parse_keyword(given->value, mt_network_names, &kind, error))
+    if (!out)
+        return mt_fail(error, "missing --out MODEL");
+    if (!*out || (stat(out, &status) == 0 && !S_ISREG(status.st_mode)))
+        return mt_fail(error, "--out: must name a file, not \"%s\"", out);
+    if (training->start_from && mt_option_was_given(settings, "--network"))
+        return mt_fail(error, "--start-from fixes the network; leave --network out");
+    if (cluster && !mt_cluster_read(&curriculum->cluster, cluster, error))
+        return mt_fail_in(error, "--cluster: ");
+    if (cluster && !mt_checkpoint_spares(out, cluster, error))
+        return false;
+    MT_EACH (path, settings->operands) {
+        if (!mt_checkpoint_spares(out, *path, error))
             return false;
-        training->kind = (enum mt_network_kind)kind;
-        return true;
-    case EPISODES:
-        return mt_parse_integer(given->value, 0, INT64_C(1) << 40, (int64_t *)&training->episodes,
-                                error);
-    case SEED:
-        return mt_parse_integer(given->value, 0, INT64_C(1) << 52,
-                                (int64_t *)&training->curriculum.seed, error);
-    case CLUSTER:
-        mt_cluster_release(&training->curriculum.cluster);
-        return mt_cluster_read(&training->curriculum.cluster, given->value, error);
-    case START_FROM:
-        training->start_from = given->value;
-        return true;
-    default:
-        return training->is_fresh = true;
-    }
-}
-
-static bool read_workloads(struct mt_curriculum *curriculum, const struct mt_arguments *arguments,
-                           struct mt_error *error) {
-    MT_EACH (path, arguments->operands) {
         struct mt_workload *workload = mt_workload_read(*path, &(struct mt_read_options){0}, error);
         if (!workload)
             return false;
@@ -68,27 +42,6 @@ static bool read_workloads(struct mt_curriculum *curriculum, const struct mt_arg
             return false;
     }
     return mt_curriculum_check(curriculum, error);
-}
-
-static bool read_training(struct mt_training *training, const struct mt_arguments *arguments,
-                          struct mt_error *error) {
-    MT_EACH (given, arguments->options) {
-        if (!read_option(training, given, error)) {
-            mt_option_blame(mt_train_option_table, given, error);
-            return false;
-        }
-    }
-    if (!training->out)
-        return mt_fail(error, "missing --out MODEL");
-    if (training->start_from && mt_arguments_value(arguments, NETWORK))
-        return mt_fail(error, "--start-from fixes the network; leave --network out");
-    const char *cluster = mt_arguments_value(arguments, CLUSTER);
-    if (cluster && !mt_checkpoint_spares(training->out, cluster, error))
-        return false;
-    MT_EACH (path, arguments->operands)
-        if (!mt_checkpoint_spares(training->out, *path, error))
-            return false;
-    return read_workloads(&training->curriculum, arguments, error);
 }
 
 static void introduce(const struct mt_trainer *trainer, uint32_t ranks) {
@@ -161,23 +114,18 @@ static int train_as_job(const struct mt_training *training, struct mt_launcher l
     return status;
 }
 
-int mt_command_train(int argc, char **argv) {
-    struct mt_training training = {.episodes = DEFAULT_EPISODES};
+int mt_command_train(struct mt_settings *settings) {
+    struct mt_training *training = &settings->training;
     struct mt_launcher launcher = mt_launcher_detect();
-    struct mt_arguments arguments;
-    struct mt_error error;
     int status;
-    if (!mt_arguments_parse(&arguments, argc, argv, mt_train_option_table,
-                            (const char *[]){MT_MORE_OPERANDS, NULL}, &error) ||
-        !read_training(&training, &arguments, &error))
-        status = mt_usage_error(error.text);
+    if (!read_training(settings))
+        status = mt_usage_error(settings->error.text);
     else if (!launcher.is_present || launcher.size == 1)
-        status = learn(&training, 1);
+        status = learn(training, 1);
     else if (!launcher.offers_mpi && mt_mpi_is_open_mpi())
         status = mt_refuse_separate_worlds(launcher.size);
     else
-        status = train_as_job(&training, launcher);
-    mt_curriculum_release(&training.curriculum);
-    mt_arguments_release(&arguments);
+        status = train_as_job(training, launcher);
+    mt_curriculum_release(&training->curriculum);
     return status;
 }

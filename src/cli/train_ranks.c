@@ -18,7 +18,7 @@ static bool send_orders(struct mt_trainer *trainer, uint32_t rank, uint32_t rank
     mt_put_uint(&message, network->kind);
     mt_put_weights(&message, network);
     uint64_t count = 0;
-    for (struct mt_order order;
+    for (struct mt_play_order order;
          count < MT_MIN(share + 1, MOST_ORDERS_AT_ONCE) && mt_trainer_next_order(trainer, &order);
          count++)
         mt_buf_add(&message, &order, sizeof order);
@@ -38,7 +38,7 @@ static void learn_from(struct mt_trainer *trainer, const mt_buf *message) {
 
 static void play_alone(struct mt_trainer *trainer) {
     mt_samples samples = {0};
-    for (struct mt_order order; mt_trainer_next_order(trainer, &order);) {
+    for (struct mt_play_order order; mt_trainer_next_order(trainer, &order);) {
         mt_act(&trainer->training->curriculum, trainer->learner.target, order, &samples);
         mt_trainer_take(trainer, samples.at, samples.count);
     }
@@ -69,7 +69,7 @@ void mt_train_serve(const struct mt_curriculum *curriculum) {
         struct mt_network *network = mt_network_create((enum mt_network_kind)mt_get_uint(&in));
         mt_get_weights(&in, network);
         answer.count = 0;
-        for (struct mt_order order; in.left >= sizeof order;
+        for (struct mt_play_order order; in.left >= sizeof order;
              in.at += sizeof order, in.left -= sizeof order) {
             memcpy(&order, in.at, sizeof order);
             mt_act(curriculum, network, order, &samples);

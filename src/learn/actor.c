@@ -32,7 +32,7 @@ static uint32_t explore(void *context, const struct mt_decision *decision) {
 }
 
 void mt_act(const struct mt_curriculum *curriculum, const struct mt_network *network,
-            struct mt_order order, mt_samples *samples) {
+            struct mt_play_order order, mt_samples *samples) {
     struct mt_problem problem = mt_problem_create(curriculum, order.problem, false);
     struct explorer explorer = {{mt_hash_pair(order.problem, curriculum->seed), 0},
                                 order.epsilon,

@@ -6,7 +6,7 @@
 
 enum { MT_EPISODES_PER_PROBLEM = 16 };
 
-struct mt_order {
+struct mt_play_order {
     uint64_t problem;
     double epsilon; /* the chance of a uniformly random choice */
 };
@@ -24,6 +24,6 @@ typedef MT_VEC(struct mt_sample) mt_samples;
 
 /* Replaces the samples. */
 void mt_act(const struct mt_curriculum *curriculum, const struct mt_network *network,
-            struct mt_order order, mt_samples *samples);
+            struct mt_play_order order, mt_samples *samples);
 
 #endif

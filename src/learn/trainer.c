@@ -109,10 +109,10 @@ static double share_left(const struct mt_trainer *trainer) {
     return 1 - (double)trainer->next_problem / (double)trainer->problem_count;
 }
 
-bool mt_trainer_next_order(struct mt_trainer *trainer, struct mt_order *order) {
+bool mt_trainer_next_order(struct mt_trainer *trainer, struct mt_play_order *order) {
     if (trainer->next_problem >= trainer->round_end)
         return false;
-    *order = (struct mt_order){trainer->next_problem, FIRST_EPSILON * share_left(trainer)};
+    *order = (struct mt_play_order){trainer->next_problem, FIRST_EPSILON * share_left(trainer)};
     trainer->next_problem++;
     return true;
 }

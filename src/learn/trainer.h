@@ -31,7 +31,7 @@ bool mt_trainer_start(struct mt_trainer *trainer, const struct mt_training *trai
                       struct mt_error *error);
 void mt_trainer_release(struct mt_trainer *trainer);
 bool mt_trainer_begin_round(struct mt_trainer *trainer); /* false: the training is over */
-bool mt_trainer_next_order(struct mt_trainer *trainer, struct mt_order *order);
+bool mt_trainer_next_order(struct mt_trainer *trainer, struct mt_play_order *order);
 void mt_trainer_take(struct mt_trainer *trainer, const struct mt_sample *samples, size_t count);
 bool mt_trainer_end_round(struct mt_trainer *trainer, struct mt_error *error);
 

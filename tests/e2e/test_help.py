@@ -1,4 +1,4 @@
-"""The man page and the bash completion say what `mtsched --help` does."""
+"""The help, the man page and the completion come from one table, and the manual agrees with it."""
 import os
 import pty
 import re
@@ -10,30 +10,26 @@ from harness import BUILD, REPOSITORY, SANITIZED
 from harness.mpi import need
 
 MAN_PAGE = BUILD / "to-install/mtsched.1"
-COMPLETION = REPOSITORY / "share/completion.bash"
+COMPLETION = BUILD / "to-install/completion.bash"
 OPTION = r"(?<![\w-])(--[a-z][a-z-]*|-n)\b"
 
 
 class Help:
-    def __init__(self, text):
-        self.commands = set(re.findall(r"^  mtsched \[?([a-z]+)", text, re.MULTILINE))
-        self.options = set(re.findall(OPTION, text))
-        self.keywords = {}
-        rows = re.findall(r"^  (--[a-z-]+) (\S+) +(?:simulate: )?(.*(?:\n {8,}.*)*)", text,
-                          re.MULTILINE)
-        for option, value, meaning in rows:
-            listed = re.sub(r" \(.*?\)", "", " ".join(meaning.split()))
-            if "|" in value:
-                self.keywords[option] = set(value.split("|"))
-            elif re.fullmatch(r"([a-z-]+, ){2,}[a-z-]+", listed):
-                self.keywords[option] = set(listed.split(", "))
+    def __init__(self, mt):
+        overview = mt.cli("--help").stdout
+        self.commands = set(re.findall(r"^  ([a-z]+) ", overview, re.MULTILINE))
+        self.pages = {command: mt.cli(command, "--help").stdout for command in self.commands}
+        rows = re.findall(r"^  (-[a-z-]+)(?: (\S+))?", "".join(self.pages.values()), re.MULTILINE)
+        self.options = {option for option, _ in rows} | {"--version"}
+        self.keywords = {option: set(value.split("|")) for option, value in rows
+                         if re.fullmatch(r"[a-z-]+(\|[a-z-]+)+", value)}
         assert {"run", "check"} <= self.commands
         assert {"--pin", "--policy", "--format", "--overhead"} <= set(self.keywords)
 
 
 @pytest.fixture(scope="module")
 def usage(module_mt):
-    return Help(module_mt.cli("--help").stdout)
+    return Help(module_mt)
 
 
 def complete(mt, *words):
@@ -45,6 +41,52 @@ def complete(mt, *words):
     return set(shell.stdout.split("\0")[:-1])
 
 
+def test_each_command_has_a_help_of_its_own(mt, usage):
+    for command, page in usage.pages.items():
+        assert f"Usage: mtsched {command} " in page
+        assert mt.cli("help", command).stdout == page
+        assert max(map(len, page.splitlines())) <= 80
+        assert set(re.findall(r"^  (-[a-z-]+)", page, re.MULTILINE)) == complete(mt, command, "-")
+    assert "--slots" not in mt.cli("--help").stdout + usage.pages["simulate"]
+    assert "MTSCHED_SLOTS" in usage.pages["run"] and "MTSCHED_FRESH" not in usage.pages["run"]
+
+
+def test_help_is_printed_once_under_mpirun(mt):
+    assert mt.run("run", "--help", file=None, ranks=3).stdout.count("Usage:") == 1
+
+
+def test_manual_has_every_option(usage):
+    pages = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
+    assert usage.options - set(re.findall(OPTION, pages)) == set()
+
+
+def test_manual_has_no_other_option(usage):
+    """Other programs' options stand in the manual too, so this goes by where an option stands."""
+    named = set()
+    for page in (REPOSITORY / "docs").glob("*.md"):
+        text = page.read_text()
+        places = re.findall(r"(?<![\w/-])mtsched ((?:(?! : | -- |  )[^`|;&#\n])*)", text)
+        # The table that has a column "In a job file" is of the options of a DAG file's tasks.
+        for table in re.findall(r"^\| Option \|(?!.*job file).*\n((?:\|.*\n)+)", text, re.M):
+            places += re.findall(r"^\| (.*?) \|", table, re.MULTILINE)
+        named.update(re.findall(OPTION, " ".join(places)))
+    assert {"--kill-grace", "--html"} <= named
+    assert named - usage.options == set()
+
+
+def test_help_lists_just_the_keywords_that_are_taken(mt, usage):
+    for option, keywords in usage.keywords.items():
+        command = min(command for command, page in usage.pages.items() if f"  {option} " in page)
+        said = mt.cli(command, "absent", f"{option}=?", code=2).stderr
+        assert set(re.split(", | or ", re.search("must be (.*), not", said)[1])) == keywords
+
+
+def test_option_of_another_command_is_refused_with_its_owner(mt):
+    assert "--csv: belongs to mtsched report" in mt.cli("status", "a.run", "--csv", code=2).stderr
+    assert "belongs to a live run" in mt.cli("simulate", "a.json", "--slots=2", code=2).stderr
+    assert 'unexpected argument "a" after "doctor"' in mt.cli("doctor", "a", code=2).stderr
+
+
 def test_man_page_has_every_command_option_and_keyword_and_no_other(usage):
     text = re.sub(r"\\f[BIR]", "", MAN_PAGE.read_text()).replace("\\-", "-")
     commands = text.partition(".SH COMMANDS")[2].partition(".SH")[0]
@@ -52,7 +94,7 @@ def test_man_page_has_every_command_option_and_keyword_and_no_other(usage):
     entries = re.findall(r"\.TP\n(.*)", text)
     assert set(re.findall(OPTION, " ".join(entries))) | {"--help", "--version"} == usage.options
     assert usage.keywords == {entry.split()[0]: set(entry.split()[1].split("|"))
-                              for entry in entries if re.fullmatch(r"--\S+ \S+\|\S+", entry)}
+                              for entry in entries if re.fullmatch(r"--\S+ [a-z-]+\|\S+", entry)}
 
 
 def test_man_page_is_well_formed(mt):
@@ -102,6 +144,9 @@ def test_completion_knows_what_belongs_where(mt):
     assert complete(mt, "output", "results", "") == set()
     assert complete(mt, "submit", "results", "") == files
     assert complete(mt, "run", "--slots", "") == set()
+    assert complete(mt, "train", "real.json", "--start-from", "") == files | {"built-in"}
+    assert complete(mt, "train", "real.json", "re") == files
+    assert complete(mt, "help", "re") == {"report"}
 
 
 def test_tab_in_a_real_shell_keeps_file_names_as_text(mt):

@@ -19,6 +19,16 @@ def test_exit_code_is_the_runs_own(mt, task, code):
     assert RESTART not in run.text and "aborted" not in run.text
 
 
+def test_flag_from_a_variable_is_passed_on(mt):
+    mt.job([{"command": "touch ran"}])
+    assert "succeeded" in mt.launch("-n", 2, env={"MTSCHED_STAY": "no"}).wait(0).text
+    run = mt.launch("-n", 2, "--fresh", env={"MTSCHED_STAY": "1"})
+    run.wait_until(lambda: "no deadline" in run.stdout, "the run to start")
+    run.wait_until(lambda: mt.report().summary["succeeded"] == 1, "the task to end")
+    assert "stopping" in mt.cli("cancel", "jobs.run").stdout
+    run.wait(0)
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
 def test_signal_reaches_the_tasks_and_is_not_taken_for_a_crash(mt, number):
     mt.job([{"id": "a", "preempt": "checkpoint", "crash_limit": 1, "command":

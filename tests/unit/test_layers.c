@@ -12,10 +12,11 @@ static int level_of(const char *path) {
     static const struct {
         const char *folder;
         int level;
-    } levels[] = {{"base/", 1},    {"os/", 2},   {"model/", 3},    {"neural/", 3},  {"sched/", 4},
-                  {"formats/", 4}, {"site/", 4}, {"policies/", 5}, {"journal/", 5}, {"resume/", 6},
-                  {"report/", 6},  {"comm/", 6}, {"agents/", 7},   {"rank0/", 7},   {"sim/", 7},
-                  {"learn/", 8},   {"cli/", 9}};
+    } levels[] = {{"base/", 1},    {"os/", 2},      {"model/", 3},  {"neural/", 3},
+                  {"sched/", 4},   {"formats/", 4}, {"site/", 4},   {"policies/", 5},
+                  {"journal/", 5}, {"resume/", 6},  {"report/", 6}, {"comm/", 6},
+                  {"agents/", 7},  {"rank0/", 7},   {"sim/", 7},    {"learn/", 8},
+                  {"launch/", 8},  {"cli/", 9}};
     EACH_ROW (row, levels)
         if (mt_text_starts_with(path, row->folder))
             return row->level;

@@ -1,7 +1,7 @@
-/* Watches one start of mpirun for `launch`. Neither mpirun's exit status nor its ending at all can
- * be trusted once a rank has died, so rank 0 reports in marked lines of its output. */
-#ifndef MT_CLI_SUPERVISE_H
-#define MT_CLI_SUPERVISE_H
+/* Watches one start of mpirun. Once a rank has died, mpirun may exit with any status or not at all,
+ * so this goes by the reports that rank 0 prints, and ends an mpirun whose rank 0 falls silent. */
+#ifndef MT_LAUNCH_SUPERVISE_H
+#define MT_LAUNCH_SUPERVISE_H
 
 #include "base/error.h"
 

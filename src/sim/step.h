@@ -1,6 +1,6 @@
 /* `simulate --step`: the user watches the learned policy plan, and may overrule it. */
-#ifndef MT_CLI_STEP_H
-#define MT_CLI_STEP_H
+#ifndef MT_SIM_STEP_H
+#define MT_SIM_STEP_H
 
 #include "policies/episode.h"
 

@@ -1,6 +1,7 @@
-/* The launcher of the MPI that mtsched was built with, and how to call it. */
-#ifndef MT_CLI_MPIRUN_H
-#define MT_CLI_MPIRUN_H
+/* Finds mpirun and makes its command line. Only the mpirun of the MPI that mtsched was built with
+ * will do, since under another each rank would be a job of its own. */
+#ifndef MT_LAUNCH_MPIRUN_H
+#define MT_LAUNCH_MPIRUN_H
 
 #include "base/error.h"
 

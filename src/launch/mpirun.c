@@ -1,4 +1,4 @@
-#include "cli/mpirun.h"
+#include "launch/mpirun.h"
 
 #include "base/text.h"
 #include "base/units.h"

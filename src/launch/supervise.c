@@ -1,4 +1,4 @@
-#include "cli/supervise.h"
+#include "launch/supervise.h"
 
 #include "agents/process_tree.h"
 #include "base/text.h"
@@ -60,8 +60,8 @@ static void read_report(struct watch *watch, char *fields) {
                                                                : 0);
 }
 
-/* Only calls print much. Memory holds no more than a limit of that; then they have to wait, and so
- * do rank 0's reports, which is not held against it. */
+/* Output that the terminal does not take is kept in memory, up to a limit. Then this waits, and so
+ * does whatever prints. The loop's clock stands still meanwhile, so rank 0 does not seem silent. */
 static void pass_on(struct watch *watch, int fd, const void *data, size_t size) {
     mt_printer_write(fd, data, size);
     if (mt_printer_pending_bytes() < MOST_PENDING_BYTES)
@@ -81,38 +81,26 @@ static void take_line(struct watch *watch) {
     watch->line.count = 0;
 }
 
-static bool read_output(struct watch *watch) {
+/* Reads from mpirun's stdout or stderr, and returns whether there was anything. Its stderr comes
+ * through here too, since an mpirun that is stuck on a stopped terminal passes on no reports. */
+static bool read_pipe(struct watch *watch, int fd) {
+    bool is_output = fd == watch->output;
     uint8_t data[4096];
-    ssize_t size = read(watch->output, data, sizeof data);
-    for (ssize_t i = 0; i < size; i++) {
+    ssize_t size = read(fd, data, sizeof data);
+    for (ssize_t i = 0; is_output && i < size; i++) {
         MT_PUSH(watch->line, data[i]);
         if (data[i] == '\n' || watch->line.count >= MT_MIB)
             take_line(watch);
     }
-    if (size == 0)
-        mt_loop_close(watch->loop, &watch->output);
-    return size > 0;
-}
-
-static void on_output(void *context, int fd) {
-    (void)fd;
-    read_output(context);
-}
-
-/* An mpirun that wrote to a stopped terminal itself would pass on no reports meanwhile. */
-static bool read_errors(struct watch *watch) {
-    uint8_t data[4096];
-    ssize_t size = read(watch->errors, data, sizeof data);
-    if (size > 0)
+    if (!is_output && size > 0)
         pass_on(watch, STDERR_FILENO, data, (size_t)size);
     if (size == 0)
-        mt_loop_close(watch->loop, &watch->errors);
+        mt_loop_close(watch->loop, is_output ? &watch->output : &watch->errors);
     return size > 0;
 }
 
-static void on_errors(void *context, int fd) {
-    (void)fd;
-    read_errors(context);
+static void on_pipe(void *context, int fd) {
+    read_pipe(context, fd);
 }
 
 static bool is_descendant(pid_t pid) {
@@ -128,7 +116,8 @@ static bool is_descendant(pid_t pid) {
     return found;
 }
 
-/* Straight to rank 0 where possible: through mpirun, SIGKILL would cut the tasks' grace short. */
+/* A signal goes straight to rank 0 where that is possible. mpirun would follow it with SIGKILL,
+ * and cut the tasks' grace period short. */
 static void on_signal(void *context, int fd) {
     struct watch *watch = context;
     int signal = mt_signals_next(fd);
@@ -172,8 +161,8 @@ static int64_t step(void *context, int64_t now_us) {
     return now_us + MT_MIN(LOCK_CHECK_US, watch->give_up_at_us - awake_us);
 }
 
-/* Keepers need a moment to end their tasks and tidy up; ranks that outlived mpirun need ending. */
-static void clear_away(void) {
+/* Gives the keepers a moment to end their tasks, and then kills whatever has outlived mpirun. */
+static void end_leftover_processes(void) {
     for (int64_t until_us = mt_now_us() + KEEPERS_US; mt_now_us() < until_us;) {
         pid_t reaped = waitpid(-1, NULL, WNOHANG);
         if (reaped < 0)
@@ -197,18 +186,18 @@ bool mt_supervise(struct mt_supervision *supervision, const mt_strings *argv,
     fcntl(watch.output, F_SETFL, O_NONBLOCK);
     fcntl(watch.errors, F_SETFL, O_NONBLOCK);
     watch.loop = mt_loop_create();
-    mt_loop_watch(watch.loop, watch.output, on_output, &watch);
-    mt_loop_watch(watch.loop, watch.errors, on_errors, &watch);
+    mt_loop_watch(watch.loop, watch.output, on_pipe, &watch);
+    mt_loop_watch(watch.loop, watch.errors, on_pipe, &watch);
     mt_loop_watch(watch.loop, supervision->signals, on_signal, &watch);
     mt_loop_watch(watch.loop, supervision->terminal_stops, on_terminal_stop, &watch);
     mt_loop_add_step(watch.loop, step, &watch);
     while (!watch.has_ended)
         mt_loop_turn(watch.loop);
-    clear_away();
-    while (watch.output >= 0 && read_output(&watch))
+    end_leftover_processes();
+    while (watch.output >= 0 && read_pipe(&watch, watch.output))
         continue;
     take_line(&watch);
-    while (watch.errors >= 0 && read_errors(&watch))
+    while (watch.errors >= 0 && read_pipe(&watch, watch.errors))
         continue;
     mt_close(&watch.errors);
     mt_close(&watch.output);

@@ -1,4 +1,4 @@
-#include "cli/step.h"
+#include "sim/step.h"
 
 #include "base/text.h"
 #include "base/units.h"
