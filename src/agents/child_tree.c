@@ -107,7 +107,10 @@ mt_pids mt_child_processes(struct mt_child *child, struct mt_process_table *tabl
         if (mt_child_of_session(child->owner, getsid(*pid)) == child)
             MT_PUSH(pids, *pid);
     mt_process_add_descendants(table, &pids);
-    child->sessions.count = 0;
+    /* A main process that has just died shows no tree, and its daemons must stay known. */
+    for (size_t i = child->sessions.count; i-- > 0;)
+        if (!mt_session_may_live(child->sessions.at[i]))
+            child->sessions.at[i] = child->sessions.at[--child->sessions.count];
     MT_EACH (pid, pids) {
         pid_t session = getsid(*pid);
         if (session > 0 && session != child->process.pid &&
