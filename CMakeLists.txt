@@ -42,7 +42,7 @@ function(sources_in result)
 endfunction()
 
 # Everything that does not need MPI.
-sources_in(core_sources base os model formats site sched neural policies journal resume report sim learn)
+sources_in(core_sources base os model formats site sched neural policies journal rundir resume api report sim learn)
 add_library(mtsched_core STATIC ${core_sources})
 file(GLOB page_parts CONFIGURE_DEPENDS src/report/page/*)
 foreach(part IN LISTS page_parts)
@@ -58,7 +58,7 @@ target_include_directories(mtsched_core PUBLIC src)
 target_link_libraries(mtsched_core PUBLIC mtsched_cjson mtsched_expat mtsched_hwloc mtsched_iconv
                                           Threads::Threads m)
 
-sources_in(program_sources comm agents rank0 launch cli)
+sources_in(program_sources comm exec pmi agents rank0 launch cli)
 add_executable(mtsched ${program_sources})
 target_include_directories(mtsched PRIVATE include)
 target_compile_definitions(mtsched PRIVATE MT_VERSION="${PROJECT_VERSION}"

@@ -4,7 +4,7 @@ add_subdirectory(fuzz)
 add_subdirectory(e2e)
 
 # The program as a machine without PMIx builds it. Only one file differs.
-add_executable(mtsched-without-pmix ${PROJECT_SOURCE_DIR}/src/agents/pmix_server.c)
+add_executable(mtsched-without-pmix ${PROJECT_SOURCE_DIR}/src/pmi/pmix_server.c)
 target_link_libraries(mtsched-without-pmix PRIVATE
                       "$<FILTER:$<TARGET_OBJECTS:mtsched>,EXCLUDE,pmix_server>"
                       mtsched_core MPI::MPI_C mtsched_hwloc ${CMAKE_DL_LIBS})

@@ -3,8 +3,8 @@
 #include "agents/gang.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "journal/run_dir.h"
 #include "os/files.h"
+#include "rundir/run_dir.h"
 #include "site/batch.h"
 
 #include <errno.h>
@@ -120,8 +120,8 @@ static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) 
     } else {
         /* An agent and its keeper are one: when either is killed, the other ends the tasks. */
         if (agent->services.run_dir)
-            mt_run_dir_leave_obituary(agent->services.run_dir, agent->services.session,
-                                      agent->services.id);
+            mt_run_dir_leave_death_notice(agent->services.run_dir, agent->services.session,
+                                          agent->services.id);
         kill(getpid(), SIGKILL);
     }
 }

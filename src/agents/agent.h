@@ -2,9 +2,9 @@
 #ifndef MT_AGENTS_AGENT_H
 #define MT_AGENTS_AGENT_H
 
-#include "agents/keeper_client.h"
 #include "comm/transport.h"
 #include "comm/world.h"
+#include "exec/keeper_client.h"
 
 struct mt_agent_options {
     struct mt_hello hello;

@@ -1,7 +1,7 @@
 #include "agents/gang_state.h"
-#include "agents/keeper.h"
 #include "base/units.h"
-#include "journal/run_dir.h"
+#include "exec/keeper.h"
+#include "rundir/run_dir.h"
 
 #include <signal.h>
 
@@ -17,21 +17,21 @@ static bool needs_team(const struct mt_gang *gang) {
 }
 
 static bool owns_files(const struct mt_gang *gang) {
-    return gang->plan.own_index == 0 && !is_call(gang);
+    return gang->layout.own_index == 0 && !is_call(gang);
 }
 
 static bool serves_nested_mpirun(const struct mt_gang *gang) {
-    return gang->command.launch == MT_LAUNCH_ROOT && gang->plan.own_index > 0;
+    return gang->command.launch == MT_LAUNCH_ROOT && gang->layout.own_index > 0;
 }
 
-static void read_plan(struct mt_gang *gang) {
+static void read_layout(struct mt_gang *gang) {
     struct mt_reader in = mt_reader_of(gang->message.at, gang->message.count);
     gang->order = mt_get_order(&in);
     gang->command = mt_command_decode(gang->order.instance.command);
-    gang->plan = mt_get_gang_plan(&in);
+    gang->layout = mt_get_gang_layout(&in);
     while (in.left > 0)
         MT_PUSH(gang->placements, mt_get_placement(&in));
-    for (struct mt_reader members = gang->plan.members; members.left > 0;)
+    for (struct mt_reader members = gang->layout.members; members.left > 0;)
         MT_PUSH(gang->members, mt_get_gang_member(&members));
     MT_EACH (member, gang->members) {
         if (member < mt_gang_self(gang))
@@ -71,7 +71,7 @@ struct mt_gang *mt_gang_prepare(struct mt_services *services, struct mt_reader m
     struct mt_gang *gang = mt_alloc(1, sizeof *gang);
     gang->services = services;
     mt_buf_add(&gang->message, message.at, message.left);
-    read_plan(gang);
+    read_layout(gang);
     gang->result = mt_result_of(gang->order.ticket, MT_OUTCOME_SUCCEEDED, NULL);
     gang->task_dir = mt_run_dir_task(services->run_dir, services->session, gang->order.ticket.task,
                                      gang->order.ticket.attempt);
@@ -106,70 +106,6 @@ void mt_gang_destroy(struct mt_gang *gang) {
 
 struct mt_ticket mt_gang_ticket(const struct mt_gang *gang) {
     return gang->order.ticket;
-}
-
-static void send_to_keeper(struct mt_gang *gang, struct mt_order order,
-                           const struct mt_command *command, int socket) {
-    mt_buf encoded = {0};
-    if (command) {
-        mt_command_encode(&encoded, command);
-        order.instance.command = mt_reader_of(encoded.at, encoded.count);
-    }
-    order.has_socket = socket >= 0;
-    mt_put_order(mt_keeper_begin(gang->services->keeper, MT_KEEPER_RUN, socket), &order);
-    gang->services->processes++;
-    MT_RELEASE(encoded);
-}
-
-void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt_command *command,
-                           struct mt_words env, int socket) {
-    struct mt_order order = gang->order;
-    order.process = gang->first_process + index;
-    order.placement = gang->placements.at[index];
-    mt_buf words = {0};
-    mt_buf_printf(&words,
-                  "MTSCHED_NODE_FILE=%s.nodes%cMTSCHED_TASK_DIR=%s%cMTSCHED_NUM_NODES=%zu%c",
-                  gang->task_dir, 0, gang->task_dir, 0, gang->members.count, 0);
-    mt_buf_printf(&words, "RANK=%u%cLOCAL_RANK=%u%cWORLD_SIZE=%u%c", order.process, 0,
-                  order.process - gang->first_on_host, 0, gang->process_count, 0);
-    uint32_t on_host = 0;
-    MT_EACH (member, gang->members)
-        on_host += member->host_id == gang->members.at[gang->plan.own_index].host_id
-                       ? member->processes
-                       : 0;
-    mt_buf_printf(&words, "LOCAL_WORLD_SIZE=%u%c", on_host, 0);
-    mt_buf_printf(&words, "MASTER_ADDR=%s%cMASTER_PORT=%u%c", gang->members.at[0].host, 0,
-                  gang->port, 0);
-    mt_gang_add_batch_variables(gang, order.placement.cpus, &words);
-    mt_buf_add(&words, env.at, env.size);
-    order.extra_env = mt_words_of(&words);
-    send_to_keeper(gang, order, command, socket);
-    gang->running++;
-    MT_RELEASE(words);
-}
-
-void mt_gang_start_helper(struct mt_gang *gang, const struct mt_command *command, int socket) {
-    struct mt_order order = gang->order;
-    order.process = MT_HELPER_PROCESS;
-    order.time_limit_us = order.memory_bytes = 0;
-    order.background = MT_BACKGROUND_KILL;
-    send_to_keeper(gang, order, command, socket);
-    gang->has_helper = true;
-}
-
-void mt_gang_tell(struct mt_gang *gang, enum mt_gang_news news, const struct mt_result *result) {
-    if (gang->is_stopped)
-        return;
-    mt_buf *out = mt_message_begin(gang->services->transport, MT_RANK0_ADDRESS, MT_MSG_GANG_NEWS);
-    mt_put_uint(out, news);
-    mt_put_result(out, result);
-}
-
-void mt_gang_fail(struct mt_gang *gang, uint32_t process, int exit_code, const char *reason) {
-    struct mt_result result = mt_result_of(gang->order.ticket, MT_OUTCOME_FAILED, reason);
-    result.process = process;
-    result.exit_code = exit_code;
-    mt_gang_tell(gang, MT_NEWS_FAILED, &result);
 }
 
 static void start_call(struct mt_gang *gang) {
@@ -207,7 +143,7 @@ static void start(struct mt_gang *gang) {
     else if (gang->command.launch == MT_LAUNCH_ALL)
         started = mt_wiring_start(gang, &error);
     else if (gang->command.launch == MT_LAUNCH_ROOT)
-        started = gang->plan.own_index > 0 || mt_nested_start(gang, &error);
+        started = gang->layout.own_index > 0 || mt_nested_start(gang, &error);
     else
         started = start_each(gang, &error);
     if (!started)
@@ -219,7 +155,7 @@ static void form_team(void *context) {
     mt_ids ranks = {0};
     MT_EACH (member, gang->members)
         MT_PUSH(ranks, member->address);
-    gang->team = mt_team_form(gang->services->world, &ranks, gang->plan.serial);
+    gang->team = mt_team_form(gang->services->world, &ranks, gang->layout.serial);
     MT_RELEASE(ranks);
 }
 

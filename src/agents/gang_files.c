@@ -1,9 +1,9 @@
 #include "agents/gang_state.h"
-#include "agents/keeper.h"
-#include "journal/output.h"
-#include "journal/run_dir.h"
+#include "exec/keeper.h"
 #include "model/expansion.h"
 #include "os/files.h"
+#include "rundir/output.h"
+#include "rundir/run_dir.h"
 #include "site/batch.h"
 #include "site/task_environment.h"
 
@@ -86,7 +86,7 @@ void mt_gang_make_files(void *context) {
         mt_error_set(&gang->setup_error, "cannot make its task directory %s: %s", gang->task_dir,
                      strerror(errno));
     empty_output_files(gang);
-    gang->port = choose_port(gang->plan.port_hint);
+    gang->port = choose_port(gang->layout.port_hint);
     MT_RELEASE(hosts);
     free(node_file);
 }

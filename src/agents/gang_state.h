@@ -1,9 +1,10 @@
 /* A gang's state, shared by the files that start its processes.
  *
- *   gang.c        its life cycle and its result
- *   gang_files.c  the task directory, the node file, the port and private folders
- *   wiring.c      "launch": "all": makes the processes one MPI world, by PMIx and PMI at once
- *   nested.c      "launch": "root": lets the task's own mpirun reach the other members */
+ *   gang.c            its life cycle and its result
+ *   gang_processes.c  handing a process to the keeper, and news of it for rank 0
+ *   gang_files.c      the task directory, the node file, the port and private folders
+ *   wiring.c          "launch": "all": makes the processes one MPI world, by PMIx and PMI
+ *   nested.c          "launch": "root": lets the task's own mpirun reach the members */
 #ifndef MT_AGENTS_GANG_STATE_H
 #define MT_AGENTS_GANG_STATE_H
 
@@ -14,7 +15,7 @@ struct mt_gang {
     mt_buf message; /* what the next five point into */
     struct mt_order order;
     struct mt_command command;
-    struct mt_gang_plan plan;
+    struct mt_gang_layout layout;
     MT_VEC(struct mt_gang_member) members;
     MT_VEC(struct mt_placement) placements;
     uint32_t first_process, first_on_host, process_count; /* in the task's world */
@@ -37,7 +38,7 @@ struct mt_gang {
 };
 
 static inline const struct mt_gang_member *mt_gang_self(const struct mt_gang *gang) {
-    return &gang->members.at[gang->plan.own_index];
+    return &gang->members.at[gang->layout.own_index];
 }
 
 /* Starts the `index`th process of this member, or with `command` something else in its place.

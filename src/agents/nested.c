@@ -239,7 +239,7 @@ bool mt_nested_start(struct mt_gang *gang, struct mt_error *error) {
         mt_words_add(&env, settings[i]);
     for (size_t i = 0; i < MT_COUNT_OF(paths); i++)
         mt_buf_printf(&env, "%s=%s/%s%c", paths[i][0], gang->private_dir, paths[i][1], 0);
-    if (gang->plan.is_crowded)
+    if (gang->layout.is_crowded)
         mt_words_add(&env, "OMPI_MCA_mpi_yield_when_idle=1");
     mt_gang_start_process(gang, 0, NULL, mt_words_of(&env), -1);
     MT_RELEASE(env);

@@ -2,10 +2,10 @@
 #ifndef MT_AGENTS_SERVICES_H
 #define MT_AGENTS_SERVICES_H
 
-#include "agents/calls.h"
-#include "agents/keeper_client.h"
 #include "comm/transport.h"
 #include "comm/world.h"
+#include "exec/calls.h"
+#include "exec/keeper_client.h"
 #include "os/worker.h"
 
 struct mt_services {

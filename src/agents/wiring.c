@@ -5,8 +5,8 @@
  * beside it. Fences and barriers are gathered at the root. Members send each other these frames
  * from their loops, so no thread and no sub-communicator is needed. */
 #include "agents/gang_state.h"
-#include "agents/pmi_server.h"
-#include "agents/pmix_server.h"
+#include "pmi/pmi_server.h"
+#include "pmi/pmix_server.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -67,11 +67,11 @@ static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_rea
     mt_words_add(&env, "PMIX_MCA_gds=hash");
     /* Open MPI's PSM2 transport needs a key that is the world's own. */
     mt_buf_printf(&env, "OMPI_MCA_orte_precondition_transports=%016" PRIx64 "-%016" PRIx64 "%c",
-                  gang->plan.secret[2], gang->plan.secret[3], 0);
+                  gang->layout.secret[2], gang->layout.secret[3], 0);
     /* MPICH 5 refuses to choose between PMI and PMIx by itself. */
     if (!getenv("MPIR_CVAR_PMI_VERSION"))
         mt_words_add(&env, "MPIR_CVAR_PMI_VERSION=1");
-    if (gang->plan.is_crowded)
+    if (gang->layout.is_crowded)
         mt_words_add(&env, "OMPI_MCA_mpi_yield_when_idle=1");
     mt_gang_add_private_dir_settings(gang, &env);
     mt_gang_start_process(gang, rank - gang->first_process, NULL, mt_words_of(&env), socket);
@@ -84,7 +84,7 @@ static void send_to_member(struct mt_wiring *wiring, uint32_t member, enum frame
                            uint32_t number, struct mt_reader data) {
     const struct mt_gang *gang = wiring->gang;
     mt_buf own = {0}, *out = &own;
-    if (member != gang->plan.own_index) {
+    if (member != gang->layout.own_index) {
         out = mt_message_begin(gang->services->transport, gang->members.at[member].address,
                                MT_MSG_GANG_WIRING);
         mt_put_ticket(out, gang->order.ticket);
@@ -194,7 +194,7 @@ static void on_server_frame(void *context, uint8_t type, struct mt_reader body) 
     } else if (type == MT_PMIX_FETCH) {
         struct mt_reader request = body;
         send_to_member(wiring, server_of(wiring->gang, mt_get_u32(&request)), FRAME_FETCH,
-                       wiring->gang->plan.own_index, body);
+                       wiring->gang->layout.own_index, body);
     } else if (type == MT_PMIX_SUPPLIED) {
         uint32_t asker = mt_get_u32(&body);
         send_to_member(wiring, asker, FRAME_FETCHED, 0, body);
@@ -262,14 +262,14 @@ bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
     struct mt_wiring *wiring = wiring_of(gang);
     /* A PMIx server believes the user id that a client states, so the name is what keeps other
      * users out. It must appear on no command line and in no file that they can list. */
-    wiring->name =
-        mt_format("mtsched.%016" PRIx64 "%016" PRIx64, gang->plan.secret[0], gang->plan.secret[1]);
+    wiring->name = mt_format("mtsched.%016" PRIx64 "%016" PRIx64, gang->layout.secret[0],
+                             gang->layout.secret[1]);
     wiring->unstarted = gang->placements.count;
     for (size_t member = 0; member < gang->members.count; member++) {
         if (leads_host(gang, member))
             MT_PUSH(wiring->processes_by_host, 0);
         MT_LAST(wiring->processes_by_host) += gang->members.at[member].processes;
-        if (member == gang->plan.own_index)
+        if (member == gang->layout.own_index)
             wiring->host_index = (uint32_t)wiring->processes_by_host.count - 1;
     }
     wiring->pmi = mt_pmi_create(
@@ -279,7 +279,7 @@ bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
                                on_rejected, on_barrier, on_host_key, wiring});
     if (!mt_pmix_is_built_in())
         start_process(wiring, 0, mt_reader_of(NULL, 0));
-    else if (leads_host(gang, gang->plan.own_index) && !start_server(wiring, error))
+    else if (leads_host(gang, gang->layout.own_index) && !start_server(wiring, error))
         return false;
     wiring->has_started = true;
     struct mt_reader early = mt_reader_of(wiring->early_frames.at, wiring->early_frames.count);

@@ -4,8 +4,8 @@
 #ifndef MT_CLI_COMMANDS_H
 #define MT_CLI_COMMANDS_H
 
+#include "api/mailbox.h"
 #include "cli/arguments.h"
-#include "journal/mailbox.h"
 
 typedef int mt_command_fn(struct mt_settings *settings);
 mt_command_fn mt_command_run, mt_command_launch, mt_command_check, mt_command_convert,

@@ -1,6 +1,5 @@
 /* `mtsched doctor`: a real run of two small tasks in a folder that is removed afterwards. What it
  * finds is therefore what the user's run would find under the same launcher. */
-#include "agents/pmix_server.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -8,6 +7,8 @@
 #include "comm/world.h"
 #include "journal/history.h"
 #include "os/files.h"
+#include "pmi/pmix_server.h"
+#include "rundir/run_dir.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 #include "cli/doctor_site.h"
 
-#include "agents/pmix_server.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "comm/launcher.h"
 #include "comm/world.h"
 #include "os/capture.h"
+#include "pmi/pmix_server.h"
 
 #include <gnu/libc-version.h>
 #include <string.h>

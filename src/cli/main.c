@@ -1,11 +1,11 @@
 /* Finds the command that the first word names, parses the rest for it, and calls it. A first word
  * that names no command starts the arguments of `run`. */
 #include "agents/nested.h"
-#include "agents/pmix_server.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "comm/launcher.h"
 #include "os/printer.h"
+#include "pmi/pmix_server.h"
 
 #include <errno.h>
 #include <malloc.h>

@@ -4,8 +4,8 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "journal/history.h"
-#include "journal/run_dir.h"
 #include "os/loop.h"
+#include "rundir/run_dir.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* `mtsched output` prints what a task or an array wrote: the captured bytes, or the file that they
  * went to. On a terminal, control characters are shown as text; a pipe gets every byte as it is. */
-#include "journal/output.h"
+#include "rundir/output.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"

@@ -1,11 +1,11 @@
 /* `mtsched run` makes this process the scheduler, an agent or both, on one event loop. Whatever
  * must not inherit MPI's threads and descriptors is set up before MPI starts. */
 #include "rank0/run.h"
-#include "agents/affinity.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "comm/launcher.h"
 #include "comm/mpi_transport.h"
+#include "exec/affinity.h"
 #include "os/printer.h"
 #include "os/signals.h"
 #include "site/batch.h"

@@ -4,10 +4,10 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "journal/events.h"
-#include "journal/run_dir.h"
 #include "policies/policies.h"
 #include "report/report.h"
 #include "report/summary.h"
+#include "rundir/run_dir.h"
 #include "sim/step.h"
 
 #include <unistd.h>

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "journal/run_dir.h"
 #include "os/loop.h"
+#include "rundir/run_dir.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

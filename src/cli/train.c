@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/train_ranks.h"
 #include "comm/launcher.h"
-#include "comm/post.h"
+#include "comm/training_job.h"
 #include "comm/world.h"
 #include "formats/formats.h"
 #include "model/state.h"
@@ -100,17 +100,17 @@ static int learn(const struct mt_training *training, uint32_t ranks) {
 }
 
 static int train_as_job(const struct mt_training *training, struct mt_launcher launcher) {
-    struct mt_post post = mt_post_open();
+    struct mt_training_job job = mt_training_job_open();
     int status = MT_EXIT_OK;
-    if (post.size != launcher.size && post.size == 1) {
+    if (job.size != launcher.size && job.size == 1) {
         status = mt_refuse_separate_worlds(launcher.size);
-    } else if (post.rank == 0) {
-        status = learn(training, post.size);
-        mt_train_dismiss(post.size);
+    } else if (job.rank == 0) {
+        status = learn(training, job.size);
+        mt_train_dismiss(job.size);
     } else {
         mt_train_serve(&training->curriculum);
     }
-    mt_post_close();
+    mt_training_job_close();
     return status;
 }
 

@@ -2,7 +2,7 @@
  * message dismisses an actor. */
 #include "cli/train_ranks.h"
 
-#include "comm/post.h"
+#include "comm/training_job.h"
 #include "neural/model_file.h"
 
 #include <string.h>
@@ -23,7 +23,7 @@ static bool send_orders(struct mt_trainer *trainer, uint32_t rank, uint32_t rank
          count++)
         mt_buf_add(&message, &order, sizeof order);
     if (count > 0)
-        mt_post_send(rank, message.at, message.count);
+        mt_training_job_send(rank, message.at, message.count);
     MT_RELEASE(message);
     return count > 0;
 }
@@ -55,7 +55,7 @@ void mt_train_round(struct mt_trainer *trainer, uint32_t ranks) {
     for (uint32_t rank = 1; rank < ranks; rank++)
         playing += send_orders(trainer, rank, ranks);
     while (playing > 0) {
-        playing -= !send_orders(trainer, mt_post_receive(&message), ranks);
+        playing -= !send_orders(trainer, mt_training_job_receive(&message), ranks);
         learn_from(trainer, &message);
     }
     MT_RELEASE(message);
@@ -64,7 +64,7 @@ void mt_train_round(struct mt_trainer *trainer, uint32_t ranks) {
 void mt_train_serve(const struct mt_curriculum *curriculum) {
     mt_buf message = {0}, answer = {0};
     mt_samples samples = {0};
-    while (mt_post_receive(&message), message.count > 0) {
+    while (mt_training_job_receive(&message), message.count > 0) {
         struct mt_reader in = mt_reader_of(message.at, message.count);
         struct mt_network *network = mt_network_create((enum mt_network_kind)mt_get_uint(&in));
         mt_get_weights(&in, network);
@@ -75,7 +75,7 @@ void mt_train_serve(const struct mt_curriculum *curriculum) {
             mt_act(curriculum, network, order, &samples);
             mt_buf_add(&answer, samples.at, samples.count * sizeof *samples.at);
         }
-        mt_post_send(0, answer.at, answer.count);
+        mt_training_job_send(0, answer.at, answer.count);
         mt_network_destroy(network);
     }
     MT_RELEASE(samples);
@@ -85,5 +85,5 @@ void mt_train_serve(const struct mt_curriculum *curriculum) {
 
 void mt_train_dismiss(uint32_t ranks) {
     for (uint32_t rank = 1; rank < ranks; rank++)
-        mt_post_send(rank, NULL, 0);
+        mt_training_job_send(rank, NULL, 0);
 }

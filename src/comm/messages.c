@@ -251,24 +251,24 @@ struct mt_gang_member mt_get_gang_member(struct mt_reader *in) {
     return member;
 }
 
-void mt_put_gang_plan(mt_buf *out, const struct mt_gang_plan *plan) {
-    mt_put_uint(out, plan->serial);
-    mt_put_uint(out, plan->port_hint);
-    for (size_t i = 0; i < MT_COUNT_OF(plan->secret); i++)
-        mt_put_uint(out, plan->secret[i]);
-    mt_put_uint(out, plan->own_index);
-    mt_put_uint(out, plan->is_crowded);
-    put_reader(out, plan->members);
+void mt_put_gang_layout(mt_buf *out, const struct mt_gang_layout *layout) {
+    mt_put_uint(out, layout->serial);
+    mt_put_uint(out, layout->port_hint);
+    for (size_t i = 0; i < MT_COUNT_OF(layout->secret); i++)
+        mt_put_uint(out, layout->secret[i]);
+    mt_put_uint(out, layout->own_index);
+    mt_put_uint(out, layout->is_crowded);
+    put_reader(out, layout->members);
 }
 
-struct mt_gang_plan mt_get_gang_plan(struct mt_reader *in) {
-    struct mt_gang_plan plan;
-    plan.serial = mt_get_u32(in);
-    plan.port_hint = mt_get_u32(in);
-    for (size_t i = 0; i < MT_COUNT_OF(plan.secret); i++)
-        plan.secret[i] = mt_get_uint(in);
-    plan.own_index = mt_get_u32(in);
-    plan.is_crowded = mt_get_uint(in);
-    plan.members = mt_get_bytes(in);
-    return plan;
+struct mt_gang_layout mt_get_gang_layout(struct mt_reader *in) {
+    struct mt_gang_layout layout;
+    layout.serial = mt_get_u32(in);
+    layout.port_hint = mt_get_u32(in);
+    for (size_t i = 0; i < MT_COUNT_OF(layout.secret); i++)
+        layout.secret[i] = mt_get_uint(in);
+    layout.own_index = mt_get_u32(in);
+    layout.is_crowded = mt_get_uint(in);
+    layout.members = mt_get_bytes(in);
+    return layout;
 }

@@ -27,7 +27,7 @@ enum mt_message {
     MT_MSG_RECALL,       /* a booking */
     MT_MSG_STOP,         /* mt_stop */
     MT_MSG_PAUSE,        /* mt_ticket, whether to pause or go on */
-    MT_MSG_GANG_PREPARE, /* mt_order, mt_gang_plan, then one mt_placement per process here */
+    MT_MSG_GANG_PREPARE, /* mt_order, mt_gang_layout, then one mt_placement per process here */
     MT_MSG_GANG_GO,      /* mt_ticket, the port: every member is ready */
     MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded; for the root, mt_site... to append */
     MT_MSG_GANG_WIRING,  /* mt_ticket, a frame of wiring.c or nested.c, between members */
@@ -131,7 +131,7 @@ struct mt_gang_member {
 
 enum { MT_PORT_HINTS = 4000 }; /* hints that differ modulo this give different ports */
 
-struct mt_gang_plan {
+struct mt_gang_layout {
     uint32_t serial;    /* unique in the session */
     uint32_t port_hint; /* differs among tasks that run at once */
     uint64_t secret[4]; /* random: the name of its MPI world, and the key of its fabric */
@@ -153,7 +153,7 @@ void mt_put_order(mt_buf *out, const struct mt_order *order);
 void mt_put_result(mt_buf *out, const struct mt_result *result);
 void mt_put_stop_request(mt_buf *out, const struct mt_stop *stop);
 void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member);
-void mt_put_gang_plan(mt_buf *out, const struct mt_gang_plan *plan);
+void mt_put_gang_layout(mt_buf *out, const struct mt_gang_layout *layout);
 
 struct mt_hello mt_get_hello(struct mt_reader *in);
 struct mt_welcome mt_get_welcome(struct mt_reader *in);
@@ -164,7 +164,7 @@ struct mt_order mt_get_order(struct mt_reader *in);
 struct mt_result mt_get_result(struct mt_reader *in);
 struct mt_stop mt_get_stop_request(struct mt_reader *in);
 struct mt_gang_member mt_get_gang_member(struct mt_reader *in);
-struct mt_gang_plan mt_get_gang_plan(struct mt_reader *in);
+struct mt_gang_layout mt_get_gang_layout(struct mt_reader *in);
 
 /* A result with nothing measured. */
 struct mt_result mt_result_of(struct mt_ticket ticket, enum mt_outcome outcome, const char *reason);

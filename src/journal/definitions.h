@@ -2,7 +2,7 @@
 #ifndef MT_JOURNAL_DEFINITIONS_H
 #define MT_JOURNAL_DEFINITIONS_H
 
-#include "journal/run_dir.h"
+#include "journal/writer.h"
 #include "model/identity.h"
 
 /* Writes the resolved definitions from `first_def` on. */

@@ -79,9 +79,7 @@ struct mt_history {
     bool is_live; /* if not, tasks that were running count as waiting */
 };
 
-/* A missing journal is an error unless `may_be_absent`; then the history is empty. */
-struct mt_history *mt_history_open(const char *run_dir, bool may_be_absent, struct mt_error *error);
-/* The same from bytes that outlive it. */
+/* The bytes outlive it. mt_history_open reads the journal of a run directory. */
 struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *error);
 struct mt_history *mt_history_empty(void);
 void mt_history_destroy(struct mt_history *history);

@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "journal/history.h"
 #include "journal/migration.h"
-#include "journal/run_dir.h"
 #include "model/encoding.h"
 #include "os/files.h"
 
@@ -254,29 +253,6 @@ struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *e
     mt_sort(history->marks.at, history->marks.count, sizeof *history->marks.at, compare_marks);
     mt_sort(history->earlier.at, history->earlier.count, sizeof *history->earlier.at,
             compare_earlier);
-    return history;
-}
-
-struct mt_history *mt_history_open(const char *run_dir, bool may_be_absent,
-                                   struct mt_error *error) {
-    char *path = mt_run_dir_journal(run_dir);
-    struct mt_reader file = {0};
-    struct mt_history *history = NULL;
-    if (mt_map_file(path, &file) || (errno == ENOENT && may_be_absent)) {
-        history = mt_history_parse(file, error);
-        if (!history)
-            mt_error_prefix(error, "%s ", path);
-        if (history && !history->migrated.at)
-            history->is_mapped = file.left > 0;
-        else
-            mt_unmap_file(file);
-    } else if (errno == ENOENT || errno == ENOTDIR) {
-        mt_error_set(error, "%s is not a run directory: %s", run_dir,
-                     access(run_dir, F_OK) == 0 ? "it has no journal" : "it does not exist");
-    } else {
-        mt_error_set(error, "%s: %s", path, strerror(errno));
-    }
-    free(path);
     return history;
 }
 

@@ -3,11 +3,11 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/history.h"
-#include "journal/run_dir.h"
 #include "launch/supervise.h"
 #include "os/loop.h"
 #include "os/printer.h"
 #include "os/signals.h"
+#include "rundir/run_dir.h"
 
 #include <limits.h>
 #include <signal.h>

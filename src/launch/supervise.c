@@ -1,15 +1,15 @@
 #include "launch/supervise.h"
 
-#include "agents/process_tree.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "journal/run_dir.h"
+#include "exec/process_tree.h"
 #include "model/state.h"
 #include "os/capture.h"
 #include "os/files.h"
 #include "os/loop.h"
 #include "os/printer.h"
 #include "rank0/launch_report.h"
+#include "rundir/run_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -13,9 +13,9 @@ struct mt_supervision {
     int signals;
     /* These last over all starts. */
     bool is_stop_requested;
-    bool has_spoken;             /* some rank 0 got through MPI's start */
-    bool has_session;            /* some rank 0 wrote its journal */
-    struct mt_lock_minder *mark; /* in the run directory, from the first session on */
+    bool has_spoken;              /* some rank 0 got through MPI's start */
+    bool has_session;             /* some rank 0 wrote its journal */
+    struct mt_lock_renewer *mark; /* in the run directory, from the first session on */
     /* Of the last start. */
     int status;    /* rank 0's, or -1 if it gave none */
     bool is_final; /* starting again would not help */

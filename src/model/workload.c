@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -200,4 +201,15 @@ int64_t mt_true_work_us(const struct mt_def *def, int64_t otherwise_us) {
 bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *def,
                        uint32_t task) {
     return def->first_out != MT_NONE || mt_map_get(&workload->first_out_by_task, task) != MT_NONE;
+}
+
+int64_t mt_typical_estimate_us(const struct mt_workload *workload) {
+    double sum_us = 0, count = 0;
+    MT_EACH (def, workload->defs) {
+        if (def->estimate_us != MT_UNKNOWN_US) {
+            sum_us += (double)def->estimate_us;
+            count++;
+        }
+    }
+    return sum_us > 0 ? (int64_t)(sum_us / count) : MT_SECOND_US;
 }

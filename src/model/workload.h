@@ -163,4 +163,7 @@ static inline const struct mt_shape *mt_def_shape(const struct mt_workload *work
     return &workload->shapes.at[def->terms->shape];
 }
 
+/* What to assume of a task without an estimate: the mean of the others, or one second. */
+int64_t mt_typical_estimate_us(const struct mt_workload *workload);
+
 #endif

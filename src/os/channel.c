@@ -53,7 +53,7 @@ static ssize_t read_some(struct mt_channel *channel) {
     return got;
 }
 
-void mt_channel_receive(struct mt_channel *channel) {
+static void receive(struct mt_channel *channel) {
     if (channel->fd < 0)
         return;
     ssize_t got = read_some(channel);
@@ -73,7 +73,7 @@ static void on_ready(void *context, int fd) {
     (void)fd;
     if (channel->is_congested)
         mt_channel_flush(channel);
-    mt_channel_receive(channel);
+    receive(channel);
 }
 
 struct mt_channel *mt_channel_create(struct mt_loop *loop, int fd, mt_frame_fn *handler,

@@ -22,7 +22,5 @@ mt_buf *mt_channel_begin(struct mt_channel *channel, uint8_t type);
 void mt_channel_attach_fd(struct mt_channel *channel, int fd);
 int mt_channel_take_fd(struct mt_channel *channel); /* -1 if it did not arrive */
 void mt_channel_flush(struct mt_channel *channel);
-/* Handles what has arrived without waiting for the loop. */
-void mt_channel_receive(struct mt_channel *channel);
 
 #endif

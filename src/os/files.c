@@ -192,11 +192,6 @@ bool mt_make_parent_folders(const char *path, mode_t mode) {
     return made;
 }
 
-bool mt_make_folders(const char *path) {
-    return mt_make_parent_folders(path, MT_OWN_FOLDER_MODE) &&
-           (mkdir(path, MT_OWN_FOLDER_MODE) == 0 || errno == EEXIST);
-}
-
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
     (void)status, (void)kind, (void)walk;
     return remove(path) == 0 || errno == ENOENT ? 0 : -1;

@@ -35,7 +35,6 @@ bool mt_is_same_file(const char *path, const char *other_path);
 
 /* Whatever the umask, no other user can write to a folder of mtsched's own. */
 enum { MT_OWN_FOLDER_MODE = 0755 };
-bool mt_make_folders(const char *path);
 bool mt_make_parent_folders(const char *path, mode_t mode);
 /* Follows no link. A path that is not there counts as removed. */
 bool mt_remove_tree(const char *path);

@@ -13,14 +13,3 @@ const struct mt_policy *mt_policy_find(const char *name, struct mt_error *error)
     int index;
     return mt_parse_keyword(name, names, &index, error) ? policies[index] : NULL;
 }
-
-int64_t mt_typical_estimate_us(const struct mt_workload *workload) {
-    double sum_us = 0, count = 0;
-    MT_EACH (def, workload->defs) {
-        if (def->estimate_us != MT_UNKNOWN_US) {
-            sum_us += (double)def->estimate_us;
-            count++;
-        }
-    }
-    return sum_us > 0 ? (int64_t)(sum_us / count) : MT_SECOND_US;
-}

@@ -12,7 +12,4 @@ void mt_order_by_bottom_level(const struct mt_workload *workload, int64_t *keys)
 
 const struct mt_policy *mt_policy_find(const char *name, struct mt_error *error);
 
-/* What to assume of a task without an estimate: the mean of the others, or one second. */
-int64_t mt_typical_estimate_us(const struct mt_workload *workload);
-
 #endif

@@ -1,9 +1,9 @@
 #include "rank0/deliveries.h"
 
 #include "base/hash.h"
-#include "journal/shared_files.h"
 #include "os/worker.h"
 #include "rank0/output_paths.h"
+#include "rundir/shared_files.h"
 
 /* The attempts of one checkpointing task since it was first cut short. */
 struct parts {

@@ -1,7 +1,7 @@
 #include "rank0/gangs.h"
 
 #include "base/units.h"
-#include "journal/output.h"
+#include "rundir/output.h"
 
 #include <signal.h>
 #include <string.h>
@@ -153,23 +153,24 @@ void mt_gangs_start(struct mt_gangs *gangs, struct mt_order order,
         MT_PUSH(gangs->by_booking, NULL);
     gangs->by_booking.at[booking] = gang;
     MT_PUSH(gangs->bookings, booking);
-    struct mt_gang_plan plan = {.serial = gangs->next_serial++, .port_hint = gang->port_hint};
-    MT_ASSERT(getrandom(plan.secret, sizeof plan.secret, 0) == sizeof plan.secret);
+    struct mt_gang_layout layout = {.serial = gangs->next_serial++, .port_hint = gang->port_hint};
+    MT_ASSERT(getrandom(layout.secret, sizeof layout.secret, 0) == sizeof layout.secret);
     mt_buf described = {0};
-    add_members(gangs, gang, &described, &plan.is_crowded);
-    plan.members = mt_reader_of(described.at, described.count);
+    add_members(gangs, gang, &described, &layout.is_crowded);
+    layout.members = mt_reader_of(described.at, described.count);
     int64_t memory_per_unit = order.memory_bytes;
-    for (; plan.own_index < gang->members.count; plan.own_index++) {
-        const struct gang_member *member = &gang->members.at[plan.own_index];
+    for (; layout.own_index < gang->members.count; layout.own_index++) {
+        const struct gang_member *member = &gang->members.at[layout.own_index];
         /* The root's host comes first, and is the only one that writes to the task's files. */
         if (member->host != gang->members.at[0].host)
             order.captures_file[MT_STDOUT] = order.captures_file[MT_STDERR] = true;
-        order.memory_bytes = memory_per_unit * watched_units(gangs, gang, plan.own_index);
+        order.memory_bytes = memory_per_unit * watched_units(gangs, gang, layout.own_index);
         mt_buf *out = mt_to_peer(gangs->roster, member->peer, MT_MSG_GANG_PREPARE);
         mt_put_order(out, &order);
-        mt_put_gang_plan(out, &plan);
-        for (size_t i = 0; i < mt_placements_count(placements, booking, plan.own_index); i++) {
-            struct mt_placement placement = mt_placement_of(placements, booking, plan.own_index, i);
+        mt_put_gang_layout(out, &layout);
+        for (size_t i = 0; i < mt_placements_count(placements, booking, layout.own_index); i++) {
+            struct mt_placement placement =
+                mt_placement_of(placements, booking, layout.own_index, i);
             mt_put_placement(out, &placement);
         }
     }

@@ -1,8 +1,8 @@
 #include "rank0/heartbeats.h"
 
 #include "base/units.h"
-#include "journal/run_dir.h"
 #include "os/worker.h"
+#include "rundir/run_dir.h"
 
 #include <signal.h>
 
@@ -59,8 +59,8 @@ static void ping(const struct mt_heartbeats *heartbeats, struct mt_peer *peer) {
 
 static void read_notices(void *context) {
     struct mt_heartbeats *heartbeats = context;
-    mt_run_dir_take_obituaries(heartbeats->run->run_dir, heartbeats->run->session->number,
-                               &heartbeats->dead);
+    mt_run_dir_take_death_notices(heartbeats->run->run_dir, heartbeats->run->session->number,
+                                  &heartbeats->dead);
 }
 
 static void on_notices(void *context) {

@@ -5,8 +5,8 @@
 #ifndef MT_RANK0_OUTPUT_PATHS_H
 #define MT_RANK0_OUTPUT_PATHS_H
 
-#include "journal/output.h"
 #include "model/workload.h"
+#include "rundir/output.h"
 
 /* Where one stream of a task goes. */
 struct mt_destination {

@@ -1,9 +1,9 @@
 #include "rank0/recorder.h"
 
 #include "base/units.h"
-#include "journal/run_dir.h"
 #include "os/files.h"
 #include "os/worker.h"
+#include "rundir/run_dir.h"
 
 #include <errno.h>
 

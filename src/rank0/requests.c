@@ -1,9 +1,9 @@
 #include "rank0/requests.h"
 
+#include "api/mailbox.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "journal/mailbox.h"
 #include "os/worker.h"
 #include "rank0/advice.h"
 

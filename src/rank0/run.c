@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "journal/run_dir.h"
 #include "os/files.h"
 #include "os/printer.h"
 #include "os/worker.h"
@@ -12,6 +11,7 @@
 #include "rank0/launch_report.h"
 #include "rank0/requests.h"
 #include "rank0/setup.h"
+#include "rundir/run_dir.h"
 
 #include <signal.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 #include "rank0/setup.h"
 
-#include "journal/mailbox.h"
-#include "journal/run_dir.h"
-#include "journal/shared_files.h"
+#include "api/mailbox.h"
 #include "model/replay.h"
 #include "os/files.h"
 #include "rank0/handshake.h"
+#include "rundir/run_dir.h"
+#include "rundir/shared_files.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -18,12 +18,12 @@ static char *source_path(const struct mt_run_context *run) {
 
 struct past {
     struct mt_history *history;
-    struct mt_lock_minder *lock_minder;
+    struct mt_lock_renewer *lock_renewer;
 };
 
 static bool lock_run_dir(struct mt_setup *setup, struct past *past) {
     if (setup->lock < 0 && (setup->lock = mt_run_dir_lock(setup->run->run_dir, &setup->error)) >= 0)
-        past->lock_minder = mt_lock_minder_start(setup->lock);
+        past->lock_renewer = mt_lock_renewer_start(setup->lock);
     return setup->lock >= 0;
 }
 
@@ -93,7 +93,7 @@ static bool begin_session(struct mt_setup *setup, struct past *past, const char 
     if (options->is_fresh && !mt_run_dir_clear(run->run_dir, error))
         return false;
     /* After --fresh, session numbers repeat. */
-    mt_run_dir_take_obituaries(run->run_dir, MT_NONE, &(mt_ids){0});
+    mt_run_dir_take_death_notices(run->run_dir, MT_NONE, &(mt_ids){0});
     mt_mailbox_open(run->run_dir);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
@@ -134,7 +134,7 @@ void mt_setup_run(struct mt_setup *setup) {
     char *source = source_path(run);
     struct past past = {0};
     setup->has_failed = !load(setup, &past, source) || !begin_session(setup, &past, source);
-    mt_lock_minder_stop(past.lock_minder);
+    mt_lock_renewer_stop(past.lock_renewer);
     if (setup->journal >= 0)
         mt_run_dir_renew_lock(setup->lock);
     mt_session_drop_history(run->session);

@@ -1,7 +1,7 @@
 #include "report/html_choice.h"
 
 #include "base/hash.h"
-#include "journal/output.h"
+#include "rundir/output.h"
 
 #include <string.h>
 

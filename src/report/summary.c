@@ -1,7 +1,7 @@
 #include "report/summary.h"
 
 #include "base/text.h"
-#include "journal/output.h"
+#include "rundir/output.h"
 
 enum { STDERR_LINES_SHOWN = 5 };
 

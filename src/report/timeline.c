@@ -164,6 +164,6 @@ void mt_timeline_release(struct mt_timeline *timeline) {
     MT_RELEASE(timeline->agents);
     MT_RELEASE(timeline->sessions);
     MT_RELEASE(timeline->notes);
-    mt_map_release(&timeline->agent_by_seat);
+    mt_map_release(&timeline->agent_by_place);
     mt_map_release(&timeline->agent_by_name);
 }

@@ -60,7 +60,7 @@ struct mt_timeline {
     MT_VEC(struct mt_timeline_agent) agents;
     MT_VEC(struct mt_timeline_session) sessions;
     MT_VEC(struct mt_timeline_note) notes;
-    struct mt_map agent_by_seat, agent_by_name;
+    struct mt_map agent_by_place, agent_by_name;
 };
 
 /* Its texts are the history's. */

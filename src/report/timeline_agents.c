@@ -32,12 +32,12 @@ uint32_t mt_timeline_add_agent(struct mt_timeline *timeline, const struct mt_age
     MT_ASSERT(timeline->agents.at);
     struct mt_timeline_agent *agent = &timeline->agents.at[id];
     agent->lanes = agent->slots = MT_MAX(agent->slots, record->slots);
-    mt_map_put(&timeline->agent_by_seat, mt_hash_pair(record->session, record->rank), id);
+    mt_map_put(&timeline->agent_by_place, mt_hash_pair(record->session, record->rank), id);
     return id;
 }
 
 uint32_t mt_timeline_agent(struct mt_timeline *timeline, uint32_t session, uint32_t rank) {
-    uint32_t id = mt_map_get(&timeline->agent_by_seat, mt_hash_pair(session, rank));
+    uint32_t id = mt_map_get(&timeline->agent_by_place, mt_hash_pair(session, rank));
     return id != MT_NONE
                ? id
                : mt_timeline_add_agent(timeline, &(struct mt_agent_record){.session = session,

@@ -6,8 +6,8 @@
 #ifndef MT_RESUME_CARRY_H
 #define MT_RESUME_CARRY_H
 
-#include "journal/run_dir.h"
 #include "resume/review.h"
+#include "rundir/run_dir.h"
 #include "sched/sched.h"
 
 /* What a live run needs to know of the results that it takes over. */

@@ -88,9 +88,9 @@ struct mt_deferred {
 struct mt_host_health {
     mt_ids doubted;
     uint32_t probe; /* the task that is being tried elsewhere, or MT_NONE */
-    uint32_t acquittals;
+    uint32_t false_alarms;
     int64_t last_failure_us, slowest_us;
-    bool has_succeeded, is_condemned;
+    bool has_succeeded, is_known_bad;
 };
 
 enum { MT_MAX_HOLDS = 4 };

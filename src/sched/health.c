@@ -9,7 +9,7 @@
 #define QUICK_US (10 * MT_SECOND_US)
 #define DOUBT_US (2 * MT_SECOND_US)
 
-enum { STREAK_OF_NEW_HOST = 3, STREAK_OF_PROVEN_HOST = 8, MOST_ACQUITTALS = 10 };
+enum { STREAK_OF_NEW_HOST = 3, STREAK_OF_PROVEN_HOST = 8, MOST_FALSE_ALARMS = 10 };
 
 static struct mt_host_health *health_of(struct mt_sched *sched, uint32_t host) {
     while (sched->health.count <= host)
@@ -36,9 +36,11 @@ static void let_failures_stand(struct mt_sched *sched, uint32_t host) {
     close_case(sched, host);
 }
 
-/* Each acquittal makes the next trial of the host rarer, since a trial costs a task an attempt. */
-static void acquit(struct mt_sched *sched, uint32_t host) {
-    health_of(sched, host)->acquittals += health_of(sched, host)->acquittals < MOST_ACQUITTALS;
+/* Each false alarm makes the next check of the host rarer, since a check costs a task an attempt.
+ */
+static void clear_host(struct mt_sched *sched, uint32_t host) {
+    health_of(sched, host)->false_alarms +=
+        health_of(sched, host)->false_alarms < MOST_FALSE_ALARMS;
     let_failures_stand(sched, host);
 }
 
@@ -47,9 +49,9 @@ static void revive(struct mt_sched *sched, uint32_t task) {
     mt_ready_add(sched, task);
 }
 
-static void condemn(struct mt_sched *sched, uint32_t host) {
+static void mark_host_bad(struct mt_sched *sched, uint32_t host) {
     struct mt_host_health *health = health_of(sched, host);
-    health->is_condemned = true;
+    health->is_known_bad = true;
     MT_PUSH(sched->actions, (struct mt_action){.kind = MT_ACTION_HOST_SET_ASIDE,
                                                .task = health->probe,
                                                .count = (uint32_t)health->doubted.count + 1,
@@ -66,7 +68,7 @@ static void start_probe(struct mt_sched *sched, uint32_t host) {
         !mt_pool_fits(sched->pool,
                       mt_queue_shape(sched, mt_queue_of(sched, MT_LAST(health->doubted))),
                       MT_WHEN_EMPTY)) {
-        acquit(sched, host);
+        clear_host(sched, host);
         return;
     }
     health->probe = health->doubted.at[--health->doubted.count];
@@ -94,7 +96,7 @@ void mt_health_note_success(struct mt_sched *sched, uint32_t task, uint32_t host
     if (health->doubted.count > 0 && health->probe == MT_NONE)
         let_failures_stand(sched, host);
     if (host_probed_by(sched, task) != MT_NONE)
-        condemn(sched, host_probed_by(sched, task));
+        mark_host_bad(sched, host_probed_by(sched, task));
 }
 
 bool mt_health_takes_failure(struct mt_sched *sched, uint32_t task, uint32_t host, int64_t run_us) {
@@ -105,11 +107,11 @@ bool mt_health_takes_failure(struct mt_sched *sched, uint32_t task, uint32_t hos
     if (accused != MT_NONE && here_is_doubted && some_host_is_above_suspicion(sched)) {
         start_probe(sched, accused);
     } else if (accused != MT_NONE) {
-        acquit(sched, accused);
+        clear_host(sched, accused);
         return false;
     }
     struct mt_host_health *health = health_of(sched, host);
-    if (health->is_condemned) {
+    if (health->is_known_bad) {
         revive(sched, task);
         return true;
     }
@@ -142,16 +144,16 @@ int64_t mt_health_review(struct mt_sched *sched) {
         uint32_t host = sched->doubted_hosts.at[i];
         const struct mt_host_health *health = &sched->health.at[host];
         size_t streak = (size_t)(health->has_succeeded ? STREAK_OF_PROVEN_HOST : STREAK_OF_NEW_HOST)
-                        << (2 * health->acquittals);
+                        << (2 * health->false_alarms);
         int64_t due_us = health->probe != MT_NONE
                              ? probe_proven_at_us(sched, health)
                              : health->last_failure_us + DOUBT_US + 2 * health->slowest_us;
         if (health->probe != MT_NONE && sched->tasks.at[health->probe].is_cancelled)
-            acquit(sched, host);
+            clear_host(sched, host);
         else if (health->probe == MT_NONE && health->doubted.count >= streak)
             start_probe(sched, host);
         else if (sched->now_us >= due_us)
-            (health->probe != MT_NONE ? condemn : let_failures_stand)(sched, host);
+            (health->probe != MT_NONE ? mark_host_bad : let_failures_stand)(sched, host);
         wake_us = MT_MIN(wake_us, due_us > sched->now_us ? due_us : MT_NEVER);
     }
     return wake_us;
@@ -160,6 +162,6 @@ int64_t mt_health_review(struct mt_sched *sched) {
 bool mt_health_settle_all(struct mt_sched *sched) {
     bool any = sched->doubted_hosts.count > 0;
     while (sched->doubted_hosts.count > 0)
-        acquit(sched, MT_LAST(sched->doubted_hosts));
+        clear_host(sched, MT_LAST(sched->doubted_hosts));
     return any;
 }

@@ -1,7 +1,7 @@
 /* Stands in for the keeper and for the thread of calls. It speaks their protocol, and its tasks are
  * only entries in a list, which end when their time has come. */
-#include "agents/calls.h"
-#include "journal/run_dir.h"
+#include "exec/calls.h"
+#include "rundir/run_dir.h"
 #include "simulation.h"
 
 #include <string.h>
@@ -273,7 +273,7 @@ size_t keeper_kill(struct mt_keeper *keeper, bool leaves_notice) {
     while (has_frames(&keeper->from_agent))
         hear_agent(keeper);
     if (leaves_notice && keeper->session > 0)
-        mt_run_dir_leave_obituary(RUN_DIR, keeper->session, keeper->agent_id);
+        mt_run_dir_leave_death_notice(RUN_DIR, keeper->session, keeper->agent_id);
     return killed;
 }
 

@@ -1,5 +1,5 @@
 /* Stands in for the request files, with a user who submits and cancels. */
-#include "journal/mailbox.h"
+#include "api/mailbox.h"
 #include "model/encoding.h"
 #include "simulation.h"
 

@@ -5,6 +5,7 @@
  * - A submission or a cancellation that was answered outlives any kill.
  * - The exit status says what the journal says, and a calm session finishes everything. */
 #include "journal/history.h"
+#include "rundir/run_dir.h"
 #include "simulation.h"
 
 #include <string.h>

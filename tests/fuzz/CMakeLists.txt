@@ -47,6 +47,6 @@ foreach(input IN ITEMS job_file json_lines settings table ledger journal model c
 endforeach()
 
 # The PMI server is part of the program, but needs no MPI.
-foreach(file IN ITEMS pmi_server pmi_request pmi1 pmi2)
-  target_sources(fuzz_pmi PRIVATE ${PROJECT_SOURCE_DIR}/src/agents/${file}.c)
+foreach(file IN ITEMS pmi_server pmi_state pmi_request pmi1 pmi2)
+  target_sources(fuzz_pmi PRIVATE ${PROJECT_SOURCE_DIR}/src/pmi/${file}.c)
 endforeach()

@@ -1,7 +1,7 @@
 /* Each line of the input as the body of a ledger's record. Extents must never overlap. */
 #include "fuzz.h"
-#include "journal/ledger.h"
 #include "journal/records.h"
+#include "rundir/ledger.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Any bytes as what two processes say to their PMI server. Each "|" passes to the other process,
  * and each "~" ends a piece, so that requests also arrive in parts. */
-#include "agents/pmi_server.h"
 #include "base/text.h"
 #include "fuzz.h"
+#include "pmi/pmi_server.h"
 
 #include <string.h>
 

@@ -1,8 +1,9 @@
 /* The journal's records and their survival of damage; the run directory's lock and output. */
-#include "journal/output.h"
 #include "model/command.h"
 #include "os/files.h"
 #include "rig.h"
+#include "rundir/output.h"
+#include "rundir/run_dir.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -220,7 +221,7 @@ static void expect_note(const char *run_dir, const char *note) {
 
 TEST(a_new_journal_replaces_the_old_only_when_whole) {
     struct mt_error error;
-    assert_true(mt_make_folders("swap"));
+    assert_true(mt_run_dir_make("swap"));
     struct mt_new_journal journal = mt_new_journal_begin("swap");
     mt_put_note(&journal.pending, 0, "first");
     int fd = mt_new_journal_commit(&journal, "swap", &error);

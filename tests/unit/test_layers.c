@@ -1,4 +1,5 @@
-/* Keeps the dependencies between the folders of src one-way, by reading their #include lines. */
+/* Keeps the dependencies between the folders of src one-way, by reading their #include lines.
+ * tests/e2e/test_call_circles.py does the same for the files, from what the compiler made. */
 #include "base/text.h"
 #include "os/files.h"
 #include "support.h"
@@ -14,9 +15,10 @@ static int level_of(const char *path) {
         int level;
     } levels[] = {{"base/", 1},    {"os/", 2},      {"model/", 3},  {"neural/", 3},
                   {"sched/", 4},   {"formats/", 4}, {"site/", 4},   {"policies/", 5},
-                  {"journal/", 5}, {"resume/", 6},  {"report/", 6}, {"comm/", 6},
-                  {"agents/", 7},  {"rank0/", 7},   {"sim/", 7},    {"learn/", 8},
-                  {"launch/", 8},  {"cli/", 9}};
+                  {"journal/", 5}, {"rundir/", 6},  {"resume/", 7}, {"api/", 7},
+                  {"report/", 8},  {"comm/", 8},    {"exec/", 9},   {"pmi/", 9},
+                  {"agents/", 10}, {"rank0/", 10},  {"sim/", 10},   {"learn/", 11},
+                  {"launch/", 11}, {"cli/", 12}};
     EACH_ROW (row, levels)
         if (mt_text_starts_with(path, row->folder))
             return row->level;
@@ -31,7 +33,7 @@ static bool is_like(const char *path, const char *pattern) {
 static bool may_include(const char *file, const char *header) {
     bool is_quoted = *header++ == '"';
     if (is_like(header, "@(mpi|mpi-ext|mtsched).h"))
-        return is_like(file, "@(comm/*|agents/call*.c)");
+        return is_like(file, "@(comm/*|exec/calls.c)");
     if (level_of(header) == 0)
         return !is_quoted || !strchr(header, '/');
     if (strncmp(file, header, strcspn(file, "/") + 1) == 0)
@@ -45,7 +47,7 @@ TEST(the_rules_refuse_what_they_should) {
         {"base/a.c", "\"os/files.h"},    {"sched/a.c", "\"formats/items.h"},
         {"policies/a.c", "\"os/loop.h"}, {"rank0/a.c", "\"agents/a.h"},
         {"agents/a.c", "\"rank0/a.h"},   {"rank0/a.c", "\"sched/core.h"},
-        {"agents/spawn.c", "<mpi.h"},    {"base/a.c", "\"../cli/a.h"}};
+        {"exec/spawn.c", "<mpi.h"},      {"base/a.c", "\"../cli/a.h"}};
     EACH_ROW (row, table)
         expect(!may_include((*row)[0], (*row)[1]), "%s may include %s", (*row)[0], (*row)[1]);
 }

@@ -1,8 +1,8 @@
 /* Shared files after a crash at any point of an append or of a cut. */
-#include "journal/output.h"
-#include "journal/run_dir.h"
-#include "journal/shared_files.h"
 #include "os/files.h"
+#include "rundir/output.h"
+#include "rundir/run_dir.h"
+#include "rundir/shared_files.h"
 #include "support.h"
 
 #include <fcntl.h>

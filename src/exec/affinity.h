@@ -1,0 +1,12 @@
+/* The processors that a thread may run on. */
+#ifndef MT_EXEC_AFFINITY_H
+#define MT_EXEC_AFFINITY_H
+
+#include "site/origin.h"
+
+struct mt_affinity mt_affinity_own(void);
+struct mt_affinity mt_affinity_of(struct mt_reader processors);
+/* Best effort: a task runs, wherever, even if its processors have gone offline. */
+void mt_affinity_apply(const struct mt_affinity *affinity);
+
+#endif

@@ -1,0 +1,102 @@
+/* The keeper's children. A child is one order's main process with all that descends from it, from
+ * the order's arrival until the last of those processes has gone. Its work is split over:
+ *
+ *   children.c        starting, stopping, the time limit, and saying how it ended
+ *   child_output.c    capturing what it writes
+ *   child_tree.c      finding its processes, also those that have lost their parent
+ *   child_ending.c    what becomes of the processes that outlive the main one
+ *   child_memory.c    its peak memory and its memory limit
+ *
+ * Times are by the loop's awake clock, except those in a result. */
+#ifndef MT_EXEC_CHILDREN_H
+#define MT_EXEC_CHILDREN_H
+
+#include "exec/backlog.h"
+#include "exec/process_budget.h"
+#include "exec/process_tree.h"
+#include "exec/spawn.h"
+#include "os/loop.h"
+
+struct mt_child_ending {
+    bool has_looked;
+    int64_t look_at_us, look_interval_us;
+    int64_t grace_ends_us; /* when its background processes are told to end */
+    mt_pids draining;
+    int64_t busy_us, busy_cpu_us; /* when those were last seen to work, and their time then */
+};
+
+struct mt_child_memory {
+    int64_t limit_bytes; /* for all of the task's children here; 0: none */
+    int64_t latest_bytes, peak_bytes, most_file_bytes;
+    int64_t largest_process_bytes; /* as the kernel counts it, with mapped files */
+    int64_t sample_at_us;
+};
+
+struct mt_child {
+    struct mt_children *owner;
+    mt_buf waiting_order; /* encoded, until it can start */
+    int waiting_socket;
+    struct mt_spawned process;
+    mt_pids sessions; /* those that its processes had made when it was last looked at */
+    struct mt_result result;
+    enum mt_background background;
+    bool is_awaited, checkpoints;
+    int64_t time_limit_us, worked_us;
+    int64_t working_since_us; /* 0 while it is paused or has not started */
+    int64_t started_us;       /* by the real clock */
+    char *stop_reason;        /* set once it is being stopped; `result.outcome` is then settled */
+    int64_t kill_at_us;
+    bool has_exited; /* the main process */
+    bool has_ended;  /* all of them */
+    int64_t report_at_us;
+    struct mt_child_ending ending;
+    struct mt_child_memory memory;
+    struct mt_backlog backlog; /* these two are the keeper's */
+    size_t results_held;
+};
+
+/* The child is out of the list by then, and is freed afterwards. */
+typedef void mt_child_ended_fn(void *context, struct mt_child *child);
+
+struct mt_spared {
+    pid_t pid;
+    int64_t until_us;
+};
+
+struct mt_children {
+    struct mt_loop *loop;
+    struct mt_spawner *spawner;
+    struct mt_output_file output;
+    int64_t kill_grace_us;
+    mt_child_ended_fn *on_ended;
+    void *context;
+    MT_VEC(struct mt_child *) list;
+    int64_t warned_us; /* by the real clock: when a batch system sent SIGUSR1 to every process */
+    MT_VEC(struct mt_ticket) paused;
+    bool are_all_paused;
+    struct mt_error shortage; /* why some have not started; empty if all have */
+    int64_t retry_at_us;
+    struct mt_process_budget budget;
+    MT_VEC(struct mt_spared) spared; /* strays that are let end by themselves */
+    bool strays_are_possible;
+    int64_t next_stray_search_us, next_memory_check_us;
+};
+
+/* Takes over `socket` unless it is -1. A child that cannot start is reported like any other. */
+struct mt_child *mt_children_start(struct mt_children *children, struct mt_reader order,
+                                   int socket);
+void mt_children_stop(struct mt_children *children, const struct mt_stop *stop);
+/* These hold also for processes that start later. Time limits pause too. */
+void mt_children_pause(struct mt_children *children, struct mt_ticket ticket, bool is_paused);
+void mt_children_pause_all(struct mt_children *children, bool is_paused);
+void mt_children_reap(struct mt_children *children);
+/* Fails those whose captured output can no longer be trusted. */
+void mt_children_lose_output(struct mt_children *children, const char *why);
+/* Whether some wait for a shortage to pass, and no task that runs here will end to relieve it. */
+bool mt_children_are_starved(const struct mt_children *children);
+/* Returns when it next needs a turn. */
+int64_t mt_children_step(struct mt_children *children);
+/* Kills everything at once, keeps what it had written, and reports nothing. */
+void mt_children_abandon(struct mt_children *children);
+
+#endif

@@ -1,0 +1,40 @@
+/* The keeper: a small process beside each agent, and the parent of its tasks.
+ *
+ * It is forked before MPI_Init, so tasks inherit nothing of MPI (descriptors, threads, memory that
+ * would count as theirs) and no fabric sees a fork. It outlives its agent just long enough to end
+ * the tasks. A slow disk stalls the keeper, never the agent's heartbeat. */
+#ifndef MT_EXEC_KEEPER_H
+#define MT_EXEC_KEEPER_H
+
+#include "base/mem.h"
+
+#include <sys/types.h>
+
+/* The process number of a task's PMIx server. It serves until the task has ended, also while the
+ * task is being stopped, so only a stop whose outcome is success reaches it. */
+#define MT_HELPER_PROCESS (MT_NONE - 1)
+
+enum mt_keeper_frame {
+    MT_KEEPER_WELCOME = 1, /* mt_welcome */
+    MT_KEEPER_RUN,         /* mt_order */
+    MT_KEEPER_RECALL,      /* a booking */
+    MT_KEEPER_STOP,        /* mt_stop */
+    MT_KEEPER_PAUSE,       /* as MT_MSG_PAUSE */
+    MT_KEEPER_RENEW,       /* the agent still hears rank 0; any other frame says so too */
+    MT_KEEPER_OWN_FOLDER,  /* a path to remove at the latest when the keeper ends */
+    MT_KEEPER_DROP_FOLDER,
+    MT_KEEPER_FAREWELL, /* the agent is about to leave, rather than die */
+
+    MT_KEEPER_RESULT,   /* mt_result */
+    MT_KEEPER_SAVED,    /* as MT_MSG_SAVED */
+    MT_KEEPER_RETURNED, /* mt_ticket */
+    MT_KEEPER_STARVED,  /* what is too short for any task to start */
+    MT_KEEPER_SIGNALLED,
+    MT_KEEPER_WARNED, /* by SIGUSR1 */
+};
+
+/* The keeper's whole life. It first writes its process id to `socket`, and then speaks in frames.
+ */
+_Noreturn void mt_keeper_serve(int socket, pid_t agent);
+
+#endif

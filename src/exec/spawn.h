@@ -1,0 +1,54 @@
+/* Starts one process for an order: in a session of its own, with default signals, no descriptors
+ * but its own, and the task's environment. */
+#ifndef MT_EXEC_SPAWN_H
+#define MT_EXEC_SPAWN_H
+
+#include "base/error.h"
+#include "comm/messages.h"
+#include "exec/forwards.h"
+#include "rundir/output.h"
+
+#include <sys/types.h>
+
+/* A regular file to which a task writes by itself. It stays open to be synced. */
+struct mt_task_file {
+    int fd; /* -1: none */
+    char *path;
+    off_t size_before;
+};
+
+struct mt_spawned {
+    pid_t pid; /* also its session and process group; 0 if it has not started */
+    char *task_id;
+    /* Pipes for the streams that are captured, else -1. The writing ends stay open until the
+     * process has ended, so that its exit wakes the keeper once rather than three times. */
+    int pipes[MT_STREAM_COUNT][2];
+    struct mt_task_file files[MT_STREAM_COUNT];
+    mt_forwards forwards;
+    int forward_lock;
+    bool has_memory_limit;
+};
+
+#define MT_NOT_SPAWNED                                                                             \
+    ((struct mt_spawned){                                                                          \
+        .pipes = {{-1, -1}, {-1, -1}}, .files = {{.fd = -1}, {.fd = -1}}, .forward_lock = -1})
+
+enum mt_spawning {
+    MT_SPAWN_STARTED,
+    MT_SPAWN_FAILED,
+    MT_SPAWN_AWAITS_TURN, /* another task is using the source of one of its forwards */
+    MT_SPAWN_MUST_WAIT,   /* descriptors, processes or memory are short, which is not its fault */
+};
+
+struct mt_spawner;
+
+/* `env` holds what every task inherits. The caller has no descriptor that survives an exec.
+ * A spawner lasts as long as its process. */
+struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
+                                     const char *run_dir, uint32_t rank);
+/* `socket` becomes descriptor 3 unless it is -1. Only a start leaves something to release. */
+enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,
+                          struct mt_spawned *spawned, struct mt_error *error);
+void mt_spawned_release(struct mt_spawned *spawned);
+
+#endif

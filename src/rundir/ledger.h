@@ -1,0 +1,44 @@
+/* The ledger says which bytes of which shared file are whose, so that mtsched can take a task's
+ * output out again without touching anything else. It is the file `ledger` of the run directory,
+ * and has the journal's kind of records. An extent is in it before its bytes are in the file. */
+#ifndef MT_RUNDIR_LEDGER_H
+#define MT_RUNDIR_LEDGER_H
+
+#include "base/buf.h"
+#include "base/error.h"
+#include "base/map.h"
+
+enum { MT_EXTENT_HEAD_BYTES = 16 };
+
+/* What one task added to a file in one piece. */
+struct mt_extent {
+    uint64_t owner; /* the task's fingerprint */
+    uint64_t offset, size, hash;
+    uint8_t head[MT_EXTENT_HEAD_BYTES]; /* its first bytes, by which a part of it is recognised */
+    bool is_forwarded;                  /* rather than stdout or stderr */
+    bool is_certain; /* false if mtsched may have died before it had written all of it */
+};
+
+/* Start with `size` and `hash` at 0. */
+void mt_extent_add(struct mt_extent *extent, struct mt_reader data);
+
+typedef MT_VEC(struct mt_extent) mt_extents; /* ascending */
+
+struct mt_ledger {
+    struct mt_names paths;
+    MT_VEC(mt_extents) files; /* by path */
+};
+
+/* Keeps every intact record, whatever surrounds it. */
+void mt_ledger_parse(struct mt_ledger *ledger, struct mt_reader content);
+/* A missing ledger is an empty one. */
+bool mt_ledger_read(struct mt_ledger *ledger, const char *path, struct mt_error *error);
+void mt_ledger_release(struct mt_ledger *ledger);
+
+/* Forgets the file's extents that end after `offset`, and adds `count` others. */
+void mt_ledger_put(mt_buf *out, const char *path, uint64_t offset, const struct mt_extent *extents,
+                   size_t count);
+/* Says that the file holds all extents so far. */
+void mt_ledger_put_written(mt_buf *out, const char *path);
+
+#endif

@@ -1,0 +1,64 @@
+/* Captured output. Each agent appends to one file per session, in chunks that say whose they are:
+ * a 32-bit key and attempt, a 24-bit size, a big-endian 16-bit stream, then the data. */
+#ifndef MT_RUNDIR_OUTPUT_H
+#define MT_RUNDIR_OUTPUT_H
+
+#include "base/error.h"
+#include "journal/records.h"
+
+#include <stdio.h>
+
+enum mt_stream { MT_STDOUT, MT_STDERR, MT_STREAM_COUNT };
+
+/* Chunks have two more kinds of stream. */
+enum {
+    MT_STREAM_PATH = 2,    /* plus an mt_stream: the file to which that was written instead */
+    MT_STREAM_FORWARD = 4, /* plus the place among the command's forwards, pipes first */
+};
+
+struct mt_output_chunk {
+    uint32_t key, attempt, stream;
+    struct mt_reader data;
+};
+
+/* The file is made when the first chunk comes. Start with `fd` at -1. */
+struct mt_output_file {
+    char *path;
+    int fd;
+    uint64_t size;
+    mt_buf scratch;
+};
+
+/* On failure errno has the cause, and the file stays readable. */
+bool mt_output_append(struct mt_output_file *file, const struct mt_output_chunk *chunk);
+
+typedef void mt_output_fn(void *context, struct mt_reader data);
+
+/* Keeps the last file open between attempts. Start with all but `run_dir` zeroed. */
+struct mt_output_reader {
+    const char *run_dir;
+    FILE *file;
+    uint32_t session, rank;
+    mt_buf data;
+};
+
+/* Hands over what an attempt wrote, agent by agent. Fails if some of that is missing. */
+bool mt_output_read(struct mt_output_reader *reader, const struct mt_attempt_record *attempt,
+                    uint32_t stream, mt_output_fn *take, void *context, struct mt_error *error);
+/* It may be used again afterwards. */
+void mt_output_reader_close(struct mt_output_reader *reader);
+
+/* For mt_output_read: writes to `fd` until that fails, and counts the bytes. */
+struct mt_output_copy {
+    int fd;      /* -1: only counts */
+    int failure; /* an errno, or 0 */
+    uint64_t bytes;
+};
+
+void mt_output_copy(void *copy, struct mt_reader data);
+
+/* The last few lines of an attempt's stderr, for mt_strings_release. */
+mt_strings mt_output_last_errors(const char *run_dir, const struct mt_attempt_record *attempt,
+                                 size_t most_lines);
+
+#endif

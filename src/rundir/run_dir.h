@@ -1,0 +1,67 @@
+/* The run directory: its files, and the lock that keeps a second run out.
+ *
+ *   journal    lock    launch.lock    forwards.lock    ledger (see ledger.h)
+ *   dead/SESSION-RANK.dead
+ *   output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]     requests/ (see mailbox.h)
+ *
+ * Paths are returned for free(). */
+#ifndef MT_RUNDIR_RUN_DIR_H
+#define MT_RUNDIR_RUN_DIR_H
+
+#include "base/error.h"
+#include "journal/writer.h"
+
+char *mt_run_dir_default(const char *job_file);
+char *mt_run_dir_journal(const char *run_dir);
+char *mt_run_dir_lock_file(const char *run_dir);
+char *mt_run_dir_output(const char *run_dir, uint32_t session, uint32_t rank);
+char *mt_run_dir_task(const char *run_dir, uint32_t session, uint32_t task, uint32_t attempt);
+
+/* These make the directory and its files with the right modes: see access.c. They leave
+ * the cause of a failure in errno. Paths come from the functions above. */
+bool mt_run_dir_make(const char *run_dir);
+int mt_run_dir_create_file(const char *run_dir, const char *path, int flags);
+int mt_run_dir_create_output(const char *path);
+bool mt_run_dir_make_task_folder(const char *run_dir, const char *path);
+
+/* Makes the directory if need be, and returns a descriptor that holds its lock, or -1. It may
+ * watch a silent holder on another host for up to two minutes. */
+int mt_run_dir_lock(const char *run_dir, struct mt_error *error);
+/* Call about once a second: where file locks do not reach, this is the sign of life. */
+void mt_run_dir_renew_lock(int lock);
+/* Until it is stopped, a thread renews the lock as that of a run that is starting. */
+struct mt_lock_renewer *mt_lock_renewer_start(int lock);
+void mt_lock_renewer_stop(struct mt_lock_renewer *renewer); /* accepts NULL */
+void mt_run_dir_unlock(int *lock);
+/* These two are not for the process that holds the lock: looking would drop it. */
+bool mt_run_dir_is_live(const char *run_dir);
+/* Live, but still loading: any journal is still that of an earlier start. */
+bool mt_run_dir_is_starting(const char *run_dir);
+
+/* A number that changes with every renewal. Not for the process that holds the lock either. */
+int64_t mt_run_dir_last_renewal(const char *run_dir);
+
+/* `launch` keeps this mark for as long as it would start the run again. NULL if it cannot. */
+struct mt_lock_renewer *mt_run_dir_mark_launched(const char *run_dir);
+void mt_run_dir_unmark_launched(struct mt_lock_renewer **mark);
+/* Not for the process that holds the mark. */
+bool mt_run_dir_is_launched(const char *run_dir);
+
+/* A death notice says that a rank is dead and that its tasks have been ended. */
+void mt_run_dir_leave_death_notice(const char *run_dir, uint32_t session, uint32_t rank);
+/* Appends the session's dead ranks, and removes all death notices. */
+void mt_run_dir_take_death_notices(const char *run_dir, uint32_t session, mt_ids *ranks);
+
+/* Removes what mtsched wrote there, except the locks, and nothing else. */
+bool mt_run_dir_clear(const char *run_dir, struct mt_error *error);
+
+/* A missing journal is an error unless `may_be_absent`; then the history is empty. */
+struct mt_history *mt_history_open(const char *run_dir, bool may_be_absent, struct mt_error *error);
+
+/* A new journal is written beside the old one. */
+struct mt_new_journal mt_new_journal_begin(const char *run_dir);
+/* Returns the descriptor, to go on appending, or -1. */
+int mt_new_journal_commit(struct mt_new_journal *journal, const char *run_dir,
+                          struct mt_error *error);
+
+#endif
