@@ -29,6 +29,8 @@ bool mt_speaks_for_all(void);
 /* Waits until the printer has written everything, or one of `signals` other than SIGCHLD comes.
  * Returns `status`, which becomes a failure if standard output could not be written. */
 int mt_finish_printing(int status, int signals);
+/* The same for a write that ended with the errno `cause`, or with 0. */
+int mt_with_output_failure(int status, int cause);
 /* These say what is wrong, once even under a launcher, and return 2. */
 int mt_usage_error(const char *text);
 int mt_refuse_separate_worlds(uint32_t ranks);

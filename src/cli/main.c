@@ -3,13 +3,10 @@
 #include "agents/nested.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "comm/launcher.h"
-#include "os/printer.h"
 #include "pmi/pmix_server.h"
 
 #include <errno.h>
 #include <malloc.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -24,45 +21,6 @@ static const struct {
                  {MT_FOR_OUTPUT, mt_command_output},     {MT_FOR_EXPLAIN, mt_command_explain},
                  {MT_FOR_SUBMIT, mt_command_submit},     {MT_FOR_CANCEL, mt_command_cancel},
                  {MT_FOR_DOCTOR, mt_command_doctor}};
-
-bool mt_speaks_for_all(void) {
-    return mt_launcher_detect().rank == 0 || getenv("MTSCHED_TASK_ID");
-}
-
-int mt_usage_error(const char *text) {
-    if (mt_speaks_for_all())
-        mt_say("%s", text);
-    else
-        sleep(1); /* a launcher ends all ranks when one fails, so give rank 0 time to print */
-    return MT_EXIT_USAGE;
-}
-
-int mt_refuse_separate_worlds(uint32_t ranks) {
-    char *text = mt_format("the launcher started %u ranks, but MPI does not see them as one job. "
-                           "Use the mpirun of the MPI that mtsched was "
-                           "built with (%s), or srun --mpi=pmix (--mpi=pmi2 for MPICH)",
-                           ranks, mt_mpi_name());
-    int status = mt_usage_error(text);
-    free(text);
-    return status;
-}
-
-static int with_output_failure(int status, int cause) {
-    if (cause == 0 || cause == EPIPE || status != MT_EXIT_OK)
-        return status;
-    mt_say("cannot write the output: %s", strerror(cause));
-    return MT_EXIT_FAILED;
-}
-
-int mt_finish_printing(int status, int signals) {
-    /* A signal that is pending already was meant for the run, so it does not cut the summary. */
-    while (mt_signals_next(signals) != 0)
-        continue;
-    while (!mt_printer_await(MT_NEVER, signals) && mt_signals_next(signals) == SIGCHLD)
-        continue;
-    mt_print_divert(NULL);
-    return with_output_failure(status, mt_printer_failure());
-}
 
 static bool has_flag(int argc, char **argv, const char *flag) {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
@@ -140,5 +98,5 @@ int main(int argc, char **argv) {
         return mt_doctor_probe();
     int status = dispatch(argc, argv);
     bool has_failed = fflush(stdout) != 0 || ferror(stdout);
-    return with_output_failure(status, !has_failed ? 0 : errno ? errno : EIO);
+    return mt_with_output_failure(status, !has_failed ? 0 : errno ? errno : EIO);
 }
