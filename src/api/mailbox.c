@@ -1,4 +1,5 @@
-/* A request's file holds its kind, its body and a CRC-32C; an answer's, "+" or "-" and its text. */
+/* A request's file holds its kind, its body and a CRC-32C; an answer's holds "+" or "-", its
+ * text, a zero byte and its warnings. */
 #include "api/mailbox.h"
 
 #include "base/hash.h"
@@ -118,9 +119,15 @@ static void write_answer(const char *path, struct mt_answer *answer) {
     if (fd < 0)
         return;
     bool is_whole = mt_write_all(fd, answer->is_refusal ? "-" : "+", 1) &&
-                    mt_write_all(fd, answer->text.at, answer->text.count);
+                    mt_write_all(fd, mt_buf_text(&answer->text), answer->text.count + 1) &&
+                    mt_write_all(fd, answer->warnings.at, answer->warnings.count);
     if (close(fd) != 0 || !is_whole)
         unlink(path);
+}
+
+void mt_answer_release(struct mt_answer *answer) {
+    MT_RELEASE(answer->text);
+    MT_RELEASE(answer->warnings);
 }
 
 void mt_mailbox_answer(const char *run_dir, mt_requests *requests) {
@@ -133,7 +140,7 @@ void mt_mailbox_answer(const char *run_dir, mt_requests *requests) {
         free(answer);
         free(request->name);
         MT_RELEASE(request->body);
-        MT_RELEASE(request->answer.text);
+        mt_answer_release(&request->answer);
     }
     requests->count = 0;
 }
@@ -173,13 +180,18 @@ static enum stage stage_of(const struct pending_request *pending) {
     return stage;
 }
 
-static bool read_answer(const struct pending_request *pending, mt_buf *text,
+static bool read_answer(const struct pending_request *pending, struct mt_answer *answer,
                         struct mt_error *error) {
+    mt_buf *text = &answer->text;
     if (!mt_read_file(pending->paths[ANSWER], MT_MIB, text) || text->count == 0)
         return mt_fail(error, "cannot read the run's answer: %s", strerror(errno));
     unlink(pending->paths[ANSWER]);
     bool is_granted = text->at[0] == '+';
     mt_buf_drop_front(text, 1);
+    size_t length = strlen(mt_buf_text(text));
+    if (length < text->count)
+        mt_buf_add(&answer->warnings, text->at + length + 1, text->count - length - 1);
+    text->count = length;
     return is_granted || mt_fail(error, "%s", mt_buf_text(text));
 }
 
@@ -198,14 +210,14 @@ static bool nap(const sigset_t *signals, int64_t waited_us) {
 }
 
 static bool await_answer(const struct pending_request *pending, const sigset_t *signals,
-                         int64_t patience_us, mt_buf *text, struct mt_error *error) {
+                         int64_t patience_us, struct mt_answer *answer, struct mt_error *error) {
     bool is_interrupted = false, has_complained = false;
     for (int64_t began_us = mt_now_us();;) {
         int64_t waited_us = mt_now_us() - began_us;
         bool is_live = mt_run_dir_is_live(pending->run_dir);
         enum stage stage = stage_of(pending);
         if (stage == ANSWER)
-            return read_answer(pending, text, error);
+            return read_answer(pending, answer, error);
         if (!is_live)
             return withdraw(pending, "the run ended before it answered", error);
         if (is_interrupted || waited_us > patience_us)
@@ -242,7 +254,7 @@ static bool check_run(struct pending_request *pending, struct mt_error *error) {
 }
 
 bool mt_mailbox_ask(const char *run_dir, enum mt_request_kind kind, const mt_buf *body,
-                    int64_t patience_us, mt_buf *text, struct mt_error *error) {
+                    int64_t patience_us, struct mt_answer *answer, struct mt_error *error) {
     struct pending_request pending = {.run_dir = run_dir};
     if (!check_run(&pending, error))
         return false;
@@ -259,7 +271,7 @@ bool mt_mailbox_ask(const char *run_dir, enum mt_request_kind kind, const mt_buf
     if (!mt_signal_was_ignored(SIGTERM))
         sigaddset(&signals, SIGTERM);
     sigprocmask(SIG_BLOCK, &signals, &before);
-    bool is_granted = await_answer(&pending, &signals, patience_us, text, error);
+    bool is_granted = await_answer(&pending, &signals, patience_us, answer, error);
     sigprocmask(SIG_SETMASK, &before, NULL);
     for (enum stage stage = REQUEST; stage < GONE; stage++)
         free(pending.paths[stage]);

@@ -18,7 +18,7 @@ enum mt_request_kind {
 
 struct mt_answer {
     bool is_refusal;
-    mt_buf text; /* lines */
+    mt_buf text, warnings; /* lines */
 };
 
 struct mt_request {
@@ -39,9 +39,10 @@ void mt_mailbox_take(const char *run_dir, mt_requests *requests);
 void mt_mailbox_answer(const char *run_dir, mt_requests *requests);
 
 /* A client's side. Waits while the run lives, for at most `patience_us`, or until SIGINT or
- * SIGTERM. Fails unless the request was granted; then `text` has the answer's lines. */
+ * SIGTERM. Fails unless the request was granted; then it fills in the answer, to be released. */
 bool mt_mailbox_ask(const char *run_dir, enum mt_request_kind kind, const mt_buf *body,
-                    int64_t patience_us, mt_buf *text, struct mt_error *error);
+                    int64_t patience_us, struct mt_answer *answer, struct mt_error *error);
+void mt_answer_release(struct mt_answer *answer);
 /* Differs between processes and between calls. */
 uint64_t mt_unique_token(void);
 

@@ -8,15 +8,16 @@
 #define ANSWER_PATIENCE_US (15 * MT_SECOND_US)
 
 static void ask_why(const char *run_dir, const char *id, mt_buf *why) {
-    mt_buf body = {0}, text = {0};
+    mt_buf body = {0};
+    struct mt_answer answer = {0};
     struct mt_error error;
     mt_put_text(&body, id);
-    if (mt_mailbox_ask(run_dir, MT_REQUEST_EXPLAIN, &body, ANSWER_PATIENCE_US, &text, &error))
-        mt_buf_add(why, text.at, text.count);
+    if (mt_mailbox_ask(run_dir, MT_REQUEST_EXPLAIN, &body, ANSWER_PATIENCE_US, &answer, &error))
+        mt_buf_add(why, answer.text.at, answer.text.count);
     else
         mt_say("warning: going by the journal alone: %s", error.text);
     MT_RELEASE(body);
-    MT_RELEASE(text);
+    mt_answer_release(&answer);
 }
 
 int mt_command_explain(struct mt_settings *settings) {

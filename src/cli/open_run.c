@@ -22,17 +22,23 @@ struct mt_history *mt_open_run(const char *run_dir, struct mt_error *error) {
     return history;
 }
 
+static void print_lines(FILE *stream, mt_buf *lines) {
+    char *rest = mt_buf_text(lines);
+    for (const char *line; (line = mt_text_next_line(&rest));)
+        mt_print_line(stream, "mtsched: %s", line);
+}
+
 int mt_ask_run(const char *run_dir, enum mt_request_kind kind, const mt_buf *body) {
     /* Between two starts by `launch`, no rank 0 is there to answer. */
     while (!mt_run_dir_is_live(run_dir) && mt_run_dir_is_launched(run_dir))
         usleep(100 * MT_MILLISECOND_US);
     struct mt_error error;
-    mt_buf text = {0};
-    bool is_granted = mt_mailbox_ask(run_dir, kind, body, MT_NEVER, &text, &error);
-    char *rest = mt_buf_text(&text);
-    for (const char *line; is_granted && (line = mt_text_next_line(&rest));)
-        mt_print_line(mt_text_starts_with(line, "warning: ") ? stderr : stdout, "mtsched: %s",
-                      line);
-    MT_RELEASE(text);
+    struct mt_answer answer = {0};
+    bool is_granted = mt_mailbox_ask(run_dir, kind, body, MT_NEVER, &answer, &error);
+    if (is_granted) {
+        print_lines(stdout, &answer.text);
+        print_lines(stderr, &answer.warnings);
+    }
+    mt_answer_release(&answer);
     return is_granted ? MT_EXIT_OK : mt_usage_error(error.text);
 }

@@ -51,7 +51,8 @@ static void add_line(mt_buf *text, const char *line) {
 }
 
 static void describe_submission(const struct mt_request_server *server, size_t first_def,
-                                mt_buf *text) {
+                                struct mt_answer *answer) {
+    mt_buf *text = &answer->text;
     const struct mt_run_context *run = server->run;
     const struct mt_workload *workload = run->workload;
     size_t defs = workload->defs.count - first_def;
@@ -64,16 +65,17 @@ static void describe_submission(const struct mt_request_server *server, size_t f
     mt_buf_add_text(text, "\n");
     mt_strings warnings = mt_advice_on_misfits(run, first_def);
     MT_EACH (warning, warnings)
-        add_line(text, *warning);
+        add_line(&answer->warnings, *warning);
     mt_strings_release(&warnings);
     if (mt_shutdown_is_wished(server->shutdown, MT_WISH_CANCEL) || mt_sched_is_stopping(run->sched))
-        add_line(text, "warning: the run is stopping; they start when it is continued");
+        add_line(&answer->warnings,
+                 "warning: the run is stopping; they start when it is continued");
 }
 
 /* An attempt of a task may mean to submit the same several times. The nth time is a repeat only if
  * an earlier attempt had one too. */
 static bool submit(struct mt_request_server *server, const char *name, struct mt_reader body,
-                   mt_buf *text, struct mt_error *error) {
+                   struct mt_answer *answer, struct mt_error *error) {
     const struct mt_run_context *run = server->run;
     if (run->options->replay_scale > 0)
         return mt_fail(error, "the run is a --replay, which would only sleep for these tasks");
@@ -85,10 +87,11 @@ static bool submit(struct mt_request_server *server, const char *name, struct mt
     size_t first_def = run->workload->defs.count;
     int64_t now_us = mt_run_time_us(run);
     if (was_granted || mt_session_has_submission(run->session, body, token, attempt)) {
-        add_line(text, "the run has these tasks already, from an earlier attempt to submit them");
+        add_line(&answer->text,
+                 "the run has these tasks already, from an earlier attempt to submit them");
     } else if (mt_session_submit(run->session, body, token, now_us, mt_journal_of(run), error)) {
         mt_sched_admit(run->sched, now_us);
-        describe_submission(server, first_def, text);
+        describe_submission(server, first_def, answer);
     } else {
         return false;
     }
@@ -136,7 +139,7 @@ static bool serve(struct mt_request_server *server, struct mt_request *request,
         return mt_fail(error, "the run has just ended; nothing was done");
     switch (request->kind) {
     case MT_REQUEST_SUBMIT:
-        return submit(server, request->name, body, text, error);
+        return submit(server, request->name, body, &request->answer, error);
     case MT_REQUEST_CANCEL_TASKS:
         return cancel_tasks(server->run, body, text, error);
     case MT_REQUEST_CANCEL_RUN:

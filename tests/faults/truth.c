@@ -202,6 +202,8 @@ void truth_end_session(int status) {
         fate->recorded = state;
         counts[state]++;
     }
+    /* A run that could not end a cancelled task is unfinished, whatever the journal says of it. */
+    counts[MT_RUNNING] += truth.has_made_round ? mt_sched_counts(truth.sched)[MT_RUNNING] : 0;
     expect(status < 0 || !truth.has_made_round || status == (int)mt_exit_for(counts),
            "the run exits with %d, and its journal says %d", status, mt_exit_for(counts));
     expect(status != MT_EXIT_OK || truth.has_made_round, "exit 0 without a run");
