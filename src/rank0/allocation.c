@@ -19,8 +19,8 @@ struct mt_allocation {
     int64_t wake_us;            /* when the loop was last asked to come back */
     int64_t doubted_us;         /* the last deadline that was put in doubt */
     int64_t doubt_until_us;     /* after which that deadline holds without an answer */
-    struct mt_batch_end answer; /* the worker's while it asks */
-    int64_t answered_end_us;    /* the same */
+    struct mt_batch_end answer; /* the worker thread owns this while it asks */
+    int64_t answered_end_us;    /* and this too */
 };
 
 struct mt_deadlines mt_deadlines_of(const struct mt_run_options *options, int64_t start_us,
@@ -30,7 +30,7 @@ struct mt_deadlines mt_deadlines_of(const struct mt_run_options *options, int64_
     int64_t walltime_us = end_us - start_us, grace_us = options->kill_grace_us;
     int64_t drain_us =
         options->drain_us < 0 ? MT_MIN(DEFAULT_DRAIN_US, walltime_us / 10) : options->drain_us;
-    /* A grace period must not swallow a short allocation. */
+    /* The kill grace must not take up most of a short allocation. */
     if (grace_us > walltime_us / 3)
         grace_us = MT_MIN(grace_us, MT_MAX(drain_us, walltime_us / 20));
     return (struct mt_deadlines){end_us - MT_MAX(drain_us, grace_us), end_us - grace_us, end_us,
@@ -110,8 +110,8 @@ static int64_t passed_deadline(const struct mt_deadlines *deadlines, int64_t now
                                              : MT_NEVER;
 }
 
-/* A slow answer may take a quarter of the time that is left. A run that finds itself past its end
- * was suspended, and has nothing to lose by waiting. */
+/* Holds a deadline back until the batch system confirms it, for about a quarter of the time left. A
+ * run that is already past its end was suspended, so it can afford the longest wait. */
 static void begin_doubt(struct mt_allocation *allocation, int64_t deadline_us, int64_t now_us) {
     int64_t left_us = allocation->deadlines.end_us - now_us;
     allocation->doubted_us = deadline_us;
@@ -131,7 +131,7 @@ int64_t mt_allocation_step(struct mt_allocation *allocation, int64_t now_us) {
         begin_doubt(allocation, passed_us, now_us);
     else if (now_us - PRECISION_US > allocation->wake_us) /* the job may have been suspended */
         begin_doubt(allocation, now_us, now_us);
-    /* The controller serves everybody, so it is asked rarely while the end is far. */
+    /* The batch system serves all users, so it is asked rarely while the end is far off. */
     int64_t tenth_us = (allocation->deadlines.end_us - allocation->asked_us) / 10;
     int64_t due_us =
         allocation->asked_us + MT_MIN(MT_MAX(tenth_us, SHORTEST_INTERVAL_US), LONGEST_INTERVAL_US);

@@ -7,10 +7,11 @@
 #include "os/loop.h"
 #include "rank0/options.h"
 
-/* By the monotonic clock; all MT_NEVER without an end. */
+/* When the run drains, when it stops its tasks, and when the allocation ends. The times are by the
+ * monotonic clock, and are all MT_NEVER if there is no time limit. */
 struct mt_deadlines {
     int64_t drain_us, terminate_us, end_us;
-    const char *source; /* NULL if nothing has told of an end, or of there being none */
+    const char *source; /* what stated the limit or its absence, or NULL if nothing did */
 };
 
 /* For an allocation that runs from `start_us` to `end_us`. */
@@ -27,7 +28,7 @@ void mt_allocation_destroy(struct mt_allocation *allocation);
 void mt_allocation_find_end(struct mt_allocation *allocation);
 const struct mt_deadlines *mt_allocation_deadlines(const struct mt_allocation *allocation);
 
-/* Asks again if that is due, and returns when it next needs a turn. */
+/* Asks the batch system again if that is due. Returns when to call it next. */
 int64_t mt_allocation_step(struct mt_allocation *allocation, int64_t now_us);
 /* A deadline has passed, and the batch system has yet to say that it still holds. */
 bool mt_allocation_is_in_doubt(const struct mt_allocation *allocation, int64_t now_us);

@@ -1,4 +1,4 @@
-/* An attempt's record that is kept beyond the call that brought it. */
+/* Copies an attempt's record, which only borrows its sites and reason, so that it can be kept. */
 #ifndef MT_RANK0_ATTEMPT_COPY_H
 #define MT_RANK0_ATTEMPT_COPY_H
 
@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* The copy holds its own sites and reason. For free(). */
+/* The copy is one block that includes the sites and the reason. The caller frees it. */
 static inline struct mt_attempt_record *mt_attempt_copy(const struct mt_attempt_record *attempt) {
     size_t reason_bytes = attempt->reason ? strlen(attempt->reason) + 1 : 0;
     struct mt_attempt_record *copy = mt_alloc(1, sizeof *copy + attempt->sites.left + reason_bytes);

@@ -21,7 +21,8 @@ static void write_end(struct mt_attempt_log *log, const struct mt_attempt_record
         mt_console_keep_failure(log->console, record);
 }
 
-/* A failure in doubt is recorded as waiting, and again if it stands. Its slot time counts then. */
+/* A failure that may be the host's fault is recorded with the task still waiting. This keeps a copy
+ * to record if the failure is confirmed. Only the copy has slots, so the time counts once. */
 static void keep_doubted(struct mt_attempt_log *log, struct mt_attempt_record *record) {
     uint32_t place = mt_map_get(&log->doubted_by_task, record->task);
     if (place == MT_NONE) {

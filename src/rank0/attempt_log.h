@@ -16,12 +16,12 @@ void mt_attempt_log_destroy(struct mt_attempt_log *log);
 struct mt_settling *mt_attempt_log_settling(const struct mt_attempt_log *log);
 
 void mt_attempt_log_start(struct mt_attempt_log *log, uint32_t booking);
-/* Ends the booking's attempt. `result->ended_us` is by the run's clock. `sites` has one entry for
- * each member, or is NULL if nobody has said where the output is. If the result is unsaved, the
- * first member will say when that is over. */
+/* Ends the booking's attempt. `result->ended_us` is by the run's clock. `sites` says where each
+ * member's output is, or is NULL if that is unknown. If `result->is_unsaved`, the attempt is
+ * recorded only when its first member reports that the output is on disk. */
 void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *result,
                         const struct mt_site *sites);
-/* A failure that was in doubt, because its host might have been to blame, stands after all. */
+/* Records as final a failure that the core had held in doubt because the host might be faulty. */
 void mt_attempt_log_confirm_failure(struct mt_attempt_log *log, uint32_t task);
 
 /* How many tasks have succeeded or failed since this start. */

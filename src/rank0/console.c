@@ -40,7 +40,7 @@ void mt_console_destroy(struct mt_console *console) {
     free(console);
 }
 
-/* Moves up rather than return the carriage: Open MPI 5 holds output back until a newline. */
+/* Moves the cursor up instead of using \r, since Open MPI 5 holds output back until a newline. */
 static void erase_progress(struct mt_console *console) {
     static const char erase[] = "\033[A\033[K";
     if (console->shows_progress)
@@ -48,7 +48,7 @@ static void erase_progress(struct mt_console *console) {
     console->shows_progress = false;
 }
 
-/* On a terminal everything goes one way, or mpirun would shuffle it with the progress line. */
+/* On a terminal, messages go to stdout, or mpirun would reorder them with the progress line. */
 static void say(struct mt_console *console, const char *text) {
     erase_progress(console);
     mt_print_line(console->columns > 0 ? stdout : stderr, "mtsched: %s", text);
@@ -107,7 +107,7 @@ void mt_console_begin(struct mt_console *console, int64_t end_us) {
                   has_deadline ? mt_show_duration(MT_MAX(end_us - mt_now_us(), 0)).text : "");
 }
 
-/* At the pace so far, but not before the running tasks' estimates end; 0 if nothing tells. */
+/* Extrapolates the pace so far, but allows for the running tasks' estimates. 0 means unknown. */
 static double time_left_us(const struct mt_console *console, int64_t elapsed_us) {
     const struct mt_run_context *run = console->run;
     uint32_t ended = ended_count(run), ended_here = ended - console->ended_at_start;

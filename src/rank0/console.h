@@ -1,4 +1,5 @@
-/* What the user sees of a run: its first line, its progress and its summary. */
+/* Prints what the user sees of a run: its first line, its progress, messages and its summary.
+ * Messages go through here so that they do not collide with the progress line. */
 #ifndef MT_RANK0_CONSOLE_H
 #define MT_RANK0_CONSOLE_H
 
@@ -9,14 +10,14 @@ struct mt_console;
 struct mt_console *mt_console_create(const struct mt_run_context *run);
 void mt_console_destroy(struct mt_console *console);
 
-/* A line for the user. A note is also kept in the journal. */
+/* Both print a line for the user. mt_console_note also keeps it in the journal. */
 void mt_console_say(struct mt_console *console, const char *format, ...) MT_PRINTF(2, 3);
 void mt_console_note(struct mt_console *console, const char *format, ...) MT_PRINTF(2, 3);
 
 /* `end_us` is the allocation's, or MT_NEVER. */
 void mt_console_begin(struct mt_console *console, int64_t end_us);
 int64_t mt_console_step(struct mt_console *console, int64_t now_us);
-/* The summary shows the first few. */
+/* Remembers a failed attempt for the summary, which shows the first few. */
 void mt_console_keep_failure(struct mt_console *console, const struct mt_attempt_record *attempt);
 void mt_console_summary(struct mt_console *console, enum mt_stop_reason reason,
                         const mt_strings *left_waiting);

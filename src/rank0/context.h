@@ -56,7 +56,7 @@ static inline const struct mt_grant *mt_grant_of(const struct mt_run_context *ru
     return &mt_sched_booking(run->sched, booking)->grant;
 }
 
-/* The attempt that runs on a booking now. */
+/* A ticket names one attempt of a task on a booking. This is that of the running attempt. */
 static inline struct mt_ticket mt_ticket_of(const struct mt_run_context *run, uint32_t booking) {
     uint32_t task = mt_sched_booking(run->sched, booking)->task;
     return (struct mt_ticket){booking, task, mt_sched_task(run->sched, task).attempts};

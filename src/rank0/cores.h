@@ -1,5 +1,5 @@
-/* Which cores of a host a task is pinned to. Cores belong to the host, not to agents, so a task
- * gets a compact set even when its slots come from several agents. */
+/* Chooses the cores of a host that a task is pinned to. Cores belong to the host, not to agents, so
+ * a task gets a compact set even when its slots come from several agents. */
 #ifndef MT_RANK0_CORES_H
 #define MT_RANK0_CORES_H
 

@@ -32,7 +32,7 @@ static bool is_running(const struct mt_dispatcher *dispatch, struct mt_ticket ti
     return mt_sched_is_running(dispatch->run->sched, ticket.booking, ticket.task, ticket.attempt);
 }
 
-/* To the agent that runs a task of one process. */
+/* Begins a message to the booking's first member, which is the only one for a single process. */
 static mt_buf *to_lead(const struct mt_dispatcher *dispatch, uint32_t booking,
                        enum mt_message type) {
     return mt_to_agent(dispatch->roster, mt_grant_of(dispatch->run, booking)->members.at[0].agent,
@@ -77,7 +77,7 @@ void mt_dispatch_destroy(struct mt_dispatcher *dispatch) {
     free(dispatch);
 }
 
-/* A sleep as long as the task would take there, less what it did before it was preempted. */
+/* For --replay: a sleep as long as the task would take on this booking, less the work done. */
 static struct mt_reader replay_command(struct mt_dispatcher *dispatch, const struct mt_def *def,
                                        uint32_t id) {
     const struct mt_booking *booking = mt_sched_booking(dispatch->run->sched, id);
@@ -121,7 +121,8 @@ static void start(struct mt_dispatcher *dispatch, uint32_t booking) {
         MT_PUSH(dispatch->lacks_start_record, false);
     mt_placements_take(dispatch->placements, booking);
     mt_attempt_log_start(dispatch->log, booking);
-    /* If a suspect brings the whole job down, the journal must show that it was running. */
+    /* A suspect task may have caused an earlier crash. If it brings the whole job down, the journal
+     * must show that it was running, so its order waits for the disk. */
     if (mt_sched_task(run->sched, ticket.task).is_suspect)
         MT_PUSH(dispatch->held_starts,
                 (struct held_start){ticket, mt_recorder_mark(run->recorder)});
@@ -192,7 +193,7 @@ static void end_as_lost(struct mt_dispatcher *dispatch, uint32_t booking) {
     struct mt_result result = mt_result_of(mt_ticket_of(run, booking), MT_OUTCOME_LOST, reason);
     result.ended_us = mt_run_time_us(run);
     drop_held_start(dispatch, result.ticket);
-    /* The orders that were queued behind it will never come back. */
+    /* The lost agent will never return the orders that were queued behind this attempt. */
     const struct mt_booking *held = mt_sched_booking(run->sched, booking);
     for (size_t i = held->next_queued; i < held->queued.count; i++)
         mt_deliveries_forget_order(mt_settling_deliveries(dispatch->settling), held->queued.at[i]);

@@ -15,14 +15,14 @@ void mt_dispatch_destroy(struct mt_dispatcher *dispatch);
 
 /* Carries out all the actions that the core has. */
 void mt_dispatch_actions(struct mt_dispatcher *dispatch);
-/* For the messages about attempts. */
+/* Handles an agent's message about an attempt. */
 void mt_dispatch_message(struct mt_dispatcher *dispatch, const struct mt_peer *from,
                          enum mt_message type, struct mt_reader body);
-/* For an agent that has just been marked as lost. */
+/* Ends the attempts of an agent that has just been marked as lost. */
 void mt_dispatch_lose_agent(struct mt_dispatcher *dispatch, const struct mt_peer *peer);
 int64_t mt_dispatch_step(struct mt_dispatcher *dispatch, int64_t now_us);
 
-/* For one attempt that is running. */
+/* Tells the agents of one running attempt to stop it. */
 void mt_dispatch_stop(struct mt_dispatcher *dispatch, const struct mt_stop *stop);
 struct mt_preemption_record mt_dispatch_preemptions(const struct mt_dispatcher *dispatch);
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-/* News of one process can come by two routes, so a suspicious exit is judged a little later. */
+/* A process's exit can be reported before its MPI_Finalize, so exits are judged a little later. */
 #define EARLY_EXIT_DOUBT_US MT_SECOND_US
 
 /* What a process has done, as bits. */
@@ -26,7 +26,7 @@ struct gang {
     uint32_t process_count, port_hint, port;
     size_t unready, unreported;
     bool root_decides;      /* "launch": "root" */
-    bool root_writes_files; /* of its stdout or stderr */
+    bool root_writes_files; /* the root's host writes the task's stdout or stderr file itself */
     bool is_stopping, has_cause, any_joined;
     uint8_t *processes;
     int64_t check_exits_at_us;
@@ -90,8 +90,9 @@ static mt_buf *to_member(const struct mt_gangs *gangs, const struct gang *gang,
     return out;
 }
 
-/* Differs among the gangs of this run, and probably from those of other runs on the same host.
- * A port cannot be bound for a minute after its use, so each rests for as long as possible. */
+/* The root picks a port by this number, which differs among this run's gangs and probably from
+ * other runs'. A port cannot be bound for a minute after use, so the oldest hint is reused
+ * first. */
 static uint32_t take_port_hint(struct mt_gangs *gangs) {
     if (gangs->port_hint_count < MT_PORT_HINTS || gangs->free_port_hints.count == 0)
         return (uint32_t)(gangs->run->options->process_start_us % INT32_MAX) +
@@ -123,8 +124,8 @@ static void add_members(const struct mt_gangs *gangs, struct gang *gang, mt_buf 
     gang->processes = mt_alloc(gang->process_count, 1);
 }
 
-/* The units whose memory the member watches. Under "root", one member's process has below it all
- * that runs on its host. */
+/* Returns how many of the task's units count towards this member's memory limit. Under "launch":
+ * "root", everything on a host runs below one member's process, so all units there count. */
 static int64_t watched_units(const struct mt_gangs *gangs, const struct gang *gang, size_t own) {
     const struct mt_grant *grant = mt_grant_of(gangs->run, gang->ticket.booking);
     if (!gang->root_decides)
@@ -192,7 +193,7 @@ static const char *host_of_process(const struct gang *gang, uint32_t process) {
     return member->peer->hello.host;
 }
 
-/* The first cause stands, except that a lost agent explains the failures which it brought about. */
+/* Keeps the first cause, except that a lost agent replaces a failure, which it probably caused. */
 static void set_cause(struct gang *gang, const struct mt_result *cause) {
     if (gang->has_cause &&
         (cause->outcome != MT_OUTCOME_LOST || gang->result.outcome != MT_OUTCOME_FAILED))
@@ -278,7 +279,7 @@ void mt_gangs_result(struct mt_gangs *gangs, const struct mt_peer *from,
                      const struct mt_result *reported) {
     struct gang *gang = gang_of(gangs, reported->ticket);
     struct mt_result result = *reported;
-    /* What a process left running is no reason to stop the others. It is judged at the end. */
+    /* Leftover background processes do not stop the other members. They fail the task later. */
     if (result.left_background) {
         if (!gang->background_reason)
             gang->background_reason = mt_strdup(result.reason);
@@ -302,7 +303,7 @@ void mt_gangs_lose_members(struct mt_gangs *gangs, const struct mt_result *loss)
     MT_EACH (member, gang->members)
         if (member->peer->is_lost && !member->has_reported)
             add_report(gang, member, loss);
-    /* A root that has reported still owes the task's files what the other hosts wrote. */
+    /* Losing the root matters even after its report: it must still append remote output. */
     if (gang->unreported < unreported ||
         (gang->root_writes_files && gang->members.at[0].peer->is_lost))
         end_early(gangs, gang, loss);
@@ -322,7 +323,7 @@ static void on_ready(const struct mt_gangs *gangs, struct gang *gang, struct mt_
         mt_put_uint(to_member(gangs, gang, member, MT_MSG_GANG_GO), gang->port);
 }
 
-/* A process that leaves an MPI world without a word would keep the others waiting for ever. */
+/* Fails the task if a process exited without MPI_Finalize, since the others would wait for ever. */
 static void check_early_exits(const struct mt_gangs *gangs, struct gang *gang) {
     gang->check_exits_at_us = MT_NEVER;
     for (uint32_t process = 0; process < gang->process_count; process++) {

@@ -1,12 +1,12 @@
-/* Multi-node tasks at rank 0. A gang is the agents of one attempt of such a task. Rank 0 has them
- * all prepare and then start, stops them all at the first failure, and makes one result of theirs.
- */
+/* Runs multi-node tasks from rank 0. A gang is the agents of one attempt of such a task. Each is a
+ * member, and the first is the root. No member starts until all have prepared, and all are stopped
+ * at the first failure. Their results are merged into one. */
 #ifndef MT_RANK0_GANGS_H
 #define MT_RANK0_GANGS_H
 
 #include "rank0/placements.h"
 
-/* Every member has reported. `sites` has an entry for each. */
+/* Is called when every member has reported. `sites` says where each one's output is. */
 typedef void mt_gang_ended_fn(void *context, const struct mt_result *result,
                               const struct mt_site *sites);
 
@@ -20,14 +20,14 @@ void mt_gangs_start(struct mt_gangs *gangs, struct mt_order order,
                     const struct mt_placements *placements);
 bool mt_gangs_run_on(const struct mt_gangs *gangs, uint32_t booking);
 
-/* These three are for an attempt that has a gang. */
+/* The next three require that the attempt has a gang. */
 void mt_gangs_result(struct mt_gangs *gangs, const struct mt_peer *from,
                      const struct mt_result *result);
 void mt_gangs_stop(struct mt_gangs *gangs, const struct mt_stop *stop);
 /* `loss` stands for the result of each member that has been lost. */
 void mt_gangs_lose_members(struct mt_gangs *gangs, const struct mt_result *loss);
 
-/* For the messages that only members of a gang send. Late ones are ignored. */
+/* Handles the messages that only members of a gang send. Late ones are ignored. */
 void mt_gangs_message(struct mt_gangs *gangs, enum mt_message type, struct mt_reader body);
 int64_t mt_gangs_step(struct mt_gangs *gangs, int64_t now_us);
 

@@ -104,7 +104,7 @@ static void add_host(struct mt_handshake *handshake, const mt_peers *peers) {
     }
 }
 
-/* Takes the agents of the first newcomer's host that is complete out of the newcomers. */
+/* Finds a host whose newcomers are all ready or lost, takes them off the list and returns them. */
 static mt_peers take_complete_host(struct mt_handshake *handshake) {
     mt_peers host = {0};
     MT_EACH (first, handshake->newcomers) {

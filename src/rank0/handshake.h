@@ -1,8 +1,8 @@
-/* How an agent enters a run, at its start or at any later time.
+/* Lets an agent enter a run, at the run's start or at any later time.
  *
  * The agent says hello. Rank 0 welcomes it with its id and the run's settings. The agent checks
  * that it can see the run's folders, and says that it is ready. The run begins once all agents of
- * rank 0's own job are ready. One that comes later gets work once all agents of its host are. */
+ * rank 0's own job are ready. A later agent gets work once all agents of its host are ready. */
 #ifndef MT_RANK0_HANDSHAKE_H
 #define MT_RANK0_HANDSHAKE_H
 
@@ -20,12 +20,12 @@ void mt_handshake_welcome_first(struct mt_handshake *handshake);
 /* `refusal` says why the agent cannot work, or is NULL. */
 void mt_handshake_ready(struct mt_handshake *handshake, struct mt_peer *peer, const char *refusal);
 
-/* These three are about the agents of rank 0's own job. The refusal is the first, or NULL. */
+/* The next three concern the agents of rank 0's own job. The last gives their first refusal. */
 bool mt_handshake_all_said_hello(const struct mt_handshake *handshake);
 bool mt_handshake_all_answered(const struct mt_handshake *handshake);
 const char *mt_handshake_refusal(const struct mt_handshake *handshake);
 
-/* While the run goes on: welcomes those that came later, and adds their hosts to the pool. */
+/* Welcomes agents that came after the start, and adds their hosts to the pool. */
 void mt_handshake_step(struct mt_handshake *handshake);
 
 /* The journal's record of an agent that is in the pool. */

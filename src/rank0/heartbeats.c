@@ -15,7 +15,7 @@ struct mt_heartbeats {
     int64_t ping_at_us, read_notices_at_us;
     bool is_closed;
     struct mt_worker *reader;
-    mt_ids dead; /* the reader's, while it works */
+    mt_ids dead; /* the reader thread owns this while it works */
 };
 
 struct mt_heartbeats *mt_heartbeats_create(const struct mt_run_context *run,
@@ -39,7 +39,7 @@ void mt_heartbeats_destroy(struct mt_heartbeats *heartbeats) {
 
 static void lose(const struct mt_heartbeats *heartbeats, struct mt_peer *peer, const char *sign) {
     peer->is_lost = true;
-    /* Should it hear this after all, its tasks must not go on beside their reruns. */
+    /* If the agent is alive after all, its tasks must not go on beside their reruns. */
     mt_put_stop_request(
         mt_to_peer(heartbeats->roster, peer, MT_MSG_STOP),
         &(struct mt_stop){

@@ -48,7 +48,7 @@ static bool merge_hello(struct host_draft *host, const struct mt_peer *peer, str
     return true;
 }
 
-/* A stated count takes the first of the visible devices, or numbers devices that were not found. */
+/* --resource gpus=N takes the first N visible devices, or numbers N devices if none was found. */
 static bool apply_stated_gpus(struct mt_host_grant *grant, const struct host_draft *host,
                               uint32_t gpus_resource, struct mt_error *error) {
     size_t stated = SIZE_MAX;
@@ -111,7 +111,7 @@ static void add_agent(mt_hosts *hosts, struct mt_peer *peer, struct host_draft *
                                            peer->hello.slots ? peer->hello.slots : MT_MAX(share, 1),
                                            peer->hello.speed});
     devices->is_crowded = run->pool->hosts.at[host->host].tally.slots > cores;
-    /* A grant of some cores that does not say which leaves the others to other jobs. */
+    /* If the job was given a number of cores but not which ones, pinning could hit other jobs. */
     devices->pins = pin == MT_PIN_ON ||
                     (pin == MT_PIN_AUTO && !devices->is_crowded && cores == devices->cores.count);
 }

@@ -1,5 +1,5 @@
-/* What the agents' hosts offer. The agents of a host each tell a part of that, so a host enters the
- * pool together with all its agents, and its cores are divided among them. */
+/* Adds hosts and their agents to the pool. Each agent reports only a part of what its host offers,
+ * so a host enters together with all its agents, and its cores are divided among them. */
 #ifndef MT_RANK0_HOSTS_H
 #define MT_RANK0_HOSTS_H
 
@@ -24,8 +24,8 @@ static inline bool mt_share_a_host(const struct mt_peer *one, const struct mt_pe
     return one->hello.job == other->hello.job && one->hello.host_id == other->hello.host_id;
 }
 
-/* `peers` are all the agents of some hosts, which have said hello. It checks that they agree, and
- * adds them to the pool in their order, leaving out newcomers that are lost. */
+/* `peers` must be all the agents of one or more hosts. Checks that their hellos agree, and adds
+ * them to the pool in the given order. Agents that joined later and are lost are left out. */
 bool mt_hosts_add(mt_hosts *hosts, const struct mt_run_context *run, const mt_peers *peers,
                   mt_peers *by_agent, struct mt_error *error);
 void mt_hosts_release(mt_hosts *hosts);

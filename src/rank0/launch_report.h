@@ -1,5 +1,5 @@
-/* What rank 0 tells `mtsched launch`, which sees nothing of the job but its output. It prints a
- * line with each heartbeat and at the end: a marker, the launch's token, and then the report. */
+/* Reports rank 0's state to `mtsched launch`, which sees nothing of the job but its output. Rank 0
+ * prints a line at each heartbeat and at the end: a marker, the launch's token, and the report. */
 #ifndef MT_RANK0_LAUNCH_REPORT_H
 #define MT_RANK0_LAUNCH_REPORT_H
 
@@ -12,7 +12,7 @@ enum mt_launch_stage { MT_LAUNCH_STARTING, MT_LAUNCH_RUNNING, MT_LAUNCH_OVER };
 struct mt_launch_report {
     enum mt_launch_stage stage;
     int pid, status;
-    bool may_go_on; /* it ended for want of ranks, or on a SIGTERM that may have been mpirun's */
+    bool may_go_on; /* the run lost ranks, or got a SIGTERM that may have been mpirun's */
     bool all_ranks_live;
     const char *host;
 };

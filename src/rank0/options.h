@@ -1,4 +1,4 @@
-/* What a run is told when it starts. */
+/* Declares the settings of a live run. The command line fills them in, and rank 0 only reads. */
 #ifndef MT_RANK0_OPTIONS_H
 #define MT_RANK0_OPTIONS_H
 
@@ -11,7 +11,7 @@ struct mt_roster;
 struct mt_hosts;
 struct mt_deadlines;
 
-/* For a command that makes up its own workload, and sums the run up in its own words. */
+/* Hooks for a command that generates its own workload and prints its own summary. */
 struct mt_run_author {
     /* Called off the loop, before the job file is read. */
     void (*write_job)(void *context, uint32_t hosts);
@@ -40,16 +40,16 @@ struct mt_run_options {
     int64_t drain_us;    /* -1: the default */
     int64_t kill_grace_us;
 
-    /* From `launch`. */
+    /* These are set by `mtsched launch`. */
     const char *launch_token;
     uint32_t launch_columns;
     bool is_restart;
 
-    /* From before MPI_Init. */
+    /* These were taken before MPI_Init. */
     struct mt_words env;
     int64_t process_start_us;
 
-    /* Of a rank 0 that is no agent, whose cores and GPUs count too; see site/survey.h. */
+    /* If rank 0 is not an agent, its cores and GPUs still count for its host; see site/survey.h. */
     struct mt_reader own_survey;
 };
 

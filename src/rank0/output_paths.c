@@ -70,7 +70,7 @@ static char *resolve(struct mt_output_paths *paths, const char *path) {
     return joined;
 }
 
-/* The root is the empty text. */
+/* Resolves the links in a folder's path. The root folder is written as the empty string. */
 static char *resolve_folder(struct mt_output_paths *paths, const char *folder) {
     uint32_t known = mt_names_find(&paths->folders, folder);
     if (known != MT_NONE)
@@ -90,7 +90,7 @@ static char *resolve_folder(struct mt_output_paths *paths, const char *folder) {
     return resolved;
 }
 
-/* What these name differs from process to process, and is no file that could be shared. */
+/* Paths such as /dev/stdout differ from process to process, so they are never shared files. */
 static bool is_special(const char *path) {
     return mt_text_starts_with(path, "/proc/") ||
            (mt_text_starts_with(path, "/dev/") && !mt_text_starts_with(path, "/dev/shm/"));

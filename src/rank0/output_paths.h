@@ -16,14 +16,14 @@ struct mt_destination {
 
 struct mt_output_paths;
 
-/* The workload and the folder outlive it. */
+/* `workload` and `start_dir` must outlive the result. */
 struct mt_output_paths *mt_output_paths_create(const struct mt_workload *workload,
                                                const char *start_dir);
 void mt_output_paths_destroy(struct mt_output_paths *paths);
 
-/* For a file that holds appended output already. */
+/* Marks a file as shared because output was appended to it earlier. */
 void mt_output_paths_share(struct mt_output_paths *paths, const char *path);
-/* Takes in the definitions that are new since the last call. */
+/* Scans the definitions that were added since the last call. */
 void mt_output_paths_scan(struct mt_output_paths *paths);
 
 /* Whether the definition names any file for its output, shared or not. */

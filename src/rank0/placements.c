@@ -105,7 +105,7 @@ static void add_process(struct placed_booking *booking, const struct mt_host_dev
     MT_PUSH(booking->processes, process);
 }
 
-/* Processes that outnumber the slots get none each, and so run unpinned. */
+/* If there are more processes than slots, each gets no core and runs unpinned. */
 static void divide(struct placed_booking *booking, const struct mt_host_devices *host,
                    struct share *share, uint32_t processes) {
     uint32_t slots_each = share->slots / processes;
@@ -136,7 +136,7 @@ static void place_on_host(struct mt_placements *placements, struct placed_bookin
     const struct mt_shape *shape = mt_def_shape(run->workload, def);
     uint32_t host_id = run->pool->agents.at[first->agent].host;
     const struct mt_host_devices *host = &placements->hosts->at[host_id];
-    /* Its own mpirun starts all that runs on a host below one process, which so needs it all. */
+    /* The task's own mpirun starts everything on a host below one process, which gets all cores. */
     bool is_one_per_host =
         shape->layout != MT_LAYOUT_SINGLE &&
         mt_command_decode(mt_reader_of(def->command, def->command_size)).launch == MT_LAUNCH_ROOT;

@@ -1,5 +1,5 @@
-/* The core grants a booking numbers of slots and GPUs. This chooses which cores those are, and says
- * which cores and devices each of its processes gets. */
+/* Chooses the cores and GPUs of each process. The scheduler grants a booking only a number of slots
+ * and its GPUs. A booking keeps the cores chosen here until it is given back. */
 #ifndef MT_RANK0_PLACEMENTS_H
 #define MT_RANK0_PLACEMENTS_H
 
@@ -21,7 +21,7 @@ size_t mt_placements_count(const struct mt_placements *placements, uint32_t book
 struct mt_placement mt_placement_of(const struct mt_placements *placements, uint32_t booking,
                                     size_t member, size_t process);
 
-/* The member's share of the task's processes. Under "launch": "root" its own mpirun starts them. */
+/* Returns the member's share of the task's processes, whether mtsched or an mpirun starts them. */
 uint32_t mt_member_processes(const struct mt_workload *workload, const struct mt_def *def,
                              const struct mt_member *member);
 

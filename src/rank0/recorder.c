@@ -12,7 +12,7 @@
 #define RENEW_INTERVAL_US MT_SECOND_US
 #define CONGESTED_BYTES ((size_t)16 << 20)
 
-/* Three threads, because a slow sync must delay neither writes nor the lock's renewal. */
+/* Writing, syncing and renewing the lock have a thread each, so a slow sync delays no other. */
 struct chore {
     struct mt_worker *worker;
     int64_t due_us;
@@ -133,7 +133,7 @@ int64_t mt_recorder_step(struct mt_recorder *recorder, int64_t now_us) {
     if (!recorder->is_closing &&
         is_due(&recorder->renewer, false, RENEW_INTERVAL_US, now_us, &wake_us))
         mt_worker_submit(recorder->renewer.worker, renew_lock, on_renewed, recorder);
-    /* Records after a gap could claim results whose causes were never recorded. */
+    /* After a failure nothing is written: a result could appear without those it depends on. */
     if (recorder->failure) {
         recorder->pending.count = 0;
         return wake_us;

@@ -14,10 +14,10 @@ struct mt_recorder *mt_recorder_create(struct mt_loop *loop, const char *run_dir
 void mt_recorder_destroy(struct mt_recorder *recorder);
 
 mt_buf *mt_recorder_buffer(struct mt_recorder *recorder);
-/* A mark for all that is in the buffer, to ask mt_recorder_has_synced about. Also hurries it. */
+/* Returns a mark for mt_recorder_has_synced, and has everything so far synced without delay. */
 uint64_t mt_recorder_mark(struct mt_recorder *recorder);
 bool mt_recorder_has_synced(const struct mt_recorder *recorder, uint64_t mark);
-/* So much waits for the disk that nothing more should start. */
+/* Whether so many records wait for the disk that no more tasks should start. */
 bool mt_recorder_is_congested(const struct mt_recorder *recorder);
 int mt_recorder_failure(const struct mt_recorder *recorder); /* an errno, or 0 */
 /* Stops renewing the lock. True once no thread is at work. */

@@ -7,7 +7,7 @@
 #include "os/worker.h"
 #include "rank0/advice.h"
 
-/* Requests come in bursts, so it looks more often just after one. */
+/* Requests come in bursts, so the mailbox is read more often just after one. */
 #define QUICKEST_LOOK_US (5 * MT_MILLISECOND_US)
 #define SLOWEST_LOOK_US (250 * MT_MILLISECOND_US)
 
@@ -18,8 +18,8 @@ struct mt_request_server {
     struct mt_dispatcher *dispatch;
     struct mt_shutdown *shutdown;
     struct mt_worker *worker;
-    mt_requests requests; /* the worker's, while it works */
-    uint64_t mark;        /* the journal must have reached it before they are answered; or 0 */
+    mt_requests requests; /* the worker thread owns these while it works */
+    uint64_t mark;        /* the answers wait until the journal is synced up to here; or 0 */
     int64_t next_look_us, last_request_us;
     bool is_closed;
     struct mt_map granted; /* the names of this session's requests to submit */
@@ -72,8 +72,8 @@ static void describe_submission(const struct mt_request_server *server, size_t f
                  "warning: the run is stopping; they start when it is continued");
 }
 
-/* An attempt of a task may mean to submit the same several times. The nth time is a repeat only if
- * an earlier attempt had one too. */
+/* A rerun task must not submit its tasks twice, but one attempt may submit the same text several
+ * times on purpose. So its nth such submission is a repeat only if an earlier attempt made n. */
 static bool submit(struct mt_request_server *server, const char *name, struct mt_reader body,
                    struct mt_answer *answer, struct mt_error *error) {
     const struct mt_run_context *run = server->run;
@@ -188,7 +188,7 @@ static void on_answered(void *context) {
     (void)context;
 }
 
-/* The mark is taken only now, because the stop that a request brings about is recorded after it. */
+/* The mark is taken here, not when serving, so that it covers the stop that a cancel causes. */
 static void answer_when_recorded(struct mt_request_server *server) {
     struct mt_recorder *recorder = server->run->recorder;
     if (server->mark == 0)

@@ -1,6 +1,6 @@
-/* Who the agents are. An agent has three numbers: its id, which is unique in the run and is what
- * users and the journal see; its address, which only the transport understands; and its place in
- * the pool, which only the core uses.
+/* Keeps the list of agents. An agent has three numbers: its id, which is unique in the run and is
+ * what users and the journal see; its address, which only the transport understands; and its place
+ * in the pool, which only the core uses.
  *
  * The agents of rank 0's own MPI job are expected from the start, and their ids are their ranks.
  * Any other gets the next free id when it says hello. */
@@ -20,7 +20,7 @@ struct mt_peer {
     bool is_retired;       /* alive, but unable to take work or to end in order */
     int64_t end_us;        /* its own deadline, by rank 0's clock; MT_NEVER if it has none */
     uint32_t missed_pings; /* since it was last heard */
-    struct mt_hello hello; /* points into the next */
+    struct mt_hello hello; /* points into `introduction` */
     mt_buf introduction;
 };
 
@@ -37,7 +37,7 @@ struct mt_roster {
 struct mt_roster mt_roster_create(struct mt_transport *transport, mt_address first, mt_address end);
 void mt_roster_release(struct mt_roster *roster);
 
-/* These give NULL for a stranger. */
+/* These return NULL for an unknown agent. */
 struct mt_peer *mt_roster_at_address(const struct mt_roster *roster, mt_address address);
 struct mt_peer *mt_roster_with_id(const struct mt_roster *roster, uint32_t id);
 struct mt_peer *mt_roster_add_hello(struct mt_roster *roster, mt_address address,

@@ -48,7 +48,7 @@ struct mt_run {
     const struct mt_peer *lost_at_start; /* an agent that died before the run began, or NULL */
     int64_t abandon_load_at_us;          /* 0 until a signal comes while it loads */
     bool has_abandoned_load;
-    uint64_t final_mark; /* the recorder's */
+    uint64_t final_mark; /* the run is over once the journal is synced up to here */
     mt_strings left_waiting;
     enum mt_stop_reason stop_reason;
     enum mt_exit status;
@@ -204,7 +204,7 @@ void mt_run_signal(struct mt_run *run, int signal) {
 
 static void stop(struct mt_run *run, enum mt_stop_reason reason) {
     const struct mt_run_context *context = &run->context;
-    /* What did not fit the last few agents of a run that is ending says nothing. */
+    /* Why tasks wait is left out if agents were told to go: the reasons would only mislead. */
     if (context->pool->tally.agents > 0 && !mt_shutdown_any_agent_was_signalled(run->shutdown))
         run->left_waiting = mt_put_waiting_reasons(mt_journal_of(context), context->workload,
                                                    context->pool, context->sched);
@@ -273,8 +273,7 @@ static void close_if_idle(struct mt_run *run) {
     }
 }
 
-/* Planning can take long and cannot be interrupted, so after a signal the process leaves it behind.
- */
+/* Loading and planning cannot be interrupted, so after a signal the run ends without them. */
 static int64_t abandon_slow_load(struct mt_run *run, int64_t now_us) {
     if (!mt_shutdown_is_wished(run->shutdown, MT_WISH_TERMINATE))
         return MT_NEVER;
@@ -391,7 +390,7 @@ bool mt_run_is_over(const struct mt_run *run) {
     return run->phase == OVER;
 }
 
-/* `launch` has the status from the report. Any but 0 here would only make mpirun noisy, or hang. */
+/* `launch` reads the status from the report. A nonzero exit would make mpirun complain or hang. */
 enum mt_exit mt_run_status(const struct mt_run *run) {
     return run->context.options->launch_token ? MT_EXIT_OK : run->status;
 }

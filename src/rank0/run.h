@@ -1,5 +1,5 @@
-/* Rank 0's live driver. It turns messages, signals and the clock into events for the core, and the
- * core's actions into messages and journal records. context.h lists its parts. */
+/* Drives a live run on rank 0. It turns messages, signals and the clock into events for the core,
+ * and the core's actions into messages and journal records. context.h lists its parts. */
 #ifndef MT_RANK0_RUN_H
 #define MT_RANK0_RUN_H
 
@@ -10,7 +10,7 @@
 
 struct mt_run;
 
-/* The options outlive it. */
+/* `options` must outlive the run. */
 struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
                              struct mt_transport *transport, const struct mt_run_options *options);
 void mt_run_destroy(struct mt_run *run);

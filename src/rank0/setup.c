@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A pipe has no real path. */
+/* The job file may be a pipe, for which realpath fails. */
 static char *source_path(const struct mt_run_context *run) {
     char *resolved = realpath(run->options->file, NULL);
     return resolved ? resolved : mt_path_from(run->start_dir, run->options->file);
@@ -92,7 +92,7 @@ static bool begin_session(struct mt_setup *setup, struct past *past, const char 
         return false;
     if (options->is_fresh && !mt_run_dir_clear(run->run_dir, error))
         return false;
-    /* After --fresh, session numbers repeat. */
+    /* Old death notices are discarded, since session numbers repeat after --fresh. */
     mt_run_dir_take_death_notices(run->run_dir, MT_NONE, &(mt_ids){0});
     mt_mailbox_open(run->run_dir);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);

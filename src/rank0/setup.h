@@ -1,5 +1,5 @@
-/* From a job file to a core that is ready to run, and a journal that is safely on disk. Nothing is
- * created or removed until the input has proved valid. */
+/* Turns a job file into a core that is ready to run and a journal that is safely on disk. Nothing
+ * is created or removed until the input has proved valid. */
 #ifndef MT_RANK0_SETUP_H
 #define MT_RANK0_SETUP_H
 
@@ -7,7 +7,8 @@
 #include "rank0/deliveries.h"
 #include "rank0/hosts.h"
 
-/* It fills in all that it points to, so the loop must leave those alone meanwhile. */
+/* mt_setup_run writes through these pointers on a thread, so the loop must not use them
+ * meanwhile. */
 struct mt_setup {
     struct mt_run_context *run;
     mt_peers first_agents;
@@ -18,8 +19,8 @@ struct mt_setup {
 
     bool has_failed;
     struct mt_error error;
-    int lock, journal; /* descriptors, or -1; start with that */
-    mt_buf records;    /* for the recorder to begin with */
+    int lock, journal; /* descriptors; the caller sets them to -1 */
+    mt_buf records;    /* the first records for the recorder to append */
 };
 
 void mt_setup_run(struct mt_setup *setup); /* blocks */

@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #define LAST_RESULTS_US (2 * MT_SECOND_US) /* for results to arrive after SIGKILL */
-/* When a whole job is signalled, work should not hop to agents that are about to say so too. */
+/* When one agent is signalled, the rest often follow, so nothing is started for this long. */
 #define LEAVING_PAUSE_US (250 * MT_MILLISECOND_US)
 
 struct departure {
@@ -95,7 +95,7 @@ static bool uses_agent(const struct mt_grant *grant, uint32_t agent) {
     return false;
 }
 
-/* Of the tasks on one agent, or on any with MT_NONE. */
+/* Asks the tasks on `agent` to checkpoint, or those on all agents if it is MT_NONE. */
 static void ask_for_checkpoints(const struct mt_shutdown *shutdown, uint32_t agent,
                                 int64_t grace_us) {
     const struct mt_run_context *run = shutdown->run;
@@ -123,7 +123,7 @@ static void drain(struct mt_shutdown *shutdown, enum mt_stop_reason reason, int6
                                            : end_us - now_us);
 }
 
-/* Tasks get no more grace than leaves their results time to arrive before the end. */
+/* Shortens the kill grace so that results can still arrive before `end_us`. */
 static int64_t grace_before(const struct mt_shutdown *shutdown, int64_t end_us, int64_t now_us) {
     int64_t left_us = end_us - now_us - LAST_RESULTS_US / 4;
     return MT_MAX(MT_MIN(shutdown->run->options->kill_grace_us, left_us), 0);

@@ -28,12 +28,12 @@ void mt_shutdown_agent_leaves(struct mt_shutdown *shutdown, const struct mt_peer
                               const char *cause);
 bool mt_shutdown_any_agent_was_signalled(const struct mt_shutdown *shutdown);
 
-/* Only while the run is running. Returns when the next deadline is. */
+/* Call this only while tasks are being scheduled. Returns when the next deadline is. */
 int64_t mt_shutdown_step(struct mt_shutdown *shutdown, int64_t now_us);
 /* Whether nothing should start just now, since the run may be about to stop. */
 bool mt_shutdown_is_in_doubt(const struct mt_shutdown *shutdown, int64_t now_us);
 bool mt_shutdown_has_interrupted(const struct mt_shutdown *shutdown);
-/* The reason for the interruption once its tasks have had their time; else MT_STOP_NONE. */
+/* Returns why the run was interrupted once the wait for results is over, else MT_STOP_NONE. */
 enum mt_stop_reason mt_shutdown_verdict(const struct mt_shutdown *shutdown, int64_t now_us);
 
 /* Records why the run stops. Returns the recorder's mark for that. */
