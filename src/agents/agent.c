@@ -26,7 +26,7 @@ struct mt_node_agent {
     int64_t exit_by_us; /* 0 until rank 0 says so */
     struct mt_dismissal exit;
     int64_t silence_us, last_step_us;
-    int64_t keeper_stopped_us; /* counted in pings */
+    int64_t keeper_stopped_us; /* how long the keeper has been stopped, counted at each ping */
 };
 
 static mt_buf *to_rank0(struct mt_node_agent *agent, enum mt_message type) {
@@ -62,7 +62,7 @@ static void on_returned(void *context, struct mt_ticket ticket) {
     mt_put_ticket(to_rank0(context, MT_MSG_RETURNED), ticket);
 }
 
-/* `cause` is NULL if it was told to terminate. */
+/* Tells rank 0 to send no more work. `cause` is NULL if the agent was told to terminate. */
 static void leave(struct mt_node_agent *agent, const char *cause) {
     if (agent->is_leaving)
         return;
@@ -118,7 +118,7 @@ static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) 
     } else if (type == MT_KEEPER_WARNED) {
         to_rank0(agent, MT_MSG_WARNED);
     } else {
-        /* An agent and its keeper are one: when either is killed, the other ends the tasks. */
+        /* The keeper has died. The agent cannot work without it, so it dies too. */
         if (agent->services.run_dir)
             mt_run_dir_leave_death_notice(agent->services.run_dir, agent->services.session,
                                           agent->services.id);
@@ -197,8 +197,8 @@ static void run(struct mt_node_agent *agent, struct mt_reader encoded) {
     }
 }
 
-/* An agent whose keeper is frozen keeps silent. Just before that gets it declared lost, the keeper
- * is woken to end the tasks, which must be gone before they run elsewhere. */
+/* While its keeper is stopped, an agent answers no pings. Just before rank 0 would declare it lost,
+ * it wakes the keeper to kill the tasks, which must be gone before they run elsewhere. */
 static void answer_ping(struct mt_node_agent *agent) {
     if (keeper_lease_is_over(agent))
         return;

@@ -1,4 +1,5 @@
-/* A node agent: offers its host's capacity to rank 0, and runs what it is sent. */
+/* An agent offers its host's capacity to rank 0, and runs the orders that rank 0 sends. Processes
+ * go to its keeper and calls to a thread, so its loop is always free to answer pings. */
 #ifndef MT_AGENTS_AGENT_H
 #define MT_AGENTS_AGENT_H
 
@@ -8,12 +9,12 @@
 
 struct mt_agent_options {
     struct mt_hello hello;
-    struct mt_words host_env; /* what differs between hosts, so is not taken from rank 0 */
+    struct mt_words host_env; /* variables that differ between hosts, so are not rank 0's */
 };
 
 struct mt_node_agent;
 
-/* Takes over the keeper. The options outlive it. */
+/* Takes over the keeper. `options` must outlive the agent. */
 struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop,
                                       struct mt_transport *transport, struct mt_keeper *keeper,
                                       const struct mt_agent_options *options);

@@ -5,7 +5,7 @@
 
 #include <signal.h>
 
-/* Messages to a freed communicator could reach the next one that gets its number. */
+/* A failed call's communicator is kept this long, or its late messages could reach a new one. */
 #define QUARANTINE_US (3 * MT_SECOND_US)
 
 static bool is_call(const struct mt_gang *gang) {
@@ -171,7 +171,7 @@ void mt_gang_go(struct mt_gang *gang, uint32_t port) {
         start(gang);
         return;
     }
-    /* Even if it has been stopped here: the others are on their way in. */
+    /* A stopped member joins in too, because the other members would block without it. */
     gang->forming_since_us = mt_loop_awake_us(gang->services->loop);
     mt_worker_submit(gang->services->teams, form_team, on_team_formed, gang);
 }
@@ -246,11 +246,11 @@ void mt_gang_process_ended(struct mt_gang *gang, const struct mt_result *ended) 
     gang->running--;
     if (gang->wiring && (result.outcome == MT_OUTCOME_SUCCEEDED || result.left_background))
         mt_gang_tell(gang, MT_NEWS_EXITED, &result);
-    /* What the task's own mpirun started here is for that mpirun to judge. */
+    /* A process that the task's own mpirun started may fail: that mpirun decides the outcome. */
     bool is_excused = serves_nested_mpirun(gang) && result.outcome == MT_OUTCOME_FAILED &&
                       result.signal != SIGKILL;
     if (result.outcome != MT_OUTCOME_SUCCEEDED && !is_excused) {
-        /* The others have no more to wait for from a process that only left something running. */
+        /* A process that only left background work has done its part, so the others go on. */
         if (!result.left_background)
             mt_gang_tell(gang, MT_NEWS_FAILED, &result);
         gang->result.left_background =
@@ -284,7 +284,7 @@ void mt_gang_end(struct mt_gang *gang, struct mt_reader message) {
 }
 
 int64_t mt_gang_step(struct mt_gang *gang, int64_t now_us) {
-    /* The agent wakes with every heartbeat, which is often enough to see that it is stuck. */
+    /* No timer is needed: each ping wakes the agent, which then checks for a stuck gang. */
     if (gang->forming_since_us > 0)
         return MT_NEVER;
     mt_wiring_flush(gang->wiring);

@@ -22,7 +22,7 @@ struct mt_gang {
     uint32_t port;
     char *task_dir, *private_dir;
     struct mt_error setup_error, append_error;
-    mt_buf remote_sites; /* mt_site...: what its processes on other hosts wrote */
+    mt_buf remote_sites; /* encoded mt_sites: where the output of other hosts was captured */
 
     struct mt_team *team;
     int64_t forming_since_us; /* 0 unless its sub-communicator is being formed */
@@ -58,9 +58,9 @@ void mt_gang_remove_files(void *gang);
 void mt_gang_append_remote_output(void *gang);
 /* A folder in memory that only this user can enter; the keeper removes it, whatever happens. */
 bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error);
-/* Has Open MPI keep its session and shared-memory files there, which it leaves if it is killed. */
+/* Has Open MPI keep its temporary files in the private folder, since it leaves them if killed. */
 void mt_gang_add_private_dir_settings(const struct mt_gang *gang, mt_buf *env);
-/* Gives the batch system's variables the task's own hosts and sizes. It needs that folder. */
+/* Sets the batch system's variables to the task's hosts and sizes. It needs the private folder. */
 void mt_gang_add_batch_variables(const struct mt_gang *gang, uint32_t cpus, mt_buf *env);
 
 bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error);
@@ -69,7 +69,7 @@ bool mt_wiring_has_processes_to_start(const struct mt_wiring *wiring);
 void mt_wiring_flush(struct mt_wiring *wiring); /* accepts NULL */
 
 bool mt_nested_start(struct mt_gang *gang, struct mt_error *error);
-/* The command that this stand-in for ssh passed on has ended. */
+/* Lets the stand-in for ssh with this process id exit, since its remote command has ended. */
 void mt_nested_release_shell(const struct mt_gang *gang, uint32_t pid);
 void mt_nested_destroy(struct mt_nested *nested);
 

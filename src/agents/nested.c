@@ -15,10 +15,10 @@
 #include <unistd.h>
 
 #define FOLDER_VARIABLE "MTSCHED_INTERNAL_SHELL_FOLDER"
-/* A daemon's command names files in the root's private folder, which other hosts cannot see. It
- * travels with this in the folder's place, and each member has a folder of its own. */
+/* The command for an MPI daemon names files in the root's private folder, which other hosts cannot
+ * see. This mark replaces the folder in transit, and each member puts in its own. */
 #define FOLDER_MARK "\001"
-/* In a host's place, this says that the command of the stand-in with that process id has ended. */
+/* Given as the host, this means that the command of the stand-in with the following pid ended. */
 #define ENDED_MARK "@ended"
 
 /* A request is a file in the private folder, named after the process id that the FIFO carries. */
@@ -43,8 +43,8 @@ static char *end_fifo_path(const char *folder, uint32_t pid) {
     return mt_format("%s/%u.end", folder, pid);
 }
 
-/* MPICH's mpirun takes an ssh that exits early for a failure, and waits for each one at its end.
- * So this one stays until the command has ended, which that reports through its own member. */
+/* MPICH's mpirun treats an ssh that exits early as a failure, and waits for each one at its end. So
+ * the stand-in stays until the remote command, extended here, reports that it has ended. */
 static bool send_and_stay(const char *folder, mt_buf *request) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     mt_buf_printf(request,

@@ -1,4 +1,4 @@
-/* What an agent lends to the multi-node tasks that it is a member of. */
+/* Holds the parts of an agent that its gangs use. The agent owns them, and gangs only borrow. */
 #ifndef MT_AGENTS_SERVICES_H
 #define MT_AGENTS_SERVICES_H
 

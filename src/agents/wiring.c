@@ -63,7 +63,7 @@ static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_rea
     mt_buf_printf(&env, "PMI_FD=3%cPMI_RANK=%u%cPMI_SIZE=%u%c", 0, rank, 0, gang->process_count, 0);
     /* Without this, Open MPI 4 ignores the server and each process is a world of one. */
     mt_words_add(&env, "OMPI_MCA_schizo=ompi");
-    /* The server has only this store, whatever the site prefers. */
+    /* Our PMIx server offers only the hash data store, whatever the site prefers. */
     mt_words_add(&env, "PMIX_MCA_gds=hash");
     /* Open MPI's PSM2 transport needs a key that is the world's own. */
     mt_buf_printf(&env, "OMPI_MCA_orte_precondition_transports=%016" PRIx64 "-%016" PRIx64 "%c",
