@@ -1,4 +1,4 @@
-/* The processors that a thread may run on. */
+/* Reads and sets the processors that the calling thread may run on. */
 #ifndef MT_EXEC_AFFINITY_H
 #define MT_EXEC_AFFINITY_H
 
@@ -6,7 +6,7 @@
 
 struct mt_affinity mt_affinity_own(void);
 struct mt_affinity mt_affinity_of(struct mt_reader processors);
-/* Best effort: a task runs, wherever, even if its processors have gone offline. */
+/* Errors are ignored, so that a task still runs if its processors have gone offline. */
 void mt_affinity_apply(const struct mt_affinity *affinity);
 
 #endif

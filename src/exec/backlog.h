@@ -1,4 +1,4 @@
-/* Orders that wait, encoded, behind a running task. Zeroed means empty. */
+/* Queues the encoded orders that wait behind a running task. A zeroed backlog is empty. */
 #ifndef MT_EXEC_BACKLOG_H
 #define MT_EXEC_BACKLOG_H
 
@@ -18,7 +18,7 @@ static inline size_t mt_backlog_count(const struct mt_backlog *backlog) {
 }
 
 void mt_backlog_push(struct mt_backlog *backlog, struct mt_reader order);
-/* Both take an order out of a backlog that has one. It is valid until the next push. */
+/* These two need a backlog that is not empty. The order is valid until the next push. */
 struct mt_reader mt_backlog_take_first(struct mt_backlog *backlog);
 struct mt_ticket mt_backlog_take_last(struct mt_backlog *backlog);
 void mt_backlog_release(struct mt_backlog *backlog);

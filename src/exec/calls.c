@@ -15,7 +15,7 @@
 
 enum { THREAD_STACK_BYTES = 64 << 20 }; /* callers expect the room of a main thread */
 
-/* The thread's own. */
+/* Only the call thread uses this state. */
 struct caller {
     mt_buf order, function_name, processors;
     struct mt_expansion expansion;
@@ -23,7 +23,7 @@ struct caller {
     struct mt_affinity unpinned;
     struct mt_error reason;
     int64_t cpu_us;
-    bool may_use_mpi; /* beside the loop, which uses it too */
+    bool may_use_mpi; /* whether a call may use MPI while the loop does */
 };
 
 struct mt_calls {
@@ -200,7 +200,7 @@ bool mt_calls_destroy(struct mt_calls *calls) {
     return true;
 }
 
-/* Its stack is large, so it is started only for the first call. That call fails if it cannot be. */
+/* The thread's stack is large, so it starts with the first call, which fails if it cannot. */
 static bool start_thread(struct mt_calls *calls, struct mt_reader encoded) {
     calls->has_thread = mt_thread_try(&calls->thread, serve, calls, THREAD_STACK_BYTES) == 0;
     if (calls->has_thread)
@@ -262,7 +262,7 @@ void mt_calls_stop(struct mt_calls *calls, const struct mt_stop *stop) {
     }
 }
 
-/* Under the lock. Returns when the running call will count as stuck. */
+/* Returns when the running call will count as stuck. The caller holds the lock. */
 static int64_t stuck_at_us(const struct mt_calls *calls, bool *by_stop) {
     if (!calls->is_running)
         return MT_NEVER;
@@ -274,7 +274,7 @@ static int64_t stuck_at_us(const struct mt_calls *calls, bool *by_stop) {
     return *by_stop ? calls->give_up_at_us : limit_us;
 }
 
-/* Under the lock. */
+/* Reports the stuck call as ended, and refuses further calls. The caller holds the lock. */
 static void give_up(struct mt_calls *calls, bool by_stop, int64_t now_us) {
     char overrun[96];
     snprintf(overrun, sizeof overrun, "exceeded its time limit of %s",

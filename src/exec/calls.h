@@ -1,5 +1,5 @@
-/* `call` tasks. They run one at a time on a thread of the agent, so that a long one never holds up
- * the loop and its heartbeat. */
+/* Runs `call` tasks. They run one at a time on a thread of the agent, so that a long one never
+ * holds up the loop and its heartbeat. */
 #ifndef MT_EXEC_CALLS_H
 #define MT_EXEC_CALLS_H
 
@@ -10,7 +10,7 @@
 struct mt_call_handlers {
     void (*on_result)(void *context, struct mt_reader result);
     void (*on_returned)(void *context, struct mt_ticket ticket);
-    /* A call cannot be ended from outside. Its result follows; the agent must take no more work. */
+    /* A call is overdue and cannot be killed. Its result follows; the agent must take no work. */
     void (*on_stuck)(void *context, const char *why);
     void *context;
 };

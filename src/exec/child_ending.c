@@ -12,10 +12,10 @@
 
 #define FIRST_LOOK_INTERVAL_US (5 * MT_MILLISECOND_US)
 #define LAST_LOOK_INTERVAL_US MT_SECOND_US
-/* Looking for daemons would slow down tasks shorter than this. Theirs are found as strays. */
+/* Looking for daemons would slow down tasks shorter than this, so theirs are killed as strays. */
 #define SHORT_RUN_US (50 * MT_MILLISECOND_US)
 
-/* A process that was forked just before its task failed needs a moment to show what it is for. */
+/* A process forked just before its task failed gets this long to show that it reads a pipe. */
 #define FAILURE_PATIENCE_US (500 * MT_MILLISECOND_US)
 
 /* How long the reader of a finished pipe may sit idle, unless it was started with &. */
@@ -43,7 +43,7 @@ static struct leftovers find_leftovers(struct mt_child *child) {
     return left;
 }
 
-/* Returns how many of the work only finish the task's output. */
+/* Counts the background processes that are draining: they only finish the task's output. */
 static size_t count_draining(struct mt_child *child, const struct leftovers *left) {
     /* A daemon that inherited a pipe would keep its reader from ever finishing. */
     mt_pids writers = {0};
@@ -105,7 +105,7 @@ static char *judge_background(struct mt_child *child, const struct leftovers *le
     return is_over ? describe_background(child, &left->work) : NULL;
 }
 
-/* Those that are draining are not told to end: they are saving why the task failed. */
+/* Sends the leftovers SIGTERM, but not the draining ones, which may be saving the error message. */
 static void wind_down_failure(struct mt_child *child, const struct leftovers *left) {
     if (!child->ending.has_looked && left->work.count > 0)
         child->ending.grace_ends_us = mt_child_now_us(child) + FAILURE_PATIENCE_US;

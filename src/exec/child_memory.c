@@ -10,7 +10,7 @@
 enum { REST_PER_CHECK = 100 }; /* sampling takes at most a hundredth of the time */
 
 /* Processes are read one after another, so pages can be counted twice when one forks or exits
- * meanwhile. A figure above `believed_bytes` therefore has to be seen three times. */
+ * meanwhile. So a figure above `believed_bytes` is measured up to three more times. */
 static int64_t confirm(const mt_pids *pids, int64_t bytes, int64_t believed_bytes, bool is_exact) {
     for (int repeat = 0; repeat < 3 && bytes > believed_bytes; repeat++) {
         int64_t again = mt_process_memory(pids, is_exact).bytes;
@@ -69,7 +69,7 @@ static int64_t own_cpu_us(void) {
 
 struct mt_child *mt_children_check_memory(struct mt_children *children, int64_t *used_bytes) {
     int64_t now_us = mt_loop_awake_us(children->loop);
-    int64_t began_us = own_cpu_us(); /* processor time, or a busy host would be checked seldom */
+    int64_t began_us = own_cpu_us(); /* CPU time, or a busy host would seldom be checked */
     struct mt_process_table table = {0};
     MT_EACH (child, children->list)
         if ((*child)->working_since_us > 0 && now_us >= (*child)->memory.sample_at_us)

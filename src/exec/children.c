@@ -109,7 +109,7 @@ void mt_children_lose_output(struct mt_children *children, const char *why) {
             mt_child_fail_output(*child, mt_strdup(why));
 }
 
-/* One task may always run, since waiting would then bring no relief. */
+/* If nothing runs, one task may start despite the budget, since waiting would not help. */
 static bool may_start_another(struct mt_children *children) {
     if (mt_process_budget_take(&children->budget, mt_loop_awake_us(children->loop)))
         return true;
@@ -119,7 +119,7 @@ static bool may_start_another(struct mt_children *children) {
     return true;
 }
 
-/* False if it has to wait. */
+/* Returns false if the child has to wait. */
 static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     struct mt_children *children = child->owner;
     struct mt_error error;
@@ -174,7 +174,7 @@ struct mt_child *mt_children_start(struct mt_children *children, struct mt_reade
     return child;
 }
 
-/* In the order of their arrival, until one meets a shortage again. */
+/* Starts the waiting children in order of arrival, until one meets a shortage again. */
 static void start_waiting(struct mt_children *children) {
     children->shortage.text[0] = '\0';
     MT_EACH (child, children->list) {
@@ -213,7 +213,7 @@ static void free_child(struct mt_child *child) {
     free(child);
 }
 
-/* `cause` is room for the reason. */
+/* Sets the child's outcome and reason. `cause` is a buffer that the reason may point into. */
 static void judge(struct mt_child *child, char *cause, size_t size) {
     struct mt_result *result = &child->result;
     int64_t warned_us = child->owner->warned_us;
@@ -251,7 +251,7 @@ static void capture_the_rest(struct mt_child *child) {
 
 static void report(struct mt_children *children, size_t index) {
     struct mt_child *child = children->list.at[index];
-    /* Only those that wait need to keep their order. */
+    /* The order of the list matters only while children wait for a shortage to pass. */
     if (children->shortage.text[0])
         memmove((void *)&children->list.at[index], (void *)&children->list.at[index + 1],
                 (children->list.count - index - 1) * sizeof child);

@@ -22,7 +22,8 @@ struct mt_child_ending {
     int64_t look_at_us, look_interval_us;
     int64_t grace_ends_us; /* when its background processes are told to end */
     mt_pids draining;
-    int64_t busy_us, busy_cpu_us; /* when those were last seen to work, and their time then */
+    /* when the draining processes last worked, and their CPU time then */
+    int64_t busy_us, busy_cpu_us;
 };
 
 struct mt_child_memory {
@@ -37,21 +38,21 @@ struct mt_child {
     mt_buf waiting_order; /* encoded, until it can start */
     int waiting_socket;
     struct mt_spawned process;
-    mt_pids sessions; /* those that its processes had made when it was last looked at */
+    mt_pids sessions; /* the sessions that its processes had made at the last look */
     struct mt_result result;
     enum mt_background background;
     bool is_awaited, checkpoints;
     int64_t time_limit_us, worked_us;
     int64_t working_since_us; /* 0 while it is paused or has not started */
     int64_t started_us;       /* by the real clock */
-    char *stop_reason;        /* set once it is being stopped; `result.outcome` is then settled */
+    char *stop_reason;        /* set once it is being stopped; `result.outcome` is then fixed */
     int64_t kill_at_us;
     bool has_exited; /* the main process */
-    bool has_ended;  /* all of them */
+    bool has_ended;  /* all of its processes */
     int64_t report_at_us;
     struct mt_child_ending ending;
     struct mt_child_memory memory;
-    struct mt_backlog backlog; /* these two are the keeper's */
+    struct mt_backlog backlog; /* only keeper.c uses this and `results_held` */
     size_t results_held;
 };
 
@@ -77,7 +78,7 @@ struct mt_children {
     struct mt_error shortage; /* why some have not started; empty if all have */
     int64_t retry_at_us;
     struct mt_process_budget budget;
-    MT_VEC(struct mt_spared) spared; /* strays that are let end by themselves */
+    MT_VEC(struct mt_spared) spared; /* strays that get time to end by themselves */
     bool strays_are_possible;
     int64_t next_stray_search_us, next_memory_check_us;
 };
@@ -86,13 +87,13 @@ struct mt_children {
 struct mt_child *mt_children_start(struct mt_children *children, struct mt_reader order,
                                    int socket);
 void mt_children_stop(struct mt_children *children, const struct mt_stop *stop);
-/* These hold also for processes that start later. Time limits pause too. */
+/* A pause also applies to processes that start later. Time limits pause too. */
 void mt_children_pause(struct mt_children *children, struct mt_ticket ticket, bool is_paused);
 void mt_children_pause_all(struct mt_children *children, bool is_paused);
 void mt_children_reap(struct mt_children *children);
-/* Fails those whose captured output can no longer be trusted. */
+/* Fails every child that has captured output, since that output may be lost. */
 void mt_children_lose_output(struct mt_children *children, const char *why);
-/* Whether some wait for a shortage to pass, and no task that runs here will end to relieve it. */
+/* Whether children wait for a shortage to pass, and no task here will end to relieve it. */
 bool mt_children_are_starved(const struct mt_children *children);
 /* Returns when it next needs a turn. */
 int64_t mt_children_step(struct mt_children *children);

@@ -11,7 +11,7 @@
 
 enum { FIRST_TASK_FD = 3 };
 
-/* The writing end lies above the task's numbers, so that no dup2 in the child overwrites it. */
+/* The writing end is moved above the task's descriptors, so no dup2 in the child overwrites it. */
 static bool open_pipe(struct mt_forward *forward, int first_spare_fd) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)

@@ -27,7 +27,7 @@ static size_t command_line_bytes(void) {
     return bytes;
 }
 
-/* Leaves the launcher's process group and terminal, so that what kills the agent spares it. */
+/* Leaves the launcher's process group and terminal, so a signal to that group misses the guard. */
 static void detach(int socket) {
     setsid();
     dup2(socket, MT_GUARDED_SOCKET);

@@ -28,13 +28,12 @@ enum mt_keeper_frame {
     MT_KEEPER_RESULT,   /* mt_result */
     MT_KEEPER_SAVED,    /* as MT_MSG_SAVED */
     MT_KEEPER_RETURNED, /* mt_ticket */
-    MT_KEEPER_STARVED,  /* what is too short for any task to start */
+    MT_KEEPER_STARVED,  /* text: the shortage that keeps every task from starting */
     MT_KEEPER_SIGNALLED,
     MT_KEEPER_WARNED, /* by SIGUSR1 */
 };
 
-/* The keeper's whole life. It first writes its process id to `socket`, and then speaks in frames.
- */
+/* Runs the keeper. It first writes its process id to `socket`, and then exchanges frames. */
 _Noreturn void mt_keeper_serve(int socket, pid_t agent);
 
 #endif

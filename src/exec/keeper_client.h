@@ -1,4 +1,4 @@
-/* An agent's side of its keeper: starting it, talking to it, and seeing it end. */
+/* Lets an agent start its keeper, exchange frames with it, and end it. */
 #ifndef MT_EXEC_KEEPER_CLIENT_H
 #define MT_EXEC_KEEPER_CLIENT_H
 
@@ -12,14 +12,14 @@ struct mt_keeper *mt_keeper_start(void);
 /* When the keeper has died, the handler gets MT_CHANNEL_CLOSED; its tasks are gone by then. */
 void mt_keeper_connect(struct mt_keeper *keeper, struct mt_loop *loop, mt_frame_fn *handler,
                        void *context);
-/* Has it end its tasks and itself, and waits for that for a bounded time. Frees `keeper`. */
+/* Has the keeper end its tasks and exit, and waits a bounded time for that. Frees `keeper`. */
 void mt_keeper_dismiss(struct mt_keeper *keeper);
 
-/* As for a channel. `socket` travels with the frame and is taken over, unless it is -1. */
+/* Begins a frame. Unless `socket` is -1, it is taken over and travels with the frame. */
 mt_buf *mt_keeper_begin(struct mt_keeper *keeper, enum mt_keeper_frame type, int socket);
 void mt_keeper_flush(struct mt_keeper *keeper);
 
-/* Whether a signal has stopped it. */
+/* Whether a signal has stopped the keeper. */
 bool mt_keeper_is_stopped(const struct mt_keeper *keeper);
 void mt_keeper_continue(const struct mt_keeper *keeper);
 

@@ -3,7 +3,7 @@
 #include "exec/process_tree.h"
 #include "rundir/run_dir.h"
 
-/* Rank 0 renews the lock every second, so a renewal vouches for a little more than that. */
+/* Rank 0 renews the lock every second, so a renewal shows that it runs for about that long. */
 #define RENEWAL_SPAN_US (1250 * MT_MILLISECOND_US)
 
 void mt_lease_renew(struct mt_lease *lease, int64_t now_us) {

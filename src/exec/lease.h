@@ -17,14 +17,14 @@ struct mt_lease {
     pid_t agent;
     int64_t length_us;
     int64_t heard_us;
-    bool is_watching; /* the lock; the rest is set only then */
+    bool is_watching; /* it is watching the run's lock; the fields below are set only then */
     int64_t renewal;
     int64_t used_us, counted_until_us, rank0_runs_until_us;
 };
 
 void mt_lease_renew(struct mt_lease *lease, int64_t now_us);
 bool mt_lease_is_in_doubt(struct mt_lease *lease, int64_t now_us);
-/* For a lease in doubt, several times a second. It reads the run directory, so it may block. */
+/* Call this several times a second while in doubt. It reads the run directory, so it may block. */
 bool mt_lease_is_over(struct mt_lease *lease, const char *run_dir, int64_t now_us);
 
 #endif

@@ -19,7 +19,8 @@ static int64_t number_after(const char *text, const char *label) {
     return found ? strtoll(found + strlen(label), NULL, 10) : -1;
 }
 
-/* The limit counts threads. Those of the whole host are quick to read, and are often few enough. */
+/* Counts the user's threads, which is what the limit applies to. The whole host's count is quicker
+ * to read, so it is used instead while it is at most `few`. */
 static int64_t count_own_threads(int64_t few) {
     mt_buf content = {0};
     mt_read_file("/proc/loadavg", MT_MIB, &content);

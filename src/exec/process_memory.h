@@ -1,5 +1,5 @@
-/* How much memory a set of processes holds. That is what the kernel cannot drop: anonymous and
- * shared memory, but no pages of mapped files. */
+/* Measures the memory that a set of processes holds. Only what the kernel cannot drop counts:
+ * anonymous and shared memory, but no pages of mapped files. */
 #ifndef MT_EXEC_PROCESS_MEMORY_H
 #define MT_EXEC_PROCESS_MEMORY_H
 

@@ -14,7 +14,7 @@
 
 enum source { UNKNOWN, NOTHING, CHILDREN_FILES, WHOLE_TABLE };
 
-/* The /proc of another namespace would make us kill strangers. */
+/* A /proc from another PID namespace is not used, since its ids name unrelated processes. */
 static enum source find_source(void) {
     char self[32] = {0}, path[64];
     if (readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid())

@@ -1,4 +1,4 @@
-/* Processes and their descendants, as /proc shows them. */
+/* Lists processes and their descendants from /proc. Any of them may be gone a moment later. */
 #ifndef MT_EXEC_PROCESS_TREE_H
 #define MT_EXEC_PROCESS_TREE_H
 
@@ -45,8 +45,8 @@ void mt_process_add_descendants(struct mt_process_table *table, mt_pids *pids);
 /* False only if no process is in the session whose leader has been reaped. One system call. */
 bool mt_session_may_live(pid_t session);
 
-/* An Open MPI program that runs by itself starts a daemon, which follows it within moments and
- * removes megabytes of temporary files as it goes. So such a daemon is given that long. */
+/* An Open MPI program run without mpirun starts a daemon, which exits just after it and removes
+ * megabytes of temporary files. Such a daemon gets this long before it is killed. */
 #define MT_MPI_DAEMON_GRACE_US (3 * MT_SECOND_US)
 bool mt_process_is_mpi_daemon(pid_t pid);
 

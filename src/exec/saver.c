@@ -26,7 +26,7 @@ struct mt_saver {
     bool is_urgent;
     int64_t first_added_us, last_added_us, began_us, rested_at_us;
 
-    /* The thread's, while it works. */
+    /* The worker thread owns the fields below while it works. */
     saves syncing;
     int output_fd, output_failure;
     bool has_synced_folder;

@@ -22,7 +22,7 @@ struct mt_saver_handlers {
 
 struct mt_saver;
 
-/* `output` outlives it. It lasts as long as the process, since a sync may never return. */
+/* `output` must outlive the saver, which is never freed, since a sync may never return. */
 struct mt_saver *mt_saver_create(struct mt_loop *loop, const struct mt_output_file *output,
                                  struct mt_saver_handlers handlers);
 /* Takes over the files of `process`. */

@@ -1,4 +1,5 @@
-/* How a command string is run. */
+/* Chooses how a command string is run: by the task's `shell`, else by bash, else by /bin/sh. A
+ * command that means the same without a shell is first tried directly. */
 #ifndef MT_EXEC_SHELL_H
 #define MT_EXEC_SHELL_H
 
