@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the tables of docs/learned.md: the learned policy against HEFT on public workflows."""
+"""Prints tables of docs/performance.md: the learned policy against HEFT on public workflows."""
 import argparse
 import json
 import statistics
