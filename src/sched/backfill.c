@@ -1,13 +1,13 @@
-/* Lets smaller tasks pass a blocked one without starving it.
+/* Backfilling lets smaller tasks pass a blocked one without starving it.
  *
- * The first blocked task gets a hold, as in EASY backfilling (Lifka 1995): running tasks are
- * thought away, in the order in which they should end, until it fits, and whatever it would take
- * of what is free now is kept for it. Another task passes if it fits beside the hold, or should end
- * before the blocked one can start. Where estimates cannot tell, the slots that were idle when the
- * task became blocked are lent once; those freed since are not.
+ * The first blocked task gets a hold, as in EASY backfilling (Lifka 1995). The core pretends that
+ * running tasks end, in the expected order, until the blocked task fits. Whatever that task would
+ * take of the capacity that is free now is held for it. Another task passes if it fits beside the
+ * hold, or should end before the blocked one can start. Where estimates cannot tell, the slots that
+ * were idle when the task became blocked are lent once; slots freed since then are not.
  *
- * A generation is as many slots started as the pool has. It measures waiting without a clock, so
- * the rules suit tasks of milliseconds and of hours alike. */
+ * A generation has passed when as many slots have been started as the pool has. This measures
+ * waiting without a clock, so the rules suit tasks of milliseconds and of hours alike. */
 #include "sched/core.h"
 
 static uint64_t generation(const struct mt_sched *sched) {
@@ -19,8 +19,8 @@ static bool can_be_crowded_out(const struct mt_shape *shape) {
            shape->gpu_milli > 0 || shape->need_count > 0;
 }
 
-/* A queue that a whole generation has passed moves to the front of its priority, with a hold of
- * its own. */
+/* A queue that has started nothing for a whole generation is starved. It moves to the front of its
+ * priority, and gets a hold of its own. */
 void mt_backfill_mark_starved(struct mt_sched *sched) {
     if (!sched->options.backfill || !sched->options.policy->may_reorder ||
         sched->active.count < 2 || sched->slots_started < sched->next_starvation_check)
@@ -55,8 +55,9 @@ void mt_backfill_note_blocked(struct mt_sched *sched, uint32_t id) {
         queue->blocked_at = sched->slots_started;
         queue->long_runners_before = 0;
     }
-    /* The tasks it waits for may be very long ones. It looks elsewhere after one generation, then
-     * after ever longer spans, so that in the end it stays with one place until that drains. */
+    /* The tasks that the hold waits for may be very long. After one generation they count as long
+     * runners, and the hold moves to other tasks. The span grows each time, so that in the end the
+     * hold stays in one place until the tasks there have ended. */
     uint64_t patience =
         generation(sched) +
         2 * (MT_MAX(queue->long_runners_before, queue->blocked_at) - queue->blocked_at);
@@ -64,7 +65,8 @@ void mt_backfill_note_blocked(struct mt_sched *sched, uint32_t id) {
         queue->long_runners_before = sched->slots_started;
 }
 
-/* Without an estimate the oldest task should end first, except among the proven long runners. */
+/* Among tasks without an estimate, the oldest is expected to end first, except that long runners
+ * are taken youngest first and ahead of the others. */
 static struct mt_heap running_by_expected_end(const struct mt_sched *sched,
                                               const struct mt_queue *queue) {
     struct mt_heap running = {0};
@@ -139,7 +141,7 @@ static bool place_beside_holds(struct mt_sched *sched, const struct mt_shape *sh
     return placed;
 }
 
-/* What a passing task takes for long is no longer spare. */
+/* A passing task that may outlast a hold reduces what others may still take beside that hold. */
 static void use_up_spare(struct mt_sched *sched) {
     for (size_t i = 0; i < sched->hold_count; i++)
         MT_EACH (spare, sched->holds[i].held.claims)

@@ -1,4 +1,5 @@
-/* Attempts: starting one on a booking, and what its end means for the task. */
+/* Starts and ends attempts. Each attempt runs on a booking, and its outcome decides whether the
+ * task has ended or is tried again. */
 #include "sched/core.h"
 
 #include <math.h>
@@ -114,7 +115,8 @@ static enum mt_state judge(struct mt_task *task, const struct mt_terms *terms,
         return task->failures++ < terms->retries ? MT_WAITING : MT_FAILED;
     case MT_OUTCOME_LOST:
         task->crashes = (uint8_t)MT_MIN(task->crashes + 1, UINT8_MAX);
-        /* Near the limit it runs apart, so that it is not failed for a neighbour's doing. */
+        /* Near its crash limit a task becomes a suspect and runs apart from other suspects, so that
+         * it does not fail for a crash that one of them caused. */
         task->is_suspect |= task->crashes + 2U >= terms->crash_limit;
         return task->crashes < terms->crash_limit ? MT_WAITING : MT_FAILED;
     case MT_OUTCOME_CANCELLED:

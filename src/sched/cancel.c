@@ -1,5 +1,5 @@
-/* Cancelling tasks. One that is on an agent, or whose failure is in doubt, is only marked: it ends
- * as cancelled however it comes back. */
+/* Cancels tasks. A task that is on an agent, or whose failure is in doubt, is only marked here. It
+ * ends as cancelled later, whatever its outcome. */
 #include "sched/core.h"
 
 static bool is_out_of_reach(enum mt_phase phase) {
@@ -28,7 +28,8 @@ static void take_out(struct mt_sched *sched, uint32_t task) {
 uint32_t mt_sched_cancel(struct mt_sched *sched, const struct mt_span *spans, size_t count) {
     struct mt_map newly_running = {0};
     uint32_t cancelled = 0;
-    /* All are taken out before any news spreads, or some would be skipped instead. */
+    /* All tasks are cancelled before any dependent is updated. Otherwise a task that depends on
+     * another cancelled one would end as skipped. */
     for (const struct mt_span *span = spans; span < spans + count; span++) {
         for (uint32_t id = span->first_task; id < span->first_task + span->count; id++) {
             struct mt_task *task = &sched->tasks.at[id];

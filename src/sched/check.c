@@ -1,4 +1,5 @@
-/* The invariants: nothing overbooked, nothing started early, every derived count right. */
+/* Checks the core's invariants for tests: nothing is overbooked, no task starts early, and every
+ * derived count is right. */
 #include "sched/core.h"
 
 #include <string.h>

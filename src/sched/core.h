@@ -1,4 +1,4 @@
-/* The core's own state, shared by the files of this folder and by no one else.
+/* The state of the scheduling core. Only the files of this folder may include this header.
  *
  *   sched.c         the life cycle, and what drivers may ask
  *   dependencies.c  which tasks become ready, and which are skipped
@@ -20,9 +20,9 @@
 #include "sched/sched.h"
 
 enum mt_phase {
-    MT_PHASE_BLOCKED, /* on a dependency or on `submit_at` */
+    MT_PHASE_BLOCKED, /* waits for a dependency or for `submit_at` */
     MT_PHASE_READY,
-    MT_PHASE_AWAITS_TURN, /* a suspect, while another one is out */
+    MT_PHASE_AWAITS_TURN, /* a suspect that waits while another suspect has the turn */
     MT_PHASE_PLANNED,     /* ready, and kept for its lane of the timetable */
     MT_PHASE_TOO_LATE,
     MT_PHASE_IN_DOUBT, /* it failed, but perhaps through its host's fault */
@@ -41,7 +41,9 @@ struct mt_task {
     uint8_t phase;
     uint8_t crashes;
     bool is_suspect : 1, is_cancelled : 1;
-    bool is_push_only; /* its start must reach the journal: it was queued on an agent that died */
+    /* Set if the task was queued on an agent that died. It is never queued again, so that each
+     * start reaches the journal. */
+    bool is_push_only;
 };
 
 struct mt_def_state {
@@ -60,10 +62,11 @@ struct mt_queue {
     uint32_t shape;
     uint32_t ready, bookings;
     uint32_t limit;                /* on bookings; 0: none */
-    uint64_t placeable_in_version; /* of the pool */
+    uint64_t placeable_in_version; /* the pool's version when the shape was last found to fit */
     bool is_unplaceable;
 
-    uint64_t served_at; /* in the count of slots started */
+    uint64_t served_at; /* `slots_started` when a task of this queue last started */
+    /* Starved: others have passed the queue for too long. Blocked: its first task found no room. */
     bool is_starved, is_blocked;
     int64_t lendable_slots;
     uint64_t blocked_at, long_runners_before;
@@ -87,7 +90,7 @@ struct mt_deferred {
 
 struct mt_host_health {
     mt_ids doubted;
-    uint32_t probe; /* the task that is being tried elsewhere, or MT_NONE */
+    uint32_t probe; /* the task that is being tried on another host, or MT_NONE */
     uint32_t false_alarms;
     int64_t last_failure_us, slowest_us;
     bool has_succeeded, is_known_bad;
@@ -110,7 +113,7 @@ struct mt_sched {
     MT_VEC(struct mt_def_state) defs;
     size_t admitted;
     mt_ids next_each;
-    mt_ids ended_tasks, ended_defs; /* whose dependents have yet to hear of it */
+    mt_ids ended_tasks, ended_defs; /* their dependents have not been updated yet */
     struct mt_heap arrivals;
 
     MT_VEC(struct mt_queue) queues;
@@ -121,7 +124,7 @@ struct mt_sched {
     uint64_t pool_version;
     mt_ids suspects;
     size_t next_suspect;
-    uint32_t suspect_out;
+    uint32_t suspect_out; /* the one suspect that has the turn to run, or MT_NONE */
 
     MT_VEC(struct mt_booking) bookings;
     mt_ids live, free_bookings;
@@ -140,9 +143,9 @@ struct mt_sched {
     size_t planned_tasks;
     struct mt_heap strays; /* planned tasks, by when they may leave their lane */
     int64_t plan_reached_us;
-    int64_t plan_delay_us; /* of the task that last started in its lane */
+    int64_t plan_delay_us; /* how late the last task that started in its lane was */
 
-    size_t preemptible, leaving; /* bookings */
+    size_t preemptible, leaving; /* bookings that may be preempted, and those told to checkpoint */
     mt_ids suspended;
     struct mt_map work_left_at; /* by preempted task */
     MT_VEC(int64_t) work_left_us;
@@ -176,7 +179,8 @@ static inline size_t mt_booking_queued(const struct mt_booking *booking) {
 void mt_set_phase(struct mt_sched *sched, uint32_t task, enum mt_phase phase);
 void mt_emit(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, uint32_t booking);
 
-/* Lengthens the last action instead, if that is of this kind and cause and ends just before. */
+/* Emits an action for `task`. If the last action has the same kind and cause, and covers the tasks
+ * up to this one, that action is lengthened instead. */
 void mt_emit_span(struct mt_sched *sched, enum mt_action_kind kind, uint32_t task, uint32_t cause);
 
 enum mt_edge_status { MT_EDGE_PENDING, MT_EDGE_MET, MT_EDGE_BROKEN };
@@ -186,7 +190,8 @@ enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt
                                    uint32_t task);
 void mt_deps_admit(struct mt_sched *sched, uint32_t def);
 void mt_deps_release_arrivals(struct mt_sched *sched);
-/* mt_deps_finish is these two in one. */
+/* mt_deps_end gives a task its final state, mt_deps_spread_news releases or skips the dependents of
+ * the tasks that have ended, and mt_deps_finish does both. */
 void mt_deps_end(struct mt_sched *sched, uint32_t task, enum mt_state state);
 void mt_deps_spread_news(struct mt_sched *sched);
 void mt_deps_finish(struct mt_sched *sched, uint32_t task, enum mt_state state);
@@ -198,10 +203,10 @@ void mt_ready_add(struct mt_sched *sched, uint32_t task);
 /* Brings the queue's place among the active ones up to date. */
 void mt_ready_refresh(struct mt_sched *sched, uint32_t queue);
 void mt_ready_next_suspect(struct mt_sched *sched);
-/* Whether a ready task may start as far as suspects go. If not, it now awaits its turn. */
+/* Returns false if the task is a suspect and another suspect has the turn. The task then waits. */
 bool mt_ready_take_turn(struct mt_sched *sched, uint32_t task);
 
-/* These take a queue, its first entry or its first task out of the round, until brought back. */
+/* These hide a queue, its first entry or its first task until mt_ready_bring_back is called. */
 void mt_ready_pass_over(struct mt_sched *sched, uint32_t queue);
 void mt_ready_defer_entry(struct mt_sched *sched, uint32_t queue);
 void mt_ready_defer_task(struct mt_sched *sched, uint32_t queue);
@@ -215,12 +220,12 @@ void mt_timetable_release(struct mt_sched *sched);
 /* Keeps a task that has become ready for its lane, if it has one. */
 bool mt_timetable_holds(struct mt_sched *sched, uint32_t task);
 void mt_timetable_note_end(struct mt_sched *sched, uint32_t task);
-/* Frees the tasks that have waited too long, or `all`. */
+/* Moves planned tasks to the ready queues: those that have waited too long, or `all`. */
 void mt_timetable_let_stray(struct mt_sched *sched, bool all);
 int64_t mt_timetable_next_stray_us(const struct mt_sched *sched);
 void mt_timetable_start(struct mt_sched *sched);
 
-/* Of a running task, and of one that is yet to start. Both can be MT_UNKNOWN_US. */
+/* The work left of a running task, and of one that is yet to start. Either can be MT_UNKNOWN_US. */
 int64_t mt_work_left_us(const struct mt_sched *sched, const struct mt_booking *booking);
 int64_t mt_work_to_do_us(const struct mt_sched *sched, uint32_t task);
 void mt_work_begin(const struct mt_sched *sched, struct mt_booking *booking);
@@ -228,17 +233,19 @@ void mt_work_begin(const struct mt_sched *sched, struct mt_booking *booking);
 void mt_work_keep(struct mt_sched *sched, const struct mt_booking *booking);
 /* The task's place in the policy's order, with that much work left. */
 struct mt_key mt_work_key(const struct mt_sched *sched, uint32_t task, int64_t work_us);
-/* Work that a task has done counts only if it `is_alone` in its entry. */
+/* The key of a ready task. Work done before a preemption counts only if the task `is_alone` in its
+ * queue entry, since all tasks of an entry share one key. */
 struct mt_key mt_ready_key(const struct mt_sched *sched, uint32_t task, bool is_alone);
 /* How long the next attempt of a task with an estimate should take, after any preemptions. */
 double mt_attempt_us(const struct mt_sched *sched, uint32_t task, double time_per_work);
 
 void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking);
 void mt_preempt_note_end(struct mt_sched *sched, uint32_t booking, enum mt_outcome outcome);
-/* Whether a task of lower priority runs that may be preempted. */
+/* Whether some running task has a lower priority than `task` and may be preempted. */
 bool mt_preempt_outranks_any(const struct mt_sched *sched, uint32_t task);
 void mt_preempt_make_room(struct mt_sched *sched);
-/* Continues suspended tasks whose slots are free, and that come `before` (NULL: all). */
+/* Continues the suspended tasks whose slots are free and that come ahead of `before` in the order.
+ * With NULL, their place in the order does not matter. */
 void mt_preempt_resume(struct mt_sched *sched, const struct mt_heap_entry *before);
 
 /* Starts the task on `sched->offer`. */
@@ -250,14 +257,17 @@ int64_t mt_expected_run_us(const struct mt_sched *sched, uint32_t task,
 void mt_backfill_mark_starved(struct mt_sched *sched);
 void mt_backfill_note_blocked(struct mt_sched *sched, uint32_t queue);
 enum mt_passage { MT_PASSES, MT_SHORTER_MAY_PASS, MT_SHAPE_MAY_NOT_PASS };
-/* `sched->offer` holds a placement. It holds one afterwards only if the task passes. */
+/* Decides whether the task, placed in `sched->offer`, may start ahead of the blocked tasks. If so,
+ * the offer holds a placement afterwards, perhaps another one. If not, it is empty. */
 enum mt_passage mt_backfill_try_pass(struct mt_sched *sched, uint32_t task);
 
 void mt_health_note_success(struct mt_sched *sched, uint32_t task, uint32_t host);
-/* For a task with no retries left. Returns false if the failure is final now. */
+/* Reports the failure of a task with no retries left. Returns true if the host may be to blame, so
+ * that the task is now in doubt or ready again, and false if the failure is final. */
 bool mt_health_takes_failure(struct mt_sched *sched, uint32_t task, uint32_t host, int64_t run_us);
 int64_t mt_health_review(struct mt_sched *sched);
-/* With nothing running, no evidence can come. Returns whether anything was in doubt. */
+/* Makes every failure in doubt final. This is for when nothing runs, so that no more evidence can
+ * come. Returns whether any host was in doubt. */
 bool mt_health_settle_all(struct mt_sched *sched);
 
 void mt_prefetch_note_end(struct mt_sched *sched, uint32_t booking, int64_t run_us);

@@ -1,5 +1,6 @@
-/* Dependencies: which tasks become ready when one ends, and which are skipped.
- * News travels through work lists, so that the depth of the graph costs no stack. */
+/* Works out which tasks become ready when one ends, and which are skipped. A definition is spoiled
+ * once one of its tasks has ended without success. Ended tasks go through work lists rather than
+ * recursion, so that a deep graph cannot overflow the stack. */
 #include "sched/core.h"
 
 enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt_edge *edge,
@@ -170,8 +171,8 @@ static void admit_edge(struct mt_sched *sched, const struct mt_edge *edge) {
             mark_skipped(sched, task, cause);
 }
 
-/* What it depends on is admitted already, and what depends on it is not: so it reads the state
- * of the former, and tells nobody. */
+/* Definitions are admitted in dependency order. So this reads the state of those that `id` depends
+ * on, and has no dependents to update yet. */
 void mt_deps_admit(struct mt_sched *sched, uint32_t id) {
     const struct mt_def *def = &sched->workload->defs.at[id];
     struct mt_def_state *state = &sched->defs.at[id];

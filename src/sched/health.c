@@ -1,8 +1,10 @@
-/* Finds hosts that fail everything, fast, before they have eaten the whole queue.
+/* Finds hosts on which every task fails quickly, before such a host has failed the whole queue.
  *
- * A quick failure is in doubt for a moment. If its host next succeeds at something, it stands. If
- * the host goes on failing, it is paused, and one of its tasks is tried elsewhere: success there
- * sets the host aside for good and revives the rest; failure clears the host. */
+ * A quick failure is not final at once, but in doubt. It becomes final if the host next succeeds at
+ * something, or fails nothing more for a while. If the host goes on failing, it gets no new tasks,
+ * and one of its failed tasks, the probe, is tried on another host. If the probe succeeds, the
+ * first host is set aside for good and its failed tasks run again. If the probe fails, the host is
+ * used again and the failures are final. */
 #include "base/units.h"
 #include "sched/core.h"
 
@@ -103,7 +105,7 @@ bool mt_health_takes_failure(struct mt_sched *sched, uint32_t task, uint32_t hos
     uint32_t accused = host_probed_by(sched, task);
     bool here_is_doubted =
         health_of(sched, host)->doubted.count > 0 || sched->pool->hosts.at[host].is_set_aside;
-    /* Failing on a second bad host clears nobody. */
+    /* A probe that fails on another doubted host proves nothing, so a new probe is started. */
     if (accused != MT_NONE && here_is_doubted && some_host_is_above_suspicion(sched)) {
         start_probe(sched, accused);
     } else if (accused != MT_NONE) {
@@ -126,7 +128,8 @@ bool mt_health_takes_failure(struct mt_sched *sched, uint32_t task, uint32_t hos
     return true;
 }
 
-/* A probe that runs far longer than any of the failures did need not be waited for. */
+/* Returns when the probe counts as a success although it has not ended: once it has run far longer
+ * than any of the failures did. */
 static int64_t probe_proven_at_us(const struct mt_sched *sched,
                                   const struct mt_host_health *health) {
     bool is_running = sched->tasks.at[health->probe].phase == MT_PHASE_RUNNING;

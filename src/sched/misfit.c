@@ -21,7 +21,7 @@ static int64_t amount_of(const struct question *question, uint32_t counter) {
     return question->is_about_now ? at->free : at->capacity;
 }
 
-/* A fraction must come from one device, and whole ones must be whole. */
+/* A task takes either a fraction of one GPU or several GPUs that are entirely free. */
 static int64_t gpu_milli_of(const struct question *question, const struct mt_host *host) {
     int64_t whole = 0, part = 0;
     for (uint32_t gpu = 0; gpu < host->gpu_count; gpu++) {
@@ -48,7 +48,7 @@ static struct largest largest_host(const struct question *question, uint32_t res
     return most;
 }
 
-/* How to lead up to the most that there is. */
+/* Returns the words that introduce the largest amount in a message. */
 static const char *lead_in(const struct question *question, const char *ever) {
     return question->is_about_now ? "the most free on any is" : ever;
 }

@@ -1,4 +1,5 @@
-/* Whether a shape fits the pool, and which counters to claim for it. */
+/* Decides whether a shape fits the pool, and which counters to claim for it. A shape is placed
+ * whole or not at all: a single task on one host, any other on the fewest hosts of one group. */
 #include "sched/pool.h"
 
 struct offer {
@@ -132,7 +133,7 @@ bool mt_pool_fits(const struct mt_pool *pool, const struct mt_shape *shape, enum
     return false;
 }
 
-/* The fullest device that still has room, which keeps whole devices free. */
+/* Claims from the fullest GPU that still has room, which keeps whole GPUs free. */
 static void claim_gpu_piece(struct mt_pool *pool, const struct mt_host *host, int64_t milli,
                             struct mt_grant *grant) {
     uint32_t best = MT_NONE;
@@ -222,8 +223,8 @@ static void claim_whole_agents(struct mt_pool *pool, const struct mt_shape *shap
     }
 }
 
-/* Largest first. Among equals the one freed last, so that a reservation made for the future
- * prefers what is busy now, and leaves what is idle now to others. */
+/* The largest offer comes first. Among equals the cell freed last does, so that a backfill hold
+ * prefers what is busy now, and leaves what is idle now to other tasks. */
 static int compare_offers(const void *left, const void *right) {
     const struct offer *a = left, *b = right;
     if (a->units != b->units)
@@ -232,7 +233,8 @@ static int compare_offers(const void *left, const void *right) {
                                       : MT_COMPARE(a->cell, b->cell);
 }
 
-/* The fewest cells of a group that fits. Under bias, the last is the tightest that will do. */
+/* Chooses the fewest cells that hold the shape, in a group where it fits. Under MT_SLOTS_BIAS, the
+ * last cell is the smallest that holds the remaining units. */
 static offer_list choose_cells(const struct mt_pool *pool, const struct mt_shape *shape,
                                uint32_t group) {
     offer_list offers = {0};

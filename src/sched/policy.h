@@ -1,4 +1,5 @@
-/* What a scheduling policy gives the core. A task's `priority` outranks every policy. */
+/* The interface between a scheduling policy and the core. A policy orders the ready tasks, and may
+ * also plan a timetable for them. A task's `priority` outranks every policy. */
 #ifndef MT_SCHED_POLICY_H
 #define MT_SCHED_POLICY_H
 
@@ -19,20 +20,21 @@ struct mt_plan_request {
 };
 
 struct mt_planned_task {
-    bool is_bound; /* to a lane */
+    bool is_bound; /* the task may start only in its lane */
     int64_t start_us;
-    int64_t stray_us; /* once the plan has run past this, any agent is better than waiting */
+    int64_t stray_us; /* after this time, the task takes any agent rather than wait for its lane */
 };
 
+/* A lane is one slot of an agent, with the tasks that are to run there in order. */
 struct mt_planned_lane {
     uint32_t agent;
     mt_ids tasks;
-    size_t next;      /* these two are the core's */
+    size_t next;      /* the core maintains `next` and `running` */
     uint32_t running; /* the task that it last started, or MT_NONE */
 };
 
 struct mt_timetable {
-    struct mt_planned_task *entries; /* by task; given zeroed */
+    struct mt_planned_task *entries; /* by task; the policy receives them zeroed */
     MT_VEC(struct mt_planned_lane) lanes;
 };
 
@@ -44,8 +46,8 @@ struct mt_policy {
     bool may_reorder;
     /* Optional: says which agent runs which tasks, in which order. */
     void (*plan)(const struct mt_plan_request *request, struct mt_timetable *timetable);
-    /* Optional: keys are then work left times this, a smaller key preempts a larger one, and no
-     * room is held for blocked tasks. */
+    /* Optional: a task's key is then its work left times this weight. A task with a smaller key
+     * preempts one with a larger key, and no room is held for blocked tasks. */
     double (*weight)(const struct mt_shape *shape);
 };
 

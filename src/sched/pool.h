@@ -42,7 +42,7 @@ struct mt_grant {
     uint32_t slots;
     struct {
         uint32_t agent, counter, cell, host;
-    } last; /* of its last claim on slots, for mt_pool_warm */
+    } last; /* where its last claim on slots lies, for mt_pool_warm */
 };
 
 struct mt_named_counter {
@@ -80,7 +80,7 @@ struct mt_cell {
     struct mt_tally tally;
     uint32_t host, group;
     mt_ids agents;
-    uint64_t freed_at; /* in the pool's count of releases */
+    uint64_t freed_at; /* the pool's `releases` when slots were last freed here */
 };
 
 struct mt_group {
@@ -146,11 +146,11 @@ void mt_pool_claim(struct mt_pool *pool, struct mt_grant *grant, uint32_t counte
 /* Gives a grant's claims back, or takes them again, leaving the grant as it is. */
 void mt_pool_give(struct mt_pool *pool, const struct mt_grant *grant);
 void mt_pool_take(struct mt_pool *pool, const struct mt_grant *grant);
-/* Starts loading what giving the grant back will touch. In a large pool each piece is a cache
- * miss, and this way they overlap. */
+/* Prefetches the memory that mt_pool_give will touch. In a large pool each piece is a cache miss,
+ * and prefetching lets the misses overlap. */
 void mt_pool_warm(const struct mt_pool *pool, const struct mt_grant *grant);
 void mt_grant_release(struct mt_grant *grant);
-/* MT_NONE if it is not among them. */
+/* Returns the resource's counter, or MT_NONE if the list has none. */
 uint32_t mt_named_counter_find(const mt_named_counters *counters, uint32_t resource);
 
 /* Fills an empty grant for `shape`, or fails and claims nothing. A single task can be bound to

@@ -1,10 +1,11 @@
-/* Takes room from running tasks that allow it, for tasks that come before them: by priority under
- * any policy, and by work left under those with a weight.
+/* Preempts running tasks that allow it, to make room for ready tasks that come before them: by
+ * priority under any policy, and by work left under a policy with a weight.
  *
- * Running and ready tasks are admitted in order, on trial. One that does not fit displaces running
- * tasks after it, the last first, if that makes it fit; else it is passed over, or, under a
- * policy that keeps room for a blocked task, ends the trial. A running task
- * that keeps its room stays where it is. The trial is then undone, and only its victims remain. */
+ * The victims are found by a trial, which goes through the running tasks (runners) and the ready
+ * ones in order. A task that does not fit displaces runners that come after it, the last first, if
+ * that makes it fit. Otherwise it is passed over; under a policy that holds room for blocked tasks,
+ * no later ready task is then tried. A runner never moves. Finally the trial's placements are
+ * undone, and the runners that are still displaced are preempted. */
 #include "sched/core.h"
 
 #include <math.h>
@@ -26,7 +27,7 @@ struct trial {
     MT_VEC(struct runner) runners; /* in order */
     size_t next;                   /* those before it are decided */
     MT_VEC(struct newcomer) newcomers;
-    bool is_blocked; /* by a task that later ones may not be allowed to pass */
+    bool is_blocked; /* a ready task did not fit, and later ones may have to wait for it */
 };
 
 void mt_preempt_note_start(struct mt_sched *sched, struct mt_booking *booking) {
@@ -79,7 +80,7 @@ static int compare_runners(const void *a, const void *b) {
                : 1;
 }
 
-/* Only those that come after the first ready task can lose anything. */
+/* Only running tasks that come after the first ready task can be displaced. */
 static void gather_runners(struct trial *trial) {
     struct mt_sched *sched = trial->sched;
     MT_EACH (id, sched->live) {
@@ -102,7 +103,8 @@ static void gather_runners(struct trial *trial) {
     mt_sort(trial->runners.at, trial->runners.count, sizeof *trial->runners.at, compare_runners);
 }
 
-/* Places the tasks on trial anew, around the runner: they may have taken just its devices. */
+/* Tries to give a displaced runner its room back by placing the newcomers again. They may have
+ * taken its very slots or GPUs although others were free. */
 static bool place_around(struct trial *trial, const struct runner *runner) {
     struct mt_pool *pool = trial->sched->pool;
     MT_VEC(struct mt_grant) moved = {0};
@@ -142,7 +144,8 @@ static bool take_back(struct trial *trial, struct runner *runner) {
     return !runner->is_out;
 }
 
-/* The gain is how much sooner the ready task starts, less what the victim then waits for it. */
+/* Whether preempting the victim gains more than its restart costs. The gain is how much sooner the
+ * ready task starts, less, at equal priority, how long the victim then waits for that task. */
 static bool is_worth_it(const struct mt_sched *sched, const struct runner *victim, uint32_t task) {
     const struct mt_booking *booking = &sched->bookings.at[victim->order.value];
     const struct mt_terms *terms = mt_sched_def_of(sched, booking->task)->terms;
@@ -171,7 +174,7 @@ static bool try_to_admit(struct trial *trial, struct runner *runner, uint32_t ta
     return true;
 }
 
-/* Admits a runner that is out, or else the ready `task`. */
+/* Finds room for a displaced `runner`, or for the ready `task` if `runner` is NULL. */
 static bool admit(struct trial *trial, struct runner *runner, uint32_t task) {
     struct mt_sched *sched = trial->sched;
     const struct mt_shape *shape = runner ? NULL : mt_queue_shape(sched, mt_queue_of(sched, task));
@@ -276,7 +279,8 @@ void mt_preempt_make_room(struct mt_sched *sched) {
     MT_RELEASE(trial.runners);
 }
 
-/* A trial can place tasks otherwise than the round then does, and leave a victim's slots free. */
+/* Withdraws a suspension that the driver has not seen yet. The round can place tasks differently
+ * from the trial, and so leave a victim's slots free after all. */
 static bool take_back_suspension(struct mt_sched *sched, uint32_t booking) {
     for (size_t i = sched->actions.count; i-- > sched->next_action;) {
         struct mt_action *action = &sched->actions.at[i];

@@ -1,5 +1,6 @@
-/* Pull dispatch: queues tasks behind running ones of the same shape, and takes them back when a
- * slot idles, something more urgent waits, or the task ahead turns out to be long. */
+/* Pull dispatch sends tasks to an agent early, to wait behind a running task of the same shape, so
+ * that short tasks need no round trip to the scheduler. Queued tasks are recalled when a slot is
+ * idle, something more urgent waits, or the task ahead turns out to be long. */
 #include "base/units.h"
 #include "sched/core.h"
 
@@ -33,7 +34,9 @@ static size_t depth_for(const struct mt_sched *sched, const struct mt_queue *que
     return sched->options.dispatch == MT_DISPATCH_PULL ? MT_MAX(depth, 1) : depth;
 }
 
-/* Its start need not be on record first, and it keeps its booking to the end. */
+/* Whether the task may be queued, or have others queued behind it. A suspect may not, since its
+ * start must be in the journal before it runs. Nor may a task that can be preempted, since it may
+ * lose its booking before it ends. */
 static bool is_steady(const struct mt_sched *sched, uint32_t task) {
     return !sched->tasks.at[task].is_suspect &&
            mt_sched_def_of(sched, task)->terms->preempt == MT_PREEMPT_NEVER;
@@ -52,7 +55,8 @@ static bool is_stale(const struct mt_sched *sched, const struct mt_booking *book
            sched->now_us - booking->started_us > STALE_US;
 }
 
-/* The tasks turned out longer than they seemed when they were queued, and others wait for them. */
+/* Whether the tasks queued here have turned out longer than expected, while tasks of another ready
+ * queue wait for the slots. */
 static bool is_overstocked(const struct mt_sched *sched, const struct mt_booking *booking) {
     double work_us =
         (double)(mt_booking_queued(booking) - 1) * sched->queues.at[booking->queue].mean_run_us;

@@ -1,4 +1,5 @@
-/* The ready queues. There is one per shape, so that blocked tasks never hide a runnable one. */
+/* Keeps the ready tasks in queues. There is one queue per shape, so that tasks that do not fit
+ * never hide one that does. */
 #include "sched/core.h"
 
 uint32_t mt_ready_queue_for(struct mt_sched *sched, const struct mt_def *def) {
@@ -93,7 +94,8 @@ void mt_ready_next_suspect(struct mt_sched *sched) {
     }
 }
 
-/* A suspect that gave up its turn for lack of room is still ready, and may find room later. */
+/* A suspect that lost its turn for lack of room is still ready. When it finds room later, it takes
+ * the turn from any suspect that is not running. */
 bool mt_ready_take_turn(struct mt_sched *sched, uint32_t task) {
     if (!sched->tasks.at[task].is_suspect)
         return true;

@@ -1,4 +1,5 @@
-/* One round: ready tasks start in order while there is room. */
+/* Runs one round of scheduling: ready tasks start in the policy's order while there is room. A task
+ * passes a blocked one only as backfill.c allows, or under a policy with a weight. */
 #include "sched/core.h"
 
 /* Bounds the search, per round, for tasks short enough to pass a blocked one. */
@@ -113,12 +114,14 @@ static void start_what_can(struct mt_sched *sched) {
     start_in_order(sched);
     if (sched->timetable.entries) {
         mt_timetable_start(sched);
-        /* A lane may wait for a task that cannot come; and some may just have been freed. */
+        /* If nothing runs or is due to arrive, the lanes wait for tasks that cannot come, so all
+         * planned tasks go to the ready queues. mt_timetable_start may also have moved some
+         * there. */
         if (sched->counts[MT_RUNNING] == 0 && sched->arrivals.count == 0)
             mt_timetable_let_stray(sched, true);
         start_in_order(sched);
     }
-    /* With nothing running, the suspect that is out cannot start; the others need not wait. */
+    /* If nothing runs, the suspect that has the turn cannot start, so the turn passes on. */
     while (sched->counts[MT_RUNNING] == 0 && sched->next_suspect < sched->suspects.count) {
         mt_ready_next_suspect(sched);
         start_in_order(sched);

@@ -1,4 +1,3 @@
-/* The core's life cycle and what drivers may ask it. */
 #include "sched/core.h"
 
 static void cover_workload(struct mt_sched *sched) {

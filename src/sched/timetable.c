@@ -1,8 +1,9 @@
 /* Follows a policy's timetable: each lane runs its tasks in turn on its agent.
  *
- * Reality differs from estimates, so a ready task is bound to its lane only while waiting is the
- * smaller loss. After that, and when its agent is lost or it is tried again, it goes to the
- * ordinary queues. A run that matches its estimates keeps to the plan exactly. */
+ * Real run times differ from estimates, so a ready task waits for its lane only until its
+ * `stray_us`. Then it strays: it goes to the ready queues, and may run on any agent. So does a task
+ * whose agent is lost or that is tried again. A run that matches its estimates keeps to the plan
+ * exactly. */
 #include "sched/core.h"
 
 /* Beyond these a plan takes longer, or more memory, than it could be worth. */
@@ -45,7 +46,7 @@ void mt_timetable_release(struct mt_sched *sched) {
 bool mt_timetable_holds(struct mt_sched *sched, uint32_t task) {
     if (task >= sched->planned_tasks || !sched->timetable.entries[task].is_bound)
         return false;
-    /* Only tasks in the ordinary queues can take another's room. */
+    /* Only tasks in the ready queues can preempt others. */
     if (mt_preempt_outranks_any(sched, task)) {
         sched->timetable.entries[task].is_bound = false;
         return false;
@@ -90,8 +91,8 @@ int64_t mt_timetable_next_stray_us(const struct mt_sched *sched) {
                                                             : MT_NEVER;
 }
 
-/* A task in the ordinary queues that should have started earlier, or has a higher priority, has
- * the first claim on slots as they fall free. */
+/* A task in the ready queues gets free slots first if it has a higher priority, or the same
+ * priority and an earlier planned start. */
 static bool must_give_way(const struct mt_sched *sched, uint32_t task) {
     if (sched->active.count == 0)
         return false;

@@ -1,5 +1,5 @@
-/* The work that tasks have left by their estimates, at speed 1. It outlasts a preemption, and
- * orders the tasks under a policy with a weight. */
+/* Tracks the work that tasks have left, in microseconds of their estimates at speed 1. Work done
+ * before a preemption stays done. A policy with a weight orders tasks by what is left. */
 #include "sched/core.h"
 
 #include <math.h>
