@@ -27,7 +27,7 @@ static void survey_nodes(struct mt_episode *episode) {
     free(ranks);
 }
 
-/* From the costs, since estimates can differ by host. */
+/* Derives each agent's speed from the costs, since estimates can differ by host. */
 static void survey_agents(struct mt_episode *episode) {
     const struct mt_graph *graph = episode->schedule->graph;
     for (uint32_t agent = 0; agent < graph->agent_count; agent++) {
@@ -125,8 +125,8 @@ static void place(struct mt_episode *episode, uint32_t node, uint32_t agent) {
     }
 }
 
-/* Two agents are one choice if the task would run alike on both, unless one's host holds what the
- * task's main child needs most. */
+/* Two agents count as one choice if the task would run alike on both, unless only one of them is on
+ * the host that has the latest input of the task's main child. */
 static bool is_same_choice(const struct mt_episode *episode, const struct mt_pair *one,
                            const struct mt_pair *other) {
     if (one->fit.slot.end_us != other->fit.slot.end_us ||

@@ -1,6 +1,6 @@
-/* What the dense and recurrent networks see of a pair. Every input is a ratio, squashed into
- * (-1, 1), so that neither the unit of time nor the size of the problem matters. Times here count
- * from the earliest start on offer. */
+/* Computes the inputs that the dense and recurrent networks get for a pair. Every input is a ratio,
+ * squashed into (-1, 1), so that neither the unit of time nor the size of the problem matters.
+ * Times here count from the earliest start on offer. */
 #include "neural/matrix.h"
 #include "policies/episode_lookahead.h"
 
@@ -17,8 +17,8 @@ enum measure {
     AHEAD_END, /* these come from the lookahead */
     AHEAD_MEAN_END,
     AHEAD_OUTLOOK,
-    AHEAD_LEVEL, /* the level, with the idle time that it adds */
-    AHEAD_BOUND, /* the later of those two, and of what is committed */
+    AHEAD_LEVEL, /* the view's `level`, plus the idle time that the pair adds */
+    AHEAD_BOUND, /* the latest of the two above and the episode's `committed_us` */
     MEASURES
 };
 
@@ -35,8 +35,8 @@ struct view {
     struct mt_lookahead ahead;
     float best_of_task[MT_OFFERED_TASKS][MEASURES], best[MEASURES];
     float frontier;    /* how far the lanes are filled, weighted by speed */
-    float ready_level; /* and how far with the ready tasks poured in */
-    float level;       /* and with all that are left */
+    float ready_level; /* how far they would be filled with the ready tasks spread over them */
+    float level;       /* the same with all tasks that are left */
     float path;        /* the worst of the offered tasks' best outlooks */
     float horizon;     /* the latest of all these: what the makespan is heading for */
     float step;        /* the mean duration of the offered tasks */

@@ -1,5 +1,5 @@
-/* All pairs are followed at once: every inner loop runs over them, without branches, so that it
- * vectorises. */
+/* The lookahead follows all pairs at once: every inner loop runs over the pairs, without branches,
+ * so that it vectorises. The window is the few tasks and lanes that it considers. */
 #include "policies/episode_lookahead.h"
 
 #include "neural/matrix.h"
@@ -49,7 +49,7 @@ struct window {
     uint32_t first_node[PAIRS];
 };
 
-/* By masks, since `x = c ? y : x` compiles to masked stores, which are slow. */
+/* Selects by bit masks, since `x = c ? y : x` compiles to masked stores, which are slow. */
 static inline int32_t pick_index(bool condition, int32_t yes, int32_t no) {
     return no ^ ((no ^ yes) & -(int32_t)condition);
 }
@@ -93,14 +93,14 @@ static void choose_tasks(struct window *window, struct mt_episode *episode) {
         places[window->tasks[task].node] = MT_NONE;
 }
 
-/* Returns its place in the window. */
+/* Adds the lane unless the window has it, and returns its index in the window. */
 static int32_t add_lane(struct window *window, uint32_t id, const struct mt_gap *gap) {
     const struct mt_schedule *schedule = window->episode->schedule;
     for (uint32_t known = 0; known < window->lane_count; known++)
         if (window->lanes[known].id == id)
             return (int32_t)known;
     const struct mt_gap *last = &MT_LAST(schedule->gaps[id]);
-    /* Unless a pair lies in one, the gap to know is the largest of the last few. */
+    /* The window keeps one gap per lane: the pair's own, or else the largest of the last few. */
     if (gap == last || !gap) {
         gap = NULL;
         for (size_t back = 1; back < MT_MIN(schedule->gaps[id].count, 4); back++)
@@ -144,8 +144,8 @@ struct candidate {
     int64_t free_us;
 };
 
-/* Fills up with the lanes that fall free first. Among equals, agents take turns, and those on offer
- * go first. */
+/* Fills the window with the lanes that fall free first. Among equals, agents take turns, and the
+ * agents on offer go first. */
 static void add_soonest_lanes(struct window *window) {
     const struct mt_schedule *schedule = window->episode->schedule;
     struct candidate soonest[MOST_LANES + 1];

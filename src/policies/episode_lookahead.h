@@ -1,6 +1,7 @@
-/* A glance past a decision, as input for the network: for each pair, how things would stand if the
- * next few tasks by rank followed it, each where it ends first. It is rough, since it knows one gap
- * per lane and lets wide tasks run without lanes; nothing is ever placed by it. */
+/* The lookahead estimates, for each pair, how the schedule would stand if the next few tasks by
+ * rank followed it, each where it ends first. The estimate is only an input for the network, and
+ * never places a task. It is rough: it knows one gap per lane, and wide tasks take no lanes in
+ * it. */
 #ifndef MT_POLICIES_EPISODE_LOOKAHEAD_H
 #define MT_POLICIES_EPISODE_LOOKAHEAD_H
 
@@ -12,7 +13,7 @@ enum { MT_LOOKAHEAD_TASKS = 16, MT_PADDED_PAIRS = 24 };
 struct mt_lookahead {
     float last_end[MT_PADDED_PAIRS], mean_end[MT_PADDED_PAIRS];
     float outlook[MT_PADDED_PAIRS]; /* the latest end plus optimistic tail */
-    float idle[MT_PADDED_PAIRS];    /* added to the lanes, times their speeds */
+    float idle[MT_PADDED_PAIRS];    /* the idle time added to the lanes, times their speeds */
 };
 
 void mt_look_ahead(struct mt_episode *episode, int64_t origin_us, struct mt_lookahead *result);

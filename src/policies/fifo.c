@@ -1,4 +1,4 @@
-/* First come, first served: by `submit_at`, then by file order. */
+/* First come, first served: tasks start in the order of `submit_at`, then in file order. */
 #include "policies/policies.h"
 
 static void order(const struct mt_workload *workload, int64_t *keys) {

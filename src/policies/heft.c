@@ -1,4 +1,5 @@
-/* Heterogeneous Earliest Finish Time (Topcuoglu, Hariri and Wu, 2002). */
+/* Heterogeneous Earliest Finish Time (Topcuoglu, Hariri and Wu, 2002): tasks are placed in the
+ * order of their upward ranks, each where it ends first. */
 #include "policies/planning.h"
 #include "policies/policies.h"
 

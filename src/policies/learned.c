@@ -7,7 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-/* Small workflows gain from bold samples and large ones from timid, so rollouts try a range. */
+/* Small workflows gain from a high sampling temperature and large ones from a low one, so rollouts
+ * try a range. */
 #define COLDEST 0.5
 #define HOTTEST 4
 

@@ -1,8 +1,9 @@
-/* What the planning policies share: the unrolled graph, and a list scheduler with insertion.
+/* The planning policies share this graph, which has a node for each task, and this list scheduler,
+ * which puts one node at a time into the gaps of the lanes.
  *
  * A lane is one slot of an agent. A task of one slot is bound to the lane where it is placed. A
- * wider one takes the lanes that fall free first, which is only an estimate of its effect; the core
- * places it by its usual rules when its time comes. An array's end is a node that takes no lane. */
+ * wide task, which needs several, takes the lanes that fall free first. That only estimates its
+ * effect: the core places it by its usual rules. An array's end is a node that takes no lane. */
 #ifndef MT_POLICIES_PLANNING_H
 #define MT_POLICIES_PLANNING_H
 
@@ -19,7 +20,7 @@ struct mt_node {
     int32_t priority;
     bool is_bound;
     int64_t release_us;
-    size_t first_parent, first_child; /* they end where the next node's begin */
+    size_t first_parent, first_child; /* a node's arcs end where the next node's begin */
 };
 
 struct mt_lane {
@@ -56,16 +57,16 @@ static inline size_t mt_parent_count(const struct mt_graph *graph, uint32_t node
 
 struct mt_graph *mt_graph_create(const struct mt_plan_request *request);
 void mt_graph_destroy(struct mt_graph *graph);
-/* The mean over the agents that can run it, of one value per node and agent. */
+/* Averages `values`, which go by node and then agent, over the agents that can run `node`. */
 double mt_mean_over_agents(const struct mt_graph *graph, const int64_t *values, uint32_t node);
-/* Mean cost plus the longest way to the end, with every transfer counted. For free(). */
+/* By node: mean cost plus the longest way to the end, with transfers. The caller frees it. */
 double *mt_upward_ranks(const struct mt_graph *graph);
-/* By node, then agent: the least time from the node's end there to the end of all, were every
- * agent free (PEFT's optimistic costs). For free(). */
+/* A node's tail on an agent is the least time from its end there to the end of the schedule, if
+ * every agent were free (PEFT's optimistic cost). By node, then agent. The caller frees it. */
 int64_t *mt_optimistic_tails(const struct mt_graph *graph);
 /* What orders ready nodes: priority, rank, then file order. */
 struct mt_heap_entry mt_entry_by_rank(const struct mt_graph *graph, uint32_t node, double rank);
-/* Of the nodes whose parents are listed, always the highest by priority, rank, then file order. */
+/* Lists all nodes, parents first, and otherwise by priority, rank, then file order. */
 mt_ids mt_list_by_rank(const struct mt_graph *graph, const double *ranks);
 
 struct mt_slot {
@@ -127,7 +128,7 @@ static inline uint32_t mt_host_of(const struct mt_graph *graph, struct mt_slot s
 /* Where a node would go. Neither function changes the schedule. */
 struct mt_fit {
     struct mt_slot slot;
-    const struct mt_gap *gap; /* that holds it, until the schedule changes; NULL for a wide node */
+    const struct mt_gap *gap; /* the gap that holds it, until the schedule changes; NULL if wide */
 };
 
 /* The lane's agent must be able to run the node. */

@@ -88,7 +88,8 @@ static void add_links_into(struct builder *builder, uint32_t id) {
         MT_PUSH(builder->graph->order, end);
 }
 
-/* A counting sort: each node's position first marks the end of its arcs, and runs down. */
+/* A counting sort: `first_parent` and `first_child` begin at the end of a node's arcs, and move
+ * down to their start as the arcs are filled in. */
 static void index_links(struct builder *builder) {
     struct mt_graph *graph = builder->graph;
     graph->parents = mt_alloc(builder->links.count, sizeof *graph->parents);

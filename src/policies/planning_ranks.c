@@ -1,4 +1,4 @@
-/* How far each node is from the end, and the order that this gives. */
+/* Ranks each node by its distance from the end of the graph, and lists the nodes in that order. */
 #include "policies/planning.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* Runs a planner, and turns its schedule into the timetable that the core follows. */
 #include "policies/planning.h"
 
-/* What it could lose by running on the worst agent instead, inputs and outputs included; and
- * a little for the drift that any plan has by then. */
+/* How long a task should wait for its lane: what it could lose by running on the slowest agent
+ * instead, transfers included, plus a little for the drift that any plan has by then. */
 static int64_t cost_of_straying_us(const struct mt_graph *graph, uint32_t node,
                                    struct mt_slot slot) {
     int64_t slowest_us = 0, in_us = 0, out_us = 0;
@@ -18,7 +18,7 @@ static int64_t cost_of_straying_us(const struct mt_graph *graph, uint32_t node,
     return slowest_us - own_us + in_us + out_us + drift_us;
 }
 
-/* Lanes run in the order of start, end and placing, which keeps parents before their children. */
+/* A lane's tasks are ordered by start, end and order of placing, so parents precede children. */
 static void export(const struct mt_schedule *schedule, struct mt_timetable *timetable) {
     const struct mt_graph *graph = schedule->graph;
     struct mt_heap by_start = {0};

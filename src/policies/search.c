@@ -40,7 +40,8 @@ static void copy_candidate(const struct search *search, struct candidate to,
     memcpy(to.agents, from.agents, search->count * sizeof *to.agents);
 }
 
-/* The makespan, and a little of the mean end, which gives the plateaus of the former a slope. */
+/* Returns the makespan plus a tenth of the lanes' mean end. Many changes leave the makespan as it
+ * is, and the mean end tells the search which of them are better. */
 static double evaluate(struct search *search, struct candidate candidate) {
     struct mt_schedule *schedule = search->schedule;
     double ends_us = 0;
@@ -81,7 +82,8 @@ static void mutate(struct search *search, struct candidate candidate) {
         candidate.agents[node] = MT_NONE;
 }
 
-/* `free_start` gets the winner's order without its agents, which anneals better. */
+/* Puts the best heuristic's plan into `best`, and returns its makespan. `free_start` gets the same
+ * order with no fixed agents, which anneals better. */
 static int64_t start_from_heuristics(struct search *search, const struct mt_plan_request *request,
                                      struct candidate best, struct candidate free_start) {
     static mt_planner_fn *const planners[] = {mt_plan_heft, mt_plan_cpop, mt_plan_peft};
