@@ -1,4 +1,4 @@
-/* A cluster file as a pool. */
+/* Builds the pool that a cluster file describes. */
 #include "sim/simulator.h"
 
 struct mt_pool *mt_sim_pool(const struct mt_cluster *cluster, enum mt_slot_policy policy,

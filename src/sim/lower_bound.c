@@ -1,10 +1,10 @@
-/* The best that any schedule could do on a pool. */
+/* Computes a makespan that no schedule on the pool can beat. */
 #include "policies/policies.h"
 #include "sim/simulator.h"
 
 #include <math.h>
 
-/* At speed 1, on the host that suits it best. */
+/* The work of one task at speed 1, on the host that suits it best. */
 static double least_work_us(const struct mt_def *def, int64_t typical_us) {
     return def->task_count > 0 ? (double)mt_true_work_us(def, typical_us) * mt_best_host_factor(def)
                                : 0;

@@ -11,10 +11,10 @@ enum { EVENTS_PER_PROGRESS = 1 << 14 };
 
 /* What really happens on a booking; the core knows only estimates. */
 struct attempt {
-    int64_t start_us;        /* its inputs have arrived */
-    int64_t working_from_us; /* and any stall is over */
+    int64_t start_us;        /* when its inputs have arrived */
+    int64_t working_from_us; /* when the stall, its restart overhead, is over too */
     int64_t stall_us;
-    int64_t limit_from_us; /* its start, moved on by suspensions */
+    int64_t limit_from_us; /* when its time limit began, moved later by each suspension */
     double time_per_work;
     bool is_cut_off; /* by its time limit */
 };
@@ -128,7 +128,7 @@ static void credit(struct simulation *sim, uint32_t id, int64_t worked_us) {
                                   : *left_us;
 }
 
-/* Only the part of a stall that has passed is lost. */
+/* Credits the work done so far. Only the part of a stall that has passed is overhead. */
 static void stop_working(struct simulation *sim, uint32_t id) {
     const struct attempt *attempt = &sim->attempts.at[id];
     int64_t worked_us = sim->now_us - attempt->working_from_us;
@@ -206,7 +206,8 @@ static bool carry_out_actions(struct simulation *sim) {
     return any_left;
 }
 
-/* Muri's simulator: every running job pays at every decision, preempted or not. */
+/* As in Muri's simulator, every running task pays its restart overhead at every decision, whether
+ * it is preempted or not. */
 static void charge_everyone(struct simulation *sim) {
     MT_EACH (id, *mt_sched_live_bookings(sim->sched)) {
         const struct mt_booking *booking = mt_sched_booking(sim->sched, *id);

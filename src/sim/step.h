@@ -1,4 +1,4 @@
-/* `simulate --step`: the user watches the learned policy plan, and may overrule it. */
+/* Implements `simulate --step`: the user watches the learned policy plan, and may overrule it. */
 #ifndef MT_SIM_STEP_H
 #define MT_SIM_STEP_H
 
@@ -11,7 +11,7 @@ struct mt_stepper {
     bool is_left_alone; /* the network makes the remaining decisions */
 };
 
-/* Its context is a stepper. It talks on stderr, so that stdout keeps the report alone. */
+/* The context is a struct mt_stepper. It prints on stderr, to keep stdout for the report. */
 mt_player_fn mt_play_by_asking;
 
 #endif
