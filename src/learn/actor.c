@@ -3,7 +3,7 @@
 #include <math.h>
 
 #define CERTAIN 0.999    /* a choice with this share of the softmax teaches little */
-#define WIDE_SPREAD 0.05 /* of the losses on one problem */
+#define WIDE_SPREAD 0.05 /* a problem whose losses spread this much counts half */
 
 enum { MOST_SAMPLES_PER_EPISODE = 128 };
 
@@ -50,7 +50,7 @@ void mt_act(const struct mt_curriculum *curriculum, const struct mt_network *net
     }
     for (int i = 0; i < MT_EPISODES_PER_PROBLEM; i++)
         variance += (losses[i] - mean) * (losses[i] - mean) / MT_EPISODES_PER_PROBLEM;
-    /* Damped where the episodes differ widely, or a few wild problems would drown the rest. */
+    /* Advantages are damped where episodes differ widely, or a few problems would dominate. */
     double scale = 1 / (1 + sqrt(variance) / WIDE_SPREAD) / MT_VALUE_UNIT;
     for (size_t sample = 0, i = 0; sample < samples->count; sample++) {
         while (sample >= ends[i])

@@ -1,4 +1,5 @@
-/* Plays one problem several times, and reports what came of each choice. */
+/* An actor plays several episodes of one problem, and returns samples of its choices. Each choice
+ * is judged by how its episode compares with the others. */
 #ifndef MT_LEARN_ACTOR_H
 #define MT_LEARN_ACTOR_H
 
@@ -13,7 +14,7 @@ struct mt_play_order {
 
 struct mt_sample {
     uint32_t choice;
-    float expected; /* the advantage that the playing network saw in it */
+    float expected; /* the advantage that the playing network expected of the choice */
     /* The Monte-Carlo return, in units of MT_VALUE_UNIT: by how much its episode was shorter than
      * the others on that problem. */
     float advantage;

@@ -1,4 +1,4 @@
-/* The trainer's files.
+/* Locks, saves and loads the trainer's files. Each file is replaced whole, the checkpoint first.
  *
  * A checkpoint is a model file of the latest weights. Its extra block holds the problems'
  * fingerprint, the next problem, Adam's state, the best weights and the curve. */
@@ -87,7 +87,8 @@ bool mt_checkpoint_spares(const char *out, const char *input, struct mt_error *e
     return is_spared || mt_fail(error, "--out %s would overwrite the input %s", out, input);
 }
 
-/* Where locks do not work it goes on without; where files cannot be made, saving says why. */
+/* Only another training's lock is an error. Training goes on where locks do not work, and if the
+ * lock file cannot be made, the first save reports the cause. */
 bool mt_checkpoint_lock(struct mt_trainer *trainer, struct mt_error *error) {
     char *path = mt_format(LOCK_FORMAT, trainer->training->out);
     trainer->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);

@@ -1,5 +1,5 @@
-/* The learning curve: a point per round. A point with the episodes of the one before it starts a
- * new validation set: it is the best network so far, measured again. */
+/* The learning curve has a point for each round. A point with the same `episodes` as the one before
+ * it is the best network so far, measured again on a new validation set. */
 #ifndef MT_LEARN_CURVE_H
 #define MT_LEARN_CURVE_H
 
@@ -13,7 +13,7 @@ struct mt_curve_point {
 
 typedef MT_VEC(struct mt_curve_point) mt_curve;
 
-/* The curve has a point at least. The best is of the latest validation set. */
+/* Returns the best point of the latest validation set. The curve must not be empty. */
 const struct mt_curve_point *mt_curve_best(const mt_curve *curve);
 mt_buf mt_curve_csv(const mt_curve *curve);
 mt_buf mt_curve_svg(const mt_curve *curve);

@@ -118,7 +118,7 @@ static void add_branch(struct builder *builder, const struct stage *stages, uint
     }
 }
 
-/* A row of single tasks after all that nothing reads. */
+/* Adds a short chain of tasks that waits for every task that has no dependents yet. */
 static void add_end(struct builder *builder, double contrast) {
     const struct mt_workload *workload = builder->workload;
     uint32_t count = workload->task_count;

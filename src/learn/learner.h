@@ -23,7 +23,8 @@ struct mt_learner {
 /* Takes the network over. */
 struct mt_learner mt_learner_create(struct mt_network *network);
 void mt_learner_release(struct mt_learner *learner);
-/* Forgets all that a checkpoint does not hold, so that going on equals starting from one. */
+/* Forgets all that a checkpoint does not hold, so that a training goes on the same way whether or
+ * not it was restarted here. */
 void mt_learner_begin_round(struct mt_learner *learner, uint64_t seed);
 /* Remembers the samples, and learns from as many drawn from the memory. */
 void mt_learner_take(struct mt_learner *learner, const struct mt_sample *samples, size_t count,

@@ -36,7 +36,7 @@ bool mt_curriculum_check(const struct mt_curriculum *curriculum, struct mt_error
     return valid;
 }
 
-/* A detail of 0, its default, leaves the hash as stored checkpoints have it. */
+/* A detail with its default value, 0, is left out, so that older checkpoints still match. */
 static uint64_t add_details(uint64_t hash, const int64_t *details, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (details[i] != 0)

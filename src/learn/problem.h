@@ -1,4 +1,5 @@
-/* What is trained on: numbered problems, each a workflow on a cluster. */
+/* A problem is one workflow on one cluster. A curriculum is the numbered series of problems that a
+ * training uses, in which the same number always gives the same problem. */
 #ifndef MT_LEARN_PROBLEM_H
 #define MT_LEARN_PROBLEM_H
 
@@ -7,8 +8,8 @@
 
 struct mt_curriculum {
     uint64_t seed;
-    MT_VEC(struct mt_workload *) workloads; /* resolved, and taken in turn; none: generated */
-    struct mt_cluster cluster;              /* without kinds: generated */
+    MT_VEC(struct mt_workload *) workloads; /* resolved and used in turn; if none, generated */
+    struct mt_cluster cluster;              /* if it has no kinds of host, clusters are generated */
 };
 
 /* Refuses a workload that gives nothing to learn, or is too large to plan. */

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#define FIRST_RATE 4e-3 /* both fall evenly to 0 */
+#define FIRST_RATE 4e-3 /* the rate and epsilon both fall linearly to 0 */
 #define FIRST_EPSILON 0.001
 
 enum {

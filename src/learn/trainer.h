@@ -1,5 +1,6 @@
-/* A training, in rounds. A driver hands out its orders and brings back their samples; when a
- * round's are all in, the trainer validates the network and writes its files. */
+/* The trainer runs a training in rounds. Its caller hands the play orders to actors and brings back
+ * their samples. When all of a round's are in, the trainer validates the network and writes its
+ * files. */
 #ifndef MT_LEARN_TRAINER_H
 #define MT_LEARN_TRAINER_H
 
@@ -18,7 +19,7 @@ struct mt_training {
 struct mt_trainer {
     const struct mt_training *training;
     struct mt_learner learner;
-    struct mt_network *best; /* in validation */
+    struct mt_network *best; /* the network that did best in validation */
     mt_curve curve;
     uint64_t next_problem, round_end, problem_count;
     MT_VEC(struct mt_problem) validation;
@@ -35,11 +36,11 @@ bool mt_trainer_next_order(struct mt_trainer *trainer, struct mt_play_order *ord
 void mt_trainer_take(struct mt_trainer *trainer, const struct mt_sample *samples, size_t count);
 bool mt_trainer_end_round(struct mt_trainer *trainer, struct mt_error *error);
 
-/* The trainer's files. None of them may be a file that the training reads. */
+/* Fails if one of the files that a training writes for `out` is the file `input`. */
 bool mt_checkpoint_spares(const char *out, const char *input, struct mt_error *error);
 bool mt_checkpoint_lock(struct mt_trainer *trainer, struct mt_error *error);
 void mt_checkpoint_unlock(struct mt_trainer *trainer);
-/* Without a checkpoint it leaves the trainer as it is, and fails if another of the files exists. */
+/* Without a checkpoint this changes nothing, and fails only if another output file exists. */
 bool mt_checkpoint_load(struct mt_trainer *trainer, struct mt_error *error);
 bool mt_checkpoint_save(const struct mt_trainer *trainer, struct mt_error *error);
 
