@@ -21,7 +21,7 @@ void mt_adam_step(struct mt_adam *adam, struct mt_network *network, struct mt_ne
     float step = (float)(rate * sqrt(1 - pow(SQUARE_DECAY, steps)) / (1 - pow(MEAN_DECAY, steps)));
     float *mean = adam->mean->weights, *square = adam->square->weights;
     for (size_t i = 0; i < network->count; i++) {
-        /* The trace keeps a dead unit's moments from decaying into slow denormal numbers. */
+        /* The tiny addend keeps a dead unit's moments from decaying into slow denormal numbers. */
         float slope = gradient->weights[i] + TINY * TINY;
         mean[i] = MEAN_DECAY * mean[i] + (1 - MEAN_DECAY) * slope;
         square[i] = SQUARE_DECAY * square[i] + (1 - SQUARE_DECAY) * slope * slope;

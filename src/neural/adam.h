@@ -1,4 +1,4 @@
-/* The Adam optimiser (Kingma and Ba, 2015). */
+/* Updates a network's weights with the Adam optimiser (Kingma and Ba, 2015). */
 #ifndef MT_NEURAL_ADAM_H
 #define MT_NEURAL_ADAM_H
 

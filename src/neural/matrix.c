@@ -32,7 +32,7 @@ MT_VECTORISED void mt_multiply_add(float *sum, struct mt_matrix left, const floa
 
 MT_VECTORISED void mt_dot_rows(float *restrict products, const float *rows, size_t count,
                                const float *block) {
-    /* Spelled out, or compilers vectorise the outer loop, at a quarter of the speed. */
+    /* The vectors are explicit, or compilers vectorise the outer loop, which is 4 times slower. */
     typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
     const four *by = (const four *)block;
     for (size_t row = 0; row < count; row++) {

@@ -1,4 +1,4 @@
-/* The vectorised loops, where a network spends its time. */
+/* A network spends its time in these vectorised loops. A block is a row of MT_BLOCK floats. */
 #ifndef MT_NEURAL_MATRIX_H
 #define MT_NEURAL_MATRIX_H
 

@@ -1,6 +1,6 @@
-/* Model files, format 1: "mtsmodel", the format as 4 bytes, the network's kind, its weights as
- * little-endian IEEE 754 singles, a counted block that only checkpoints fill, and a CRC-32C of all
- * before it. The format number also fixes the layers and the meaning of their inputs. */
+/* Reads and writes model files. Format 1 is "mtsmodel", the format as 4 bytes, the network's kind,
+ * its weights as little-endian IEEE 754 singles, an extra block that only checkpoints fill, and a
+ * CRC-32C of all before it. The format number also fixes the layers and their inputs. */
 #ifndef MT_NEURAL_MODEL_FILE_H
 #define MT_NEURAL_MODEL_FILE_H
 
@@ -9,8 +9,8 @@
 #include "neural/network.h"
 
 mt_buf mt_model_encode(const struct mt_network *network, struct mt_reader training);
-/* Both append the extra block to `training` unless that is NULL. The latter's errors start with the
- * path. */
+/* Both append the extra block to `training` unless that is NULL. The errors of mt_model_read start
+ * with the path. */
 struct mt_network *mt_model_decode(struct mt_reader file, mt_buf *training, struct mt_error *error);
 struct mt_network *mt_model_read(const char *path, mt_buf *training, struct mt_error *error);
 

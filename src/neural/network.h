@@ -46,7 +46,7 @@ void mt_network_destroy(struct mt_network *network);
 void mt_network_assign(struct mt_network *to, const struct mt_network *from); /* of one kind */
 void mt_network_randomize(struct mt_network *network, struct mt_random *random);
 
-/* The values, and what the backward pass needs of the way to them. */
+/* The values that a forward pass computed, and the activations that the backward pass needs. */
 struct mt_pass {
     float memory[MT_HISTORY + 1][MT_BLOCK];
     float first[MT_MOST_PAIRS][MT_BLOCK], second[MT_MOST_PAIRS][MT_BLOCK];
