@@ -9,14 +9,14 @@ static const struct ending no_ending = {MT_NONE, MT_NO_TIME, MT_NO_TIME};
 
 struct def_notes {
     struct ending last; /* of its tasks */
-    size_t searched_in; /* the step, plus one, whose search has passed through it */
+    size_t searched_in; /* the last step, plus one, whose search passed through this definition */
     bool is_on_path;
 };
 
 struct search {
     const struct mt_history *history;
     int64_t now_us;
-    struct def_notes *defs; /* beside the history's */
+    struct def_notes *defs; /* parallel to the history's `defs` */
 };
 
 static struct def_notes *notes_of(const struct search *search, const struct mt_past_def *def) {
@@ -35,7 +35,7 @@ static struct ending ending_of(const struct search *search, uint32_t task) {
         end_us};
 }
 
-/* Of two that end together, one that took no time may have waited for the other. */
+/* Of two tasks that end together, one that took no time may have waited for the other. */
 static struct ending later_of(struct ending a, struct ending b) {
     return b.end_us > a.end_us || (b.end_us == a.end_us && b.start_us == b.end_us) ? b : a;
 }
@@ -66,7 +66,7 @@ static struct ending last_dependency(const struct search *search, const struct m
             if (ending.task == MT_NONE && notes_of(search, from)->searched_in != step + 1) {
                 notes_of(search, from)->searched_in = step + 1;
                 MT_PUSH(open, from);
-            } else if (ending.end_us <= of.end_us) { /* a resumed run may have repeated it */
+            } else if (ending.end_us <= of.end_us) { /* a resume may have run it again later */
                 last = later_of(last, ending);
             }
         }

@@ -1,5 +1,5 @@
-/* The chain that decided when a run ended: the task that ended last, the dependency of it that
- * ended last, and so on. It goes by recorded times, never by estimates. */
+/* Finds the chain that decided when a run ended: the task that ended last, that task's dependency
+ * that ended last, and so on. It goes by recorded times, never by estimates. */
 #ifndef MT_REPORT_CRITICAL_PATH_H
 #define MT_REPORT_CRITICAL_PATH_H
 

@@ -1,4 +1,4 @@
-/* One row a task, for spreadsheets and data frames. */
+/* Writes one CSV row for each task, such that no spreadsheet takes a cell for a formula. */
 #include "base/hash.h"
 #include "base/map.h"
 #include "base/text.h"

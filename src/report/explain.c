@@ -1,4 +1,5 @@
-/* Explains a task in a sentence, and then the task at the root of what holds it back. */
+/* Explains a task's state in a sentence. If dependencies hold the task back, it follows them to the
+ * task that is the root cause, and explains that one too. */
 #include "base/text.h"
 #include "base/units.h"
 #include "report/status.h"
@@ -13,9 +14,9 @@ struct inquiry {
     mt_ask_why_fn *ask;
 };
 
-/* What one dependency still owes a task. */
+/* A debt is a dependency that is not met: `owing` of its `total` tasks hold the task back. */
 struct debt {
-    uint32_t task; /* the first that it waits for, or that let it down; MT_NONE if there is none */
+    uint32_t task; /* the first of those tasks, or MT_NONE */
     uint32_t owing, total;
     const struct mt_past_edge *edge;
 };
@@ -39,7 +40,7 @@ static bool owes(enum mt_state state, enum mt_edge_kind kind, bool was_skipped) 
     return kind == MT_AFTER_ANY ? !mt_state_is_final(state) : state != MT_SUCCEEDED;
 }
 
-/* The first dependency in debt. `*others` gets how many more are. */
+/* Returns the task's first unmet dependency. `*others` gets the number of further ones. */
 static struct debt first_debt(const struct mt_history *history, uint32_t task, uint32_t *others) {
     struct debt first = {.task = MT_NONE};
     const struct mt_past_def *def = mt_history_def_of(history, task);

@@ -14,7 +14,7 @@ enum {
     TAIL_LINES = 12,
     MOST_TAIL_BYTES = 2 << 20,
     MOST_TAILS_READ = 20000,
-    MOST_OPEN_TAILS_READ = 500, /* each means a search through its agent's whole file */
+    MOST_OPEN_TAILS_READ = 500, /* output of unknown size means searching an agent's whole file */
 };
 
 enum notable { ON_PATH, FAILED, RUNNING, REPEATED, FIRST_OF_ARRAY, NOTABLE_COUNT };
@@ -41,7 +41,7 @@ mt_ids mt_html_choose_tasks(const struct mt_history *history, const mt_path *pat
     for (size_t i = 0; i < MT_MIN(path->count, MOST_OF_A_KIND); i++)
         mt_map_put(&on_path, path->at[path->count - 1 - i].task, 0);
     for (uint32_t task = 0; task < history->task_count; task++) {
-        /* By a hash, since every Nth task would often mean the same few slots. */
+        /* The sample goes by a hash, since every Nth task would often hit the same few slots. */
         bool is_chosen = has_room || mt_hash_pair(task, 0) % history->task_count < sample_size;
         if (!is_chosen) {
             enum notable kind =
@@ -55,7 +55,7 @@ mt_ids mt_html_choose_tasks(const struct mt_history *history, const mt_path *pat
     return tasks;
 }
 
-/* 0 if it wrote nothing; MT_OUTPUT_TO_END if that is not known. */
+/* Returns 0 if the attempt wrote nothing, and MT_OUTPUT_TO_END if its size is not known. */
 static uint64_t most_output_bytes(const struct mt_attempt_record *attempt) {
     uint64_t most = 0;
     for (struct mt_reader sites = attempt->sites; sites.left > 0;) {

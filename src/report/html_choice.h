@@ -1,13 +1,16 @@
-/* What a page has room for: which tasks it lists, and whose stderr it shows. */
+/* Chooses which tasks the HTML page lists, and whose stderr it shows, so that the page stays small
+ * however large the run is. */
 #ifndef MT_REPORT_HTML_CHOICE_H
 #define MT_REPORT_HTML_CHOICE_H
 
 #include "report/critical_path.h"
 
-/* Ascending. All tasks, or for a huge run the notable ones and a sample of the rest. `blocks` is
- * the timeline's count: a few tasks on many agents weigh as much as many on one. */
+/* Returns task ids, ascending: all, or for a huge run the notable ones and a sample of the rest.
+ * `blocks` is the timeline's count, since a few tasks on many agents take as much room as many
+ * tasks on one. */
 mt_ids mt_html_choose_tasks(const struct mt_history *history, const mt_path *path, size_t blocks);
 
+/* A tail is the last lines of a task's stderr. */
 struct mt_tail {
     uint32_t row; /* its task's place among the chosen */
     mt_strings lines;

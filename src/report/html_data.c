@@ -38,7 +38,7 @@ static mt_buf *begin_row(struct page *page) {
     return &page->sink->pending;
 }
 
-/* Nones at the row's end are left out. */
+/* Values of -1 at the row's end are left out. */
 static void add_row(struct page *page, const int64_t *values, size_t count) {
     mt_buf *out = begin_row(page);
     while (count > 1 && values[count - 1] == -1)
@@ -76,7 +76,7 @@ static void add_texts(struct page *page) {
     MT_RELEASE(json);
 }
 
-/* Leaves a list open, as every table does for the next. */
+/* The last list is left open, since begin_table closes the table before it. */
 static void add_summary(struct page *page, uint32_t unread_tails) {
     const struct mt_history *history = page->history;
     struct mt_summary summary = mt_summarize(history);
@@ -170,7 +170,7 @@ static void add_blocks(struct page *page) {
     }
 }
 
-/* Like blocks of tasks that are not listed, one after another in the same lanes. */
+/* A band merges similar blocks of unlisted tasks that follow one another in the same lanes. */
 struct band {
     struct mt_block block;
     enum mt_stretch_kind kind;

@@ -1,4 +1,4 @@
-/* The JSON that the page's scripts draw from. page/run.js reads it. */
+/* Writes the run's data as JSON for the HTML page, where page/run.js reads it. */
 #ifndef MT_REPORT_HTML_DATA_H
 #define MT_REPORT_HTML_DATA_H
 

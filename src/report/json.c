@@ -1,4 +1,5 @@
-/* Written as a stream: a tree of a million tasks would not fit in a login node's share. */
+/* Writes the JSON report as a stream, since a tree of a million tasks would need more memory than a
+ * login node allows. */
 #include "base/text.h"
 #include "report/report.h"
 #include "report/summary.h"

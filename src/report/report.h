@@ -1,4 +1,4 @@
-/* `mtsched report`: a run in each of its forms. Those without a sink write to stdout. */
+/* Writes a run's history in each form of `mtsched report`. Functions without a sink use stdout. */
 #ifndef MT_REPORT_REPORT_H
 #define MT_REPORT_REPORT_H
 

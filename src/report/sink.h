@@ -1,4 +1,5 @@
-/* Where a report goes: stdout, or a file that takes its place only once it is whole. */
+/* A sink is where a report goes: stdout or a file. A regular file is written under another name,
+ * and replaces the old one only once it is complete. */
 #ifndef MT_REPORT_SINK_H
 #define MT_REPORT_SINK_H
 

@@ -1,4 +1,4 @@
-/* How a run stands, and why a task stands as it does. Both print to stdout. */
+/* Prints the state of a run for `status`, and the reason for a task's state for `explain`. */
 #ifndef MT_REPORT_STATUS_H
 #define MT_REPORT_STATUS_H
 

@@ -59,8 +59,8 @@ static const struct place *next_place(const struct counter *counter, struct mt_r
     return NULL;
 }
 
-/* The journal has an attempt's agents but not the share of each, so their sizes stand in. Its
- * result counts for the first. */
+/* Adds an attempt to its groups and hosts. The journal does not say how many slots each agent gave,
+ * so they are split by the agents' sizes. The result counts for the first agent. */
 static void charge(struct counter *counter, const struct mt_attempt_record *attempt, bool is_busy) {
     int64_t working_us = mt_history_working_us(counter->history, attempt, counter->now_us);
     double capacity = 0;

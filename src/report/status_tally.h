@@ -1,4 +1,4 @@
-/* The figures of `status`, from one pass over the journal. They cover the last session. */
+/* Counts the figures of `status` in one pass over the journal. They cover the last session. */
 #ifndef MT_REPORT_STATUS_TALLY_H
 #define MT_REPORT_STATUS_TALLY_H
 
@@ -16,7 +16,7 @@ typedef MT_VEC(struct mt_use) mt_uses;
 struct mt_status_tally {
     mt_uses groups, hosts;
     double tasks_per_second;
-    int64_t window_us;       /* that the rate covers, up to now */
+    int64_t window_us;       /* the time, up to now, that the rate covers */
     int64_t running_left_us; /* until the estimates of the running tasks end */
     mt_ids failures;         /* the last few tasks that failed for good, latest last */
 };

@@ -1,4 +1,4 @@
-/* The figures of a run, and the pieces of text that the live run and its reports share. */
+/* Sums up a run, and prints the pieces of text that a live run and its reports share. */
 #ifndef MT_REPORT_SUMMARY_H
 #define MT_REPORT_SUMMARY_H
 

@@ -1,3 +1,4 @@
+/* Prints the plain report: a row for each task, then the run's notes and its summary. */
 #include "base/text.h"
 #include "base/units.h"
 #include "report/report.h"
@@ -19,7 +20,7 @@ static int id_width(const struct mt_history *history) {
     return (int)MT_MIN(width, WIDEST_ID);
 }
 
-/* printf pads by bytes, and the eye by characters. */
+/* Counts UTF-8 continuation bytes, since printf pads by bytes and not by characters. */
 static int extra_bytes(const char *text) {
     int count = 0;
     for (; *text; text++)

@@ -10,7 +10,7 @@ struct reading {
     struct mt_timeline *timeline;
     MT_VEC(struct pause) pauses;
     struct mt_map last_pause;                 /* by task */
-    MT_VEC(struct mt_attempt_record) cut_off; /* by the death of an earlier session */
+    MT_VEC(struct mt_attempt_record) cut_off; /* attempts whose session died before they ended */
 };
 
 const char *mt_stretch_kind_name(enum mt_stretch_kind kind) {
@@ -99,14 +99,14 @@ static void read_records(struct reading *reading, const struct mt_history *histo
             if (!body.bad)
                 read_pause(reading, pause);
         } else if (type == MT_RECORD_NOTE) {
-            int64_t time_us = (int64_t)mt_get_at_most(&body, INT64_MAX) - 1; /* as stored */
+            int64_t time_us = (int64_t)mt_get_at_most(&body, INT64_MAX) - 1; /* stored plus one */
             MT_PUSH(reading->timeline->notes,
                     (struct mt_timeline_note){time_us, mt_get_text(&body)});
         }
     }
 }
 
-/* An attempt without an end lasts as long as its session is known to. */
+/* An attempt with no recorded end is taken to last until the last known time of its session. */
 static void add_open_attempts(struct reading *reading, const struct mt_history *history) {
     for (uint32_t task = mt_history_next_recorded(history, 0); task != MT_NONE;
          task = mt_history_next_recorded(history, task + 1)) {
@@ -125,7 +125,7 @@ static void add_open_attempts(struct reading *reading, const struct mt_history *
 
 static int compare_stretches(const void *first, const void *second) {
     const struct mt_stretch *a = first, *b = second;
-    /* What takes no time goes first, to leave its lanes to what starts at the same moment. */
+    /* A stretch of no length goes first, so that its lanes are free for others that start then. */
     int order[] = {MT_COMPARE(a->start_us, b->start_us),
                    MT_COMPARE(a->end_us > a->start_us, b->end_us > b->start_us),
                    MT_COMPARE(a->task, b->task), MT_COMPARE(a->attempt, b->attempt)};

@@ -1,4 +1,5 @@
-/* What ran where and when: every attempt in the journal, laid out on its agents' slots. */
+/* A timeline says what ran where and when: it lays every attempt in the journal out on the slots of
+ * its agents. */
 #ifndef MT_REPORT_TIMELINE_H
 #define MT_REPORT_TIMELINE_H
 
@@ -63,7 +64,7 @@ struct mt_timeline {
     struct mt_map agent_by_place, agent_by_name;
 };
 
-/* Its texts are the history's. */
+/* The timeline's texts point into the history, which must outlive it. */
 struct mt_timeline mt_timeline_of(const struct mt_history *history);
 void mt_timeline_release(struct mt_timeline *timeline);
 const char *mt_stretch_kind_name(enum mt_stretch_kind kind);
@@ -73,7 +74,7 @@ struct mt_timeline_session *mt_timeline_session(struct mt_timeline *timeline, ui
 void mt_timeline_widen_session(struct mt_timeline *timeline, uint32_t number, int64_t from_us,
                                int64_t until_us);
 uint32_t mt_timeline_add_agent(struct mt_timeline *timeline, const struct mt_agent_record *record);
-/* An agent whose record was damaged is made up. */
+/* Finds the agent, or adds a placeholder for one whose record was damaged. */
 uint32_t mt_timeline_agent(struct mt_timeline *timeline, uint32_t session, uint32_t rank);
 void mt_timeline_lay_out(struct mt_timeline *timeline);
 

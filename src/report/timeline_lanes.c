@@ -76,7 +76,7 @@ static void occupy(struct layout *layout, size_t index, struct mt_block block) {
     MT_PUSH(timeline->blocks, block);
 }
 
-/* In one piece if a gap is wide enough, and otherwise in several. */
+/* Takes the lanes in one piece if a gap is wide enough, and otherwise in several. */
 static void take_lanes(struct layout *layout, uint32_t stretch, uint32_t agent, uint32_t wanted) {
     struct room *room = room_of(layout, agent);
     if (room->free < wanted) {
@@ -97,8 +97,8 @@ static void take_lanes(struct layout *layout, uint32_t stretch, uint32_t agent, 
     }
 }
 
-/* Fills the agents in turn, as the scheduler does. The later ones are left a slot each at least,
- * and no more than they have. */
+/* Spreads a stretch's slots over its agents, filling them in turn as the scheduler does. Each later
+ * agent is left at least one slot, and no more than it has. */
 static void place_anew(struct layout *layout, uint32_t id) {
     struct mt_timeline *timeline = layout->timeline;
     const struct mt_stretch *stretch = &timeline->stretches.at[id];

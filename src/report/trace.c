@@ -1,12 +1,12 @@
-/* Chrome trace events: an agent is a process, and each of its lanes a thread, since a viewer
- * cannot show slices of one thread that overlap. */
+/* Writes a run as Chrome trace events. An agent is a process, and each of its lanes a thread, since
+ * a viewer cannot show slices of one thread that overlap. */
 #include "base/text.h"
 #include "report/report.h"
 #include "report/timeline.h"
 
 #include <inttypes.h>
 
-/* An event stays open for more fields. `pid` 0 would be taken for the kernel's. */
+/* The caller adds fields and closes the event. A viewer would take `pid` 0 for the kernel. */
 static void begin_event(mt_buf *out, char phase, const char *name, uint32_t pid) {
     mt_buf_printf(out, ",\n{\"ph\":\"%c\",\"pid\":%u,\"name\":", phase, pid);
     mt_text_add_json(out, name);
