@@ -65,7 +65,7 @@ size_t mt_bells_collect(struct mt_bells *bells) {
     return (size_t)MT_MAX(count, 0);
 }
 
-/* The inode shows that the process id means the same process here. */
+/* The inode is checked because, in another container, the process id may name another process. */
 static int open_pipe(uint64_t pid, const struct mt_pipe_address *address, int flags) {
     char path[64];
     struct stat status;
@@ -98,7 +98,7 @@ bool mt_bells_reach(struct mt_bells *bells, uint32_t rank) {
 void mt_bells_ring(struct mt_bells *bells, uint32_t rank, size_t times) {
     static const char rings[MOST_RINGS];
     int fd = bell_of(bells, rank);
-    /* A full pipe is a bell that is ringing already. */
+    /* The write may fail if the pipe is full, but then the rank will wake anyway. */
     if (fd >= 0)
         mt_write_all(fd, rings, MT_MIN(times, sizeof rings));
 }

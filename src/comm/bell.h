@@ -1,10 +1,10 @@
-/* Doorbells, so that ranks can sleep: MPI itself only waits by spinning.
+/* A bell lets a rank sleep until a message comes, which MPI itself can only do by spinning.
  *
- * Each rank owns a pipe, which its neighbours on the host open through /proc. That needs no file
- * and no listener, and the kernel lets only the same user in. A ring is one byte per MPI message
- * sent; all data still travels by MPI.
+ * A rank's bell is a pipe, which the other ranks on the host open through /proc. That needs no file
+ * and no listener, and the kernel lets only the same user in. To ring is to write one byte for each
+ * MPI message sent; all data still travels by MPI.
  *
- * Each rank also holds the only writing end of a second pipe, so its readers see it die. */
+ * Each rank also holds the only writing end of a second pipe, `life`, so its readers see it die. */
 #ifndef MT_COMM_BELL_H
 #define MT_COMM_BELL_H
 

@@ -34,7 +34,7 @@ static const char *const launcher_prefixes[] = {
     "MTSCHED_ITEM=", "MTSCHED_NODE_FILE=", "MTSCHED_NUM_NODES=", "MTSCHED_TASK_DIR=",
     "MTSCHED_CPU_LIST=", "MTSCHED_INTERNAL_", NULL};
 
-/* Among those names, these describe the site: its installation, its network and its habits. */
+/* These match the prefixes above, but tasks inherit them: they are the site's own settings. */
 static const char *const site_prefixes[] = {"OMPI_MCA_orte_base_help_aggregate=",
                                             "OMPI_MCA_orte_keep_fqdn_hostnames=",
                                             "OMPI_MCA_hwloc_base_mem_",

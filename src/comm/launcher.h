@@ -1,4 +1,5 @@
-/* What launchers say through the environment. Read it before MPI_Init. */
+/* Reads what a launcher, such as mpirun or srun, has put into the environment, and keeps those
+ * variables from tasks. Call these functions before MPI_Init. */
 #ifndef MT_COMM_LAUNCHER_H
 #define MT_COMM_LAUNCHER_H
 

@@ -16,7 +16,7 @@ void mt_memory_network_destroy(struct mt_memory_network *network);
 /* Addresses are given out from 0. The transport lasts as long as the network. */
 struct mt_transport *mt_memory_network_attach(struct mt_memory_network *network);
 
-/* The routes on which messages wait have places from 0, which change with every delivery. */
+/* The routes on which messages wait are numbered from 0. A delivery may change these `place`s. */
 size_t mt_memory_network_busy_routes(const struct mt_memory_network *network);
 struct mt_route mt_memory_network_route(const struct mt_memory_network *network, size_t place);
 /* Takes the route's oldest message, and hands it to its listener unless it is to be lost. */

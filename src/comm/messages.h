@@ -1,5 +1,6 @@
-/* What rank 0 and the agents say to each other. All ranks run one build, so there are no versions.
- * Decoded texts point into the message. */
+/* The messages between rank 0 and the agents, and their encoding. All ranks run one build, so there
+ * are no versions. Decoded texts point into the message. A gang is the agents that run one
+ * multi-node task; each is a member, and the first is the root. */
 #ifndef MT_COMM_MESSAGES_H
 #define MT_COMM_MESSAGES_H
 
@@ -7,13 +8,14 @@
 #include "model/state.h"
 #include "site/gpus.h"
 
+/* The comment beside each type lists what its body holds. */
 enum mt_message {
     MT_MSG_HELLO = 1, /* mt_hello */
     MT_MSG_READY,     /* why it cannot work, or no text */
     MT_MSG_ALIVE,
     MT_MSG_RESULT,       /* the sender's clock, mt_result */
     MT_MSG_SAVED,        /* mt_ticket; why its output could not be saved, or no text */
-    MT_MSG_RETURNED,     /* mt_ticket: not started */
+    MT_MSG_RETURNED,     /* mt_ticket of a queued task that was not started */
     MT_MSG_LEAVING,      /* the cause, or no text if it was told to terminate */
     MT_MSG_WARNED,       /* the batch system has sent SIGUSR1 to the processes of its host */
     MT_MSG_GANG_READY,   /* mt_ticket, the port; why it cannot start, or no text */
@@ -30,7 +32,7 @@ enum mt_message {
     MT_MSG_GANG_PREPARE, /* mt_order, mt_gang_layout, then one mt_placement per process here */
     MT_MSG_GANG_GO,      /* mt_ticket, the port: every member is ready */
     MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded; for the root, mt_site... to append */
-    MT_MSG_GANG_WIRING,  /* mt_ticket, a frame of wiring.c or nested.c, between members */
+    MT_MSG_GANG_WIRING,  /* mt_ticket, a frame that one member sends to another */
     MT_MSG_SHELL,        /* mt_ticket, a command */
     MT_MSG_EXIT,         /* mt_dismissal */
 };
@@ -69,7 +71,7 @@ struct mt_welcome {
     struct mt_words env;
 };
 
-/* Names one attempt. With the attempt's number, late results are recognised. */
+/* Names one attempt. The attempt's number lets a receiver recognise a late result. */
 struct mt_ticket {
     uint32_t booking, task, attempt;
 };
@@ -90,7 +92,8 @@ struct mt_order {
     bool is_awaited;   /* other tasks wait for it, so its output is saved without delay */
     bool checkpoints;  /* a later attempt may continue this one */
     bool is_continued; /* it adds to the output files of earlier attempts */
-    /* For stdout and stderr: the command names a file, but somebody else appends to it. */
+    /* For stdout and stderr: capture it although the command names a file. Rank 0, or the gang's
+     * root, appends it to that file. */
     bool captures_file[2];
     /* Only between an agent and its own helpers, for the processes of a multi-node task: */
     uint32_t process; /* MT_NONE for an ordinary task */
@@ -110,7 +113,7 @@ struct mt_result {
     uint64_t output_offset, output_bytes;
     const char *reason;
     bool is_unsaved;      /* its output is not on disk yet; MT_MSG_SAVED follows */
-    bool left_background; /* all that is wrong is that processes outlived its main one */
+    bool left_background; /* its only fault is that other processes outlived the main one */
 };
 
 struct mt_stop {

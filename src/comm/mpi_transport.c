@@ -15,9 +15,10 @@ enum {
     FRAME_PLACE,       /* to rank 0: the sender's host, and whether it polls */
 };
 
+/* What rank 0 knows about each rank. */
 struct place {
     uint32_t host_id;
-    uint32_t watcher; /* of the host whose id is this rank */
+    uint32_t watcher; /* the watcher of the host whose id is this rank */
     bool is_located, polls;
     bool can_ring;            /* its bells reach the other ranks of its host */
     bool is_doubted, is_dead; /* a rank is doubted from a missed ping until it is heard again */
@@ -30,8 +31,9 @@ struct mpi_transport {
     struct mt_bells *bells;
     struct mt_stream *stream;
     struct place *places; /* rank 0's, by rank */
+    /* A look is a check for messages. A rank that polls looks without being rung. */
     bool polls;
-    int lower_rank; /* a descriptor that shows that rank's death, or -1 */
+    int lower_rank; /* becomes readable when the next lower rank on the host dies; or -1 */
     bool was_rung;
     int64_t announced; /* messages rung for and not yet received */
     int64_t last_activity_us, last_look_us;
@@ -131,7 +133,7 @@ static void watch_lower_rank(void *context, int fd) {
         mpi->polls = true;
 }
 
-/* Even a rank that is rung for looks now and then: its watcher may have died. */
+/* Even a rank that relies on its bell looks now and then, since its watcher may have died. */
 static int64_t next_routine_look_us(const struct mpi_transport *mpi) {
     return mpi->last_look_us +
            mt_ping_interval_us(mpi->world->settings.heartbeat_timeout_us) * 3 / 2;
@@ -140,13 +142,14 @@ static int64_t next_routine_look_us(const struct mpi_transport *mpi) {
 static int64_t receive_step(void *context, int64_t now_us) {
     struct mpi_transport *mpi = context;
     bool is_routine = now_us >= next_routine_look_us(mpi);
-    /* An empty look makes an oversubscribed MPI yield the processor, so looks are not wasted. */
+    /* A look that finds nothing makes an oversubscribed MPI yield the processor, so a rank normally
+     * looks only for as many messages as were announced. */
     bool looks_until_empty = mpi->polls || is_routine || (mpi->was_rung && mpi->announced <= 0);
     mpi->was_rung = false;
     for (int count = 0; looks_until_empty || mpi->announced > 0; count++) {
         if (count == MOST_MESSAGES_PER_TURN)
             return now_us;
-        /* A test may only start the transfer that the next one finds. */
+        /* One MPI_Test may only start a transfer, which the next one then finds. */
         if (mt_stream_receive(mpi->stream) == MT_NONE &&
             (mpi->polls || mt_stream_receive(mpi->stream) == MT_NONE))
             break;
@@ -168,7 +171,8 @@ static int64_t send_step(void *context, int64_t now_us) {
         mt_stream_give_up_before(mpi->stream, now_us - mpi->world->settings.heartbeat_timeout_us);
     if (has_sent)
         mpi->last_activity_us = now_us;
-    /* Frames to itself have been handled just now, after the steps that act on them. */
+    /* The flush has just delivered this rank's frames to itself, after the steps that act on them
+     * have run, so those steps need another turn. */
     if (has_sent && mpi->world->rank == 0 && mpi->world->is_agent)
         return now_us;
     if (mt_stream_progress(mpi->stream) || mpi->polls || mpi->announced > 0)
@@ -209,7 +213,7 @@ struct mt_transport *mt_mpi_transport_create(struct mt_world *world, struct mt_l
             mpi->polls |= !mt_bells_reach(mpi->bells, rank);
         }
     } else {
-        /* Bells work both ways or not at all. */
+        /* If this rank cannot ring the host's lowest rank, that rank cannot ring it either. */
         mpi->polls = world->rank == world->host_id || !mt_bells_reach(mpi->bells, world->host_id);
         if (!mpi->polls && world->host_id != 0)
             watch_lower_rank(mpi, -1);
@@ -237,7 +241,7 @@ void mt_mpi_transport_destroy(struct mt_transport *transport) {
 void mt_mpi_transport_drain(struct mt_transport *transport) {
     struct mpi_transport *mpi = (struct mpi_transport *)transport;
     mt_stream_flush(mpi->stream, wake);
-    /* A watcher that leaves can ring for its neighbours no more, and they are leaving too. */
+    /* A watcher that exits can ring no more, so it wakes its neighbours, which must exit too. */
     if (mpi->polls && mpi->world->rank > 0)
         mt_bells_ring_all(mpi->bells);
     int64_t began_us = mt_now_us();

@@ -1,11 +1,12 @@
-/* The transport of a live run: MPI, with world ranks as addresses. MPI can wait only by spinning,
- * so this arranges that every rank sleeps, and that none sleeps through a message.
+/* The transport of a live run is MPI, with world ranks as addresses. MPI can wait only by spinning,
+ * so this module lets every rank sleep, and makes sure that none sleeps through a message.
  *
- * Within a host, a doorbell follows each message. A bell cannot cross hosts, so rank 0 and one
- * watcher on each other host poll, ever more rarely while nothing comes, and rank 0 asks the
- * watcher to ring for its neighbours. Data never passes through a watcher, so none is lost with it.
+ * Within a host, the sender rings the receiver's bell (see bell.h). A bell cannot cross hosts, so
+ * rank 0 and one rank on each other host, its watcher, poll, ever more rarely while nothing comes.
+ * Rank 0 asks the watcher to ring for the other ranks there. No data passes through a watcher, so
+ * none is lost if it dies.
  *
- * Agents may also write to each other. If the sender cannot ring, it asks rank 0 to see to it. */
+ * Agents may also write to each other. A sender that cannot ring asks rank 0 to do so. */
 #ifndef MT_COMM_MPI_TRANSPORT_H
 #define MT_COMM_MPI_TRANSPORT_H
 

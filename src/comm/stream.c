@@ -78,7 +78,7 @@ struct mt_stream *mt_stream_create(MPI_Comm comm, mt_stream_frame_fn *on_frame, 
     return stream;
 }
 
-/* MPI may still read the data of a send that is given up, so that is never freed. */
+/* MPI may still read the data of a send that is given up, so the data is never freed. */
 static void give_up_sends(struct mt_stream *stream, uint32_t to, int64_t before_us) {
     size_t kept = 0;
     MT_EACH (send, stream->sends) {
@@ -122,7 +122,7 @@ mt_buf *mt_stream_begin(struct mt_stream *stream, uint32_t to, uint8_t type) {
     return out;
 }
 
-/* Handlers may write frames, which can move the peers; so the buffer is taken out meanwhile. */
+/* A handler may write frames, which can reallocate `peers`, so this works on a copy of `in`. */
 static void deliver(struct mt_stream *stream, uint32_t from, const uint8_t *data, size_t size) {
     mt_buf in = peer_of(stream, from)->in;
     mt_buf_add(&in, data, size);

@@ -1,4 +1,4 @@
-/* Ordered frames between the ranks of one communicator, without ever blocking.
+/* A stream carries frames, in order, between the ranks of one communicator, and never blocks.
  *
  * Frames are cut into messages small enough for MPI to send eagerly, so a transfer needs no answer
  * from its receiver and a dead peer holds nothing up. */
@@ -32,8 +32,7 @@ void mt_stream_abandon(struct mt_stream *stream, uint32_t peer);
 /* Waits no longer for the sends that were begun before that time. */
 void mt_stream_give_up_before(struct mt_stream *stream, int64_t time_us);
 
-/* When to look again for something that cannot announce itself: the pause is a small part of the
- * time that has passed in silence. */
+/* Returns when to poll next. The pause is a small part of the time since the last activity. */
 int64_t mt_next_poll_us(int64_t now_us, int64_t last_activity_us);
 
 #endif

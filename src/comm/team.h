@@ -1,5 +1,5 @@
-/* The sub-communicator of one multi-node `call`, made from its group's communicator by its members
- * alone. */
+/* A team is the communicator of one multi-node `call`. Its members make it from their group's
+ * communicator, and no other rank takes part. */
 #ifndef MT_COMM_TEAM_H
 #define MT_COMM_TEAM_H
 

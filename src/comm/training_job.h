@@ -1,5 +1,5 @@
-/* Whole messages between the ranks of a job that needs no fault tolerance: a training. Waiting
- * sleeps, so ranks may outnumber cores. */
+/* Sends whole messages between the ranks of `mtsched train`, which needs no fault tolerance. A rank
+ * sleeps while it waits, so ranks may outnumber cores. */
 #ifndef MT_COMM_TRAINING_JOB_H
 #define MT_COMM_TRAINING_JOB_H
 

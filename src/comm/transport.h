@@ -1,5 +1,5 @@
-/* How rank 0 and the agents reach each other. MPI is behind this table in a live run, and memory
- * in a simulation.
+/* A transport carries messages between rank 0 and the agents: over MPI in a live run, and through
+ * memory in a test.
  *
  * Messages from one address to another arrive whole and in order, or from some point on not at all.
  * Sending never blocks, and nothing reports a death: that is for heartbeats to find. An address
@@ -49,7 +49,8 @@ static inline mt_buf *mt_message_begin(struct mt_transport *transport, mt_addres
     return transport->table->begin(transport, to, type);
 }
 
-/* For rank 0. What was written to a dead peer is still sent, and nothing after that. */
+/* Rank 0 reports a peer that is late or dead. What was already written to a dead peer is still
+ * sent, and nothing after that. */
 static inline void mt_transport_note_peer(struct mt_transport *transport, mt_address peer,
                                           enum mt_peer_news news) {
     transport->table->note_peer(transport, peer, news);

@@ -29,8 +29,9 @@ struct deadline {
 
 static struct deadline start_deadline = {.clock = CLOCK_MONOTONIC};
 #ifdef MPICH
-/* A rank that waits for a peer spins. One that sleeps is waiting for MPICH's mpirun, which does
- * nothing else while its terminal takes no output, and would then report the exit as a crash. */
+/* Here the deadline counts CPU time, because a rank that waits for a dead peer spins. A rank that
+ * sleeps is waiting for MPICH's mpirun, which stalls while its terminal takes no output, and which
+ * would report an exit at the deadline as a crash. */
 static struct deadline finish_deadline = {.clock = CLOCK_PROCESS_CPUTIME_ID};
 #else
 static struct deadline finish_deadline = {.clock = CLOCK_MONOTONIC};
@@ -105,7 +106,7 @@ struct mt_world *mt_world_start(struct mt_world_settings settings) {
 }
 
 void mt_world_join_group(struct mt_world *world, const char *group) {
-    /* Two names with one colour would share a communicator, but still never a task. */
+    /* Two groups whose names hash alike would share a communicator, but still never a task. */
     int colour = world->is_agent ? (int)(mt_hash_text(group) >> 33) : MPI_UNDEFINED;
     MPI_Comm_split(MPI_COMM_WORLD, colour, 0, &world->mpi->group);
     start_deadline.is_met = true;

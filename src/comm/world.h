@@ -1,4 +1,5 @@
-/* The MPI job: starting it, splitting it into hosts and groups, and leaving it. */
+/* Starts the MPI job, splits it into hosts and groups, and leaves it. Starting and leaving have
+ * deadlines, so that a dead rank cannot make the others wait for ever. */
 #ifndef MT_COMM_WORLD_H
 #define MT_COMM_WORLD_H
 
@@ -20,15 +21,15 @@ struct mt_world {
     bool has_threads;  /* MPI_THREAD_MULTIPLE, without which a call cannot use MPI */
     char host_name[256];
     struct mt_world_settings settings;
-    struct mt_world_mpi *mpi; /* for this folder */
+    struct mt_world_mpi *mpi; /* private to this folder */
 };
 
 /* These two are collective. Rank 0's settings reach every rank. */
 struct mt_world *mt_world_start(struct mt_world_settings settings);
 void mt_world_join_group(struct mt_world *world, const char *group);
 
-/* MPI_Finalize waits for every rank, so call this only if all are known to live. It has a
- * deadline even then. Past that, the process ends with `status`. */
+/* MPI_Finalize waits for every rank, so call this only if all are known to be alive. If it still
+ * does not return in time, the process exits with `status`. */
 void mt_world_finish(struct mt_world *world, int status);
 
 /* Neither needs a started world. */

@@ -10,8 +10,7 @@
 struct mt_world_mpi {
     MPI_Comm host, group;
     struct mt_bells *bells;
-    struct mt_stream
-        *stream; /* the transport's, which is closed under the deadline of MPI_Finalize */
+    struct mt_stream *stream; /* the transport's; mt_world_finish closes it */
 };
 
 #endif
