@@ -16,7 +16,7 @@ static void add_word(mt_buf *fields, const uint8_t *text, size_t length) {
     MT_PUSH(*fields, '\0');
 }
 
-/* A part without "=" is passed over, like the rest of a message that has spaces in it. */
+/* A part without "=" is skipped: it is a further word of a message that has spaces in it. */
 static void split_pmi1(struct mt_reader text, uint8_t separator, mt_buf *fields) {
     for (const uint8_t *at = text.at, *end = text.at + text.left; at < end;) {
         const uint8_t *stop = memchr(at, separator, (size_t)(end - at));

@@ -1,4 +1,4 @@
-/* The requests of PMI clients, cut out of a stream of bytes.
+/* Parses the requests of PMI clients out of a stream of bytes, one whole request at a time.
  *
  *   PMI-1   a line such as "cmd=put key=k value=v\n", or lines from "mcmd=spawn" to "endcmd"
  *   PMI-2   a length in six characters, then "cmd=kvs-put;key=k;value=v;". ";;" stands for ";". */

@@ -17,7 +17,8 @@ struct mt_pmi_setup {
     void (*on_event)(void *context, enum mt_client_event event, uint32_t rank, int status);
     /* The process cannot be served, so its task must fail. */
     void (*on_rejected)(void *context, uint32_t rank, const char *reason);
-    /* All local processes are at a barrier. Answer with everyone's keys, joined. */
+    /* All local processes are at a barrier. Answer by calling mt_pmi_release_barrier with the new
+     * keys of all servers, concatenated. */
     void (*on_barrier)(void *context, struct mt_reader new_keys);
     /* Pass this to mt_pmi_add_host_key of every server on this host, including this one. */
     void (*on_host_key)(void *context, struct mt_reader key);

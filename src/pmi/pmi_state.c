@@ -25,13 +25,14 @@ void mt_pmi_put(struct mt_pmi *server, const char *key, const char *value) {
     mt_words_add(&server->new_keys, value);
 }
 
-/* A client awaits each answer, so one always fits the socket's buffer. */
+/* A client waits for each answer before it asks again, so an answer fits the socket's buffer. */
 void mt_pmi_send(const struct mt_pmi_client *client, const char *text) {
     if (client->fd >= 0)
         send(client->fd, text, strlen(text), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* Its socket stays open, so that no error of its own overtakes this reason. */
+/* The client's socket stays open. Otherwise the client might fail first, and its error would be
+ * reported in place of this reason. */
 void mt_pmi_reject(struct mt_pmi_client *client, const char *format, ...) {
     char raw[256];
     va_list args;

@@ -1,4 +1,4 @@
-/* What the two versions of PMI share.
+/* The state that the two versions of PMI share. It is private to these files:
  *
  *   pmi_server.c    sockets, and which version serves a request
  *   pmi_state.c     keys, barriers and answers
@@ -16,8 +16,8 @@ enum { MT_PMI_LONGEST_VALUE = 1024 };
 enum mt_pmi_wait {
     MT_PMI_NOT_WAITING,
     MT_PMI_AT_BARRIER,
-    MT_PMI_IN_RING,      /* a barrier at which each gets the values of its two neighbours */
-    MT_PMI_FOR_HOST_KEY, /* the one that its request names */
+    MT_PMI_IN_RING,      /* a barrier at which each process gets its two neighbours' values */
+    MT_PMI_FOR_HOST_KEY, /* waits until the host key that its request names is put */
 };
 
 struct mt_pmi_client {
@@ -27,7 +27,7 @@ struct mt_pmi_client {
     bool is_rejected;
     enum mt_pmi_wait wait;
     mt_buf input;
-    mt_buf request; /* the fields of its last one */
+    mt_buf request; /* the fields of its last request */
 };
 
 struct mt_pmi_keys {

@@ -97,7 +97,7 @@ static bool is_local(uint32_t rank) {
     return rank >= server.first_local && rank - server.first_local < server.local_count;
 }
 
-/* Fences match across hosts by their order, so each must be of the whole world or of one host. */
+/* The hosts match their fences by order alone, so a fence must span the whole world or one host. */
 static pmix_status_t on_fence(const pmix_proc_t members[], size_t member_count,
                               const pmix_info_t info[], size_t info_count, char *data, size_t size,
                               pmix_modex_cbfunc_t done, void *context) {
@@ -116,7 +116,7 @@ static pmix_status_t on_fence(const pmix_proc_t members[], size_t member_count,
         mt_put_text(&body, "it asked PMIx for a fence of only some of its processes on several "
                            "hosts, which mtsched does not serve");
         tell_agent(MT_PMIX_REJECTED, body);
-        return PMIX_SUCCESS; /* the task is ended before the fence is */
+        return PMIX_SUCCESS; /* the fence never completes, since the task is ended */
     }
     pthread_mutex_lock(&server.lock);
     MT_PUSH(server.fences, (struct request){done, context});
@@ -322,11 +322,11 @@ bool mt_pmix_is_built_in(void) {
 }
 
 int mt_pmix_serve(void) {
-    /* A batch system signals every process, and those that tidy up still need their server. */
+    /* A batch system signals every process, and tasks that clean up still need their server. */
     static const int warnings[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
     for (size_t i = 0; i < MT_COUNT_OF(warnings); i++)
         signal(warnings[i], SIG_IGN);
-    /* The shared-memory stores need server and clients of one PMIx version; this one does not. */
+    /* PMIx's shared-memory stores need one version on both sides; the hash store does not. */
     setenv("PMIX_MCA_gds", "hash", 1);
     struct mt_loop *loop = mt_loop_create();
     mt_channel_create(loop, AGENT_SOCKET, on_frame, NULL);
