@@ -1,4 +1,5 @@
-/* Runs another program and takes its output. */
+/* Runs another program and reads its output. The program gets a process group of its own, so that
+ * it can be killed with its children. */
 #ifndef MT_OS_CAPTURE_H
 #define MT_OS_CAPTURE_H
 

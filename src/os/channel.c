@@ -122,7 +122,7 @@ int mt_channel_take_fd(struct mt_channel *channel) {
     return shift_fd(&channel->fds_in);
 }
 
-/* A waiting descriptor rides on the next single byte, so it arrives before its frame is whole. */
+/* A descriptor is sent with the next single byte, so it arrives before its frame is complete. */
 static ssize_t write_some(struct mt_channel *channel, size_t from) {
     union one_fd_message control = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)),
                                                .cmsg_level = SOL_SOCKET,

@@ -1,4 +1,5 @@
-/* Frames over a socket pair between two processes of one host. Neither side ever blocks. */
+/* A channel carries frames and descriptors over a socket pair between two processes of one host.
+ * Neither side ever blocks. */
 #ifndef MT_OS_CHANNEL_H
 #define MT_OS_CHANNEL_H
 

@@ -111,7 +111,7 @@ bool mt_replace_file(const char *path, const void *data, size_t size) {
     return replaced;
 }
 
-/* Without blocking, because a FIFO that nobody reads must not hold up everything else. */
+/* The file is opened with O_NONBLOCK, so that a FIFO that nobody reads cannot block the caller. */
 int mt_open_for_appending(const char *path, bool empties, struct mt_error *error) {
     int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | (empties ? O_TRUNC : 0);
     int fd = open(path, flags | O_NONBLOCK, 0666);

@@ -1,4 +1,5 @@
-/* Files and folders. Functions without an mt_error leave the cause in errno. */
+/* Reads, writes and removes files and folders. A function without an mt_error parameter leaves the
+ * cause of a failure in errno. */
 #ifndef MT_OS_FILES_H
 #define MT_OS_FILES_H
 
@@ -39,16 +40,16 @@ bool mt_make_parent_folders(const char *path, mode_t mode);
 /* Follows no link. A path that is not there counts as removed. */
 bool mt_remove_tree(const char *path);
 
-/* Both results are for free(). `path` need not exist. */
+/* The caller frees both results. `path` need not exist. */
 char *mt_path_from(const char *folder, const char *path);
 char *mt_current_folder(void);
 
 /* Closes every descriptor from `first` up. Safe between vfork and exec. */
 void mt_close_from(int first);
-void mt_close(int *fd); /* leaves -1, and accepts it */
+void mt_close(int *fd); /* sets `*fd` to -1, and does nothing if it is -1 already */
 
 /* An NFS client remembers for up to a minute that a name was missing, though another host has made
- * it since. Opening the folder ends that, and this opens every folder on the way to `path`. */
+ * it since. Opening the folder makes it forget, so this opens every folder on the way to `path`. */
 void mt_refresh_path(const char *path);
 /* Like open without O_CREAT, and access, for a file that another host may just have made. */
 int mt_open_fresh(const char *path, int flags);

@@ -1,4 +1,5 @@
-/* The event loop of one process: descriptors, signals, and steps that run on every turn. */
+/* The event loop of one process watches descriptors, and runs its steps on every turn. No handler
+ * or step should block, since everything else waits for it. */
 #ifndef MT_OS_LOOP_H
 #define MT_OS_LOOP_H
 
@@ -19,7 +20,7 @@ void mt_loop_destroy(struct mt_loop *loop);
 /* `ready` may be called when nothing is there after all, so descriptors must not block. */
 void mt_loop_watch(struct mt_loop *loop, int fd, mt_ready_fn *ready, void *context);
 void mt_loop_want_write(struct mt_loop *loop, int fd, bool wanted);
-/* Stops watching `*fd`, closes it and leaves -1, which it also accepts. */
+/* Stops watching `*fd`, closes it and sets it to -1. It does nothing if `*fd` is -1 already. */
 void mt_loop_close(struct mt_loop *loop, int *fd);
 
 void mt_loop_add_step(struct mt_loop *loop, mt_step_fn *step, void *context);

@@ -1,6 +1,6 @@
-/* Standard output and standard error for a process that must not wait for them. A terminal stops
- * taking output after Ctrl-S, and so does a pipe to a pager. A thread does the writing, in the
- * order given, and memory holds what it has not written yet. */
+/* The printer writes standard output and standard error for a process that must not wait for them,
+ * as it would for a terminal after Ctrl-S or for a pipe to a pager. A thread does the writing, in
+ * the order given, and memory holds what it has not written yet. */
 #ifndef MT_OS_PRINTER_H
 #define MT_OS_PRINTER_H
 

@@ -1,10 +1,11 @@
-/* Signals that were ignored when the program started, as under nohup, stay ignored. */
+/* Receives the signals that stop a run. A signal that was ignored when the program started, as
+ * under nohup, stays ignored. */
 #ifndef MT_OS_SIGNALS_H
 #define MT_OS_SIGNALS_H
 
 #include <stdbool.h>
 
-/* Tells the ranks that `launch` starts what it ignores, since Open MPI's mpirun resets that. */
+/* `launch` tells its ranks here which signals it ignores, since Open MPI's mpirun resets them. */
 #define MT_IGNORED_SIGNALS_VARIABLE "MTSCHED_INTERNAL_IGNORED_SIGNALS"
 
 bool mt_signal_was_ignored(int signal);

@@ -25,7 +25,7 @@ bool mt_worker_is_idle(const struct mt_worker *worker);
 enum { MT_SMALL_STACK_BYTES = 256 << 10, MT_WORKER_STACK_BYTES = 1 << 20 };
 /* Returns 0, or an errno. */
 int mt_thread_try(pthread_t *thread, void *(*run)(void *), void *context, size_t stack_bytes);
-/* Ends the process, with the cause, if it cannot. */
+/* Like mt_thread_try, but a failure ends the process with a message. */
 pthread_t mt_thread_start(void *(*run)(void *), void *context, size_t stack_bytes);
 
 /* An eventfd with which a thread wakes the loop. */
