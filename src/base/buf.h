@@ -20,7 +20,8 @@ void mt_put_fixed(mt_buf *buf, uint64_t value, size_t size);
 void mt_put_bytes(mt_buf *buf, const void *data, size_t size);
 void mt_put_text(mt_buf *buf, const char *text); /* NULL is kept apart from "" */
 
-/* Reading past the end or a malformed value sets `bad` and yields zeros, so check once, last. */
+/* Reading past the end or a malformed value sets `bad` and yields zeros, so a caller need only
+ * check `bad` once, after its last read. */
 struct mt_reader {
     const uint8_t *at;
     size_t left;

@@ -24,7 +24,7 @@ size_t mt_field_begin(mt_buf *out, uint32_t tag) {
     return out->count;
 }
 
-/* One byte was left for the length. A longer length pushes the value along. */
+/* mt_field_begin left one byte for the length. If the length needs more, the value is moved. */
 void mt_field_end(mt_buf *out, size_t begun_at) {
     size_t size = out->count - begun_at;
     if (size < 0x80) {

@@ -14,8 +14,8 @@ struct mt_heap_entry {
     uint32_t value; /* the caller's; not compared */
 };
 
-/* Zeroed means empty. With `places`, the heap notes there where each id stands (plus one), which
- * mt_heap_set and mt_heap_remove need. Heaps whose ids are disjoint can share one such vector. */
+/* A zeroed heap is empty. Use either push and pop, or set and remove. The latter two note in
+ * `places` where each id stands (plus one). Heaps with disjoint ids can share one `places`. */
 struct mt_heap {
     struct mt_heap_entry *at;
     size_t count, capacity;

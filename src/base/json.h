@@ -12,8 +12,8 @@
 
 enum { MT_JSON_MAX_DEPTH = 64 };
 
-/* Checks a whole NUL-terminated document, and blanks out its comments and trailing commas.
- * Returns its top value, or NULL with "LINE:COLUMN: cause". The rest takes validated text only. */
+/* Checks a whole NUL-terminated document, and blanks out its comments and trailing commas. Returns
+ * its top value, or NULL with "LINE:COLUMN: cause". Walking and parsing need text checked so. */
 const char *mt_json_validate(char *text, struct mt_error *error);
 /* The same for objects, lists or strings that follow one another. Returns the first. */
 const char *mt_json_validate_sequence(char *text, struct mt_error *error);

@@ -41,7 +41,7 @@ void mt_map_put(struct mt_map *map, uint64_t key, uint32_t value) {
     map->values[place] = value + 1;
 }
 
-/* The entries after it are put again, since their search may have passed its place. */
+/* The entries that follow are inserted again, since a search for them would stop at the hole. */
 void mt_map_remove(struct mt_map *map, uint64_t key) {
     if (mt_map_get(map, key) == MT_NONE)
         return;

@@ -12,7 +12,7 @@ struct mt_map {
 
 uint32_t mt_map_get(const struct mt_map *map, uint64_t key); /* MT_NONE if absent */
 void mt_map_put(struct mt_map *map, uint64_t key, uint32_t value);
-/* How often this was called with `key` before. */
+/* Counts `key`, and returns how often it was counted before. */
 uint32_t mt_map_tally(struct mt_map *map, uint64_t key);
 void mt_map_remove(struct mt_map *map, uint64_t key); /* absent is fine */
 void mt_map_release(struct mt_map *map);

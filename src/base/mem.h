@@ -1,4 +1,5 @@
-/* Allocation that never returns NULL, growable vectors, and assertions that stay on. */
+/* Provides allocation, growable vectors and assertions. Allocation never returns NULL: it ends the
+ * process instead. Assertions stay on in every build. */
 #ifndef MT_BASE_MEM_H
 #define MT_BASE_MEM_H
 
@@ -19,10 +20,10 @@
 
 _Noreturn void mt_broken(const char *condition, const char *file, int line);
 
-/* Running out of memory ends the process with this status: 2 until set. */
+/* Sets the exit status for running out of memory. The default is 2. */
 void mt_set_out_of_memory_status(int status);
 
-/* Ends the process in the same way for want of something else, such as a thread. */
+/* Ends the process with that status when something else runs out, such as threads. */
 _Noreturn void mt_exhausted(const char *what, int cause);
 /* Whether the process could allocate this much more, for refusing work before it is begun. */
 bool mt_has_room_for(size_t bytes);

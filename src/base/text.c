@@ -210,7 +210,7 @@ void mt_suggestion_consider(struct mt_suggestion *suggestion, const char *known)
     if (longer > LONGEST_SUGGESTED)
         return;
     size_t distance = edit_distance(suggestion->typed, typed_length, known, known_length);
-    /* A wrong suggestion misleads more than none, so it takes a slip or an abbreviation. */
+    /* A wrong suggestion is worse than none, so only a small typo or an abbreviation gets one. */
     bool is_near = (distance <= MOST_TYPOS && distance * 3 <= longer) ||
                    (typed_length >= SHORTEST_ABBREVIATION &&
                     strncasecmp(suggestion->typed, known, typed_length) == 0);

@@ -1,4 +1,5 @@
-/* UTF-8 text: decoding what editors save, splitting lines, and showing users' text safely. */
+/* Handles UTF-8 text: decodes what editors save, splits lines, and shows users' text in such a way
+ * that it cannot control a terminal. */
 #ifndef MT_BASE_TEXT_H
 #define MT_BASE_TEXT_H
 
@@ -25,7 +26,7 @@ size_t mt_text_character_length(const char *text);
 bool mt_text_is_utf8(const char *text);
 bool mt_text_has_control(const char *text);
 bool mt_text_starts_with(const char *text, const char *prefix);
-/* In any case. `extension` has no dot. */
+/* Ignores case. `extension` has no dot. */
 bool mt_text_has_extension(const char *path, const char *extension);
 
 /* Appends `text` with control characters and invalid bytes as \xNN, so that it cannot drive a

@@ -1,4 +1,5 @@
-/* Numbers, durations and sizes as people write and read them. */
+/* Parses and shows numbers, durations and sizes as people write them. A bare duration is in
+ * seconds, and a bare size in MiB. */
 #ifndef MT_BASE_UNITS_H
 #define MT_BASE_UNITS_H
 
@@ -15,7 +16,7 @@ bool mt_parse_duration(const char *text, int64_t *duration_us, struct mt_error *
 bool mt_duration_of_seconds(double seconds, int64_t *duration_us, struct mt_error *error);
 bool mt_parse_speed(const char *text, double *speed, struct mt_error *error);
 bool mt_parse_size(const char *text, int64_t *bytes, struct mt_error *error);
-/* Finds `text`, in any case, in a NULL-terminated list. */
+/* Finds `text`, ignoring case, in a NULL-terminated list. */
 bool mt_parse_keyword(const char *text, const char *const *words, int *index,
                       struct mt_error *error);
 
