@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-/* A process's exit can be reported before its MPI_Finalize, so exits are judged a little later. */
+/* News of an exit can overtake news of MPI_Finalize, so exits are judged a little later. */
 #define EARLY_EXIT_DOUBT_US MT_SECOND_US
 
 /* What a process has done, as bits. */
