@@ -1,7 +1,7 @@
-/* Who may read a run. A run directory is closed to other users, and what mtsched puts in it is
- * readable whatever the umask, so one chmod shares the run.
+/* Decides who may read a run. A run directory is closed to other users, and what mtsched puts in it
+ * is readable whatever the umask, so one chmod shares the run.
  *
- * A folder that already holds the user's own files is not mtsched's to close. If it is open to
+ * mtsched does not close a folder that already holds the user's own files. If that is open to
  * others, each of the run's files is closed instead. The mode of the lock file records which of the
  * two applies, for every host and every later start. */
 #include "os/files.h"

@@ -4,7 +4,7 @@
 
 #define NOT_FOUND UINT64_MAX
 
-/* These keep the time in proportion to the file. Past them, the check for pieces decides. */
+/* These bound the search time. Beyond them an extent counts as missing, and has_pieces decides. */
 enum { MOST_FAILED_SEARCHES = 64, MOST_CANDIDATES = 1000 };
 
 bool mt_extent_stands_at(const struct mt_extent *extent, struct mt_reader content,
@@ -45,7 +45,7 @@ static bool is_cut_short(const struct mt_extent *extent, struct mt_reader conten
                   MT_MIN(content.left - offset, MT_EXTENT_HEAD_BYTES)) == 0;
 }
 
-/* Of the first line, as far as an extent's head covers it. */
+/* Hashes the first line of `text`, up to the length of an extent's head. */
 static uint64_t first_line_key(struct mt_reader text) {
     struct mt_extent line = {0};
     size_t size = MT_MIN(text.left, MT_EXTENT_HEAD_BYTES);
@@ -75,7 +75,7 @@ static bool has_pieces(struct mt_reader content, const mt_extents *located,
 
 bool mt_extents_locate(const mt_extents *extents, struct mt_reader content, mt_extents *located) {
     struct mt_map missing = {0};
-    uint64_t old_end = 0, new_end = 0; /* of the last one that was found */
+    uint64_t old_end = 0, new_end = 0; /* where the last extent found ended, then and now */
     size_t failed_searches = 0;
     MT_EACH (extent, *extents) {
         struct mt_extent now = *extent;

@@ -9,7 +9,8 @@
 #include "rundir/ledger.h"
 
 bool mt_extent_stands_at(const struct mt_extent *extent, struct mt_reader content, uint64_t offset);
-/* Appends the extents that are there, where they are now. False if the file was rearranged. */
+/* Appends to `located` the extents that are still in `content`, with their present offsets. Returns
+ * false if the file was rearranged. */
 bool mt_extents_locate(const mt_extents *extents, struct mt_reader content, mt_extents *located);
 
 #endif

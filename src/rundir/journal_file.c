@@ -1,4 +1,5 @@
-/* Opens the journal of a run directory, and puts a new one in its place. */
+/* Opens the journal of a run directory, and replaces it. A new journal is synced before it is
+ * renamed into place, so a crash leaves either the old one or the new one. */
 #include "journal/history.h"
 #include "os/files.h"
 #include "rundir/run_dir.h"

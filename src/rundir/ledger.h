@@ -1,6 +1,6 @@
-/* The ledger says which bytes of which shared file are whose, so that mtsched can take a task's
- * output out again without touching anything else. It is the file `ledger` of the run directory,
- * and has the journal's kind of records. An extent is in it before its bytes are in the file. */
+/* The ledger says which task wrote which bytes of a shared file, so that mtsched can take a task's
+ * output out again without touching anything else. It is the file `ledger` of the run directory, in
+ * the journal's record format. An extent is recorded before its bytes are appended. */
 #ifndef MT_RUNDIR_LEDGER_H
 #define MT_RUNDIR_LEDGER_H
 
@@ -10,7 +10,7 @@
 
 enum { MT_EXTENT_HEAD_BYTES = 16 };
 
-/* What one task added to a file in one piece. */
+/* An extent is one piece of output that a task added to a file. */
 struct mt_extent {
     uint64_t owner; /* the task's fingerprint */
     uint64_t offset, size, hash;
@@ -19,7 +19,7 @@ struct mt_extent {
     bool is_certain; /* false if mtsched may have died before it had written all of it */
 };
 
-/* Start with `size` and `hash` at 0. */
+/* Adds `data` to the extent's size, hash and head. A new extent starts zeroed. */
 void mt_extent_add(struct mt_extent *extent, struct mt_reader data);
 
 typedef MT_VEC(struct mt_extent) mt_extents; /* ascending */
@@ -35,10 +35,10 @@ void mt_ledger_parse(struct mt_ledger *ledger, struct mt_reader content);
 bool mt_ledger_read(struct mt_ledger *ledger, const char *path, struct mt_error *error);
 void mt_ledger_release(struct mt_ledger *ledger);
 
-/* Forgets the file's extents that end after `offset`, and adds `count` others. */
+/* Appends records that drop the file's extents ending after `offset`, and add `count` new ones. */
 void mt_ledger_put(mt_buf *out, const char *path, uint64_t offset, const struct mt_extent *extents,
                    size_t count);
-/* Says that the file holds all extents so far. */
+/* Appends a record that all the file's extents so far have been written in full. */
 void mt_ledger_put_written(mt_buf *out, const char *path);
 
 #endif

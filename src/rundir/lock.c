@@ -1,7 +1,7 @@
-/* The lock that keeps a second run out, and tells others whether a run is live; and one of the same
- * kind by which `launch` shows that it is there to start the run again.
+/* Implements the lock that keeps a second run out and shows whether a run is live. `launch` holds
+ * another of the same kind, to show that it is there to restart the run.
  *
- * A file lock alone does not tell. Some file systems have none, and an NFS 3 server keeps the lock
+ * A file lock alone is not enough. Some file systems have none, and an NFS 3 server keeps the lock
  * of a host that has died. So the holder also writes the time into the file every second. A holder
  * on another host that has stopped doing so is dead, unless its job is suspended. If its file lock
  * stays, the next run puts a new file in the place of the locked one. */
@@ -30,7 +30,7 @@ enum { LOCK_TEXT_BYTES = 128 };
 /* This is longer than the 90 s after which NFS 4 frees a silent host's locks by itself. */
 #define LOCK_ABANDONED_US (120 * MT_SECOND_US)
 
-/* The lock file of a live run reads "mtsched TIME PID HOST STAGE JOB"; its end empties it. */
+/* A live run's lock file reads "mtsched TIME PID HOST STAGE JOB". It is emptied at the end. */
 struct holder {
     bool is_named, is_locked, is_local, locks_work, is_starting;
     long long renewed_us, pid, job;
@@ -77,8 +77,8 @@ static struct holder read_holder(const char *run_dir, const char *name) {
     return holder;
 }
 
-/* Whether only its renewals can tell if the holder lives. A host that has been restarted can find
- * its own old lock. */
+/* Whether only renewals can show that the holder lives, as when it is on another host. That also
+ * applies to a lock that this host took before it was rebooted. */
 static bool is_out_of_reach(const struct holder *holder) {
     if (!holder->is_named || !holder->is_local || !holder->locks_work)
         return holder->is_named;
@@ -170,7 +170,7 @@ static bool is_being_renewed(const char *run_dir, const struct holder *holder, i
     return false;
 }
 
-/* For a holder that is out of reach. */
+/* Watches a holder that is out of reach, and returns whether it shows a sign of life. */
 static bool proves_to_live(const char *run_dir, const struct holder *holder) {
     if (is_being_renewed(run_dir, holder, LOCK_WATCH_US) || mt_job_is_suspended(holder->job))
         return true;
@@ -183,14 +183,14 @@ static bool proves_to_live(const char *run_dir, const struct holder *holder) {
     return is_being_renewed(run_dir, holder, left_us);
 }
 
-/* True also where the file system has no locks. */
+/* Also returns true where the file system has no locks. */
 static bool try_lock(int fd) {
     return fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0 ||
            (errno != EACCES && errno != EAGAIN);
 }
 
-/* Returns the new lock, or -1. Of several that try at once, the draft's own lock admits one, and
- * a later one finds that the holder has changed. */
+/* Replaces a dead holder's lock file, and returns the new lock or -1. If several runs try at once,
+ * the lock on the draft file admits one, and a later one finds that the holder has changed. */
 static int replace_lock(const char *run_dir, const char *name, const struct holder *dead) {
     char *path = mt_format("%s/%s", run_dir, name), *draft = mt_format("%s.new", path);
     int fd = mt_run_dir_create_file(run_dir, draft, O_RDWR);
@@ -220,7 +220,7 @@ static int take_lock(const char *run_dir, const char *name, int fd, const struct
     return dead && dead->is_locked ? replace_lock(run_dir, name, dead) : -1;
 }
 
-/* Its locks were those of an earlier start's hosts, and may have outlived them too. */
+/* An earlier start's dead hosts may still hold locks on forwards.lock, so the file is removed. */
 static void remove_forwards_lock(const char *run_dir) {
     char *path = mt_format("%s/forwards.lock", run_dir);
     unlink(path);

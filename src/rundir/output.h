@@ -1,5 +1,6 @@
-/* Captured output. Each agent appends to one file per session, in chunks that say whose they are:
- * a 32-bit key and attempt, a 24-bit size, a big-endian 16-bit stream, then the data. */
+/* Writes and reads captured output. Each agent appends chunks to one file per session. A chunk has
+ * a 32-bit key (the task's id in that session), a 32-bit attempt, a 24-bit size, a big-endian
+ * 16-bit stream, and then the data. */
 #ifndef MT_RUNDIR_OUTPUT_H
 #define MT_RUNDIR_OUTPUT_H
 
@@ -12,7 +13,7 @@ enum mt_stream { MT_STDOUT, MT_STDERR, MT_STREAM_COUNT };
 
 /* Chunks have two more kinds of stream. */
 enum {
-    MT_STREAM_PATH = 2,    /* plus an mt_stream: the file to which that was written instead */
+    MT_STREAM_PATH = 2,    /* plus an mt_stream: names the file that this stream went to instead */
     MT_STREAM_FORWARD = 4, /* plus the place among the command's forwards, pipes first */
 };
 
@@ -45,7 +46,7 @@ struct mt_output_reader {
 /* Hands over what an attempt wrote, agent by agent. Fails if some of that is missing. */
 bool mt_output_read(struct mt_output_reader *reader, const struct mt_attempt_record *attempt,
                     uint32_t stream, mt_output_fn *take, void *context, struct mt_error *error);
-/* It may be used again afterwards. */
+/* The reader may be used again after this. */
 void mt_output_reader_close(struct mt_output_reader *reader);
 
 /* For mt_output_read: writes to `fd` until that fails, and counts the bytes. */

@@ -45,7 +45,7 @@ static bool matches(const char *name, const char *pattern) {
     return *name == '\0';
 }
 
-/* The user may keep results in a folder of the same name. */
+/* The user may have a folder called output or tasks too, so only mtsched's names are removed. */
 static bool is_our_name(const char *folder, const char *name) {
     if (strcmp(folder, "output") == 0)
         return matches(name, "#-#.out");

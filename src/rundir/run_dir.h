@@ -27,24 +27,24 @@ bool mt_run_dir_make_task_folder(const char *run_dir, const char *path);
 /* Makes the directory if need be, and returns a descriptor that holds its lock, or -1. It may
  * watch a silent holder on another host for up to two minutes. */
 int mt_run_dir_lock(const char *run_dir, struct mt_error *error);
-/* Call about once a second: where file locks do not reach, this is the sign of life. */
+/* Call this about once a second. Where file locks do not work, it shows that the run is alive. */
 void mt_run_dir_renew_lock(int lock);
 /* Until it is stopped, a thread renews the lock as that of a run that is starting. */
 struct mt_lock_renewer *mt_lock_renewer_start(int lock);
 void mt_lock_renewer_stop(struct mt_lock_renewer *renewer); /* accepts NULL */
 void mt_run_dir_unlock(int *lock);
-/* These two are not for the process that holds the lock: looking would drop it. */
+/* The lock's holder must not call the next two: closing the file would drop its POSIX lock. */
 bool mt_run_dir_is_live(const char *run_dir);
-/* Live, but still loading: any journal is still that of an earlier start. */
+/* Whether the run is live but still loading, so that any journal is from an earlier start. */
 bool mt_run_dir_is_starting(const char *run_dir);
 
-/* A number that changes with every renewal. Not for the process that holds the lock either. */
+/* Returns a number that changes with every renewal. The lock's holder must not call it either. */
 int64_t mt_run_dir_last_renewal(const char *run_dir);
 
-/* `launch` keeps this mark for as long as it would start the run again. NULL if it cannot. */
+/* `launch` holds this second lock while it would restart the run. Returns NULL on failure. */
 struct mt_lock_renewer *mt_run_dir_mark_launched(const char *run_dir);
 void mt_run_dir_unmark_launched(struct mt_lock_renewer **mark);
-/* Not for the process that holds the mark. */
+/* The process that holds the mark must not call this. */
 bool mt_run_dir_is_launched(const char *run_dir);
 
 /* A death notice says that a rank is dead and that its tasks have been ended. */
