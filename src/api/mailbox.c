@@ -1,5 +1,4 @@
-/* A request's file holds its kind, its body and a CRC-32C; an answer's holds "+" or "-", its
- * text, a zero byte and its warnings. */
+/* A request file holds its kind, its body and a CRC-32C. An answer holds "+" or "-" and text. */
 #include "api/mailbox.h"
 
 #include "base/hash.h"
@@ -72,7 +71,7 @@ void mt_mailbox_open(const char *run_dir) {
     mt_strings_release(&names);
 }
 
-/* Returns its flaw, or NULL. */
+/* Returns why the request cannot be served, or NULL. */
 static const char *read_request(const char *path, struct mt_request *request) {
     struct stat status;
     mt_buf *body = &request->body;
@@ -113,7 +112,8 @@ void mt_mailbox_take(const char *run_dir, mt_requests *requests) {
     mt_strings_release(&names);
 }
 
-/* In a new file, since the request's may be root's. If this fails, the client asks again. */
+/* The answer gets a new file, since root may own the request's. On failure the client asks
+ * again. */
 static void write_answer(const char *path, struct mt_answer *answer) {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0)
@@ -159,10 +159,11 @@ struct pending_request {
     bool is_owner; /* of the run */
 };
 
-/* A run that is starting may remove the draft, or have no folder yet: then the next try serves. */
+/* Writes the request. A starting run may remove the draft or lack the folder: the caller
+ * retries. */
 static bool post(const struct pending_request *pending, struct mt_error *error) {
     bool is_starting = mt_run_dir_is_starting(pending->run_dir);
-    if (pending->is_owner) /* in a folder of root's, the run could take nothing */
+    if (pending->is_owner) /* the run could not use a folder that root had made */
         make_folder(pending->run_dir);
     return mt_replace_file(pending->paths[REQUEST], pending->content.at, pending->content.count) ||
            (errno == ENOENT && is_starting) ||
