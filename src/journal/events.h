@@ -6,7 +6,7 @@
 #include "model/identity.h"
 #include "sched/sched.h"
 
-/* The attempt that runs on a booking. How it ends and where it ran are the caller's to add. */
+/* Returns a record of the attempt that runs on a booking. The caller adds its sites and its end. */
 struct mt_attempt_record mt_attempt_on(const struct mt_identities *identities,
                                        const struct mt_sched *sched, uint32_t booking,
                                        uint32_t session);
@@ -16,7 +16,7 @@ void mt_attempt_add_standing(const struct mt_sched *sched, struct mt_attempt_rec
 void mt_put_cancelled(mt_buf *out, const struct mt_action *action);
 void mt_put_skipped(mt_buf *out, const struct mt_sched *sched, const struct mt_action *action);
 
-/* By shape: why it can never fit the pool, or NULL. */
+/* Returns, for each shape, why it can never fit the pool, or NULL if it can. */
 mt_strings mt_find_misfits(const struct mt_workload *workload, const struct mt_pool *pool);
 /* Records why tasks that are left waiting could not start. Returns the first few, as lines. */
 mt_strings mt_put_waiting_reasons(mt_buf *out, const struct mt_workload *workload,

@@ -1,5 +1,5 @@
-/* A journal that has been read: the definitions, and the last thing that happened to each task.
- * Texts and records point into the file's mapping, and last as long as the history. */
+/* A history is a journal that has been read: the definitions, and the last thing that happened to
+ * each task. Texts and records point into the file's mapping, and last as long as the history. */
 #ifndef MT_JOURNAL_HISTORY_H
 #define MT_JOURNAL_HISTORY_H
 
@@ -43,7 +43,7 @@ struct mt_history_entry {
     int64_t first_start_us;
 };
 
-/* Of one attempt. */
+/* How long one attempt has been suspended. */
 struct mt_suspension {
     int64_t since_us; /* or MT_NO_TIME while it works */
     int64_t earlier_us;
@@ -62,7 +62,7 @@ struct mt_history {
     int64_t overhead_us;
     int64_t last_time_us;
     double busy_us; /* slot time of the attempts that ended in the last session */
-    double cpu_us;  /* of the same */
+    double cpu_us;  /* CPU time of those attempts */
     size_t damaged_bytes;
     MT_VEC(struct mt_past_def) defs;   /* ascending; damage leaves gaps */
     MT_VEC(struct mt_past_edge) edges; /* ascending by `to` */
@@ -79,7 +79,7 @@ struct mt_history {
     bool is_live; /* if not, tasks that were running count as waiting */
 };
 
-/* The bytes outlive it. mt_history_open reads the journal of a run directory. */
+/* The bytes must outlive the history. To read a run directory's journal, see rundir/run_dir.h. */
 struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *error);
 struct mt_history *mt_history_empty(void);
 void mt_history_destroy(struct mt_history *history);
@@ -94,7 +94,7 @@ uint32_t mt_history_next_recorded(const struct mt_history *history, uint32_t tas
 /* The task's last attempt as it was recorded. False if there is none. */
 bool mt_history_last_attempt(const struct mt_history *history, uint32_t task,
                              struct mt_attempt_record *attempt);
-/* The task's earlier attempts: from the place returned, up to `*end`. */
+/* Returns the index in `earlier` of the task's first earlier attempt. They reach up to `*end`. */
 size_t mt_history_earlier_of(const struct mt_history *history, uint32_t task, size_t *end);
 enum mt_state mt_history_state(const struct mt_history *history, uint32_t task); /* as it is now */
 /* How long an attempt of the latest start held its slots, up to its end or else `now_us`. */
@@ -114,19 +114,19 @@ const struct mt_past_def *mt_history_def(const struct mt_history *history, uint3
 const struct mt_past_def *mt_history_def_of(const struct mt_history *history, uint32_t task);
 int64_t mt_past_def_number(const struct mt_past_def *def, uint32_t task);
 uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number); /* or MT_NONE */
-/* As mt_def_partner. */
+/* Does for recorded definitions what mt_def_partner does. */
 uint32_t mt_past_def_partner(const struct mt_past_def *def, uint32_t task,
                              const struct mt_past_def *other);
 /* Whether damage took some of the records of definitions and their elements. */
 bool mt_history_lacks_definitions(const struct mt_history *history);
-/* The edges into a definition: from the one returned, up to `*end`. */
+/* Returns the index in `edges` of the first edge into `def`. They reach up to `*end`. */
 size_t mt_history_edges_into(const struct mt_history *history, uint32_t def, size_t *end);
 /* Replaces the contents of `out` with the task's id, and returns it as text. */
 const char *mt_history_task_id(const struct mt_history *history, uint32_t task, mt_buf *out);
 bool mt_history_find(const struct mt_history *history, const char *id, struct mt_span *span,
                      struct mt_error *error);
 
-/* Says that the run goes on, and brings `last_time_us` up to the wall clock. */
+/* Marks the run as live, and brings `last_time_us` up to the wall clock. */
 void mt_history_set_live(struct mt_history *history, int64_t wall_clock_us);
 /* Slot time used and offered, over all sessions, up to `last_time_us`. */
 double mt_history_busy_us(const struct mt_history *history);

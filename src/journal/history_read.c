@@ -113,7 +113,7 @@ static void read_attempt(struct mt_history *history, struct mt_reader *in, enum 
     history->task_count = MT_MAX(history->task_count, attempt.task + 1);
     if (attempt.session == history->run.session && attempt.end_us != MT_NO_TIME) {
         history->busy_us += (double)mt_history_working_us(history, &attempt, 0) * attempt.slots;
-        /* A failure in doubt is recorded twice, the first time without slots. */
+        /* A failure that may be its host's fault is recorded twice, first without slots. */
         history->cpu_us += attempt.slots > 0 ? (double)MT_MAX(attempt.cpu_us, 0) : 0;
         history->finished += attempt.state == MT_SUCCEEDED || attempt.state == MT_FAILED;
         history->preemptions += attempt.outcome == MT_OUTCOME_PREEMPTED;

@@ -368,7 +368,7 @@ static uint64_t old_content_of(const struct mt_workload *workload, const struct 
     return content;
 }
 
-/* An item that the journal has with its text is found only by that text, and never by a guess. */
+/* Hashes an item with its text, if the journal has that, so no guessed spelling can match it. */
 static uint64_t item_mark(uint64_t def_key, uint64_t item_key, const char *text) {
     return mt_hash_pair(mt_hash_pair(def_key, item_key), text ? mt_hash_text(text) : 0);
 }
@@ -495,7 +495,7 @@ bool mt_were_submitted_before_migration(const struct mt_identities *identities,
 /* Results without stamps. One is up to date if none of its dependencies has become newer since it
  * last counted, and none was left out of the job file when it was made. */
 
-/* Of one task, or of several together. */
+/* When the results of one task, or of several together, were made and left out. */
 struct dates {
     uint32_t made_in;     /* the latest generation */
     uint32_t left_out_in; /* the earliest session in which one that is now back was retired */
@@ -555,7 +555,7 @@ static struct dates dates_of_whole(struct mt_unstamped *unstamped, uint32_t id) 
     return remember(unstamped, &unstamped->of_whole, id, all);
 }
 
-/* Of all that a definition waits for, but for after_each. */
+/* Merges the dates of all that a definition waits for, except through after_each. */
 static struct dates dates_of_awaited(struct mt_unstamped *unstamped, uint32_t id) {
     const struct mt_workload *workload = unstamped->identities->workload;
     const struct mt_def *def = &workload->defs.at[id];
@@ -593,7 +593,7 @@ bool mt_unstamped_is_up_to_date(struct mt_unstamped *unstamped, uint32_t id, uin
     if (awaited.made_in >= retired_in || attempt->session >= awaited.left_out_in)
         return false;
     if (retired) {
-        /* Later sessions cannot tell that it was away, so to them it must look new. */
+        /* Later sessions cannot tell that the result was retired, so to them it must look new. */
         remember(unstamped, &unstamped->of_put_back, task,
                  (struct dates){attempt->generation, retired_in});
         attempt->generation = unstamped->last_session + 1;

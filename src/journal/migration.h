@@ -1,12 +1,11 @@
-/* All that mtsched knows of journals in format 1, which version 0.1.0 wrote.
+/* Holds all that mtsched knows of journals in format 1, which version 0.1.0 wrote.
  *
  * Such a journal is translated in memory whenever it is read. The file itself is replaced only as
  * every session replaces it, by renaming a whole new journal, so a kill loses nothing.
  *
- * The rest needs the workload, and so happens in a session. Format 1 hashed commands in
- * another way, so a definition inherits the content that it had there until it is edited. And its
- * results have no dependency stamps, so each is judged once by the sessions in which it and its
- * dependencies ran. */
+ * Two steps need the workload, and so happen in a session. Format 1 hashed commands differently, so
+ * a definition keeps its old content hash until it is edited. Its results have no dependency
+ * stamps, so each is judged once, by the sessions in which it and its dependencies ran. */
 #ifndef MT_JOURNAL_MIGRATION_H
 #define MT_JOURNAL_MIGRATION_H
 
@@ -17,8 +16,8 @@
 bool mt_migrate(struct mt_reader journal, size_t header_size, mt_buf *out);
 
 void mt_inherit_identities(struct mt_identities *identities, const struct mt_history *history);
-/* Whether the run has had all of these encoded tasks since format 1. The token by which a repeated
- * submission is known was a hash of the old encoding, so it cannot tell. */
+/* Whether all of these encoded tasks were submitted while the journal was in format 1. The token
+ * that identifies a repeated submission cannot tell, since it was a hash of the old encoding. */
 bool mt_were_submitted_before_migration(const struct mt_identities *identities,
                                         struct mt_reader tasks);
 

@@ -22,7 +22,7 @@ enum { MT_JOURNAL_VERSION = 2, MT_LONGEST_REASON = 1000, MT_ENTRIES_PER_RECORD =
 /* No number is ever used for another type, so a record can be read even if the first line is lost.
  */
 enum mt_record_type {
-    MT_RECORD_EXTENTS = 17, /* these two are the ledger's */
+    MT_RECORD_EXTENTS = 17, /* this and the next appear only in the ledger */
     MT_RECORD_WRITTEN,
     MT_RECORD_RUN = 32,
     MT_RECORD_DEF,
@@ -110,7 +110,7 @@ struct mt_attempt_record {
     bool is_suspect;
     int64_t start_us, first_start_us; /* or MT_NO_TIME */
     struct mt_reader sites;           /* mt_site... */
-    enum mt_state state;              /* of the task; a START has no more than this */
+    enum mt_state state;              /* the task's; a START record has none of the fields below */
     enum mt_outcome outcome;
     int64_t end_us;
     int exit_code; /* -1: none */
@@ -121,7 +121,7 @@ struct mt_attempt_record {
     uint32_t first_part; /* the first of the attempts whose output this one continues, or 0 */
 };
 
-/* Which task a retired result is of, now that no definition may say so. */
+/* Identifies the task of a retired result, since the journal may no longer define that task. */
 struct mt_origin {
     uint32_t retired_in;   /* the first session in which it did not count */
     uint64_t key, content; /* of its definition; 0 if damage took that */
@@ -142,7 +142,7 @@ struct mt_usage_record {
     struct mt_usage usage;
 };
 
-/* Tasks that were skipped, cancelled or left waiting, and why. This outranks their attempts. */
+/* A mark says why tasks were skipped, cancelled or left waiting. It overrides their attempts. */
 struct mt_mark_record {
     uint32_t first_task, count;
     enum mt_state state;
@@ -173,7 +173,7 @@ size_t mt_record_begin(mt_buf *out, enum mt_record_type type);
 void mt_record_end(mt_buf *out, size_t begun_at);
 /* The size of the intact record that `data` starts with, or 0. */
 size_t mt_record_parse(struct mt_reader data, enum mt_record_type *type, struct mt_reader *body);
-/* The size of the first intact record from `*offset` on, which it moves there; or 0. */
+/* Moves `*offset` to the next intact record, and returns its size, or 0 if there is none. */
 size_t mt_record_find(struct mt_reader file, size_t *offset, enum mt_record_type *type,
                       struct mt_reader *body);
 /* The body of a record that is known to be intact. */
@@ -202,10 +202,11 @@ void mt_put_pause(mt_buf *out, struct mt_pause_record pause);
 void mt_put_usage(mt_buf *out, struct mt_usage_record record);
 void mt_put_preemption(mt_buf *out, const struct mt_preemption_record *preemption);
 
-/* The `first_part` of the next attempt of a task that checkpoints. That attempt continues earlier
- * ones as soon as one of them has begun and was then cut short; until then this is 0. */
+/* Returns `first_part` for the next attempt of a task that checkpoints. It is the number of the
+ * first attempt that began and was cut short, whose output later ones continue, or 0 if none
+ * was. */
 uint32_t mt_attempt_next_first_part(const struct mt_attempt_record *attempt);
-/* Steps through whole records that are all of attempts. */
+/* Steps through a buffer that holds only whole records of attempts. */
 bool mt_next_attempt(struct mt_reader *records, struct mt_attempt_record *attempt);
 
 /* These read a body, and set `in->bad` if it makes no sense. */
