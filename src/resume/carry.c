@@ -10,7 +10,7 @@ struct carrier {
     struct mt_new_journal *journal;
     struct mt_carried *carried;
     uint8_t *has_place; /* a bit for each task of the history that the workload has too */
-    bool *is_matched;   /* beside the history's retired results */
+    bool *is_matched;   /* one for each of the history's retired results */
     struct mt_map sessions_in_use;
     struct mt_mark_record cancelled; /* the span of cancelled tasks that is being gathered */
     struct mt_usage unrecorded;      /* what the task at hand has used beyond its carried records */
@@ -62,7 +62,7 @@ static void reopen(struct carrier *carrier, struct mt_attempt_record *attempt) {
         charge_crash(carrier, attempt);
         return;
     }
-    /* Being skipped follows from the graph, so it is never taken on a record's word. */
+    /* Whether a task is skipped follows from its dependencies, so it is worked out again. */
     if (attempt->state == MT_SKIPPED)
         attempt->state = MT_WAITING;
     if (attempt->state == MT_RUNNING) {
@@ -129,7 +129,7 @@ static void carry_earlier(struct carrier *carrier, uint32_t was,
         if (first_part != 0 && attempt.attempt >= first_part)
             mt_put_attempt(parts, MT_RECORD_EARLIER, &attempt);
     }
-    /* An attempt that is accepted as a success is the last part itself. */
+    /* The last attempt is a part too, unless accept_background has made it the success. */
     if (first_part != 0 && mt_sched_task(carrier->sched, last->task).state != MT_SUCCEEDED)
         mt_put_attempt(parts, MT_RECORD_EARLIER, last);
 }

@@ -18,8 +18,9 @@ struct mt_carried {
      * files, it has only those of tasks that name files. */
     struct mt_map kept;
     mt_buf parts; /* records of the attempts that checkpointing tasks will continue */
-    /* Records of attempts that count as successes now that their tasks have "background": "kill".
-     * They are for the caller to add to the journal, once their output is in its shared files. */
+    /* Records of attempts that failed only for their background processes, and count as successes
+     * now that the task has "background": "kill". The caller adds them to the journal once their
+     * output is in the shared files. */
     mt_buf accepted;
 };
 

@@ -6,16 +6,16 @@ static bool is_anonymous(const struct mt_past_def *def) {
     return def->record.key != mt_hash_text(def->record.id);
 }
 
-/* As mt_task_element. The history must not lack the definition's elements. */
+/* Does what mt_task_element does. The history must have all of the definition's elements. */
 static uint64_t element_of(const struct mt_past_def *def, uint32_t task) {
     if (def->record.elements == MT_ELEMENTS_ITEMS)
         return def->items.at[task - def->record.first_task].key;
     return def->record.elements == MT_ELEMENTS_RANGES ? (uint64_t)mt_past_def_number(def, task) : 0;
 }
 
-/* Gathers every rival that stands for a task which started in the last session. Returns false if
- * others may have started too: a start reaches the journal late, so only a session that ended in
- * order and lost no agent is sure to have recorded all. */
+/* Collects the rivals that started in the last session. Returns false if the list may be
+ * incomplete: starts reach the journal late, so only a session that ended in order and lost no
+ * agent is sure to have recorded them all. */
 static bool find_started_rivals(const struct mt_matching *matching, struct mt_map *rivals) {
     const struct mt_history *history = matching->history;
     if (history->stop.reason == MT_STOP_NONE || history->has_attempt_after_stop ||

@@ -37,14 +37,14 @@ struct mt_matching *mt_matching_create(struct mt_identities *identities,
                                        const struct mt_history *history, bool has_shared_files);
 void mt_matching_destroy(struct mt_matching *matching);
 
-/* These two return NULL if the history has none. Ask for one definition's items in a row. */
+/* These two return NULL if the history has none. Items are indexed one definition at a time. */
 const struct mt_past_def *mt_matching_past_def(const struct mt_matching *matching, uint32_t def);
 const struct mt_past_item *mt_matching_past_item(struct mt_matching *matching, uint32_t def,
                                                  uint64_t key);
 
 struct mt_match {
     uint32_t was;     /* the task of the history that had its place, or MT_NONE */
-    bool has_attempt; /* one with its fingerprint */
+    bool has_attempt; /* the history has an attempt with the task's fingerprint */
     struct mt_attempt_record attempt;
     const struct mt_retired *retired; /* if the attempt is a retired one; else NULL */
 };
@@ -52,7 +52,7 @@ struct mt_match {
 void mt_match_task(struct mt_matching *matching, uint32_t def, uint32_t task,
                    struct mt_match *match);
 
-/* For a task of the history whose result is being retired. It has no rival yet. */
+/* Describes a task of the history whose result is being retired. The caller sets the rival. */
 struct mt_origin mt_origin_of(const struct mt_history *history, uint32_t task);
 
 #endif

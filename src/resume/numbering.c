@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-/* Hands out each number once: a wished one if it is still free, else one never used before. */
+/* Hands out each number once: the preferred one if it is free, else one never used before. */
 struct numbering {
     struct mt_map taken;
     uint32_t last;

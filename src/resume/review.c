@@ -49,7 +49,8 @@ static enum mt_change judge_attempt(struct judging *judging, uint32_t task,
                                                           &match->attempt, match->retired)
                              : match->attempt.dependency_stamp ==
                                    mt_task_dependency_stamp(identities, judging->def, task);
-    /* A result with a rival was found wanting in an earlier session, which began a generation. */
+    /* A result with a rival was already found out of date in an earlier session, which gave the
+     * task a new generation then. */
     if (!is_up_to_date && match->retired && match->retired->origin.rival != 0)
         return judging->is_edited ? MT_CHANGED : MT_DUE;
     if (!is_up_to_date || match->retired)

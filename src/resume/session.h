@@ -37,7 +37,7 @@ struct mt_session {
 struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt_history *history,
                                    const struct mt_session_request *request,
                                    struct mt_error *error);
-/* The core has admitted no task yet. */
+/* Call this before the core has admitted any task. */
 void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
                       struct mt_new_journal *journal);
 void mt_session_drop_history(struct mt_session *session); /* these two accept NULL */

@@ -1,5 +1,5 @@
-/* Adds submitted tasks to a live session. Those without an id get a number for good, so the journal
- * keeps the submission as it is after that, and a later session finds every task by its id. */
+/* Adds submitted tasks to a live session. Tasks without an id are given a permanent number before
+ * the submission is written to the journal, so a later session finds every task by its id. */
 #include "base/hash.h"
 #include "base/units.h"
 #include "journal/definitions.h"
@@ -13,7 +13,7 @@
 
 enum { DECODED_BYTES_PER_BYTE = 16 };
 
-/* To the others of its file, a task without an id goes by its position, as in a job file. */
+/* A dependency names a task without an id by its position. This puts the new id in its place. */
 static void follow_new_names(struct mt_workload *batch) {
     MT_EACH (edge, batch->edges) {
         char *rest;
@@ -53,7 +53,7 @@ static uint32_t name_anonymous(struct mt_workload *batch, const struct mt_worklo
     return last;
 }
 
-/* Allocations cannot fail softly, so a live run makes sure beforehand that they will not fail. */
+/* A failed allocation ends the process, so a live run checks beforehand that there is room. */
 static bool check_room(size_t bytes, struct mt_error *error) {
     enum { SPARE_BYTES = 16 << 20 }; /* for the run to go on with */
     return mt_has_room_for(bytes + SPARE_BYTES) ||
@@ -71,7 +71,7 @@ static size_t table_bytes(const struct mt_workload *workload) {
            workload->edges.count * EDGE_BYTES;
 }
 
-/* The same for what is made anew from the encoding: texts, items and journal records. */
+/* An upper bound on what is copied from the encoding: texts, items and journal records. */
 static size_t copy_bytes(const struct mt_workload *batch, size_t encoded_bytes) {
     enum { COPIES = 6, ITEM_BYTES = 100 };
     size_t bytes = encoded_bytes * COPIES;
@@ -80,7 +80,7 @@ static size_t copy_bytes(const struct mt_workload *batch, size_t encoded_bytes) 
     return bytes;
 }
 
-/* Encodes the tasks as the run will have them. */
+/* Gives the tasks their ids and submission times, and encodes them again. */
 static bool prepare(const struct mt_workload *workload, struct mt_reader tasks,
                     uint32_t *last_anonymous, struct mt_submission *submission,
                     struct mt_error *error) {
