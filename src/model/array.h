@@ -32,7 +32,7 @@ static inline enum mt_elements mt_array_kind(const struct mt_array *array) {
 }
 
 struct mt_array *mt_array_of_ranges(const char *text, struct mt_error *error);
-/* The digits of the widest number in ranges such as "001-100" that starts with a zero, or 0. */
+/* Returns the width of the widest zero-padded number in ranges such as "001-100", or 0. */
 size_t mt_ranges_padding(const char *text);
 void mt_array_add_item(struct mt_array *array, const char *item);
 void mt_array_destroy(struct mt_array *array);
@@ -44,7 +44,7 @@ uint32_t mt_array_paired_position(const struct mt_array *array, uint32_t positio
                                   const struct mt_array *other);
 /* Takes over one distinct number per item. */
 void mt_array_renumber(struct mt_array *array, uint32_t *numbers);
-/* One key per item, from its text and which occurrence of that text it is. For free(). */
+/* Returns a key for each item, from its text and which occurrence of it this is. For free(). */
 uint64_t *mt_array_item_keys(const struct mt_array *array);
 
 /* The number that an id consists of, or 0. */

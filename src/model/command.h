@@ -1,5 +1,5 @@
-/* What a task executes: the part of its definition that goes to an agent. It is kept encoded, as
- * tagged fields, so that it is sent and hashed as it is. */
+/* A command is what a task executes: the part of its definition that goes to an agent. It is kept
+ * encoded, as tagged fields, so that it can be sent and hashed without being converted. */
 #ifndef MT_MODEL_COMMAND_H
 #define MT_MODEL_COMMAND_H
 
@@ -18,7 +18,7 @@ enum {
     MT_WIDEST_ITEM_NUMBER = 20,
 };
 
-/* In the items of a command with `columns`, this follows the row and parts the columns' values. */
+/* With `columns`, an item is the row and then each column's value, with this between them. */
 #define MT_COLUMN_SEPARATOR '\x1f'
 
 /* Strings back to back, each with its NUL. */
@@ -66,7 +66,7 @@ uint64_t mt_command_hash(struct mt_reader encoded);
 /* Whether its stdout, its stderr or forwarded data go to a file. */
 bool mt_command_names_files(struct mt_reader encoded);
 
-/* These give the value of any plain key. A text or a path is one word; `at` is NULL without it. */
+/* These return the value of any plain key. A text or a path is one word; `at` is NULL if absent. */
 int64_t mt_command_number(const struct mt_command *command, enum mt_job_key key, int64_t otherwise);
 struct mt_words mt_command_words(const struct mt_command *command, enum mt_job_key key);
 

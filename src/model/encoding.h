@@ -1,6 +1,6 @@
-/* The one encoding of a definition: tagged fields, one for each key that is not at its default. The
- * tags are those of the table in keys.h. Submissions consist of it, the journal keeps it, and
- * agents get the part of it that is the command. It holds the items themselves, so it depends on no
+/* Encodes a definition as tagged fields, one for each key that is not at its default. The tags are
+ * those of the table in keys.h. Submissions consist of this encoding, the journal keeps it, and
+ * agents get the part that is the command. It holds the items themselves, so it depends on no
  * file. */
 #ifndef MT_MODEL_ENCODING_H
 #define MT_MODEL_ENCODING_H
@@ -11,7 +11,7 @@
 void mt_workload_encode(mt_buf *out, const struct mt_workload *workload);
 /* Hashes an encoded workload, leaving out the name of its file. */
 uint64_t mt_encoded_tasks_hash(const mt_buf *encoded);
-/* Appends the definitions, unresolved, but for those whose id is in `replaced`, which may be NULL.
+/* Appends the definitions, unresolved, except those whose id is in `replaced`, which may be NULL.
  * After a failure, some may have been added. */
 bool mt_workload_decode(struct mt_workload *workload, struct mt_reader in,
                         const struct mt_map *replaced, struct mt_error *error);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Runs for every task, and printf would be most of the cost of an empty call. */
+/* This avoids printf, which would be most of the cost of an empty call. */
 static char *decimal(char *end, uint64_t value) {
     *--end = '\0';
     do

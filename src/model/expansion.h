@@ -7,7 +7,7 @@
 
 typedef MT_VEC(char *) mt_vector; /* of strings that it does not own */
 
-/* A command, and what one attempt of one task gives its placeholders. */
+/* An instance is a command with the values that one attempt of one task gives its placeholders. */
 struct mt_instance {
     const char *def_id;
     int64_t number;   /* of the element, or -1 */
@@ -18,7 +18,7 @@ struct mt_instance {
 
 struct mt_instance mt_instance_of(const struct mt_def *def, uint32_t task, uint32_t attempt);
 
-/* Zeroed to begin, and reused from one instance to the next. */
+/* An expansion starts zeroed, and is reused from one instance to the next. */
 struct mt_expansion {
     struct mt_command command;
     struct mt_placeholder_values values;

@@ -1,16 +1,17 @@
-/* What a task is from one session of a run to the next, and the stamps that its results carry.
+/* Recognises a task from one session of a run to the next, and stamps its results.
  *
- * A definition's key says which one it is: its id or, without one, its content and how many equal
- * ones come before it. Its content is a hash of what it does and waits for, as the user wrote that,
- * and leaves out limits, priorities and resources. A task's fingerprint joins both with its number
- * or item, and so is the stamp of its definition.
+ * A definition's content is a hash of what it does and waits for, as the user wrote it, without
+ * limits, priorities and resources. Its key says which definition it is: a hash of its id or, if it
+ * has none, of its content and of how many equal ones come before it. A task's fingerprint is a
+ * hash of the key, the content, and the task's number or item.
  *
- * A task's generation is the session in which it was last found to be in need of running anew. A
- * retry keeps the generation, while an edit or --rerun begins the next. Fingerprint and generation
- * together thus name one result, and are known before the task has run.
+ * A task's generation is the session that last decided to run it anew. A retry keeps the
+ * generation, while an edit or --rerun begins a new one. So fingerprint and generation together
+ * name one result, and are known before the task has run.
  *
- * A task's dependency stamp is a hash of those names for all that it waits for. A result is up to
- * date if it has the fingerprint and the dependency stamp that its task has now. */
+ * A task's dependency stamp is a hash of the fingerprints and generations of all that it waits for.
+ * A result is up to date if it has the fingerprint and the dependency stamp that its task has
+ * now. */
 #ifndef MT_MODEL_IDENTITY_H
 #define MT_MODEL_IDENTITY_H
 
@@ -33,8 +34,8 @@ struct mt_identity {
     uint64_t key, content;
     uint64_t dependency_stamp;       /* without the share of after_each, which differs by element */
     struct mt_array_identity *array; /* NULL for a single task */
-    uint32_t generation;             /* of its tasks, but for elements that are kept */
-    bool has_inherited_content;      /* the run knew it by another hash than mt_def_content */
+    uint32_t generation;             /* of its tasks, except the elements in `array->kept` */
+    bool has_inherited_content;      /* `content` is the hash that journal format 1 gave it */
 };
 
 struct mt_identities {
@@ -68,7 +69,7 @@ uint64_t mt_def_content(const struct mt_workload *workload, const struct mt_def 
 uint64_t mt_task_element(const struct mt_identities *identities, uint32_t def, uint32_t task);
 uint64_t mt_task_fingerprint(const struct mt_identities *identities, uint32_t def, uint32_t task);
 uint32_t mt_task_generation(const struct mt_identities *identities, uint32_t def, uint32_t task);
-/* It is 0 for a task that waits for nothing. */
+/* The stamp is 0 for a task that waits for nothing. */
 uint64_t mt_task_dependency_stamp(const struct mt_identities *identities, uint32_t def,
                                   uint32_t task);
 

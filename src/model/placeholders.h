@@ -6,11 +6,11 @@
 #include "base/error.h"
 #include "model/command.h"
 
-/* Followed by the column's place in the command's `columns`, from 1. */
+/* A column's variable is this prefix and the column's place in the command's `columns`, from 1. */
 #define MT_COLUMN_VARIABLE "MTSCHED_COLUMN_"
 
-/* In ${ }, the number of a range's element without zeros before it, which arithmetic would take
- * for octal. */
+/* Inside ${ }, this gives a range element's number without leading zeros, which arithmetic would
+ * take for octal. */
 #define MT_UNPADDED_ITEM "MTSCHED_TASK_ID##*."
 
 enum mt_placeholder {
@@ -57,7 +57,7 @@ const char *mt_placeholder_variable(enum mt_placeholder which);
 /* Returns the place of the match's column, if it has one. */
 size_t mt_item_use_add(struct mt_item_use *use, struct mt_placeholder_match match);
 
-/* For an argument, a path or a variable's value. They append no NUL. */
+/* These two handle an argument, a path or a variable's value. Filling appends no NUL. */
 void mt_placeholders_note(struct mt_item_use *use, const char *text);
 void mt_placeholders_fill(mt_buf *out, const char *text,
                           const struct mt_placeholder_values *values);
@@ -65,7 +65,7 @@ void mt_placeholders_fill(mt_buf *out, const char *text,
  * and undoes their escapes. */
 bool mt_placeholders_forbid(mt_buf *out, const char *text, bool has_columns,
                             struct mt_error *error);
-/* What, once filled, gives `text`. */
+/* Appends `text` with its placeholders escaped, so that filling it gives `text` back. */
 void mt_placeholders_escape(mt_buf *out, const char *text);
 
 /* For a shell script: each placeholder becomes a reference to its variable, quoted so that it
@@ -73,9 +73,9 @@ void mt_placeholders_escape(mt_buf *out, const char *text);
 bool mt_placeholders_to_variables(mt_buf *out, const char *script, struct mt_item_use *use,
                                   struct mt_error *error);
 void mt_placeholders_escape_script(mt_buf *out, const char *script);
-/* Whether the `shell` of a command has the quoting that those two rely on. */
+/* Whether a command's `shell` has the POSIX quoting that the two functions above rely on. */
 bool mt_shell_is_posix(struct mt_words shell);
-/* Why the value would not stay data, or NULL. */
+/* Returns why the shell could evaluate `value` at a place with these rules, or NULL. */
 const char *mt_value_breaks_rule(const char *value, unsigned rules);
 
 #endif

@@ -1,6 +1,6 @@
-/* Placeholders in a shell string. Each becomes a reference to a variable, so no value is ever
- * pasted into a script. Where bash would still evaluate the value, the values are checked before
- * anything runs. */
+/* Handles placeholders in a shell string. Each becomes a reference to a variable, so no value is
+ * ever pasted into a script. Where bash would still evaluate the value, the values are checked
+ * before anything runs. */
 #include "base/text.h"
 #include "model/shell_scan.h"
 
@@ -23,7 +23,7 @@ bool mt_shell_is_posix(struct mt_words shell) {
                                                             "mksh", "zsh", NULL});
 }
 
-/* As in 10#{item} or {item}00. */
+/* Whether the placeholder is only a part of a number, as in 10#{item} or {item}00. */
 static bool is_part_of_number(const struct mt_site *site) {
     const char *after = site->at + site->match.length;
     return isalnum((unsigned char)site->at[-1]) || strchr("#_}", site->at[-1]) ||
@@ -55,7 +55,7 @@ static void add_reference(mt_buf *out, const struct mt_site *site, unsigned rule
         snprintf(name, sizeof name, MT_COLUMN_VARIABLE "%zu", place + 1);
     else
         snprintf(name, sizeof name, "%s", mt_placeholder_variable(match.which));
-    /* In $(( )), anything but a number gives nothing, which the brackets make an error. */
+    /* In $(( )), the filter empties a value that is no number, and "()" is then a syntax error. */
     const char *variable = name, *filter = is_arithmetic ? "%%*[!0-9-]*" : "";
     if (use->is_padded && match.which == MT_PLACEHOLDER_ITEM && (rules & MT_RULE_NUMBER) &&
         !is_part) {

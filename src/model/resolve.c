@@ -11,7 +11,7 @@
 
 enum { MOST_SHOWN_OF_CYCLE = 12 };
 
-/* Ids whose hashes collide take the following keys. */
+/* Returns an id's key in `def_by_id`. If two hashes collide, the next free key is used. */
 static uint64_t id_key(const struct mt_workload *workload, const char *id, size_t length) {
     for (uint64_t key = mt_hash_bytes(id, length);; key++) {
         uint32_t def = mt_map_get(&workload->def_by_id, key);
@@ -171,7 +171,7 @@ static bool fail_with_cycle(const struct mt_workload *workload, const mt_ids *pa
     return fail_at(workload, &workload->defs.at[repeated], error);
 }
 
-/* Depth first along the dependencies, with the path on the heap. */
+/* Sorts the new definitions depth first, without recursion, and fails on a cycle. */
 static bool extend_order(struct mt_workload *workload, struct mt_error *error) {
     enum { UNSEEN = 0, ORDERED = MT_NONE >> 1 };
     size_t resolved = workload->order.count;

@@ -1,5 +1,4 @@
-/* A shape says what a task needs in order to start. Tasks with equal shapes fit in the same places.
- * */
+/* A shape says what a task needs to start. Tasks with equal shapes fit in the same places. */
 #ifndef MT_MODEL_SHAPE_H
 #define MT_MODEL_SHAPE_H
 

@@ -77,7 +77,7 @@ static void add_rule(uint8_t *rules, enum mt_value_rule rule) {
     *rules = (uint8_t)(*rules | rule);
 }
 
-/* Puts the placeholders of a span under a rule, but for those in commands of their own. */
+/* Applies a rule to the placeholders of a span, except those inside a command substitution. */
 static void require(struct reader *reader, struct span span, enum mt_value_rule rule) {
     int enclosed = 0; /* in ${ }, or in the key of an associative array */
     const char *openers = reader->associative.count > 0 ? "{[" : "{";
@@ -104,7 +104,7 @@ static void pass(struct reader *reader, char closer) {
     reader->at += *reader->at == closer;
 }
 
-/* At its opening bracket. */
+/* Reads a subscript, starting at its opening bracket. */
 static void read_subscript(struct reader *reader, bool is_associative) {
     struct span span = {.start = ++reader->at};
     for (int depth = 1; depth > 0;) {
@@ -115,7 +115,7 @@ static void read_subscript(struct reader *reader, bool is_associative) {
     require(reader, span, is_associative ? MT_RULE_NO_CODE : MT_RULE_NUMBER);
 }
 
-/* At the $ of ${. */
+/* Reads a ${...}, starting at its $. */
 static void read_parameter(struct reader *reader) {
     bool is_quoted = *reader->at == MT_MARK_QUOTED_DOLLAR;
     reader->at += 2;

@@ -129,7 +129,7 @@ static void cross_line(struct scanner *shell, bool in_document) {
     add_to_outline(shell, '\n');
 }
 
-/* After two opening brackets. In `((cd a; b) | c)` they open two subshells instead. */
+/* Whether the (( before `at` opens arithmetic. In `((cd a; b) | c)` it opens two subshells. */
 static bool is_arithmetic(const char *at) {
     for (size_t i = 0, depth = 0; at[i] && i < LONGEST_LOOK_AHEAD; i++) {
         depth += at[i] == '(';

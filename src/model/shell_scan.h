@@ -21,7 +21,7 @@ struct mt_site {
     const char *at;
     struct mt_placeholder_match match;
     enum mt_quoting quoting;
-    bool follows_backslash; /* one that is plain text only because a brace comes next */
+    bool follows_backslash; /* a backslash that is plain text only because a brace comes next */
     size_t outline_offset;
 };
 
@@ -31,7 +31,7 @@ enum mt_outline_mark {
     MT_MARK_SITE = 1,
     MT_MARK_COMMANDS, /* $( or a backtick */
     MT_MARK_ARITHMETIC,
-    MT_MARK_END,           /* of either */
+    MT_MARK_END,           /* ends a command substitution or arithmetic */
     MT_MARK_QUOTED_DOLLAR, /* of a ${ in double quotes */
 };
 

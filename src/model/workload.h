@@ -1,4 +1,4 @@
-/* A workload: definitions (a task, or an array of tasks) and the dependencies between them.
+/* A workload holds definitions (each a task or an array) and the dependencies between them.
  *
  * Tasks have dense ids, in file order. Readers add definitions that name their dependencies by
  * text; mt_workload_resolve then resolves the names, after a resume has had the chance to give
@@ -39,7 +39,8 @@ struct mt_host_estimate {
     int64_t duration_us;
 };
 
-/* What a DAG file gave a task, even if at its default value; --set must not replace it. */
+/* The values that a DAG file stated, even if they equal the default. --set must not replace
+ * them. */
 enum mt_stated {
     MT_STATED_CPUS = 1,
     MT_STATED_MEMORY = 2,
@@ -76,7 +77,7 @@ struct mt_edge {
     enum mt_edge_kind kind;
 };
 
-/* Definitions that were submitted later, from another file. They last until the next part. */
+/* A part is one submission's definitions, from `first_def` up to where the next part begins. */
 struct mt_part {
     uint32_t first_def;
     const char *source;
@@ -149,13 +150,13 @@ bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *
 uint32_t mt_def_partner(const struct mt_def *def, uint32_t task, const struct mt_def *other);
 /* Appends the task's id. */
 void mt_def_add_task_id(mt_buf *out, const struct mt_def *def, uint32_t task);
-/* "NAME=N", as the options have validated it. */
+/* Parses "NAME=N", which the option parser has already validated. */
 struct mt_need mt_need_of(struct mt_names *resources, const char *assignment);
-/* At speed 1: its `duration`, else its `estimate`, else `otherwise_us`. */
+/* Returns the run time at speed 1: `duration`, else `estimate`, else `otherwise_us`. */
 int64_t mt_true_work_us(const struct mt_def *def, int64_t otherwise_us);
 /* Its shortest estimate on any host, as a share of `estimate_us`; 1 without estimates by host. */
 double mt_best_host_factor(const struct mt_def *def);
-/* At speed 1, or MT_UNKNOWN_US. */
+/* Returns the estimate for that host at speed 1, or MT_UNKNOWN_US. */
 int64_t mt_def_estimate_on(const struct mt_def *def, const char *host);
 
 static inline const struct mt_shape *mt_def_shape(const struct mt_workload *workload,
