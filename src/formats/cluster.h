@@ -18,7 +18,7 @@ struct mt_cluster {
 
 /* Errors start with the path. A cluster that failed must be released too. */
 bool mt_cluster_read(struct mt_cluster *cluster, const char *path, struct mt_error *error);
-/* The same from text, which it alters. Errors start with "LINE:". */
+/* Does the same from text, which it alters. Errors start with "LINE:". */
 bool mt_cluster_parse(struct mt_cluster *cluster, char *text, struct mt_error *error);
 void mt_cluster_release(struct mt_cluster *cluster);
 

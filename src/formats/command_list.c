@@ -90,7 +90,7 @@ static bool check_command(struct list *list, const char *command, struct mt_erro
             mt_check_no_foreign_variable(command, (struct mt_words){0}, error));
 }
 
-/* So that spaces at the end, which nobody sees, do not make a command count as changed. */
+/* Trims invisible spaces at the end, so that they do not make a command count as changed. */
 static void trim_end(char *line) {
     char *end = line + strlen(line);
     while (end > line && strchr(" \t", end[-1]) && (end - line < 2 || end[-2] != '\\'))

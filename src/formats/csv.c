@@ -14,7 +14,7 @@ struct mt_csv mt_csv_begin(char *text, const char *header) {
                            .next_line = 1};
 }
 
-/* Most programs write tabs without any quoting, so there `"a" b` is plain text. */
+/* Most programs write tab-separated files without quoting, so there `"a" b` is plain text. */
 static bool is_quoted(const struct mt_csv *csv, const char *field) {
     if (*field != '"' || csv->separator != '\t')
         return *field == '"';
@@ -69,7 +69,7 @@ bool mt_csv_next_row(struct mt_csv *csv, struct mt_error *error) {
     return true;
 }
 
-/* As in "2,000" or "12.500", but not in "0.125" or "1234.567". */
+/* Whether the mark may separate thousands, as in "2,000" or "12.500" but not in "0.125". */
 static bool may_group_thousands(const char *field, const char *mark) {
     return *mark && mark - field <= 3 && *field >= '1' && *field <= '9' &&
            strspn(mark + 1, "0123456789") == 3;

@@ -16,7 +16,7 @@ struct mt_csv {
 struct mt_csv mt_csv_begin(char *text, const char *header);
 /* Skips rows whose fields are all empty. At the end there are no fields. */
 bool mt_csv_next_row(struct mt_csv *csv, struct mt_error *error);
-/* Takes a decimal comma too, where commas do not separate the fields. */
+/* Parses a number. A decimal comma is accepted where commas do not separate the fields. */
 bool mt_csv_number(const struct mt_csv *csv, const char *field, double *value,
                    struct mt_error *error);
 /* Whether a row that starts with this field is a spreadsheet's sums. */

@@ -16,7 +16,7 @@ static const char *const option_names[OPTION_COUNT][2] = {
     {"-c", "--request-cpus"}, {"-m", "--request-memory"}, {"-t", "--tries"},
     {"-p", "--priority"},     {"-f", "--pipe-forward"},   {"-F", "--file-forward"}};
 
-/* Its words are in the text. */
+/* One TASK or EDGE line. Its words point into the file's text. */
 struct record {
     struct mt_words words; /* after the keyword */
     uint32_t line;
@@ -31,8 +31,8 @@ struct dag {
     mt_buf args, forwards[MT_FORWARD_KINDS], encoded;
 };
 
-/* In place. A backslash takes away the meaning of the next character, also within quotes; but
- * there it stays before a letter or a digit, as in '\n'. */
+/* Splits a line into words, in place. A backslash escapes the next character, also within quotes,
+ * except that there it is kept before a letter or a digit, as in '\n'. */
 static bool split_words(char *line, struct mt_words *words, struct mt_error *error) {
     char *out = line, quote = 0;
     bool is_in_word = false;

@@ -29,12 +29,12 @@ struct mt_read_options {
 bool mt_read_options_set(const struct mt_read_options *options, const char *key);
 
 bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *error);
-/* By content; the name of the file only settles what would otherwise be a list of commands. */
+/* Goes by the content. The file's name decides only if the text could be a list of commands. */
 enum mt_format mt_format_of(const char *path, const char *text);
 
 struct mt_workload *mt_workload_read(const char *path, const struct mt_read_options *options,
                                      struct mt_error *error);
-/* The same for UTF-8 text in memory, which it alters. `source` names it in errors. */
+/* Does the same for UTF-8 text in memory, which it alters. `source` names it in errors. */
 struct mt_workload *mt_workload_parse(const char *source, char *text,
                                       const struct mt_read_options *options,
                                       struct mt_error *error);

@@ -61,7 +61,8 @@ bool mt_is_gpu_trace_header(const char *line) {
     size_t length = strcspn(line, "\r\n"), first_length = strcspn(line, ",;\t\r\n");
     if (strcspn(line, "<>|&$\r\n") < length || !find_header(line, line + length))
         return false;
-    /* As in `echo id,num_gpu`, unless the first field is a column such as "Job Id". */
+    /* A first field with a space is a command, as in `echo id,num_gpu`, unless it names a
+     * column. */
     while (first_length > 0 && line[first_length - 1] == ' ')
         first_length--;
     bool has_arguments = *line != '"' && memchr(line, ' ', first_length);

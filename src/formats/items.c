@@ -17,7 +17,7 @@ bool mt_items_add(struct mt_workload *workload, struct mt_array *array, const ch
     return true;
 }
 
-/* A line is taken as it is, because a file's name can be anything. */
+/* Returns a warning, or NULL. An odd line is still used, since it may be a file's name. */
 static const char *doubt_about(const char *line) {
     if (isblank((unsigned char)line[strlen(line) - 1]))
         return "the spaces at the end of the line are part of its item";

@@ -146,7 +146,7 @@ static bool read_header(struct table *table, struct mt_error *error) {
     return true;
 }
 
-/* Quoted only where it must be, so that a row is the same item however it was saved. */
+/* A field is quoted only if it must be, so that a row is the same item however it was saved. */
 static void add_field(struct table *table, const char *field) {
     const char special[] = {table->csv.separator, '\r', '\n', '\0'};
     if (table->header.count == 1 || (*field != '"' && !strpbrk(field, special))) {
@@ -195,7 +195,7 @@ static bool check_not_totals(struct table *table, uint32_t rows_above, struct mt
            mt_fail(error, "a row of totals is not a task; remove it");
 }
 
-/* Other sums, units and comments cannot be told from data for certain, so they run. */
+/* Rows that only look like sums or comments may be data, so they run, with a warning. */
 static void warn_of_odd_row(struct table *table, mt_strings *warnings) {
     const struct mt_csv *csv = &table->csv;
     if (!table->has_warned_of_totals && mt_csv_says_total(csv->fields.at[0])) {

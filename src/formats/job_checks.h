@@ -5,8 +5,8 @@
 
 #include "formats/job_keys.h"
 
-/* For a task whose keys and items have all been read. Refuses a value that bash would not keep as
- * data where its placeholder stands, and a variable that only another launcher sets. */
+/* Call this once all keys and items are read. It refuses a value that bash would not keep as data
+ * where its placeholder stands, and a variable that only another launcher sets. */
 bool mt_job_check_script(const struct mt_job_draft *task, struct mt_error *error);
 
 #endif

@@ -1,5 +1,4 @@
-/* Reads the outer structure of a JSON job file or of JSON Lines, and hands each task to job_task.h.
- * */
+/* Reads the outer structure of a job file or of JSON Lines, and hands each task to job_task.c. */
 #include "formats/job_task.h"
 #include "formats/job_writer.h"
 #include "formats/json_values.h"
@@ -70,7 +69,7 @@ static bool read_name(struct job_file *file, struct mt_workload *workload) {
     return valid || fail_at(file, file->sections[NAME]);
 }
 
-/* It has no line, so it starts with a space. */
+/* An error in --set has no line number, so a space follows the "FILE:" instead. */
 static bool fail_in_setting(struct mt_task_fault fault, struct mt_error *error) {
     return mt_fail_in(error, " --set %s: ", fault.key);
 }

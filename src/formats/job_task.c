@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-/* A key that means something only beside one of some others. */
+/* Each of these keys means something only if the task also has one of the `needed` keys. */
 static const struct {
     enum mt_job_key key;
     uint64_t needed;
@@ -183,8 +183,8 @@ bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *valu
         reader->fault.in_defaults = true;
         return false;
     }
-    /* A trial, so that a bad default is reported even if no task uses it. A task may bring its own
-     * shell, so the default one does not judge the command. */
+    /* The defaults are read once by themselves, so that a bad one is reported even if no task uses
+     * it. A task may bring its own shell, so the command is not checked against the default one. */
     size_t edge_count = reader->task.workload->edges.count;
     begin_task(&reader->task);
     valid = read_values(reader, defaults, defaults->given, error);
@@ -248,7 +248,7 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
     return false;
 }
 
-/* Not an error, because it may be meant for the program: a format string of Python, say. */
+/* A stray {item.COLUMN} only gets a warning, since it may be a Python format string. */
 static void warn_of_columns(struct mt_task_reader *reader) {
     const struct mt_job_draft *task = &reader->task;
     if (reader->has_warned_of_columns || task->use.has_columns || reader->encoded.count == 0 ||

@@ -18,7 +18,7 @@ bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *valu
                                  struct mt_error *error);
 bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32_t line,
                         struct mt_error *error);
-/* Refuses a setting that lacks its prerequisite in every task, and so would do nothing. */
+/* Refuses a --set key that would do nothing, because no task has the key that it needs. */
 bool mt_task_reader_finish(struct mt_task_reader *reader, struct mt_error *error);
 
 /* Where the last error was. */

@@ -128,8 +128,8 @@ static void add_value(mt_buf *out, const cJSON *value) {
     }
 }
 
-/* Prints the file's own defaults, if any, under the settings, as a member that others follow.
- * Returns whether command strings then go to a shell that is like bash. */
+/* Prints the "defaults" member, with a comma after it: the file's own, if any, overridden by the
+ * settings. Returns whether command strings then go to a POSIX shell. */
 static bool write_defaults(FILE *stream, const char *own, struct mt_words settings) {
     if (settings.size == 0)
         return true;

@@ -16,7 +16,7 @@ struct mt_write_style {
 /* These two take a workload that was read without settings, from a format other than JSON. */
 void mt_job_task_write(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def,
                        struct mt_write_style style);
-/* The settings, which must be valid, become the defaults here and below. */
+/* Here and in the two functions below, the settings must be valid, and become the defaults. */
 void mt_job_file_write(FILE *stream, const struct mt_workload *workload, struct mt_words settings);
 /* These two take text that has been validated. */
 void mt_json_lines_write(FILE *stream, const char *text, struct mt_words settings);

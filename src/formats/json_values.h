@@ -14,7 +14,7 @@ struct mt_scalar {
 
 /* A number counts by its value here, so 1e3 gives "1000". */
 bool mt_json_scalar(const cJSON *value, struct mt_scalar *scalar, struct mt_error *error);
-/* For what is passed on to a task: 2.50 gives "2.50". */
+/* Keeps a number as it was typed, for values that are passed to a task: 2.50 gives "2.50". */
 bool mt_json_as_typed(const cJSON *value, const char **text, struct mt_error *error);
 bool mt_json_number(const cJSON *value, double *number, struct mt_error *error);
 bool mt_json_integer(const cJSON *value, int64_t least, int64_t most, int64_t *number,
@@ -25,10 +25,10 @@ bool mt_json_duration(const cJSON *value, int64_t *duration_us, struct mt_error 
 bool mt_json_size(const cJSON *value, int64_t *bytes, struct mt_error *error);
 bool mt_json_keyword(const cJSON *value, const char *const *words, int *index,
                      struct mt_error *error);
-/* An object in which no key occurs twice. */
+/* Checks that the value is an object in which no key occurs twice. */
 bool mt_json_object(const cJSON *value, struct mt_error *error);
 
-/* Comments: "comment", "$schema" and keys that start with an underscore. */
+/* Whether the key is a comment: "comment", "$schema", or one that starts with an underscore. */
 bool mt_json_is_ignored_key(const char *key);
 /* Finds `key` in a NULL-terminated list. The error suggests the nearest one. */
 bool mt_json_find_key(const char *key, const char *const *keys, int *index, struct mt_error *error);

@@ -12,7 +12,7 @@
 
 _Static_assert(MT_KEY_COUNT <= 64, "a set of keys is a 64-bit word");
 
-/* A key of one side cannot stand beside a different key of the other. */
+/* A task cannot have a key from `one` together with a different key from `other`. */
 static const struct {
     uint64_t one, other;
     const char *why;

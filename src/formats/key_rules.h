@@ -18,7 +18,7 @@ bool mt_task_key_exists(const char *key);
 /* The error suggests the key that was meant. */
 bool mt_task_key_find(const char *name, enum mt_job_key *key, struct mt_error *error);
 
-/* The other keys that cannot stand beside one of these. */
+/* Returns the keys that a task cannot have together with any of `keys`. */
 uint64_t mt_keys_excluded_by(uint64_t keys);
 /* Returns the name of a key that another of the set excludes, and says why; or returns NULL. */
 const char *mt_keys_find_conflict(uint64_t keys, struct mt_error *error);

@@ -42,7 +42,7 @@ static bool check_comment(const char *line, struct mt_error *error) {
                                                 {"#BSUB", "LSF"},
                                                 {"#$", "Grid Engine"}};
     const char *rest;
-    /* In lower case they are comments, such as the swarm command that submits the file. */
+    /* Other than #DISBATCH, a directive in lower case is a comment, such as "#swarm -f FILE". */
     if ((rest = after_word(line, "#DISBATCH")))
         return refuse_disbatch(rest, error);
     for (size_t i = 0; i < MT_COUNT_OF(directives); i++) {

@@ -17,7 +17,7 @@ bool mt_read_with_settings(struct mt_workload *workload, const struct mt_workloa
 
 /* Whether the line is the header row of a GPU trace, and no command that mentions its columns. */
 bool mt_is_gpu_trace_header(const char *line);
-/* Recorded arrivals may be dates, in seconds since 1970. Those count from the earliest instead. */
+/* If the arrival times are dates, in seconds since 1970, makes them count from the earliest. */
 void mt_count_arrivals_from(struct mt_workload *workload, int64_t earliest_us);
 
 #endif

@@ -36,7 +36,7 @@ static const char *skip_json_comments(const char *at) {
     return at;
 }
 
-/* `{ a; b; } > log` and `[ -e out ] || make out` */
+/* Whether the bracket starts a shell command, such as `{ a; b; } > log` or `[ -e out ] || make`. */
 static bool is_shell_bracket(const char *at) {
     size_t brackets = *at == '{' ? 1 : strspn(at, "[");
     if (brackets > 2 || !isblank((unsigned char)at[brackets]))
@@ -84,7 +84,7 @@ static const char *next_line(const char *line) {
     return mt_text_skip_comments(end);
 }
 
-/* Rather than commands such as `"my program" input`. */
+/* Whether the first lines are JSON strings, and not commands such as `"my program" input`. */
 static bool starts_with_json_strings(const char *line) {
     for (; *line == '"'; line = next_line(line)) {
         const char *end = end_of_token(line);
@@ -109,7 +109,7 @@ static bool has_gpu_trace_header(const char *line) {
     return false;
 }
 
-/* Rather than a command such as `<input sort`, which cannot end in >. */
+/* Whether the line starts XML. A command such as `<input sort` cannot end in >. */
 static bool is_xml(const char *line) {
     const char *end = line + strcspn(line, "\r\n");
     while (end > line && isblank((unsigned char)end[-1]))

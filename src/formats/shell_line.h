@@ -6,8 +6,8 @@
 
 struct mt_shell_line {
     const char *objection;          /* why it does not seem to be a command by itself, or NULL */
-    bool opens_block, closes_block; /* an if, a loop, a case or a { with another line */
-    bool only_prepares;             /* its shell, as cd does */
+    bool opens_block, closes_block; /* an if, a loop, a case or a { that spans lines */
+    bool only_prepares;             /* it only changes its shell's state, as cd does */
     bool is_in_background;
 };
 

@@ -14,7 +14,7 @@ struct tally {
     int64_t earliest_us;
 };
 
-/* The names of the fields, as a program that exported the log may have put first. */
+/* Whether the line holds the fields' names, which some programs put first when they export. */
 static bool is_header_row(const char *line) {
     for (; *line; line += strspn(line, " \t")) {
         if (strchr("-0123456789", *line))
