@@ -1,4 +1,5 @@
-/* What the batch system, if there is one, has granted to this job. */
+/* Asks the batch system, if there is one, what it has granted to this job. Callers need not know
+ * which system it is. Outside a job, every answer is empty. */
 #ifndef MT_SITE_BATCH_H
 #define MT_SITE_BATCH_H
 
@@ -31,7 +32,7 @@ struct mt_batch_answer {
 
 void mt_batch_answer_release(struct mt_batch_answer *answer);
 
-/* The share of a host whose ranks were told nothing. */
+/* Returns the job's share of a host whose ranks were not told it by their variables. */
 struct mt_batch_share mt_batch_share_of_host(const char *host, struct mt_batch_answer *answer);
 /* Whether the system's CPUs are hardware threads on this host, which has more threads than cores.
  */

@@ -1,4 +1,4 @@
-/* What the file of each batch system provides to batch.c. */
+/* Declares the interface that slurm.c, pbs.c and lsf.c each implement for batch.c. */
 #ifndef MT_SITE_BATCH_SYSTEM_H
 #define MT_SITE_BATCH_SYSTEM_H
 

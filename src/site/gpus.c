@@ -67,8 +67,8 @@ static bool is_within(const char *list, const char *other) {
     return are_all;
 }
 
-/* In a batch job the origin's list is the grant, and the rank's own can only narrow it. One that
- * equals SLURM_JOB_GPUS is not the user's choice, but the grant of the job's first host. */
+/* In a batch job the list of the rank's origin (see origin.h) is the grant, and the rank's own can
+ * only narrow it. A list equal to SLURM_JOB_GPUS is the first host's grant, not a user's choice. */
 struct mt_gpu_lists mt_gpu_lists_of_rank(bool is_in_batch_job) {
     struct mt_gpu_lists lists;
     const char *of_first_host = getenv("SLURM_JOB_GPUS");

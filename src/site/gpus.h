@@ -1,5 +1,5 @@
-/* The GPUs of NVIDIA, AMD and Intel: how they are recognised, and how a process is told which of
- * them it may use. */
+/* Recognises the GPUs of NVIDIA, AMD and Intel, and reads and writes the variables that tell a
+ * process which of them it may use. A "list" here is one such variable. */
 #ifndef MT_SITE_GPUS_H
 #define MT_SITE_GPUS_H
 
@@ -37,7 +37,8 @@ enum mt_gpu_kind mt_gpu_lists_kind(const struct mt_gpu_lists *lists);
 const char *mt_gpu_lists_read(const struct mt_gpu_lists *lists, enum mt_gpu_kind kind,
                               mt_strings *ids);
 
-/* Tasks inherit none of the lists: ROCm applies one to what another has left. Takes NAME=VALUE. */
+/* Whether NAME=VALUE is a list. Tasks inherit none, since ROCm would apply one on top of
+ * another. */
 bool mt_gpus_is_list_variable(const char *variable);
 /* Appends, as words, the variables that show a process the devices `ids` ("0,1") and no others. */
 void mt_gpus_add_variables(mt_buf *words, enum mt_gpu_kind kind, const char *ids);

@@ -65,7 +65,7 @@ static void grant_cores(struct mt_host_grant *grant, const struct findings *foun
     const struct mt_machine_survey *machine = &found->machine;
     uint32_t cpus = found->share.cpus;
     struct core_count all = list_cores(machine->cores, NULL, &grant->cores), own = all;
-    /* Ranks that srun has bound to a core each say nothing against a grant of the whole host. */
+    /* If the job has the whole host, the masks of ranks that srun has bound are no limit. */
     if (machine->is_real && !(found->masks_differ && cpus >= all.threads))
         own = list_cores(machine->cores, &found->affinity, &grant->cores);
     if (own.cores == 0)
@@ -101,8 +101,8 @@ static mt_ids cards_of(const struct findings *found, enum mt_gpu_kind kind) {
     return nodes;
 }
 
-/* The cards decide, because Slurm sets the variables of all vendors alike. Where there are cards of
- * several, or none was found, the variables do. */
+/* The cards decide the vendor, because Slurm sets the variables of all vendors alike. The variables
+ * decide only if there are cards of several vendors, or none. */
 static enum mt_gpu_kind choose_vendor(const struct findings *found) {
     enum mt_gpu_kind listed = MT_GPU_NONE, present = MT_GPU_NONE;
     MT_EACH (lists, found->gpu_lists)
@@ -126,7 +126,8 @@ static bool owns_all_cards(const struct mt_host_grant *grant, const struct findi
                                  : found->share.cpus >= found->machine.all_cores;
 }
 
-/* A list that the user has narrowed, or that numbers devices in another way, is left alone. */
+/* Adds the job's GPUs that Slurm hid from the launcher, unless the user has narrowed the list or it
+ * numbers the devices differently. */
 static void add_hidden_gpus(struct mt_host_grant *grant, struct mt_batch_answer *answer) {
     if (grant->gpu_ids.count == 0 || grant->gpu_ids.count != grant->promised_gpus)
         return;

@@ -1,5 +1,6 @@
-/* What a run may use of one host: the least of the machine, its cgroup, the masks and lists of its
- * ranks taken together, and the batch system's word. Each figure comes with its source. */
+/* Works out what a run may use of one host: the least of what the machine, its cgroup, its ranks'
+ * CPU masks and GPU lists together, and the batch system allow. Each figure comes with its
+ * source. */
 #ifndef MT_SITE_GRANT_H
 #define MT_SITE_GRANT_H
 
@@ -8,8 +9,8 @@
 struct mt_host_grant {
     const char *host;
     mt_buf cores;          /* as in mt_machine_survey */
-    uint32_t usable_cores; /* fewer than are listed if a quota or a grant does not say which */
-    bool masks_differ;     /* no one rank's mask need hold all the cores */
+    uint32_t usable_cores; /* fewer than `cores` lists if a limit gives only a number */
+    bool masks_differ;     /* the ranks have different CPU masks, so one may lack some cores */
     int64_t memory_bytes;
     enum mt_gpu_kind gpu_kind;
     mt_strings gpu_ids;

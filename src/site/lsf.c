@@ -1,4 +1,4 @@
-/* What LSF grants. It does not tell a job when it ends. */
+/* Reads what LSF grants from the job's variables. LSF does not tell a job when it ends. */
 #include "site/batch_system.h"
 
 #include <string.h>

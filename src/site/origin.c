@@ -57,8 +57,8 @@ static bool is_slurm_daemon(pid_t pid) {
     return is_it;
 }
 
-/* Leaves its variables in `origin`. Returns 0 if the launcher is a service of the system other than
- * Slurm, since then neither its mask nor the rank's says what the job may use. */
+/* Returns the origin's pid, and leaves its variables in `origin`. Returns 0 if the launcher is a
+ * system service other than Slurm, since then no mask says what the job may use. */
 static pid_t find_origin(void) {
     pid_t pid = getpid();
     mt_buf above = {0};

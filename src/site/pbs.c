@@ -1,4 +1,4 @@
-/* What PBS Professional, OpenPBS and Torque grant. */
+/* Finds what PBS Professional, OpenPBS and Torque grant, from qstat or else from variables. */
 #include "base/map.h"
 #include "base/text.h"
 #include "os/capture.h"

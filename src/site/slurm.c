@@ -1,4 +1,4 @@
-/* What Slurm grants. */
+/* Finds what Slurm grants, from the job's variables and from squeue, sinfo and scontrol. */
 #include "base/text.h"
 #include "os/capture.h"
 #include "os/loop.h"
@@ -140,7 +140,7 @@ static bool find_hidden_gpus(const char *job, const char *host, struct mt_batch_
     return !is_confined;
 }
 
-/* A job without a limit ends, for Slurm, in a year. */
+/* Slurm reports a job without a limit as ending in a year. */
 static struct mt_batch_end end_at(int64_t epoch_s, const char *source) {
     int64_t left_us = epoch_s > 0 && epoch_s < INT64_MAX / MT_SECOND_US
                           ? MT_MAX(epoch_s * MT_SECOND_US - mt_wall_clock_us(), 0)
@@ -166,7 +166,7 @@ static struct mt_batch_end ask_end(const char *job) {
     return end;
 }
 
-/* Slurm sets this only since 23.02. */
+/* Slurm sets this variable only since version 23.02. */
 static struct mt_batch_end stated_end(void) {
     const char *stated = getenv("SLURM_JOB_END_TIME");
     return stated ? end_at(strtoll(stated, NULL, 10), "SLURM_JOB_END_TIME")

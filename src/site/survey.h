@@ -1,6 +1,6 @@
-/* What ranks find out about their host, as bytes for rank 0, which makes a grant of them. Every
- * rank has a part of its own, because Slurm can give each its own cores and GPUs. One rank of each
- * host appends the machine's. */
+/* A survey is what a rank finds out about its host, encoded for rank 0, which works out the host's
+ * grant from them. Every rank sends one, because Slurm can give each its own cores and GPUs. One
+ * rank of each host appends a survey of the machine. */
 #ifndef MT_SITE_SURVEY_H
 #define MT_SITE_SURVEY_H
 
@@ -17,7 +17,7 @@ struct mt_rank_survey {
 };
 
 struct mt_machine_survey {
-    bool is_real;        /* false if hwloc was told to pretend, when masks mean nothing */
+    bool is_real;        /* false if hwloc simulates a machine; masks then mean nothing */
     uint32_t all_cores;  /* including those outside the cgroup */
     uint32_t quota_cpus; /* the cgroup's, or 0 */
     int64_t memory_bytes;
@@ -29,7 +29,7 @@ struct mt_machine_survey {
 /* A rank that was started over ssh knows of its batch job only from rank 0. */
 void mt_survey_rank(mt_buf *out, bool has_rank0_batch_job);
 bool mt_survey_machine(mt_buf *out, const char *host, struct mt_error *error);
-/* Of the hwloc that is loaded, as 0xMMmm00. */
+/* Returns the version of the hwloc that is loaded, as 0xMMmm00. */
 unsigned mt_survey_hwloc_version(void);
 
 struct mt_rank_survey mt_get_rank_survey(struct mt_reader *in);

@@ -1,4 +1,5 @@
-/* Whether another job is suspended. Such a job is as silent as a dead one, but will go on. */
+/* Finds out whether another job is suspended. It is then as silent as a dead one, but will go
+ * on. */
 #ifndef MT_SITE_SUSPENSION_H
 #define MT_SITE_SUSPENSION_H
 

@@ -1,4 +1,4 @@
-/* The machine's part of a survey: its cores, memory and cards by hwloc, and its cgroup's limits. */
+/* Surveys the machine: its cores, memory and GPUs through hwloc, and its cgroup's limits. */
 #include "base/text.h"
 #include "base/units.h"
 #include "os/files.h"
