@@ -1,6 +1,5 @@
-/* Writes attempts to the journal: a record when one starts, and one when its outcome is settled.
- * It also tells the core of each end, so that the record has the state that the core gave the task.
- */
+/* Writes attempts to the journal: a record when one starts, and one when its outcome is settled. It
+ * also tells the core of each end, so that the record has the task's new state. */
 #ifndef MT_RANK0_ATTEMPT_LOG_H
 #define MT_RANK0_ATTEMPT_LOG_H
 
