@@ -19,8 +19,7 @@
 #define MT_JOURNAL_MAGIC "mtsched journal "
 enum { MT_JOURNAL_VERSION = 2, MT_LONGEST_REASON = 1000, MT_ENTRIES_PER_RECORD = 256 };
 
-/* No number is ever used for another type, so a record can be read even if the first line is lost.
- */
+/* No type number is ever reused, so a record can be read even if the first line is lost. */
 enum mt_record_type {
     MT_RECORD_EXTENTS = 17, /* this and the next appear only in the ledger */
     MT_RECORD_WRITTEN,

@@ -1,5 +1,5 @@
-/* Every start of a run writes a new journal, which takes the old one's place only when it is whole.
- */
+/* Writes the new journal with which every session begins. It replaces the old one only when it is
+ * whole. */
 #ifndef MT_JOURNAL_WRITER_H
 #define MT_JOURNAL_WRITER_H
 
