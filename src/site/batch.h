@@ -34,8 +34,7 @@ void mt_batch_answer_release(struct mt_batch_answer *answer);
 
 /* Returns the job's share of a host whose ranks were not told it by their variables. */
 struct mt_batch_share mt_batch_share_of_host(const char *host, struct mt_batch_answer *answer);
-/* Whether the system's CPUs are hardware threads on this host, which has more threads than cores.
- */
+/* Whether the system counts hardware threads as CPUs. The host has more threads than cores. */
 bool mt_batch_counts_threads(const char *host, uint32_t cores, struct mt_batch_answer *answer);
 /* Where the launcher's processes may have been shown only some of the job's GPUs on a host, appends
  * all that the job has there. Returns whether those processes are able to use them. */

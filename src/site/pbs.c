@@ -74,8 +74,7 @@ static void add_resources(struct mt_batch_share *share, const char *chunk) {
 }
 
 /* exec_vnode reads "(a[0]:ncpus=8:mem=4gb+a[1]:ncpus=8)+(b:ncpus=16)", one bracket to a chunk. A
- * vnode need not be named after its host, so exec_host, "a/0*16+b/0*16", says where each chunk is.
- */
+ * vnode need not be named after its host, so exec_host, "a/0*16+b/0*16", gives each chunk's. */
 static struct mt_batch_share add_up_chunks(mt_buf *answer, const char *host) {
     struct mt_batch_share share = {.cpus_source = "qstat", .memory_source = "qstat"};
     char *chunks = attribute(answer, "exec_vnode = "), *hosts = attribute(answer, "exec_host = ");
