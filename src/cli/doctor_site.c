@@ -74,21 +74,22 @@ static void add_processors(mt_buf *out, const struct mt_cores *cores) {
 }
 
 static void print_grant(const struct mt_host_devices *host) {
-    const struct mt_host_grant *grant = &host->grant;
+    const struct mt_host_capacity *capacity = &host->capacity;
     mt_buf list = {0};
     add_processors(&list, &host->cores);
-    say("  cores    %u, from %s; tasks are %s processors %s", grant->usable_cores,
-        grant->cores_source, host->pins ? "pinned within" : "not pinned, and run on",
+    say("  cores    %u, from %s; tasks are %s processors %s", capacity->usable_cores,
+        capacity->cores_source, host->pins ? "pinned within" : "not pinned, and run on",
         mt_buf_text(&list));
-    say("  memory   %s, from %s", mt_show_size(grant->memory_bytes).text, grant->memory_source);
+    say("  memory   %s, from %s", mt_show_size(capacity->memory_bytes).text,
+        capacity->memory_source);
     list.count = 0;
-    MT_EACH (id, grant->gpu_ids)
+    MT_EACH (id, capacity->gpu_ids)
         mt_buf_printf(&list, "%s%s", list.count > 0 ? "," : "", *id);
-    if (grant->gpu_ids.count > 0)
-        say("  GPUs     %zu (%s %s), from %s", grant->gpu_ids.count,
-            mt_gpu_vendor_name(grant->gpu_kind), mt_buf_text(&list), grant->gpus_source);
+    if (capacity->gpu_ids.count > 0)
+        say("  GPUs     %zu (%s %s), from %s", capacity->gpu_ids.count,
+            mt_gpu_vendor_name(capacity->gpu_kind), mt_buf_text(&list), capacity->gpus_source);
     else
-        say("  GPUs     none, from %s", grant->gpus_source);
+        say("  GPUs     none, from %s", capacity->gpus_source);
     MT_RELEASE(list);
 }
 
@@ -118,31 +119,31 @@ void mt_doctor_print_hosts(const struct mt_roster *roster, const mt_hosts *hosts
             if (pool->agents.at[agent].host == id && agents++ == 0)
                 group = roster->by_agent.at[agent]->hello.group;
         uint32_t slots = (uint32_t)pool->hosts.at[id].tally.slots;
-        say("host       %s: %u agent%s, %u slot%s", host->grant.host, agents, mt_plural(agents),
+        say("host       %s: %u agent%s, %u slot%s", host->capacity.host, agents, mt_plural(agents),
             slots, mt_plural(slots));
         print_grant(host);
         say("  group    %s, %s%s", group, strcmp(group, "default") == 0 ? "" : "from ",
-            group_source(group, host->grant.host));
+            group_source(group, host->capacity.host));
     }
 }
 
 static uint32_t warn_of_host(const struct mt_host_devices *host) {
-    const struct mt_host_grant *grant = &host->grant;
-    bool lacks_gpus = grant->gpu_ids.count < grant->promised_gpus;
-    bool has_idle_cards = grant->gpu_ids.count == 0 && grant->cards > 0;
+    const struct mt_host_capacity *capacity = &host->capacity;
+    bool lacks_gpus = capacity->gpu_ids.count < capacity->promised_gpus;
+    bool has_idle_cards = capacity->gpu_ids.count == 0 && capacity->cards > 0;
     if (lacks_gpus) {
         say("warning    the job has %u GPUs on %s, but its ranks are shown only %zu",
-            grant->promised_gpus, grant->host, grant->gpu_ids.count);
+            capacity->promised_gpus, capacity->host, capacity->gpu_ids.count);
         say("  fix      ask for GPUs by node and not by task, as with srun --gpus-per-node, or "
             "start the ranks through the batch system and not over ssh");
     } else if (has_idle_cards) {
-        say("warning    %s has %u GPU%s, but %s allows none", grant->host, grant->cards,
-            mt_plural(grant->cards), grant->gpus_source);
+        say("warning    %s has %u GPU%s, but %s allows none", capacity->host, capacity->cards,
+            mt_plural(capacity->cards), capacity->gpus_source);
         say("  fix      ask the batch system for them, as with --gres=gpu:N; if it does not manage "
             "GPUs and the host is yours alone, run with --resource gpus=N");
     }
     if (host->is_crowded) {
-        say("warning    %s has more slots than cores", grant->host);
+        say("warning    %s has more slots than cores", capacity->host);
         say("  fix      start no more ranks on a host than it has cores; one is enough");
     }
     return (uint32_t)((lacks_gpus || has_idle_cards) + host->is_crowded);

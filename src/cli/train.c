@@ -29,10 +29,10 @@ static bool read_training(struct mt_settings *settings) {
         return mt_fail(error, "--start-from fixes the network; leave --network out");
     if (cluster && !mt_cluster_read(&curriculum->cluster, cluster, error))
         return mt_fail_in(error, "--cluster: ");
-    if (cluster && !mt_checkpoint_spares(out, cluster, error))
+    if (cluster && !mt_checkpoint_keeps_input(out, cluster, error))
         return false;
     MT_EACH (path, settings->operands) {
-        if (!mt_checkpoint_spares(out, *path, error))
+        if (!mt_checkpoint_keeps_input(out, *path, error))
             return false;
         struct mt_workload *workload = mt_workload_read(*path, &(struct mt_read_options){0}, error);
         if (!workload)

@@ -47,7 +47,7 @@ struct mt_bell_address mt_bells_address(const struct mt_bells *bells, uint32_t r
                                     address_of(bells->life[1])};
 }
 
-void mt_bells_meet(struct mt_bells *bells, struct mt_bell_address *addresses, size_t count) {
+void mt_bells_connect(struct mt_bells *bells, struct mt_bell_address *addresses, size_t count) {
     bells->neighbours = addresses;
     bells->count = count;
     bells->fds = mt_alloc(count, sizeof *bells->fds);

@@ -25,7 +25,7 @@ struct mt_bells *mt_bells_create(void);
 void mt_bells_destroy(struct mt_bells *bells);
 struct mt_bell_address mt_bells_address(const struct mt_bells *bells, uint32_t rank);
 /* Takes over the addresses of all ranks of the host, in the order of their ranks. */
-void mt_bells_meet(struct mt_bells *bells, struct mt_bell_address *addresses, size_t count);
+void mt_bells_connect(struct mt_bells *bells, struct mt_bell_address *addresses, size_t count);
 
 int mt_bells_fd(const struct mt_bells *bells);
 size_t mt_bells_collect(struct mt_bells *bells); /* rings since the last call */

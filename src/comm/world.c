@@ -73,7 +73,7 @@ static void split_hosts(struct mt_world *world) {
     world->is_agent = world->rank > 0 || size == 1;
     world->agents_on_host = (uint32_t)size - (world->host_id == 0 && size > 1);
     world->surveys_host = world->rank == all[world->host_id == 0 && size > 1].rank;
-    mt_bells_meet(mpi->bells, all, (size_t)size);
+    mt_bells_connect(mpi->bells, all, (size_t)size);
 }
 
 struct mt_world *mt_world_start(struct mt_world_settings settings) {

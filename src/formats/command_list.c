@@ -59,7 +59,7 @@ static bool check_stands_alone(struct list *list, const char *command, struct mt
                            "the line only prepares for later ones, but "
                            "each line gets a shell of its own",
                            error);
-    if (found.is_in_background && !mt_read_options_set(list->options, "background"))
+    if (found.is_in_background && !mt_read_options_have_setting(list->options, "background"))
         return mt_fail(error,
                        "the line ends in &, which hides whether its command succeeds; remove "
                        "the &, since the lines run at once anyway, or give --set background=wait");

@@ -63,8 +63,8 @@ struct mt_workload *mt_workload_parse(const char *source, char *text,
     if (!check_settings(options->settings, error))
         return NULL;
     struct mt_workload *workload = mt_workload_create(source);
-    bool gets_commands =
-        mt_read_options_set(options, "command") || mt_read_options_set(options, "call");
+    bool gets_commands = mt_read_options_have_setting(options, "command") ||
+                         mt_read_options_have_setting(options, "call");
     if (!mt_text_check_no_fence(text, error) || !readers[format](workload, text, options, error) ||
         !apply_settings(&workload, *options, format, error)) {
         mt_error_prefix(error, "%s:", source);

@@ -26,7 +26,7 @@ struct mt_read_options {
     bool keeps_original;      /* see `original` in the workload */
 };
 
-bool mt_read_options_set(const struct mt_read_options *options, const char *key);
+bool mt_read_options_have_setting(const struct mt_read_options *options, const char *key);
 
 bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *error);
 /* Goes by the content. The file's name decides only if the text could be a list of commands. */

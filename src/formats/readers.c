@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-bool mt_read_options_set(const struct mt_read_options *options, const char *key) {
+bool mt_read_options_have_setting(const struct mt_read_options *options, const char *key) {
     struct mt_words settings = options->settings;
     for (const char *setting; (setting = mt_words_next(&settings));)
         if (mt_text_starts_with(setting, key) && setting[strlen(key)] == '=')

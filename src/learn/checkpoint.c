@@ -77,7 +77,7 @@ static bool restore(struct mt_trainer *trainer, const struct mt_network *latest,
     return !state.bad || mt_fail(error, "is damaged");
 }
 
-bool mt_checkpoint_spares(const char *out, const char *input, struct mt_error *error) {
+bool mt_checkpoint_keeps_input(const char *out, const char *input, struct mt_error *error) {
     bool is_spared = true;
     for (enum file file = 0; is_spared && file < FILES; file++) {
         char *path = path_of(out, file);

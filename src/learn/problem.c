@@ -89,8 +89,8 @@ void mt_curriculum_release(struct mt_curriculum *curriculum) {
     mt_cluster_release(&curriculum->cluster);
 }
 
-static struct mt_problem pose(const struct mt_workload *workload,
-                              const struct mt_cluster *cluster) {
+static struct mt_problem make_problem(const struct mt_workload *workload,
+                                      const struct mt_cluster *cluster) {
     struct mt_pool *pool = mt_sim_pool(cluster, MT_SLOTS_BIAS, false);
     bool *has_ended = mt_alloc(workload->task_count, sizeof *has_ended);
     struct mt_plan_request request = {workload, pool, has_ended,
@@ -115,8 +115,8 @@ struct mt_problem mt_problem_create(const struct mt_curriculum *curriculum, uint
     struct mt_workload *workload = given > 0 ? curriculum->workloads.at[number % given]
                                              : mt_generate_workflow(&random, (uint32_t)tasks);
     struct mt_cluster generated = mt_generate_cluster(&random, workload);
-    struct mt_problem problem =
-        pose(workload, curriculum->cluster.kinds.count > 0 ? &curriculum->cluster : &generated);
+    struct mt_problem problem = make_problem(
+        workload, curriculum->cluster.kinds.count > 0 ? &curriculum->cluster : &generated);
     mt_cluster_release(&generated);
     if (given == 0)
         mt_workload_destroy(workload);

@@ -37,7 +37,7 @@ void mt_trainer_take(struct mt_trainer *trainer, const struct mt_sample *samples
 bool mt_trainer_end_round(struct mt_trainer *trainer, struct mt_error *error);
 
 /* Fails if one of the files that a training writes for `out` is the file `input`. */
-bool mt_checkpoint_spares(const char *out, const char *input, struct mt_error *error);
+bool mt_checkpoint_keeps_input(const char *out, const char *input, struct mt_error *error);
 bool mt_checkpoint_lock(struct mt_trainer *trainer, struct mt_error *error);
 void mt_checkpoint_unlock(struct mt_trainer *trainer);
 /* Without a checkpoint this changes nothing, and fails only if another output file exists. */

@@ -24,13 +24,13 @@ bool mt_shell_is_posix(struct mt_words shell) {
 }
 
 /* Whether the placeholder is only a part of a number, as in 10#{item} or {item}00. */
-static bool is_part_of_number(const struct mt_site *site) {
+static bool is_part_of_number(const struct mt_shell_position *site) {
     const char *after = site->at + site->match.length;
     return isalnum((unsigned char)site->at[-1]) || strchr("#_}", site->at[-1]) ||
            isalnum((unsigned char)*after) || strchr("#{$", *after);
 }
 
-static bool is_in_brace_range(const char *script, const struct mt_site *site) {
+static bool is_in_brace_range(const char *script, const struct mt_shell_position *site) {
     const char *at = site->at, *after = at + site->match.length;
     if (at > script && at[-1] == '{' && mt_text_starts_with(after, ".."))
         return true;
@@ -44,7 +44,7 @@ static void note_rules(struct mt_item_use *use, size_t value, unsigned rules) {
     use->rules.at[value] |= (uint8_t)rules;
 }
 
-static void add_reference(mt_buf *out, const struct mt_site *site, unsigned rules,
+static void add_reference(mt_buf *out, const struct mt_shell_position *site, unsigned rules,
                           struct mt_item_use *use) {
     struct mt_placeholder_match match = site->match;
     size_t place = mt_item_use_add(use, match);
@@ -78,7 +78,7 @@ static void add_reference(mt_buf *out, const struct mt_site *site, unsigned rule
     mt_buf_printf(out, "%s${%s%s}%s", around[quoting][0], variable, filter, around[quoting][1]);
 }
 
-static bool replace_site(mt_buf *out, const char *script, const struct mt_site *site,
+static bool replace_site(mt_buf *out, const char *script, const struct mt_shell_position *site,
                          const uint8_t *rules, struct mt_item_use *use, struct mt_error *error) {
     int length = (int)site->match.length;
     if (site->follows_backslash)

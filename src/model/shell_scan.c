@@ -276,8 +276,8 @@ struct mt_shell_scan mt_shell_scan(const char *script, bool has_columns) {
             continue;
         }
         MT_PUSH(shell.result.sites,
-                (struct mt_site){shell.at, match, contexts[context].quoting,
-                                 shell.follows_backslash, shell.result.outline.count});
+                (struct mt_shell_position){shell.at, match, contexts[context].quoting,
+                                           shell.follows_backslash, shell.result.outline.count});
         add_to_outline(&shell, MT_MARK_SITE);
         shell.follows_backslash = false;
         shell.at += match.length;

@@ -17,7 +17,7 @@ enum mt_quoting {
 };
 
 /* A placeholder outside comments, escaped or not. */
-struct mt_site {
+struct mt_shell_position {
     const char *at;
     struct mt_placeholder_match match;
     enum mt_quoting quoting;
@@ -36,7 +36,7 @@ enum mt_outline_mark {
 };
 
 struct mt_shell_scan {
-    MT_VEC(struct mt_site) sites;
+    MT_VEC(struct mt_shell_position) sites;
     mt_buf outline;
 };
 

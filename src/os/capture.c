@@ -64,16 +64,18 @@ bool mt_capture(const char *const *argv, int64_t timeout_us, mt_buf *output) {
     pid_t pid = mt_start_piped(argv, &pipe.fd, NULL);
     if (pid < 0)
         return false;
-    ssize_t size = 1;
-    for (int64_t until_us = mt_now_us() + timeout_us; size != 0 && mt_now_us() < until_us;) {
+    int64_t until_us = mt_now_us() + timeout_us;
+    for (ssize_t size = 1; size != 0 && mt_now_us() < until_us;) {
         char data[4096];
         size = poll(&pipe, 1, 100) > 0 ? read(pipe.fd, data, sizeof data) : -1;
         mt_buf_add(output, data, (size_t)MT_MAX(size, 0));
     }
-    if (size != 0)
-        kill(-pid, SIGKILL);
     int status = -1;
-    waitpid(pid, &status, 0);
+    for (pid_t ended = 0; ended == 0; usleep(ended == 0 ? 1000 : 0)) {
+        if (mt_now_us() >= until_us)
+            kill(-pid, SIGKILL);
+        ended = waitpid(pid, &status, WNOHANG);
+    }
     close(pipe.fd);
     return status == 0;
 }

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "os/files.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -50,7 +51,8 @@ struct mt_loop *mt_loop_create(void) {
     struct mt_loop *loop = mt_alloc(1, sizeof *loop);
     loop->now_us = loop->awake_us = mt_now_us();
     loop->epoll = epoll_create1(EPOLL_CLOEXEC);
-    MT_ASSERT(loop->epoll >= 0);
+    if (loop->epoll < 0)
+        mt_exhausted("open a descriptor", errno);
     return loop;
 }
 
@@ -65,7 +67,8 @@ void mt_loop_destroy(struct mt_loop *loop) {
 
 static void control(struct mt_loop *loop, int operation, int fd, uint32_t events) {
     struct epoll_event event = {.events = events, .data.fd = fd};
-    MT_ASSERT(epoll_ctl(loop->epoll, operation, fd, &event) == 0);
+    if (epoll_ctl(loop->epoll, operation, fd, &event) != 0)
+        mt_exhausted("watch a descriptor", errno);
 }
 
 void mt_loop_watch(struct mt_loop *loop, int fd, mt_ready_fn *ready, void *context) {
@@ -139,7 +142,8 @@ int mt_signals_open(const int *signals) {
         sigaddset(&set, *signals);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
-    MT_ASSERT(fd >= 0);
+    if (fd < 0)
+        mt_exhausted("open a descriptor", errno);
     return fd;
 }
 

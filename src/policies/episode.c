@@ -109,7 +109,7 @@ static void restart(struct mt_episode *episode) {
 static void place(struct mt_episode *episode, uint32_t node, uint32_t agent) {
     const struct mt_graph *graph = episode->schedule->graph;
     mt_schedule_place(episode->schedule, node, agent, NULL);
-    struct mt_slot slot = episode->schedule->slots[node];
+    struct mt_lane_span slot = episode->schedule->slots[node];
     struct mt_ring_link link = episode->unplaced[node];
     episode->unplaced[link.previous].next = link.next;
     episode->unplaced[link.next].previous = link.previous;

@@ -31,7 +31,7 @@ void mt_describe_as_dqts(struct mt_episode *episode) {
     struct mt_decision *decision = &episode->decision;
     double loads[MT_MOST_PAIRS] = {0}, durations[MT_MOST_PAIRS] = {0};
     for (uint32_t i = 0; i < decision->count; i++) {
-        struct mt_slot slot = decision->pairs[i].fit.slot;
+        struct mt_lane_span slot = decision->pairs[i].fit.slot;
         loads[i] =
             (double)(slot.lane == MT_NONE ? slot.start_us
                                           : MT_LAST(episode->schedule->gaps[slot.lane]).from_us);

@@ -129,7 +129,7 @@ static void add_pairs(struct window *window) {
     struct choice *first = &window->first;
     EACH_PAIR {
         const struct mt_pair *own = &decision->pairs[pair < decision->count ? pair : 0];
-        struct mt_slot slot = own->fit.slot;
+        struct mt_lane_span slot = own->fit.slot;
         window->first_node[pair] = own->node;
         first->start[pair] = (float)(slot.start_us - window->origin_us);
         first->end[pair] = (float)(slot.end_us - window->origin_us);

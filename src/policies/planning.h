@@ -69,7 +69,7 @@ struct mt_heap_entry mt_entry_by_rank(const struct mt_graph *graph, uint32_t nod
 /* Lists all nodes, parents first, and otherwise by priority, rank, then file order. */
 mt_ids mt_list_by_rank(const struct mt_graph *graph, const double *ranks);
 
-struct mt_slot {
+struct mt_lane_span {
     uint32_t lane;
     int64_t start_us, end_us;
 };
@@ -80,7 +80,7 @@ struct mt_gap {
 
 struct mt_schedule {
     const struct mt_graph *graph;
-    struct mt_slot *slots;       /* by node */
+    struct mt_lane_span *slots;  /* by node */
     MT_VEC(struct mt_gap) *gaps; /* by lane, ascending; the last is endless */
     mt_ids placed;
     int64_t makespan_us;
@@ -121,13 +121,13 @@ static inline int64_t mt_arrival_on(struct mt_arrival arrival, uint32_t host) {
     return host == arrival.host ? arrival.there_us : arrival.elsewhere_us;
 }
 
-static inline uint32_t mt_host_of(const struct mt_graph *graph, struct mt_slot slot) {
+static inline uint32_t mt_host_of(const struct mt_graph *graph, struct mt_lane_span slot) {
     return slot.lane == MT_NONE ? MT_NONE : graph->lanes.at[slot.lane].host;
 }
 
 /* Where a node would go. Neither function changes the schedule. */
 struct mt_fit {
-    struct mt_slot slot;
+    struct mt_lane_span slot;
     const struct mt_gap *gap; /* the gap that holds it, until the schedule changes; NULL if wide */
 };
 

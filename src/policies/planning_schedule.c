@@ -34,7 +34,7 @@ static struct mt_arrival arrival_of(const struct mt_schedule *schedule, uint32_t
     const struct mt_graph *graph = schedule->graph;
     struct mt_arrival arrival = mt_arrival_start(&graph->nodes[node]);
     MT_EACH_PARENT (parent, graph, node) {
-        struct mt_slot slot = schedule->slots[parent->node];
+        struct mt_lane_span slot = schedule->slots[parent->node];
         mt_arrival_add(&arrival, mt_host_of(graph, slot), slot.end_us, parent->transfer_us);
     }
     return arrival;
@@ -50,7 +50,8 @@ static size_t first_fitting_gap(const struct mt_schedule *schedule, size_t lane,
     return gap;
 }
 
-static void occupy(struct mt_schedule *schedule, size_t lane, size_t index, struct mt_slot slot) {
+static void occupy(struct mt_schedule *schedule, size_t lane, size_t index,
+                   struct mt_lane_span slot) {
     struct mt_gap whole = schedule->gaps[lane].at[index];
     struct mt_gap pieces[2];
     size_t count = 0, following = schedule->gaps[lane].count - index - 1;
@@ -65,9 +66,9 @@ static void occupy(struct mt_schedule *schedule, size_t lane, size_t index, stru
     schedule->gaps[lane].count = index + count + following;
 }
 
-static struct mt_slot slot_at(uint32_t lane, int64_t start_us, int64_t cost_us) {
-    return (struct mt_slot){lane, MT_MIN(start_us, MT_FARTHEST_US),
-                            MT_MIN(start_us + cost_us, MT_FARTHEST_US)};
+static struct mt_lane_span slot_at(uint32_t lane, int64_t start_us, int64_t cost_us) {
+    return (struct mt_lane_span){lane, MT_MIN(start_us, MT_FARTHEST_US),
+                                 MT_MIN(start_us + cost_us, MT_FARTHEST_US)};
 }
 
 static inline struct mt_fit fit_on(const struct mt_schedule *schedule, uint32_t node,
@@ -85,9 +86,9 @@ struct mt_fit mt_schedule_fit(const struct mt_schedule *schedule, uint32_t node,
     return fit_on(schedule, node, arrival, lane);
 }
 
-static struct mt_slot place_narrow(struct mt_schedule *schedule, uint32_t node,
-                                   struct mt_arrival arrival, uint32_t only_agent,
-                                   const int64_t *penalties_us) {
+static struct mt_lane_span place_narrow(struct mt_schedule *schedule, uint32_t node,
+                                        struct mt_arrival arrival, uint32_t only_agent,
+                                        const int64_t *penalties_us) {
     const struct mt_graph *graph = schedule->graph;
     struct mt_fit best = {0};
     int64_t best_score = MT_NEVER;
@@ -110,8 +111,8 @@ static struct mt_slot place_narrow(struct mt_schedule *schedule, uint32_t node,
     return best.slot;
 }
 
-static struct mt_slot choose_lanes(const struct mt_schedule *schedule, uint32_t node,
-                                   int64_t ready_us, mt_ids *chosen) {
+static struct mt_lane_span choose_lanes(const struct mt_schedule *schedule, uint32_t node,
+                                        int64_t ready_us, mt_ids *chosen) {
     const struct mt_graph *graph = schedule->graph;
     struct mt_heap by_end = {0};
     int64_t cost_us = 0;
@@ -131,14 +132,15 @@ static struct mt_slot choose_lanes(const struct mt_schedule *schedule, uint32_t 
 struct mt_fit mt_schedule_fit_wide(const struct mt_schedule *schedule, uint32_t node,
                                    struct mt_arrival arrival) {
     mt_ids chosen = {0};
-    struct mt_slot slot = choose_lanes(schedule, node, arrival.elsewhere_us, &chosen);
+    struct mt_lane_span slot = choose_lanes(schedule, node, arrival.elsewhere_us, &chosen);
     MT_RELEASE(chosen);
     return (struct mt_fit){slot, NULL};
 }
 
-static struct mt_slot place_wide(struct mt_schedule *schedule, uint32_t node, int64_t ready_us) {
+static struct mt_lane_span place_wide(struct mt_schedule *schedule, uint32_t node,
+                                      int64_t ready_us) {
     mt_ids chosen = {0};
-    struct mt_slot slot = choose_lanes(schedule, node, ready_us, &chosen);
+    struct mt_lane_span slot = choose_lanes(schedule, node, ready_us, &chosen);
     MT_EACH (lane, chosen)
         occupy(schedule, *lane, schedule->gaps[*lane].count - 1, slot);
     MT_RELEASE(chosen);

@@ -4,7 +4,7 @@
 /* How long a task should wait for its lane: what it could lose by running on the slowest agent
  * instead, transfers included, plus a little for the drift that any plan has by then. */
 static int64_t cost_of_straying_us(const struct mt_graph *graph, uint32_t node,
-                                   struct mt_slot slot) {
+                                   struct mt_lane_span slot) {
     int64_t slowest_us = 0, in_us = 0, out_us = 0;
     for (uint32_t agent = 0; agent < graph->agent_count; agent++)
         if (mt_cost_us(graph, node, agent) != MT_NEVER)
@@ -36,7 +36,7 @@ static void export(const struct mt_schedule *schedule, struct mt_timetable *time
     }
     while (by_start.count > 0) {
         uint32_t node = mt_heap_pop(&by_start).id, task = graph->nodes[node].task;
-        struct mt_slot slot = schedule->slots[node];
+        struct mt_lane_span slot = schedule->slots[node];
         timetable->entries[task] =
             (struct mt_planned_task){graph->nodes[node].is_bound, slot.start_us,
                                      slot.start_us + cost_of_straying_us(graph, node, slot)};

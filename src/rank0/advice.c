@@ -72,13 +72,14 @@ static void warn_of_unused_hardware(const struct mt_run_context *run, const mt_h
         mt_console_say(console,
                        "note: there are GPUs, but no task asks for \"gpus\", so no task sees any");
     for (size_t host = 0; host < hosts->count; host++) {
-        const struct mt_host_grant *grant = &hosts->at[host].grant;
-        if (!wants_gpus || grant->gpu_ids.count >= MT_MAX(grant->promised_gpus, grant->cards > 0))
+        const struct mt_host_capacity *capacity = &hosts->at[host].capacity;
+        if (!wants_gpus ||
+            capacity->gpu_ids.count >= MT_MAX(capacity->promised_gpus, capacity->cards > 0))
             continue;
         mt_console_say(console,
                        "warning: %s has GPUs that are not used; `mtsched doctor` in place of this "
                        "command says why",
-                       grant->host);
+                       capacity->host);
         break;
     }
     uint32_t allocated = mt_batch_host_count();

@@ -145,7 +145,7 @@ static bool drop_held_start(struct mt_dispatcher *dispatch, struct mt_ticket tic
 void mt_dispatch_stop(struct mt_dispatcher *dispatch, const struct mt_stop *stop) {
     if (drop_held_start(dispatch, stop->ticket))
         send_order(dispatch, stop->ticket);
-    if (mt_gangs_run_on(dispatch->gangs, stop->ticket.booking))
+    if (mt_gangs_has_booking(dispatch->gangs, stop->ticket.booking))
         mt_gangs_stop(dispatch->gangs, stop);
     else
         mt_put_stop_request(to_lead(dispatch, stop->ticket.booking, MT_MSG_STOP), stop);
@@ -197,7 +197,7 @@ static void end_as_lost(struct mt_dispatcher *dispatch, uint32_t booking) {
     const struct mt_booking *held = mt_sched_booking(run->sched, booking);
     for (size_t i = held->next_queued; i < held->queued.count; i++)
         mt_deliveries_forget_order(mt_settling_deliveries(dispatch->settling), held->queued.at[i]);
-    if (mt_gangs_run_on(dispatch->gangs, booking))
+    if (mt_gangs_has_booking(dispatch->gangs, booking))
         mt_gangs_lose_members(dispatch->gangs, &result);
     else
         end_attempt(dispatch, &result, NULL);
@@ -284,7 +284,7 @@ void mt_dispatch_actions(struct mt_dispatcher *dispatch) {
 
 static void take_result(struct mt_dispatcher *dispatch, const struct mt_peer *from,
                         const struct mt_result *result) {
-    if (mt_gangs_run_on(dispatch->gangs, result->ticket.booking))
+    if (mt_gangs_has_booking(dispatch->gangs, result->ticket.booking))
         mt_gangs_result(dispatch->gangs, from, result);
     else
         end_attempt(dispatch, result,

@@ -73,13 +73,13 @@ void mt_gangs_destroy(struct mt_gangs *gangs) {
     free(gangs);
 }
 
-bool mt_gangs_run_on(const struct mt_gangs *gangs, uint32_t booking) {
+bool mt_gangs_has_booking(const struct mt_gangs *gangs, uint32_t booking) {
     return booking < gangs->by_booking.count && gangs->by_booking.at[booking];
 }
 
 static struct gang *gang_of(const struct mt_gangs *gangs, struct mt_ticket ticket) {
     struct gang *gang =
-        mt_gangs_run_on(gangs, ticket.booking) ? gangs->by_booking.at[ticket.booking] : NULL;
+        mt_gangs_has_booking(gangs, ticket.booking) ? gangs->by_booking.at[ticket.booking] : NULL;
     return gang && mt_ticket_equal(gang->ticket, ticket) ? gang : NULL;
 }
 

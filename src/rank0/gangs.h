@@ -18,7 +18,7 @@ void mt_gangs_destroy(struct mt_gangs *gangs);
 
 void mt_gangs_start(struct mt_gangs *gangs, struct mt_order order,
                     const struct mt_placements *placements);
-bool mt_gangs_run_on(const struct mt_gangs *gangs, uint32_t booking);
+bool mt_gangs_has_booking(const struct mt_gangs *gangs, uint32_t booking);
 
 /* The next three require that the attempt has a gang. */
 void mt_gangs_result(struct mt_gangs *gangs, const struct mt_peer *from,

@@ -49,24 +49,24 @@ static bool merge_hello(struct host_draft *host, const struct mt_peer *peer, str
 }
 
 /* --resource gpus=N takes the first N visible devices, or numbers N devices if none was found. */
-static bool apply_stated_gpus(struct mt_host_grant *grant, const struct host_draft *host,
+static bool apply_stated_gpus(struct mt_host_capacity *capacity, const struct host_draft *host,
                               uint32_t gpus_resource, struct mt_error *error) {
     size_t stated = SIZE_MAX;
     MT_EACH (need, host->resources)
         stated = need->resource == gpus_resource ? need->amount : stated;
     if (stated == SIZE_MAX)
         return true;
-    if (grant->gpu_ids.count > 0 && grant->gpu_ids.count < stated)
+    if (capacity->gpu_ids.count > 0 && capacity->gpu_ids.count < stated)
         return mt_fail(error, "--resource gpus=%zu, but only %zu are visible on %s", stated,
-                       grant->gpu_ids.count, host->name);
-    while (grant->gpu_ids.count > stated)
-        free(grant->gpu_ids.at[--grant->gpu_ids.count]);
-    while (grant->gpu_ids.count < stated) {
-        MT_PUSH(grant->gpu_ids, mt_format("%zu", grant->gpu_nodes.count));
-        MT_PUSH(grant->gpu_nodes, 0);
+                       capacity->gpu_ids.count, host->name);
+    while (capacity->gpu_ids.count > stated)
+        free(capacity->gpu_ids.at[--capacity->gpu_ids.count]);
+    while (capacity->gpu_ids.count < stated) {
+        MT_PUSH(capacity->gpu_ids, mt_format("%zu", capacity->gpu_nodes.count));
+        MT_PUSH(capacity->gpu_nodes, 0);
     }
-    grant->gpus_source = "--resource";
-    grant->promised_gpus = 0;
+    capacity->gpus_source = "--resource";
+    capacity->promised_gpus = 0;
     return true;
 }
 
@@ -76,26 +76,27 @@ static bool add_host(mt_hosts *hosts, struct host_draft *host, struct mt_batch_a
         if (mt_named_counter_find(&pool->shared, need->resource) != MT_NONE)
             return mt_fail(error, "\"%s\" is given both as a --resource and as a --shared-resource",
                            names->names.at[need->resource]);
-    struct mt_host_grant found = mt_host_grant_of(host->name, &host->surveys, answer);
+    struct mt_host_capacity found = mt_host_capacity_of(host->name, &host->surveys, answer);
     if (!apply_stated_gpus(&found, host, mt_names_intern(names, "gpus"), error)) {
-        mt_host_grant_release(&found);
+        mt_host_capacity_release(&found);
         return false;
     }
-    MT_PUSH(*hosts, (struct mt_host_devices){.grant = found});
+    MT_PUSH(*hosts, (struct mt_host_devices){.capacity = found});
     struct mt_host_devices *devices = &MT_LAST(*hosts);
-    struct mt_host_grant *grant = &devices->grant;
-    for (struct mt_reader in = mt_reader_of(grant->cores.at, grant->cores.count); in.left > 0;) {
+    struct mt_host_capacity *capacity = &devices->capacity;
+    for (struct mt_reader in = mt_reader_of(capacity->cores.at, capacity->cores.count);
+         in.left > 0;) {
         struct mt_core core = {.node = mt_get_u32(&in)};
         core.processors = mt_get_bytes(&in);
         MT_PUSH(devices->cores, core);
     }
     if (host->memory_bytes >= 0) {
-        grant->memory_bytes = host->memory_bytes;
-        grant->memory_source = "--memory";
+        capacity->memory_bytes = host->memory_bytes;
+        capacity->memory_source = "--memory";
     }
     host->host =
-        mt_pool_add_host(pool, &(struct mt_host_spec){host->name, grant->memory_bytes,
-                                                      (uint32_t)grant->gpu_ids.count,
+        mt_pool_add_host(pool, &(struct mt_host_spec){host->name, capacity->memory_bytes,
+                                                      (uint32_t)capacity->gpu_ids.count,
                                                       host->resources.at, host->resources.count});
     return true;
 }
@@ -104,7 +105,7 @@ static void add_agent(mt_hosts *hosts, struct mt_peer *peer, struct host_draft *
                       const struct mt_run_context *run) {
     struct mt_host_devices *devices = &hosts->at[host->host];
     enum mt_pin pin = run->options->pin;
-    uint32_t cores = devices->grant.usable_cores;
+    uint32_t cores = devices->capacity.usable_cores;
     uint32_t share = cores / host->agents + (host->agents_added++ < cores % host->agents);
     peer->agent = mt_pool_add_agent(
         run->pool, &(struct mt_agent_spec){host->host, peer->hello.group,
@@ -166,7 +167,7 @@ bool mt_hosts_add(mt_hosts *hosts, const struct mt_run_context *run, const mt_pe
 void mt_hosts_release(mt_hosts *hosts) {
     MT_EACH (host, *hosts) {
         MT_RELEASE(host->cores);
-        mt_host_grant_release(&host->grant);
+        mt_host_capacity_release(&host->capacity);
     }
     MT_RELEASE(*hosts);
 }

@@ -6,11 +6,11 @@
 #include "rank0/context.h"
 #include "rank0/cores.h"
 #include "rank0/roster.h"
-#include "site/grant.h"
+#include "site/capacity.h"
 
 struct mt_host_devices {
-    struct mt_host_grant grant;
-    struct mt_cores cores; /* the grant's */
+    struct mt_host_capacity capacity;
+    struct mt_cores cores; /* those that it may use */
     bool pins, is_crowded;
 };
 

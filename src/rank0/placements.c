@@ -79,7 +79,7 @@ static uint32_t take_gpus(const struct mt_pool *pool, const struct mt_host_devic
             is_listed |= *gpu == counter->owner;
         if (!is_listed)
             MT_PUSH(*gpus, counter->owner);
-        node = node ? node : host->grant.gpu_nodes.at[counter->owner];
+        node = node ? node : host->capacity.gpu_nodes.at[counter->owner];
         missing--;
     }
     return node - 1;
@@ -88,19 +88,19 @@ static uint32_t take_gpus(const struct mt_pool *pool, const struct mt_host_devic
 static void add_process(struct placed_booking *booking, const struct mt_host_devices *host,
                         const struct share *share, uint32_t first_slot, uint32_t slots) {
     mt_buf *bytes = &booking->bytes;
-    struct process process = {MT_MAX(slots, 1), bytes->count, 0, host->grant.gpu_kind};
+    struct process process = {MT_MAX(slots, 1), bytes->count, 0, host->capacity.gpu_kind};
     for (size_t i = first_slot; i < MT_MIN(share->cores.count, (size_t)first_slot + slots); i++) {
         struct mt_reader own = host->cores.at[share->cores.at[i]].processors;
         mt_buf_add(bytes, own.at, own.left);
     }
     /* An unpinned process would inherit its agent's mask, which may be a single core. */
-    if (bytes->count == process.processors_at && host->grant.masks_differ)
+    if (bytes->count == process.processors_at && host->capacity.masks_differ)
         MT_EACH (core, host->cores)
             mt_buf_add(bytes, core->processors.at, core->processors.left);
     process.gpus_at = bytes->count;
     MT_EACH (gpu, *(share->gpus_on_host.count > 0 ? &share->gpus_on_host : &share->gpus))
         mt_buf_printf(bytes, "%s%s", bytes->count > process.gpus_at ? "," : "",
-                      host->grant.gpu_ids.at[*gpu]);
+                      host->capacity.gpu_ids.at[*gpu]);
     MT_PUSH(*bytes, 0);
     MT_PUSH(booking->processes, process);
 }

@@ -192,6 +192,8 @@ static void on_message(void *context, mt_address from, enum mt_message type,
         mt_handshake_ready(run->handshake, peer, mt_get_optional_text(&body));
     else if (type == MT_MSG_LEAVING)
         on_leaving(run, peer, mt_get_optional_text(&body));
+    else if (type == MT_MSG_WARNED && peer->has_joined_later)
+        on_leaving(run, peer, "its job was warned of its end");
     else if (type == MT_MSG_WARNED)
         mt_shutdown_wish(run->shutdown, MT_WISH_DRAIN);
     else if (type != MT_MSG_ALIVE && run->phase == RUNNING)
@@ -293,6 +295,8 @@ static int64_t start_up(struct mt_run *run, int64_t now_us) {
     if (run->phase == LOADING)
         return abandon_slow_load(run, now_us);
     if (run->lost_at_start) {
+        if (run->context.recorder && !mt_recorder_close(run->context.recorder))
+            return MT_NEVER;
         mt_say("rank %u died or fell silent while the run was starting", run->lost_at_start->id);
         run->stop_reason = MT_STOP_AGENTS_LOST;
         dismiss(run, MT_EXIT_UNFINISHED);

@@ -7,17 +7,17 @@
 
 enum { STDERR_LINES = 10 };
 
-struct inquiry {
+struct question {
     const char *run_dir;
     const struct mt_history *history;
     int64_t now_us;
     mt_ask_why_fn *ask;
 };
 
-/* A debt is a dependency that is not met: `owing` of its `total` tasks hold the task back. */
-struct debt {
+/* A blocker is a dependency that is not met: `unmet` of its `total` tasks hold the task back. */
+struct blocker {
     uint32_t task; /* the first of those tasks, or MT_NONE */
-    uint32_t owing, total;
+    uint32_t unmet, total;
     const struct mt_past_edge *edge;
 };
 
@@ -41,8 +41,9 @@ static bool owes(enum mt_state state, enum mt_edge_kind kind, bool was_skipped) 
 }
 
 /* Returns the task's first unmet dependency. `*others` gets the number of further ones. */
-static struct debt first_debt(const struct mt_history *history, uint32_t task, uint32_t *others) {
-    struct debt first = {.task = MT_NONE};
+static struct blocker first_blocker(const struct mt_history *history, uint32_t task,
+                                    uint32_t *others) {
+    struct blocker first = {.task = MT_NONE};
     const struct mt_past_def *def = mt_history_def_of(history, task);
     enum mt_state own = mt_history_state(history, task);
     *others = 0;
@@ -50,26 +51,27 @@ static struct debt first_debt(const struct mt_history *history, uint32_t task, u
         return first;
     for (size_t end, i = mt_history_edges_into(history, def->record.def, &end); i < end; i++) {
         struct mt_span span = awaited_by(history, &history->edges.at[i], task);
-        struct debt debt = {MT_NONE, 0, span.count, &history->edges.at[i]};
+        struct blocker blocker = {MT_NONE, 0, span.count, &history->edges.at[i]};
         for (uint32_t other = span.first_task; other < span.first_task + span.count; other++)
-            if (owes(mt_history_state(history, other), debt.edge->kind, own == MT_SKIPPED) &&
-                debt.owing++ == 0)
-                debt.task = other;
-        *others += debt.task != MT_NONE && first.task != MT_NONE;
-        first = first.task == MT_NONE ? debt : first;
+            if (owes(mt_history_state(history, other), blocker.edge->kind, own == MT_SKIPPED) &&
+                blocker.unmet++ == 0)
+                blocker.task = other;
+        *others += blocker.task != MT_NONE && first.task != MT_NONE;
+        first = first.task == MT_NONE ? blocker : first;
     }
     return first;
 }
 
-static void add_debt(const struct mt_history *history, struct debt debt, uint32_t others,
-                     mt_buf *out) {
+static void add_blocker(const struct mt_history *history, struct blocker blocker, uint32_t others,
+                        mt_buf *out) {
     mt_buf id = {0};
-    const char *goal = debt.edge->kind == MT_AFTER_ANY ? "end" : "succeed";
-    if (debt.total > 1)
-        mt_buf_printf(out, "%u of the %u tasks of %s have yet to %s", debt.owing, debt.total,
-                      mt_history_def(history, debt.edge->from)->record.id, goal);
+    const char *goal = blocker.edge->kind == MT_AFTER_ANY ? "end" : "succeed";
+    if (blocker.total > 1)
+        mt_buf_printf(out, "%u of the %u tasks of %s have yet to %s", blocker.unmet, blocker.total,
+                      mt_history_def(history, blocker.edge->from)->record.id, goal);
     else
-        mt_buf_printf(out, "%s has yet to %s", mt_history_task_id(history, debt.task, &id), goal);
+        mt_buf_printf(out, "%s has yet to %s", mt_history_task_id(history, blocker.task, &id),
+                      goal);
     if (others > 0)
         mt_buf_printf(out, ", and %u more of its dependencies", others);
     MT_RELEASE(id);
@@ -91,29 +93,29 @@ static void add_why_not_live(const struct mt_history *history, mt_buf *out) {
                   mt_show_duration(history->last_time_us - history->run.began_us).text);
 }
 
-static void add_why_it_waits(const struct inquiry *inquiry, const char *id, uint32_t task,
+static void add_why_it_waits(const struct question *question, const char *id, uint32_t task,
                              mt_buf *out) {
-    const struct mt_history *history = inquiry->history;
+    const struct mt_history *history = question->history;
     const struct mt_past_def *def = mt_history_def_of(history, task);
     const struct mt_mark_record *mark = mt_history_mark(history, task);
     const char *recorded = mark ? mark->reason : NULL;
     size_t before = out->count;
     uint32_t others;
-    struct debt debt = first_debt(history, task, &others);
+    struct blocker blocker = first_blocker(history, task, &others);
     if (recorded)
         mt_buf_add_text(out, recorded);
     else if (history->is_live)
-        inquiry->ask(inquiry->run_dir, id, out);
+        question->ask(question->run_dir, id, out);
     if (out->count > before)
         return;
-    if (debt.task != MT_NONE)
-        add_debt(history, debt, others, out);
+    if (blocker.task != MT_NONE)
+        add_blocker(history, blocker, others, out);
     else if (!history->is_live)
         add_why_not_live(history, out);
-    else if (def && def->record.submit_at_us > inquiry->now_us)
+    else if (def && def->record.submit_at_us > question->now_us)
         mt_buf_printf(out, "its submit_at is %s, which is %s from now",
                       mt_show_duration(def->record.submit_at_us).text,
-                      mt_show_duration(def->record.submit_at_us - inquiry->now_us).text);
+                      mt_show_duration(def->record.submit_at_us - question->now_us).text);
     else
         mt_buf_add_text(out, "nothing that it depends on holds it back, so it waits for room");
 }
@@ -133,14 +135,14 @@ static void add_place(const struct mt_history *history, const struct mt_attempt_
         mt_buf_printf(out, ", in attempt %u", attempt->attempt);
 }
 
-static void explain_one(const struct inquiry *inquiry, uint32_t task) {
-    const struct mt_history *history = inquiry->history;
+static void explain_one(const struct question *question, uint32_t task) {
+    const struct mt_history *history = question->history;
     struct mt_attempt_record attempt = mt_history_task(history, task);
     mt_buf id = {0}, line = {0};
     mt_buf_printf(&line, "%s ", mt_history_task_id(history, task, &id));
     if (attempt.state == MT_WAITING) {
         mt_buf_add_text(&line, "waits: ");
-        add_why_it_waits(inquiry, mt_buf_text(&id), task, &line);
+        add_why_it_waits(question, mt_buf_text(&id), task, &line);
     } else if (attempt.state == MT_SKIPPED) {
         mt_buf_printf(&line, "was skipped: %s",
                       attempt.reason ? attempt.reason : "no reason was recorded");
@@ -152,7 +154,7 @@ static void explain_one(const struct inquiry *inquiry, uint32_t task) {
         add_place(history, &attempt, &line);
         mt_buf_add_text(&line, ": it was preempted, and goes on when its slots are free");
     } else {
-        int64_t end_us = attempt.end_us == MT_NO_TIME ? inquiry->now_us : attempt.end_us;
+        int64_t end_us = attempt.end_us == MT_NO_TIME ? question->now_us : attempt.end_us;
         mt_buf_printf(&line, "%s %s",
                       attempt.state == MT_RUNNING  ? "has been running for"
                       : attempt.state == MT_FAILED ? "failed after"
@@ -169,28 +171,29 @@ static void explain_one(const struct inquiry *inquiry, uint32_t task) {
         mt_print_line(stdout, "  attempt %u: %s", attempt.attempt,
                       attempt.reason ? attempt.reason : "interrupted");
     if (attempt.outcome == MT_OUTCOME_FAILED && (has_tried || attempt.state == MT_FAILED))
-        mt_summary_print_errors(inquiry->run_dir, &attempt, STDERR_LINES);
+        mt_summary_print_errors(question->run_dir, &attempt, STDERR_LINES);
     MT_RELEASE(id);
     MT_RELEASE(line);
 }
 
-static void explain_with_root(const struct inquiry *inquiry, uint32_t task) {
-    explain_one(inquiry, task);
+static void explain_with_root(const struct question *question, uint32_t task) {
+    explain_one(question, task);
     uint32_t root = task, steps = 0, others;
     /* The bound is for damaged journals, which can hold cycles. */
-    for (struct debt debt; steps < inquiry->history->defs.count &&
-                           (debt = first_debt(inquiry->history, root, &others)).task != MT_NONE;
+    for (struct blocker blocker;
+         steps < question->history->defs.count &&
+         (blocker = first_blocker(question->history, root, &others)).task != MT_NONE;
          steps++)
-        root = debt.task;
+        root = blocker.task;
     if (steps > 1)
         printf("and %u more step%s up its dependencies:\n", steps - 1, mt_plural(steps - 1));
     if (steps > 0)
-        explain_one(inquiry, root);
+        explain_one(question, root);
 }
 
 void mt_report_explanation(const char *run_dir, const struct mt_history *history,
                            struct mt_span span, mt_ask_why_fn *ask) {
-    struct inquiry inquiry = {run_dir, history, history->last_time_us, ask};
+    struct question question = {run_dir, history, history->last_time_us, ask};
     uint32_t counts[MT_STATE_COUNT] = {0}, firsts[MT_STATE_COUNT] = {0};
     for (uint32_t task = span.first_task; task < span.first_task + span.count; task++) {
         enum mt_state state = mt_history_state(history, task);
@@ -205,5 +208,5 @@ void mt_report_explanation(const char *run_dir, const struct mt_history *history
     }
     for (int state = 0; state < MT_STATE_COUNT; state++)
         if (counts[state] > 0 && (span.count == 1 || state != MT_SUCCEEDED))
-            explain_with_root(&inquiry, firsts[state]);
+            explain_with_root(&question, firsts[state]);
 }

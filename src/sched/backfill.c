@@ -176,7 +176,7 @@ enum mt_passage mt_backfill_try_pass(struct mt_sched *sched, uint32_t task) {
     bool can_tell = window_is_known && run_us != MT_UNKNOWN_US;
     if (can_tell && run_us <= window_us)
         return MT_PASSES;
-    mt_pool_cancel(sched->pool, &sched->offer);
+    mt_pool_undo_reserve(sched->pool, &sched->offer);
     if (place_beside_holds(sched, shape) ||
         (!can_tell && borrow_slots(sched, slots) &&
          mt_pool_place(sched->pool, shape, MT_NONE, &sched->offer))) {

@@ -68,7 +68,7 @@ void mt_booking_start(struct mt_sched *sched, uint32_t task) {
 
 static void free_booking(struct mt_sched *sched, uint32_t id) {
     struct mt_booking *booking = &sched->bookings.at[id];
-    mt_pool_cancel(sched->pool, &booking->grant);
+    mt_pool_undo_reserve(sched->pool, &booking->grant);
     booking->task = MT_NONE;
     uint32_t moved = sched->live.at[--sched->live.count];
     sched->live.at[booking->live_index] = moved;
@@ -102,8 +102,8 @@ bool mt_sched_task_returned(struct mt_sched *sched, uint32_t id, uint32_t task) 
     return true;
 }
 
-static enum mt_state judge(struct mt_task *task, const struct mt_terms *terms,
-                           enum mt_outcome outcome) {
+static enum mt_state state_after(struct mt_task *task, const struct mt_terms *terms,
+                                 enum mt_outcome outcome) {
     if (task->is_cancelled)
         return MT_CANCELLED;
     if (outcome == MT_OUTCOME_SUCCEEDED || outcome == MT_OUTCOME_FAILED)
@@ -137,13 +137,13 @@ void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum m
     uint32_t task = attempt.task, host = attempt.host;
     sched->unsettled_count--;
     enum mt_state state =
-        judge(&sched->tasks.at[task], mt_sched_def_of(sched, task)->terms, outcome);
+        state_after(&sched->tasks.at[task], mt_sched_def_of(sched, task)->terms, outcome);
     if (task == sched->suspect_out)
         mt_ready_next_suspect(sched);
     if (host != MT_NONE && state == MT_SUCCEEDED)
         mt_health_note_success(sched, task, host);
     if (host != MT_NONE && state == MT_FAILED && outcome == MT_OUTCOME_FAILED &&
-        mt_health_takes_failure(sched, task, host, attempt.run_us))
+        mt_health_doubts_failure(sched, task, host, attempt.run_us))
         return;
     if (state == MT_WAITING)
         mt_ready_add(sched, task);
@@ -166,7 +166,7 @@ struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint
     __builtin_prefetch(&booking->is_recalling);
     uint32_t task = booking->task;
     __builtin_prefetch(&sched->tasks.at[task]);
-    mt_pool_warm(sched->pool, &booking->grant);
+    mt_pool_prefetch(sched->pool, &booking->grant);
     uint32_t host = watched_host(sched, booking);
     int64_t run_us = now_us - booking->started_us;
     sched->now_us = now_us;

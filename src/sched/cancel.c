@@ -45,7 +45,7 @@ uint32_t mt_sched_cancel(struct mt_sched *sched, const struct mt_span *spans, si
         }
         mt_ready_refresh(sched, sched->defs.at[span->def].queue);
     }
-    mt_deps_spread_news(sched);
+    mt_deps_update_dependents(sched);
     if (sched->suspect_out != MT_NONE &&
         sched->tasks.at[sched->suspect_out].phase == MT_PHASE_CANCELLED)
         mt_ready_next_suspect(sched);

@@ -190,10 +190,10 @@ enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt
                                    uint32_t task);
 void mt_deps_admit(struct mt_sched *sched, uint32_t def);
 void mt_deps_release_arrivals(struct mt_sched *sched);
-/* mt_deps_end gives a task its final state, mt_deps_spread_news releases or skips the dependents of
- * the tasks that have ended, and mt_deps_finish does both. */
+/* mt_deps_end gives a task its final state, mt_deps_update_dependents releases or skips the
+ * dependents of the tasks that have ended, and mt_deps_finish does both. */
 void mt_deps_end(struct mt_sched *sched, uint32_t task, enum mt_state state);
-void mt_deps_spread_news(struct mt_sched *sched);
+void mt_deps_update_dependents(struct mt_sched *sched);
 void mt_deps_finish(struct mt_sched *sched, uint32_t task, enum mt_state state);
 
 uint32_t mt_ready_queue_for(struct mt_sched *sched, const struct mt_def *def);
@@ -264,11 +264,11 @@ enum mt_passage mt_backfill_try_pass(struct mt_sched *sched, uint32_t task);
 void mt_health_note_success(struct mt_sched *sched, uint32_t task, uint32_t host);
 /* Reports the failure of a task with no retries left. Returns true if the host may be to blame, so
  * that the task is now in doubt or ready again, and false if the failure is final. */
-bool mt_health_takes_failure(struct mt_sched *sched, uint32_t task, uint32_t host, int64_t run_us);
+bool mt_health_doubts_failure(struct mt_sched *sched, uint32_t task, uint32_t host, int64_t run_us);
 int64_t mt_health_review(struct mt_sched *sched);
 /* Makes every failure in doubt final. This is for when nothing runs, so that no more evidence can
  * come. Returns whether any host was in doubt. */
-bool mt_health_settle_all(struct mt_sched *sched);
+bool mt_health_end_all_doubts(struct mt_sched *sched);
 
 void mt_prefetch_note_end(struct mt_sched *sched, uint32_t booking, int64_t run_us);
 void mt_prefetch_note_start(struct mt_sched *sched, uint32_t booking);

@@ -100,7 +100,7 @@ static void announce_task(struct mt_sched *sched, uint32_t task) {
                state->is_spoiled, task);
 }
 
-void mt_deps_spread_news(struct mt_sched *sched) {
+void mt_deps_update_dependents(struct mt_sched *sched) {
     while (sched->ended_tasks.count > 0 || sched->ended_defs.count > 0) {
         if (sched->ended_tasks.count > 0) {
             announce_task(sched, sched->ended_tasks.at[--sched->ended_tasks.count]);
@@ -120,7 +120,7 @@ void mt_deps_end(struct mt_sched *sched, uint32_t task, enum mt_state state) {
 
 void mt_deps_finish(struct mt_sched *sched, uint32_t task, enum mt_state state) {
     mt_deps_end(sched, task, state);
-    mt_deps_spread_news(sched);
+    mt_deps_update_dependents(sched);
 }
 
 void mt_deps_release_arrivals(struct mt_sched *sched) {
@@ -130,7 +130,7 @@ void mt_deps_release_arrivals(struct mt_sched *sched) {
             break;
         mt_heap_pop(&sched->arrivals);
         meet_one(sched, def);
-        mt_deps_spread_news(sched);
+        mt_deps_update_dependents(sched);
     }
 }
 

@@ -19,7 +19,7 @@ static struct mt_host_health *health_of(struct mt_sched *sched, uint32_t host) {
     return &sched->health.at[host];
 }
 
-static void close_case(struct mt_sched *sched, uint32_t host) {
+static void end_doubt(struct mt_sched *sched, uint32_t host) {
     struct mt_host_health *health = health_of(sched, host);
     health->doubted.count = 0;
     health->probe = MT_NONE;
@@ -35,7 +35,7 @@ static void let_failures_stand(struct mt_sched *sched, uint32_t host) {
         mt_emit(sched, MT_ACTION_FAILED, *task, MT_NONE);
         mt_deps_finish(sched, *task, MT_FAILED);
     }
-    close_case(sched, host);
+    end_doubt(sched, host);
 }
 
 /* Each false alarm makes the next check of the host rarer, since a check costs a task an attempt.
@@ -60,7 +60,7 @@ static void mark_host_bad(struct mt_sched *sched, uint32_t host) {
                                                .cause = host});
     MT_EACH (task, health->doubted)
         revive(sched, *task);
-    close_case(sched, host);
+    end_doubt(sched, host);
 }
 
 static void start_probe(struct mt_sched *sched, uint32_t host) {
@@ -101,7 +101,8 @@ void mt_health_note_success(struct mt_sched *sched, uint32_t task, uint32_t host
         mark_host_bad(sched, host_probed_by(sched, task));
 }
 
-bool mt_health_takes_failure(struct mt_sched *sched, uint32_t task, uint32_t host, int64_t run_us) {
+bool mt_health_doubts_failure(struct mt_sched *sched, uint32_t task, uint32_t host,
+                              int64_t run_us) {
     uint32_t accused = host_probed_by(sched, task);
     bool here_is_doubted =
         health_of(sched, host)->doubted.count > 0 || sched->pool->hosts.at[host].is_set_aside;
@@ -162,7 +163,7 @@ int64_t mt_health_review(struct mt_sched *sched) {
     return wake_us;
 }
 
-bool mt_health_settle_all(struct mt_sched *sched) {
+bool mt_health_end_all_doubts(struct mt_sched *sched) {
     bool any = sched->doubted_hosts.count > 0;
     while (sched->doubted_hosts.count > 0)
         clear_host(sched, MT_LAST(sched->doubted_hosts));

@@ -218,7 +218,7 @@ void mt_pool_end_pass(struct mt_pool *pool) {
     pool->agents_in_pass.count = 0;
 }
 
-void mt_pool_warm(const struct mt_pool *pool, const struct mt_grant *grant) {
+void mt_pool_prefetch(const struct mt_pool *pool, const struct mt_grant *grant) {
     const struct mt_host *host = &pool->hosts.at[grant->last.host];
     const struct mt_cell *cell = &pool->cells.at[grant->last.cell];
     const void *pieces[] = {grant->claims.at,
@@ -245,7 +245,7 @@ void mt_pool_take(struct mt_pool *pool, const struct mt_grant *grant) {
         adjust(pool, claim->counter, -claim->amount);
 }
 
-void mt_pool_cancel(struct mt_pool *pool, struct mt_grant *grant) {
+void mt_pool_undo_reserve(struct mt_pool *pool, struct mt_grant *grant) {
     mt_pool_give(pool, grant);
     grant->claims.count = grant->members.count = grant->slots = 0;
 }

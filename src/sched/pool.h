@@ -42,7 +42,7 @@ struct mt_grant {
     uint32_t slots;
     struct {
         uint32_t agent, counter, cell, host;
-    } last; /* where its last claim on slots lies, for mt_pool_warm */
+    } last; /* where its last claim on slots lies, for mt_pool_prefetch */
 };
 
 struct mt_named_counter {
@@ -138,7 +138,7 @@ void mt_pool_set_host_aside(struct mt_pool *pool, uint32_t host, bool aside);
 /* Adds up to `count` single slots to `grant`, in the policy's order. Returns how many. */
 uint32_t mt_pool_reserve(struct mt_pool *pool, uint32_t count, struct mt_grant *grant);
 /* Gives everything back and empties the grant. */
-void mt_pool_cancel(struct mt_pool *pool, struct mt_grant *grant);
+void mt_pool_undo_reserve(struct mt_pool *pool, struct mt_grant *grant);
 /* Ends a series of reservations: round-robin starts again from the emptiest agent. */
 void mt_pool_end_pass(struct mt_pool *pool);
 
@@ -148,7 +148,7 @@ void mt_pool_give(struct mt_pool *pool, const struct mt_grant *grant);
 void mt_pool_take(struct mt_pool *pool, const struct mt_grant *grant);
 /* Prefetches the memory that mt_pool_give will touch. In a large pool each piece is a cache miss,
  * and prefetching lets the misses overlap. */
-void mt_pool_warm(const struct mt_pool *pool, const struct mt_grant *grant);
+void mt_pool_prefetch(const struct mt_pool *pool, const struct mt_grant *grant);
 void mt_grant_release(struct mt_grant *grant);
 /* Returns the resource's counter, or MT_NONE if the list has none. */
 uint32_t mt_named_counter_find(const mt_named_counters *counters, uint32_t resource);

@@ -166,7 +166,7 @@ static bool try_to_admit(struct trial *trial, struct runner *runner, uint32_t ta
     if (!mt_pool_place(trial->sched->pool, newcomer.shape, MT_NONE, &newcomer.grant))
         return false;
     if (!mt_ends_in_time(trial->sched, task, &newcomer.grant)) {
-        mt_pool_cancel(trial->sched->pool, &newcomer.grant);
+        mt_pool_undo_reserve(trial->sched->pool, &newcomer.grant);
         mt_grant_release(&newcomer.grant);
         return false;
     }

@@ -57,7 +57,7 @@ static bool is_stale(const struct mt_sched *sched, const struct mt_booking *book
 
 /* Whether the tasks queued here have turned out longer than expected, while tasks of another ready
  * queue wait for the slots. */
-static bool is_overstocked(const struct mt_sched *sched, const struct mt_booking *booking) {
+static bool has_too_many_queued(const struct mt_sched *sched, const struct mt_booking *booking) {
     double work_us =
         (double)(mt_booking_queued(booking) - 1) * sched->queues.at[booking->queue].mean_run_us;
     return work_us > (double)STALE_US && sched->active.count > 0 &&
@@ -113,7 +113,7 @@ static void sweep(struct mt_sched *sched) {
         if (mt_booking_queued(booking) == 0 || booking->is_recalling)
             continue;
         if (sched->stop_reason != MT_STOP_NONE || is_stale(sched, booking) ||
-            is_overstocked(sched, booking) || holds_up_urgent_task(sched, booking) ||
+            has_too_many_queued(sched, booking) || holds_up_urgent_task(sched, booking) ||
             !sched->pool->agents.at[booking->grant.members.at[0].agent].is_usable ||
             (idle_slots > 0 && could_run_elsewhere(sched, booking))) {
             idle_slots -= booking->grant.slots;

@@ -76,12 +76,12 @@ static bool consider(struct mt_sched *sched, uint32_t queue) {
     }
     enum mt_passage passage = sched->hold_count > 0 ? mt_backfill_try_pass(sched, task) : MT_PASSES;
     if (passage == MT_PASSES && !mt_ends_in_time(sched, task, &sched->offer)) {
-        mt_pool_cancel(sched->pool, &sched->offer);
+        mt_pool_undo_reserve(sched->pool, &sched->offer);
         if (!offer_faster_agent(sched, task, mt_queue_shape(sched, queue)))
             passage = MT_SHORTER_MAY_PASS;
     }
     if (passage == MT_PASSES && !mt_ready_take_turn(sched, task))
-        mt_pool_cancel(sched->pool, &sched->offer);
+        mt_pool_undo_reserve(sched->pool, &sched->offer);
     else if (passage == MT_PASSES)
         mt_booking_start(sched, task);
     else if (passage == MT_SHORTER_MAY_PASS && sched->deferred.count < MOST_DEFERRED)
@@ -133,7 +133,7 @@ int64_t mt_sched_round(struct mt_sched *sched, int64_t now_us) {
     mt_deps_release_arrivals(sched);
     int64_t health_us = mt_health_review(sched);
     start_what_can(sched);
-    if (sched->counts[MT_RUNNING] == 0 && mt_health_settle_all(sched)) {
+    if (sched->counts[MT_RUNNING] == 0 && mt_health_end_all_doubts(sched)) {
         mt_deps_release_arrivals(sched);
         start_what_can(sched);
     }

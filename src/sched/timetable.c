@@ -121,7 +121,7 @@ static void advance(struct mt_sched *sched, struct mt_planned_lane *lane) {
                            lane->agent, &sched->offer))
             return;
         if (!mt_ends_in_time(sched, task, &sched->offer)) {
-            mt_pool_cancel(sched->pool, &sched->offer);
+            mt_pool_undo_reserve(sched->pool, &sched->offer);
             unbind(sched, task);
             continue;
         }

@@ -67,8 +67,9 @@ static bool is_within(const char *list, const char *other) {
     return are_all;
 }
 
-/* In a batch job the list of the rank's origin (see origin.h) is the grant, and the rank's own can
- * only narrow it. A list equal to SLURM_JOB_GPUS is the first host's grant, not a user's choice. */
+/* In a batch job the list of the rank's origin (see origin.h) is what was granted, and the rank's
+ * own can only narrow it. A list equal to SLURM_JOB_GPUS is what the first host was granted, not a
+ * user's choice. */
 struct mt_gpu_lists mt_gpu_lists_of_rank(bool is_in_batch_job) {
     struct mt_gpu_lists lists;
     const char *of_first_host = getenv("SLURM_JOB_GPUS");

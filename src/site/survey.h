@@ -1,5 +1,5 @@
 /* A survey is what a rank finds out about its host, encoded for rank 0, which works out the host's
- * grant from them. Every rank sends one, because Slurm can give each its own cores and GPUs. One
+ * capacity from them. Every rank sends one, because Slurm can give each its own cores and GPUs. One
  * rank of each host appends a survey of the machine. */
 #ifndef MT_SITE_SURVEY_H
 #define MT_SITE_SURVEY_H

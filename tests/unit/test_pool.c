@@ -21,8 +21,8 @@ TEST(reserving_yields_up_to_what_is_asked) {
         assert_int_equal(mt_pool_reserve(pool, 30, &first), 30);
         assert_int_equal(mt_pool_reserve(pool, 30, &second), 10);
         expect_busy(pool, "4444444444");
-        mt_pool_cancel(pool, &first);
-        mt_pool_cancel(pool, &second);
+        mt_pool_undo_reserve(pool, &first);
+        mt_pool_undo_reserve(pool, &second);
         expect_busy(pool, "0000000000");
         assert_int_equal(mt_pool_reserve(pool, 40, &first), 40);
         assert_int_equal(mt_pool_reserve(pool, 30, &second), 0);
@@ -59,7 +59,7 @@ TEST(only_live_agents_give_slots) {
     assert_int_equal(mt_pool_reserve(pool, 1, &grant), 1);
     mt_pool_lose_agent(pool, 0);
     mt_pool_set_host_aside(pool, 1, true);
-    mt_pool_cancel(pool, &grant);
+    mt_pool_undo_reserve(pool, &grant);
     assert_int_equal(mt_pool_reserve(pool, 9, &grant), 2);
     mt_pool_set_host_aside(pool, 1, false);
     struct mt_agent_spec joining = {0, "default", 2, 1};

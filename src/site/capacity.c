@@ -1,4 +1,4 @@
-#include "site/grant.h"
+#include "site/capacity.h"
 
 #include <string.h>
 
@@ -53,39 +53,39 @@ static struct core_count list_cores(struct mt_reader cores, const struct mt_affi
     return count;
 }
 
-static void lower_cores(struct mt_host_grant *grant, uint32_t cores, const char *source) {
-    if (cores > 0 && cores < grant->usable_cores) {
-        grant->usable_cores = cores;
-        grant->cores_source = source;
+static void lower_cores(struct mt_host_capacity *capacity, uint32_t cores, const char *source) {
+    if (cores > 0 && cores < capacity->usable_cores) {
+        capacity->usable_cores = cores;
+        capacity->cores_source = source;
     }
 }
 
-static void grant_cores(struct mt_host_grant *grant, const struct findings *found,
+static void grant_cores(struct mt_host_capacity *capacity, const struct findings *found,
                         struct mt_batch_answer *answer) {
     const struct mt_machine_survey *machine = &found->machine;
     uint32_t cpus = found->share.cpus;
-    struct core_count all = list_cores(machine->cores, NULL, &grant->cores), own = all;
+    struct core_count all = list_cores(machine->cores, NULL, &capacity->cores), own = all;
     /* If the job has the whole host, the masks of ranks that srun has bound are no limit. */
     if (machine->is_real && !(found->masks_differ && cpus >= all.threads))
-        own = list_cores(machine->cores, &found->affinity, &grant->cores);
+        own = list_cores(machine->cores, &found->affinity, &capacity->cores);
     if (own.cores == 0)
-        own = list_cores(machine->cores, NULL, &grant->cores);
-    grant->masks_differ = machine->is_real && found->masks_differ;
-    grant->usable_cores = own.cores;
-    grant->cores_source = own.threads < all.threads        ? "the CPU mask"
-                          : all.cores < machine->all_cores ? "the cgroup"
-                                                           : "the machine";
+        own = list_cores(machine->cores, NULL, &capacity->cores);
+    capacity->masks_differ = machine->is_real && found->masks_differ;
+    capacity->usable_cores = own.cores;
+    capacity->cores_source = own.threads < all.threads        ? "the CPU mask"
+                             : all.cores < machine->all_cores ? "the cgroup"
+                                                              : "the machine";
     if (cpus > 0 && cpus < own.threads && own.cores < own.threads &&
         mt_batch_counts_threads(found->host, machine->all_cores, answer))
         cpus = MT_MAX(cpus * own.cores / own.threads, 1);
-    lower_cores(grant, cpus, found->share.cpus_source);
-    lower_cores(grant, machine->quota_cpus, "the cgroup's quota");
+    lower_cores(capacity, cpus, found->share.cpus_source);
+    lower_cores(capacity, machine->quota_cpus, "the cgroup's quota");
 }
 
-static void lower_memory(struct mt_host_grant *grant, int64_t bytes, const char *source) {
-    if (bytes > 0 && bytes < grant->memory_bytes) {
-        grant->memory_bytes = bytes;
-        grant->memory_source = source;
+static void lower_memory(struct mt_host_capacity *capacity, int64_t bytes, const char *source) {
+    if (bytes > 0 && bytes < capacity->memory_bytes) {
+        capacity->memory_bytes = bytes;
+        capacity->memory_source = source;
     }
 }
 
@@ -117,89 +117,89 @@ static enum mt_gpu_kind choose_vendor(const struct findings *found) {
 }
 
 /* A job that was given no list may take cards only if no other job can have one of them. */
-static bool owns_all_cards(const struct mt_host_grant *grant, const struct findings *found) {
+static bool owns_all_cards(const struct mt_host_capacity *capacity, const struct findings *found) {
     if (!mt_batch_job_id())
         return true;
     if (mt_batch_lists_gpus())
         return false;
-    return found->share.gpus > 0 ? found->share.gpus >= grant->cards
+    return found->share.gpus > 0 ? found->share.gpus >= capacity->cards
                                  : found->share.cpus >= found->machine.all_cores;
 }
 
 /* Adds the job's GPUs that Slurm hid from the launcher, unless the user has narrowed the list or it
  * numbers the devices differently. */
-static void add_hidden_gpus(struct mt_host_grant *grant, struct mt_batch_answer *answer) {
-    if (grant->gpu_ids.count == 0 || grant->gpu_ids.count != grant->promised_gpus)
+static void add_hidden_gpus(struct mt_host_capacity *capacity, struct mt_batch_answer *answer) {
+    if (capacity->gpu_ids.count == 0 || capacity->gpu_ids.count != capacity->promised_gpus)
         return;
     mt_ids all = {0};
-    bool are_usable = mt_batch_find_hidden_gpus(grant->host, answer, &all);
+    bool are_usable = mt_batch_find_hidden_gpus(capacity->host, answer, &all);
     mt_strings ids = {0};
     size_t known = 0;
     MT_EACH (gpu, all) {
         MT_PUSH(ids, mt_format("%u", *gpu));
-        MT_EACH (id, grant->gpu_ids)
+        MT_EACH (id, capacity->gpu_ids)
             known += strcmp(*id, MT_LAST(ids)) == 0;
     }
-    grant->promised_gpus = MT_MAX(grant->promised_gpus, (uint32_t)all.count);
-    if (are_usable && known == grant->gpu_ids.count && known < ids.count) {
-        mt_strings shown = grant->gpu_ids;
-        grant->gpu_ids = ids;
+    capacity->promised_gpus = MT_MAX(capacity->promised_gpus, (uint32_t)all.count);
+    if (are_usable && known == capacity->gpu_ids.count && known < ids.count) {
+        mt_strings shown = capacity->gpu_ids;
+        capacity->gpu_ids = ids;
         ids = shown;
-        grant->gpus_source = "scontrol";
+        capacity->gpus_source = "scontrol";
     }
     mt_strings_release(&ids);
     MT_RELEASE(all);
 }
 
-static void grant_gpus(struct mt_host_grant *grant, const struct findings *found,
+static void grant_gpus(struct mt_host_capacity *capacity, const struct findings *found,
                        struct mt_batch_answer *answer) {
-    grant->gpu_kind = choose_vendor(found);
-    mt_ids nodes = cards_of(found, grant->gpu_kind);
-    grant->cards = (uint32_t)nodes.count;
-    grant->promised_gpus = found->share.gpus;
+    capacity->gpu_kind = choose_vendor(found);
+    mt_ids nodes = cards_of(found, capacity->gpu_kind);
+    capacity->cards = (uint32_t)nodes.count;
+    capacity->promised_gpus = found->share.gpus;
     MT_EACH (lists, found->gpu_lists) {
-        const char *source = mt_gpu_lists_read(lists, grant->gpu_kind, &grant->gpu_ids);
-        grant->gpus_source = source ? source : grant->gpus_source;
+        const char *source = mt_gpu_lists_read(lists, capacity->gpu_kind, &capacity->gpu_ids);
+        capacity->gpus_source = source ? source : capacity->gpus_source;
     }
-    add_hidden_gpus(grant, answer);
-    if (!grant->gpus_source && owns_all_cards(grant, found)) {
-        grant->gpus_source = "the machine";
+    add_hidden_gpus(capacity, answer);
+    if (!capacity->gpus_source && owns_all_cards(capacity, found)) {
+        capacity->gpus_source = "the machine";
         for (size_t card = 0; card < nodes.count; card++)
-            MT_PUSH(grant->gpu_ids, mt_format("%zu", card));
-        if (grant->gpu_kind == MT_GPU_INTEL)
-            grant->gpu_kind = MT_GPU_INTEL_CARDS;
+            MT_PUSH(capacity->gpu_ids, mt_format("%zu", card));
+        if (capacity->gpu_kind == MT_GPU_INTEL)
+            capacity->gpu_kind = MT_GPU_INTEL_CARDS;
     }
-    if (!grant->gpus_source)
-        grant->gpus_source = "the batch job";
+    if (!capacity->gpus_source)
+        capacity->gpus_source = "the batch job";
     /* An id in Intel's own list may be a tile's, which does not tell its card. */
-    MT_EACH (id, grant->gpu_ids) {
+    MT_EACH (id, capacity->gpu_ids) {
         char *end;
         size_t card = strtoul(*id, &end, 10);
-        bool is_card = *end == '\0' && card < nodes.count && grant->gpu_kind != MT_GPU_INTEL;
-        MT_PUSH(grant->gpu_nodes, is_card ? nodes.at[card] : 0);
+        bool is_card = *end == '\0' && card < nodes.count && capacity->gpu_kind != MT_GPU_INTEL;
+        MT_PUSH(capacity->gpu_nodes, is_card ? nodes.at[card] : 0);
     }
     MT_RELEASE(nodes);
 }
 
-struct mt_host_grant mt_host_grant_of(const char *host, const mt_surveys *surveys,
-                                      struct mt_batch_answer *answer) {
+struct mt_host_capacity mt_host_capacity_of(const char *host, const mt_surveys *surveys,
+                                            struct mt_batch_answer *answer) {
     struct findings found = {.host = host};
     MT_EACH (survey, *surveys)
         add_survey(&found, *survey);
     if (found.share.cpus == 0 && found.share.memory_bytes == 0)
         found.share = mt_batch_share_of_host(host, answer);
-    struct mt_host_grant grant = {
+    struct mt_host_capacity capacity = {
         .host = host, .memory_bytes = found.machine.memory_bytes, .memory_source = "the machine"};
-    grant_cores(&grant, &found, answer);
-    lower_memory(&grant, found.machine.cgroup_memory_bytes, "the cgroup");
-    lower_memory(&grant, found.share.memory_bytes, found.share.memory_source);
-    grant_gpus(&grant, &found, answer);
+    grant_cores(&capacity, &found, answer);
+    lower_memory(&capacity, found.machine.cgroup_memory_bytes, "the cgroup");
+    lower_memory(&capacity, found.share.memory_bytes, found.share.memory_source);
+    grant_gpus(&capacity, &found, answer);
     MT_RELEASE(found.gpu_lists);
-    return grant;
+    return capacity;
 }
 
-void mt_host_grant_release(struct mt_host_grant *grant) {
-    MT_RELEASE(grant->cores);
-    mt_strings_release(&grant->gpu_ids);
-    MT_RELEASE(grant->gpu_nodes);
+void mt_host_capacity_release(struct mt_host_capacity *capacity) {
+    MT_RELEASE(capacity->cores);
+    mt_strings_release(&capacity->gpu_ids);
+    MT_RELEASE(capacity->gpu_nodes);
 }

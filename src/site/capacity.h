@@ -1,12 +1,12 @@
 /* Works out what a run may use of one host: the least of what the machine, its cgroup, its ranks'
  * CPU masks and GPU lists together, and the batch system allow. Each figure comes with its
  * source. */
-#ifndef MT_SITE_GRANT_H
-#define MT_SITE_GRANT_H
+#ifndef MT_SITE_CAPACITY_H
+#define MT_SITE_CAPACITY_H
 
 #include "site/survey.h"
 
-struct mt_host_grant {
+struct mt_host_capacity {
     const char *host;
     mt_buf cores;          /* as in mt_machine_survey */
     uint32_t usable_cores; /* fewer than `cores` lists if a limit gives only a number */
@@ -22,9 +22,10 @@ struct mt_host_grant {
 
 typedef MT_VEC(struct mt_reader) mt_surveys;
 
-/* `surveys` are those of all ranks on the host, and outlive the grant. May ask the batch system. */
-struct mt_host_grant mt_host_grant_of(const char *host, const mt_surveys *surveys,
-                                      struct mt_batch_answer *answer);
-void mt_host_grant_release(struct mt_host_grant *grant);
+/* `surveys` are those of all ranks on the host, and outlive the result. May ask the batch system.
+ */
+struct mt_host_capacity mt_host_capacity_of(const char *host, const mt_surveys *surveys,
+                                            struct mt_batch_answer *answer);
+void mt_host_capacity_release(struct mt_host_capacity *capacity);
 
 #endif
