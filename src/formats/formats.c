@@ -43,6 +43,9 @@ static bool apply_settings(struct mt_workload **workload, struct mt_read_options
     options.format = format;
     options.needs_commands = false;
     bool valid = mt_read_with_settings(set, plain, &options, error);
+    mt_map_release(&set->bare_words);
+    set->bare_words = plain->bare_words;
+    plain->bare_words = (struct mt_map){0};
     if (options.keeps_original)
         set->original = plain;
     else

@@ -1,5 +1,6 @@
 #include "formats/home.h"
 
+#include "base/hash.h"
 #include "model/placeholders.h"
 
 #include <pwd.h>
@@ -19,6 +20,7 @@ const char *mt_expand_home(struct mt_workload *workload, const char *path, bool 
     (has_placeholders ? mt_placeholders_escape : mt_buf_add_text)(&whole, mt_home_folder());
     mt_buf_add_text(&whole, path + 1);
     const char *kept = mt_arena_text(&workload->arena, mt_buf_text(&whole), whole.count);
+    mt_map_put(&workload->bare_words, mt_hash_text(kept), 0);
     MT_RELEASE(whole);
     return kept;
 }

@@ -1,5 +1,6 @@
 #include "formats/job_keys.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "formats/formats.h"
 #include "formats/home.h"
@@ -15,6 +16,15 @@ static bool read_text(const cJSON *value, const char **text, struct mt_error *er
     return (*text)[strspn(*text, " \t\r\n")] != '\0' || mt_fail(error, "cannot be empty");
 }
 
+static bool read_word(struct mt_job_draft *task, const cJSON *value, const char **word,
+                      struct mt_error *error) {
+    if (!mt_json_as_typed(value, word, error))
+        return false;
+    if (cJSON_IsNumber(value) && (*word)[strspn(*word, "0123456789")] != '\0')
+        mt_map_put(&task->workload->bare_words, mt_hash_text(*word), 0);
+    return true;
+}
+
 /* A program or a library, and its arguments. Those of a shell have no placeholders. */
 static bool read_words(struct mt_job_draft *task, const cJSON *list, mt_buf *words,
                        struct mt_error *error) {
@@ -23,7 +33,7 @@ static bool read_words(struct mt_job_draft *task, const cJSON *list, mt_buf *wor
     for (const cJSON *entry = list->child; entry; entry = entry->next) {
         const char *word;
         position++;
-        if (!mt_json_as_typed(entry, &word, error))
+        if (!read_word(task, entry, &word, error))
             return mt_fail_in(error, "entry %d ", position);
         mt_words_add(words,
                      position == 1 ? mt_expand_home(task->workload, word, has_placeholders) : word);
@@ -103,7 +113,7 @@ static bool read_elements(struct mt_job_draft *task, enum mt_job_key key, const 
         return mt_fail(error, "must be a list, not %s", mt_json_kind(value));
     for (const cJSON *entry = value->child; entry; entry = entry->next) {
         const char *item;
-        if (!mt_json_as_typed(entry, &item, error) ||
+        if (!read_word(task, entry, &item, error) ||
             !mt_items_add(task->workload, task->draft.array, item, error))
             return mt_fail_in(error, "entry %u ", task->draft.array->count + 1);
     }
@@ -238,7 +248,7 @@ static bool read_env(struct mt_job_draft *task, const cJSON *value, struct mt_er
         const char *text;
         if (!check_variable_name(member->string, error))
             valid = false;
-        else if (!mt_json_as_typed(member, &text, error))
+        else if (!read_word(task, member, &text, error))
             valid = mt_fail_in(error, "%.60s: ", member->string);
         else
             MT_PUSH(variables, mt_format("%s=%s", member->string, text));

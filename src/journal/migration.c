@@ -241,13 +241,14 @@ bool mt_migrate(struct mt_reader journal, size_t header_size, mt_buf *out) {
     return true;
 }
 
-/* Identities. Format 1 hashed a command after its placeholders were rewritten, its numbers were
- * reformatted, and with ~ left alone. A word does not tell whether it was a number or had a ~, so
- * each word that may have been spelt otherwise is tried both ways. */
+/* Identities. Format 1 hashed a command after its placeholders were rewritten, its JSON numbers
+ * were reformatted, and with ~ left alone. The same word may also stand in quotes elsewhere in the
+ * file, so each word that may have been spelt otherwise is tried both ways. */
 
 enum { MOST_CHOICES = 10 }; /* further words repeat the choices for the first ones */
 
 struct speller {
+    const struct mt_workload *workload;
     uint32_t choices; /* a bit for each doubtful word: whether to take its other spelling */
     uint32_t doubtful;
     mt_buf other, words;
@@ -260,6 +261,11 @@ static const char *reformatted(const char *word, struct mt_digits *digits) {
     double number = strtod(word, &end);
     *digits = mt_json_digits(number);
     return *end == '\0' ? digits->text : word;
+}
+
+/* A decoded submission, which has no source, no longer knows how its words were typed. */
+static bool may_be_bare(const struct mt_workload *workload, const char *word) {
+    return !*workload->source || mt_map_get(&workload->bare_words, mt_hash_text(word)) != MT_NONE;
 }
 
 static void add_old_script(mt_buf *out, const char *script) {
@@ -290,6 +296,8 @@ static const char *spell(struct speller *speller, const char *word, enum word_ki
     mt_buf_add(&speller->other, word, (size_t)(value - word));
     if (kind == SCRIPT)
         add_old_script(&speller->other, word);
+    else if (!may_be_bare(speller->workload, value))
+        return word;
     else if (home && mt_text_starts_with(word, home) && strchr("/", word[strlen(home)]))
         mt_buf_printf(&speller->other, "~%s", word + strlen(home));
     else
@@ -328,7 +336,7 @@ static void put_old_command(mt_buf *out, struct speller *speller,
 /* Returns the content that the definition had with this command, if it is in `known`; else 0. */
 static uint64_t find_old_content(const struct mt_workload *workload, const struct mt_def *def,
                                  const struct mt_command *command, const struct mt_map *known) {
-    struct speller speller = {0};
+    struct speller speller = {.workload = workload};
     mt_buf encoded = {0};
     uint64_t content = 0;
     do {
@@ -384,17 +392,17 @@ static struct mt_map marks_of_items(const struct mt_history *history) {
 }
 
 /* An item's key is a hash of its text and of how often that text came before. */
-static void inherit_item_keys(struct mt_identity *identity, const struct mt_array *array,
-                              const struct mt_map *marks) {
+static void inherit_item_keys(const struct mt_workload *workload, struct mt_identity *identity,
+                              const struct mt_array *array, const struct mt_map *marks) {
     struct mt_map occurrences = {0};
     for (size_t i = 0; i < array->items.count; i++) {
         struct mt_digits digits;
         const char *item = array->items.at[i], *spellings[] = {item, reformatted(item, &digits)};
         uint64_t hash = mt_hash_text(item);
-        for (size_t k = 0; k < MT_COUNT_OF(spellings); k++) {
+        for (size_t k = 0; k < (may_be_bare(workload, item) ? 2 : 1); k++) {
             uint64_t tried = mt_hash_text(spellings[k]);
             uint32_t before = mt_map_get(&occurrences, tried);
-            uint64_t key = mt_hash_pair(tried, before == MT_NONE ? 0 : before);
+            uint64_t key = mt_hash_pair(tried, before == MT_NONE ? 0 : before + 1);
             if (mt_map_get(marks, item_mark(identity->key, key, NULL)) != MT_NONE ||
                 mt_map_get(marks, item_mark(identity->key, key, item)) != MT_NONE) {
                 hash = tried;
@@ -449,7 +457,7 @@ void mt_inherit_identities(struct mt_identities *identities, const struct mt_his
     for (size_t id = 0; id < identities->defs.count; id++) {
         const struct mt_array *array = identities->workload->defs.at[id].array;
         if (identities->defs.at[id].has_inherited_content && array)
-            inherit_item_keys(&identities->defs.at[id], array, &marks);
+            inherit_item_keys(identities->workload, &identities->defs.at[id], array, &marks);
     }
     mt_map_release(&marks);
 }
@@ -459,13 +467,14 @@ static uint64_t with_elements(uint64_t hash, const struct mt_def *def) {
         return hash;
     MT_EACH (range, def->array->ranges)
         hash = mt_hash_pair(hash, mt_hash_bytes(range, sizeof *range));
+    struct mt_digits digits;
     MT_EACH (item, def->array->items)
-        hash = mt_hash_pair(hash, mt_hash_text(*item));
+        hash = mt_hash_pair(hash, mt_hash_text(reformatted(*item, &digits)));
     return hash;
 }
 
 bool mt_were_submitted_before_migration(const struct mt_identities *identities,
-                                        struct mt_reader tasks) {
+                                        struct mt_reader tasks, bool is_retry) {
     const struct mt_workload *workload = identities->workload;
     struct mt_map contents = {0}, known = {0};
     for (size_t id = workload->parts.count > 0 ? workload->parts.at[0].first_def : SIZE_MAX;
@@ -482,6 +491,7 @@ bool mt_were_submitted_before_migration(const struct mt_identities *identities,
     bool has_all = known.count > 0 && mt_workload_decode(batch, tasks, NULL, &unused);
     MT_EACH (def, batch->defs) {
         uint64_t hash = with_elements(old_content_of(batch, def, &contents), def);
+        has_all &= is_retry || !def->is_anonymous;
         has_all &= mt_map_get(&known, def->is_anonymous
                                           ? hash
                                           : mt_hash_pair(hash, mt_hash_text(def->id))) != MT_NONE;
@@ -533,6 +543,11 @@ static struct dates remember(struct mt_unstamped *unstamped, struct mt_map *map,
     mt_map_put(map, id, (uint32_t)unstamped->dates.count);
     MT_PUSH(unstamped->dates, dates);
     return dates;
+}
+
+void mt_unstamped_note_removal(struct mt_unstamped *unstamped, uint32_t def) {
+    remember(unstamped, &unstamped->of_whole, def,
+             (struct dates){unstamped->last_session + 1, MT_NONE});
 }
 
 static struct dates dates_of_task(const struct mt_unstamped *unstamped, uint32_t def,

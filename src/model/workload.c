@@ -32,6 +32,7 @@ void mt_workload_destroy(struct mt_workload *workload) {
     mt_names_release(&workload->resources);
     mt_strings_release(&workload->warnings);
     mt_map_release(&workload->first_out_by_task);
+    mt_map_release(&workload->bare_words);
     mt_map_release(&workload->def_by_id);
     mt_map_release(&workload->shape_by_hash);
     mt_map_release(&workload->terms_by_hash);

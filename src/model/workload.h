@@ -95,6 +95,7 @@ struct mt_workload {
     MT_VEC(struct mt_part) parts;
     mt_ids order; /* of resolved definitions: each after all that it depends on */
     struct mt_map first_out_by_task; /* the edges that wait for one element */
+    struct mt_map bare_words;        /* hashes of the words typed as a JSON fraction or with a ~ */
     struct mt_workload *original;    /* for `convert`: as read before --set remade it; or NULL */
 
     struct mt_arena arena;

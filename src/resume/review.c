@@ -39,6 +39,7 @@ struct judging {
     uint32_t def;
     bool is_edited, follows_reruns, keeps_any;
     unsigned news;
+    uint32_t known_tasks; /* that the last session had too */
 };
 
 static enum mt_change judge_attempt(struct judging *judging, uint32_t task,
@@ -70,6 +71,7 @@ static enum mt_change judge_task(struct judging *judging, uint32_t task) {
     const struct mt_def *def = &matching->identities->workload->defs.at[judging->def];
     struct mt_match match;
     mt_match_task(matching, judging->def, task, &match);
+    judging->known_tasks += match.was != MT_NONE;
     if (match.was == MT_NONE)
         judging->news |= DIFFERS;
     /* An edited item looks like a new one, and so does an edited task without an id. */
@@ -108,6 +110,8 @@ static void review_def(struct mt_review *review, struct mt_unstamped *unstamped,
         if (change != MT_UNCHANGED && change != MT_DUE)
             judging.news |= DIFFERS | RUNS_ANEW;
     }
+    if (past && judging.known_tasks < past->record.task_count)
+        mt_unstamped_note_removal(unstamped, id);
     bool is_kept_whole = !def->array && judging.keeps_any;
     if (past && !(judging.news & DIFFERS) && !is_kept_whole)
         identity->generation = past->record.generation;

@@ -106,7 +106,8 @@ static bool prepare(const struct mt_workload *workload, struct mt_reader tasks,
 bool mt_session_has_submission(const struct mt_session *session, struct mt_reader tasks,
                                uint64_t token, uint64_t attempt) {
     return mt_map_get(&session->tokens, token) != MT_NONE ||
-           (attempt > 1 && mt_were_submitted_before_migration(session->identities, tasks));
+           (attempt > 0 &&
+            mt_were_submitted_before_migration(session->identities, tasks, attempt > 1));
 }
 
 bool mt_session_submit(struct mt_session *session, struct mt_reader tasks, uint64_t token,

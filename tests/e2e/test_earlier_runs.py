@@ -2,7 +2,7 @@
 
 `before-bash` is from before command strings became bash's and values were kept as typed. In
 `format-1-trimmed` and `format-2`, whole.json ran and then jobs.json, which lacks some of its tasks.
-Their task `maker` submitted more.json and then failed.
+Their task `maker` submitted more.json and then failed, as did that of `format-1-words`.
 """
 import shutil
 
@@ -96,3 +96,30 @@ def test_a_migration_that_was_cut_short_has_lost_nothing(mt):
     ran_by = stored(mt, "format-1-trimmed")
     mt.write("run/journal.new", "mtsched journal 2\n")
     assert ran_by("jobs.json") == []
+
+
+def test_numbers_that_were_reformatted_are_recognised_at_every_start(mt):
+    ran_by = stored(mt, "format-1-words")
+    assert ran_by("jobs.json") == ran_by("jobs.json") == []
+
+
+def test_an_edit_of_text_that_looks_like_a_number_is_seen_at_once(mt):
+    ran_by = stored(mt, "format-1-words")
+    mt.write("lines.txt", "3.10\n007\n")
+    mt.write("jobs.json", mt.read("jobs.json").replace('"2.2"', '"2.20"'))
+    assert ran_by("jobs.json") == ["line 007", "line 3.10", "quoted 2.20"]
+
+
+def test_removing_an_element_runs_what_comes_after_its_array(mt):
+    ran_by = stored(mt, "format-1-words")
+    mt.write("jobs.json", mt.read("jobs.json").replace(', "z"', ""))
+    assert ran_by("jobs.json") == ["sum"]
+    assert ran_by("jobs.json") == []
+
+
+def test_a_rerun_does_not_submit_named_tasks_twice(mt):
+    assert stored(mt, "format-1-words")("jobs.json", "--rerun=maker") == []
+
+
+def test_a_first_start_with_a_setting_runs_nothing_again(mt, earlier):
+    assert "nothing left to do" in earlier("flow.dag", "--set", "retries=1").stderr
