@@ -1,6 +1,7 @@
 #include "agents/gang_state.h"
 #include "base/units.h"
 #include "exec/keeper.h"
+#include "exec/private_folder.h"
 #include "rundir/run_dir.h"
 
 #include <signal.h>
@@ -123,7 +124,7 @@ static bool start_each(struct mt_gang *gang, struct mt_error *error) {
     if (!mt_gang_make_private_dir(gang, error))
         return false;
     mt_buf env = {0};
-    mt_gang_add_private_dir_settings(gang, &env);
+    mt_private_folder_add_settings(gang->private_dir, &env);
     for (uint32_t index = 0; index < gang->placements.count; index++)
         mt_gang_start_process(gang, index, NULL, mt_words_of(&env), -1);
     MT_RELEASE(env);

@@ -1,5 +1,6 @@
 #include "agents/gang_state.h"
 #include "exec/keeper.h"
+#include "exec/private_folder.h"
 #include "model/expansion.h"
 #include "os/files.h"
 #include "rundir/output.h"
@@ -148,27 +149,11 @@ void mt_gang_add_batch_variables(const struct mt_gang *gang, uint32_t cpus, mt_b
 }
 
 bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error) {
-    char *path =
-        mt_format("%s/mtsched.XXXXXX", access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
-    if (!mkdtemp(path)) {
-        mt_error_set(error, "cannot make the folder %s: %s", path, strerror(errno));
-        free(path);
-        return false;
-    }
+    char *path = mt_private_folder_make();
+    if (!path)
+        return mt_fail(error, "cannot make a folder in /dev/shm or /tmp: %s", strerror(errno));
     gang->private_dir = path;
     mt_put_text(mt_keeper_begin(gang->services->keeper, MT_KEEPER_OWN_FOLDER, -1), path);
     mt_keeper_flush(gang->services->keeper);
     return !mt_batch_job_id() || write_host_file(gang, error);
-}
-
-void mt_gang_add_private_dir_settings(const struct mt_gang *gang, mt_buf *env) {
-    static const char *const settings[] = {"OMPI_MCA_btl_vader_backing_directory",
-                                           "OMPI_MCA_btl_sm_backing_directory",
-                                           "OMPI_MCA_osc_sm_backing_directory",
-                                           "OMPI_MCA_osc_rdma_backing_directory",
-                                           "OMPI_MCA_orte_tmpdir_base",
-                                           "PRTE_MCA_prte_tmpdir_base",
-                                           "UCX_POSIX_DIR"};
-    for (size_t i = 0; i < MT_COUNT_OF(settings); i++)
-        mt_buf_printf(env, "%s=%s%c", settings[i], gang->private_dir, 0);
 }

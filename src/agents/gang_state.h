@@ -58,8 +58,6 @@ void mt_gang_remove_files(void *gang);
 void mt_gang_append_remote_output(void *gang);
 /* A folder in memory that only this user can enter; the keeper removes it, whatever happens. */
 bool mt_gang_make_private_dir(struct mt_gang *gang, struct mt_error *error);
-/* Has Open MPI keep its temporary files in the private folder, since it leaves them if killed. */
-void mt_gang_add_private_dir_settings(const struct mt_gang *gang, mt_buf *env);
 /* Sets the batch system's variables to the task's hosts and sizes. It needs the private folder. */
 void mt_gang_add_batch_variables(const struct mt_gang *gang, uint32_t cpus, mt_buf *env);
 

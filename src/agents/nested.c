@@ -3,6 +3,7 @@
 #include "agents/gang_state.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "exec/private_folder.h"
 #include "os/files.h"
 
 #include <errno.h>
@@ -209,7 +210,7 @@ void mt_gang_run_shell(struct mt_gang *gang, const char *script) {
     command.shell = (struct mt_words){0};
     command.args = (struct mt_words){local, strlen(local) + 1};
     mt_buf env = {0};
-    mt_gang_add_private_dir_settings(gang, &env);
+    mt_private_folder_add_settings(gang->private_dir, &env);
     mt_gang_start_process(gang, 0, &command, mt_words_of(&env), -1);
     MT_RELEASE(env);
     free(local);
@@ -234,7 +235,7 @@ bool mt_nested_start(struct mt_gang *gang, struct mt_error *error) {
     if (!prepare_folder(gang, error))
         return false;
     mt_buf env = {0};
-    mt_gang_add_private_dir_settings(gang, &env);
+    mt_private_folder_add_settings(gang->private_dir, &env);
     for (size_t i = 0; i < MT_COUNT_OF(settings); i++)
         mt_words_add(&env, settings[i]);
     for (size_t i = 0; i < MT_COUNT_OF(paths); i++)

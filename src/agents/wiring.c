@@ -5,6 +5,7 @@
  * beside it. Fences and barriers are gathered at the root. Members send each other these frames
  * from their loops, so no thread and no sub-communicator is needed. */
 #include "agents/gang_state.h"
+#include "exec/private_folder.h"
 #include "pmi/pmi_server.h"
 #include "pmi/pmix_server.h"
 
@@ -73,7 +74,7 @@ static void start_process(struct mt_wiring *wiring, uint32_t rank, struct mt_rea
         mt_words_add(&env, "MPIR_CVAR_PMI_VERSION=1");
     if (gang->layout.is_crowded)
         mt_words_add(&env, "OMPI_MCA_mpi_yield_when_idle=1");
-    mt_gang_add_private_dir_settings(gang, &env);
+    mt_private_folder_add_settings(gang->private_dir, &env);
     mt_gang_start_process(gang, rank - gang->first_process, NULL, mt_words_of(&env), socket);
     MT_RELEASE(env);
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "pmi/pmix_server.h"
+#include "site/submitters.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -90,6 +91,8 @@ static void save_address_space(void) {
 
 int main(int argc, char **argv) {
     save_address_space();
+    if (argc > 0 && mt_is_submitter(basename(argv[0])))
+        return mt_submitter_run(basename(argv[0]), argv);
     if (argc > 0 && strcmp(basename(argv[0]), MT_REMOTE_SHELL_NAME) == 0)
         return mt_remote_shell(argc, argv);
     if (argc == 2 && strcmp(argv[1], MT_PMIX_SERVER_ARGUMENT) == 0)

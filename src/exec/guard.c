@@ -1,5 +1,6 @@
 #include "exec/guard.h"
 
+#include "exec/private_folder.h"
 #include "exec/process_tree.h"
 #include "os/files.h"
 
@@ -41,20 +42,23 @@ static void detach(int socket) {
     sigprocmask(SIG_SETMASK, &all, NULL);
 }
 
-void mt_guard_fork_keeper(int socket) {
+char *mt_guard_fork_keeper(int socket) {
     detach(socket);
     size_t room = command_line_bytes();
     take_name("task-guard", room);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    char *folder = mt_private_folder_make_held();
     pid_t keeper = fork();
     if (keeper == 0) {
         take_name("task-keeper", room);
         prctl(PR_SET_CHILD_SUBREAPER, 1);
-        return;
+        return folder;
     }
     close(MT_GUARDED_SOCKET);
     if (keeper > 0)
         waitpid(keeper, NULL, 0);
     mt_process_kill_all_descendants();
+    if (folder)
+        mt_private_folder_remove(folder);
     _Exit(EXIT_SUCCESS);
 }

@@ -9,7 +9,8 @@
 enum { MT_GUARDED_SOCKET = 3 };
 
 /* For a process that was just forked. It becomes the guard, and the call returns in the keeper:
- * with all signals blocked, and `socket` as its only descriptor above the standard ones. */
-void mt_guard_fork_keeper(int socket);
+ * with all signals blocked, and `socket` as its only inherited descriptor above the standard ones.
+ * Returns the keeper's private folder, or NULL. Whichever of the two lives longer removes it. */
+char *mt_guard_fork_keeper(int socket);
 
 #endif

@@ -23,6 +23,7 @@ struct keeper {
     struct mt_saver *saver;
     struct mt_lease lease;
     mt_strings folders;
+    const char *own_folder; /* for plain tasks, or NULL */
     char *run_dir;
     uint32_t session, agent_id;
     bool agent_is_gone, agent_said_farewell, refuses_work;
@@ -150,8 +151,8 @@ static void on_welcome(struct keeper *keeper, struct mt_reader in) {
     keeper->run_dir = mt_strdup(welcome.run_dir);
     keeper->session = welcome.session;
     keeper->agent_id = welcome.id;
-    keeper->children.spawner =
-        mt_spawner_create(welcome.env, welcome.start_dir, welcome.run_dir, keeper->agent_id);
+    keeper->children.spawner = mt_spawner_create(welcome.env, welcome.start_dir, welcome.run_dir,
+                                                 keeper->own_folder, keeper->agent_id);
     keeper->children.output.path =
         mt_run_dir_output(welcome.run_dir, welcome.session, keeper->agent_id);
     keeper->saver = mt_saver_create(keeper->children.loop, &keeper->children.output,
@@ -277,10 +278,12 @@ static int64_t step(void *context, int64_t now_us) {
     return MT_MIN(due_us == MT_NEVER ? MT_NEVER : now_us + (due_us - awake_us), keeper->send_at_us);
 }
 
-void mt_keeper_serve(int socket, pid_t agent) {
+void mt_keeper_serve(int socket, pid_t agent, char *folder) {
     pid_t self = getpid();
     mt_write_all(socket, &self, sizeof self);
-    struct keeper keeper = {.lease.agent = agent, .send_at_us = MT_NEVER};
+    struct keeper keeper = {.lease.agent = agent, .own_folder = folder, .send_at_us = MT_NEVER};
+    if (folder)
+        MT_PUSH(keeper.folders, folder);
     struct mt_loop *loop = mt_loop_create();
     keeper.children = (struct mt_children){
         .loop = loop, .output.fd = -1, .on_ended = on_child_ended, .context = &keeper};
@@ -294,8 +297,8 @@ void mt_keeper_serve(int socket, pid_t agent) {
     while (!keeper.agent_is_gone)
         mt_loop_turn(loop);
     mt_children_abandon(&keeper.children);
-    MT_EACH (folder, keeper.folders)
-        mt_private_folder_remove(*folder);
+    MT_EACH (owned, keeper.folders)
+        mt_private_folder_remove(*owned);
     if (keeper.run_dir && !keeper.agent_said_farewell && !keeper.refuses_work)
         mt_run_dir_leave_death_notice(keeper.run_dir, keeper.session, keeper.agent_id);
     _Exit(EXIT_SUCCESS);

@@ -33,7 +33,8 @@ enum mt_keeper_frame {
     MT_KEEPER_WARNED, /* by SIGUSR1 */
 };
 
-/* Runs the keeper. It first writes its process id to `socket`, and then exchanges frames. */
-_Noreturn void mt_keeper_serve(int socket, pid_t agent);
+/* Runs the keeper. It first writes its process id to `socket`, and then exchanges frames.
+ * `folder` is the private folder of its plain tasks, or NULL. */
+_Noreturn void mt_keeper_serve(int socket, pid_t agent, char *folder);
 
 #endif

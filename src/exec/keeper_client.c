@@ -1,6 +1,7 @@
 #include "exec/keeper_client.h"
 
 #include "exec/guard.h"
+#include "exec/private_folder.h"
 #include "exec/process_tree.h"
 #include "os/files.h"
 
@@ -28,8 +29,8 @@ struct mt_keeper *mt_keeper_start(void) {
         return NULL;
     pid_t agent = getpid(), guard = fork(), pid;
     if (guard == 0) {
-        mt_guard_fork_keeper(sockets[1]);
-        mt_keeper_serve(MT_GUARDED_SOCKET, agent);
+        char *folder = mt_guard_fork_keeper(sockets[1]);
+        mt_keeper_serve(MT_GUARDED_SOCKET, agent, folder);
     }
     close(sockets[1]);
     /* The keeper's first words are its process id. None come if one of the forks failed. */
@@ -45,8 +46,10 @@ struct mt_keeper *mt_keeper_start(void) {
 
 static void on_frame(void *context, uint8_t type, struct mt_reader body) {
     const struct mt_keeper *keeper = context;
-    if (type == MT_CHANNEL_CLOSED)
+    if (type == MT_CHANNEL_CLOSED) {
         mt_process_kill_all_descendants();
+        mt_private_folder_remove_abandoned();
+    }
     keeper->handler(keeper->context, type, body);
 }
 

@@ -1,9 +1,12 @@
 #include "exec/spawn.h"
 
+#include "base/text.h"
 #include "base/units.h"
 #include "exec/affinity.h"
+#include "exec/private_folder.h"
 #include "exec/shell.h"
 #include "os/files.h"
+#include "site/submitters.h"
 #include "site/task_environment.h"
 
 #include <errno.h>
@@ -26,6 +29,7 @@ struct mt_spawner {
     mt_vector inherited, own, envp;
     struct mt_shell shell;
     char *start_dir, *forward_lock_path;
+    const char *submitters; /* the folder that leads a task's PATH, or NULL */
     uint32_t rank;
     struct mt_expansion expansion;
     struct mt_plain_tasks plain_tasks;
@@ -67,12 +71,34 @@ static void add_effective(mt_vector *envp, const mt_vector *variables, const mt_
     }
 }
 
-struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
-                                     const char *run_dir, uint32_t rank) {
-    struct mt_spawner *spawner = mt_alloc(1, sizeof *spawner);
-    for (const char *variable; (variable = mt_words_next(&env));)
+/* Appends a variable's name and its "=", and returns its value. */
+static const char *begin_variable(const struct mt_spawner *spawner, mt_buf *words,
+                                  const char *variable) {
+    const char *value = strchr(variable, '=') + 1;
+    mt_buf_add(words, variable, (size_t)(value - variable));
+    if (spawner->submitters && mt_text_starts_with(variable, "PATH="))
+        mt_buf_printf(words, "%s:", spawner->submitters);
+    return value;
+}
+
+static void inherit(struct mt_spawner *spawner, struct mt_words env, const char *folder) {
+    mt_buf *words = &spawner->inherited_words;
+    /* These come first, so that the user's own replace them. */
+    if (folder)
+        mt_private_folder_add_settings(folder, words);
+    for (const char *variable; (variable = mt_words_next(&env));) {
+        if (folder && mt_text_starts_with(variable, "PATH=") &&
+            mt_submitters_link(folder, variable + strlen("PATH=")))
+            spawner->submitters = folder;
         if (!mt_gpus_is_list_variable(variable) && !mt_is_untrue_of_tasks(variable))
-            mt_words_add(&spawner->inherited_words, variable);
+            mt_words_add(words, begin_variable(spawner, words, variable));
+    }
+}
+
+struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
+                                     const char *run_dir, const char *folder, uint32_t rank) {
+    struct mt_spawner *spawner = mt_alloc(1, sizeof *spawner);
+    inherit(spawner, env, folder);
     mt_vector_add_words(&spawner->own, mt_words_of(&spawner->inherited_words));
     add_effective(&spawner->inherited, &spawner->own, &spawner->own);
     spawner->shell = mt_shell_find(&spawner->inherited);
@@ -132,11 +158,8 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
         mt_plain_task_environment_add(&spawner->plain_tasks, words, order->placement.cpus);
     mt_buf_add(words, order->extra_env.at, order->extra_env.size);
     struct mt_words given = expansion->command.env;
-    for (const char *variable; (variable = mt_words_next(&given)); MT_PUSH(*words, 0)) {
-        const char *value = strchr(variable, '=');
-        mt_buf_add(words, variable, (size_t)(value - variable));
-        mt_placeholders_fill(words, value, &expansion->values);
-    }
+    for (const char *variable; (variable = mt_words_next(&given)); MT_PUSH(*words, 0))
+        mt_placeholders_fill(words, begin_variable(spawner, words, variable), &expansion->values);
     MT_EACH (forward, *launch->forwards)
         if (forward->kind == MT_FORWARD_PIPE)
             mt_buf_printf(words, "%s=%d%c", forward->source, forward->task_fd, 0);

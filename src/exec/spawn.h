@@ -43,9 +43,9 @@ enum mt_spawning {
 struct mt_spawner;
 
 /* `env` holds what every task inherits. The caller has no descriptor that survives an exec.
- * A spawner lasts as long as its process. */
+ * `folder` is a private one, or NULL. A spawner lasts as long as its process. */
 struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
-                                     const char *run_dir, uint32_t rank);
+                                     const char *run_dir, const char *folder, uint32_t rank);
 /* `socket` becomes descriptor 3 unless it is -1. Only a start leaves something to release. */
 enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,
                           struct mt_spawned *spawned, struct mt_error *error);

@@ -28,11 +28,29 @@ static const char *const untrue_prefixes[] = {
     "JSM_NAMESPACE_", "PALS_RANKID=", "PALS_LOCAL_",
     "PALS_NODEID=", "ALPS_APP_PE=", "MV2_COMM_WORLD_", "MPIRUN_RANK=", "MPIRUN_NPROCS="};
 
-bool mt_is_untrue_of_tasks(const char *variable) {
-    for (size_t i = 0; i < MT_COUNT_OF(untrue_prefixes); i++)
-        if (mt_text_starts_with(variable, untrue_prefixes[i]))
+static bool has_prefix_among(const char *variable, const char *const *prefixes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (mt_text_starts_with(variable, prefixes[i]))
             return true;
     return false;
+}
+
+bool mt_is_untrue_of_tasks(const char *variable) {
+    return has_prefix_among(variable, untrue_prefixes, MT_COUNT_OF(untrue_prefixes));
+}
+
+bool mt_is_only_for_task(const char *variable) {
+    static const char *const own[] = {"SLURM_OVERLAP=",   "SLURM_MEM_PER_",   "MTSCHED_INTERNAL_",
+                                      "OMPI_MCA_plm=rsh", "PRTE_MCA_plm=ssh", "HYDRA_LAUNCHER=rsh"};
+    static const char *const of_mpi[] = {"OMPI_MCA_", "PRTE_MCA_", "HYDRA_", "UCX_"};
+    const char *value = variable + strcspn(variable, "=");
+    bool is_private = mt_text_starts_with(value, "=/dev/shm/" MT_PRIVATE_PREFIX) ||
+                      mt_text_starts_with(value, "=/tmp/" MT_PRIVATE_PREFIX);
+    /* A host file that the task has chosen itself is meant for the job. */
+    if (mt_text_starts_with(variable, "SLURM_HOSTFILE="))
+        return is_private || mt_text_starts_with(value, "=/proc/");
+    return mt_is_untrue_of_tasks(variable) || has_prefix_among(variable, own, MT_COUNT_OF(own)) ||
+           (is_private && has_prefix_among(variable, of_mpi, MT_COUNT_OF(of_mpi)));
 }
 
 /* The host file is the only variable that confines srun, and the overlap lets it use the CPUs that

@@ -6,6 +6,9 @@
 
 #include "base/buf.h"
 
+/* How the name of a folder begins that lasts no longer than a task or its keeper. */
+#define MT_PRIVATE_PREFIX "mtsched."
+
 struct mt_task_place {
     const char *hosts;     /* separated by commas, each once */
     const char *host_file; /* it has a host's name for each process that may be started there */
@@ -14,6 +17,8 @@ struct mt_task_place {
 
 /* `variable` reads NAME=VALUE. */
 bool mt_is_untrue_of_tasks(const char *variable);
+/* Whether a job that the task submits must not inherit it. */
+bool mt_is_only_for_task(const char *variable);
 /* Appends NAME=VALUE words, each with its NUL. */
 void mt_task_environment_add(mt_buf *words, const struct mt_task_place *place);
 

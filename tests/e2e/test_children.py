@@ -91,6 +91,7 @@ def test_environment(ran):
                 "MTSCHED_RUN": str(ran.dir / "jobs.run")}
     assert {name: env.get(name) for name in expected} == expected
     assert os.environ["PATH"] in env["PATH"]
+    assert "/mtsched.keeper." in env.pop("OMPI_MCA_orte_tmpdir_base")
     of_the_launcher = re.compile(r"PMIX?_|PRTE_(?!MCA)|HYDI_|OMPI_COMM_WORLD_|OMPI_MCA_(orte|ess)")
     assert [name for name in env if of_the_launcher.match(name) and name not in os.environ] == []
     assert ran.output("threads") == "5\n"

@@ -61,6 +61,37 @@ def test_their_own_mpirun_reaches_the_tasks_hosts(mt, library):
     assert sorted(line.split()[-1] for line in mt.output("t").splitlines()) == sorted(ALL_SLOTS * 2)
 
 
+@pytest.mark.parametrize("library", ["own", "openmpi5", "mpich5"])
+def test_plain_tasks_leave_no_files_of_their_library(mt, library):
+    world, before = build_world(mt, library), os.listdir("/dev/shm")
+    mpirun = (launcher().path if library == "own"
+              else REPOSITORY / "build-conda" / library / "bin/mpirun")
+    (mt.dir / "tmp").mkdir()
+    # The program prints, and then waits for a signal.
+    killed = " checkpoint > {id} & until [ -s {id} ]; do sleep 0.05; done; kill -9 $! $$"
+    mt.job([{"id": "ends", "command": [world]},
+            {"id": "killed", "command": world + killed},
+            {"id": "two", "command": f"{mpirun} -n 2 -host localhost:2 {world}" + killed}])
+    mt.run(ranks=None, code=1, env={"TMPDIR": str(mt.dir / "tmp")})
+    assert len(hosts_of(mt, "ends")) == 1 and mt.lines("killed") and mt.lines("two")
+    assert os.listdir("/dev/shm") == before
+    assert [path for path in mt.dir.glob("tmp/**/*") if not path.is_dir()] == []
+
+
+def test_user_chooses_where_a_plain_tasks_library_keeps_its_files(mt):
+    mt.job([{"id": "t", "command": "echo $OMPI_MCA_btl_sm_backing_directory"}])
+    mt.run(ranks=None, env={"OMPI_MCA_btl_sm_backing_directory": "/chosen"})
+    assert mt.output("t") == "/chosen\n"
+
+
+def test_folder_of_a_keeper_that_was_killed_goes_too(mt):
+    before = os.listdir("/dev/shm")
+    Path("/dev/shm/mtsched.keeper.killed").mkdir()
+    mt.job([{"command": 'touch "$UCX_POSIX_DIR/file" made; kill -9 $PPID'}])
+    mt.start(ranks=None).wait(None)
+    assert mt.exists("made") and os.listdir("/dev/shm") == before
+
+
 def test_shared_memory_of_mpich_is_removed_only_when_nobody_uses_it(mt):
     mt.job([{"procs": 1, "command": ["true"]}])
     used, _, other = files = [Path("/dev/shm", name)

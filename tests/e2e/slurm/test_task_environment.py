@@ -60,6 +60,26 @@ def test_task_sees_only_itself_and_its_srun_stays_on_its_hosts(mt, starter):
     assert {mt.output(f"plain.{item}") for item in range(1, 7)} == {"h1\n", "h2\n", "h3\n"}
 
 
+def test_job_that_a_task_submits_is_as_from_a_login_shell(mt):
+    mt.write("inner.sh", "#!/bin/sh\nenv > $1.env; srun hostname > $1.new; mv $1.new $1.hosts\n",
+             0o755)
+    mt.write("chosen", "h3\n")
+    submit = "sbatch --nodes=2 inner.sh {id}"
+    mt.job([{"id": "plain", "command": submit},
+            {"id": "path", "command": submit.split(), "env": {"PATH": os.environ["PATH"]}},
+            {"id": "wide", "procs": 2, "launch": "root", "command": submit},
+            {"id": "salloc", "command": "salloc --nodes=2 ./inner.sh {id}"},
+            {"id": "own", "command": "SLURM_HOSTFILE=chosen sbatch inner.sh {id}"}])
+    batch_job(mt, "srun", "--nodelist=h1", "--ntasks=2")
+    await_success(mt)
+    for task in ("plain", "path", "wide", "salloc"):
+        assert len(set(wait_until(lambda: mt.lines(f"{task}.hosts")))) == 2
+        env = variables(mt.read(f"{task}.env"))
+        assert not {"SLURM_HOSTFILE", "SLURM_OVERLAP", "SLURM_CPUS_PER_TASK"} & set(env)
+        assert [name for name in env if "/dev/shm/mtsched." in env[name] and name != "_"] == []
+    assert wait_until(lambda: mt.lines("own.hosts")) == ["h3"]
+
+
 def test_step_of_a_task_ends_with_the_task(mt):
     mt.job([{"id": "hold", "command": "srun sh -c 'touch started; exec sleep 999'"},
             {"id": "stay", "command": await_files("go")}])
