@@ -36,7 +36,11 @@ bool mt_history_next_record(const struct mt_history *history, size_t *offset,
 struct mt_attempt_record mt_history_attempt_at(const struct mt_history *history, size_t offset) {
     enum mt_record_type type;
     struct mt_reader body = mt_record_at(history->file.at + offset, &type);
-    return mt_get_attempt(&body, type);
+    struct mt_attempt_record attempt = mt_get_attempt(&body, type);
+    if (attempt.owes_output)
+        attempt.owes_output =
+            mt_map_get(&history->delivered, attempt.fingerprint) != attempt.attempt;
+    return attempt;
 }
 
 static const struct mt_history_entry *entry_of(const struct mt_history *history, uint32_t task) {

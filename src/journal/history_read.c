@@ -168,6 +168,9 @@ static void read_session_record(struct mt_history *history, struct mt_reader *in
         history->last_time_us = MT_MAX(history->last_time_us, time_us);
     } else if (type == MT_RECORD_USAGE) {
         MT_PUSH(history->usages, mt_get_usage(in));
+    } else if (type == MT_RECORD_DELIVERED) {
+        uint64_t fingerprint = mt_get_fixed(in, 8);
+        mt_map_put(&history->delivered, fingerprint, (uint32_t)mt_get_at_most(in, INT32_MAX));
     } else if (type == MT_RECORD_STOP) {
         history->stop = mt_get_stop(in);
         history->has_attempt_after_stop = false;
@@ -279,6 +282,7 @@ void mt_history_destroy(struct mt_history *history) {
     MT_RELEASE(history->suspensions);
     mt_map_release(&history->open_suspensions);
     mt_map_release(&history->ended_suspensions);
+    mt_map_release(&history->delivered);
     if (history->is_mapped)
         mt_unmap_file(history->file);
     free(history);

@@ -25,6 +25,7 @@ enum {
     TAG_CAUSE,
     TAG_FIRST_PART,
     TAG_ORIGIN,
+    TAG_OWES_OUTPUT,
 };
 
 /* Far above any real value, and low enough that sums of a few cannot overflow. */
@@ -291,6 +292,8 @@ static void put_attempt_fields(mt_buf *out, const struct mt_attempt_record *atte
         mt_put_number_field(out, TAG_CAUSE, attempt->cause);
     if (attempt->first_part != 0)
         mt_put_number_field(out, TAG_FIRST_PART, attempt->first_part);
+    if (attempt->owes_output)
+        mt_put_number_field(out, TAG_OWES_OUTPUT, 1);
 }
 
 static void get_attempt_field(struct mt_attempt_record *attempt, struct mt_field field) {
@@ -305,6 +308,8 @@ static void get_attempt_field(struct mt_attempt_record *attempt, struct mt_field
         attempt->cause = number < MT_CAUSE_COUNT ? (enum mt_cause)number : MT_CAUSE_OTHER;
     else if (field.tag == TAG_FIRST_PART)
         attempt->first_part = number;
+    else if (field.tag == TAG_OWES_OUTPUT)
+        attempt->owes_output = true;
 }
 
 static size_t begin_attempt(mt_buf *out, enum mt_record_type type,
@@ -442,6 +447,13 @@ struct mt_origin mt_get_origin(struct mt_reader *in) {
 /* These amounts can be negative, since a record alone does not show that its task was suspended. */
 static void put_amount(mt_buf *out, double amount) {
     mt_put_int(out, (int64_t)MT_MAX(MT_MIN(amount, 0x1p62), -0x1p62));
+}
+
+void mt_put_delivered(mt_buf *out, uint64_t fingerprint, uint32_t attempt) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_DELIVERED);
+    mt_put_fixed(out, fingerprint, 8);
+    mt_put_uint(out, attempt);
+    mt_record_end(out, begun_at);
 }
 
 void mt_put_usage(mt_buf *out, struct mt_usage_record record) {

@@ -40,6 +40,7 @@ enum mt_record_type {
     MT_RECORD_SUBMISSION, /* see submissions.h; the definitions that it adds follow it */
     MT_RECORD_EARLIER,    /* the END of an attempt before the task's last, kept for its output */
     MT_RECORD_USAGE,
+    MT_RECORD_DELIVERED, /* fingerprint, attempt: the output that its END owed is in its files */
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -118,6 +119,7 @@ struct mt_attempt_record {
     const char *reason;            /* or NULL */
     enum mt_cause cause;
     uint32_t first_part; /* the first of the attempts whose output this one continues, or 0 */
+    bool owes_output;    /* some of it is not yet in a file that tasks share */
 };
 
 /* Identifies the task of a retired result, since the journal may no longer define that task. */
@@ -198,6 +200,7 @@ void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark);
 void mt_put_note(mt_buf *out, int64_t time_us, const char *text);
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
 void mt_put_pause(mt_buf *out, struct mt_pause_record pause);
+void mt_put_delivered(mt_buf *out, uint64_t fingerprint, uint32_t attempt);
 void mt_put_usage(mt_buf *out, struct mt_usage_record record);
 void mt_put_preemption(mt_buf *out, const struct mt_preemption_record *preemption);
 

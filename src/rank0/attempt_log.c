@@ -54,6 +54,7 @@ static void on_settled(void *context, struct mt_unsettled attempt,
         return;
     mt_sched_settle(sched, attempt, record->outcome);
     mt_attempt_add_standing(sched, record);
+    record->owes_output = mt_deliveries_owe(mt_settling_deliveries(log->settling), record->task);
     char *verdict = NULL;
     if (record->outcome == MT_OUTCOME_LOST && record->state == MT_FAILED)
         record->reason = verdict =

@@ -12,10 +12,12 @@ struct parts {
 };
 
 struct delivery {
-    uint32_t task;
+    uint32_t task, attempt;
+    uint64_t owner;
     mt_buf attempts;
     mt_pieces pieces;
     bool replaces; /* what the task had delivered as a failure */
+    bool is_owed;  /* its task does not wait for it */
 };
 
 typedef MT_VEC(struct delivery) delivery_list;
@@ -34,6 +36,9 @@ struct mt_deliveries {
     struct mt_map earlier_writers;
     struct mt_map delivered_failures; /* by task; one that a bad host failed runs again */
     delivery_list waiting;
+    struct mt_map owed; /* by task: the attempt whose output was put off */
+    mt_buf paid;        /* records for the journal */
+    struct mt_error debt;
 
     /* The thread's, while it works. */
     struct mt_shared_files files;
@@ -76,6 +81,8 @@ void mt_deliveries_destroy(struct mt_deliveries *deliveries) {
     mt_map_release(&deliveries->writes_directly);
     mt_map_release(&deliveries->earlier_writers);
     mt_map_release(&deliveries->delivered_failures);
+    mt_map_release(&deliveries->owed);
+    MT_RELEASE(deliveries->paid);
     free(deliveries);
 }
 
@@ -101,6 +108,10 @@ static void add_part(struct mt_deliveries *deliveries, const struct mt_attempt_r
     mt_put_attempt(&parts_of(deliveries, attempt->task)->records, MT_RECORD_EARLIER, attempt);
 }
 
+bool mt_deliveries_owe(const struct mt_deliveries *deliveries, uint32_t task) {
+    return mt_map_get(&deliveries->owed, task) != MT_NONE;
+}
+
 void mt_deliveries_note_end(struct mt_deliveries *deliveries,
                             const struct mt_attempt_record *attempt) {
     mt_deliveries_forget_order(deliveries, attempt->task);
@@ -120,6 +131,7 @@ void mt_deliveries_fill_order(struct mt_deliveries *deliveries, struct mt_order 
     order->is_continued = order->checkpoints && parts_of(deliveries, task);
     if (!mt_deliveries_concern(deliveries, task))
         return;
+    mt_map_remove(&deliveries->owed, task); /* a failure that a bad host caused */
     for (enum mt_stream stream = 0; stream < MT_STREAM_COUNT; stream++) {
         order->captures_file[stream] = mt_output_is_shared(deliveries->paths, task, stream);
         direct |= (uint32_t)!order->captures_file[stream] << stream;
@@ -149,8 +161,10 @@ static void make_piece(void *context, struct mt_destination destination) {
     const struct making *making = context;
     const struct mt_attempt_record *attempt = making->attempt;
     bool is_forward = destination.stream >= MT_STREAM_FORWARD;
-    if (is_forward ? attempt->outcome != MT_OUTCOME_SUCCEEDED
-                   : !is_captured(making->deliveries, attempt->task, destination.stream))
+    bool is_shared =
+        !is_forward && is_captured(making->deliveries, attempt->task, destination.stream);
+    /* What is owed is wanted even if an edit has left the file to this task alone. */
+    if (is_forward ? attempt->outcome != MT_OUTCOME_SUCCEEDED : !is_shared && !attempt->owes_output)
         return;
     MT_PUSH(making->delivery->pieces,
             (struct mt_piece){.path = mt_strdup(destination.path),
@@ -158,11 +172,12 @@ static void make_piece(void *context, struct mt_destination destination) {
                               .stream = destination.stream,
                               .may_empty = !mt_output_paths_is_forwarded_to(
                                                making->deliveries->paths, destination.path) &&
-                                           !is_forward});
+                                           is_shared});
 }
 
 bool mt_deliveries_add(struct mt_deliveries *deliveries, const struct mt_attempt_record *attempt) {
-    struct delivery delivery = {.task = attempt->task};
+    struct delivery delivery = {
+        .task = attempt->task, .attempt = attempt->attempt, .owner = attempt->fingerprint};
     mt_output_paths_visit(deliveries->paths, attempt->task, attempt->attempt, make_piece,
                           &(struct making){deliveries, attempt, &delivery});
     if (delivery.pieces.count == 0)
@@ -189,18 +204,39 @@ static bool is_writing(const struct mt_deliveries *deliveries, uint32_t writer) 
     return mt_map_get(&deliveries->writes_directly, writer) != MT_NONE;
 }
 
-/* A submission can make a file shared while its first user is still writing to it. Output is then
- * held back, but not that of a task with dependents, for which the first user may be waiting. */
+/* A submission can make a file shared while its first user is still writing to it. */
+static bool is_blocked(const struct mt_deliveries *deliveries, uint32_t task, const char *path) {
+    uint32_t writer = earlier_writer(deliveries, path);
+    return writer < SEVERAL && writer != task && is_writing(deliveries, writer);
+}
+
 static bool must_wait(const struct mt_deliveries *deliveries, const struct delivery *delivery) {
-    if (mt_def_is_awaited(deliveries->setting.identities->workload,
-                          def_of(deliveries, delivery->task), delivery->task))
-        return false;
-    MT_EACH (piece, delivery->pieces) {
-        uint32_t writer = earlier_writer(deliveries, piece->path);
-        if (writer < SEVERAL && writer != delivery->task && is_writing(deliveries, writer))
+    MT_EACH (piece, delivery->pieces)
+        if (is_blocked(deliveries, delivery->task, piece->path))
             return true;
-    }
     return false;
+}
+
+/* The first user may be waiting for the task's dependents. So the task goes on without the pieces
+ * that are blocked, which are returned. */
+static struct delivery put_off(struct mt_deliveries *deliveries, struct delivery *delivery) {
+    struct delivery owed = {.task = delivery->task,
+                            .attempt = delivery->attempt,
+                            .owner = delivery->owner,
+                            .is_owed = true};
+    mt_buf_add(&owed.attempts, delivery->attempts.at, delivery->attempts.count);
+    size_t left = 0;
+    MT_EACH (piece, delivery->pieces) {
+        if (is_blocked(deliveries, delivery->task, piece->path)) {
+            piece->attempts = mt_reader_of(owed.attempts.at, owed.attempts.count);
+            MT_PUSH(owed.pieces, *piece);
+        } else {
+            delivery->pieces.at[left++] = *piece;
+        }
+    }
+    delivery->pieces.count = left;
+    mt_map_put(&deliveries->owed, owed.task, owed.attempt);
+    return owed;
 }
 
 /* What a finished task wrote while the file was its own stays, and enters the ledger as its own. */
@@ -226,7 +262,7 @@ static void respect_earlier_writer(struct mt_deliveries *deliveries, struct mt_p
 
 static void take_up(struct mt_deliveries *deliveries, struct delivery delivery) {
     if (delivery.replaces)
-        mt_map_put(&deliveries->replaced, delivery.pieces.at[0].owner, 0);
+        mt_map_put(&deliveries->replaced, delivery.owner, 0);
     MT_EACH (piece, delivery.pieces) {
         respect_earlier_writer(deliveries, piece);
         MT_PUSH(deliveries->pieces, *piece);
@@ -237,10 +273,18 @@ static void take_up(struct mt_deliveries *deliveries, struct delivery delivery) 
 static void take_up_waiting(struct mt_deliveries *deliveries) {
     size_t left = 0;
     MT_EACH (delivery, deliveries->waiting) {
-        if (must_wait(deliveries, delivery))
-            deliveries->waiting.at[left++] = *delivery;
-        else
-            take_up(deliveries, *delivery);
+        struct delivery next = *delivery;
+        if (next.is_owed && mt_map_get(&deliveries->owed, next.task) != next.attempt) {
+            release_delivery(&next);
+        } else if (!must_wait(deliveries, &next)) {
+            take_up(deliveries, next);
+        } else if (next.is_owed || !mt_def_is_awaited(deliveries->setting.identities->workload,
+                                                      def_of(deliveries, next.task), next.task)) {
+            deliveries->waiting.at[left++] = next;
+        } else {
+            deliveries->waiting.at[left++] = put_off(deliveries, &next);
+            take_up(deliveries, next);
+        }
     }
     deliveries->waiting.count = left;
 }
@@ -250,13 +294,28 @@ static void append(void *context) {
     mt_shared_files_append(&deliveries->files, &deliveries->pieces, &deliveries->replaced);
 }
 
+static void note_paid(struct mt_deliveries *deliveries, const struct delivery *delivery,
+                      const char *failure) {
+    if (failure) {
+        mt_error_set(&deliveries->debt, "%s", failure);
+        return;
+    }
+    mt_map_remove(&deliveries->owed, delivery->task);
+    mt_put_delivered(&deliveries->paid, delivery->owner, delivery->attempt);
+}
+
 static void finish(struct mt_deliveries *deliveries, mt_delivered_fn *tell, void *context) {
     const struct mt_piece *piece = deliveries->pieces.at;
     MT_EACH (delivery, deliveries->working) {
         const char *failure = NULL;
         for (size_t left = delivery->pieces.count; left > 0; left -= !(piece++)->is_claim)
             failure = failure || piece->is_claim ? failure : piece->failure;
-        tell(context, delivery->task, failure);
+        if (failure && !delivery->is_owed)
+            mt_map_remove(&deliveries->owed, delivery->task); /* all of its pieces, or none */
+        if (delivery->is_owed)
+            note_paid(deliveries, delivery, failure);
+        else
+            tell(context, delivery->task, failure);
         release_delivery(delivery);
     }
     MT_EACH (done, deliveries->pieces)
@@ -276,6 +335,22 @@ void mt_deliveries_step(struct mt_deliveries *deliveries) {
     take_up_waiting(deliveries);
     if (deliveries->working.count > 0)
         mt_worker_submit(deliveries->worker, append, on_appended, deliveries);
+}
+
+bool mt_deliveries_record(struct mt_deliveries *deliveries, mt_buf *journal) {
+    if (deliveries->paid.count > 0)
+        mt_buf_add(journal, deliveries->paid.at, deliveries->paid.count);
+    deliveries->paid.count = 0;
+    if (deliveries->owed.count == 0)
+        return false;
+    mt_deliveries_step(deliveries);
+    return !mt_worker_is_idle(deliveries->worker);
+}
+
+const char *mt_deliveries_debt(const struct mt_deliveries *deliveries) {
+    if (deliveries->owed.count == 0)
+        return NULL;
+    return deliveries->debt.text[0] ? deliveries->debt.text : "the run has stopped";
 }
 
 bool mt_deliveries_close(struct mt_deliveries *deliveries) {
@@ -342,6 +417,11 @@ bool mt_deliveries_open(struct mt_deliveries *deliveries, struct mt_delivery_set
     for (struct mt_reader in = mt_reader_of(carried->accepted.at, carried->accepted.count);
          mt_next_attempt(&in, &attempt);)
         mt_deliveries_add(deliveries, &attempt);
+    for (struct mt_reader in = mt_reader_of(carried->owing.at, carried->owing.count);
+         mt_next_attempt(&in, &attempt);) {
+        mt_deliveries_add(deliveries, &attempt);
+        mt_put_delivered(&deliveries->paid, attempt.fingerprint, attempt.attempt);
+    }
     take_up_waiting(deliveries);
     append(deliveries);
     error->text[0] = '\0';

@@ -7,7 +7,7 @@
 #include "os/loop.h"
 #include "resume/session.h"
 
-/* `failure` is NULL if all of the task's output is in its files and on disk. */
+/* `failure` is NULL if all of the task's output is in its files and on disk, or is owed. */
 typedef void mt_delivered_fn(void *context, uint32_t task, const char *failure);
 
 struct mt_deliveries;
@@ -24,7 +24,8 @@ struct mt_delivery_setting {
 };
 
 /* Once the session's journal is in place. It blocks: it cuts out of the files what no longer
- * counts, and appends the output of the attempts that `carried` has accepted as successes. */
+ * counts, and appends the output of the attempts that `carried` has accepted as successes or
+ * found owing. */
 bool mt_deliveries_open(struct mt_deliveries *deliveries, struct mt_delivery_setting setting,
                         const struct mt_carried *carried, struct mt_error *error);
 
@@ -40,9 +41,15 @@ bool mt_deliveries_concern(struct mt_deliveries *deliveries, uint32_t task);
 /* For an attempt whose output is on disk, and after which the task has ended. Returns false if it
  * has nothing to deliver; otherwise the callback follows. */
 bool mt_deliveries_add(struct mt_deliveries *deliveries, const struct mt_attempt_record *attempt);
+/* Whether some of the task's output was put off, because another task still writes to its file. */
+bool mt_deliveries_owe(const struct mt_deliveries *deliveries, uint32_t task);
 /* For every attempt, when its end is recorded. */
 void mt_deliveries_note_end(struct mt_deliveries *deliveries,
                             const struct mt_attempt_record *attempt);
+/* Records what was owed and has been appended. Returns whether more is about to be. */
+bool mt_deliveries_record(struct mt_deliveries *deliveries, mt_buf *journal);
+/* Why output is still owed at the run's end, or NULL. The next start appends it. */
+const char *mt_deliveries_debt(const struct mt_deliveries *deliveries);
 
 void mt_deliveries_step(struct mt_deliveries *deliveries);
 /* Starts no more work. True once the thread is idle. */

@@ -236,7 +236,9 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     int64_t round_us =
         is_paused ? MT_NEVER : mt_sched_round(context->sched, now_us + context->clock_offset_us);
     mt_dispatch_actions(run->dispatch);
-    enum mt_stop_reason verdict = is_paused ? MT_STOP_NONE : mt_sched_verdict(context->sched);
+    bool is_appending = mt_deliveries_record(run->setup.deliveries, mt_journal_of(context));
+    enum mt_stop_reason verdict =
+        is_paused || is_appending ? MT_STOP_NONE : mt_sched_verdict(context->sched);
     if (verdict == MT_STOP_NONE)
         verdict = mt_shutdown_verdict(run->shutdown, now_us);
     if (verdict != MT_STOP_NONE) {
@@ -271,7 +273,12 @@ static void close_if_idle(struct mt_run *run) {
     } else {
         if (!run->context.options->author)
             mt_console_summary(run->console, run->stop_reason, &run->left_waiting);
-        dismiss(run, mt_exit_for(mt_sched_counts(run->context.sched)));
+        const char *debt = mt_deliveries_debt(run->setup.deliveries);
+        if (debt)
+            mt_console_say(
+                run->console,
+                "some output is not yet in its shared file: %s; the same command appends it", debt);
+        dismiss(run, debt ? MT_EXIT_UNFINISHED : mt_exit_for(mt_sched_counts(run->context.sched)));
     }
 }
 

@@ -1,7 +1,7 @@
 /* Attempts that have ended and given up their slots, but whose outcome waits for their output. It
  * must first be on disk, which the agent says, and then in the files that tasks share. If either
  * fails, a success becomes a failure. Only then is the attempt recorded, and only then do the tasks
- * that depend on it start. */
+ * that depend on it start. Output for a file that a running task writes by itself may be owed. */
 #ifndef MT_RANK0_SETTLING_H
 #define MT_RANK0_SETTLING_H
 

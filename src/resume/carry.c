@@ -116,9 +116,11 @@ static void carry_earlier(struct carrier *carrier, uint32_t was,
                           const struct mt_attempt_record *last) {
     mt_buf *parts = &carrier->carried->parts;
     bool goes_on =
-        last->state != MT_SUCCEEDED &&
+        (last->state != MT_SUCCEEDED || last->owes_output) &&
         mt_sched_def_of(carrier->sched, last->task)->terms->preempt == MT_PREEMPT_CHECKPOINT;
-    uint32_t first_part = goes_on ? mt_attempt_next_first_part(last) : 0;
+    uint32_t first_part = !goes_on            ? 0
+                          : last->owes_output ? last->first_part
+                                              : mt_attempt_next_first_part(last);
     size_t end = 0, place = was == MT_NONE ? 0 : mt_history_earlier_of(carrier->history, was, &end);
     for (; place < end; place++) {
         struct mt_attempt_record attempt =
@@ -129,8 +131,9 @@ static void carry_earlier(struct carrier *carrier, uint32_t was,
         if (first_part != 0 && attempt.attempt >= first_part)
             mt_put_attempt(parts, MT_RECORD_EARLIER, &attempt);
     }
-    /* The last attempt is a part too, unless accept_background has made it the success. */
-    if (first_part != 0 && mt_sched_task(carrier->sched, last->task).state != MT_SUCCEEDED)
+    /* The last attempt is a part too, unless it is about to be delivered as the task's end. */
+    if (first_part != 0 && !last->owes_output &&
+        mt_sched_task(carrier->sched, last->task).state != MT_SUCCEEDED)
         mt_put_attempt(parts, MT_RECORD_EARLIER, last);
 }
 
@@ -158,7 +161,12 @@ static void carry_attempts(struct carrier *carrier, uint32_t id, uint32_t task,
     attempt->dependency_stamp = mt_task_dependency_stamp(identities, id, task);
     reopen(carrier, attempt);
     enum mt_state state = accept_background(carrier, *attempt) ? MT_SUCCEEDED : attempt->state;
-    if (state == attempt->state && (state == MT_SUCCEEDED || state == MT_FAILED))
+    bool stands = state == attempt->state && (state == MT_SUCCEEDED || state == MT_FAILED);
+    attempt->owes_output &= stands;
+    /* What it may have appended already is cut out, and all is appended anew. */
+    if (attempt->owes_output)
+        mt_put_attempt(&carrier->carried->owing, MT_RECORD_END, attempt);
+    else if (stands)
         keep_output(carrier, attempt,
                     mt_command_names_files(mt_reader_of(def->command, def->command_size)));
     carrier->carried->succeeded += state == MT_SUCCEEDED;
@@ -288,5 +296,6 @@ void mt_carried_release(struct mt_carried *carried) {
     mt_map_release(&carried->kept);
     MT_RELEASE(carried->parts);
     MT_RELEASE(carried->accepted);
+    MT_RELEASE(carried->owing);
     MT_RELEASE(carried->failed_by_crashes);
 }

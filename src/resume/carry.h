@@ -22,6 +22,7 @@ struct mt_carried {
      * now that the task has "background": "kill". The caller adds them to the journal once their
      * output is in the shared files. */
     mt_buf accepted;
+    mt_buf owing; /* records of attempts that count, but whose output has yet to be appended */
 };
 
 /* mt_session_request explains `is_restart`. */

@@ -198,7 +198,6 @@ def test_dev_stdout_is_the_tasks_own(mt):
     assert (mt.output("t"), mt.read("both")) == ("1\n2\n", "out\nerr\n")
 
 
-@pytest.mark.skipif("E2E_ON_NFS" in os.environ, reason="here two hosts append to one file")
 def test_a_task_may_wait_for_what_follows_a_submitted_task_with_its_stdout(mt):
     mt.write("more.json", json.dumps([{"id": "c", "command": "echo child", "stdout": "log"},
                                       {"command": "touch done", "after": "c"}]))
@@ -206,3 +205,55 @@ def test_a_task_may_wait_for_what_follows_a_submitted_task_with_its_stdout(mt):
              "more.json >&2; " + await_files("done")}])
     mt.run("--slots=2")
     assert mt.lines("log") == ["parent", "child"]
+
+
+def start_parent_that_outlasts_its_child(mt):
+    """Returns once the child, and what depends on it, are recorded as successes."""
+    child = {"id": "c", "command": "echo child; echo data >&$OUT; echo c >> ran", "stdout": "log",
+             "pipe_forward": {"OUT": "data"}}
+    mt.write("more.json", json.dumps([child, {"id": "d", "command": "cat data", "after": "c"}]))
+    mt.job([{"stdout": "log", "command": f'echo begins; "{MTSCHED}" submit "$MTSCHED_RUN" '
+             "more.json >&2; " + await_files("go") + "; echo ends"}])
+    run = mt.start("--slots=2")
+    run.wait_until(lambda: mt.exists("ran") and mt.report().states.get("d") == "succeeded")
+    assert mt.output("d") == "data\n"
+    return run
+
+
+def kill_run(mt, run):
+    os.kill(mt.ranks()[0].pid, signal.SIGKILL)
+    run.wait(None)
+    wait_until(lambda: not mt.processes(), "the run's processes to go")
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_nothing_is_appended_while_a_task_writes_the_file_by_itself(mt, is_killed):
+    run = start_parent_that_outlasts_its_child(mt)
+    if is_killed:
+        kill_run(mt, run)
+    mt.write("go")
+    (mt.start() if is_killed else run).wait()
+    expected = ["child", "begins", "ends"] if is_killed else ["begins", "ends", "child"]
+    assert (mt.lines("log"), mt.lines("data"), mt.lines("ran")) == (expected, ["data"], ["c"])
+    mt.write("log", mt.read("log") + "note\n")
+    mt.run()
+    assert mt.lines("log") == [*expected, "note"]
+
+
+def test_owed_output_arrives_even_if_the_file_is_no_longer_shared(mt):
+    kill_run(mt, start_parent_that_outlasts_its_child(mt))
+    mt.job([{"command": "true"}])
+    mt.run()
+    assert (mt.lines("log")[-1], mt.lines("ran")) == ("child", ["c"])
+
+
+def test_run_does_not_succeed_while_output_is_owed(mt):
+    run = start_parent_that_outlasts_its_child(mt)
+    (mt.dir / "log").rename(mt.dir / "aside")
+    (mt.dir / "log").mkdir()
+    mt.write("go")
+    assert "not yet in its shared file" in run.wait(75).text
+    (mt.dir / "log").rmdir()
+    (mt.dir / "aside").rename(mt.dir / "log")
+    mt.run()
+    assert (mt.lines("log"), mt.lines("ran")) == (["begins", "ends", "child"], ["c"])
