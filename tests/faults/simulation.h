@@ -32,17 +32,12 @@ uint32_t below(uint64_t limit);
 #define PICK(table) ((table)[below(MT_COUNT_OF(table))])
 
 /* A batch of seeds that met none of one of these has checked less than it should. */
+// clang-format off
 #define TALLIES(X)                                                                                 \
-    X(sessions)                                                                                    \
-    X(attempts)                                                                                    \
-    X(attempts_on_several_agents)                                                                  \
-    X(attempts_on_agents_that_joined)                                                              \
-    X(agents_killed)                                                                               \
-    X(agents_cut_off)                                                                              \
-    X(agents_at_their_deadline)                                                                    \
-    X(signals)                                                                                     \
-    X(suspensions) X(journals_cut) X(submissions) X(cancellations) X(preemptions)                  \
-        X(outputs_not_saved)
+    X(sessions) X(attempts) X(attempts_on_several_agents) X(attempts_on_agents_that_joined)        \
+    X(agents_killed) X(agents_cut_off) X(agents_at_their_deadline) X(signals) X(suspensions)       \
+    X(journals_cut) X(submissions) X(cancellations) X(preemptions) X(outputs_not_saved)
+// clang-format on
 
 #define TALLY_FIELD(name) uint64_t name;
 extern struct tally { TALLIES(TALLY_FIELD) } * tally;
