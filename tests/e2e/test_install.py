@@ -132,7 +132,10 @@ def test_build_of_a_clone_outlives_it(mt, module_mt, clone):
         hidden.rename(clone)
 
     libraries = mt.spawn(["ldd", installation.program], env={"LD_LIBRARY_PATH": None}).wait()
-    assert f"{module_mt.dir}/module/libhwloc.so" in libraries.stdout
+    # An MPI that brings an hwloc of its own has that one loaded first.
+    beside_mpi = Path(cache_value("MPI_C_COMPILER")).parents[1] / "lib"
+    home = beside_mpi if any(beside_mpi.glob("libhwloc.so*")) else module_mt.dir / "module"
+    assert f"{home}/libhwloc.so" in libraries.stdout
     assert "without PMIx" in shell(mt, installation, "mtsched --version").stdout
     mt.write("workflow.xml", '<adag><job id="a" runtime="1"/></adag>')
     assert "without expat" in shell(mt, installation, "mtsched check workflow.xml", code=2).stderr

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import MARGIN_S, await_files, wait_until
+from harness import MARGIN_S, await_files, launcher, wait_until
 from harness.faults import HEARTBEAT_TIMEOUT_S, IMPATIENT, suspended
 from harness.processes import is_stopped
 
@@ -53,6 +53,8 @@ def test_stopping_only_the_ranks_stops_their_tasks_too(mt, ranks):
 
 @pytest.mark.parametrize("how", ["suspended", "Ctrl-Z"])
 def test_launch_does_not_take_a_stopped_job_for_a_dead_one(mt, how):
+    if how == "Ctrl-Z" and not launcher().is_open_mpi:
+        pytest.skip("MPICH's mpirun stops alone, and its ranks go on")
     run = start_tasks(mt, launches=True)
     if how == "suspended":
         with suspended(mt):

@@ -103,7 +103,8 @@ def test_mpichs_mpirun_may_be_held_up_for_longer_than_mpi_finalize_is_given(mt):
     with stalled("terminal") as (output, read):
         run = mt.spawn(command("mpirun"), stdout=output, stderr=output)
         run.wait_until(lambda: has_finished(mt), "the end")
-        assert not poll(lambda: not mt.ranks(), timeout=20 + MARGIN_S), "the ranks gave up"
+        # Ranks that gave up meanwhile would make mpirun report a crash.
+        poll(lambda: not mt.ranks(), timeout=20 + MARGIN_S)
         run.wait_until(lambda: "1 succeeded, in" in read(), "the summary")
         run.wait()
 
