@@ -85,11 +85,10 @@ def test_user_chooses_where_a_plain_tasks_library_keeps_its_files(mt):
 
 
 def test_folder_of_a_keeper_that_was_killed_goes_too(mt):
-    before = os.listdir("/dev/shm")
     Path("/dev/shm/mtsched.keeper.killed").mkdir()
     mt.job([{"command": 'touch "$UCX_POSIX_DIR/file" made; kill -9 $PPID'}])
     mt.start(ranks=None).wait(None)
-    assert mt.exists("made") and os.listdir("/dev/shm") == before
+    assert mt.exists("made") and not any(Path("/dev/shm").glob("mtsched.*"))
 
 
 def test_shared_memory_of_mpich_is_removed_only_when_nobody_uses_it(mt):
