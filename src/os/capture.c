@@ -71,10 +71,12 @@ bool mt_capture(const char *const *argv, int64_t timeout_us, mt_buf *output) {
         mt_buf_add(output, data, (size_t)MT_MAX(size, 0));
     }
     int status = -1;
-    for (pid_t ended = 0; ended == 0; usleep(ended == 0 ? 1000 : 0)) {
+    for (;;) {
         if (mt_now_us() >= until_us)
             kill(-pid, SIGKILL);
-        ended = waitpid(pid, &status, WNOHANG);
+        if (waitpid(pid, &status, WNOHANG) != 0)
+            break;
+        usleep(1000);
     }
     close(pipe.fd);
     return status == 0;

@@ -1,10 +1,10 @@
 #include "rank0/settling.h"
 
+#include "rank0/attempt_copy.h"
+
 struct held {
     struct mt_unsettled attempt;
-    struct mt_attempt_record record; /* its sites and reason are the next two */
-    mt_buf sites;
-    char *reason;
+    struct mt_attempt_record *record; /* a copy */
     uint32_t saver;
     bool has_retry, came_as_failure;
 };
@@ -26,22 +26,24 @@ static struct held *held_of(const struct mt_settling *settling, uint32_t task) {
 static void settle(struct mt_settling *settling, struct held *entry) {
     struct held held = *entry;
     *entry = settling->held.at[--settling->held.count];
-    mt_map_put(&settling->place_of_task, entry->record.task, (uint32_t)(entry - settling->held.at));
-    mt_map_remove(&settling->place_of_task, held.record.task);
+    mt_map_put(&settling->place_of_task, entry->record->task,
+               (uint32_t)(entry - settling->held.at));
+    mt_map_remove(&settling->place_of_task, held.record->task);
     settling->failures -= held.came_as_failure;
-    settling->on_settled(settling->context, held.attempt, &held.record);
-    MT_RELEASE(held.sites);
-    free(held.reason);
+    settling->on_settled(settling->context, held.attempt, held.record);
+    free(held.record);
 }
 
 /* An attempt that has failed by itself keeps its own reason. */
 static void spoil(struct held *held, enum mt_outcome outcome, const char *reason) {
-    if (held->record.outcome != MT_OUTCOME_SUCCEEDED && held->record.cause != MT_CAUSE_BACKGROUND)
+    if (held->record->outcome != MT_OUTCOME_SUCCEEDED && held->record->cause != MT_CAUSE_BACKGROUND)
         return;
-    free(held->reason);
-    held->record.reason = held->reason = mt_strdup(reason);
-    held->record.outcome = outcome;
-    held->record.cause = outcome == MT_OUTCOME_FAILED ? MT_CAUSE_OUTPUT : MT_CAUSE_NONE;
+    struct mt_attempt_record spoiled = *held->record, *earlier = held->record;
+    spoiled.reason = reason;
+    spoiled.outcome = outcome;
+    spoiled.cause = outcome == MT_OUTCOME_FAILED ? MT_CAUSE_OUTPUT : MT_CAUSE_NONE;
+    held->record = mt_attempt_copy(&spoiled);
+    free(earlier);
 }
 
 static void on_delivered(void *context, uint32_t task, const char *failure) {
@@ -54,12 +56,12 @@ static void on_delivered(void *context, uint32_t task, const char *failure) {
 
 /* The output of an attempt that is followed by another stays in the run directory. */
 static void deliver(struct mt_settling *settling, struct held *held) {
-    enum mt_outcome outcome = held->record.outcome;
+    enum mt_outcome outcome = held->record->outcome;
     bool is_last =
         outcome == MT_OUTCOME_SUCCEEDED || (outcome == MT_OUTCOME_FAILED && !held->has_retry);
     held->saver = MT_NONE;
-    if (!is_last || !mt_deliveries_concern(settling->deliveries, held->record.task) ||
-        !mt_deliveries_add(settling->deliveries, &held->record))
+    if (!is_last || !mt_deliveries_concern(settling->deliveries, held->record->task) ||
+        !mt_deliveries_add(settling->deliveries, held->record))
         settle(settling, held);
 }
 
@@ -74,10 +76,8 @@ struct mt_settling *mt_settling_create(struct mt_loop *loop, mt_settled_fn *on_s
 
 void mt_settling_destroy(struct mt_settling *settling) {
     mt_deliveries_destroy(settling->deliveries);
-    MT_EACH (held, settling->held) {
-        MT_RELEASE(held->sites);
-        free(held->reason);
-    }
+    MT_EACH (held, settling->held)
+        free(held->record);
     MT_RELEASE(settling->held);
     mt_map_release(&settling->place_of_task);
     free(settling);
@@ -94,14 +94,10 @@ void mt_settling_add(struct mt_settling *settling, struct mt_unsettled attempt,
         return;
     }
     struct held held = {.attempt = attempt,
-                        .record = *record,
-                        .reason = record->reason ? mt_strdup(record->reason) : NULL,
+                        .record = mt_attempt_copy(record),
                         .saver = saver,
                         .has_retry = has_retry,
                         .came_as_failure = record->outcome == MT_OUTCOME_FAILED};
-    mt_buf_add(&held.sites, record->sites.at, record->sites.left);
-    held.record.sites = mt_reader_of(held.sites.at, held.sites.count);
-    held.record.reason = held.reason;
     settling->failures += held.came_as_failure;
     mt_map_put(&settling->place_of_task, record->task, (uint32_t)settling->held.count);
     MT_PUSH(settling->held, held);
@@ -111,7 +107,7 @@ void mt_settling_add(struct mt_settling *settling, struct mt_unsettled attempt,
 
 void mt_settling_saved(struct mt_settling *settling, struct mt_ticket ticket, const char *failure) {
     struct held *held = held_of(settling, ticket.task);
-    if (!held || held->saver == MT_NONE || held->record.attempt != ticket.attempt)
+    if (!held || held->saver == MT_NONE || held->record->attempt != ticket.attempt)
         return;
     if (!failure) {
         deliver(settling, held);
