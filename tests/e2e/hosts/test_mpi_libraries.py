@@ -85,10 +85,13 @@ def test_user_chooses_where_a_plain_tasks_library_keeps_its_files(mt):
 
 
 def test_folder_of_a_keeper_that_was_killed_goes_too(mt):
+    before = set(os.listdir("/dev/shm"))
     Path("/dev/shm/mtsched.keeper.killed").mkdir()
     mt.job([{"command": 'touch "$UCX_POSIX_DIR/file" made; kill -9 $PPID'}])
     mt.start(ranks=None).wait(None)
-    assert mt.exists("made") and not any(Path("/dev/shm").glob("mtsched.*"))
+    left = set(os.listdir("/dev/shm")) - before
+    # A killed rank of MPICH 5 leaves its own segment, until the next run removes it.
+    assert mt.exists("made") and [name for name in left if not name.startswith("mpich_")] == []
 
 
 def test_shared_memory_of_mpich_is_removed_only_when_nobody_uses_it(mt):
