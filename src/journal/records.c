@@ -197,6 +197,10 @@ struct mt_def_record mt_get_def(struct mt_reader *in) {
     def.time_limit_us = outline.terms.time_limit_us;
     double memory_bytes = (double)outline.shape.memory_bytes * outline.shape.width;
     def.memory_bytes = (int64_t)MT_MIN(memory_bytes, 0x1p59);
+    def.cpus = outline.shape.cpus;
+    def.processes = outline.shape.layout == MT_LAYOUT_SINGLE
+                        ? 0
+                        : outline.shape.width * MT_MAX(outline.terms.procs_per_node, 1);
     in->bad |= !def.id;
     return def;
 }

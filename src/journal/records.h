@@ -68,6 +68,7 @@ struct mt_def_record {
     const char *id;
     struct mt_reader command; /* encoded and without `env`; check it with mt_command_is_valid */
     int64_t submit_at_us, estimate_us, time_limit_us, memory_bytes;
+    uint32_t cpus, processes; /* 0 processes: it has no `procs`, `nodes` or `hosts` */
 };
 
 /* A part of a definition's ranges, items or edges. */
