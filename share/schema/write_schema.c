@@ -12,7 +12,7 @@ static const char *definition_of(enum mt_job_key key) {
     static const char *const by_type[] = {
         [MT_TYPE_SWITCH] = "switch", [MT_TYPE_DURATION] = "duration", [MT_TYPE_SIZE] = "size",
         [MT_TYPE_TEXT] = "text",     [MT_TYPE_PATH] = "text",         [MT_TYPE_WORDS] = "program",
-        [MT_TYPE_EDGES] = "edges"};
+        [MT_TYPE_EDGES] = "edges",   [MT_TYPE_PATHS] = "paths"};
     const struct mt_key_row *row = &mt_job_keys[key];
     if (row->type == MT_TYPE_INTEGER)
         return row->least < 0 ? "integer" : row->least == 0 ? "count" : "positive";

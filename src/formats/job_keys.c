@@ -236,7 +236,7 @@ static bool check_variable_name(const char *name, struct mt_error *error) {
            mt_fail(error, "\"%.60s\" cannot be the name of a variable", name);
 }
 
-static int compare_variables(const void *a, const void *b) {
+static int compare_texts(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
@@ -253,7 +253,7 @@ static bool read_env(struct mt_job_draft *task, const cJSON *value, struct mt_er
         else
             MT_PUSH(variables, mt_format("%s=%s", member->string, text));
     }
-    mt_sort(variables.at, variables.count, sizeof *variables.at, compare_variables);
+    mt_sort(variables.at, variables.count, sizeof *variables.at, compare_texts);
     MT_EACH (variable, variables) {
         mt_words_add(&task->env, *variable);
         mt_placeholders_note(&task->use, strchr(*variable, '='));
@@ -343,6 +343,32 @@ static bool read_plain_words(struct mt_job_draft *task, enum mt_job_key key, con
     return valid;
 }
 
+/* Sorted, because the order of the paths must not make a task count as changed. */
+static bool read_paths(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
+                       struct mt_error *error) {
+    MT_VEC(const char *) paths = {0};
+    bool is_list = cJSON_IsArray(value), valid = true;
+    for (const cJSON *entry = is_list ? value->child : value; valid && entry;
+         entry = is_list ? entry->next : NULL) {
+        const char *path;
+        valid = read_text(entry, &path, error) || mt_fail_in(error, "a path ");
+        if (valid)
+            MT_PUSH(paths, mt_expand_home(task->workload, path, true));
+    }
+    mt_sort((void *)paths.at, paths.count, sizeof *paths.at, compare_texts);
+    mt_buf words = {0};
+    for (size_t i = 0; i < paths.count; i++) {
+        mt_placeholders_note(&task->use, paths.at[i]);
+        if (i == 0 || strcmp(paths.at[i - 1], paths.at[i]) != 0)
+            mt_words_add(&words, paths.at[i]);
+    }
+    if (words.count > 0)
+        mt_put_field(&task->fields, key, words.at, words.count);
+    MT_RELEASE(words);
+    MT_RELEASE(paths);
+    return valid;
+}
+
 static bool read_by_type(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                          struct mt_error *error) {
     const struct mt_key_row *row = &mt_job_keys[key];
@@ -352,6 +378,8 @@ static bool read_by_type(struct mt_job_draft *task, enum mt_job_key key, const c
         return read_edges(task, row->edge, value, error);
     if (row->type == MT_TYPE_WORDS)
         return read_plain_words(task, key, value, error);
+    if (row->type == MT_TYPE_PATHS)
+        return read_paths(task, key, value, error);
     const char *text;
     if (!read_text(value, &text, error))
         return false;

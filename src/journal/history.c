@@ -155,6 +155,35 @@ struct mt_usage mt_history_usage(const struct mt_history *history, uint32_t task
     return sum;
 }
 
+#define RECORD_AROUND(records, task)                                                               \
+    record_around((records).at, COUNT_UP_TO(records, first_task, task), task)
+
+static const struct mt_drift_record *record_around(const struct mt_drift_record *records,
+                                                   size_t before, uint32_t task) {
+    return before > 0 && task - records[before - 1].first_task < records[before - 1].count
+               ? &records[before - 1]
+               : NULL;
+}
+
+bool mt_history_is_stale(const struct mt_history *history, uint32_t task) {
+    return RECORD_AROUND(history->stale, task) && mt_history_state(history, task) == MT_SUCCEEDED;
+}
+
+const struct mt_drift_record *mt_history_drift(const struct mt_history *history, uint32_t task) {
+    return mt_history_is_stale(history, task) ? RECORD_AROUND(history->stale, task)
+                                              : RECORD_AROUND(history->outdated, task);
+}
+
+uint32_t mt_history_count_stale(const struct mt_history *history) {
+    uint32_t count = 0, task = 0;
+    MT_EACH (record, history->stale)
+        for (task = MT_MAX(task, record->first_task);
+             (task = mt_history_next_recorded(history, task)) < record->first_task + record->count;
+             task++)
+            count += mt_history_state(history, task) == MT_SUCCEEDED;
+    return count;
+}
+
 void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]) {
     memset(counts, 0, MT_STATE_COUNT * sizeof *counts);
     uint32_t rest = history->task_count;

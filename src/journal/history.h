@@ -3,6 +3,7 @@
 #ifndef MT_JOURNAL_HISTORY_H
 #define MT_JOURNAL_HISTORY_H
 
+#include "journal/drift.h"
 #include "journal/records.h"
 #include "model/workload.h"
 
@@ -69,6 +70,7 @@ struct mt_history {
     MT_VEC(struct mt_agent_record) agents;
     MT_VEC(struct mt_mark_record) marks; /* ascending */
     MT_VEC(const char *) notes;
+    MT_VEC(struct mt_drift_record) stale, outdated; /* each ascending */
     MT_VEC(struct mt_retired) retired;
     MT_VEC(struct mt_earlier) earlier;       /* ascending */
     MT_VEC(struct mt_usage_record) usages;   /* ascending */
@@ -108,6 +110,10 @@ struct mt_attempt_record mt_history_task(const struct mt_history *history, uint3
 struct mt_usage mt_history_usage(const struct mt_history *history, uint32_t task);
 /* The task's mark if it was skipped, cancelled or left waiting; else NULL. */
 const struct mt_mark_record *mt_history_mark(const struct mt_history *history, uint32_t task);
+/* Why the task's success is stale, or else why this session runs the task again; or NULL. */
+const struct mt_drift_record *mt_history_drift(const struct mt_history *history, uint32_t task);
+bool mt_history_is_stale(const struct mt_history *history, uint32_t task);
+uint32_t mt_history_count_stale(const struct mt_history *history);
 void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE_COUNT]);
 
 /* These give NULL where the record was damaged. */

@@ -139,6 +139,16 @@ static void read_pause(struct mt_history *history, struct mt_reader *in) {
     suspension->since_us = pause.is_paused ? pause.time_us : MT_NO_TIME;
 }
 
+static void read_drift(struct mt_history *history, struct mt_reader *in) {
+    struct mt_drift_record record = mt_get_drift(in);
+    if (record.count == 0)
+        history->stale.count = 0;
+    else if (record.is_stale)
+        MT_PUSH(history->stale, record);
+    else
+        MT_PUSH(history->outdated, record);
+}
+
 static void read_session_record(struct mt_history *history, struct mt_reader *in,
                                 enum mt_record_type type) {
     if (type == MT_RECORD_RUN) {
@@ -193,6 +203,8 @@ static void read_record(struct mt_history *history, struct mt_reader *in, enum m
         read_edges(history, mt_get_list(in));
     else if (type == MT_RECORD_PAUSE)
         read_pause(history, in);
+    else if (type == MT_RECORD_DRIFT)
+        read_drift(history, in);
     else
         read_session_record(history, in, type);
 }
@@ -273,6 +285,8 @@ void mt_history_destroy(struct mt_history *history) {
     MT_RELEASE(history->agents);
     MT_RELEASE(history->marks);
     MT_RELEASE(history->notes);
+    MT_RELEASE(history->stale);
+    MT_RELEASE(history->outdated);
     MT_RELEASE(history->retired);
     MT_RELEASE(history->earlier);
     MT_RELEASE(history->usages);

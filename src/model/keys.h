@@ -108,7 +108,11 @@ enum { MT_MOST_RETRIES = 1000000, MT_MOST_GPUS = 1024 /* of a task or a host */ 
     KEY(VISIBLE_GPUS, 39, "visible_gpus", MT_TYPE_CHOICE, MT_NEEDS_PROCESS,                        \
         .help =                                                                                    \
             "own (default): a process sees its own GPUs. task: all of the task's on its host.",    \
-        MT_WORDS("own", "task"), MT_IN_DRAFT(terms.visible_gpus))
+        MT_WORDS("own", "task"), MT_IN_DRAFT(terms.visible_gpus))                                  \
+    KEY(INPUTS, 40, "inputs", MT_TYPE_PATHS, MT_IS_WORK,                                           \
+        .help = "Files that the task reads. It runs again when one of them has changed.")          \
+    KEY(OUTPUTS, 41, "outputs", MT_TYPE_PATHS, MT_IS_WORK,                                         \
+        .help = "Files that the task must make. It runs again when one of them is missing.")
 
 #define MT_KEY_AS_TAG(key, tag, ...) MT_KEY_##key = (tag),
 enum mt_job_key { MT_JOB_KEYS(MT_KEY_AS_TAG) MT_KEY_COUNT };
@@ -134,6 +138,7 @@ enum mt_key_type {
     MT_TYPE_SIZE,     /* in bytes */
     MT_TYPE_TEXT,     /* it may hold placeholders */
     MT_TYPE_PATH,     /* text in which a leading ~/ is the home folder */
+    MT_TYPE_PATHS,    /* a list of those, whose order means nothing */
     MT_TYPE_WORDS,    /* a program and its arguments */
     MT_TYPE_EDGES,    /* the ids of tasks to wait for */
     MT_TYPE_OWN,      /* it has a reader in formats/job_keys.c, and its own part of the schema */
