@@ -2,6 +2,7 @@
  * and the table of keys fills in its "KEYS" and "CONFLICTS". */
 #include "base/text.h"
 #include "formats/key_rules.h"
+#include "model/requests.h"
 #include "os/files.h"
 
 #include <ctype.h>
@@ -32,13 +33,8 @@ static void print_choice(const char *const *words) {
     }
 }
 
-static void print_key(enum mt_job_key key) {
+static void print_form(enum mt_job_key key) {
     const struct mt_key_row *row = &mt_job_keys[key];
-    mt_buf help = {0};
-    mt_text_add_json(&help, row->help);
-    printf("        \"%s\": {\n          \"description\": %s,\n          ", mt_job_key_names[key],
-           mt_buf_text(&help));
-    MT_RELEASE(help);
     if (row->type == MT_TYPE_CHOICE)
         print_choice(row->words);
     else
@@ -47,6 +43,34 @@ static void print_key(enum mt_job_key key) {
         printf(", \"minimum\": %" PRId64 ", \"maximum\": %" PRId64, row->least, row->most);
     if (row->type == MT_TYPE_DURATION && row->least > 0)
         printf(", \"exclusiveMinimum\": 0, \"pattern\": \"[1-9]\"");
+}
+
+static void print_value_or_column(enum mt_job_key key) {
+    printf("{");
+    print_form(key);
+    printf("},\n            {\"$ref\": \"#/definitions/column\"}");
+}
+
+static void print_request(enum mt_job_key key) {
+    printf("\"anyOf\": [\n            ");
+    print_value_or_column(key);
+    if (mt_key_may_have_steps(key)) {
+        printf(",\n            {\"type\": \"array\", \"minItems\": 1, \"maxItems\": %d, "
+               "\"items\": {\"not\": {\"type\": \"null\"}, \"anyOf\": [\n            ",
+               MT_MOST_STEPS);
+        print_value_or_column(key);
+        printf("]}}");
+    }
+    printf("\n          ]");
+}
+
+static void print_key(enum mt_job_key key) {
+    mt_buf help = {0};
+    mt_text_add_json(&help, mt_job_keys[key].help);
+    printf("        \"%s\": {\n          \"description\": %s,\n          ", mt_job_key_names[key],
+           mt_buf_text(&help));
+    MT_RELEASE(help);
+    (mt_key_may_vary(key) ? print_request : print_form)(key);
     printf("\n        }");
 }
 

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "formats/formats.h"
 #include "formats/job_writer.h"
+#include "model/requests.h"
 #include "model/state.h"
 #include "os/files.h"
 
@@ -44,7 +45,7 @@ static void describe(const struct mt_workload *workload) {
         multi_node += mt_def_shape(workload, def)->layout != MT_LAYOUT_SINGLE ? def->task_count : 0;
         commandless += def->command ? 0 : def->task_count;
         estimated += def->estimate_us != MT_UNKNOWN_US ? def->task_count : 0;
-        work_us += (double)MT_MAX(def->estimate_us, 0) * def->task_count;
+        work_us += mt_def_estimates_sum_us(def);
     }
     struct chain longest = longest_chain(workload);
     mt_print_line(stdout, "%s is valid: %u task%s, %zu dependenc%s", workload->source,

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "journal/events.h"
+#include "journal/unstarted.h"
 #include "policies/policies.h"
 #include "report/report.h"
 #include "report/summary.h"
@@ -59,17 +59,20 @@ static struct mt_pool *make_pool(const struct study *study) {
 static void introduce(const struct study *study, const struct mt_pool *pool) {
     const struct mt_workload *workload = study->workload;
     mt_strings misfits = mt_find_misfits(workload, pool);
-    uint32_t untimed = 0, misfit = 0;
+    struct mt_misfit misfit = {0};
+    uint32_t untimed = 0;
     MT_EACH (warning, workload->warnings)
         mt_say("warning: %s", *warning);
     MT_EACH (def, workload->defs) {
         untimed += def->estimate_us == MT_UNKNOWN_US && def->duration_us == MT_UNKNOWN_US
                        ? def->task_count
                        : 0;
-        if (misfits.at[def->terms->shape] && misfit++ == 0)
-            mt_say("warning: task \"%s\" cannot run on this cluster: %s", def->id,
-                   misfits.at[def->terms->shape]);
+        if (!misfit.why && misfits.at[def->terms->shape])
+            misfit = mt_first_misfit(workload, pool, NULL, def);
     }
+    if (misfit.why)
+        mt_say("warning: task \"%s\" cannot run on this cluster: %s", misfit.id, misfit.why);
+    mt_misfit_release(&misfit);
     if (untimed > 0)
         mt_say("warning: assuming %s for %u task%s with neither \"estimate\" nor \"duration\"",
                mt_show_duration(mt_typical_estimate_us(workload)).text, untimed,

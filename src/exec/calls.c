@@ -281,6 +281,7 @@ static void give_up(struct mt_calls *calls, bool by_stop, int64_t now_us) {
              mt_show_duration(calls->time_limit_us).text);
     struct mt_result result = calls->running;
     result.outcome = by_stop ? calls->stop.outcome : MT_OUTCOME_FAILED;
+    result.cause = by_stop ? MT_CAUSE_NONE : MT_CAUSE_TIME_LIMIT;
     result.reason = by_stop ? calls->stop_reason : overrun;
     result.ended_us = now_us;
     result.run_us = now_us - calls->started_us;

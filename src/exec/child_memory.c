@@ -2,6 +2,7 @@
 #include "exec/child_parts.h"
 #include "exec/process_memory.h"
 
+#include <signal.h>
 #include <time.h>
 
 #define SHORTEST_INTERVAL_US (100 * MT_MILLISECOND_US)
@@ -74,6 +75,7 @@ struct mt_child *mt_children_check_memory(struct mt_children *children, int64_t 
     MT_EACH (child, children->list)
         if ((*child)->working_since_us > 0 && now_us >= (*child)->memory.sample_at_us)
             sample(*child, &table);
+    mt_kernel_kills_count(&children->kernel_kills, now_us, SHORTEST_INTERVAL_US);
     struct mt_child *offender = NULL;
     uint32_t checked = MT_NONE;
     for (size_t i = 0; i < children->list.count && !offender; i++) {
@@ -91,6 +93,23 @@ struct mt_child *mt_children_check_memory(struct mt_children *children, int64_t 
     children->next_memory_check_us =
         now_us + (offender ? 0 : MT_MIN(MT_MAX(rest_us, SHORTEST_INTERVAL_US), 10 * MT_SECOND_US));
     return offender;
+}
+
+/* A slightly old count is good enough for a task that has no memory to ask more of. */
+void mt_child_memory_begin(struct mt_child *child, bool asks_for_memory) {
+    child->memory.kernel_kills_before =
+        mt_kernel_kills_count(&child->owner->kernel_kills, mt_child_now_us(child),
+                              asks_for_memory ? 0 : SHORTEST_INTERVAL_US);
+}
+
+void mt_child_memory_note_exit(struct mt_child *child) {
+    struct mt_child_memory *memory = &child->memory;
+    memory->was_killed_by_kernel =
+        !child->stop_reason &&
+        (child->result.signal == SIGKILL || child->result.exit_code == 128 + SIGKILL) &&
+        mt_kernel_kills_claim(&child->owner->kernel_kills, mt_child_now_us(child),
+                              memory->kernel_kills_before,
+                              MT_MAX(memory->peak_bytes, memory->largest_process_bytes));
 }
 
 /* The kernel's own peak covers what happens between samples, but only for one process at a time. */

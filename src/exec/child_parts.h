@@ -35,6 +35,9 @@ char *mt_child_follow_ending(struct mt_child *child);
 
 /* Samples the children that are due. Returns one whose task is over its limit, or NULL. */
 struct mt_child *mt_children_check_memory(struct mt_children *children, int64_t *used_bytes);
+/* These two come just before the child's main process starts, and when it has been reaped. */
+void mt_child_memory_begin(struct mt_child *child, bool asks_for_memory);
+void mt_child_memory_note_exit(struct mt_child *child);
 int64_t mt_child_peak_bytes(const struct mt_child *child);
 
 #endif

@@ -124,6 +124,7 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     struct mt_children *children = child->owner;
     struct mt_error error;
     enum mt_spawning spawning = MT_SPAWN_MUST_WAIT;
+    mt_child_memory_begin(child, order->memory_bytes > 0);
     if (order->process != MT_NONE || may_start_another(children))
         spawning =
             mt_spawn(children->spawner, order, child->waiting_socket, &child->process, &error);
@@ -217,7 +218,12 @@ static void free_child(struct mt_child *child) {
 static void judge(struct mt_child *child, char *cause, size_t size) {
     struct mt_result *result = &child->result;
     int64_t warned_us = child->owner->warned_us;
-    if (child->stop_reason) {
+    if (child->memory.was_killed_by_kernel && result->outcome == MT_OUTCOME_FAILED) {
+        snprintf(cause, size, "killed by the kernel for lack of memory: it used at least %s",
+                 mt_show_size(result->max_rss_bytes).text);
+        result->reason = cause;
+        result->cause = MT_CAUSE_MEMORY_LIMIT;
+    } else if (child->stop_reason) {
         result->reason = child->stop_reason;
     } else if (result->exit_code == 0) {
         result->outcome = MT_OUTCOME_SUCCEEDED;
@@ -291,6 +297,7 @@ static void note_exit(struct mt_child *child, pid_t pid, int status, const struc
     child->has_exited = true;
     result->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    mt_child_memory_note_exit(child);
     if (!child->stop_reason && may_be_the_batch_system(result))
         child->report_at_us = mt_child_now_us(child) + SIGNAL_DOUBT_US;
 }
@@ -417,4 +424,6 @@ void mt_children_abandon(struct mt_children *children) {
     MT_RELEASE(children->list);
     MT_RELEASE(children->paused);
     MT_RELEASE(children->spared);
+    free(children->kernel_kills.path);
+    children->kernel_kills.path = NULL;
 }

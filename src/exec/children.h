@@ -12,6 +12,7 @@
 #define MT_EXEC_CHILDREN_H
 
 #include "exec/backlog.h"
+#include "exec/kernel_kills.h"
 #include "exec/process_budget.h"
 #include "exec/process_tree.h"
 #include "exec/spawn.h"
@@ -31,6 +32,8 @@ struct mt_child_memory {
     int64_t latest_bytes, peak_bytes, most_file_bytes;
     int64_t largest_process_bytes; /* as the kernel counts it, with mapped files */
     int64_t sample_at_us;
+    int64_t kernel_kills_before; /* the count at its start */
+    bool was_killed_by_kernel;
 };
 
 struct mt_child {
@@ -78,6 +81,7 @@ struct mt_children {
     struct mt_error shortage; /* why some have not started; empty if all have */
     int64_t retry_at_us;
     struct mt_process_budget budget;
+    struct mt_kernel_kills kernel_kills;
     MT_VEC(struct mt_spared) spared; /* strays that get time to end by themselves */
     bool strays_are_possible;
     int64_t next_stray_search_us, next_memory_check_us;

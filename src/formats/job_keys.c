@@ -5,6 +5,7 @@
 #include "formats/formats.h"
 #include "formats/home.h"
 #include "formats/items.h"
+#include "formats/job_requests.h"
 
 #include <math.h>
 #include <string.h>
@@ -317,6 +318,18 @@ static bool read_number(const struct mt_key_row *row, const cJSON *value, int64_
     return valid;
 }
 
+bool mt_job_key_number(enum mt_job_key key, const cJSON *value, int64_t *number,
+                       struct mt_error *error) {
+    if (key == MT_KEY_ESTIMATE)
+        return mt_json_duration(value, number, error);
+    if (key != MT_KEY_GPUS)
+        return read_number(&mt_job_keys[key], value, number, error);
+    uint32_t gpu_milli = 0;
+    bool valid = read_gpus(value, &gpu_milli, error);
+    *number = gpu_milli;
+    return valid;
+}
+
 static bool read_plain_number(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                               struct mt_error *error) {
     const struct mt_key_row *row = &mt_job_keys[key];
@@ -392,6 +405,8 @@ static bool read_by_type(struct mt_job_draft *task, enum mt_job_key key, const c
 
 bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                      struct mt_error *error) {
+    if (mt_request_varies(key, value))
+        return mt_job_request_read(task, key, value, error);
     switch (key) {
     case MT_KEY_ID:
         return read_id(task, value, error);

@@ -15,6 +15,9 @@ struct mt_job_draft {
     mt_buf args, shell, env, forwards[MT_FORWARD_KINDS];
     mt_buf fields; /* the plain keys that go to the agent, encoded */
     mt_buf script; /* a literal command string, as a job file would write it */
+    mt_buf series; /* of the requests that vary */
+    uint64_t varying_keys;
+    const cJSON *varying[MT_KEY_COUNT]; /* their values, until the elements are known */
     struct mt_scalar id;
     struct mt_item_use use;
     const char *items_path; /* read last, when the columns are known */
@@ -26,5 +29,8 @@ struct mt_job_draft {
  * A later "env" or "resources" adds to an earlier one, and wins where they differ. */
 bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                      struct mt_error *error);
+/* Reads one value of a key that has a place in a draft, in the units that it has there. */
+bool mt_job_key_number(enum mt_job_key key, const cJSON *value, int64_t *number,
+                       struct mt_error *error);
 
 #endif

@@ -4,6 +4,7 @@
 #include "formats/home.h"
 #include "formats/items.h"
 #include "formats/job_checks.h"
+#include "formats/job_requests.h"
 #include "formats/key_rules.h"
 #include "formats/settings.h"
 
@@ -56,6 +57,7 @@ void mt_task_reader_destroy(struct mt_task_reader *reader) {
     MT_RELEASE(reader->task.env);
     MT_RELEASE(reader->task.fields);
     MT_RELEASE(reader->task.script);
+    MT_RELEASE(reader->task.series);
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         MT_RELEASE(reader->task.forwards[kind]);
     MT_RELEASE(reader->task.use.columns);
@@ -125,6 +127,7 @@ static bool check_prerequisites(struct mt_task_reader *reader, uint64_t keys,
 static void begin_task(struct mt_job_draft *task) {
     task->draft = mt_draft_default();
     task->command = (struct mt_command){0};
+    task->series.count = task->varying_keys = 0;
     task->args.count = task->shell.count = task->env.count = task->fields.count = 0;
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         task->forwards[kind].count = 0;
@@ -248,6 +251,20 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
     return false;
 }
 
+static bool finish_requests(struct mt_task_reader *reader, struct mt_error *error) {
+    for (uint64_t keys = reader->task.varying_keys; keys; keys &= keys - 1) {
+        enum mt_job_key key = (enum mt_job_key)__builtin_ctzll(keys);
+        reader->fault =
+            (struct mt_task_fault){.key = mt_job_key_names[key],
+                                   .names_key = true,
+                                   .in_defaults = !(reader->own.given & mt_key_bit(key))};
+        if (!mt_job_request_finish(&reader->task, key, error))
+            return false;
+    }
+    reader->fault = (struct mt_task_fault){0};
+    return true;
+}
+
 /* A stray {item.COLUMN} only gets a warning, since it may be a Python format string. */
 static void warn_of_columns(struct mt_task_reader *reader) {
     const struct mt_job_draft *task = &reader->task;
@@ -311,7 +328,8 @@ bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32
     reader->task.use.has_columns = may_have_columns(reader, inherited);
     if (check_prerequisites(reader, inherited | reader->own.given, error) &&
         read_task_values(reader, inherited, reader->own.given, error) &&
-        read_items_file(reader, error) && finish_task(reader, error))
+        read_items_file(reader, error) && finish_requests(reader, error) &&
+        finish_task(reader, error))
         return mt_workload_add(reader->task.workload, &reader->task.draft, error);
     mt_array_destroy(reader->task.draft.array);
     return false;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/key_rules.h"
+#include "model/requests.h"
 
 #include <string.h>
 
@@ -26,9 +27,9 @@ static void put_setting(cJSON *object, const char *key, cJSON *value) {
     cJSON_Delete(value);
 }
 
-static cJSON *list_of_words(char *text) {
+static cJSON *list_of_words(char *text, const char *separators) {
     cJSON *list = cJSON_CreateArray();
-    for (const char *word; (word = strtok_r(text, " \t", &text));)
+    for (const char *word; (word = strtok_r(text, separators, &text));)
         cJSON_AddItemToArray(list, cJSON_CreateString(word));
     return list;
 }
@@ -37,6 +38,10 @@ static cJSON *list_of_words(char *text) {
 static cJSON *value_of(enum mt_job_key key, char *text, struct mt_error *error) {
     const char *inside = text + strspn(text, "[{ ");
     bool is_switch = mt_job_keys[key].type == MT_TYPE_SWITCH;
+    /* A shell takes the quotes out of ["1G","4G"]. */
+    if (mt_key_may_have_steps(key) && *text == '[' && text[strlen(text) - 1] == ']' &&
+        !strchr(text, '"'))
+        return list_of_words(text, "[], \t");
     if (strcmp(text, "null") == 0 ||
         (is_switch && (strcmp(text, "true") == 0 || strcmp(text, "false") == 0)) ||
         (*text == '[' && (key != MT_KEY_COMMAND || *inside == '"')) ||
@@ -44,7 +49,8 @@ static cJSON *value_of(enum mt_job_key key, char *text, struct mt_error *error) 
         const char *top = mt_json_validate(text, error);
         return top ? mt_json_parse(top) : NULL;
     }
-    return mt_job_keys[key].type == MT_TYPE_WORDS ? list_of_words(text) : cJSON_CreateString(text);
+    return mt_job_keys[key].type == MT_TYPE_WORDS ? list_of_words(text, " \t")
+                                                  : cJSON_CreateString(text);
 }
 
 static bool add_setting(cJSON *object, char *setting, struct mt_error *error) {

@@ -42,6 +42,17 @@ static void put_list(struct mt_new_journal *journal, const struct mt_identities 
     }
 }
 
+static void put_series(struct mt_new_journal *journal, const struct mt_terms *terms, uint32_t id) {
+    for (size_t at = 0; at < MT_MIN(terms->series_size, UINT32_MAX); at += FULL_LIST_BYTES) {
+        struct mt_open_list list =
+            mt_list_begin(&journal->pending, MT_RECORD_SERIES, id, (uint32_t)at);
+        mt_buf_add(&journal->pending, terms->series + at,
+                   MT_MIN(terms->series_size - at, FULL_LIST_BYTES));
+        mt_list_end(&journal->pending, list);
+        mt_new_journal_spill(journal);
+    }
+}
+
 void mt_put_definitions(struct mt_new_journal *journal, const struct mt_identities *identities,
                         uint32_t first_def) {
     const struct mt_workload *workload = identities->workload;
@@ -64,6 +75,7 @@ void mt_put_definitions(struct mt_new_journal *journal, const struct mt_identiti
             .is_submitted = id >= first_submitted};
         mt_put_def(&journal->pending, &record, &outline);
         if (def->array) {
+            put_series(journal, def->terms, id);
             put_list(journal, identities, id, MT_RECORD_RANGES, def->array->ranges.count);
             put_list(journal, identities, id, MT_RECORD_ITEMS, def->array->items.count);
         }

@@ -2,14 +2,13 @@
 
 #include "base/units.h"
 
-enum { MOST_NAMED = 10 };
-
 struct mt_attempt_record mt_attempt_on(const struct mt_identities *identities,
                                        const struct mt_sched *sched, uint32_t id,
                                        uint32_t session) {
     const struct mt_booking *booking = mt_sched_booking(sched, id);
     const struct mt_def *def = mt_sched_def_of(sched, booking->task);
-    const struct mt_shape *shape = mt_def_shape(identities->workload, def);
+    struct mt_task_request request = mt_sched_request(sched, booking->task);
+    const struct mt_shape *shape = &request.shape;
     uint32_t task = booking->task, def_id = (uint32_t)(def - identities->workload->defs.at);
     return (struct mt_attempt_record){
         .task = task,
@@ -17,7 +16,8 @@ struct mt_attempt_record mt_attempt_on(const struct mt_identities *identities,
         .fingerprint = mt_task_fingerprint(identities, def_id, task),
         .dependency_stamp = mt_task_dependency_stamp(identities, def_id, task),
         .shape = {shape->layout, shape->width, shape->cpus, shape->gpu_milli, shape->memory_bytes,
-                  def->terms->time_limit_us},
+                  request.time_limit_us},
+        .exceeded = mt_sched_exceeded(sched, task),
         .attempt = mt_sched_task(sched, task).attempts,
         .session = session,
         .output_key = task,
@@ -55,56 +55,18 @@ void mt_put_skipped(mt_buf *out, const struct mt_sched *sched, const struct mt_a
     MT_RELEASE(reason);
 }
 
-mt_strings mt_find_misfits(const struct mt_workload *workload, const struct mt_pool *pool) {
-    mt_strings misfits = {0};
-    MT_EACH (shape, workload->shapes) {
-        mt_buf why = {0};
-        if (!mt_pool_fits(pool, shape, MT_WHEN_EMPTY))
-            mt_pool_explain_misfit(pool, shape, &workload->resources, MT_WHEN_EMPTY, &why);
-        MT_PUSH(misfits, why.count > 0 ? mt_buf_text(&why) : NULL);
-    }
-    return misfits;
-}
-
-static uint32_t mark_waiting(mt_buf *out, const struct mt_sched *sched, const struct mt_def *def,
-                             bool only_too_late, const char *reason) {
-    uint32_t marked = 0, end = def->first_task + def->task_count;
-    for (uint32_t first = def->first_task, next = first; first < end; first = ++next) {
-        while (next < end && (only_too_late ? mt_sched_is_too_late(sched, next)
-                                            : mt_sched_task(sched, next).state == MT_WAITING &&
-                                                  !mt_sched_is_cancelled(sched, next)))
-            next++;
-        if (next > first)
-            mt_put_mark(out, &(struct mt_mark_record){first, next - first, MT_WAITING, reason});
-        marked += next - first;
-    }
-    return marked;
-}
-
-mt_strings mt_put_waiting_reasons(mt_buf *out, const struct mt_workload *workload,
-                                  const struct mt_pool *pool, const struct mt_sched *sched) {
-    mt_strings lines = {0};
-    if (mt_sched_counts(sched)[MT_WAITING] == 0)
-        return lines;
-    mt_strings misfits = mt_find_misfits(workload, pool);
-    MT_EACH (def, workload->defs) {
-        MT_ASSERT(def->terms->shape < misfits.count);
-        const char *misfit = misfits.at[def->terms->shape];
-        if (!misfit && def->estimate_us == MT_UNKNOWN_US)
-            continue;
-        char *reason =
-            misfit
-                ? mt_strdup(misfit)
-                : mt_format(
-                      "its estimate of %s does not fit in the time left before the allocation ends",
-                      mt_show_duration(def->estimate_us).text);
-        uint32_t marked = mark_waiting(out, sched, def, !misfit, reason);
-        if (marked > 0 && lines.count < MOST_NAMED)
-            MT_PUSH(lines, def->array
-                               ? mt_format("%u of %s not started: %s", marked, def->id, reason)
-                               : mt_format("%s not started: %s", def->id, reason));
-        free(reason);
-    }
-    mt_strings_release(&misfits);
-    return lines;
+char *mt_attempt_raise_limit(struct mt_sched *sched, struct mt_unsettled *attempt,
+                             struct mt_attempt_record *record) {
+    int64_t limit;
+    enum mt_raise raise = mt_sched_raise_limit(sched, attempt, record->cause, &limit);
+    if (raise == MT_RAISE_NONE)
+        return NULL;
+    struct mt_shown next =
+        record->cause == MT_CAUSE_MEMORY_LIMIT ? mt_show_size(limit) : mt_show_duration(limit);
+    char *reason = raise == MT_RAISE_GRANTED
+                       ? mt_format("%s; it runs again with %s", record->reason, next.text)
+                       : mt_format("%s; no host has room for the next in its list, %s",
+                                   record->reason, next.text);
+    record->reason = reason;
+    return reason;
 }

@@ -16,10 +16,9 @@ void mt_attempt_add_standing(const struct mt_sched *sched, struct mt_attempt_rec
 void mt_put_cancelled(mt_buf *out, const struct mt_action *action);
 void mt_put_skipped(mt_buf *out, const struct mt_sched *sched, const struct mt_action *action);
 
-/* Returns, for each shape, why it can never fit the pool, or NULL if it can. */
-mt_strings mt_find_misfits(const struct mt_workload *workload, const struct mt_pool *pool);
-/* Records why tasks that are left waiting could not start. Returns the first few, as lines. */
-mt_strings mt_put_waiting_reasons(mt_buf *out, const struct mt_workload *workload,
-                                  const struct mt_pool *pool, const struct mt_sched *sched);
+/* Does mt_sched_raise_limit for an attempt that has ended, and adds what comes of it to the
+ * record's reason. Returns that new reason, for free(), or NULL if the reason is as it was. */
+char *mt_attempt_raise_limit(struct mt_sched *sched, struct mt_unsettled *attempt,
+                             struct mt_attempt_record *record);
 
 #endif

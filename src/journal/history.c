@@ -224,6 +224,23 @@ int64_t mt_past_def_number(const struct mt_past_def *def, uint32_t task) {
                : position + 1;
 }
 
+struct mt_def_record mt_past_def_for(const struct mt_past_def *def, uint32_t task) {
+    struct mt_def_record own = def->record;
+    if (def->series.count == 0)
+        return own;
+    struct mt_reader all = mt_reader_of(def->series.at, def->series.count);
+    uint32_t at = task - own.first_task;
+    int64_t unit_bytes =
+        mt_element_value(all, at, MT_KEY_MEMORY, 0, own.memory_bytes / MT_MAX(own.width, 1));
+    own.cpus = (uint32_t)mt_element_value(all, at, MT_KEY_CPUS, 0, own.cpus);
+    own.width = (uint32_t)mt_element_value(all, at, MT_KEY_PROCS, 0, own.width);
+    own.processes = (uint32_t)mt_element_value(all, at, MT_KEY_PROCS, 0, own.processes);
+    own.memory_bytes = (int64_t)MT_MIN((double)unit_bytes * own.width, 0x1p59);
+    own.time_limit_us = mt_element_value(all, at, MT_KEY_TIME_LIMIT, 0, own.time_limit_us);
+    own.estimate_us = mt_element_value(all, at, MT_KEY_ESTIMATE, 0, own.estimate_us);
+    return own;
+}
+
 uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number) {
     if (def->ranges) {
         uint32_t position = mt_array_position(def->ranges, number);

@@ -18,6 +18,7 @@ struct mt_past_item {
 struct mt_past_def {
     struct mt_def_record record;
     struct mt_array *ranges;
+    mt_buf series; /* see model/requests.h; empty unless its elements' requests vary */
     MT_VEC(struct mt_past_item) items; /* by position; damage leaves gaps */
 };
 
@@ -120,6 +121,8 @@ void mt_history_count(const struct mt_history *history, uint32_t counts[MT_STATE
 const struct mt_past_def *mt_history_def(const struct mt_history *history, uint32_t def);
 const struct mt_past_def *mt_history_def_of(const struct mt_history *history, uint32_t task);
 int64_t mt_past_def_number(const struct mt_past_def *def, uint32_t task);
+/* The definition's record, with the request that this task starts with in place of the largest. */
+struct mt_def_record mt_past_def_for(const struct mt_past_def *def, uint32_t task);
 uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number); /* or MT_NONE */
 /* Does for recorded definitions what mt_def_partner does. */
 uint32_t mt_past_def_partner(const struct mt_past_def *def, uint32_t task,

@@ -49,6 +49,12 @@ static void read_items(struct mt_history *history, struct mt_list_record list) {
     }
 }
 
+static void read_series(struct mt_history *history, struct mt_list_record list) {
+    struct mt_past_def *def = history->defs.count > 0 ? &MT_LAST(history->defs) : NULL;
+    if (def && def->record.def == list.def && def->series.count == list.position)
+        mt_buf_add(&def->series, list.entries.at, list.entries.left);
+}
+
 static void read_edges(struct mt_history *history, struct mt_list_record list) {
     struct mt_reader *in = &list.entries;
     while (in->left > 0 && (history->edges.count == 0 || MT_LAST(history->edges).to <= list.def)) {
@@ -199,6 +205,8 @@ static void read_record(struct mt_history *history, struct mt_reader *in, enum m
         read_ranges(history, mt_get_list(in));
     else if (type == MT_RECORD_ITEMS)
         read_items(history, mt_get_list(in));
+    else if (type == MT_RECORD_SERIES)
+        read_series(history, mt_get_list(in));
     else if (type == MT_RECORD_EDGES)
         read_edges(history, mt_get_list(in));
     else if (type == MT_RECORD_PAUSE)
@@ -277,6 +285,7 @@ void mt_history_destroy(struct mt_history *history) {
     MT_EACH (def, history->defs) {
         mt_array_destroy(def->ranges);
         MT_RELEASE(def->items);
+        MT_RELEASE(def->series);
     }
     MT_EACH (page, history->pages)
         free(*page);

@@ -26,6 +26,8 @@ enum {
     TAG_FIRST_PART,
     TAG_ORIGIN,
     TAG_OWES_OUTPUT,
+    TAG_EXCEEDED_MEMORY = 30,
+    TAG_EXCEEDED_TIME,
 };
 
 /* Far above any real value, and low enough that sums of a few cannot overflow. */
@@ -194,6 +196,7 @@ struct mt_def_record mt_get_def(struct mt_reader *in) {
     def.command = outline.command;
     def.submit_at_us = outline.submit_at_us;
     def.estimate_us = outline.estimate_us;
+    def.width = outline.shape.width;
     def.time_limit_us = outline.terms.time_limit_us;
     double memory_bytes = (double)outline.shape.memory_bytes * outline.shape.width;
     def.memory_bytes = (int64_t)MT_MIN(memory_bytes, 0x1p59);
@@ -292,6 +295,10 @@ static void put_attempt_fields(mt_buf *out, const struct mt_attempt_record *atte
         put_hash_field(out, TAG_DEPENDENCY_STAMP, attempt->dependency_stamp);
     if (memcmp(&attempt->shape, &one_slot, sizeof one_slot) != 0)
         put_shape(out, &attempt->shape);
+    if (attempt->exceeded.memory_bytes > 0)
+        mt_put_number_field(out, TAG_EXCEEDED_MEMORY, attempt->exceeded.memory_bytes);
+    if (attempt->exceeded.time_us > 0)
+        mt_put_number_field(out, TAG_EXCEEDED_TIME, attempt->exceeded.time_us);
     if (attempt->cause != MT_CAUSE_NONE)
         mt_put_number_field(out, TAG_CAUSE, attempt->cause);
     if (attempt->first_part != 0)
@@ -308,6 +315,10 @@ static void get_attempt_field(struct mt_attempt_record *attempt, struct mt_field
         attempt->dependency_stamp = mt_get_fixed(&field.value, 8);
     else if (field.tag == TAG_SHAPE)
         attempt->shape = get_shape(field.value);
+    else if (field.tag == TAG_EXCEEDED_MEMORY)
+        attempt->exceeded.memory_bytes = mt_field_number(field);
+    else if (field.tag == TAG_EXCEEDED_TIME)
+        attempt->exceeded.time_us = mt_field_number(field);
     else if (field.tag == TAG_CAUSE)
         attempt->cause = number < MT_CAUSE_COUNT ? (enum mt_cause)number : MT_CAUSE_OTHER;
     else if (field.tag == TAG_FIRST_PART)
@@ -395,6 +406,15 @@ struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_typ
     for (struct mt_field field; mt_next_field(in, &field);)
         get_attempt_field(&attempt, field);
     return attempt;
+}
+
+struct mt_exceeded mt_attempt_exceeded(const struct mt_attempt_record *attempt) {
+    struct mt_exceeded exceeded = attempt->exceeded;
+    if (attempt->cause == MT_CAUSE_MEMORY_LIMIT)
+        exceeded.memory_bytes = MT_MAX(exceeded.memory_bytes, attempt->shape.memory_bytes);
+    if (attempt->cause == MT_CAUSE_TIME_LIMIT)
+        exceeded.time_us = MT_MAX(exceeded.time_us, attempt->shape.time_limit_us);
+    return exceeded;
 }
 
 bool mt_next_attempt(struct mt_reader *records, struct mt_attempt_record *attempt) {

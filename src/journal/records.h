@@ -13,6 +13,7 @@
 #define MT_JOURNAL_RECORDS_H
 
 #include "base/buf.h"
+#include "model/requests.h"
 #include "model/state.h"
 #include "model/workload.h"
 
@@ -40,8 +41,9 @@ enum mt_record_type {
     MT_RECORD_SUBMISSION, /* see submissions.h; the definitions that it adds follow it */
     MT_RECORD_EARLIER,    /* the END of an attempt before the task's last, kept for its output */
     MT_RECORD_USAGE,
-    MT_RECORD_DELIVERED,  /* fingerprint, attempt: the output that its END owed is in its files */
-    MT_RECORD_DRIFT = 60, /* see drift.h */
+    MT_RECORD_DELIVERED,   /* fingerprint, attempt: the output that its END owed is in its files */
+    MT_RECORD_DRIFT = 60,  /* see drift.h */
+    MT_RECORD_SERIES = 70, /* a list of the bytes of a definition's series: model/requests.h */
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -69,6 +71,7 @@ struct mt_def_record {
     const char *id;
     struct mt_reader command; /* encoded and without `env`; check it with mt_command_is_valid */
     int64_t submit_at_us, estimate_us, time_limit_us, memory_bytes;
+    uint32_t width;           /* `memory_bytes` is for all of these units together */
     uint32_t cpus, processes; /* 0 processes: it has no `procs`, `nodes` or `hosts` */
 };
 
@@ -106,6 +109,7 @@ struct mt_attempt_record {
     uint32_t task, generation;
     uint64_t fingerprint, dependency_stamp;
     struct mt_attempt_shape shape;
+    struct mt_exceeded exceeded; /* by the task's earlier attempts */
     uint32_t attempt, session;
     uint32_t output_key; /* the task's id in that session */
     uint32_t slots, failures, crashes;
@@ -210,6 +214,8 @@ void mt_put_preemption(mt_buf *out, const struct mt_preemption_record *preemptio
  * first attempt that began and was cut short, whose output later ones continue, or 0 if none
  * was. */
 uint32_t mt_attempt_next_first_part(const struct mt_attempt_record *attempt);
+/* The limits that the attempt, or one before it, has exceeded. */
+struct mt_exceeded mt_attempt_exceeded(const struct mt_attempt_record *attempt);
 /* Steps through a buffer that holds only whole records of attempts. */
 bool mt_next_attempt(struct mt_reader *records, struct mt_attempt_record *attempt);
 

@@ -56,6 +56,8 @@ static uint64_t add_def(uint64_t hash, const struct mt_def *def, const struct mt
     hash = mt_hash_pair(hash, mt_hash_pair(def->task_count, (uint64_t)def->estimate_us));
     for (const struct mt_host_estimate *on = def->host_estimates; on && on->host; on++)
         hash = mt_hash_pair(hash, mt_hash_pair(mt_hash_text(on->host), (uint64_t)on->duration_us));
+    if (def->terms->series)
+        hash = mt_hash_pair(hash, mt_hash_bytes(def->terms->series, def->terms->series_size));
     const int64_t details[] = {def->submit_at_us,   def->terms->priority, def->terms->max_parallel,
                                shape->layout,       shape->width - 1,     shape->cpus - 1,
                                shape->memory_bytes, shape->gpu_milli,     shape->need_count};

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "model/command.h"
+#include "model/requests.h"
 
 #include <string.h>
 
@@ -70,6 +71,8 @@ static void put_def(mt_buf *out, const struct mt_workload *workload, const struc
     mt_put_number_field(out, MT_FIELD_LINE, def->line);
     mt_put_field(out, MT_FIELD_COMMAND, def->command, def->command_size);
     put_numbers(out, &draft);
+    if (def->terms->series)
+        mt_put_field(out, MT_FIELD_SERIES, def->terms->series, def->terms->series_size);
     for (uint32_t i = 0; i < draft.shape.need_count; i++)
         put_named_number(out, MT_KEY_RESOURCES,
                          workload->resources.names.at[draft.shape.needs[i].resource],
@@ -172,6 +175,10 @@ static bool get_field(struct decoding *decoding, struct mt_field field) {
     case MT_FIELD_LINE:
         decoding->draft.line = (uint32_t)mt_field_number(field);
         return true;
+    case MT_FIELD_SERIES:
+        decoding->draft.terms.series = field.value.at;
+        decoding->draft.terms.series_size = field.value.left;
+        return true;
     case MT_KEY_ARRAY:
     case MT_KEY_ITEMS:
         return get_elements(decoding, field);
@@ -206,6 +213,7 @@ static bool get_def(struct mt_workload *workload, struct mt_reader in, struct mt
     }
     MT_RELEASE(decoding.host_estimates);
     draft->shape.is_call = mt_command_decode(draft->command).kind == MT_COMMAND_CALL;
+    valid = valid && mt_draft_series_are_valid(draft);
     if (valid && !in.bad && mt_command_is_valid(draft->command))
         return mt_workload_add(workload, draft, error);
     mt_array_destroy(draft->array);

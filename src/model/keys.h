@@ -42,7 +42,7 @@ enum { MT_MOST_RETRIES = 1000000, MT_MOST_GPUS = 1024 /* of a task or a host */ 
         .help = "Slots on one host; with procs, for each process. Default 1.", .least = 1,         \
         .most = MT_MAX_WIDTH, MT_IN_DRAFT(shape.cpus))                                             \
     KEY(MEMORY, 12, "memory", MT_TYPE_SIZE, 0,                                                     \
-        .help = "Reserved on the host. A task that uses more is ended.",                           \
+        .help = "Reserved on the host. A task that uses more is ended, or takes a list's next.",   \
         MT_IN_DRAFT(shape.memory_bytes))                                                           \
     KEY(GPUS, 13, "gpus", MT_TYPE_OWN, 0, .help = "A count, or a fraction of one device.",         \
         .most = (int64_t)MT_MOST_GPUS * MT_GPU_MILLI, MT_IN_DRAFT(shape.gpu_milli))                \
@@ -69,8 +69,8 @@ enum { MT_MOST_RETRIES = 1000000, MT_MOST_GPUS = 1024 /* of a task or a host */ 
         .help = "The true time, for simulate and --replay. Defaults to estimate.",                 \
         MT_IN_DRAFT(duration_us))                                                                  \
     KEY(TIME_LIMIT, 23, "time_limit", MT_TYPE_DURATION, 0,                                         \
-        .help = "The task is ended this long after its start.", .least = 1,                        \
-        MT_IN_DRAFT(terms.time_limit_us))                                                          \
+        .help = "The task is ended this long after its start, or takes a list's next.",            \
+        .least = 1, MT_IN_DRAFT(terms.time_limit_us))                                              \
     KEY(RETRIES, 24, "retries", MT_TYPE_INTEGER, 0,                                                \
         .help = "Further attempts after a failure. Default 0.", .most = MT_MOST_RETRIES,           \
         MT_IN_DRAFT(terms.retries))                                                                \
@@ -128,6 +128,7 @@ enum mt_other_field {
     MT_FIELD_HOST_ESTIMATE,
     MT_FIELD_SOURCE,
     MT_FIELD_DEFINITION,
+    MT_FIELD_SERIES = 120, /* see model/requests.h */
 };
 
 enum mt_key_type {

@@ -1,6 +1,7 @@
 #include "model/replay.h"
 
 #include "model/command.h"
+#include "model/requests.h"
 
 #include <math.h>
 
@@ -20,6 +21,26 @@ static void rescale(int64_t *time_us, double scale) {
         *time_us = llround(fmin(fmax((double)*time_us * scale, 1), LONGEST_US));
 }
 
+/* Several terms may share their series, so each gets a new copy. */
+static void rescale_series(struct mt_workload *workload, struct mt_terms *terms, double scale) {
+    mt_buf scaled = {0};
+    MT_VEC(int64_t) values = {0};
+    struct mt_reader all = mt_reader_of(terms->series, terms->series_size);
+    for (struct mt_series series; mt_next_series(&all, &series); values.count = 0) {
+        for (uint32_t i = 0; i < series.count; i++) {
+            MT_PUSH(values, mt_series_value(&series, i));
+            if (series.key == MT_KEY_TIME_LIMIT || series.key == MT_KEY_ESTIMATE)
+                rescale(&MT_LAST(values), scale);
+        }
+        mt_put_series(&scaled, series.key, series.stride, values.at, series.count);
+    }
+    if (scaled.count > 0)
+        terms->series = mt_arena_copy(&workload->arena, scaled.at, scaled.count);
+    terms->series_size = scaled.count;
+    MT_RELEASE(values);
+    MT_RELEASE(scaled);
+}
+
 void mt_workload_make_replay(struct mt_workload *workload, double scale) {
     mt_buf sleep = {0};
     mt_encode_sleep(&sleep, 0);
@@ -37,6 +58,7 @@ void mt_workload_make_replay(struct mt_workload *workload, double scale) {
     MT_EACH (terms, workload->terms) {
         rescale(&((struct mt_terms *)*terms)->time_limit_us, scale);
         rescale(&((struct mt_terms *)*terms)->restart_overhead_us, scale);
+        rescale_series(workload, (struct mt_terms *)*terms, scale);
     }
     MT_RELEASE(sleep);
 }

@@ -84,6 +84,17 @@ static const struct mt_terms *intern_terms(struct mt_workload *workload,
     return workload->terms.at[id];
 }
 
+/* Tasks that take a list of limits from the defaults share one copy, and so their terms too. */
+static const uint8_t *keep_series(struct mt_workload *workload, const struct mt_terms *terms) {
+    const struct mt_terms *last = workload->defs.count > 0 ? MT_LAST(workload->defs).terms : NULL;
+    if (terms->series_size == 0)
+        return NULL;
+    if (last && last->series_size == terms->series_size &&
+        memcmp(last->series, terms->series, terms->series_size) == 0)
+        return last->series;
+    return mt_arena_copy(&workload->arena, terms->series, terms->series_size);
+}
+
 static uint32_t edges_in_use(const struct mt_workload *workload) {
     if (workload->defs.count == 0)
         return 0;
@@ -124,6 +135,7 @@ bool mt_workload_add(struct mt_workload *workload, const struct mt_draft *draft,
     const char *id = draft->id ? draft->id : position;
     struct mt_terms terms = draft->terms;
     terms.shape = intern_shape(workload, &draft->shape);
+    terms.series = keep_series(workload, &terms);
     struct mt_def def = {
         .id = mt_arena_text(&workload->arena, id, strlen(id)),
         .terms = intern_terms(workload, &terms),
@@ -191,12 +203,6 @@ struct mt_need mt_need_of(struct mt_names *resources, const char *assignment) {
                            (uint32_t)strtoul(equals + 1, NULL, 10)};
     free(name);
     return need;
-}
-
-int64_t mt_true_work_us(const struct mt_def *def, int64_t otherwise_us) {
-    if (def->duration_us != MT_UNKNOWN_US)
-        return def->duration_us;
-    return def->estimate_us != MT_UNKNOWN_US ? def->estimate_us : otherwise_us;
 }
 
 bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *def,

@@ -20,6 +20,8 @@ enum mt_visible_gpus { MT_VISIBLE_GPUS_OWN, MT_VISIBLE_GPUS_TASK };
 
 /* The settings that many definitions have in common, stored once. Has no padding. */
 struct mt_terms {
+    const uint8_t *series; /* NULL unless requests vary: see model/requests.h */
+    uint64_t series_size;
     int64_t time_limit_us; /* 0: none */
     int64_t restart_overhead_us;
     int32_t priority;
@@ -153,8 +155,6 @@ uint32_t mt_def_partner(const struct mt_def *def, uint32_t task, const struct mt
 void mt_def_add_task_id(mt_buf *out, const struct mt_def *def, uint32_t task);
 /* Parses "NAME=N", which the option parser has already validated. */
 struct mt_need mt_need_of(struct mt_names *resources, const char *assignment);
-/* Returns the run time at speed 1: `duration`, else `estimate`, else `otherwise_us`. */
-int64_t mt_true_work_us(const struct mt_def *def, int64_t otherwise_us);
 /* Its shortest estimate on any host, as a share of `estimate_us`; 1 without estimates by host. */
 double mt_best_host_factor(const struct mt_def *def);
 /* Returns the estimate for that host at speed 1, or MT_UNKNOWN_US. */

@@ -17,5 +17,7 @@ void mt_order_by_bottom_level(const struct mt_workload *workload, int64_t *keys)
     }
 }
 
-const struct mt_policy mt_policy_blevel = {
-    .name = "blevel", .order = mt_order_by_bottom_level, .may_reorder = true};
+const struct mt_policy mt_policy_blevel = {.name = "blevel",
+                                           .order = mt_order_by_bottom_level,
+                                           .is_longest_first = true,
+                                           .may_reorder = true};

@@ -63,5 +63,8 @@ static void plan(const struct mt_plan_request *request, struct mt_timetable *tim
     mt_plan_with(mt_plan_cpop, request, timetable);
 }
 
-const struct mt_policy mt_policy_cpop = {
-    .name = "cpop", .order = mt_order_by_bottom_level, .may_reorder = true, .plan = plan};
+const struct mt_policy mt_policy_cpop = {.name = "cpop",
+                                         .order = mt_order_by_bottom_level,
+                                         .is_longest_first = true,
+                                         .may_reorder = true,
+                                         .plan = plan};

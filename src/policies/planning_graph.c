@@ -1,4 +1,5 @@
 /* Unrolls a workload into nodes, arcs and costs. Tasks that have ended are left out. */
+#include "model/requests.h"
 #include "policies/planning.h"
 #include "policies/policies.h"
 
@@ -42,14 +43,15 @@ static uint32_t lanes_for(const struct mt_pool *pool, const struct mt_shape *sha
 static void add_task_nodes(struct builder *builder) {
     const struct mt_plan_request *request = builder->request;
     MT_EACH (def, request->workload->defs) {
-        const struct mt_shape *shape = mt_def_shape(request->workload, def);
-        struct mt_node node = {.lanes = lanes_for(request->pool, shape),
-                               .priority = def->terms->priority,
-                               .release_us = MT_MAX(def->submit_at_us, request->now_us),
-                               .is_bound = shape->layout == MT_LAYOUT_SINGLE && shape->cpus == 1 &&
-                                           def->terms->max_parallel == 0};
+        struct mt_node node = {.priority = def->terms->priority,
+                               .release_us = MT_MAX(def->submit_at_us, request->now_us)};
         for (node.task = def->first_task; node.task < def->first_task + def->task_count;
              node.task++) {
+            struct mt_shape shape =
+                mt_request_of(request->workload, def, node.task, MT_FIRST_STEPS).shape;
+            node.lanes = lanes_for(request->pool, &shape);
+            node.is_bound = shape.layout == MT_LAYOUT_SINGLE && shape.cpus == 1 &&
+                            def->terms->max_parallel == 0;
             builder->node_of_task[node.task] =
                 request->has_ended[node.task] ? MT_NONE : (uint32_t)builder->nodes.count;
             if (!request->has_ended[node.task])
@@ -116,12 +118,14 @@ static void fill_costs(struct mt_graph *graph, const struct mt_plan_request *req
     const struct mt_pool *pool = request->pool;
     const struct mt_def *def =
         &request->workload->defs.at[mt_workload_def_of(request->workload, graph->nodes[node].task)];
-    const struct mt_shape *shape = mt_def_shape(request->workload, def);
+    struct mt_task_request own =
+        mt_request_of(request->workload, def, graph->nodes[node].task, MT_FIRST_STEPS);
+    const struct mt_shape *shape = &own.shape;
     graph->nodes[node].is_bound &= mt_pool_fits(pool, shape, MT_WHEN_EMPTY);
     for (uint32_t agent = 0; agent < graph->agent_count; agent++) {
-        int64_t estimate_us = def->estimate_us == MT_UNKNOWN_US
-                                  ? typical_us
-                                  : mt_def_estimate_on(def, mt_agent_host_name(pool, agent));
+        int64_t estimate_us = own.estimate_us == MT_UNKNOWN_US ? typical_us : own.estimate_us;
+        if (def->host_estimates)
+            estimate_us = mt_def_estimate_on(def, mt_agent_host_name(pool, agent));
         bool can_run = !graph->nodes[node].is_bound ||
                        (pool->agents.at[agent].is_usable &&
                         mt_pool_fits_host(pool, shape, graph->agent_hosts[agent], MT_WHEN_EMPTY));

@@ -1,29 +1,23 @@
 #include "rank0/advice.h"
 
 #include "base/units.h"
+#include "journal/unstarted.h"
 #include "site/batch.h"
 
 enum { MOST_NAMED = 10 };
-
-static bool is_waiting(const struct mt_run_context *run, uint32_t task) {
-    return mt_sched_task(run->sched, task).state == MT_WAITING;
-}
-
-static uint32_t count_waiting(const struct mt_run_context *run, const struct mt_def *def) {
-    uint32_t count = 0;
-    for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++)
-        count += is_waiting(run, task);
-    return count;
-}
 
 mt_strings mt_advice_on_misfits(const struct mt_run_context *run, size_t first_def) {
     mt_strings misfits = mt_find_misfits(run->workload, run->pool), lines = {0};
     uint32_t found = 0;
     for (size_t id = first_def; id < run->workload->defs.count; id++) {
         const struct mt_def *def = &run->workload->defs.at[id];
-        if (misfits.at[def->terms->shape] && count_waiting(run, def) > 0 && found++ < MOST_NAMED)
-            MT_PUSH(lines, mt_format("warning: task \"%s\" cannot run here: %s", def->id,
-                                     misfits.at[def->terms->shape]));
+        if (!misfits.at[def->terms->shape])
+            continue;
+        struct mt_misfit misfit = mt_first_misfit(run->workload, run->pool, run->sched, def);
+        if (misfit.why && found++ < MOST_NAMED)
+            MT_PUSH(lines,
+                    mt_format("warning: task \"%s\" cannot run here: %s", misfit.id, misfit.why));
+        mt_misfit_release(&misfit);
     }
     if (found > MOST_NAMED)
         MT_PUSH(lines, mt_format("warning: %u more tasks cannot run here", found - MOST_NAMED));

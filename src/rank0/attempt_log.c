@@ -147,9 +147,13 @@ void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *resu
     bool has_retry = result->outcome == MT_OUTCOME_FAILED &&
                      mt_sched_task(sched, record.task).failures <
                          mt_sched_def_of(sched, record.task)->terms->retries;
-    mt_settling_add(log->settling,
-                    mt_sched_vacate(sched, record.end_us, result->ticket.booking, result->outcome),
-                    &record, result->is_unsaved && sites ? sites[0].rank : MT_NONE, has_retry);
+    struct mt_unsettled attempt =
+        mt_sched_vacate(sched, record.end_us, result->ticket.booking, result->outcome);
+    char *longer_reason = mt_attempt_raise_limit(sched, &attempt, &record);
+    mt_settling_add(log->settling, attempt, &record,
+                    result->is_unsaved && sites ? sites[0].rank : MT_NONE,
+                    has_retry || attempt.asks_for_more);
+    free(longer_reason);
 }
 
 uint32_t mt_attempt_log_finished(const struct mt_attempt_log *log) {

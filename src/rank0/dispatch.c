@@ -79,11 +79,11 @@ void mt_dispatch_destroy(struct mt_dispatcher *dispatch) {
 
 /* For --replay: a sleep as long as the task would take on this booking, less the work done. */
 static struct mt_reader replay_command(struct mt_dispatcher *dispatch, const struct mt_def *def,
-                                       uint32_t id) {
+                                       uint32_t task, uint32_t id) {
     const struct mt_booking *booking = mt_sched_booking(dispatch->run->sched, id);
-    double work_us = (double)mt_true_work_us(def, 0);
+    double work_us = (double)mt_true_work_us(def, task, 0);
     if (def->terms->preempt != MT_PREEMPT_NEVER && def->estimate_us > 0)
-        work_us = MT_MAX(work_us - (double)(def->estimate_us - booking->work_us), 0);
+        work_us = MT_MAX(work_us - (double)(mt_estimate_of(def, task) - booking->work_us), 0);
     mt_buf *command = &dispatch->sleep_command;
     command->count = 0;
     mt_encode_sleep(
@@ -94,17 +94,18 @@ static struct mt_reader replay_command(struct mt_dispatcher *dispatch, const str
 static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) {
     const struct mt_run_context *run = dispatch->run;
     const struct mt_def *def = mt_sched_def_of(run->sched, ticket.task);
-    const struct mt_shape *shape = mt_def_shape(run->workload, def);
+    struct mt_task_request request = mt_sched_request(run->sched, ticket.task);
+    const struct mt_shape *shape = &request.shape;
     struct mt_order order = {.ticket = ticket,
                              .instance = mt_instance_of(def, ticket.task, ticket.attempt),
-                             .time_limit_us = def->terms->time_limit_us,
+                             .time_limit_us = request.time_limit_us,
                              .memory_bytes = shape->memory_bytes,
                              .placement.gpus = "",
                              .background = (enum mt_background)def->terms->background,
                              .is_awaited = mt_def_is_awaited(run->workload, def, ticket.task),
                              .process = MT_NONE};
     if (run->options->replay_scale > 0)
-        order.instance.command = replay_command(dispatch, def, ticket.booking);
+        order.instance.command = replay_command(dispatch, def, ticket.task, ticket.booking);
     mt_deliveries_fill_order(mt_settling_deliveries(dispatch->settling), &order);
     if (shape->layout != MT_LAYOUT_SINGLE) {
         mt_gangs_start(dispatch->gangs, order, dispatch->placements);

@@ -193,10 +193,16 @@ static const char *host_of_process(const struct gang *gang, uint32_t process) {
     return member->peer->hello.host;
 }
 
-/* Keeps the first cause, except that a lost agent replaces a failure, which it probably caused. */
+static bool has_exceeded_limit(const struct mt_result *result) {
+    return result->cause == MT_CAUSE_MEMORY_LIMIT || result->cause == MT_CAUSE_TIME_LIMIT;
+}
+
+/* Keeps the first cause, except that a lost agent or an exceeded limit replaces a failure, which it
+ * probably caused. */
 static void set_cause(struct gang *gang, const struct mt_result *cause) {
-    if (gang->has_cause &&
-        (cause->outcome != MT_OUTCOME_LOST || gang->result.outcome != MT_OUTCOME_FAILED))
+    bool explains_failure = cause->outcome == MT_OUTCOME_LOST ||
+                            (has_exceeded_limit(cause) && !has_exceeded_limit(&gang->result));
+    if (gang->has_cause && (!explains_failure || gang->result.outcome != MT_OUTCOME_FAILED))
         return;
     gang->has_cause = true;
     free(gang->reason);

@@ -130,10 +130,12 @@ static void add_unit(struct mt_placements *placements, struct placed_booking *bo
 
 /* Places the members from `first` up to `end`, which are all of the task's on one host. */
 static void place_on_host(struct mt_placements *placements, struct placed_booking *booking,
-                          const struct mt_def *def, const struct mt_member *first,
-                          const struct mt_member *end, const struct mt_claim **claim) {
+                          uint32_t task, const struct mt_member *first, const struct mt_member *end,
+                          const struct mt_claim **claim) {
     const struct mt_run_context *run = placements->run;
-    const struct mt_shape *shape = mt_def_shape(run->workload, def);
+    const struct mt_def *def = mt_sched_def_of(run->sched, task);
+    struct mt_task_request request = mt_sched_request(run->sched, task);
+    const struct mt_shape *shape = &request.shape;
     uint32_t host_id = run->pool->agents.at[first->agent].host;
     const struct mt_host_devices *host = &placements->hosts->at[host_id];
     /* The task's own mpirun starts everything on a host below one process, which gets all cores. */
@@ -168,7 +170,7 @@ static void place_on_host(struct mt_placements *placements, struct placed_bookin
 void mt_placements_take(struct mt_placements *placements, uint32_t id) {
     const struct mt_run_context *run = placements->run;
     const struct mt_grant *grant = mt_grant_of(run, id);
-    const struct mt_def *def = mt_sched_def_of(run->sched, mt_sched_booking(run->sched, id)->task);
+    uint32_t task = mt_sched_booking(run->sched, id)->task;
     while (placements->bookings.count <= id)
         MT_PUSH(placements->bookings, (struct placed_booking){0});
     struct placed_booking *booking = &placements->bookings.at[id];
@@ -179,7 +181,7 @@ void mt_placements_take(struct mt_placements *placements, uint32_t id) {
         if (member < last &&
             run->pool->agents.at[member[1].agent].host == run->pool->agents.at[first->agent].host)
             continue;
-        place_on_host(placements, booking, def, first, member + 1, &claim);
+        place_on_host(placements, booking, task, first, member + 1, &claim);
         first = member + 1;
     }
 }

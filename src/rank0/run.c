@@ -1,4 +1,5 @@
 #include "rank0/run.h"
+#include "journal/unstarted.h"
 
 #include "base/text.h"
 #include "base/units.h"

@@ -70,9 +70,16 @@ static void add_figures(mt_buf *out, const struct mt_attempt_record *attempt,
     add_integer(out, attempt->signal > 0 ? attempt->signal : -1);
     add_seconds(out, attempt->cpu_us);
     add_integer(out, attempt->max_rss_bytes);
-    add_integer(out, def && def->record.memory_bytes > 0 ? def->record.memory_bytes : -1);
-    add_seconds(out, def ? def->record.estimate_us : -1);
-    add_seconds(out, def && def->record.time_limit_us > 0 ? def->record.time_limit_us : -1);
+    struct mt_def_record own = def ? mt_past_def_for(def, attempt->task)
+                                   : (struct mt_def_record){.estimate_us = MT_UNKNOWN_US};
+    if (attempt->start_us >= 0 && attempt->shape.width > 0) {
+        own.memory_bytes =
+            (int64_t)MT_MIN((double)attempt->shape.memory_bytes * attempt->shape.width, 0x1p59);
+        own.time_limit_us = attempt->shape.time_limit_us;
+    }
+    add_integer(out, own.memory_bytes > 0 ? own.memory_bytes : -1);
+    add_seconds(out, own.estimate_us);
+    add_seconds(out, own.time_limit_us > 0 ? own.time_limit_us : -1);
 }
 
 void mt_report_csv(const struct mt_history *history, struct mt_sink *sink) {

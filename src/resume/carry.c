@@ -173,6 +173,7 @@ static void carry_attempts(struct carrier *carrier, uint32_t id, uint32_t task,
     mt_sched_restore(carrier->sched, task,
                      &(struct mt_past){state, attempt->attempt, attempt->failures, attempt->crashes,
                                        attempt->is_suspect});
+    mt_sched_restore_exceeded(carrier->sched, task, mt_attempt_exceeded(attempt));
     mt_map_put(&carrier->sessions_in_use, attempt->session, 0);
     carry_earlier(carrier, match->retired ? MT_NONE : match->was, attempt);
     put_attempt(carrier, MT_RECORD_END, attempt);

@@ -44,6 +44,13 @@ static void begin_attempt(struct mt_sched *sched, uint32_t id, uint32_t task) {
         mt_emit(sched, MT_ACTION_STOP, task, id);
 }
 
+static void count_booking(struct mt_sched *sched, uint32_t queue, int change) {
+    struct mt_limit *limit = mt_queue_limit(sched, queue);
+    sched->queues.at[queue].bookings += (uint32_t)change;
+    if (limit)
+        limit->bookings += (uint32_t)change;
+}
+
 void mt_booking_start(struct mt_sched *sched, uint32_t task) {
     if (sched->free_bookings.count == 0) {
         MT_PUSH(sched->free_bookings, (uint32_t)sched->bookings.count);
@@ -58,7 +65,7 @@ void mt_booking_start(struct mt_sched *sched, uint32_t task) {
     booking->live_index = (uint32_t)sched->live.count;
     MT_PUSH(sched->live, id);
     struct mt_queue *queue = &sched->queues.at[booking->queue];
-    queue->bookings++;
+    count_booking(sched, booking->queue, 1);
     queue->is_starved = false;
     queue->is_blocked = false;
     begin_attempt(sched, id, task);
@@ -74,7 +81,7 @@ static void free_booking(struct mt_sched *sched, uint32_t id) {
     sched->live.at[booking->live_index] = moved;
     sched->bookings.at[moved].live_index = booking->live_index;
     MT_PUSH(sched->free_bookings, id);
-    sched->queues.at[booking->queue].bookings--;
+    count_booking(sched, booking->queue, -1);
     mt_ready_refresh(sched, booking->queue);
 }
 
@@ -103,7 +110,7 @@ bool mt_sched_task_returned(struct mt_sched *sched, uint32_t id, uint32_t task) 
 }
 
 static enum mt_state state_after(struct mt_task *task, const struct mt_terms *terms,
-                                 enum mt_outcome outcome) {
+                                 enum mt_outcome outcome, bool asks_for_more) {
     if (task->is_cancelled)
         return MT_CANCELLED;
     if (outcome == MT_OUTCOME_SUCCEEDED || outcome == MT_OUTCOME_FAILED)
@@ -112,7 +119,7 @@ static enum mt_state state_after(struct mt_task *task, const struct mt_terms *te
     case MT_OUTCOME_SUCCEEDED:
         return MT_SUCCEEDED;
     case MT_OUTCOME_FAILED:
-        return task->failures++ < terms->retries ? MT_WAITING : MT_FAILED;
+        return asks_for_more || task->failures++ < terms->retries ? MT_WAITING : MT_FAILED;
     case MT_OUTCOME_LOST:
         task->crashes = (uint8_t)MT_MIN(task->crashes + 1, UINT8_MAX);
         /* Near its crash limit a task becomes a suspect and runs apart from other suspects, so that
@@ -136,8 +143,8 @@ static uint32_t watched_host(const struct mt_sched *sched, const struct mt_booki
 void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum mt_outcome outcome) {
     uint32_t task = attempt.task, host = attempt.host;
     sched->unsettled_count--;
-    enum mt_state state =
-        state_after(&sched->tasks.at[task], mt_sched_def_of(sched, task)->terms, outcome);
+    enum mt_state state = state_after(&sched->tasks.at[task], mt_sched_def_of(sched, task)->terms,
+                                      outcome, attempt.asks_for_more);
     if (task == sched->suspect_out)
         mt_ready_next_suspect(sched);
     if (host != MT_NONE && state == MT_SUCCEEDED)
@@ -188,7 +195,7 @@ struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint
         free_booking(sched, id);
     }
     sched->unsettled_count++;
-    return (struct mt_unsettled){task, host, run_us};
+    return (struct mt_unsettled){task, host, run_us, false};
 }
 
 void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t booking,

@@ -19,10 +19,14 @@ static void call_back(struct mt_sched *sched, uint32_t id, const struct mt_map *
 }
 
 static void take_out(struct mt_sched *sched, uint32_t task) {
-    struct mt_queue *queue = &sched->queues.at[mt_queue_of(sched, task)];
+    uint32_t id = mt_queue_of(sched, task);
+    struct mt_queue *queue = &sched->queues.at[id];
     mt_deps_end(sched, task, MT_CANCELLED);
     if (queue->ready == 0)
         queue->is_blocked = false;
+    /* The caller refreshes the definition's own queue, once. */
+    if (id != sched->defs.at[sched->tasks.at[task].def].queue)
+        mt_ready_refresh(sched, id);
 }
 
 uint32_t mt_sched_cancel(struct mt_sched *sched, const struct mt_span *spans, size_t count) {

@@ -60,7 +60,10 @@ static bool check_tallies(const struct mt_pool *pool, struct mt_error *error) {
 static bool check_grant(const struct mt_sched *sched, const struct mt_booking *booking,
                         struct mt_error *error) {
     const struct mt_pool *pool = sched->pool;
-    const struct mt_shape *shape = mt_queue_shape(sched, booking->queue);
+    struct mt_task_request request = mt_sched_request(sched, booking->task);
+    const struct mt_shape *shape = &request.shape;
+    if (memcmp(shape, mt_queue_shape(sched, booking->queue), sizeof *shape) != 0)
+        return mt_fail(error, "task %u runs on a booking of another shape", booking->task);
     const struct mt_cell *first =
         &pool->cells.at[pool->agents.at[booking->grant.members.at[0].agent].cell];
     int64_t units = 0, slots = 0, gpu_milli = 0;
@@ -108,10 +111,18 @@ static bool check_bookings(const struct mt_sched *sched, struct mt_error *error)
            mt_fail(error, "the bookings are miscounted");
 }
 
-static bool is_covered(const struct mt_queue *queue, uint32_t task) {
-    MT_EACH (entry, queue->entries)
-        if (entry->id <= task && task < entry->value)
+static bool is_covered(const struct mt_sched *sched, uint32_t task) {
+    uint32_t first = mt_sched_def_of(sched, task)->first_task;
+    const struct mt_variety *variety = mt_variety_of(sched, task);
+    MT_EACH (entry, sched->queues.at[mt_queue_of(sched, task)].entries) {
+        if (task < entry->id || task >= entry->value)
+            continue;
+        uint32_t reached = variety ? entry->id : task;
+        while (reached < task)
+            reached = first + mt_variety_next_alike(variety, reached - first);
+        if (reached == task)
             return true;
+    }
     return false;
 }
 
@@ -137,8 +148,7 @@ static bool check_task(const struct mt_sched *sched, uint32_t task, struct mt_er
     if ((phase == MT_PHASE_BLOCKED && (is_broken || !is_pending)) ||
         (phase == MT_PHASE_SKIPPED && !is_broken))
         return mt_fail(error, "task %u is blocked or skipped without cause", task);
-    return phase != MT_PHASE_READY ||
-           is_covered(&sched->queues.at[mt_queue_of(sched, task)], task) ||
+    return phase != MT_PHASE_READY || is_covered(sched, task) ||
            mt_fail(error, "ready task %u is in no queue", task);
 }
 
@@ -168,22 +178,39 @@ static bool check_defs(const struct mt_sched *sched, struct mt_error *error) {
            mt_fail(error, "the counts by state are wrong");
 }
 
+static bool check_limit(const struct mt_sched *sched, const struct mt_limit *limit) {
+    uint32_t bookings = 0;
+    MT_EACH (booking, sched->live)
+        bookings += mt_queue_limit(sched, sched->bookings.at[*booking].queue) == limit;
+    bool may_start = limit->queues.count > 0 && bookings < limit->most;
+    return bookings == limit->bookings &&
+           limit->active_queue == (may_start ? limit->queues.at[0].id : MT_NONE);
+}
+
+static bool check_queue(const struct mt_sched *sched, uint32_t id, uint32_t ready) {
+    const struct mt_queue *queue = &sched->queues.at[id];
+    const struct mt_limit *limit = mt_queue_limit(sched, id);
+    uint32_t bookings = 0;
+    MT_EACH (booking, sched->live)
+        bookings += sched->bookings.at[*booking].queue == id;
+    bool could_start = ready > 0 && !queue->is_unplaceable;
+    if (limit &&
+        (!check_limit(sched, limit) || could_start != mt_heap_holds(&sched->limited_places, id)))
+        return false;
+    return ready == queue->ready && bookings == queue->bookings &&
+           (limit ? limit->active_queue == id : could_start) ==
+               mt_heap_holds(&sched->active_places, id);
+}
+
 static bool check_queues(const struct mt_sched *sched, struct mt_error *error) {
-    for (uint32_t id = 0; id < sched->queues.count; id++) {
-        const struct mt_queue *queue = &sched->queues.at[id];
-        uint32_t ready = 0, bookings = 0;
-        for (uint32_t task = 0; task < sched->tasks.count; task++)
-            ready +=
-                sched->tasks.at[task].phase == MT_PHASE_READY && mt_queue_of(sched, task) == id;
-        MT_EACH (booking, sched->live)
-            bookings += sched->bookings.at[*booking].queue == id;
-        bool could_start =
-            ready > 0 && !queue->is_unplaceable && (queue->limit == 0 || bookings < queue->limit);
-        if (ready != queue->ready || bookings != queue->bookings ||
-            could_start != mt_heap_holds(&sched->active_places, id))
-            return mt_fail(error, "queue %u is miscounted or hidden", id);
-    }
-    return true;
+    uint32_t *ready = mt_alloc(sched->queues.count, sizeof *ready), id = 0;
+    for (uint32_t task = 0; task < sched->tasks.count; task++)
+        if (sched->tasks.at[task].phase == MT_PHASE_READY)
+            ready[mt_queue_of(sched, task)]++;
+    while (id < sched->queues.count && check_queue(sched, id, ready[id]))
+        id++;
+    free(ready);
+    return id == sched->queues.count || mt_fail(error, "queue %u is miscounted or hidden", id);
 }
 
 bool mt_sched_check(const struct mt_sched *sched, struct mt_error *error) {

@@ -2,7 +2,9 @@
  *
  *   sched.c         the life cycle, and what drivers may ask
  *   dependencies.c  which tasks become ready, and which are skipped
- *   ready.c         the ready queues, one per shape
+ *   requests.c      what each task asks for, and asking for more
+ *   queues.c        which ready queue a task has: there is one per shape
+ *   ready.c         the tasks in those queues, and the order of the queues
  *   bookings.c      starting and ending attempts
  *   round.c         choosing what starts
  *   backfill.c      holding room for a blocked task
@@ -17,6 +19,7 @@
 #ifndef MT_SCHED_CORE_H
 #define MT_SCHED_CORE_H
 
+#include "model/variety.h"
 #include "sched/sched.h"
 
 enum mt_phase {
@@ -43,25 +46,34 @@ struct mt_task {
     bool is_suspect : 1, is_cancelled : 1;
     /* Set if the task was queued on an agent that died. It is never queued again, so that each
      * start reaches the journal. */
-    bool is_push_only;
+    bool is_push_only : 1;
+    struct mt_steps steps;
 };
 
 struct mt_def_state {
     int64_t order;
-    uint32_t queue;
+    uint32_t queue;      /* for the definition's own shape */
+    uint32_t variety;    /* its place in `varieties` plus one; 0 if its elements are alike */
     uint32_t unmet;      /* edges other than after_each, plus one until `submit_at` */
     uint32_t unfinished; /* an empty array counts as one, so that it passes dependencies on */
     uint32_t first_each; /* the after_each edges out of it, chained through `next_each` */
     bool is_spoiled;     /* some element ended without success */
 };
 
-/* The ready tasks of one shape. An array with `max_parallel` has a queue of its own. An entry
- * covers the tasks from `id` up to `value`; those that are no longer ready are dropped lazily. */
+/* The `max_parallel` of one array. Only the first of its queues is among the active ones, so that
+ * reaching the limit costs the same for any number of shapes. */
+struct mt_limit {
+    struct mt_heap queues; /* those that could start their first task but for the limit */
+    uint32_t most, bookings;
+    uint32_t active_queue; /* or MT_NONE */
+};
+
+/* The ready tasks of one shape. An entry covers the task `id`, and those of its kind (see
+ * model/variety.h) up to `value`. Those that are no longer ready here are dropped lazily. */
 struct mt_queue {
     struct mt_heap entries;
-    uint32_t shape;
     uint32_t ready, bookings;
-    uint32_t limit;                /* on bookings; 0: none */
+    uint32_t limit;                /* in `limits`, or MT_NONE */
     uint64_t placeable_in_version; /* the pool's version when the shape was last found to fit */
     bool is_unplaceable;
 
@@ -73,6 +85,13 @@ struct mt_queue {
 
     double mean_run_us; /* 0 until one has ended */
     uint32_t run_samples;
+    struct mt_shape shape;
+};
+
+/* What a task exceeded in an earlier run, until the pool is known. */
+struct mt_overrun {
+    uint32_t task;
+    struct mt_exceeded exceeded;
 };
 
 /* What backfill keeps free for one blocked task. */
@@ -117,7 +136,12 @@ struct mt_sched {
     struct mt_heap arrivals;
 
     MT_VEC(struct mt_queue) queues;
-    mt_ids queue_by_shape;
+    mt_ids queue_by_shape; /* for the workload's shapes */
+    struct mt_map queue_by_hash;
+    MT_VEC(struct mt_variety *) varieties;
+    MT_VEC(struct mt_overrun) overruns;
+    MT_VEC(struct mt_limit) limits;
+    mt_ids limited_places;
     struct mt_heap active; /* queues that could start their first task, in that task's order */
     mt_ids active_places;
     mt_ids unplaceable;
@@ -164,12 +188,32 @@ static inline enum mt_phase mt_final_phase(enum mt_state state) {
     return (enum mt_phase)(state - MT_RUNNING + MT_PHASE_RUNNING);
 }
 
-static inline uint32_t mt_queue_of(const struct mt_sched *sched, uint32_t task) {
-    return sched->defs.at[sched->tasks.at[task].def].queue;
+uint32_t mt_queue_at_steps(const struct mt_sched *sched, uint32_t task, struct mt_steps steps);
+
+static inline uint32_t mt_queue_of(const struct mt_sched *sched, uint32_t id) {
+    const struct mt_task *task = &sched->tasks.at[id];
+    const struct mt_def_state *def = &sched->defs.at[task->def];
+    return def->variety == 0 && task->steps.memory == 0 ? def->queue
+                                                        : mt_queue_at_steps(sched, id, task->steps);
 }
 
 static inline const struct mt_shape *mt_queue_shape(const struct mt_sched *sched, uint32_t queue) {
-    return &sched->workload->shapes.at[sched->queues.at[queue].shape];
+    return &sched->queues.at[queue].shape;
+}
+
+/* NULL unless the queue is of an array with `max_parallel`. */
+static inline struct mt_limit *mt_queue_limit(const struct mt_sched *sched, uint32_t queue) {
+    uint32_t limit = sched->queues.at[queue].limit;
+    return limit == MT_NONE ? NULL : &sched->limits.at[limit];
+}
+
+static inline const struct mt_variety *mt_variety_of(const struct mt_sched *sched, uint32_t task) {
+    uint32_t variety = sched->defs.at[sched->tasks.at[task].def].variety;
+    return variety == 0 ? NULL : sched->varieties.at[variety - 1];
+}
+
+static inline int64_t mt_task_estimate_us(const struct mt_sched *sched, uint32_t task) {
+    return mt_estimate_of(mt_sched_def_of(sched, task), task);
 }
 
 static inline size_t mt_booking_queued(const struct mt_booking *booking) {
@@ -196,7 +240,12 @@ void mt_deps_end(struct mt_sched *sched, uint32_t task, enum mt_state state);
 void mt_deps_update_dependents(struct mt_sched *sched);
 void mt_deps_finish(struct mt_sched *sched, uint32_t task, enum mt_state state);
 
-uint32_t mt_ready_queue_for(struct mt_sched *sched, const struct mt_def *def);
+/* Applies what mt_sched_restore_exceeded was told. */
+void mt_steps_restore(struct mt_sched *sched);
+
+/* These make the queues that a new definition's tasks start in, and one for a later step. */
+void mt_ready_open_queues(struct mt_sched *sched, uint32_t def);
+void mt_ready_open_queue(struct mt_sched *sched, uint32_t def, const struct mt_shape *shape);
 /* Makes the blocked tasks of a span ready, as far as after_each allows. */
 void mt_ready_release(struct mt_sched *sched, uint32_t first_task, uint32_t count);
 void mt_ready_add(struct mt_sched *sched, uint32_t task);

@@ -24,12 +24,12 @@ static uint32_t blocked_ahead(const struct mt_sched *sched, uint32_t task) {
 }
 
 static void explain_ready(const struct mt_sched *sched, uint32_t task, mt_buf *out) {
-    const struct mt_queue *queue = &sched->queues.at[mt_queue_of(sched, task)];
+    const struct mt_limit *limit = mt_queue_limit(sched, mt_queue_of(sched, task));
     const struct mt_shape *shape = mt_queue_shape(sched, mt_queue_of(sched, task));
     uint32_t blocked = blocked_ahead(sched, task), before = count_ready_before(sched, task);
-    if (queue->limit > 0 && queue->bookings >= queue->limit) {
-        mt_buf_printf(out, "its array has %u running, and a max_parallel of %u", queue->bookings,
-                      queue->limit);
+    if (limit && limit->bookings >= limit->most) {
+        mt_buf_printf(out, "its array has %u running, and a max_parallel of %u", limit->bookings,
+                      limit->most);
     } else if (!mt_pool_fits(sched->pool, shape, MT_NOW)) {
         mt_pool_explain_misfit(sched->pool, shape, &sched->workload->resources, MT_NOW, out);
     } else if (blocked != MT_NONE) {
@@ -63,8 +63,7 @@ static void explain_queued(const struct mt_sched *sched, uint32_t task, mt_buf *
 }
 
 void mt_sched_explain(const struct mt_sched *sched, uint32_t task, mt_buf *out) {
-    const struct mt_def *def = mt_sched_def_of(sched, task);
-    const struct mt_shape *shape = mt_def_shape(sched->workload, def);
+    const struct mt_shape *shape = mt_queue_shape(sched, mt_queue_of(sched, task));
     enum mt_phase phase = sched->tasks.at[task].phase;
     if (phase >= MT_PHASE_RUNNING)
         mt_buf_printf(out, "it did until a moment ago; its state is now \"%s\"",
@@ -78,7 +77,7 @@ void mt_sched_explain(const struct mt_sched *sched, uint32_t task, mt_buf *out) 
                       mt_stop_reason_name(sched->stop_reason));
     else if (phase == MT_PHASE_TOO_LATE || mt_is_too_late_anywhere(sched, task))
         mt_buf_printf(out, "its estimate of %s does not fit in the %s left",
-                      mt_show_duration(def->estimate_us).text,
+                      mt_show_duration(mt_task_estimate_us(sched, task)).text,
                       mt_show_duration(MT_MAX(sched->options.deadline_us - sched->now_us, 0)).text);
     else if (phase == MT_PHASE_AWAITS_TURN)
         mt_buf_printf(out, "it was caught in %u agent loss%s, and such tasks run one at a time",

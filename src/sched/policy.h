@@ -42,6 +42,7 @@ struct mt_policy {
     const char *name;
     /* Fills one key per definition. Ready tasks go by the smaller key, then by file order. */
     void (*order)(const struct mt_workload *workload, int64_t *keys);
+    bool is_longest_first; /* a key is lower by as much as the estimate is longer */
     /* A large task that others keep passing may be moved to the front of its priority. */
     bool may_reorder;
     /* Optional: says which agent runs which tasks, in which order. */

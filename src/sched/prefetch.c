@@ -43,7 +43,7 @@ static bool is_steady(const struct mt_sched *sched, uint32_t task) {
 }
 
 static bool may_wait_on_agent(const struct mt_sched *sched, uint32_t task) {
-    bool is_long = mt_sched_def_of(sched, task)->estimate_us > HORIZON_US;
+    bool is_long = mt_task_estimate_us(sched, task) > HORIZON_US;
     if (is_long &&
         (sched->options.dispatch == MT_DISPATCH_AUTO || sched->options.deadline_us != MT_NEVER))
         return false;
@@ -71,8 +71,8 @@ static bool is_first_in_order(const struct mt_sched *sched, uint32_t queue) {
 static void refill(struct mt_sched *sched, uint32_t id) {
     struct mt_booking *booking = &sched->bookings.at[id];
     const struct mt_queue *queue = &sched->queues.at[booking->queue];
-    if (!is_first_in_order(sched, booking->queue) || booking->is_recalling || queue->limit > 0 ||
-        !is_steady(sched, booking->task) ||
+    if (!is_first_in_order(sched, booking->queue) || booking->is_recalling ||
+        queue->limit != MT_NONE || !is_steady(sched, booking->task) ||
         mt_queue_shape(sched, booking->queue)->layout != MT_LAYOUT_SINGLE ||
         !sched->pool->agents.at[booking->grant.members.at[0].agent].is_usable)
         return;

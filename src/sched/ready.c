@@ -2,55 +2,93 @@
  * never hide one that does. */
 #include "sched/core.h"
 
-uint32_t mt_ready_queue_for(struct mt_sched *sched, const struct mt_def *def) {
-    uint32_t shape = def->terms->shape, limit = def->terms->max_parallel;
-    while (sched->queue_by_shape.count <= shape)
-        MT_PUSH(sched->queue_by_shape, MT_NONE);
-    if (limit == 0 && sched->queue_by_shape.at[shape] != MT_NONE)
-        return sched->queue_by_shape.at[shape];
-    uint32_t queue = (uint32_t)sched->queues.count;
-    MT_PUSH(sched->queues, (struct mt_queue){.shape = shape, .limit = limit});
-    if (limit == 0)
-        sched->queue_by_shape.at[shape] = queue;
-    return queue;
+static uint32_t next_alike(const struct mt_sched *sched, uint32_t task) {
+    const struct mt_variety *variety = mt_variety_of(sched, task);
+    if (!variety)
+        return task + 1;
+    uint32_t first = mt_sched_def_of(sched, task)->first_task;
+    return first + mt_variety_next_alike(variety, task - first);
 }
 
-static void drop_stale_entries(const struct mt_sched *sched, struct mt_heap *entries) {
-    while (entries->count > 0 && sched->tasks.at[entries->at[0].id].phase != MT_PHASE_READY) {
+/* A task that has asked for more memory may still be covered by an entry of its earlier queue. */
+static bool is_ready_in(const struct mt_sched *sched, uint32_t task, uint32_t queue) {
+    return sched->tasks.at[task].phase == MT_PHASE_READY &&
+           (sched->tasks.at[task].steps.memory == 0 || mt_queue_of(sched, task) == queue);
+}
+
+static void drop_stale_entries(const struct mt_sched *sched, uint32_t queue) {
+    struct mt_heap *entries = &sched->queues.at[queue].entries;
+    while (entries->count > 0 && !is_ready_in(sched, entries->at[0].id, queue)) {
         struct mt_heap_entry entry = mt_heap_pop(entries);
-        while (entry.id < entry.value && sched->tasks.at[entry.id].phase != MT_PHASE_READY)
-            entry.id++;
+        while (entry.id < entry.value && !is_ready_in(sched, entry.id, queue))
+            entry.id = next_alike(sched, entry.id);
         if (entry.id < entry.value)
             mt_heap_push(entries, entry);
     }
 }
 
+static void activate_first(struct mt_sched *sched, struct mt_limit *limit) {
+    bool may_start = limit->queues.count > 0 && limit->bookings < limit->most;
+    uint32_t first = may_start ? limit->queues.at[0].id : MT_NONE;
+    if (limit->active_queue != MT_NONE && limit->active_queue != first)
+        mt_heap_remove(&sched->active, &sched->active_places, limit->active_queue);
+    if (may_start)
+        mt_heap_set(&sched->active, &sched->active_places, limit->queues.at[0]);
+    limit->active_queue = first;
+}
+
+static void deactivate(struct mt_sched *sched, uint32_t queue) {
+    struct mt_limit *limit = mt_queue_limit(sched, queue);
+    if (limit) {
+        mt_heap_remove(&limit->queues, &sched->limited_places, queue);
+        activate_first(sched, limit);
+    } else {
+        mt_heap_remove(&sched->active, &sched->active_places, queue);
+    }
+}
+
 void mt_ready_refresh(struct mt_sched *sched, uint32_t id) {
-    struct mt_queue *queue = &sched->queues.at[id];
-    drop_stale_entries(sched, &queue->entries);
-    if (queue->entries.count == 0 || queue->is_unplaceable ||
-        (queue->limit > 0 && queue->bookings >= queue->limit)) {
-        mt_heap_remove(&sched->active, &sched->active_places, id);
+    const struct mt_queue *queue = &sched->queues.at[id];
+    drop_stale_entries(sched, id);
+    if (queue->entries.count == 0 || queue->is_unplaceable) {
+        deactivate(sched, id);
         return;
     }
     const struct mt_heap_entry *first = &queue->entries.at[0];
     struct mt_key key = {
         first->key.first,
         queue->is_starved ? INT64_MIN + (int64_t)queue->served_at : first->key.second, first->id};
-    mt_heap_set(&sched->active, &sched->active_places,
-                (struct mt_heap_entry){.key = key, .id = id});
+    struct mt_heap_entry entry = {.key = key, .id = id};
+    struct mt_limit *limit = mt_queue_limit(sched, id);
+    if (limit) {
+        mt_heap_set(&limit->queues, &sched->limited_places, entry);
+        activate_first(sched, limit);
+    } else {
+        mt_heap_set(&sched->active, &sched->active_places, entry);
+    }
 }
 
-static void enqueue(struct mt_sched *sched, uint32_t first_task, uint32_t count) {
-    uint32_t id = mt_queue_of(sched, first_task);
+static void enqueue(struct mt_sched *sched, uint32_t id, uint32_t first_task, uint32_t end) {
     struct mt_queue *queue = &sched->queues.at[id];
     if (queue->entries.count == 0) {
         queue->served_at = sched->slots_started;
         queue->is_starved = false;
     }
-    struct mt_key key = mt_ready_key(sched, first_task, count == 1);
-    mt_heap_push(&queue->entries, (struct mt_heap_entry){key, first_task, first_task + count});
+    struct mt_key key = mt_ready_key(sched, first_task, end - first_task == 1);
+    mt_heap_push(&queue->entries, (struct mt_heap_entry){key, first_task, end});
     mt_ready_refresh(sched, id);
+}
+
+static void enqueue_alone(struct mt_sched *sched, uint32_t task) {
+    enqueue(sched, mt_queue_of(sched, task), task, task + 1);
+}
+
+/* For the tasks of a whole array: one entry for each kind. */
+static void enqueue_kinds(struct mt_sched *sched, uint32_t first_task, uint32_t count) {
+    const struct mt_variety *variety = mt_variety_of(sched, first_task);
+    for (uint32_t at = 0; at != MT_NONE; at = mt_variety_next_kind(variety, at))
+        enqueue(sched, mt_queue_at_steps(sched, first_task + at, MT_FIRST_STEPS), first_task + at,
+                first_task + count);
 }
 
 /* Marks the task ready, unless it has to wait for its lane or, as a suspect, for its turn. */
@@ -72,17 +110,28 @@ void mt_ready_add(struct mt_sched *sched, uint32_t task) {
     if (sched->tasks.at[task].is_cancelled)
         mt_deps_finish(sched, task, MT_CANCELLED);
     else if (mark_ready(sched, task))
-        enqueue(sched, task, 1);
+        enqueue_alone(sched, task);
 }
 
 void mt_ready_release(struct mt_sched *sched, uint32_t first_task, uint32_t count) {
-    bool any = false;
-    for (uint32_t task = first_task; task < first_task + count; task++)
-        if (sched->tasks.at[task].phase == MT_PHASE_BLOCKED &&
-            sched->tasks.at[task].unmet_each == 0)
-            any |= mark_ready(sched, task);
-    if (any)
-        enqueue(sched, first_task, count);
+    if (count == 0)
+        return;
+    bool varies = mt_variety_of(sched, first_task) != NULL, any = false;
+    bool goes_singly = varies && count < mt_sched_def_of(sched, first_task)->task_count;
+    for (uint32_t task = first_task; task < first_task + count; task++) {
+        if (sched->tasks.at[task].phase != MT_PHASE_BLOCKED ||
+            sched->tasks.at[task].unmet_each > 0 || !mark_ready(sched, task))
+            continue;
+        if (goes_singly || sched->tasks.at[task].steps.memory > 0)
+            enqueue_alone(sched, task);
+        else
+            any = true;
+    }
+    if (any && varies)
+        enqueue_kinds(sched, first_task, count);
+    else if (any)
+        enqueue(sched, sched->defs.at[sched->tasks.at[first_task].def].queue, first_task,
+                first_task + count);
 }
 
 void mt_ready_next_suspect(struct mt_sched *sched) {
@@ -108,7 +157,7 @@ bool mt_ready_take_turn(struct mt_sched *sched, uint32_t task) {
 }
 
 void mt_ready_pass_over(struct mt_sched *sched, uint32_t queue) {
-    mt_heap_remove(&sched->active, &sched->active_places, queue);
+    deactivate(sched, queue);
     MT_PUSH(sched->passed_queues, queue);
 }
 
@@ -121,7 +170,8 @@ void mt_ready_defer_entry(struct mt_sched *sched, uint32_t queue) {
 void mt_ready_defer_task(struct mt_sched *sched, uint32_t queue) {
     struct mt_heap *entries = &sched->queues.at[queue].entries;
     struct mt_heap_entry rest = entries->at[0];
-    entries->at[0].value = ++rest.id;
+    entries->at[0].value = rest.id + 1;
+    rest.id = next_alike(sched, rest.id);
     if (rest.id < rest.value)
         mt_heap_push(entries, rest);
     mt_ready_defer_entry(sched, queue);

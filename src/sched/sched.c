@@ -6,8 +6,8 @@ static void cover_workload(struct mt_sched *sched) {
     MT_RESERVE(sched->defs, workload->defs.count);
     for (uint32_t id = (uint32_t)sched->defs.count; id < workload->defs.count; id++) {
         const struct mt_def *def = &workload->defs.at[id];
-        MT_PUSH(sched->defs, (struct mt_def_state){.queue = mt_ready_queue_for(sched, def),
-                                                   .first_each = MT_NONE});
+        MT_PUSH(sched->defs, (struct mt_def_state){.first_each = MT_NONE});
+        mt_ready_open_queues(sched, id);
         for (uint32_t i = 0; i < def->task_count; i++)
             MT_PUSH(sched->tasks, (struct mt_task){.def = id});
         sched->counts[MT_WAITING] += def->task_count;
@@ -30,6 +30,15 @@ void mt_sched_destroy(struct mt_sched *sched) {
         return;
     MT_EACH (queue, sched->queues)
         MT_RELEASE(queue->entries);
+    MT_EACH (limit, sched->limits)
+        MT_RELEASE(limit->queues);
+    MT_EACH (variety, sched->varieties)
+        mt_variety_destroy(*variety);
+    MT_RELEASE(sched->limits);
+    MT_RELEASE(sched->limited_places);
+    MT_RELEASE(sched->varieties);
+    MT_RELEASE(sched->overruns);
+    mt_map_release(&sched->queue_by_hash);
     MT_EACH (booking, sched->bookings) {
         mt_grant_release(&booking->grant);
         mt_grant_release(&booking->parked);
@@ -110,6 +119,7 @@ void mt_sched_admit(struct mt_sched *sched, int64_t now_us) {
     for (size_t def = sched->admitted; def < workload->defs.count; def++)
         sched->defs.at[def].order = keys[def];
     free(keys);
+    mt_steps_restore(sched);
     mt_timetable_make(sched);
     for (; sched->admitted < workload->order.count; sched->admitted++)
         mt_deps_admit(sched, workload->order.at[sched->admitted]);

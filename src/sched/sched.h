@@ -7,6 +7,7 @@
 #ifndef MT_SCHED_SCHED_H
 #define MT_SCHED_SCHED_H
 
+#include "model/requests.h"
 #include "model/state.h"
 #include "sched/policy.h"
 #include "sched/pool.h"
@@ -87,6 +88,13 @@ struct mt_past {
 struct mt_unsettled {
     uint32_t task, host;
     int64_t run_us;
+    bool asks_for_more; /* it exceeded a limit, and the task runs again with a higher one */
+};
+
+enum mt_raise {
+    MT_RAISE_NONE, /* it exceeded no limit, or the last in its list */
+    MT_RAISE_GRANTED,
+    MT_RAISE_FITS_NOWHERE,
 };
 
 struct mt_sched;
@@ -97,6 +105,9 @@ struct mt_sched *mt_sched_create(const struct mt_workload *workload, struct mt_p
                                  const struct mt_sched_options *options);
 void mt_sched_destroy(struct mt_sched *sched);
 void mt_sched_restore(struct mt_sched *sched, uint32_t task, const struct mt_past *past);
+/* Follows mt_sched_restore. The task starts with the first limits in its lists that are above
+ * these, or else with the largest that fit. */
+void mt_sched_restore_exceeded(struct mt_sched *sched, uint32_t task, struct mt_exceeded exceeded);
 /* Takes in the definitions that are new since the last call. Comes after all restores. */
 void mt_sched_admit(struct mt_sched *sched, int64_t now_us);
 
@@ -113,6 +124,11 @@ void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t bookin
 struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint32_t booking,
                                     enum mt_outcome outcome);
 void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum mt_outcome outcome);
+/* Comes between those two steps. If the attempt failed for exceeding a limit, this moves its task
+ * on to the next in the list, and the failure then uses no retry. Unless the answer is
+ * MT_RAISE_NONE, `*next_limit` is that limit, in bytes or microseconds. */
+enum mt_raise mt_sched_raise_limit(struct mt_sched *sched, struct mt_unsettled *attempt,
+                                   enum mt_cause cause, int64_t *next_limit);
 /* A queued task came back unstarted. False if it is not queued there. */
 bool mt_sched_task_returned(struct mt_sched *sched, uint32_t booking, uint32_t task);
 /* Returns how many of the tasks had not ended yet. They end as cancelled, whatever their attempts
@@ -140,6 +156,9 @@ const mt_ids *mt_sched_live_bookings(const struct mt_sched *sched);
 const uint32_t *mt_sched_counts(const struct mt_sched *sched); /* by mt_state */
 struct mt_past mt_sched_task(const struct mt_sched *sched, uint32_t task);
 const struct mt_def *mt_sched_def_of(const struct mt_sched *sched, uint32_t task);
+/* What the task's running or next attempt asks for. */
+struct mt_task_request mt_sched_request(const struct mt_sched *sched, uint32_t task);
+struct mt_exceeded mt_sched_exceeded(const struct mt_sched *sched, uint32_t task);
 /* Whether the task was left out because its estimate ends after the deadline. */
 bool mt_sched_is_too_late(const struct mt_sched *sched, uint32_t task);
 

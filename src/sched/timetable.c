@@ -46,8 +46,9 @@ void mt_timetable_release(struct mt_sched *sched) {
 bool mt_timetable_holds(struct mt_sched *sched, uint32_t task) {
     if (task >= sched->planned_tasks || !sched->timetable.entries[task].is_bound)
         return false;
-    /* Only tasks in the ready queues can preempt others. */
-    if (mt_preempt_outranks_any(sched, task)) {
+    /* Only tasks in the ready queues can preempt others. And a lane was chosen for the memory that
+     * its task first asked for. */
+    if (mt_preempt_outranks_any(sched, task) || sched->tasks.at[task].steps.memory > 0) {
         sched->timetable.entries[task].is_bound = false;
         return false;
     }

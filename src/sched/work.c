@@ -15,14 +15,29 @@ int64_t mt_work_left_us(const struct mt_sched *sched, const struct mt_booking *b
 
 int64_t mt_work_to_do_us(const struct mt_sched *sched, uint32_t task) {
     uint32_t kept = mt_map_get(&sched->work_left_at, task);
-    return kept == MT_NONE ? mt_sched_def_of(sched, task)->estimate_us
-                           : sched->work_left_us.at[kept];
+    return kept == MT_NONE ? mt_task_estimate_us(sched, task) : sched->work_left_us.at[kept];
+}
+
+/* The policy has ordered the definition by its own request, which is its elements' largest. */
+static int64_t order_of(const struct mt_sched *sched, uint32_t task) {
+    const struct mt_policy *policy = sched->options.policy;
+    const struct mt_def_state *state = &sched->defs.at[sched->tasks.at[task].def];
+    if (state->variety == 0)
+        return state->order;
+    const struct mt_def *def = mt_sched_def_of(sched, task);
+    struct mt_task_request own = mt_request_of(sched->workload, def, task, MT_FIRST_STEPS);
+    if (!policy->weight)
+        return state->order + (policy->is_longest_first ? def->estimate_us - own.estimate_us : 0);
+    if (own.estimate_us != MT_UNKNOWN_US)
+        return mt_weighed_work(own.estimate_us, policy->weight(&own.shape));
+    return mt_weighed_work(state->order, policy->weight(&own.shape) /
+                                             policy->weight(mt_def_shape(sched->workload, def)));
 }
 
 struct mt_key mt_work_key(const struct mt_sched *sched, uint32_t task, int64_t work_us) {
     const struct mt_policy *policy = sched->options.policy;
     struct mt_key key = {-(int64_t)mt_sched_def_of(sched, task)->terms->priority,
-                         sched->defs.at[sched->tasks.at[task].def].order, 0};
+                         order_of(sched, task), 0};
     if (policy->weight && work_us != MT_UNKNOWN_US)
         key.second = mt_weighed_work(
             work_us, policy->weight(mt_queue_shape(sched, mt_queue_of(sched, task))));

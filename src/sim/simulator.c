@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "journal/definitions.h"
 #include "journal/events.h"
+#include "journal/unstarted.h"
 #include "policies/policies.h"
 
 #include <math.h>
@@ -50,8 +51,9 @@ static int64_t later_by(int64_t time_us, double span_us) {
 
 static int64_t true_work_us(const struct simulation *sim, uint32_t task) {
     double swing = mt_random_between(&(struct mt_random){sim->scheduling->seed, task}, -1, 1);
-    return later_by(0, (double)mt_true_work_us(mt_sched_def_of(sim->sched, task), sim->typical_us) *
-                           (1 + sim->options->noise * swing));
+    return later_by(
+        0, (double)mt_true_work_us(mt_sched_def_of(sim->sched, task), task, sim->typical_us) *
+               (1 + sim->options->noise * swing));
 }
 
 static uint32_t host_of(const struct simulation *sim, const struct mt_booking *booking) {
@@ -81,7 +83,7 @@ static int64_t inputs_arrive_us(const struct simulation *sim, const struct mt_de
 static void schedule_end(struct simulation *sim, uint32_t id) {
     const struct mt_booking *booking = mt_sched_booking(sim->sched, id);
     struct attempt *attempt = &sim->attempts.at[id];
-    int64_t limit_us = mt_sched_def_of(sim->sched, booking->task)->terms->time_limit_us;
+    int64_t limit_us = mt_sched_request(sim->sched, booking->task).time_limit_us;
     int64_t end_us =
         later_by(attempt->working_from_us,
                  (double)sim->tasks[booking->task].work_left_us * attempt->time_per_work);
@@ -171,10 +173,13 @@ static void end_attempt(struct simulation *sim, uint32_t id, enum mt_outcome out
     record.exit_code = outcome == MT_OUTCOME_SUCCEEDED ? 0 : -1;
     record.cpu_us = record.max_rss_bytes = -1;
     record.reason = reason;
-    mt_sched_task_ended(sim->sched, sim->now_us, id, outcome);
+    struct mt_unsettled attempt = mt_sched_vacate(sim->sched, sim->now_us, id, outcome);
+    char *longer_reason = mt_attempt_raise_limit(sim->sched, &attempt, &record);
+    mt_sched_settle(sim->sched, attempt, outcome);
     mt_attempt_add_standing(sim->sched, &record);
     mt_put_attempt(&sim->journal.pending, MT_RECORD_END, &record);
     sim->finished += mt_state_is_final(record.state);
+    free(longer_reason);
 }
 
 /* Returns whether a task gave up its booking, which calls for another round. */

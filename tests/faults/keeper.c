@@ -85,12 +85,17 @@ static bool has_started(const struct task_process *task) {
 
 static void start(struct mt_keeper *keeper, struct task_process *task) {
     static const uint32_t longest_us[] = {300, 300, 300, 5000, 5000, 100000, 100000, 3000000};
+    bool has_limit = truth_request(task->result.ticket.task).shape.memory_bytes > 0;
     task->state = RUNNING;
     task->due_us = mt_now_us() + below(PICK(longest_us));
     task->result.run_us = task->due_us - mt_now_us();
     if (keeper->process->fails_everything || (!scenario.is_calm && below(24) == 0)) {
         task->result.outcome = MT_OUTCOME_FAILED;
         task->result.reason = "it failed";
+    } else if (!scenario.is_calm && has_limit && below(4) == 0) {
+        task->result.outcome = MT_OUTCOME_FAILED;
+        task->result.cause = below(2) ? MT_CAUSE_MEMORY_LIMIT : MT_CAUSE_TIME_LIMIT;
+        task->result.reason = "it exceeded a limit";
     }
     tally->attempts_on_agents_that_joined += keeper->process->options.hello.job > 0;
     truth_process_starts(task->result.ticket);
@@ -123,6 +128,10 @@ static void run(struct mt_keeper *keeper, struct mt_order order, bool is_call) {
     struct task_process task = {mt_result_of(order.ticket, MT_OUTCOME_SUCCEEDED, NULL), QUEUED,
                                 false, is_call, MT_NEVER};
     task.result.process = order.process;
+    struct mt_task_request request = truth_request(order.ticket.task);
+    expect(order.process != MT_NONE || (order.memory_bytes == request.shape.memory_bytes &&
+                                        order.time_limit_us == request.time_limit_us),
+           "task %u is sent with limits that are not its own", order.ticket.task);
     bool must_wait = false;
     MT_EACH (other, keeper->tasks)
         must_wait |= order.process == MT_NONE && has_started(other) &&

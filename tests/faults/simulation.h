@@ -36,7 +36,8 @@ uint32_t below(uint64_t limit);
 #define TALLIES(X)                                                                                 \
     X(sessions) X(attempts) X(attempts_on_several_agents) X(attempts_on_agents_that_joined)        \
     X(agents_killed) X(agents_cut_off) X(agents_at_their_deadline) X(signals) X(suspensions)       \
-    X(journals_cut) X(submissions) X(cancellations) X(preemptions) X(outputs_not_saved)
+    X(journals_cut) X(submissions) X(cancellations) X(preemptions) X(outputs_not_saved)          \
+    X(attempts_with_more_memory) X(attempts_with_more_time)
 // clang-format on
 
 #define TALLY_FIELD(name) uint64_t name;
@@ -102,6 +103,7 @@ void request_something(void);
 void truth_reset(void);
 void truth_begin_session(void);
 const struct mt_workload *truth_workload(void); /* NULL until the run has made a round */
+struct mt_task_request truth_request(uint32_t task);
 void truth_process_starts(struct mt_ticket ticket);
 void truth_process_ends(struct mt_ticket ticket);
 void truth_process_succeeded(struct mt_ticket ticket); /* and its output is saved */

@@ -53,9 +53,12 @@ const struct mt_workload *truth_workload(void) {
     return truth.has_made_round ? truth.workload : NULL;
 }
 
+struct mt_task_request truth_request(uint32_t task) {
+    return mt_sched_request(truth.sched, task);
+}
+
 static bool has_succeeded(uint32_t task) {
-    const struct mt_shape *shape = mt_def_shape(truth.workload, mt_sched_def_of(truth.sched, task));
-    return truth.fates[task].succeeded == (shape->layout == MT_LAYOUT_SINGLE ? 1 : shape->width);
+    return truth.fates[task].succeeded == truth_request(task).shape.width;
 }
 
 /* `position` is the waiting element's; every array here is numbered from 1. */
@@ -89,6 +92,9 @@ void truth_process_starts(struct mt_ticket ticket) {
         fate->attempt = ticket.attempt;
         fate->succeeded = 0;
         tally->attempts++;
+        struct mt_exceeded exceeded = mt_sched_exceeded(truth.sched, ticket.task);
+        tally->attempts_with_more_memory += exceeded.memory_bytes > 0;
+        tally->attempts_with_more_time += exceeded.time_us > 0;
         tally->attempts_on_several_agents += !is_whole;
     }
     fate->running++;
@@ -156,8 +162,8 @@ enum mt_stop_reason watched_mt_sched_verdict(const struct mt_sched *sched) {
         expect(past.state != MT_FAILED || past.failures > def->terms->retries ||
                    past.crashes >= def->terms->crash_limit,
                "task %u failed with retries left", task);
-        any_misfit |= past.state == MT_WAITING &&
-                      !mt_pool_fits(truth.pool, mt_def_shape(truth.workload, def), MT_WHEN_EMPTY);
+        struct mt_shape shape = truth_request(task).shape;
+        any_misfit |= past.state == MT_WAITING && !mt_pool_fits(truth.pool, &shape, MT_WHEN_EMPTY);
     }
     expect(verdict != MT_STOP_UNPLACEABLE || any_misfit, "called unplaceable, but all fits");
     return verdict;
