@@ -120,7 +120,9 @@ void mt_put_order(mt_buf *out, const struct mt_order *order) {
     mt_put_ticket(out, order->ticket);
     mt_put_text(out, order->instance.def_id);
     mt_put_int(out, order->instance.number);
-    mt_put_text(out, order->instance.item);
+    mt_buf item = {0};
+    mt_put_text(out, mt_instance_item(&order->instance, &item));
+    MT_RELEASE(item);
     put_reader(out, order->instance.command);
     mt_put_int(out, order->time_limit_us);
     mt_put_int(out, order->memory_bytes);
@@ -135,7 +137,7 @@ void mt_put_order(mt_buf *out, const struct mt_order *order) {
 }
 
 struct mt_order mt_get_order(struct mt_reader *in) {
-    struct mt_order order;
+    struct mt_order order = {0};
     order.ticket = mt_get_ticket(in);
     order.instance.attempt = order.ticket.attempt;
     order.instance.def_id = mt_get_text(in);

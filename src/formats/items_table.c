@@ -1,11 +1,12 @@
 /* Reads items from a CSV or TSV file with a header. Each row is one item, and a row that cannot be
  * a task is refused or warned of, never left out in silence. */
+#include "base/hash.h"
 #include "base/text.h"
 #include "formats/csv.h"
 #include "formats/items.h"
+#include "model/columns.h"
 #include "os/files.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -16,6 +17,7 @@ struct table {
     bool has_warned_of_gaps, has_warned_of_totals, has_warned_of_comments;
     struct mt_csv csv;
     struct mt_words columns;
+    enum mt_column_demand demand;
     MT_VEC(char *) header;
     mt_ids places;       /* of each of `columns` */
     MT_VEC(double) sums; /* of each field, over the rows so far */
@@ -26,22 +28,11 @@ bool mt_is_named_as_table(const char *path) {
     return mt_text_has_extension(path, "csv") || mt_text_has_extension(path, "tsv");
 }
 
-static const char *skip_fillers(const char *text) {
-    while (mt_text_starts_with(text += strspn(text, " \t\n_-#"), MT_NO_BREAK_SPACE))
-        text += strlen(MT_NO_BREAK_SPACE);
-    return text;
-}
-
-/* "Sample ID", "#sampleId" and "SAMPLE-ID" are sample_id too. */
-static bool is_alike(const char *a, const char *b) {
-    for (;; a++, b++) {
-        a = skip_fillers(a);
-        b = skip_fillers(b);
-        if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
-            return false;
-        if (*a == '\0')
-            return true;
-    }
+void mt_warn_of_assumed_header(struct mt_workload *workload, uint32_t line, const char *path) {
+    MT_PUSH(workload->warnings,
+            mt_format("%s:%u: the first row of %s is taken for its header; say so with "
+                      "\"header\": true, or use false to make it a task too",
+                      workload->source, line, path));
 }
 
 /* How many fields of the row have that name: exactly, or else loosely. */
@@ -49,7 +40,8 @@ static size_t count_named(const struct mt_csv *csv, const char *name, uint32_t *
     size_t count = 0;
     for (int is_loose = 0; count == 0 && is_loose < 2; is_loose++) {
         for (uint32_t i = 0; i < csv->fields.count; i++) {
-            if (is_loose ? is_alike(csv->fields.at[i], name) : !strcmp(csv->fields.at[i], name)) {
+            if (is_loose ? mt_names_are_alike(csv->fields.at[i], name)
+                         : !strcmp(csv->fields.at[i], name)) {
                 *place = i;
                 count++;
             }
@@ -137,6 +129,8 @@ static bool read_header(struct table *table, struct mt_error *error) {
         const char *name = mt_words_next(&rest);
         uint32_t place = 0;
         size_t count = count_named(&table->csv, name, &place);
+        if (count == 0 && table->demand == MT_COLUMNS_MAY_LACK)
+            continue;
         if (count == 0)
             return fail_with_unknown(&table->csv, name, error);
         if (count > 1)
@@ -144,6 +138,24 @@ static bool read_header(struct table *table, struct mt_error *error) {
         MT_PUSH(table->places, place);
     }
     return true;
+}
+
+static void keep_header(const struct table *table, struct mt_arena *arena, struct mt_array *array) {
+    struct mt_table *kept = array->table = mt_alloc(1, sizeof *kept);
+    struct mt_map repeats = {0};
+    kept->separator = table->csv.separator;
+    MT_EACH (field, table->header) {
+        uint32_t before = mt_map_tally(&repeats, mt_hash_text(*field));
+        char *name = before > 0 ? mt_format("%s (%u)", *field, before + 1) : mt_strdup(*field);
+        MT_PUSH(kept->columns,
+                (struct mt_table_column){.name = mt_arena_text(arena, name, strlen(name))});
+        free(name);
+    }
+    MT_EACH (column, kept->columns)
+        column->is_repeated = mt_map_get(&repeats, mt_hash_text(column->name)) + 1 > 1;
+    MT_EACH (place, table->places)
+        kept->columns.at[*place].role = MT_COLUMN_NAMED;
+    mt_map_release(&repeats);
 }
 
 /* A field is quoted only if it must be, so that a row is the same item however it was saved. */
@@ -262,6 +274,7 @@ static bool read_rows(struct table *table, char *text, struct mt_workload *workl
         if (!read_header(table, error))
             return mt_fail_in(error, "%u: ", csv->line);
     }
+    keep_header(table, &workload->arena, array);
     while (mt_csv_next_row(csv, error)) {
         if (csv->fields.count == 0)
             return true;
@@ -272,9 +285,10 @@ static bool read_rows(struct table *table, char *text, struct mt_workload *workl
 }
 
 bool mt_items_read_table(struct mt_workload *workload, struct mt_array *array, const char *path,
-                         struct mt_words columns, struct mt_error *error) {
+                         struct mt_words columns, enum mt_column_demand demand,
+                         struct mt_error *error) {
     mt_buf content = {0};
-    struct table table = {.path = path, .columns = columns};
+    struct table table = {.path = path, .columns = columns, .demand = demand};
     bool valid = mt_read_text_file(path, &content, error) &&
                  (read_rows(&table, mt_buf_text(&content), workload, array, error) ||
                   mt_fail_in(error, "%s:", path));

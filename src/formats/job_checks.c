@@ -1,6 +1,7 @@
 #include "formats/job_checks.h"
 
 #include "formats/other_launchers.h"
+#include "model/product.h"
 
 #include <string.h>
 
@@ -26,6 +27,25 @@ static bool check_item(const struct mt_job_draft *task, const char *item, struct
     return !cause;
 }
 
+/* It is enough that each value is in one element. The first of a range has the most zeros. */
+static bool check_product(const struct mt_job_draft *task, const struct mt_array *array,
+                          struct mt_error *error) {
+    enum { NUMBERS_CHECKED = 16 }; /* past 007, which means the same in octal */
+    mt_buf item = {0};
+    bool valid = true;
+    MT_EACH (entry, array->product->entries) {
+        uint32_t count =
+            entry->keys ? entry->values->count : MT_MIN(entry->values->count, NUMBERS_CHECKED);
+        for (uint32_t value = 0; valid && array->count > 0 && value < count; value++) {
+            item.count = 0;
+            mt_array_add_item_text(&item, array, value * entry->stride);
+            valid = check_item(task, mt_buf_text(&item), error);
+        }
+    }
+    MT_RELEASE(item);
+    return valid;
+}
+
 static bool check_id(const struct mt_job_draft *task, struct mt_error *error) {
     char *id =
         mt_format("%s%s", task->draft.id ? task->draft.id : "1", task->draft.array ? ".1" : "");
@@ -43,6 +63,8 @@ bool mt_job_check_script(const struct mt_job_draft *task, struct mt_error *error
     MT_EACH (rules, task->use.rules)
         has_rules |= *rules != 0;
     if (has_rules && task->draft.array) {
+        if (task->draft.array->product && !check_product(task, task->draft.array, error))
+            return false;
         MT_EACH (item, task->draft.array->items)
             if (!check_item(task, *item, error))
                 return false;

@@ -6,6 +6,8 @@
 #include "formats/home.h"
 #include "formats/items.h"
 #include "formats/job_requests.h"
+#include "formats/product.h"
+#include "model/join.h"
 
 #include <math.h>
 #include <string.h>
@@ -121,9 +123,9 @@ static bool read_elements(struct mt_job_draft *task, enum mt_job_key key, const 
     return true;
 }
 
-static bool read_edge_object(const cJSON *entry, const cJSON **id, int64_t *bytes,
+static bool read_edge_object(const cJSON *entry, const cJSON **id, int64_t *bytes, const cJSON **on,
                              struct mt_error *error) {
-    static const char *const keys[] = {"id", "bytes", NULL};
+    static const char *const keys[] = {"id", "on", "bytes", NULL};
     if (!mt_json_object(entry, error))
         return false;
     *id = NULL;
@@ -135,10 +137,36 @@ static bool read_edge_object(const cJSON *entry, const cJSON **id, int64_t *byte
             return false;
         if (key == 0)
             *id = member;
+        else if (key == 1)
+            *on = member;
         else if (!mt_json_integer(member, 0, INT64_C(1) << 52, bytes, error))
             return mt_fail_in(error, "bytes: ");
     }
     return *id || mt_fail(error, "an entry lacks its \"id\"");
+}
+
+/* In a list, "item" and "position" are the names of columns. */
+static bool read_on(struct mt_workload *workload, const cJSON *on, struct mt_error *error) {
+    struct mt_edge *edge = &MT_LAST(workload->edges);
+    if (edge->kind != MT_AFTER_EACH)
+        return mt_fail(
+            error, "\"on\" pairs the elements of two arrays, so it belongs under \"after_each\"");
+    bool is_list = cJSON_IsArray(on),
+         valid = !is_list || on->child || mt_fail(error, "cannot be empty");
+    mt_buf names = {0};
+    for (const cJSON *entry = is_list ? on->child : on; valid && entry;
+         entry = is_list ? entry->next : NULL) {
+        const char *name;
+        valid = read_text(entry, &name, error);
+        if (valid && !is_list && strcmp(name, "position") == 0)
+            edge->is_by_position = true;
+        else if (valid && (is_list || strcmp(name, "item") != 0))
+            mt_words_add(&names, name);
+    }
+    if (valid && !edge->is_by_position)
+        mt_workload_join_last_edge(workload, mt_words_of(&names));
+    MT_RELEASE(names);
+    return valid || mt_fail_in(error, "on: ");
 }
 
 static bool read_edges(struct mt_job_draft *task, enum mt_edge_kind kind, const cJSON *value,
@@ -146,14 +174,16 @@ static bool read_edges(struct mt_job_draft *task, enum mt_edge_kind kind, const 
     bool is_list = cJSON_IsArray(value);
     for (const cJSON *entry = is_list ? value->child : value; entry;
          entry = is_list ? entry->next : NULL) {
-        const cJSON *id = entry;
+        const cJSON *id = entry, *on = NULL;
         int64_t bytes = 0;
         struct mt_scalar name;
-        if (cJSON_IsObject(entry) && !read_edge_object(entry, &id, &bytes, error))
+        if (cJSON_IsObject(entry) && !read_edge_object(entry, &id, &bytes, &on, error))
             return false;
         if (!mt_json_scalar(id, &name, error))
             return mt_fail_in(error, "an id ");
         mt_workload_add_edge(task->workload, kind, name.text, bytes);
+        if (on && !read_on(task->workload, on, error))
+            return false;
     }
     return true;
 }
@@ -420,6 +450,8 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
     case MT_KEY_ITEMS:
     case MT_KEY_ITEMS_FROM:
         return read_elements(task, key, value, error);
+    case MT_KEY_PRODUCT:
+        return mt_product_read(task, value, error);
     case MT_KEY_HEADER:
         return read_switch(value, &task->has_header, error);
     case MT_KEY_GPUS:

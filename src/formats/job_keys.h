@@ -21,6 +21,7 @@ struct mt_job_draft {
     struct mt_scalar id;
     struct mt_item_use use;
     const char *items_path; /* read last, when the columns are known */
+    const cJSON *product;   /* its files are read last too */
     bool has_header;
     bool is_script_literal; /* a command string has no placeholders, as in a list */
 };

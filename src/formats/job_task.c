@@ -6,7 +6,9 @@
 #include "formats/job_checks.h"
 #include "formats/job_requests.h"
 #include "formats/key_rules.h"
+#include "formats/product.h"
 #include "formats/settings.h"
+#include "model/columns.h"
 
 #include <string.h>
 
@@ -16,7 +18,7 @@ static const struct {
     uint64_t needed;
     const char *needed_text;
 } prerequisites[] = {
-    {MT_KEY_MAX_PARALLEL, MT_ELEMENT_KEYS, "\"array\", \"items\" or \"items_from\""},
+    {MT_KEY_MAX_PARALLEL, MT_ELEMENT_KEYS, "\"array\", \"items\", \"items_from\" or \"product\""},
     {MT_KEY_HEADER, MT_BIT_OF(ITEMS_FROM), "\"items_from\""},
     {MT_KEY_PROCS_PER_NODE, MT_WHOLE_NODE_KEYS, "\"nodes\" or \"hosts\""},
     {MT_KEY_LAUNCH, MT_WIDTH_KEYS, "\"procs\", \"nodes\" or \"hosts\""},
@@ -133,7 +135,9 @@ static void begin_task(struct mt_job_draft *task) {
         task->forwards[kind].count = 0;
     task->use.columns.count = task->use.rules.count = 0;
     task->use.uses_item = task->use.is_padded = task->use.has_columns = task->has_header = false;
+    task->use.uses_row = false;
     task->items_path = NULL;
+    task->product = NULL;
 }
 
 static bool read_values(struct mt_task_reader *reader, const struct key_set *set, uint64_t keys,
@@ -221,34 +225,40 @@ static bool collect_own_keys(struct mt_task_reader *reader, const char *value,
 
 static bool may_have_columns(const struct mt_task_reader *reader, uint64_t inherited) {
     const struct key_set *set = inherited & MT_BIT_OF(HEADER) ? &reader->defaults : &reader->own;
-    return ((inherited | reader->own.given) & MT_BIT_OF(ITEMS_FROM)) &&
-           !cJSON_IsFalse(set->values[MT_KEY_HEADER]);
+    uint64_t keys = inherited | reader->own.given;
+    return (keys & MT_BIT_OF(PRODUCT)) ||
+           ((keys & MT_BIT_OF(ITEMS_FROM)) && !cJSON_IsFalse(set->values[MT_KEY_HEADER]));
+}
+
+static bool fail_in_key(struct mt_task_reader *reader, enum mt_job_key key) {
+    reader->fault = (struct mt_task_fault){.key = mt_job_key_names[key],
+                                           .names_key = true,
+                                           .in_defaults = !(reader->own.given & mt_key_bit(key))};
+    return false;
 }
 
 static bool read_items_file(struct mt_task_reader *reader, struct mt_error *error) {
     struct mt_job_draft *task = &reader->task;
+    if (task->product)
+        return mt_product_read_files(task, error) || fail_in_key(reader, MT_KEY_PRODUCT);
     if (!task->items_path)
         return true;
     task->items_path = mt_expand_home(task->workload, task->items_path, false);
     bool is_stated = task->has_header || task->use.columns.count > 0;
     bool is_table = is_stated || (task->use.has_columns && mt_is_named_as_table(task->items_path));
     if (is_table && !is_stated)
-        MT_PUSH(task->workload->warnings,
-                mt_format("%s:%u: the first row of %s is taken for its header; say so with "
-                          "\"header\": true, or use false to make it a task too",
-                          task->workload->source, task->draft.line, task->items_path));
-    if (is_table ? mt_items_read_table(task->workload, task->draft.array, task->items_path,
-                                       mt_words_of(&task->use.columns), error)
-                 : mt_items_read(task->workload, task->draft.array, task->items_path, error)) {
+        mt_warn_of_assumed_header(task->workload, task->draft.line, task->items_path);
+    if (is_table
+            ? mt_items_read_table(task->workload, task->draft.array, task->items_path,
+                                  mt_words_of(&task->use.columns), MT_COLUMNS_MUST_EXIST, error)
+            : mt_items_read(task->workload, task->draft.array, task->items_path, error)) {
+        if (is_table)
+            task->draft.array->table->names_row = task->use.uses_row;
         if (task->draft.array->count == 0)
             MT_PUSH(task->workload->warnings, mt_format("%s holds no items", task->items_path));
         return true;
     }
-    reader->fault =
-        (struct mt_task_fault){.key = "items_from",
-                               .names_key = true,
-                               .in_defaults = !(reader->own.given & MT_BIT_OF(ITEMS_FROM))};
-    return false;
+    return fail_in_key(reader, MT_KEY_ITEMS_FROM);
 }
 
 static bool finish_requests(struct mt_task_reader *reader, struct mt_error *error) {
@@ -295,8 +305,8 @@ static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
     if (task->command.kind == MT_COMMAND_NONE && reader->options.needs_commands)
         return mt_fail(error, "the task has no \"command\" or \"call\"");
     if (task->use.uses_item && !task->draft.array)
-        return mt_fail(error, "{item} needs \"array\", \"items\" or \"items_from\"; write {{item}} "
-                              "for the text itself");
+        return mt_fail(error, "{item} needs \"array\", \"items\", \"items_from\" or \"product\"; "
+                              "write {{item}} for the text itself");
     if (task->command.kind == MT_COMMAND_ARGV && (reader->own.given & MT_BIT_OF(SHELL))) {
         reader->fault = (struct mt_task_fault){.key = "shell"};
         return mt_fail(

@@ -53,6 +53,8 @@ static const char *usual_name_for(const char *key) {
                                               {"ranks", "procs"},
                                               {"environment", "env"},
                                               {"workdir", "cwd"},
+                                              {"matrix", "product"},
+                                              {"sweep", "product"},
                                               {"output", "stdout"}};
     for (size_t i = 0; i < MT_COUNT_OF(synonyms); i++)
         if (strcmp(key, synonyms[i][0]) == 0)

@@ -6,7 +6,8 @@
 #include "model/keys.h"
 
 #define MT_BIT_OF(name) (UINT64_C(1) << MT_KEY_##name)
-#define MT_ELEMENT_KEYS (MT_BIT_OF(ARRAY) | MT_BIT_OF(ITEMS) | MT_BIT_OF(ITEMS_FROM))
+#define MT_ELEMENT_KEYS                                                                            \
+    (MT_BIT_OF(ARRAY) | MT_BIT_OF(ITEMS) | MT_BIT_OF(ITEMS_FROM) | MT_BIT_OF(PRODUCT))
 #define MT_WHOLE_NODE_KEYS (MT_BIT_OF(NODES) | MT_BIT_OF(HOSTS))
 #define MT_WIDTH_KEYS (MT_BIT_OF(PROCS) | MT_WHOLE_NODE_KEYS)
 

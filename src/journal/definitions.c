@@ -1,6 +1,7 @@
 #include "journal/definitions.h"
 
 #include "journal/records.h"
+#include "journal/sweeps.h"
 #include "model/encoding.h"
 
 #include <string.h>
@@ -80,6 +81,7 @@ void mt_put_definitions(struct mt_new_journal *journal, const struct mt_identiti
             put_list(journal, identities, id, MT_RECORD_ITEMS, def->array->items.count);
         }
         put_list(journal, identities, id, MT_RECORD_EDGES, def->edge_count);
+        mt_put_columns_and_joins(journal, workload, id);
         mt_new_journal_spill(journal);
     }
 }

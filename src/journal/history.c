@@ -216,6 +216,8 @@ const struct mt_past_def *mt_history_def_of(const struct mt_history *history, ui
 
 int64_t mt_past_def_number(const struct mt_past_def *def, uint32_t task) {
     uint32_t position = task - def->record.first_task;
+    if (def->array && def->array->product)
+        return mt_array_number(def->array, position);
     if (def->ranges && position < def->ranges->count)
         return mt_array_number(def->ranges, position);
     size_t before = COUNT_UP_TO(def->items, position, position);
@@ -242,8 +244,9 @@ struct mt_def_record mt_past_def_for(const struct mt_past_def *def, uint32_t tas
 }
 
 uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number) {
-    if (def->ranges) {
-        uint32_t position = mt_array_position(def->ranges, number);
+    const struct mt_array *numbered = def->array && def->array->product ? def->array : def->ranges;
+    if (numbered) {
+        uint32_t position = mt_array_position(numbered, number);
         return position == MT_NONE ? MT_NONE : def->record.first_task + position;
     }
     if (number >= 1 && (size_t)number <= def->items.count &&
@@ -268,7 +271,9 @@ uint32_t mt_past_def_partner(const struct mt_past_def *def, uint32_t task,
 bool mt_history_lacks_definitions(const struct mt_history *history) {
     bool lacks_some = !history->has_run || history->defs.count < history->run.def_count;
     MT_EACH (def, history->defs)
-        if (def->record.elements != MT_ELEMENTS_NONE)
+        if (def->record.elements == MT_ELEMENTS_PRODUCT)
+            lacks_some |= !def->array;
+        else if (def->record.elements != MT_ELEMENTS_NONE)
             lacks_some |=
                 (def->ranges ? def->ranges->count : def->items.count) < def->record.task_count;
     return lacks_some;

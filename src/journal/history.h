@@ -5,7 +5,7 @@
 
 #include "journal/drift.h"
 #include "journal/records.h"
-#include "model/workload.h"
+#include "model/join.h"
 
 enum { MT_HISTORY_PAGE_TASKS = 4096 };
 
@@ -20,12 +20,16 @@ struct mt_past_def {
     struct mt_array *ranges;
     mt_buf series; /* see model/requests.h; empty unless its elements' requests vary */
     MT_VEC(struct mt_past_item) items; /* by position; damage leaves gaps */
+    /* The table or the product, for model/columns.h. NULL for others, and if it was damaged. */
+    struct mt_array *array;
+    mt_buf encoded_columns;
 };
 
 struct mt_past_edge {
     uint32_t to, from; /* definitions */
     uint32_t from_task;
     enum mt_edge_kind kind;
+    struct mt_past_join *join; /* or NULL; mt_history_awaited reads it */
 };
 
 struct mt_retired {
@@ -127,6 +131,9 @@ uint32_t mt_past_def_task(const struct mt_past_def *def, int64_t number); /* or 
 /* Does for recorded definitions what mt_def_partner does. */
 uint32_t mt_past_def_partner(const struct mt_past_def *def, uint32_t task,
                              const struct mt_past_def *other);
+/* Does for recorded edges what mt_edge_awaited does. There are none where damage hides them. */
+struct mt_partners mt_history_awaited(const struct mt_history *history,
+                                      const struct mt_past_edge *edge, uint32_t task);
 /* Whether damage took some of the records of definitions and their elements. */
 bool mt_history_lacks_definitions(const struct mt_history *history);
 /* Returns the index in `edges` of the first edge into `def`. They reach up to `*end`. */

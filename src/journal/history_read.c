@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "journal/history.h"
 #include "journal/migration.h"
+#include "journal/sweeps.h"
 #include "model/encoding.h"
 #include "os/files.h"
 
@@ -209,6 +210,8 @@ static void read_record(struct mt_history *history, struct mt_reader *in, enum m
         read_series(history, mt_get_list(in));
     else if (type == MT_RECORD_EDGES)
         read_edges(history, mt_get_list(in));
+    else if (type == MT_RECORD_COLUMNS || type == MT_RECORD_JOIN)
+        mt_history_read_piece(history, type, mt_get_list(in));
     else if (type == MT_RECORD_PAUSE)
         read_pause(history, in);
     else if (type == MT_RECORD_DRIFT)
@@ -273,6 +276,7 @@ struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *e
         read_record(history, &body, type, offset);
         offset += size;
     }
+    mt_history_decode_columns(history);
     mt_sort(history->marks.at, history->marks.count, sizeof *history->marks.at, compare_marks);
     mt_sort(history->earlier.at, history->earlier.count, sizeof *history->earlier.at,
             compare_earlier);
@@ -284,9 +288,13 @@ void mt_history_destroy(struct mt_history *history) {
         return;
     MT_EACH (def, history->defs) {
         mt_array_destroy(def->ranges);
+        mt_array_destroy(def->array);
         MT_RELEASE(def->items);
         MT_RELEASE(def->series);
+        MT_RELEASE(def->encoded_columns);
     }
+    MT_EACH (edge, history->edges)
+        mt_past_join_destroy(edge->join);
     MT_EACH (page, history->pages)
         free(*page);
     MT_RELEASE(history->defs);

@@ -180,6 +180,7 @@ static void add_submitted_def(struct mt_workload *batch, struct mt_reader *in) {
         enum mt_edge_kind kind = (enum mt_edge_kind)mt_get_at_most(in, MT_AFTER_EACH);
         const char *name = mt_get_text(in);
         mt_workload_add_edge(batch, kind, name, mt_get_int(in));
+        MT_LAST(batch->edges).is_by_position = kind == MT_AFTER_EACH;
     }
     struct mt_error unused;
     in->bad |= !mt_workload_add(batch, &draft, &unused);
@@ -594,14 +595,20 @@ bool mt_unstamped_is_up_to_date(struct mt_unstamped *unstamped, uint32_t id, uin
     const struct mt_def *defs = unstamped->identities->workload->defs.at, *def = &defs[id];
     const struct mt_array_identity *array = unstamped->identities->defs.at[id].array;
     struct dates awaited = dates_of_awaited(unstamped, id);
-    for (size_t i = 0; array && i < array->paired_with.count; i++) {
-        const struct mt_def *other = &defs[array->paired_with.at[i]];
-        uint32_t partner = mt_def_partner(def, task, other);
+    for (size_t i = 0; array && i < array->pairings.count; i++) {
+        const struct mt_workload *workload = unstamped->identities->workload;
+        const struct mt_edge *edge = &workload->edges.at[array->pairings.at[i].edge];
+        const struct mt_def *other = &defs[edge->from];
+        struct mt_partners partners = mt_edge_awaited(workload, edge, task);
+        if (partners.count == 0)
+            continue;
+        uint32_t partner = mt_partner_at(partners, 0);
         /* Format 1 paired elements by the numbers in their ids. */
-        if (mt_array_number(def->array, task - def->first_task) !=
-            mt_array_number(other->array, partner - other->first_task))
+        if (partners.count > 1 || !other->array ||
+            mt_array_number(def->array, task - def->first_task) !=
+                mt_array_number(other->array, partner - other->first_task))
             return false;
-        awaited = merged(awaited, dates_of_task(unstamped, array->paired_with.at[i], partner));
+        awaited = merged(awaited, dates_of_task(unstamped, edge->from, partner));
     }
     uint32_t retired_in = retired && retired->origin.retired_in > 0 ? retired->origin.retired_in
                                                                     : unstamped->last_session + 1;

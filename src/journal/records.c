@@ -187,7 +187,7 @@ struct mt_def_record mt_get_def(struct mt_reader *in) {
     def.generation = get_counter(in);
     def.key = mt_get_fixed(in, 8);
     def.content = mt_get_fixed(in, 8);
-    def.elements = (enum mt_elements)mt_get_at_most(in, MT_ELEMENTS_ITEMS);
+    def.elements = (enum mt_elements)mt_get_at_most(in, MT_ELEMENTS_PRODUCT);
     def.is_submitted = mt_get_uint(in) != 0;
     struct mt_reader own_content = find_field(*in, TAG_OWN_CONTENT);
     def.own_content = mt_get_fixed(&own_content, 8);

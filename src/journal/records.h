@@ -41,9 +41,11 @@ enum mt_record_type {
     MT_RECORD_SUBMISSION, /* see submissions.h; the definitions that it adds follow it */
     MT_RECORD_EARLIER,    /* the END of an attempt before the task's last, kept for its output */
     MT_RECORD_USAGE,
-    MT_RECORD_DELIVERED,   /* fingerprint, attempt: the output that its END owed is in its files */
-    MT_RECORD_DRIFT = 60,  /* see drift.h */
-    MT_RECORD_SERIES = 70, /* a list of the bytes of a definition's series: model/requests.h */
+    MT_RECORD_DELIVERED,    /* fingerprint, attempt: the output that its END owed is in its files */
+    MT_RECORD_COLUMNS = 56, /* a piece of a table's header, or of a product: see sweeps.c */
+    MT_RECORD_JOIN,         /* a piece of the groups of an edge */
+    MT_RECORD_DRIFT = 60,   /* see drift.h */
+    MT_RECORD_SERIES = 70,  /* a list of the bytes of a definition's series: model/requests.h */
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */

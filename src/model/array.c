@@ -1,6 +1,7 @@
 #include "model/array.h"
 
 #include "base/hash.h"
+#include "model/product.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -126,6 +127,10 @@ void mt_array_destroy(struct mt_array *array) {
     MT_RELEASE(array->items);
     free(array->numbers);
     mt_map_release(&array->position_by_number);
+    if (array->table)
+        MT_RELEASE(array->table->columns);
+    free(array->table);
+    mt_product_destroy(array->product);
     free(array);
 }
 
@@ -142,6 +147,8 @@ static const struct mt_range *range_around(const struct mt_array *array, int64_t
 }
 
 int64_t mt_array_number(const struct mt_array *array, uint32_t position) {
+    if (array->product)
+        return mt_product_number(array->product, position);
     if (array->ranges.count == 0)
         return array->numbers ? array->numbers[position] : position + 1;
     const struct mt_range *range = range_around(array, position, false);
@@ -149,6 +156,8 @@ int64_t mt_array_number(const struct mt_array *array, uint32_t position) {
 }
 
 uint32_t mt_array_position(const struct mt_array *array, int64_t number) {
+    if (array->product)
+        return mt_product_position(array->product, number);
     if (array->numbers)
         return mt_map_get(&array->position_by_number, (uint64_t)number);
     if (array->ranges.count == 0)
@@ -182,7 +191,7 @@ void mt_array_renumber(struct mt_array *array, uint32_t *numbers) {
         mt_map_put(&array->position_by_number, numbers[position], position);
 }
 
-uint64_t *mt_array_item_keys(const struct mt_array *array) {
+uint64_t *mt_array_text_keys(const struct mt_array *array) {
     uint64_t *keys = mt_alloc(array->items.count, sizeof *keys);
     struct mt_map occurrences = {0};
     for (size_t i = 0; i < array->items.count; i++) {
@@ -190,6 +199,22 @@ uint64_t *mt_array_item_keys(const struct mt_array *array) {
         keys[i] = mt_hash_pair(text_hash, mt_map_tally(&occurrences, text_hash));
     }
     mt_map_release(&occurrences);
+    return keys;
+}
+
+uint64_t *mt_array_item_keys(const struct mt_array *array) {
+    uint64_t *keys = mt_array_text_keys(array);
+    if (!array->table || array->table->names_row)
+        return keys;
+    struct mt_map repeats = {0};
+    MT_EACH (item, array->items)
+        mt_map_tally(&repeats, mt_hash_text(mt_row_named_values(*item)));
+    for (size_t i = 0; i < array->items.count; i++) {
+        const char *named = mt_row_named_values(array->items.at[i]);
+        if (*named && mt_map_get(&repeats, mt_hash_text(named)) == 0)
+            keys[i] = mt_hash_text(named);
+    }
+    mt_map_release(&repeats);
     return keys;
 }
 

@@ -1,5 +1,6 @@
-/* An array has one task for each of its elements, which are either ranges of numbers or items of
- * text. An element has a position, from 0, and a number, which is the N in its id. */
+/* An array has one task for each of its elements, which are ranges of numbers, items of text, or
+ * the combinations of a product. An element has a position, from 0, and a number, which is the N in
+ * its id. */
 #ifndef MT_MODEL_ARRAY_H
 #define MT_MODEL_ARRAY_H
 
@@ -21,13 +22,17 @@ struct mt_array {
     MT_VEC(const char *) items;     /* the texts belong to the workload */
     uint32_t *numbers;              /* of items, once a resume has changed them from position + 1 */
     struct mt_map position_by_number;
+    struct mt_table *table;     /* if the items are rows: see columns.h */
+    struct mt_product *product; /* in place of ranges and items: see product.h */
 };
 
-enum mt_elements { MT_ELEMENTS_NONE, MT_ELEMENTS_RANGES, MT_ELEMENTS_ITEMS };
+enum mt_elements { MT_ELEMENTS_NONE, MT_ELEMENTS_RANGES, MT_ELEMENTS_ITEMS, MT_ELEMENTS_PRODUCT };
 
 static inline enum mt_elements mt_array_kind(const struct mt_array *array) {
     if (!array)
         return MT_ELEMENTS_NONE;
+    if (array->product)
+        return MT_ELEMENTS_PRODUCT;
     return array->ranges.count > 0 ? MT_ELEMENTS_RANGES : MT_ELEMENTS_ITEMS;
 }
 
@@ -45,6 +50,8 @@ uint32_t mt_array_paired_position(const struct mt_array *array, uint32_t positio
 /* Takes over one distinct number per item. */
 void mt_array_renumber(struct mt_array *array, uint32_t *numbers);
 /* Returns a key for each item, from its text and which occurrence of it this is. For free(). */
+uint64_t *mt_array_text_keys(const struct mt_array *array);
+/* The same, but a row that its named columns tell from all others is known by those alone. */
 uint64_t *mt_array_item_keys(const struct mt_array *array);
 
 /* The number that an id consists of, or 0. */

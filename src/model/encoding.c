@@ -1,7 +1,8 @@
 #include "model/encoding.h"
 
 #include "base/hash.h"
-#include "model/command.h"
+#include "model/array_encoding.h"
+#include "model/join.h"
 #include "model/requests.h"
 
 #include <string.h>
@@ -57,12 +58,22 @@ static void put_named_number(mt_buf *out, uint32_t tag, const char *name, int64_
 }
 
 static void put_elements(mt_buf *out, const struct mt_array *array) {
-    size_t begun_at = mt_field_begin(out, array->ranges.count > 0 ? MT_KEY_ARRAY : MT_KEY_ITEMS);
+    static const uint32_t tags[] = {[MT_ELEMENTS_RANGES] = MT_KEY_ARRAY,
+                                    [MT_ELEMENTS_ITEMS] = MT_KEY_ITEMS,
+                                    [MT_ELEMENTS_PRODUCT] = MT_KEY_PRODUCT};
+    size_t begun_at = mt_field_begin(out, tags[mt_array_kind(array)]);
+    if (array->product)
+        mt_put_product(out, array->product);
     MT_EACH (range, array->ranges)
         mt_put_range(out, range);
     MT_EACH (item, array->items)
         mt_put_text(out, *item);
     mt_field_end(out, begun_at);
+    if (array->table) {
+        begun_at = mt_field_begin(out, MT_FIELD_TABLE);
+        mt_put_table(out, array->table);
+        mt_field_end(out, begun_at);
+    }
 }
 
 static void put_def(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def) {
@@ -84,6 +95,10 @@ static void put_def(mt_buf *out, const struct mt_workload *workload, const struc
     for (uint32_t i = def->first_edge; i < def->first_edge + def->edge_count; i++) {
         const struct mt_edge *edge = &workload->edges.at[i];
         put_named_number(out, mt_key_of_edge(edge->kind), edge->name, edge->bytes);
+        if (edge->join)
+            mt_put_field(out, MT_FIELD_ON, edge->join->on.at, edge->join->on.size);
+        if (edge->is_by_position)
+            mt_put_field(out, MT_FIELD_BY_POSITION, NULL, 0);
     }
 }
 
@@ -150,6 +165,33 @@ static bool get_elements(struct decoding *decoding, struct mt_field field) {
     return !field.value.bad;
 }
 
+static bool get_columns(struct decoding *decoding, struct mt_field field) {
+    struct mt_array **array = &decoding->draft.array;
+    if (field.tag == MT_KEY_PRODUCT ? *array != NULL : !*array || (*array)->table)
+        return false;
+    struct mt_reader in = field.value;
+    in.at =
+        (const uint8_t *)mt_arena_text(&decoding->workload->arena, (const char *)in.at, in.left);
+    if (field.tag == MT_KEY_PRODUCT)
+        mt_get_product(&in, *array = mt_alloc(1, sizeof **array));
+    else
+        mt_get_table(&in, *array);
+    return !in.bad;
+}
+
+static bool get_pairing(struct mt_workload *workload, struct mt_field field) {
+    struct mt_edge *edge = workload->edges.count > 0 ? &MT_LAST(workload->edges) : NULL;
+    if (!edge || edge->to != workload->defs.count || edge->kind != MT_AFTER_EACH ||
+        (field.value.left > 0 && !mt_field_text(field)))
+        return false;
+    if (field.tag == MT_FIELD_BY_POSITION)
+        edge->is_by_position = true;
+    else
+        mt_workload_join_last_edge(
+            workload, (struct mt_words){(const char *)field.value.at, field.value.left});
+    return true;
+}
+
 static bool get_named_number(struct decoding *decoding, struct mt_field field) {
     struct mt_workload *workload = decoding->workload;
     struct mt_shape *shape = &decoding->draft.shape;
@@ -182,6 +224,12 @@ static bool get_field(struct decoding *decoding, struct mt_field field) {
     case MT_KEY_ARRAY:
     case MT_KEY_ITEMS:
         return get_elements(decoding, field);
+    case MT_KEY_PRODUCT:
+    case MT_FIELD_TABLE:
+        return get_columns(decoding, field);
+    case MT_FIELD_ON:
+    case MT_FIELD_BY_POSITION:
+        return get_pairing(decoding->workload, field);
     case MT_KEY_AFTER:
     case MT_KEY_AFTER_ANY:
     case MT_KEY_AFTER_EACH:

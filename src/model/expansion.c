@@ -1,5 +1,7 @@
 #include "model/expansion.h"
 
+#include "model/columns.h"
+
 #include <string.h>
 
 /* This avoids printf, which would be most of the cost of an empty call. */
@@ -17,8 +19,10 @@ void mt_vector_add_words(mt_vector *vector, struct mt_words words) {
 }
 
 static void split_row(struct mt_expansion *expansion, const char *item) {
-    expansion->row.count = 0;
-    mt_buf_add_text(&expansion->row, item);
+    if (item != (const char *)expansion->row.at) {
+        expansion->row.count = 0;
+        mt_buf_add_text(&expansion->row, item);
+    }
     char *at = mt_buf_text(&expansion->row);
     expansion->values.of[MT_PLACEHOLDER_ITEM] = at;
     while ((at = strchr(at, MT_COLUMN_SEPARATOR))) {
@@ -31,9 +35,21 @@ static void split_row(struct mt_expansion *expansion, const char *item) {
 struct mt_instance mt_instance_of(const struct mt_def *def, uint32_t task, uint32_t attempt) {
     const struct mt_array *array = def->array;
     uint32_t position = task - def->first_task;
-    return (struct mt_instance){def->id, array ? mt_array_number(array, position) : -1,
+    return (struct mt_instance){def->id,
+                                array ? mt_array_number(array, position) : -1,
                                 array && array->items.count > 0 ? array->items.at[position] : NULL,
-                                attempt, mt_reader_of(def->command, def->command_size)};
+                                attempt,
+                                mt_reader_of(def->command, def->command_size),
+                                array && array->product ? array : NULL,
+                                position};
+}
+
+const char *mt_instance_item(const struct mt_instance *instance, mt_buf *scratch) {
+    if (!instance->product)
+        return instance->item;
+    scratch->count = 0;
+    mt_array_add_item_text(scratch, instance->product, instance->position);
+    return mt_buf_text(scratch);
 }
 
 void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_instance *instance) {
@@ -47,13 +63,14 @@ void mt_expansion_fill(struct mt_expansion *expansion, const struct mt_instance 
     expansion->values.of[MT_PLACEHOLDER_ID] = mt_buf_text(&expansion->id);
     while (*number && end - 1 - number < expansion->command.item_width)
         *--number = '0';
-    expansion->values.of[MT_PLACEHOLDER_ITEM] = instance->item ? instance->item : number;
+    const char *item = mt_instance_item(instance, &expansion->row);
+    expansion->values.of[MT_PLACEHOLDER_ITEM] = item ? item : number;
     expansion->values.of[MT_PLACEHOLDER_ATTEMPT] =
         decimal(expansion->attempt + sizeof expansion->attempt, instance->attempt);
     expansion->values.column_names = expansion->command.columns;
     expansion->columns.count = 0;
-    if (instance->item && expansion->command.columns.size > 0)
-        split_row(expansion, instance->item);
+    if (item && expansion->command.columns.size > 0)
+        split_row(expansion, item);
     struct mt_words args = expansion->command.args;
     for (const char *word; (word = mt_words_next(&args)); MT_PUSH(expansion->args, 0)) {
         if (expansion->command.kind == MT_COMMAND_SHELL)

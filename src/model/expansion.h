@@ -11,12 +11,16 @@ typedef MT_VEC(char *) mt_vector; /* of strings that it does not own */
 struct mt_instance {
     const char *def_id;
     int64_t number;   /* of the element, or -1 */
-    const char *item; /* NULL for numbers */
+    const char *item; /* NULL for numbers, and where `product` is set */
     uint32_t attempt;
     struct mt_reader command;
+    const struct mt_array *product; /* or NULL; its items are put together when they are needed */
+    uint32_t position;              /* in `product` */
 };
 
 struct mt_instance mt_instance_of(const struct mt_def *def, uint32_t task, uint32_t attempt);
+/* Returns the item as an agent gets it, or NULL for a number. It may be put in `scratch`. */
+const char *mt_instance_item(const struct mt_instance *instance, mt_buf *scratch);
 
 /* An expansion starts zeroed, and is reused from one instance to the next. */
 struct mt_expansion {

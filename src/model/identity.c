@@ -1,7 +1,8 @@
 #include "model/identity.h"
 
 #include "base/hash.h"
-#include "model/command.h"
+#include "model/join.h"
+#include "model/product.h"
 
 uint64_t mt_def_content_with(const struct mt_workload *workload, const struct mt_def *def,
                              uint64_t command_hash) {
@@ -68,7 +69,9 @@ void mt_identities_destroy(struct mt_identities *identities) {
             continue;
         free(identity->array->item_keys);
         MT_RELEASE(identity->array->kept);
-        MT_RELEASE(identity->array->paired_with);
+        MT_EACH (pairing, identity->array->pairings)
+            free(pairing->group_stamps);
+        MT_RELEASE(identity->array->pairings);
         free(identity->array);
     }
     MT_RELEASE(identities->defs);
@@ -92,6 +95,8 @@ uint64_t mt_task_element(const struct mt_identities *identities, uint32_t id, ui
     const struct mt_def *def = &identities->workload->defs.at[id];
     if (!array)
         return 0;
+    if (def->array->product)
+        return mt_product_key(def->array->product, task - def->first_task);
     return array->item_keys ? array->item_keys[task - def->first_task]
                             : (uint64_t)mt_array_number(def->array, task - def->first_task);
 }
@@ -149,13 +154,40 @@ static uint64_t results_stamp(struct mt_identities *identities, uint32_t id) {
     return array->results_stamp;
 }
 
+/* A lone partner gives the same stamp as it does by position, so adding `on` reruns nothing. */
+static uint64_t group_stamp(const struct mt_identities *identities, const struct mt_edge *edge,
+                            uint32_t group) {
+    struct mt_partners members = mt_join_members(
+        &edge->join->from, group, identities->workload->defs.at[edge->from].first_task);
+    uint64_t stamp = 0;
+    for (uint32_t i = 0; i < members.count; i++)
+        stamp += result_stamp(identities, edge->from, mt_partner_at(members, i));
+    return stamp;
+}
+
+static void add_pairing(struct mt_identities *identities, uint32_t index) {
+    const struct mt_edge *edge = &identities->workload->edges.at[index];
+    struct mt_identity *identity = &identities->defs.at[edge->to];
+    if (!identity->array) {
+        identity->dependency_stamp += group_stamp(identities, edge, edge->join->to.group_of[0]);
+        return;
+    }
+    struct mt_pairing pairing = {.edge = index};
+    if (edge->join) {
+        pairing.group_stamps = mt_alloc(edge->join->group_count, sizeof *pairing.group_stamps);
+        for (uint32_t group = 0; group < edge->join->group_count; group++)
+            pairing.group_stamps[group] = group_stamp(identities, edge, group);
+    }
+    MT_PUSH(identity->array->pairings, pairing);
+}
+
 void mt_identities_stamp(struct mt_identities *identities, uint32_t id) {
     const struct mt_def *def = &identities->workload->defs.at[id];
     struct mt_identity *identity = &identities->defs.at[id];
     for (uint32_t index = def->first_edge; index < def->first_edge + def->edge_count; index++) {
         const struct mt_edge *edge = &identities->workload->edges.at[index];
         if (edge->kind == MT_AFTER_EACH)
-            MT_PUSH(identity->array->paired_with, edge->from);
+            add_pairing(identities, index);
         else if (edge->from_task == MT_NONE)
             identity->dependency_stamp += results_stamp(identities, edge->from);
         else
@@ -168,9 +200,16 @@ uint64_t mt_task_dependency_stamp(const struct mt_identities *identities, uint32
     const struct mt_identity *identity = &identities->defs.at[def];
     const struct mt_def *defs = identities->workload->defs.at;
     uint64_t stamp = identity->dependency_stamp;
-    if (identity->array)
-        MT_EACH (other, identity->array->paired_with)
-            stamp +=
-                result_stamp(identities, *other, mt_def_partner(&defs[def], task, &defs[*other]));
+    for (size_t i = 0; identity->array && i < identity->array->pairings.count; i++) {
+        const struct mt_pairing *pairing = &identity->array->pairings.at[i];
+        const struct mt_edge *edge = &identities->workload->edges.at[pairing->edge];
+        if (!edge->join) {
+            stamp += result_stamp(identities, edge->from,
+                                  mt_def_partner(&defs[def], task, &defs[edge->from]));
+            continue;
+        }
+        uint32_t group = edge->join->to.group_of[task - defs[def].first_task];
+        stamp += group == MT_NONE ? 0 : pairing->group_stamps[group];
+    }
     return stamp;
 }

@@ -22,12 +22,18 @@ struct mt_kept_span {
     uint32_t first_task, count, generation;
 };
 
+/* An edge of the kind MT_AFTER_EACH. */
+struct mt_pairing {
+    uint32_t edge;
+    uint64_t *group_stamps; /* of the results in each group of its join; NULL if it has none */
+};
+
 struct mt_array_identity {
-    uint64_t *item_keys;              /* NULL for ranges */
+    uint64_t *item_keys;              /* NULL for ranges and products */
     uint32_t last_number;             /* the highest ever given to one of its items */
     MT_VEC(struct mt_kept_span) kept; /* ascending */
-    mt_ids paired_with;               /* the definitions under its after_each */
-    uint64_t results_stamp;           /* of all its elements; 0 until a task needs it */
+    MT_VEC(struct mt_pairing) pairings;
+    uint64_t results_stamp; /* of all its elements; 0 until a task needs it */
 };
 
 struct mt_identity {
@@ -65,7 +71,8 @@ uint64_t mt_def_content_with(const struct mt_workload *workload, const struct mt
                              uint64_t command_hash);
 uint64_t mt_def_content(const struct mt_workload *workload, const struct mt_def *def);
 
-/* Tells the elements of one array apart: it is an item's key or a range's number. */
+/* Tells the elements of one array apart: a range's number, or the key of an item or a combination.
+ */
 uint64_t mt_task_element(const struct mt_identities *identities, uint32_t def, uint32_t task);
 uint64_t mt_task_fingerprint(const struct mt_identities *identities, uint32_t def, uint32_t task);
 uint32_t mt_task_generation(const struct mt_identities *identities, uint32_t def, uint32_t task);

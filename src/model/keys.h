@@ -36,7 +36,8 @@ enum { MT_MOST_RETRIES = 1000000, MT_MOST_GPUS = 1024 /* of a task or a host */ 
     KEY(AFTER_ANY, 9, "after_any", MT_TYPE_EDGES, MT_IS_WORK,                                      \
         .help = "Tasks that must have ended, in any state.", .edge = MT_AFTER_ANY)                 \
     KEY(AFTER_EACH, 10, "after_each", MT_TYPE_EDGES, MT_IS_WORK,                                   \
-        .help = "Arrays whose element N, or line N, must succeed before that of this array.",      \
+        .help =                                                                                    \
+            "Arrays whose elements pair with this one's: by position, or \"on\" their values.",    \
         .edge = MT_AFTER_EACH)                                                                     \
     KEY(CPUS, 11, "cpus", MT_TYPE_INTEGER, 0,                                                      \
         .help = "Slots on one host; with procs, for each process. Default 1.", .least = 1,         \
@@ -112,7 +113,9 @@ enum { MT_MOST_RETRIES = 1000000, MT_MOST_GPUS = 1024 /* of a task or a host */ 
     KEY(INPUTS, 40, "inputs", MT_TYPE_PATHS, MT_IS_WORK,                                           \
         .help = "Files that the task reads. It runs again when one of them has changed.")          \
     KEY(OUTPUTS, 41, "outputs", MT_TYPE_PATHS, MT_IS_WORK,                                         \
-        .help = "Files that the task must make. It runs again when one of them is missing.")
+        .help = "Files that the task must make. It runs again when one of them is missing.")       \
+    KEY(PRODUCT, 42, "product", MT_TYPE_OWN, MT_IS_WORK,                                           \
+        .help = "One task per combination of its entries' values, which are {item.NAME}.")
 
 #define MT_KEY_AS_TAG(key, tag, ...) MT_KEY_##key = (tag),
 enum mt_job_key { MT_JOB_KEYS(MT_KEY_AS_TAG) MT_KEY_COUNT };
@@ -129,6 +132,9 @@ enum mt_other_field {
     MT_FIELD_SOURCE,
     MT_FIELD_DEFINITION,
     MT_FIELD_SERIES = 120, /* see model/requests.h */
+    MT_FIELD_TABLE = 130,  /* the header of the items before it */
+    MT_FIELD_ON,           /* the columns that the after_each entry before it compares */
+    MT_FIELD_BY_POSITION,
 };
 
 enum mt_key_type {

@@ -54,6 +54,7 @@ static bool find_column(struct mt_words names, struct mt_placeholder_match match
 size_t mt_item_use_add(struct mt_item_use *use, struct mt_placeholder_match match) {
     size_t place = 0;
     use->uses_item |= match.which == MT_PLACEHOLDER_ITEM && !match.is_escaped;
+    use->uses_row |= match.which == MT_PLACEHOLDER_ITEM && !match.is_escaped && !match.column;
     if (match.column && !find_column(mt_words_of(&use->columns), match, &place)) {
         mt_buf_add(&use->columns, match.column, match.column_length);
         MT_PUSH(use->columns, 0);

@@ -42,6 +42,7 @@ struct mt_item_use {
     bool has_columns; /* set beforehand; without it, {item.COLUMN} is ordinary text */
     bool is_padded;   /* set beforehand, for a range such as 001-100 */
     bool uses_item;
+    bool uses_row;  /* it has {item} itself, and not only columns */
     mt_buf columns; /* words, each name once */
     mt_buf rules;   /* by enum mt_placeholder, then by column; those past its end have none */
 };

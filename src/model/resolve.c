@@ -4,9 +4,8 @@
  * cycle among tasks, and arrays never need to be unrolled to find one. */
 #include "base/hash.h"
 #include "base/text.h"
-#include "model/keys.h"
+#include "model/join.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum { MOST_SHOWN_OF_CYCLE = 12 };
@@ -116,17 +115,6 @@ static bool index_ids(struct mt_workload *workload, struct mt_error *error) {
     return true;
 }
 
-static bool check_partners(const struct mt_def *def, const struct mt_def *source,
-                           struct mt_error *error) {
-    if (!def->array)
-        return mt_fail(error, "only an array can have it; use \"after\"");
-    for (uint32_t i = 0; i < def->task_count; i++)
-        if (mt_def_partner(def, def->first_task + i, source) == MT_NONE)
-            return mt_fail(error, "\"%.200s\" has no element %" PRId64, source->id,
-                           def->array->ranges.count > 0 ? mt_array_number(def->array, i) : i + 1);
-    return true;
-}
-
 static bool resolve_edge(struct mt_workload *workload, uint32_t index, struct mt_error *error) {
     struct mt_edge *edge = &workload->edges.at[index];
     struct mt_span span;
@@ -136,7 +124,8 @@ static bool resolve_edge(struct mt_workload *workload, uint32_t index, struct mt
     bool names_element = strcmp(source->id, edge->name) != 0;
     if (edge->kind == MT_AFTER_EACH && (names_element || !source->array))
         return mt_fail(error, "\"%.200s\" is not an array; use \"after\"", edge->name);
-    if (edge->kind == MT_AFTER_EACH && !check_partners(&workload->defs.at[edge->to], source, error))
+    if (edge->kind == MT_AFTER_EACH &&
+        !mt_edge_pair_up(edge, &workload->defs.at[edge->to], source, error))
         return false;
     edge->from = span.def;
     edge->from_task = names_element ? span.first_task : MT_NONE;
@@ -232,7 +221,8 @@ bool mt_workload_resolve(struct mt_workload *workload, struct mt_error *error) {
 }
 
 void mt_workload_drop_unresolved(struct mt_workload *workload) {
-    workload->edges.count = first_unresolved_edge(workload);
+    for (; workload->edges.count > first_unresolved_edge(workload); workload->edges.count--)
+        mt_join_release(MT_LAST(workload->edges).join);
     for (; workload->defs.count > workload->order.count; workload->defs.count--) {
         struct mt_def *def = &MT_LAST(workload->defs);
         uint64_t key = id_key(workload, def->id, strlen(def->id));

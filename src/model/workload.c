@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/join.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -20,6 +21,8 @@ void mt_workload_destroy(struct mt_workload *workload) {
         return;
     MT_EACH (def, workload->defs)
         mt_array_destroy(def->array);
+    MT_EACH (edge, workload->edges)
+        mt_join_release(edge->join);
     mt_workload_destroy(workload->original);
     free(workload->source);
     free(workload->name);

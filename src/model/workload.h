@@ -71,12 +71,14 @@ struct mt_def {
 enum mt_edge_kind { MT_AFTER, MT_AFTER_ANY, MT_AFTER_EACH };
 
 struct mt_edge {
-    const char *name; /* as written */
+    const char *name;     /* as written */
+    struct mt_join *join; /* for MT_AFTER_EACH, unless it pairs by position: see join.h */
     int64_t bytes;
     uint32_t from, to;  /* definitions */
     uint32_t from_task; /* MT_NONE unless it waits for one element */
     uint32_t next_out;
     enum mt_edge_kind kind;
+    bool is_by_position; /* the user said so, so the lists may disagree */
 };
 
 /* A part is one submission's definitions, from `first_def` up to where the next part begins. */
@@ -148,7 +150,7 @@ bool mt_workload_find(const struct mt_workload *workload, const char *id, struct
 uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task);
 /* Whether any task depends on this one. */
 bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *def, uint32_t task);
-/* The task of the array `other` that after_each pairs with `task` of `def`, or MT_NONE. An element
+/* The task of the array `other` that stands where `task` does in `def`, or MT_NONE. An element
  * of a range goes by its number, and an item by the place where it stands in its list, from 1. */
 uint32_t mt_def_partner(const struct mt_def *def, uint32_t task, const struct mt_def *other);
 /* Appends the task's id. */

@@ -1,4 +1,5 @@
 /* Unrolls a workload into nodes, arcs and costs. Tasks that have ended are left out. */
+#include "model/join.h"
 #include "model/requests.h"
 #include "policies/planning.h"
 #include "policies/policies.h"
@@ -60,6 +61,29 @@ static void add_task_nodes(struct builder *builder) {
     }
 }
 
+/* Several sources meet in a junction, so that a group's links do not grow with its pairs. */
+static void add_join_links(struct builder *builder, const struct mt_edge *edge) {
+    const struct mt_def *defs = builder->request->workload->defs.at;
+    const uint32_t *node_of = builder->node_of_task;
+    for (uint32_t group = 0; group < edge->join->group_count; group++) {
+        struct mt_partners awaited = mt_join_members(&edge->join->from, group,
+                                                     defs[edge->from].first_task),
+                           waiting =
+                               mt_join_members(&edge->join->to, group, defs[edge->to].first_task);
+        if (awaited.count == 0 || waiting.count == 0)
+            continue;
+        uint32_t parent = node_of[mt_partner_at(awaited, 0)];
+        if (awaited.count > 1) {
+            parent = add_junction(builder);
+            MT_PUSH(builder->graph->order, parent);
+            for (uint32_t i = 0; i < awaited.count; i++)
+                add_link(builder, node_of[mt_partner_at(awaited, i)], parent, 0);
+        }
+        for (uint32_t i = 0; i < waiting.count; i++)
+            add_link(builder, parent, node_of[mt_partner_at(waiting, i)], edge->bytes);
+    }
+}
+
 static void add_links_into(struct builder *builder, uint32_t id) {
     const struct mt_workload *workload = builder->request->workload;
     const struct mt_def *def = &workload->defs.at[id];
@@ -72,6 +96,10 @@ static void add_links_into(struct builder *builder, uint32_t id) {
                                                      : builder->node_of_task[edge->from_task];
         if (def->task_count == 0)
             add_link(builder, parent, end, 0);
+        if (edge->join) {
+            add_join_links(builder, edge);
+            continue;
+        }
         for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
             if (edge->kind == MT_AFTER_EACH)
                 parent =

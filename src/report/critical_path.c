@@ -43,8 +43,13 @@ static struct ending later_of(struct ending a, struct ending b) {
 static struct ending ending_behind(const struct search *search, const struct mt_past_edge *edge,
                                    const struct mt_past_def *from, const struct mt_past_def *def,
                                    uint32_t task) {
-    if (edge->kind == MT_AFTER_EACH)
-        return ending_of(search, mt_past_def_partner(def, task, from));
+    if (edge->kind == MT_AFTER_EACH && edge->to == def->record.def) {
+        struct mt_partners partners = mt_history_awaited(search->history, edge, task);
+        struct ending last = no_ending;
+        for (uint32_t i = 0; i < partners.count; i++)
+            last = later_of(last, ending_of(search, mt_partner_at(partners, i)));
+        return last;
+    }
     return edge->from_task == MT_NONE ? notes_of(search, from)->last
                                       : ending_of(search, edge->from_task);
 }

@@ -21,19 +21,6 @@ struct blocker {
     const struct mt_past_edge *edge;
 };
 
-static struct mt_span awaited_by(const struct mt_history *history, const struct mt_past_edge *edge,
-                                 uint32_t task) {
-    const struct mt_past_def *from = mt_history_def(history, edge->from),
-                             *to = mt_history_def_of(history, task);
-    if (!from || !to)
-        return (struct mt_span){0};
-    if (edge->kind != MT_AFTER_EACH && edge->from_task == MT_NONE)
-        return (struct mt_span){edge->from, from->record.first_task, from->record.task_count};
-    uint32_t one =
-        edge->kind == MT_AFTER_EACH ? mt_past_def_partner(to, task, from) : edge->from_task;
-    return (struct mt_span){edge->from, one, one != MT_NONE};
-}
-
 static bool owes(enum mt_state state, enum mt_edge_kind kind, bool was_skipped) {
     if (was_skipped)
         return kind != MT_AFTER_ANY && state > MT_SUCCEEDED;
@@ -50,12 +37,14 @@ static struct blocker first_blocker(const struct mt_history *history, uint32_t t
     if (!def || (own != MT_WAITING && own != MT_SKIPPED))
         return first;
     for (size_t end, i = mt_history_edges_into(history, def->record.def, &end); i < end; i++) {
-        struct mt_span span = awaited_by(history, &history->edges.at[i], task);
-        struct blocker blocker = {MT_NONE, 0, span.count, &history->edges.at[i]};
-        for (uint32_t other = span.first_task; other < span.first_task + span.count; other++)
+        struct mt_partners awaited = mt_history_awaited(history, &history->edges.at[i], task);
+        struct blocker blocker = {MT_NONE, 0, awaited.count, &history->edges.at[i]};
+        for (uint32_t k = 0; k < awaited.count; k++) {
+            uint32_t other = mt_partner_at(awaited, k);
             if (owes(mt_history_state(history, other), blocker.edge->kind, own == MT_SKIPPED) &&
                 blocker.unmet++ == 0)
                 blocker.task = other;
+        }
         *others += blocker.task != MT_NONE && first.task != MT_NONE;
         first = first.task == MT_NONE ? blocker : first;
     }
@@ -67,7 +56,11 @@ static void add_blocker(const struct mt_history *history, struct blocker blocker
     mt_buf id = {0};
     const char *goal = blocker.edge->kind == MT_AFTER_ANY ? "end" : "succeed";
     if (blocker.total > 1)
-        mt_buf_printf(out, "%u of the %u tasks of %s have yet to %s", blocker.unmet, blocker.total,
+        mt_buf_printf(out,
+                      blocker.edge->kind == MT_AFTER_EACH
+                          ? "%u of its %u partners in %s have yet to %s"
+                          : "%u of the %u tasks of %s have yet to %s",
+                      blocker.unmet, blocker.total,
                       mt_history_def(history, blocker.edge->from)->record.id, goal);
     else
         mt_buf_printf(out, "%s has yet to %s", mt_history_task_id(history, blocker.task, &id),

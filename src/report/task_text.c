@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "model/product.h"
 
 #include <string.h>
 
@@ -24,7 +25,7 @@ static void join_values(struct mt_task_text *text) {
 
 /* Whether the instance has a value for each of its placeholders. Damage may have taken some. */
 static bool is_complete(const struct mt_instance *instance) {
-    size_t values = 0;
+    size_t values = instance->product ? instance->product->product->named.count : 0;
     for (const char *at = instance->item; at && (at = strchr(at, MT_COLUMN_SEPARATOR)); at++)
         values++;
     return values >= word_count(mt_command_decode(instance->command).columns);
@@ -35,7 +36,7 @@ void mt_task_text_fill(struct mt_task_text *text, const struct mt_instance *inst
     mt_expansion_fill(expansion, instance);
     enum mt_command_kind kind = expansion->command.kind;
     text->has_command = kind == MT_COMMAND_ARGV || kind == MT_COMMAND_SHELL;
-    text->is_number = instance->number >= 0 && !instance->item;
+    text->is_number = instance->number >= 0 && !instance->item && !instance->product;
     text->item = instance->number >= 0 ? expansion->values.of[MT_PLACEHOLDER_ITEM] : NULL;
     text->values.count = 0;
     struct mt_words names = expansion->command.columns;
@@ -47,8 +48,10 @@ void mt_task_text_fill(struct mt_task_text *text, const struct mt_instance *inst
 }
 
 /* This is the only function here that knows how the journal holds items. */
-static bool find_item(const struct mt_past_def *def, uint32_t task, const char **item) {
-    uint32_t position = task - def->record.first_task;
+static bool find_item(const struct mt_past_def *def, uint32_t task, struct mt_instance *instance) {
+    uint32_t position = instance->position = task - def->record.first_task;
+    if (def->record.elements == MT_ELEMENTS_PRODUCT)
+        return (instance->product = def->array) != NULL;
     if (def->record.elements != MT_ELEMENTS_ITEMS)
         return def->record.elements == MT_ELEMENTS_NONE ||
                (def->ranges && position < def->ranges->count);
@@ -62,9 +65,9 @@ static bool find_item(const struct mt_past_def *def, uint32_t task, const char *
         else
             end = middle;
     }
-    *item =
+    instance->item =
         end > 0 && def->items.at[end - 1].position == position ? def->items.at[end - 1].text : NULL;
-    return *item != NULL;
+    return instance->item != NULL;
 }
 
 static uint32_t attempt_number(const struct mt_history *history, uint32_t task) {
@@ -78,8 +81,7 @@ void mt_task_text_read(struct mt_task_text *text, const struct mt_history *histo
     text->history = history;
     text->task = task;
     bool is_known = history->migrated.count == 0 && def &&
-                    mt_command_is_valid(def->record.command) &&
-                    find_item(def, task, &instance.item);
+                    mt_command_is_valid(def->record.command) && find_item(def, task, &instance);
     if (is_known) {
         instance.def_id = def->record.id;
         instance.command = def->record.command;

@@ -1,6 +1,6 @@
 #include "resume/matching.h"
 
-#include "model/command.h"
+#include "model/product.h"
 
 static bool is_anonymous(const struct mt_past_def *def) {
     return def->record.key != mt_hash_text(def->record.id);
@@ -8,6 +8,8 @@ static bool is_anonymous(const struct mt_past_def *def) {
 
 /* Does what mt_task_element does. The history must have all of the definition's elements. */
 static uint64_t element_of(const struct mt_past_def *def, uint32_t task) {
+    if (def->record.elements == MT_ELEMENTS_PRODUCT)
+        return mt_product_key(def->array->product, task - def->record.first_task);
     if (def->record.elements == MT_ELEMENTS_ITEMS)
         return def->items.at[task - def->record.first_task].key;
     return def->record.elements == MT_ELEMENTS_RANGES ? (uint64_t)mt_past_def_number(def, task) : 0;
@@ -134,6 +136,11 @@ static uint32_t task_in_same_place(struct mt_matching *matching, uint32_t def, u
     uint64_t element = mt_task_element(matching->identities, def, task);
     if (elements == MT_ELEMENTS_RANGES)
         return mt_past_def_task(past, (int64_t)element);
+    if (elements == MT_ELEMENTS_PRODUCT) {
+        const struct mt_def *now = &matching->identities->workload->defs.at[def];
+        uint32_t was = mt_past_def_task(past, mt_array_number(now->array, task - now->first_task));
+        return was != MT_NONE && element_of(past, was) == element ? was : MT_NONE;
+    }
     const struct mt_past_item *item = mt_matching_past_item(matching, def, element);
     return item ? past->record.first_task + item->position : MT_NONE;
 }
@@ -159,7 +166,8 @@ struct mt_origin mt_origin_of(const struct mt_history *history, uint32_t task) {
     const struct mt_past_def *def = mt_history_def_of(history, task);
     struct mt_origin origin = {.retired_in = history->last_session + 1};
     bool has_items = def && def->record.elements == MT_ELEMENTS_ITEMS;
-    if (!def || (has_items && def->items.count < def->record.task_count))
+    if (!def || (has_items && def->items.count < def->record.task_count) ||
+        (def->record.elements == MT_ELEMENTS_PRODUCT && !def->array))
         return origin;
     origin.key = def->record.key;
     origin.content = def->record.content;

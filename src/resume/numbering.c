@@ -1,6 +1,8 @@
 #include "resume/numbering.h"
 
 #include "base/hash.h"
+#include "model/product.h"
+#include "resume/rows.h"
 
 #include <stdio.h>
 
@@ -77,6 +79,39 @@ static void number_anonymous(const struct mt_matching *matching, const struct mt
     mt_map_release(&numbering.taken);
 }
 
+/* `known` has the places of retired items, and gets those of the table's past rows. */
+static void recognise_table(struct mt_matching *matching, uint32_t id, struct mt_map *known) {
+    const struct mt_identity *identity = &matching->identities->defs.at[id];
+    const struct mt_past_def *past = mt_matching_past_def(matching, id);
+    uint64_t *keys = mt_alloc(past ? past->items.count : 0, sizeof *keys);
+    for (size_t i = 0; past && i < past->items.count; i++) {
+        keys[i] = past->items.at[i].key;
+        mt_map_put(known, mt_place(identity->key, keys[i]), past->items.at[i].number);
+    }
+    mt_recognise_rows(matching->identities->workload->defs.at[id].array, identity->array->item_keys,
+                      (struct mt_past_rows){past ? past->array : NULL, keys, known, identity->key});
+    free(keys);
+}
+
+static void number_product(struct mt_product *product, const struct mt_past_def *past) {
+    if (!past || !past->array || !past->array->product)
+        return;
+    MT_EACH (entry, product->entries) {
+        const struct mt_entry *was = mt_product_entry_named(past->array->product, entry->name);
+        if (!was || !entry->values->table)
+            continue;
+        struct mt_map known = {0};
+        for (size_t i = 0; i < was->values->items.count; i++)
+            mt_map_put(&known, mt_place(0, was->keys[i]), 0);
+        MT_EACH (absent, was->absent)
+            mt_map_put(&known, mt_place(0, absent->key), 0);
+        mt_recognise_rows(entry->values, entry->keys,
+                          (struct mt_past_rows){was->values, was->keys, &known, 0});
+        mt_map_release(&known);
+    }
+    mt_product_inherit_numbers(product, past->array->product);
+}
+
 static void number_items(struct mt_matching *matching, uint32_t id,
                          const struct retired_numbers *retired) {
     const struct mt_identity *identity = &matching->identities->defs.at[id];
@@ -110,9 +145,15 @@ void mt_number_tasks(struct mt_matching *matching) {
     if (matching->history->defs.count > 0 || matching->retired.count > 0) {
         struct retired_numbers retired = retired_numbers_of(matching);
         number_anonymous(matching, &retired.of_anonymous);
-        for (uint32_t id = 0; id < identities->defs.count; id++)
-            if (mt_array_kind(identities->workload->defs.at[id].array) == MT_ELEMENTS_ITEMS)
+        for (uint32_t id = 0; id < identities->defs.count; id++) {
+            struct mt_array *array = identities->workload->defs.at[id].array;
+            if (array && array->table)
+                recognise_table(matching, id, &retired.of_item);
+            if (array && array->product)
+                number_product(array->product, mt_matching_past_def(matching, id));
+            else if (mt_array_kind(array) == MT_ELEMENTS_ITEMS)
                 number_items(matching, id, &retired);
+        }
         mt_map_release(&retired.of_anonymous);
         mt_map_release(&retired.of_item);
         mt_map_release(&retired.last_of_list);

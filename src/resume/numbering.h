@@ -1,6 +1,7 @@
-/* Gives items, and tasks without an id, the numbers in their ids. Each keeps the number that it had
- * in the run, wherever it stands in the file now, and a new one gets a number that was never used.
- * Numbers are only names: they play no part in how after_each pairs lists. */
+/* Gives items, the elements of products, and tasks without an id, the numbers in their ids. Each
+ * keeps the number that it had in the run, wherever it stands in the file now, and a new one gets a
+ * number that was never used. Numbers are only names: they play no part in how after_each pairs
+ * lists. The rows of tables get their keys here too: see rows.h. */
 #ifndef MT_RESUME_NUMBERING_H
 #define MT_RESUME_NUMBERING_H
 

@@ -76,7 +76,7 @@ static enum mt_change judge_task(struct judging *judging, uint32_t task) {
         judging->news |= DIFFERS;
     /* An edited item looks like a new one, and so does an edited task without an id. */
     bool is_new = match.was == MT_NONE && !match.has_attempt;
-    if (is_new && mt_array_kind(def->array) == MT_ELEMENTS_ITEMS)
+    if (is_new && def->array && mt_array_kind(def->array) != MT_ELEMENTS_RANGES)
         judging->news |= MAY_REPLACE;
     if (is_new && def->is_anonymous && !mt_matching_past_def(matching, judging->def))
         judging->review->has_new_anonymous = true;

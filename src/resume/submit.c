@@ -77,6 +77,8 @@ static size_t copy_bytes(const struct mt_workload *batch, size_t encoded_bytes) 
     size_t bytes = encoded_bytes * COPIES;
     MT_EACH (def, batch->defs)
         bytes += def->array ? def->array->items.count * ITEM_BYTES : 0;
+    MT_EACH (edge, batch->edges)
+        bytes += edge->join ? (size_t)batch->defs.at[edge->to].task_count * ITEM_BYTES : 0;
     return bytes;
 }
 

@@ -137,11 +137,16 @@ static bool check_task(const struct mt_sched *sched, uint32_t task, struct mt_er
     const struct mt_def *def = mt_sched_def_of(sched, task);
     enum mt_phase phase = sched->tasks.at[task].phase;
     bool is_pending = !has_arrived(sched, sched->tasks.at[task].def), is_broken = false;
+    uint32_t unmet_each = 0;
     for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++) {
         enum mt_edge_status status = mt_edge_status(sched, &sched->workload->edges.at[edge], task);
         is_pending |= status == MT_EDGE_PENDING;
         is_broken |= status == MT_EDGE_BROKEN;
+        unmet_each +=
+            sched->workload->edges.at[edge].kind == MT_AFTER_EACH && status != MT_EDGE_MET;
     }
+    if (phase == MT_PHASE_BLOCKED && unmet_each != sched->tasks.at[task].unmet_each)
+        return mt_fail(error, "the partners of task %u are miscounted", task);
     if (phase > MT_PHASE_BLOCKED && phase <= MT_PHASE_RUNNING &&
         (is_pending || is_broken || def->submit_at_us > sched->now_us))
         return mt_fail(error, "task %u was released early", task);

@@ -40,7 +40,7 @@ enum mt_phase {
 struct mt_task {
     uint32_t def;
     uint32_t attempts, failures;
-    uint32_t unmet_each; /* after_each partners that have not succeeded */
+    uint32_t unmet_each; /* after_each edges with a partner that has not succeeded */
     uint8_t phase;
     uint8_t crashes;
     bool is_suspect : 1, is_cancelled : 1;
@@ -56,7 +56,7 @@ struct mt_def_state {
     uint32_t variety;    /* its place in `varieties` plus one; 0 if its elements are alike */
     uint32_t unmet;      /* edges other than after_each, plus one until `submit_at` */
     uint32_t unfinished; /* an empty array counts as one, so that it passes dependencies on */
-    uint32_t first_each; /* the after_each edges out of it, chained through `next_each` */
+    uint32_t first_each; /* the after_each edges out of it, chained through `each_edges` */
     bool is_spoiled;     /* some element ended without success */
 };
 
@@ -115,6 +115,13 @@ struct mt_host_health {
     bool has_succeeded, is_known_bad;
 };
 
+/* An edge of the kind MT_AFTER_EACH. */
+struct mt_each_edge {
+    uint32_t next;
+    /* By group of its join: the sources that have not succeeded, or MT_NONE once one never will. */
+    uint32_t *unmet;
+};
+
 enum { MT_MAX_HOLDS = 4 };
 
 struct mt_sched {
@@ -131,8 +138,8 @@ struct mt_sched {
     MT_VEC(struct mt_task) tasks;
     MT_VEC(struct mt_def_state) defs;
     size_t admitted;
-    mt_ids next_each;
-    mt_ids ended_tasks, ended_defs; /* their dependents have not been updated yet */
+    MT_VEC(struct mt_each_edge) each_edges; /* by edge */
+    mt_ids ended_tasks, ended_defs;         /* their dependents have not been updated yet */
     struct mt_heap arrivals;
 
     MT_VEC(struct mt_queue) queues;

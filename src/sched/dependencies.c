@@ -1,14 +1,30 @@
 /* Works out which tasks become ready when one ends, and which are skipped. A definition is spoiled
  * once one of its tasks has ended without success. Ended tasks go through work lists rather than
  * recursion, so that a deep graph cannot overflow the stack. */
+#include "model/join.h"
 #include "sched/core.h"
+
+/* Counts the partners that have not succeeded. `*spoiler` gets one that never will, or MT_NONE. */
+static uint32_t count_unmet(const struct mt_sched *sched, struct mt_partners partners,
+                            uint32_t *spoiler) {
+    uint32_t unmet = 0;
+    *spoiler = MT_NONE;
+    for (uint32_t i = partners.count; i-- > 0;) {
+        uint32_t task = mt_partner_at(partners, i);
+        unmet += sched->tasks.at[task].phase != MT_PHASE_SUCCEEDED;
+        *spoiler = sched->tasks.at[task].phase > MT_PHASE_SUCCEEDED ? task : *spoiler;
+    }
+    return unmet;
+}
 
 enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt_edge *edge,
                                    uint32_t task) {
-    const struct mt_def *defs = sched->workload->defs.at;
-    uint32_t awaited = edge->kind == MT_AFTER_EACH
-                           ? mt_def_partner(&defs[edge->to], task, &defs[edge->from])
-                           : edge->from_task;
+    if (edge->kind == MT_AFTER_EACH) {
+        uint32_t spoiler,
+            unmet = count_unmet(sched, mt_edge_awaited(sched->workload, edge, task), &spoiler);
+        return spoiler != MT_NONE ? MT_EDGE_BROKEN : unmet > 0 ? MT_EDGE_PENDING : MT_EDGE_MET;
+    }
+    uint32_t awaited = edge->from_task;
     bool has_ended = sched->defs.at[edge->from].unfinished == 0;
     bool is_spoiled = sched->defs.at[edge->from].is_spoiled;
     if (awaited != MT_NONE) {
@@ -70,19 +86,46 @@ static void notify(struct mt_sched *sched, uint32_t first_edge, bool has_ended, 
     }
 }
 
+/* Returns the tasks for which the end of `task` settles the edge, for better or worse. */
+static struct mt_partners settled_by(struct mt_sched *sched, uint32_t id, uint32_t task,
+                                     bool succeeded) {
+    const struct mt_edge *edge = &sched->workload->edges.at[id];
+    const struct mt_def *source = &sched->workload->defs.at[edge->from],
+                        *def = &sched->workload->defs.at[edge->to];
+    if (!edge->join) {
+        uint32_t waiting = mt_def_partner(source, task, def);
+        return (struct mt_partners){waiting, waiting != MT_NONE, NULL};
+    }
+    uint32_t group = edge->join->from.group_of[task - source->first_task];
+    uint32_t *unmet = group == MT_NONE ? NULL : &sched->each_edges.at[id].unmet[group];
+    if (!unmet || *unmet == MT_NONE || (succeeded && --*unmet > 0))
+        return (struct mt_partners){0};
+    *unmet = succeeded ? 0 : MT_NONE;
+    return mt_join_members(&edge->join->to, group, def->first_task);
+}
+
+/* Neighbours are released together, so that they take one entry of their queue. */
+static void release_partners(struct mt_sched *sched, struct mt_partners waiting) {
+    for (uint32_t first = 0, end = 1; first < waiting.count; first = end++) {
+        while (end < waiting.count &&
+               mt_partner_at(waiting, end) == mt_partner_at(waiting, end - 1) + 1)
+            end++;
+        mt_ready_release(sched, mt_partner_at(waiting, first), end - first);
+    }
+}
+
 static void notify_partners(struct mt_sched *sched, uint32_t task, bool succeeded) {
-    const struct mt_workload *workload = sched->workload;
-    uint32_t def = sched->tasks.at[task].def;
-    for (uint32_t id = sched->defs.at[def].first_each; id != MT_NONE;
-         id = sched->next_each.at[id]) {
-        uint32_t to = workload->edges.at[id].to;
-        uint32_t waiting = mt_def_partner(&workload->defs.at[def], task, &workload->defs.at[to]);
-        if (waiting == MT_NONE)
-            continue;
-        if (!succeeded)
-            skip_task(sched, waiting, task);
-        else if (--sched->tasks.at[waiting].unmet_each == 0 && sched->defs.at[to].unmet == 0)
-            mt_ready_release(sched, waiting, 1);
+    for (uint32_t id = sched->defs.at[sched->tasks.at[task].def].first_each; id != MT_NONE;
+         id = sched->each_edges.at[id].next) {
+        struct mt_partners waiting = settled_by(sched, id, task, succeeded);
+        for (uint32_t i = 0; i < waiting.count; i++) {
+            if (succeeded)
+                sched->tasks.at[mt_partner_at(waiting, i)].unmet_each--;
+            else
+                skip_task(sched, mt_partner_at(waiting, i), task);
+        }
+        if (succeeded && sched->defs.at[sched->workload->edges.at[id].to].unmet == 0)
+            release_partners(sched, waiting);
     }
 }
 
@@ -142,20 +185,40 @@ static uint32_t spoiler_of(const struct mt_sched *sched, const struct mt_edge *e
     return edge->from_task;
 }
 
+/* Returns the group's `unmet`. */
+static uint32_t admit_group(struct mt_sched *sched, struct mt_partners awaited,
+                            struct mt_partners waiting) {
+    uint32_t spoiler, unmet = count_unmet(sched, awaited, &spoiler);
+    for (uint32_t i = 0; i < waiting.count; i++) {
+        uint32_t task = mt_partner_at(waiting, i);
+        sched->tasks.at[task].unmet_each += unmet > 0;
+        if (spoiler != MT_NONE && sched->tasks.at[task].phase == MT_PHASE_BLOCKED)
+            mark_skipped(sched, task, spoiler);
+    }
+    return spoiler == MT_NONE ? unmet : MT_NONE;
+}
+
 static void admit_each_edge(struct mt_sched *sched, uint32_t id) {
     const struct mt_edge *edge = &sched->workload->edges.at[id];
-    const struct mt_def *def = &sched->workload->defs.at[edge->to];
-    while (sched->next_each.count <= id)
-        MT_PUSH(sched->next_each, MT_NONE);
-    sched->next_each.at[id] = sched->defs.at[edge->from].first_each;
+    const struct mt_def *source = &sched->workload->defs.at[edge->from],
+                        *def = &sched->workload->defs.at[edge->to];
+    while (sched->each_edges.count <= id)
+        MT_PUSH(sched->each_edges, (struct mt_each_edge){MT_NONE, NULL});
+    struct mt_each_edge *state = &sched->each_edges.at[id];
+    state->next = sched->defs.at[edge->from].first_each;
     sched->defs.at[edge->from].first_each = id;
-    for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
-        enum mt_edge_status status = mt_edge_status(sched, edge, task);
-        sched->tasks.at[task].unmet_each += status != MT_EDGE_MET;
-        if (status == MT_EDGE_BROKEN && sched->tasks.at[task].phase == MT_PHASE_BLOCKED)
-            mark_skipped(sched, task,
-                         mt_def_partner(def, task, &sched->workload->defs.at[edge->from]));
+    const struct mt_join *join = edge->join;
+    if (!join) {
+        for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++)
+            admit_group(sched, mt_edge_awaited(sched->workload, edge, task),
+                        (struct mt_partners){task, 1, NULL});
+        return;
     }
+    state->unmet = mt_alloc(join->group_count, sizeof *state->unmet);
+    for (uint32_t group = 0; group < join->group_count; group++)
+        state->unmet[group] =
+            admit_group(sched, mt_join_members(&join->from, group, source->first_task),
+                        mt_join_members(&join->to, group, def->first_task));
 }
 
 static void admit_edge(struct mt_sched *sched, const struct mt_edge *edge) {

@@ -55,10 +55,13 @@ void mt_sched_destroy(struct mt_sched *sched) {
     MT_RELEASE(sched->suspended);
     MT_RELEASE(sched->doubted_hosts);
     mt_grant_release(&sched->offer);
-    mt_ids *lists[] = {&sched->next_each,      &sched->ended_tasks,   &sched->ended_defs,
-                       &sched->queue_by_shape, &sched->active_places, &sched->unplaceable,
-                       &sched->suspects,       &sched->live,          &sched->free_bookings,
-                       &sched->passed_queues,  &sched->refills};
+    MT_EACH (edge, sched->each_edges)
+        free(edge->unmet);
+    MT_RELEASE(sched->each_edges);
+    mt_ids *lists[] = {&sched->ended_tasks,   &sched->ended_defs,    &sched->queue_by_shape,
+                       &sched->active_places, &sched->unplaceable,   &sched->suspects,
+                       &sched->live,          &sched->free_bookings, &sched->passed_queues,
+                       &sched->refills};
     for (size_t i = 0; i < MT_COUNT_OF(lists); i++)
         MT_RELEASE(*lists[i]);
     MT_RELEASE(sched->actions);

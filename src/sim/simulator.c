@@ -4,6 +4,7 @@
 #include "journal/definitions.h"
 #include "journal/events.h"
 #include "journal/unstarted.h"
+#include "model/join.h"
 #include "policies/policies.h"
 
 #include <math.h>
@@ -37,7 +38,9 @@ struct simulation {
     int64_t now_us, typical_us;
     MT_VEC(struct attempt) attempts; /* by booking */
     struct outcome *tasks;
-    struct outcome *defs; /* the last end, and the host if all elements ran on one */
+    struct outcome *defs;          /* the last end, and the host if all elements ran on one */
+    MT_VEC(struct outcome) groups; /* the same for the sources in a group of a join */
+    struct mt_map group_places;    /* by edge and group */
     struct mt_heap ends;
     mt_ids end_places;
     mt_buf sites;
@@ -60,17 +63,40 @@ static uint32_t host_of(const struct simulation *sim, const struct mt_booking *b
     return sim->pool->agents.at[booking->grant.members.at[0].agent].host;
 }
 
+/* A group is looked through once, when its sources have all ended. */
+static const struct outcome *outcome_of_group(struct simulation *sim, uint32_t index,
+                                              uint32_t task) {
+    const struct mt_edge *edge = &sim->workload->edges.at[index];
+    uint64_t key = (uint64_t)index << 32 |
+                   edge->join->to.group_of[task - sim->workload->defs.at[edge->to].first_task];
+    if (mt_map_get(&sim->group_places, key) == MT_NONE) {
+        struct mt_partners partners = mt_edge_awaited(sim->workload, edge, task);
+        struct outcome all = {0};
+        for (uint32_t i = 0; i < partners.count; i++) {
+            const struct outcome *one = &sim->tasks[mt_partner_at(partners, i)];
+            all.host = i == 0 || all.host == one->host ? one->host : MT_NONE;
+            all.end_us = MT_MAX(all.end_us, one->end_us);
+        }
+        mt_map_put(&sim->group_places, key, (uint32_t)sim->groups.count);
+        MT_PUSH(sim->groups, all);
+    }
+    return &sim->groups.at[mt_map_get(&sim->group_places, key)];
+}
+
 /* Transfers begin when the parent ends, overlap computation and do not contend. */
-static int64_t inputs_arrive_us(const struct simulation *sim, const struct mt_def *def,
-                                uint32_t task, uint32_t host) {
+static int64_t inputs_arrive_us(struct simulation *sim, const struct mt_def *def, uint32_t task,
+                                uint32_t host) {
     int64_t arrival_us = sim->now_us;
     for (uint32_t index = def->first_edge; index < def->first_edge + def->edge_count; index++) {
         const struct mt_edge *edge = &sim->workload->edges.at[index];
-        uint32_t parent = edge->kind == MT_AFTER_EACH
+        if (edge->bytes == 0)
+            continue;
+        uint32_t parent = edge->kind == MT_AFTER_EACH && !edge->join
                               ? mt_def_partner(def, task, &sim->workload->defs.at[edge->from])
                               : edge->from_task;
-        const struct outcome *source =
-            parent == MT_NONE ? &sim->defs[edge->from] : &sim->tasks[parent];
+        const struct outcome *source = edge->join          ? outcome_of_group(sim, index, task)
+                                       : parent == MT_NONE ? &sim->defs[edge->from]
+                                                           : &sim->tasks[parent];
         if (source->host != host)
             arrival_us = MT_MAX(
                 arrival_us,
@@ -325,5 +351,7 @@ mt_buf mt_simulate(const struct mt_identities *identities, struct mt_pool *pool,
     MT_RELEASE(sim.sites);
     free(sim.tasks);
     free(sim.defs);
+    MT_RELEASE(sim.groups);
+    mt_map_release(&sim.group_places);
     return sim.journal.pending;
 }

@@ -39,7 +39,7 @@ static mt_buf job_file(const struct pipeline *pipeline) {
         add_items(&out, pipeline, A);
     }
     if (pipeline->stages > E) {
-        mt_buf_add_text(&out, ",{'id':'e','after_each':'a','items':[");
+        mt_buf_add_text(&out, ",{'id':'e','after_each':{'id':'a','on':'position'},'items':[");
         add_items(&out, pipeline, E);
     }
     mt_buf_add_text(&out, pipeline->stages > M ? ",{'id':'m','after':'e'}]" : "]");

@@ -15,7 +15,7 @@ static struct rig *finish(struct rig *earlier, struct setup setup) {
     "[{'id':'" id "','items':[" items "]},{'id':'e','items':[" items "],'after_each':'" id "'},"   \
     "{'id':'m','after':'e'},{'id':'z'}]"
 #define RANGE(range) "[{'id':'a','array':'" range "'},{'id':'m','after':'a'}]"
-#define PAIR(a, e) "[{'id':'a'," a "},{'id':'e','after_each':'a'," e "}]"
+#define PAIR(a, e) "[{'id':'a'," a "},{'id':'e','after_each':{'id':'a','on':'position'}," e "}]"
 #define LISTS(a, e) PAIR("'items':[" a "]", "'items':[" e "]")
 
 /* The first file, then steps: a file, what --rerun names, what runs, part of what is said. */

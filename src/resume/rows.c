@@ -1,0 +1,123 @@
+#include "resume/rows.h"
+
+#include "model/columns.h"
+#include "resume/matching.h"
+
+#include <string.h>
+
+struct recognition {
+    const struct mt_array *rows;
+    struct mt_past_rows past;
+    uint64_t *keys; /* 0 until a row has one */
+    struct mt_map taken;
+    mt_ids common, past_common; /* the fields that both tables have, in the past one's order */
+    mt_buf fields;
+    MT_VEC(const char *) values;
+};
+
+static bool take_key(struct recognition *recognition, uint32_t row, uint64_t key) {
+    if (mt_map_tally(&recognition->taken, key) > 0)
+        return false;
+    recognition->keys[row] = key;
+    return true;
+}
+
+static void find_common_fields(struct recognition *recognition) {
+    const struct mt_table *past = recognition->past.array->table;
+    for (uint32_t field = 0; field < past->columns.count; field++) {
+        struct mt_column column;
+        struct mt_error unused;
+        if (mt_array_find_column(recognition->rows, past->columns.at[field].name, &column,
+                                 &unused)) {
+            MT_PUSH(recognition->common, column.field);
+            MT_PUSH(recognition->past_common, field);
+        }
+    }
+    /* Without a named column, a table that has both lost and gained some may be another one. */
+    const struct mt_array *rows = recognition->rows;
+    if (!*mt_row_named_values(rows->items.at[0]) &&
+        recognition->common.count < MT_MIN(past->columns.count, rows->table->columns.count))
+        recognition->common.count = 0;
+}
+
+/* Hashes a row's named values, and the first `count` of `fields`. */
+static uint64_t likeness_of(struct recognition *recognition, const struct mt_array *array,
+                            uint32_t row, const mt_ids *fields, size_t count) {
+    uint64_t hash = mt_hash_text(mt_row_named_values(array->items.at[row]));
+    recognition->fields.count = recognition->values.count = 0;
+    mt_table_split_row(&recognition->fields, array->table, array->items.at[row]);
+    for (struct mt_words words = mt_words_of(&recognition->fields); words.size > 0;)
+        MT_PUSH(recognition->values, mt_words_next(&words));
+    for (size_t i = 0; i < count; i++)
+        hash = mt_hash_pair(hash, mt_hash_text(recognition->values.at[fields->at[i]]));
+    return hash;
+}
+
+/* Pairs, in their order, the rows that are left and agree in the first `count` common fields. */
+static void pair_rows(struct recognition *recognition, size_t count) {
+    const struct mt_array *past = recognition->past.array;
+    struct mt_map past_rows = {0}, seen = {0};
+    for (uint32_t row = 0; row < past->count; row++) {
+        if (mt_map_get(&recognition->taken, recognition->past.keys[row]) != MT_NONE)
+            continue;
+        uint64_t hash = likeness_of(recognition, past, row, &recognition->past_common, count);
+        mt_map_put(&past_rows, mt_hash_pair(hash, mt_map_tally(&seen, hash)), row);
+    }
+    mt_map_release(&seen);
+    for (uint32_t row = 0; past_rows.count > 0 && row < recognition->rows->count; row++) {
+        if (recognition->keys[row] != 0)
+            continue;
+        uint64_t hash =
+            likeness_of(recognition, recognition->rows, row, &recognition->common, count);
+        uint32_t was = mt_map_get(&past_rows, mt_hash_pair(hash, mt_map_tally(&seen, hash)));
+        if (was != MT_NONE)
+            take_key(recognition, row, recognition->past.keys[was]);
+    }
+    mt_map_release(&seen);
+    mt_map_release(&past_rows);
+}
+
+/* Finds rows by a key that is a hash of all their text. That serves for rows that were away, and
+ * for journals that hold no texts. */
+static void find_known_texts(struct recognition *recognition) {
+    uint64_t *text_keys = mt_array_text_keys(recognition->rows);
+    for (uint32_t row = 0; row < recognition->rows->count; row++)
+        if (recognition->keys[row] == 0 &&
+            mt_map_get(recognition->past.known,
+                       mt_place(recognition->past.owner, text_keys[row])) != MT_NONE)
+            take_key(recognition, row, text_keys[row]);
+    free(text_keys);
+}
+
+static void give_new_keys(struct recognition *recognition) {
+    uint64_t *new_keys = mt_array_item_keys(recognition->rows);
+    for (uint32_t row = 0; row < recognition->rows->count; row++)
+        for (uint64_t key = new_keys[row]; recognition->keys[row] == 0; key = mt_hash_pair(key, 0))
+            take_key(recognition, row, key);
+    free(new_keys);
+}
+
+void mt_recognise_rows(const struct mt_array *rows, uint64_t *keys, struct mt_past_rows past) {
+    if (!rows->table || rows->table->names_row || rows->count == 0)
+        return;
+    memset(keys, 0, rows->count * sizeof *keys);
+    struct recognition recognition = {.rows = rows, .past = past, .keys = keys};
+    bool has_past = past.array && past.array->table;
+    if (has_past)
+        find_common_fields(&recognition);
+    if (recognition.common.count > 0)
+        pair_rows(&recognition, recognition.common.count);
+    if (recognition.taken.count < rows->count) {
+        find_known_texts(&recognition);
+        if (recognition.common.count > 1)
+            pair_rows(&recognition, 1);
+        if (has_past && *mt_row_named_values(rows->items.at[0]))
+            pair_rows(&recognition, 0);
+        give_new_keys(&recognition);
+    }
+    mt_map_release(&recognition.taken);
+    MT_RELEASE(recognition.common);
+    MT_RELEASE(recognition.past_common);
+    MT_RELEASE(recognition.fields);
+    MT_RELEASE(recognition.values);
+}
