@@ -62,6 +62,7 @@ static bool read_job(struct dax *dax, const char **attributes) {
     if ((dax->job = mt_workflow_define(&dax->workflow, id, current_line(dax), dax->error)) ==
         MT_NONE)
         return false;
+    mt_workflow_offer_category(&dax->workflow, dax->job, attribute(attributes, "name"));
     struct mt_recorded_task *task = &dax->workflow.tasks.at[dax->job];
     task->has_runtime = attribute(attributes, "runtime") != NULL;
     return read_number(dax, attributes, "runtime", &task->runtime_s) &&

@@ -440,6 +440,8 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
     switch (key) {
     case MT_KEY_ID:
         return read_id(task, value, error);
+    case MT_KEY_CATEGORY:
+        return read_text(value, &task->draft.category, error);
     case MT_KEY_COMMAND:
         return read_command(task, value, error);
     case MT_KEY_SHELL:

@@ -82,6 +82,10 @@ static void add_task(mt_buf *out, const struct mt_workload *workload, const stru
     }
     if (def->command)
         add_program(out, command_of(def));
+    if (def->category) {
+        mt_buf_add_text(out, ", \"category\": ");
+        mt_text_add_json(out, def->category);
+    }
     add_shape(out, mt_def_shape(workload, def), stated);
     if (def->terms->priority != 0 || (stated & MT_STATED_PRIORITY))
         mt_buf_printf(out, ", \"priority\": %d", def->terms->priority);

@@ -45,7 +45,25 @@ static bool read_name(struct wfformat *file, const cJSON *entry, const char *key
            mt_fail_in(file->error, "%s: ", key);
 }
 
+static const char *text_of(const cJSON *entry, const char *key) {
+    return cJSON_GetStringValue(field(entry, key));
+}
+
+/* Nextflow's traces give a task's type as its `name`, and a whole script as its program. Others
+ * repeat the id as the name, and give the type as the program. */
+static void read_category(struct wfformat *file, const cJSON *entry, uint32_t task) {
+    struct mt_workflow *workflow = &file->workflow;
+    const char *name = text_of(entry, "name"),
+               *program = text_of(field(entry, "command"), "program");
+    mt_workflow_offer_category(workflow, task, text_of(entry, "category"));
+    if (name && strcmp(name, workflow->ids.names.at[task]) != 0)
+        mt_workflow_offer_category(workflow, task, name);
+    if (program && !strpbrk(program, " \t\r\n"))
+        mt_workflow_offer_category(workflow, task, program);
+}
+
 static bool read_measurements(struct wfformat *file, const cJSON *entry, uint32_t id) {
+    read_category(file, entry, id);
     struct mt_recorded_task *task = &file->workflow.tasks.at[id];
     double memory_kb = 0;
     task->has_runtime = field(entry, "runtime") || field(entry, "runtimeInSeconds");
@@ -106,7 +124,10 @@ static bool read_file_size(struct wfformat *file, const cJSON *entry) {
 }
 
 static bool read_specified_task(struct wfformat *file, const cJSON *entry) {
-    return define_task(file, entry, "id") != MT_NONE;
+    uint32_t task = define_task(file, entry, "id");
+    if (task != MT_NONE)
+        read_category(file, entry, task);
+    return task != MT_NONE;
 }
 
 static bool read_executed_task(struct wfformat *file, const cJSON *entry) {

@@ -3,6 +3,7 @@
 #include "base/units.h"
 
 #include <math.h>
+#include <string.h>
 
 #define LARGEST_BYTES 0x1p52
 
@@ -24,6 +25,14 @@ uint32_t mt_workflow_define(struct mt_workflow *workflow, const char *id, uint32
     workflow->tasks.at[task].line = line;
     MT_PUSH(workflow->file_order, task);
     return task;
+}
+
+void mt_workflow_offer_category(struct mt_workflow *workflow, uint32_t task, const char *category) {
+    if (!category || category[strspn(category, " \t\r\n")] == '\0' ||
+        workflow->tasks.at[task].category)
+        return;
+    uint32_t id = mt_names_intern(&workflow->categories, category);
+    workflow->tasks.at[task].category = workflow->categories.names.at[id];
 }
 
 void mt_workflow_use_file(struct mt_workflow *workflow, uint32_t task, const char *name,
@@ -71,6 +80,7 @@ static bool add_task(const struct mt_workflow *workflow, uint32_t id, struct mt_
     const struct mt_recorded_task *task = &workflow->tasks.at[id];
     struct mt_draft draft = mt_draft_default();
     draft.id = workflow->ids.names.at[id];
+    draft.category = task->category;
     draft.line = task->line;
     if (task->has_runtime &&
         !mt_duration_of_seconds(fmax(task->runtime_s, 0), &draft.estimate_us, error))
@@ -132,4 +142,5 @@ void mt_workflow_release(struct mt_workflow *workflow) {
     MT_RELEASE(workflow->file_order);
     mt_names_release(&workflow->ids);
     mt_names_release(&workflow->files);
+    mt_names_release(&workflow->categories);
 }

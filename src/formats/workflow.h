@@ -14,6 +14,7 @@ struct mt_file_use {
 struct mt_recorded_task {
     uint32_t line;         /* of its definition; 0 while it has only been named */
     uint32_t mention_line; /* of its first mention */
+    const char *category;  /* or NULL */
     bool has_runtime;
     double runtime_s, cores, memory_bytes;
     mt_ids parents, inputs;
@@ -22,7 +23,7 @@ struct mt_recorded_task {
 
 /* Zeroed means empty. */
 struct mt_workflow {
-    struct mt_names ids, files;
+    struct mt_names ids, files, categories;
     MT_VEC(struct mt_recorded_task) tasks; /* by id */
     mt_ids file_order;
 };
@@ -31,6 +32,8 @@ uint32_t mt_workflow_mention(struct mt_workflow *workflow, const char *id, uint3
 /* Returns the task, or MT_NONE for an id that is defined already. */
 uint32_t mt_workflow_define(struct mt_workflow *workflow, const char *id, uint32_t line,
                             struct mt_error *error);
+/* Does nothing if `category` is NULL or blank, or if the task has one already. */
+void mt_workflow_offer_category(struct mt_workflow *workflow, uint32_t task, const char *category);
 void mt_workflow_use_file(struct mt_workflow *workflow, uint32_t task, const char *file,
                           bool is_output, double bytes);
 void mt_workflow_add_edge(struct mt_workflow *workflow, uint32_t parent, uint32_t child);

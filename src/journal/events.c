@@ -18,6 +18,9 @@ struct mt_attempt_record mt_attempt_on(const struct mt_identities *identities,
         .shape = {shape->layout, shape->width, shape->cpus, shape->gpu_milli, shape->memory_bytes,
                   request.time_limit_us},
         .exceeded = mt_sched_exceeded(sched, task),
+        .estimate_us = booking->expected_run_us == request.estimate_us
+                           ? 0
+                           : MT_MAX(booking->expected_run_us, 1),
         .attempt = mt_sched_task(sched, task).attempts,
         .session = session,
         .output_key = task,

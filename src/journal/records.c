@@ -28,6 +28,7 @@ enum {
     TAG_OWES_OUTPUT,
     TAG_EXCEEDED_MEMORY = 30,
     TAG_EXCEEDED_TIME,
+    TAG_ESTIMATE = 60,
 };
 
 /* Far above any real value, and low enough that sums of a few cannot overflow. */
@@ -193,6 +194,7 @@ struct mt_def_record mt_get_def(struct mt_reader *in) {
     def.own_content = mt_get_fixed(&own_content, 8);
     struct mt_draft outline = mt_get_outline(find_field(*in, TAG_OUTLINE));
     def.id = outline.id;
+    def.category = outline.category;
     def.command = outline.command;
     def.submit_at_us = outline.submit_at_us;
     def.estimate_us = outline.estimate_us;
@@ -299,6 +301,8 @@ static void put_attempt_fields(mt_buf *out, const struct mt_attempt_record *atte
         mt_put_number_field(out, TAG_EXCEEDED_MEMORY, attempt->exceeded.memory_bytes);
     if (attempt->exceeded.time_us > 0)
         mt_put_number_field(out, TAG_EXCEEDED_TIME, attempt->exceeded.time_us);
+    if (attempt->estimate_us != 0)
+        mt_put_number_field(out, TAG_ESTIMATE, attempt->estimate_us);
     if (attempt->cause != MT_CAUSE_NONE)
         mt_put_number_field(out, TAG_CAUSE, attempt->cause);
     if (attempt->first_part != 0)
@@ -319,6 +323,8 @@ static void get_attempt_field(struct mt_attempt_record *attempt, struct mt_field
         attempt->exceeded.memory_bytes = mt_field_number(field);
     else if (field.tag == TAG_EXCEEDED_TIME)
         attempt->exceeded.time_us = mt_field_number(field);
+    else if (field.tag == TAG_ESTIMATE)
+        attempt->estimate_us = MT_MAX(mt_field_number(field), 0);
     else if (field.tag == TAG_CAUSE)
         attempt->cause = number < MT_CAUSE_COUNT ? (enum mt_cause)number : MT_CAUSE_OTHER;
     else if (field.tag == TAG_FIRST_PART)

@@ -39,7 +39,7 @@ enum mt_record_type {
     MT_RECORD_PREEMPTION,
     MT_RECORD_PAUSE,
     MT_RECORD_SUBMISSION, /* see submissions.h; the definitions that it adds follow it */
-    MT_RECORD_EARLIER,    /* the END of an attempt before the task's last, kept for its output */
+    MT_RECORD_EARLIER,    /* the END of an attempt before the task's last, kept for reports */
     MT_RECORD_USAGE,
     MT_RECORD_DELIVERED,    /* fingerprint, attempt: the output that its END owed is in its files */
     MT_RECORD_COLUMNS = 56, /* a piece of a table's header, or of a product: see sweeps.c */
@@ -70,8 +70,8 @@ struct mt_def_record {
     uint64_t own_content; /* what `content` would be if it were not inherited; else 0 */
     bool is_submitted;
     /* A reader takes the rest from the definition's outline. */
-    const char *id;
-    struct mt_reader command; /* encoded and without `env`; check it with mt_command_is_valid */
+    const char *id, *category; /* the category may be NULL */
+    struct mt_reader command;  /* encoded and without `env`; check it with mt_command_is_valid */
     int64_t submit_at_us, estimate_us, time_limit_us, memory_bytes;
     uint32_t width;           /* `memory_bytes` is for all of these units together */
     uint32_t cpus, processes; /* 0 processes: it has no `procs`, `nodes` or `hosts` */
@@ -112,6 +112,7 @@ struct mt_attempt_record {
     uint64_t fingerprint, dependency_stamp;
     struct mt_attempt_shape shape;
     struct mt_exceeded exceeded; /* by the task's earlier attempts */
+    int64_t estimate_us; /* for its hosts and the work that was left; 0: that of its definition */
     uint32_t attempt, session;
     uint32_t output_key; /* the task's id in that session */
     uint32_t slots, failures, crashes;

@@ -41,6 +41,7 @@ static void put_numbers(mt_buf *out, const struct mt_draft *draft) {
 
 void mt_put_outline(mt_buf *out, const struct mt_draft *draft) {
     mt_put_text_field(out, MT_KEY_ID, draft->id);
+    mt_put_text_field(out, MT_KEY_CATEGORY, draft->category);
     size_t begun_at = mt_field_begin(out, MT_FIELD_COMMAND);
     struct mt_reader command = draft->command;
     for (struct mt_field field; mt_next_field(&command, &field);)
@@ -79,6 +80,7 @@ static void put_elements(mt_buf *out, const struct mt_array *array) {
 static void put_def(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def) {
     struct mt_draft draft = mt_draft_of(workload, def);
     mt_put_text_field(out, MT_KEY_ID, def->is_anonymous ? NULL : def->id);
+    mt_put_text_field(out, MT_KEY_CATEGORY, def->category);
     mt_put_number_field(out, MT_FIELD_LINE, def->line);
     mt_put_field(out, MT_FIELD_COMMAND, def->command, def->command_size);
     put_numbers(out, &draft);
@@ -123,6 +125,8 @@ uint64_t mt_encoded_tasks_hash(const mt_buf *encoded) {
 static bool get_outline_field(struct mt_draft *draft, struct mt_field field) {
     if (field.tag == MT_KEY_ID)
         return (draft->id = mt_field_text(field)) != NULL;
+    if (field.tag == MT_KEY_CATEGORY)
+        return (draft->category = mt_field_text(field)) != NULL;
     if (field.tag == MT_FIELD_COMMAND) {
         draft->command = field.value;
         return true;

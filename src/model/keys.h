@@ -115,7 +115,8 @@ enum { MT_MOST_RETRIES = 1000000, MT_MOST_GPUS = 1024 /* of a task or a host */ 
     KEY(OUTPUTS, 41, "outputs", MT_TYPE_PATHS, MT_IS_WORK,                                         \
         .help = "Files that the task must make. It runs again when one of them is missing.")       \
     KEY(PRODUCT, 42, "product", MT_TYPE_OWN, MT_IS_WORK,                                           \
-        .help = "One task per combination of its entries' values, which are {item.NAME}.")
+        .help = "One task per combination of its entries' values, which are {item.NAME}.")         \
+    KEY(CATEGORY, 43, "category", MT_TYPE_OWN, 0, .help = "Groups tasks on the report's page.")
 
 #define MT_KEY_AS_TAG(key, tag, ...) MT_KEY_##key = (tag),
 enum mt_job_key { MT_JOB_KEYS(MT_KEY_AS_TAG) MT_KEY_COUNT };

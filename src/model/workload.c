@@ -33,6 +33,7 @@ void mt_workload_destroy(struct mt_workload *workload) {
     MT_RELEASE(workload->parts);
     MT_RELEASE(workload->terms);
     mt_names_release(&workload->resources);
+    mt_names_release(&workload->categories);
     mt_strings_release(&workload->warnings);
     mt_map_release(&workload->first_out_by_task);
     mt_map_release(&workload->bare_words);
@@ -54,6 +55,7 @@ struct mt_draft mt_draft_default(void) {
 
 struct mt_draft mt_draft_of(const struct mt_workload *workload, const struct mt_def *def) {
     return (struct mt_draft){.id = def->id,
+                             .category = def->category,
                              .shape = *mt_def_shape(workload, def),
                              .terms = *def->terms,
                              .command = mt_reader_of(def->command, def->command_size),
@@ -121,6 +123,8 @@ static bool check_draft(const struct mt_workload *workload, const struct mt_draf
         return mt_fail(error, "the id \"%.60s\" contains a control character", draft->id);
     if (draft->id && strlen(draft->id) > LONGEST_ID_BYTES)
         return mt_fail(error, "an id is longer than the limit of %d bytes", LONGEST_ID_BYTES);
+    if (draft->category && strlen(draft->category) > LONGEST_ID_BYTES)
+        return mt_fail(error, "a category is longer than the limit of %d bytes", LONGEST_ID_BYTES);
     if (workload->task_count + (draft->array ? draft->array->count : 1) > MT_MAX_TASKS)
         return mt_fail(error, "more tasks than the limit of %d", MT_MAX_TASKS);
     return true;
@@ -157,6 +161,10 @@ bool mt_workload_add(struct mt_workload *workload, const struct mt_draft *draft,
         .is_anonymous = !draft->id,
         .stated = draft->stated,
     };
+    if (draft->category) {
+        uint32_t category = mt_names_intern(&workload->categories, draft->category);
+        def.category = workload->categories.names.at[category];
+    }
     if (draft->command.left > 0)
         def.command = (const uint8_t *)mt_arena_text(
             &workload->arena, (const char *)draft->command.at, draft->command.left);

@@ -52,6 +52,7 @@ enum mt_stated {
 
 struct mt_def {
     const char *id;
+    const char *category; /* or NULL */
     const struct mt_terms *terms;
     struct mt_array *array; /* NULL for a single task */
     const uint8_t *command; /* an encoded mt_command */
@@ -94,7 +95,7 @@ struct mt_workload {
     MT_VEC(struct mt_def) defs;
     MT_VEC(struct mt_edge) edges;
     MT_VEC(struct mt_shape) shapes;
-    struct mt_names resources;
+    struct mt_names resources, categories;
     mt_strings warnings;
     MT_VEC(struct mt_part) parts;
     mt_ids order; /* of resolved definitions: each after all that it depends on */
@@ -112,7 +113,8 @@ void mt_workload_destroy(struct mt_workload *workload);
 
 /* A definition under construction. */
 struct mt_draft {
-    const char *id; /* NULL: its position */
+    const char *id;       /* NULL: its position */
+    const char *category; /* or NULL */
     struct mt_shape shape;
     struct mt_terms terms;
     struct mt_array *array; /* the workload takes it over, also when adding fails */

@@ -126,8 +126,13 @@ static void carry_earlier(struct carrier *carrier, uint32_t was,
         struct mt_attempt_record attempt =
             mt_history_attempt_at(carrier->history, carrier->history->earlier.at[place].offset);
         attempt.task = last->task;
-        if (may_have_output(&attempt) || attempt.attempt == last->first_part)
+        /* A task that fails silently at every start must not make the journal grow. */
+        bool is_dropped = attempt.outcome == MT_OUTCOME_FAILED && last->state != MT_SUCCEEDED &&
+                          place + 1 < end && !may_have_output(&attempt);
+        if (!is_dropped) {
+            mt_map_put(&carrier->sessions_in_use, attempt.session, 0);
             put_attempt(carrier, MT_RECORD_EARLIER, &attempt);
+        }
         if (first_part != 0 && attempt.attempt >= first_part)
             mt_put_attempt(parts, MT_RECORD_EARLIER, &attempt);
     }

@@ -32,6 +32,7 @@ static void begin_attempt(struct mt_sched *sched, uint32_t id, uint32_t task) {
     int64_t run_us = mt_expected_run_us(sched, task, &booking->grant);
     booking->task = task;
     booking->started_us = sched->now_us;
+    booking->expected_run_us = run_us;
     booking->expected_end_us = run_us == MT_UNKNOWN_US ? MT_NEVER : sched->now_us + run_us;
     booking->sequence = sched->slots_started;
     sched->slots_started += booking->grant.slots;

@@ -41,8 +41,9 @@ struct mt_booking {
     uint32_t task; /* the running one; MT_NONE if the booking is free */
     uint32_t queue;
     int64_t started_us, expected_end_us;
-    uint64_t sequence; /* the slots started in the run before this attempt */
-    mt_ids queued;     /* the tasks that wait behind it are those from `next_queued` on */
+    int64_t expected_run_us; /* as it was at the start; or MT_UNKNOWN_US */
+    uint64_t sequence;       /* the slots started in the run before this attempt */
+    mt_ids queued;           /* the tasks that wait behind it are those from `next_queued` on */
     uint32_t next_queued;
     uint32_t live_index;
     bool is_recalling, wants_refill;

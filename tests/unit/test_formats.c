@@ -83,7 +83,8 @@ TEST(dax_quirks_are_taken) {
     static const char *const table[][2] = {
         {"<adag jobCount='9'><child ref='b'><parent ref='a'/><parent ref='a'/></child>"
          "<job id='b' name='x' runtime='0'/><job id='a' name='x' runtime='2'/></adag>",
-         "{'id': 'b', 'estimate': 0, 'after': ['a']},\n    {'id': 'a', 'estimate': 2}"},
+         "{'id': 'b', 'category': 'x', 'estimate': 0, 'after': ['a']},\n"
+         "    {'id': 'a', 'category': 'x', 'estimate': 2}"},
         {"<d:adag xmlns:d='urn:x'><d:job id='a&amp;b' runtime='1'/></d:adag>", "'id': 'a&b'"},
         /* Each distinct file counts once, at the size that its parent states. */
         {"<adag><job id='a'><uses file='f' link='output' size='5000000000'/>"
@@ -123,7 +124,8 @@ TEST(wfformat_joins_by_id_or_by_name) {
          "{'id':'a','name':'x','children':['b'],'outputFiles':['f']},"
          "{'id':'b','name':'x','parents':['a'],'inputFiles':['f']}],"
          "'files':[{'id':'f','sizeInBytes':9}]}}}",
-         "'estimate': 1},\n    {'id': 'b', 'estimate': 2, 'after': [{'id': 'a', 'bytes': 9}]}"},
+         "'estimate': 1},\n"
+         "    {'id': 'b', 'category': 'x', 'estimate': 2, 'after': [{'id': 'a', 'bytes': 9}]}"},
         {OLDER("{'name':'b','id':'1','parents':['a'],'files':[{'name':'f','link':'input'}]},"
                "{'name':'a','id':'2','files':[{'name':'f','link':'output','sizeInBytes':9}]}"),
          "{'id': 'b', 'after': [{'id': 'a', 'bytes': 9}]}"},
