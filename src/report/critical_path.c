@@ -97,8 +97,30 @@ static struct ending survey(const struct search *search) {
     return last;
 }
 
-mt_path mt_critical_path(const struct mt_history *history, int64_t now_us) {
-    struct search search = {history, now_us, mt_alloc(history->defs.count, sizeof *search.defs)};
+/* An attempt can be recorded twice, so time that is counted already is passed over. */
+static void add_up_run_times(mt_path *path, const struct mt_timeline *timeline) {
+    struct mt_map steps = {0};
+    int64_t *counted_until_us = mt_alloc(path->count, sizeof *counted_until_us);
+    for (uint32_t i = 0; i < path->count; i++) {
+        mt_map_put(&steps, path->at[i].task, i);
+        counted_until_us[i] = path->at[i].ready_us;
+    }
+    MT_EACH (stretch, timeline->stretches) {
+        uint32_t i = mt_map_get(&steps, stretch->task);
+        if (i >= path->count || stretch->kind == MT_STRETCH_SUSPENDED)
+            continue;
+        int64_t from_us = MT_MAX(stretch->start_us, counted_until_us[i]),
+                until_us = MT_MIN(stretch->end_us, path->at[i].end_us);
+        path->at[i].run_us += MT_MAX(until_us - from_us, 0);
+        counted_until_us[i] = MT_MAX(from_us, until_us);
+    }
+    free(counted_until_us);
+    mt_map_release(&steps);
+}
+
+mt_path mt_critical_path(const struct mt_history *history, const struct mt_timeline *timeline) {
+    struct search search = {history, timeline->end_us,
+                            mt_alloc(history->defs.count, sizeof *search.defs)};
     mt_path path = {0};
     for (struct ending ending = survey(&search), before; ending.task != MT_NONE; ending = before) {
         const struct mt_past_def *def = mt_history_def_of(history, ending.task);
@@ -109,8 +131,7 @@ mt_path mt_critical_path(const struct mt_history *history, int64_t now_us) {
         if (before.end_us < submit_at_us)
             before = no_ending;
         int64_t ready_us = MT_MIN(MT_MAX(before.end_us, submit_at_us), ending.end_us);
-        MT_PUSH(path, (struct mt_path_step){ending.task, ready_us,
-                                            MT_MAX(ending.start_us, ready_us), ending.end_us});
+        MT_PUSH(path, (struct mt_path_step){ending.task, ready_us, ending.end_us, 0});
     }
     for (size_t i = 0; i < path.count / 2; i++) {
         struct mt_path_step step = path.at[i];
@@ -118,5 +139,6 @@ mt_path mt_critical_path(const struct mt_history *history, int64_t now_us) {
         path.at[path.count - 1 - i] = step;
     }
     free(search.defs);
+    add_up_run_times(&path, timeline);
     return path;
 }

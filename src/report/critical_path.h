@@ -3,17 +3,18 @@
 #ifndef MT_REPORT_CRITICAL_PATH_H
 #define MT_REPORT_CRITICAL_PATH_H
 
-#include "journal/history.h"
+#include "report/timeline.h"
 
 struct mt_path_step {
     uint32_t task;
     int64_t ready_us; /* when the step before it ended, or its submit_at */
-    int64_t first_start_us, end_us;
+    int64_t end_us;
+    int64_t run_us; /* how much of the time between those two it worked, in any attempt */
 };
 
 typedef MT_VEC(struct mt_path_step) mt_path;
 
-/* In the order of time. A running task counts as ending at `now_us`. */
-mt_path mt_critical_path(const struct mt_history *history, int64_t now_us);
+/* In the order of time. A running task counts as ending with the timeline. */
+mt_path mt_critical_path(const struct mt_history *history, const struct mt_timeline *timeline);
 
 #endif

@@ -2,8 +2,12 @@
  * its place in "texts". page/run.js names the columns. */
 #include "report/html_data.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "report/html_choice.h"
+#include "report/html_labels.h"
+#include "report/html_skips.h"
+#include "report/html_tails.h"
 #include "report/summary.h"
 #include "report/timeline.h"
 
@@ -11,6 +15,13 @@
 
 /* Pauses shorter than this part of the run do not break a band. */
 enum { BAND_GAPS_PER_RUN = 1000 };
+/* To the page this is one more state. */
+enum { STALE = MT_STATE_COUNT };
+
+/* What an attempt was given, or else what its task asks for. */
+struct request {
+    int64_t estimate_us, time_limit_us, memory_bytes;
+};
 
 struct page {
     const struct mt_history *history;
@@ -18,8 +29,13 @@ struct page {
     struct mt_timeline timeline;
     mt_path path;
     mt_ids tasks;
-    struct mt_map task_rows, def_rows;
+    struct mt_map task_rows, def_rows, request_rows;
+    MT_VEC(struct request) requests;
+    struct mt_tails tails;
+    struct mt_labels labels;
+    struct mt_skips skips;
     struct mt_names texts;
+    mt_buf shown;
     bool table_has_rows;
 };
 
@@ -53,18 +69,21 @@ static int64_t or_none(uint32_t id) {
 }
 
 static int64_t text_id(struct page *page, const char *text) {
-    return text ? (int64_t)mt_names_intern(&page->texts, text) : -1;
+    if (!text)
+        return -1;
+    page->shown.count = 0;
+    mt_text_add_printable(&page->shown, text);
+    return mt_names_intern(&page->texts, mt_buf_text(&page->shown));
 }
 
 /* Without any "<", no text can end the script element or open a comment in it. */
 static void add_texts(struct page *page) {
-    mt_buf shown = {0}, json = {0};
+    mt_buf json = {0};
     begin_table(page, "texts");
     MT_EACH (text, page->texts.names) {
         mt_buf *out = begin_row(page);
-        shown.count = json.count = 0;
-        mt_text_add_printable(&shown, *text);
-        mt_text_add_json(&json, mt_buf_text(&shown));
+        json.count = 0;
+        mt_text_add_json(&json, *text);
         MT_EACH (byte, json) {
             if (*byte == '<')
                 mt_buf_add_text(out, "\\u003c");
@@ -72,38 +91,41 @@ static void add_texts(struct page *page) {
                 MT_PUSH(*out, *byte);
         }
     }
-    MT_RELEASE(shown);
     MT_RELEASE(json);
 }
 
 /* The last list is left open, since begin_table closes the table before it. */
-static void add_summary(struct page *page, uint32_t unread_tails) {
+static void add_summary(struct page *page) {
     const struct mt_history *history = page->history;
     struct mt_summary summary = mt_summarize(history);
     mt_buf *out = &page->sink->pending;
     int64_t path_wait_us = 0, path_run_us = 0;
     MT_EACH (step, page->path) {
-        path_wait_us += step->first_start_us - step->ready_us;
-        path_run_us += step->end_us - step->first_start_us;
+        path_wait_us += step->end_us - step->ready_us - step->run_us;
+        path_run_us += step->run_us;
     }
     mt_buf_printf(out,
                   "{\"name\":%" PRId64 ",\"source\":%" PRId64 ",\"stopReason\":%" PRId64
                   ",\"isLive\":%d,\"isSimulated\":%d,\"isDamaged\":%d,\"beganAt\":%" PRId64
-                  ",\"end\":%" PRId64 ",\"taskCount\":%u,\"unreadTails\":%u,\n",
+                  ",\"end\":%" PRId64 ",\"taskCount\":%u,\"unreadTails\":%u,\"unlabelled\":%u,"
+                  "\"skipsArePartial\":%d,\n",
                   text_id(page, history->run.name), text_id(page, history->run.source),
                   text_id(page, mt_stop_reason_name(history->stop.reason)), history->is_live,
                   history->run.is_simulated,
                   history->damaged_bytes > 0 || (history->has_cut_tail && !history->is_live),
                   history->run.began_wall_clock_us, page->timeline.end_us, history->task_count,
-                  unread_tails);
+                  page->tails.unread, page->labels.left_out, page->skips.is_partial);
     mt_buf_printf(out,
                   "\"makespan\":%.0f,\"utilization\":%.6f,\"meanWait\":%.0f,\"preemptions\":%u,"
                   "\"pathLength\":%zu,\"pathWait\":%" PRId64 ",\"pathRun\":%" PRId64
                   ",\n\"states\":[",
                   summary.makespan_s * 1e6, summary.utilization, summary.mean_wait_s * 1e6,
                   history->preemptions, page->path.count, path_wait_us, path_run_us);
+    uint32_t stale = MT_MIN(mt_history_count_stale(history), summary.counts[MT_SUCCEEDED]);
+    summary.counts[MT_SUCCEEDED] -= stale;
     for (int state = 0; state < MT_STATE_COUNT; state++)
         ADD_ROW(page, text_id(page, mt_state_name((enum mt_state)state)), summary.counts[state]);
+    ADD_ROW(page, text_id(page, "stale"), stale);
     begin_table(page, "kinds");
     for (int kind = 0; kind < MT_STRETCH_KIND_COUNT; kind++)
         ADD_ROW(page, text_id(page, mt_stretch_kind_name((enum mt_stretch_kind)kind)));
@@ -128,34 +150,81 @@ static int64_t def_row(const struct page *page, const struct mt_past_def *def) {
     return def ? or_none(mt_map_get(&page->def_rows, def->record.def)) : -1;
 }
 
+static int64_t request_row(struct page *page, const struct mt_past_def *def,
+                           const struct mt_attempt_record *last) {
+    if (!def)
+        return -1;
+    struct mt_def_record own = mt_past_def_for(def, last->task);
+    struct request request = {last->estimate_us > 0 ? last->estimate_us : own.estimate_us,
+                              own.time_limit_us, own.memory_bytes};
+    if (last->shape.width > 0 && last->state != MT_WAITING) {
+        request.time_limit_us = last->shape.time_limit_us;
+        request.memory_bytes =
+            (int64_t)MT_MIN((double)last->shape.memory_bytes * last->shape.width, 0x1p59);
+    }
+    uint64_t hash = mt_hash_bytes(&request, sizeof request);
+    if (mt_map_get(&page->request_rows, hash) == MT_NONE) {
+        mt_map_put(&page->request_rows, hash, (uint32_t)page->requests.count);
+        MT_PUSH(page->requests, request);
+    }
+    return mt_map_get(&page->request_rows, hash);
+}
+
+/* The page tells numbered steps from numbered samples by what a task comes after. */
+static const char *first_dependency(const struct mt_history *history, uint32_t def) {
+    size_t end, first = mt_history_edges_into(history, def, &end);
+    const struct mt_past_def *from =
+        first < end ? mt_history_def(history, history->edges.at[first].from) : NULL;
+    return from ? from->record.id : NULL;
+}
+
 static void add_tasks(struct page *page) {
     begin_table(page, "defs");
     MT_EACH (task, page->tasks) {
         const struct mt_past_def *def = mt_history_def_of(page->history, *task);
-        mt_map_put(&page->task_rows, *task, (uint32_t)(task - page->tasks.at));
         if (!def || def_row(page, def) >= 0)
             continue;
         const struct mt_def_record *record = &def->record;
         mt_map_put(&page->def_rows, record->def, (uint32_t)page->def_rows.count);
         ADD_ROW(page, text_id(page, record->id), record->elements != MT_ELEMENTS_NONE,
-                record->estimate_us, record->time_limit_us > 0 ? record->time_limit_us : -1,
-                record->memory_bytes > 0 ? record->memory_bytes : -1);
+                text_id(page, record->category),
+                text_id(page, first_dependency(page->history, record->def)));
     }
     begin_table(page, "tasks");
     MT_EACH (task, page->tasks) {
         const struct mt_past_def *def = mt_history_def_of(page->history, *task);
         struct mt_attempt_record last = mt_history_task(page->history, *task);
         ADD_ROW(page, def_row(page, def), def ? mt_past_def_number(def, *task) : *task + 1,
-                last.state, last.attempt, last.slots, last.start_us,
+                mt_history_is_stale(page->history, *task) ? STALE : (int)last.state,
+                request_row(page, def, &last), last.attempt, last.slots, last.start_us,
                 last.end_us == MT_NO_TIME ? -1 : last.end_us - last.start_us, last.exit_code,
                 last.cpu_us, last.max_rss_bytes, text_id(page, last.reason),
                 last.signal > 0 ? last.signal : -1);
     }
+    begin_table(page, "requests");
+    MT_EACH (request, page->requests)
+        ADD_ROW(page, request->estimate_us,
+                request->time_limit_us > 0 ? request->time_limit_us : -1,
+                request->memory_bytes > 0 ? request->memory_bytes : -1);
     begin_table(page, "path");
     MT_EACH (step, page->path)
         if (mt_map_get(&page->task_rows, step->task) != MT_NONE)
-            ADD_ROW(page, mt_map_get(&page->task_rows, step->task), step->ready_us,
-                    step->first_start_us, step->end_us);
+            ADD_ROW(page, mt_map_get(&page->task_rows, step->task), step->ready_us, step->end_us,
+                    step->run_us);
+}
+
+static void add_details(struct page *page) {
+    begin_table(page, "labels");
+    const int64_t *numbers = page->labels.rows.at;
+    for (size_t at = 0; at < page->labels.rows.count; at += (size_t)numbers[at] + 1)
+        add_row(page, numbers + at + 1, (size_t)numbers[at]);
+    begin_table(page, "skips");
+    MT_EACH (link, page->skips.links)
+        ADD_ROW(page, link->from, link->to);
+    begin_table(page, "tails");
+    MT_EACH (tail, page->tails.kept)
+        MT_EACH (line, tail->lines)
+            ADD_ROW(page, tail->row, tail->attempt, tail->stream, text_id(page, *line));
 }
 
 static void add_blocks(struct page *page) {
@@ -226,21 +295,27 @@ static void add_bands(struct page *page) {
 void mt_html_write_data(const struct mt_history *history, const char *run_dir,
                         struct mt_sink *sink) {
     struct page page = {.history = history, .sink = sink, .timeline = mt_timeline_of(history)};
-    page.path = mt_critical_path(history, page.timeline.end_us);
+    page.path = mt_critical_path(history, &page.timeline);
     page.tasks = mt_html_choose_tasks(history, &page.path, page.timeline.blocks.count);
-    struct mt_tails tails = mt_html_choose_tails(history, run_dir, &page.tasks);
-    add_summary(&page, tails.unread);
+    for (uint32_t row = 0; row < page.tasks.count; row++)
+        mt_map_put(&page.task_rows, page.tasks.at[row], row);
+    page.tails = mt_html_read_tails(history, run_dir, &page.tasks);
+    page.labels = mt_html_labels(history, &page.tasks, &page.texts);
+    page.skips = mt_html_skips(history, &page.tasks, &page.task_rows);
+    add_summary(&page);
     add_cluster(&page);
     add_tasks(&page);
     add_blocks(&page);
     add_bands(&page);
-    begin_table(&page, "stderr");
-    MT_EACH (tail, tails.kept)
-        MT_EACH (line, tail->lines)
-            ADD_ROW(&page, tail->row, text_id(&page, *line));
+    add_details(&page);
     add_texts(&page);
     mt_buf_add_text(&sink->pending, "]}");
-    mt_tails_release(&tails);
+    mt_tails_release(&page.tails);
+    MT_RELEASE(page.labels.rows);
+    MT_RELEASE(page.skips.links);
+    MT_RELEASE(page.requests);
+    MT_RELEASE(page.shown);
+    mt_map_release(&page.request_rows);
     mt_names_release(&page.texts);
     mt_map_release(&page.task_rows);
     mt_map_release(&page.def_rows);

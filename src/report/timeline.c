@@ -84,10 +84,12 @@ static void read_records(struct reading *reading, const struct mt_history *histo
     enum mt_record_type type;
     struct mt_reader body;
     for (size_t offset = 0; mt_history_next_record(history, &offset, &type, &body);) {
-        if (type == MT_RECORD_END) {
+        if (type == MT_RECORD_END || type == MT_RECORD_EARLIER) {
             struct mt_attempt_record attempt = mt_get_attempt(&body, type);
             if (body.bad || attempt.start_us == MT_NO_TIME)
                 continue;
+            if (type == MT_RECORD_EARLIER)
+                attempt.state = MT_WAITING;
             mt_timeline_widen_session(reading->timeline, attempt.session, attempt.start_us,
                                       attempt.end_us);
             if (attempt.end_us != MT_NO_TIME)

@@ -8,7 +8,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import DATA, TESTS, Workspace  # noqa: E402
+from harness import DATA, SANITIZED, TESTS, Workspace  # noqa: E402
+from harness.browser import CHROMIUM, Browser  # noqa: E402
 
 SKIPPED = 77
 
@@ -37,6 +38,22 @@ def data():
     if not DATA.is_dir():
         pytest.skip(f"no data folder at {DATA}")
     return DATA
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    if SANITIZED or not CHROMIUM:
+        pytest.skip("needs Chromium, and a build without sanitizers")
+    browser = Browser(tmp_path_factory.mktemp("browser"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    problems, chromium.problems = chromium.problems, []
+    assert not problems
 
 
 def pytest_runtest_setup(item):

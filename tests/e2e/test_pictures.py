@@ -10,12 +10,12 @@ import signal
 
 import pytest
 
-from harness import SANITIZED, await_files
-from harness.browser import ALT, CHROMIUM, CTRL, Browser
+from harness import await_files
+from harness.browser import ALT, CTRL
+from harness.page import names, page, page_data, point_at, simulate, tip_at
 
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)>"
 FORMULA = '=1+1;@SUM(A1), "é"'
-CLUSTER = {"hosts": [{"name": "big", "count": 2, "slots": 2, "group": "g1"}]}
 # Seconds: prepare 0-10 and the two low tasks from 0; urgent 4-6 on all slots but prepare's; wide
 # once everything else has ended, at 32; last 42-47.
 STORY = [
@@ -28,14 +28,6 @@ STORY = [
     {"id": "wide", "estimate": 10, "hosts": 2, "after": ["prepare", "paused", "saved"]},
     {"id": "last", "estimate": 5, "after": ["wide", "urgent"]},
 ]
-
-
-def simulate(mt, tasks, name, cluster=CLUSTER, code=0):
-    mt.write("cluster.json", json.dumps(cluster))
-    mt.job(tasks, file=f"{name}.json")
-    mt.cli("simulate", f"{name}.json", "--cluster=cluster.json", "--run-dir", f"{name}.run",
-           code=code)
-    return f"{name}.run"
 
 
 @pytest.fixture(scope="module")
@@ -51,32 +43,6 @@ def hostile(module_mt):
         {"id": "-needs", "command": "true", "after": [MARKUP]}], name=MARKUP)
     module_mt.run("--group", MARKUP, ranks=None, code=1)
     return "jobs.run"
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    if SANITIZED or not CHROMIUM:
-        pytest.skip("needs Chromium, and a build without sanitizers")
-    browser = Browser(tmp_path_factory.mktemp("browser"))
-    yield browser
-    browser.close()
-
-
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    problems, chromium.problems = chromium.problems, []
-    assert not problems
-
-
-def page(mt, run):
-    mt.cli("report", run, "--html", f"{run}.html")
-    return mt.dir / f"{run}.html"
-
-
-def page_data(mt, run):
-    text = page(mt, run).read_text()
-    return json.loads(text.partition('type="application/json">')[2].partition("</script>")[0])
 
 
 def events(mt, run):
@@ -192,7 +158,7 @@ def test_stderr_is_bounded_and_failures_come_first(mt):
             {"id": "bad", "command": "echo the cause >&2; false"}])
     mt.run(ranks=None, code=1)
     data = page_data(mt, "jobs.run")
-    lines = [data["texts"][line] for _, line in data["stderr"]]
+    lines = [data["texts"][line] for *_, line in data["tails"]]
     assert lines[0] == "the cause" and data["unreadTails"] > 0
     assert 2_000_000 < sum(map(len, lines)) < 2_100_000
 
@@ -240,26 +206,6 @@ def test_a_failed_write_keeps_the_old_page(module_mt, story):
     assert out.read_text().startswith("<!DOCTYPE html>")
 
 
-def names(browser):
-    return browser.texts("#tasks td:first-child:not([colspan])")
-
-
-def point_at(browser, seconds, lane=0.5):
-    """Where the Gantt chart shows that moment of a lane, counted from its top."""
-    box = browser.box("#gantt")
-    view = browser.evaluate("({from: view.from, to: view.to, top: view.top, "
-                            "bottom: view.bottom, left: view.left, axis: AXIS_HEIGHT})")
-    across = (seconds * 1e6 - view["from"]) / (view["to"] - view["from"])
-    down = (lane - view["top"]) / (view["bottom"] - view["top"])
-    return (box["x"] + view["left"] + across * (box["width"] - view["left"]),
-            box["y"] + view["axis"] + down * (box["height"] - view["axis"]))
-
-
-def tip_at(browser, point):
-    browser.hover(point)
-    return "".join(browser.texts("#tip:not([hidden])"))
-
-
 def test_the_page_tells_the_story(module_mt, story, browser):
     browser.open(page(module_mt, story))
     assert browser.texts("#verdict") == ["finished, 1 failed"]
@@ -289,7 +235,7 @@ def test_zoom_and_pan(module_mt, story, browser):
     browser.click("#zoom-reset")
     assert browser.texts("#range") == whole
     browser.click(wide)
-    browser.click("#picked button")
+    browser.click("#picked .details button")
     assert browser.texts("#range") == ["Showing 30s from 17s"]
 
 
@@ -313,7 +259,8 @@ def test_text_stays_text_in_the_page(module_mt, hostile, browser):
     assert any("/ 64 MiB" in row for row in browser.texts("#requests tr"))
     browser.type("#search", "needle")
     browser.click("#tasks td")
-    assert browser.texts("#tasks pre") == [r"a \xff \x1b[31m </script> needle"]
+    assert browser.texts("#tasks .output") == [r"a \xff  </script> needle"]
+    assert "</script> needle" in browser.texts("#tasks .command")[0]
     assert browser.evaluate("[document.images.length, document.scripts.length]") == [0, 2]
 
 

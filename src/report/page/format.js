@@ -30,7 +30,11 @@ function meter(...parts) {
 function clickable(node, action) {
   node.tabIndex = 0;
   node.onclick = action;
-  node.onkeydown = event => { if (event.key === "Enter") action(); };
+  node.onkeydown = event => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    action();
+  };
   return node;
 }
 
@@ -40,6 +44,10 @@ const showPercent = share => `${Math.round(100 * share)}%`;
 const showRounded = value => value >= 100 ? showCount(value) : `${+value.toPrecision(3)}`;
 const shortened = (text, most) => text.length > most ? `${text.slice(0, most - 1)}…` : text;
 
+// Long names of one workflow tend to begin alike, so this keeps the end, from a dot on if it can.
+const shortName = (text, most) =>
+  text.length > most ? `…${text.slice(1 - most).replace(/^[^.]*\.(?=\D)/, "")}` : text;
+
 // Times are in microseconds throughout, and a negative figure means that there is none.
 function showTime(time) {
   if (time < 0) return "";
@@ -47,7 +55,15 @@ function showTime(time) {
   if (time < 999.5) return `${Math.round(time)}µs`;
   if (time < 999.5e3) return `${showRounded(time / 1e3)}ms`;
   if (time < 59.95e6) return `${showRounded(time / 1e6)}s`;
-  const step = time < 3600e6 ? 1e6 : time < 86400e6 ? 60e6 : 3600e6;
+  const step = time < 3600e6 ? 1e6 : 60e6;
+  return showMoment(Math.round(time / step) * step);
+}
+
+// When something of that length began: to the second, or finer if it is short.
+function showStart(time, length = Infinity) {
+  if (time < 0) return "";
+  if (time < 59.95e6 && length >= time / 10) return showTime(time);
+  const step = clamp(10 ** Math.floor(Math.log10(length / 10)), 1, 1e6);
   return showMoment(Math.round(time / step) * step);
 }
 

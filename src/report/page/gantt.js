@@ -69,10 +69,11 @@ function paintLabels(chart) {
   for (const block of bars.roomy) {
     const [left, top, width, height] = rectangleOf(chart, block);
     const from = Math.max(left, view.left) + 5;
+    const room = left + width - from - 3, title = titleOf(block.task);
+    const name = chart.pen.measureText(title).width <= room ? title : briefTitleOf(block.task);
     const isHatched = KINDS[block.kind].look === "hatched";
     chart.pen.fillStyle = isHatched ? ink : block.kind === "failed" ? "#ffffff" : "#0d1526";
-    fillFitting(chart.pen, block.task.name, from, top + height / 2, left + width - from - 3,
-                isHatched);
+    fillFitting(chart.pen, name, from, top + height / 2, room, isHatched);
   }
 }
 
@@ -143,5 +144,5 @@ function paintGantt() {
     pen.fillText("No task has started.", view.left + 12, AXIS_HEIGHT + plotHeight / 2);
   }
   byId("range").textContent =
-    `Showing ${showTime(view.to - view.from)} from ${showTime(view.from)}`;
+    `Showing ${showTime(view.to - view.from)} from ${showStart(view.from, view.to - view.from)}`;
 }

@@ -31,15 +31,15 @@ function hover(event, place) {
   view.hovered = block?.task ?? null;
 }
 
-function click(place) {
-  const row = rowNameAt(place);
-  if (!row) pickTask(blockAt(place.x, place.y)?.task ?? null);
+function click(event) {
+  const place = placeOf(event), row = rowNameAt(place);
+  if (!row) pickTask(blockAt(place.x, place.y)?.task ?? null, event.clientX);
   else if (Math.abs(view.top - row.top) + Math.abs(view.bottom - row.bottom) < 1e-6)
     showLanes(0, run.rows.height);
   else showLanes(row.top, row.bottom);
 }
 
-// The wheel alone scrolls the page, unless the chart has been clicked.
+// The wheel alone scrolls the page, unless the chart has been clicked, which a frame shows.
 function turnWheel(event) {
   const place = placeOf(event), unit = event.deltaMode === 0 ? 1 : 30;
   const factor = Math.exp(clamp(event.deltaY * unit, -200, 200) / 250);
@@ -53,13 +53,31 @@ function turnWheel(event) {
   hover(event, null);
 }
 
+const KEYS = new Map([
+  ["+", () => zoomTimes(1 / ZOOM_STEP)], ["=", () => zoomTimes(1 / ZOOM_STEP)],
+  ["-", () => zoomTimes(ZOOM_STEP)], ["0", showEverything],
+  ["ArrowLeft", () => pan(-0.2, 0)], ["ArrowRight", () => pan(0.2, 0)],
+  ["ArrowUp", () => pan(0, -0.2)], ["ArrowDown", () => pan(0, 0.2)],
+  ["Escape", () => pickTask(null)], ["/", () => byId("search").focus()]]);
+
+// Up and down scroll the page, unless the chart is in sight and has more rows that way.
+function scrollsPage(name) {
+  const {top, bottom} = byId("gantt").getBoundingClientRect(), middle = (top + bottom) / 2;
+  const hiddenLanes = {ArrowUp: view.top, ArrowDown: run.rows.height - view.bottom}[name];
+  return hiddenLanes !== undefined && (hiddenLanes < 1e-6 || middle < 0 || middle > innerHeight);
+}
+
+function pressKey(event) {
+  const isTyping = event.target.matches("#search, select");
+  if (isTyping && event.key === "Escape") event.target.blur();
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!KEYS.has(event.key) || scrollsPage(event.key)) return;
+  event.preventDefault();
+  KEYS.get(event.key)();
+}
+
 function setUpGestures() {
   const canvas = byId("gantt");
-  const keys = {
-    "+": () => zoomTimes(1 / ZOOM_STEP), "=": () => zoomTimes(1 / ZOOM_STEP),
-    "-": () => zoomTimes(ZOOM_STEP), "0": showEverything, Escape: () => pickTask(null),
-    ArrowLeft: () => pan(-0.2, 0), ArrowRight: () => pan(0.2, 0),
-    ArrowUp: () => pan(0, -0.2), ArrowDown: () => pan(0, 0.2)};
   let grip = null, hasDragged = false;
   canvas.onpointerdown = event => {
     if (event.button !== 0) return;
@@ -77,7 +95,7 @@ function setUpGestures() {
     hover(event, grip ? null : place);
   };
   canvas.onpointerup = event => {
-    if (grip && !hasDragged) click(placeOf(event));
+    if (grip && !hasDragged) click(event);
     grip = null;
   };
   canvas.onpointercancel = () => { grip = null; };
@@ -89,13 +107,9 @@ function setUpGestures() {
     if (placeOf(event).x >= 0) zoomTimes(1 / ZOOM_STEP ** 2, placeOf(event).across);
   };
   canvas.addEventListener("wheel", turnWheel, {passive: false});
-  canvas.onkeydown = event => {
-    if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
-    event.preventDefault();
-    keys[event.key]();
-  };
-  byId("zoom-in").onclick = keys["+"];
-  byId("zoom-out").onclick = keys["-"];
+  addEventListener("keydown", pressKey);
+  byId("zoom-in").onclick = KEYS.get("+");
+  byId("zoom-out").onclick = KEYS.get("-");
   byId("zoom-reset").onclick = showEverything;
   byId("show-path").onchange = () => redraw({bars: false});
 }

@@ -1,4 +1,4 @@
-// The critical path as a table: how long each step waited once it was ready, and how long it ran.
+// The critical path as a table: for each step, how long it waited and ran once it was ready.
 
 const MOST_PATH_STEPS = 500;
 
@@ -15,11 +15,12 @@ function describePath() {
 function showPath() {
   byId("path-text").textContent = describePath();
   if (run.path.length === 0) return;
-  const rows = run.path.slice(-MOST_PATH_STEPS).map(({task, ready, start, end}) => {
-    const tone = task.state === "failed" ? "failed" : task.def.family.tone;
-    const bar = meter([ready / run.end, start / run.end, "line"],
-                      [start / run.end, end / run.end, tone]);
-    const cells = [task.name, showTime(start - ready), showTime(end - start), bar];
+  const rows = run.path.slice(-MOST_PATH_STEPS).map(({task, ready, end, ran}) => {
+    const part = (from, to, tone) => [from / run.end, to / run.end, tone];
+    const stretches = stretchesOf(task).filter(b => b.kind !== "suspended" && b.end >= ready);
+    const bar = meter(part(ready, end, "line"), ...stretches.slice(-MOST_STRETCHES).map(block =>
+      part(Math.max(block.start, ready), block.end, KINDS[block.kind].tone ?? block.family.tone)));
+    const cells = [briefTitleOf(task), showTime(end - ready - ran), showTime(ran), bar];
     return clickable(element("tr", {}, ...cells.map(cell => element("td", {}, cell))),
                      () => revealTask(task));
   });

@@ -1,17 +1,5 @@
 // The run as objects, from the rows that html_data.c writes.
 
-const FAMILY_TONES = 9; // the last is shared by all smaller families
-const UNLISTED = {name: "unlisted tasks", work: 0, tone: `family-${FAMILY_TONES - 1}`};
-
-// Tasks that share a colour: an array, or those whose names differ only in their numbers.
-function familyOf(families, name, isArray) {
-  const stem = isArray ? name : name.replace(/\d+/g, "#");
-  if (!families.has(stem)) families.set(stem, {name, work: 0, tasks: []});
-  const family = families.get(stem);
-  if (family.name !== name) family.name = stem === "#" ? "numbered tasks" : stem;
-  return family;
-}
-
 // Stacks the agents' lanes by group and host. Positions count in lanes, from the top.
 function arrangeAgents(agents) {
   const inOrder = new Intl.Collator("en", {numeric: true}).compare;
@@ -34,28 +22,57 @@ function arrangeAgents(agents) {
   return {groups, hosts, ranks, height: Math.max(bottom, 1)};
 }
 
-function readTasks(data, families, states) {
-  const defs = data.defs.map(([name, isArray, estimate = -1, limit = -1, memory = -1]) => ({
-    name: data.texts[name], isArray, estimate, limit, memory,
-    family: familyOf(families, data.texts[name], isArray)}));
-  const lostDef = () => ({
-    name: "(name lost)", isArray: true, estimate: -1, limit: -1, memory: -1,
-    family: familyOf(families, "(name lost)", true)});
-  const tasks = data.tasks.map((row, index) => {
-    const [defRow, number, state, attempts, slots, start = -1, elapsed = -1, exitCode = -1,
-           cpu = -1, memory = -1, reason, signal = -1] = row;
-    const def = defs[defRow] ?? lostDef();
+const NO_LABEL = {values: []};
+const NO_REQUEST = {estimate: -1, limit: -1, memory: -1};
+
+function readTasks(data, defs, states) {
+  const requests = data.requests.map(
+    ([estimate, limit = -1, memory = -1]) => ({estimate, limit, memory}));
+  return data.tasks.map((row, index) => {
+    const [defRow, number, state, request, attempts, slots, start = -1, elapsed = -1,
+           exitCode = -1, cpu = -1, memory = -1, reason, signal = -1] = row;
+    const def = defs[defRow] ?? defs.at(-1);
     const task = {
-      index, def, name: def.isArray ? `${def.name}.${number}` : def.name,
+      index, def, number, name: def.isArray ? `${def.name}.${number}` : def.name,
       state: states[state].name, attempts, slots, start, exitCode, signal, cpu, memory,
       elapsed: states[state].name === "running" ? data.end - start : elapsed,
-      reason: data.texts[reason] ?? "", stderr: "", blocks: [], matches: true};
+      request: requests[request] ?? NO_REQUEST, reason: data.texts[reason] ?? "",
+      label: NO_LABEL, tails: [], blocks: [], matches: true};
     def.family.tasks.push(task);
     return task;
   });
-  for (const [task, line] of data.stderr)
-    tasks[task].stderr += (tasks[task].stderr ? "\n" : "") + data.texts[line];
-  return {defs, tasks};
+}
+
+// A label holds for all tasks up to the next one's. See html_labels.h.
+function readLabels(data, tasks) {
+  data.labels.forEach(([first, ...ids], place) => {
+    const [item, command, ...values] = ids.map(id => data.texts[id]);
+    const label = {item, command, values}, end = data.labels[place + 1]?.[0] ?? tasks.length;
+    for (let index = first; index < end; index++) tasks[index].label = label;
+  });
+}
+
+function fillPattern(task, pattern = "") {
+  const [start, ...marked] = pattern.split("\x01");
+  const valueOf = mark => mark === "A" ? task.number : task.label.values[mark.charCodeAt(0) - 66];
+  return start + marked.map(part => valueOf(part[0]) + part.slice(1)).join("");
+}
+
+const itemOf = task => fillPattern(task, task.label.item);
+const commandOf = task => fillPattern(task, task.label.command);
+const titleOf = task =>
+  task.label.item ? `${task.name} (${shortened(itemOf(task), 100)})` : task.name;
+const briefTitleOf = ({name, label: {values}}) =>
+  shortName(name, 28) + (values.length > 0 ? ` (${shortened(values.join(" "), 24)})` : "");
+
+function readTails(data, tasks) {
+  for (const [row, attempt, stream, line] of data.tails) {
+    const {tails} = tasks[row];
+    if (tails.at(-1)?.attempt !== attempt)
+      tails.push({attempt, stream: ["stdout", "stderr"][stream], lines: []});
+    tails.at(-1).lines.push(data.texts[line]);
+  }
+  for (const {tails} of tasks) tails.sort((a, b) => b.attempt - a.attempt);
 }
 
 // A block without a task is a band: `count` attempts of tasks that the page does not list.
@@ -73,6 +90,7 @@ function readBlocks(data, agents, defs, tasks) {
   for (const row of data.blocks) {
     const task = tasks[row[6]], block = blockOf(row, task, task.def.family);
     block.attempt = row[7];
+    if (task.state === "stale" && block.kind === "succeeded") block.kind = "stale";
     block.reason = data.texts[row[8]] ?? "";
     const before = task.blocks.at(-1);
     if (before?.attempt === block.attempt && (before.isWide || before.agent !== block.agent))
@@ -87,24 +105,26 @@ function readBlocks(data, agents, defs, tasks) {
 
 function readRun(data) {
   const text = id => data.texts[id] ?? "";
-  const byStem = new Map();
   const states = data.states.map(([name, count]) => ({name: text(name), count}));
   const agents = data.agents.map(([group, host, rank, slots, lanes]) => (
     {group: text(group), host: text(host), rank, slots, lanes, top: 0}));
   const rows = arrangeAgents(agents);
-  const {defs, tasks} = readTasks(data, byStem, states);
+  const defs = data.defs.map(([name, isArray, category, after]) => (
+    {name: text(name), isArray, category: text(category), after: text(after)}));
+  defs.push({name: "(name lost)", isArray: true});
+  const families = gatherFamilies(defs);
+  const tasks = readTasks(data, defs, states);
+  readLabels(data, tasks);
+  readTails(data, tasks);
   const blocks = readBlocks(data, agents, defs, tasks);
-  const families = [...byStem.values()].sort((a, b) => b.work - a.work);
-  families.forEach((family, place) => {
-    family.tone = `family-${Math.min(place, FAMILY_TONES - 1)}`;
-  });
+  giveTones(families);
   return {
     ...data, states, agents, rows, defs, tasks, blocks, families,
     name: text(data.name), source: text(data.source), stopReason: text(data.stopReason),
     end: Math.max(data.end, 1000),
     sessions: data.sessions.map(([number, slots, start, end]) => ({number, slots, start, end})),
     notes: data.notes.map(([time, note]) => ({time, text: text(note)})),
-    path: data.path.map(([task, ready, start, end]) => ({task: tasks[task], ready, start, end}))};
+    path: data.path.map(([task, ready, end, ran]) => ({task: tasks[task], ready, end, ran}))};
 }
 
 const run = readRun(JSON.parse(byId("data").textContent));

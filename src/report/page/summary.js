@@ -1,6 +1,6 @@
 // The title, the main figures, the notes and the chart's legends.
 
-const STATE_ORDER = ["succeeded", "failed", "skipped", "cancelled", "running", "waiting"];
+const STATE_ORDER = ["succeeded", "failed", "stale", "skipped", "cancelled", "running", "waiting"];
 
 const presentStates = () => STATE_ORDER
   .map(name => run.states.find(state => state.name === name))
@@ -54,24 +54,32 @@ function showFigures() {
 }
 
 function showNotes() {
-  const notes = run.notes.map(note => `At ${showTime(note.time)}: ${note.text}`);
+  const notes = run.notes.map(note => `At ${showStart(note.time)}: ${note.text}`);
   if (run.isDamaged) notes.unshift("Part of the journal is damaged. This shows what is intact.");
   if (run.tasks.length < run.taskCount)
     notes.unshift(
       `This page lists ${showCount(run.tasks.length)} of the ${showCount(run.taskCount)} tasks: ` +
-      "failed, running, repeated and critical ones first, and a sample of the rest. The timeline " +
-      "draws the others as bands. \"mtsched report --csv\" has them all.");
+      "failed, stale, skipped, running, repeated and critical ones first, and a sample of the " +
+      "rest. The timeline draws the others as bands. \"mtsched report --csv\" has them all.");
+  if (run.unlabelled > 0)
+    notes.push(`There was no room for the items and commands of ` +
+               `${showPlural(run.unlabelled, "task")}, so a search misses those. ` +
+               "\"mtsched report --csv\" has them all.");
   if (run.unreadTails > 0)
-    notes.push(`There was no room for the stderr of ${showPlural(run.unreadTails, "task")}. ` +
-               "\"mtsched output RUN TASK --stderr\" prints it.");
+    notes.push(`There was no room for the output of ${showPlural(run.unreadTails, "attempt")}. ` +
+               "\"mtsched output RUN TASK\" prints it.");
+  if (presentStates().some(state => state.name === "stale"))
+    notes.unshift("Stale tasks succeeded, but a file or a value that they may have used has " +
+                  "changed since. \"mtsched explain RUN TASK\" names it.");
   for (const note of notes) byId("notes").append(element("li", {}, note));
 }
 
 function showLegends() {
   const families = run.families.filter(family => family.work > 0);
-  byId("legend").append(...families.slice(0, FAMILY_TONES).map((family, place) => key(
+  byId("legend").append(...families.slice(0, FAMILY_TONES).map((family, place) =>
     place === FAMILY_TONES - 1 && families.length > FAMILY_TONES
-      ? "others" : shortened(family.name, 20), family.tone)));
+      ? key("others", family.tone)
+      : Object.assign(key(shortName(family.name, 24), family.tone), {title: family.name})));
   if (run.blocks.some(block => block.family === UNLISTED))
     byId("legend").append(key(UNLISTED.name, UNLISTED.tone));
   const kinds = new Set(run.blocks.map(block => block.kind));

@@ -1,14 +1,13 @@
-// The task table: search, sorting and pages. A search also dims the other tasks in the chart.
+// The task table: sorting and pages.
 
 const PAGE_ROWS = 25;
-const TROUBLE_FIRST = ["failed", "running", "cancelled", "skipped", "waiting", "succeeded"];
+const TROUBLE_FIRST =
+  ["failed", "stale", "running", "cancelled", "skipped", "waiting", "succeeded"];
 
-const search = {isActive: false, found: []};
-const table = {sorted: run.tasks, column: null, isDescending: false, page: 0};
+const table = {sorted: run.tasks, found: [], column: null, isDescending: false, page: 0};
 
-const hostText = task => task.hostText ??= hostsOf(agentsOf(task)).join(", ");
-const remarkOf = task =>
-  [task.reason, task.stderr.slice(task.stderr.lastIndexOf("\n") + 1)].filter(Boolean).join(" | ");
+const lastTail = task => task.tails.find(tail => tail.attempt === task.attempts);
+const remarkOf = task => [task.reason, lastTail(task)?.lines.at(-1)].filter(Boolean).join(" | ");
 // Sorts numbers in names by value, many times faster than a collator does.
 const naturalKey = text => text.toLowerCase().replace(/\d+/g, digits => digits.padStart(12, "0"));
 const numberColumn = (name, value, show) => (
@@ -16,16 +15,21 @@ const numberColumn = (name, value, show) => (
 
 const COLUMNS = [
   {name: "Task", value: task => naturalKey(task.name), show: task => task.name},
+  run.tasks.some(task => task.label.item) &&
+    {name: "Item", value: task => naturalKey(itemOf(task)) || "\uffff", show: itemOf},
+  run.defs.some(def => def.category) &&
+    {name: "Category", value: task => task.def.category || "\uffff",
+     show: task => shortName(task.def.category ?? "", 24)},
   {name: "State", value: task => TROUBLE_FIRST.indexOf(task.state), show: t => badge(t.state)},
   numberColumn("Tries", task => task.attempts, showCount),
   {name: "Hosts", value: task => naturalKey(hostText(task)), show: hostText},
   numberColumn("Slots", task => task.slots, slots => slots > 0 ? showCount(slots) : ""),
-  numberColumn("Start", task => task.start, showTime),
+  numberColumn("Start", task => task.start, showStart),
   numberColumn("Time", task => task.elapsed, showTime),
   numberColumn("CPU", task => task.cpu, showTime),
   numberColumn("Memory", task => task.memory, showSize),
-  {name: "Reason and stderr", value: task => remarkOf(task) || "\uffff", show: remarkOf},
-];
+  {name: "Reason and output", value: task => remarkOf(task) || "\uffff", show: remarkOf},
+].filter(Boolean);
 
 function sortBy(column) {
   table.isDescending = column === table.column ? !table.isDescending : Boolean(column.isNumber);
@@ -37,26 +41,16 @@ function sortBy(column) {
     .sort((a, b) => lacks(a) - lacks(b) ||
                     (values[a] < values[b] ? -sign : values[a] > values[b] ? sign : 0))
     .map(index => run.tasks[index]);
+  listMatches({isRanked: false});
+}
+
+// After a search the best matches come first, until a heading is clicked.
+function listMatches({isRanked}) {
+  table.found = table.sorted.filter(task => task.matches);
+  if (isRanked) table.found.sort((a, b) => a.closeness - b.closeness);
   COLUMNS.forEach(({heading}) => heading.removeAttribute("aria-sort"));
-  column.heading.setAttribute("aria-sort", table.isDescending ? "descending" : "ascending");
-  listMatches();
-}
-
-function filterTasks() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const state = byId("state").value;
-  const textOf = task => task.searchText ??=
-    [task.name, task.state, hostText(task), task.reason, task.stderr].join("\n").toLowerCase();
-  for (const task of run.tasks)
-    task.matches = (!state || task.state === state) &&
-                   words.every(word => textOf(task).includes(word));
-  search.isActive = words.length > 0 || state !== "";
-  listMatches();
-  redraw();
-}
-
-function listMatches() {
-  search.found = table.sorted.filter(task => task.matches);
+  if (!isRanked)
+    table.column.heading.setAttribute("aria-sort", table.isDescending ? "descending" : "ascending");
   showPage(0);
 }
 
@@ -68,20 +62,22 @@ function rowOf(task) {
     opened?.remove();
     opened = opened ? null
       : element("tr", {}, element("td", {colSpan: COLUMNS.length}, describeTask(task)));
-    if (opened) row.after(opened);
+    if (!opened) return;
+    row.after(opened);
+    for (const node of [opened, row]) node.scrollIntoView({block: "nearest"});
   });
   return row;
 }
 
 function showPage(page) {
-  const first = page * PAGE_ROWS, tasks = search.found.slice(first, first + PAGE_ROWS);
+  const first = page * PAGE_ROWS, tasks = table.found.slice(first, first + PAGE_ROWS);
   table.page = page;
   byId("tasks").tBodies[0].replaceChildren(...tasks.map(rowOf));
   byId("shown").textContent = tasks.length === 0 ? "No task matches." :
     `${showCount(first + 1)}–${showCount(first + tasks.length)} of ` +
-    showPlural(search.found.length, "task");
+    showPlural(table.found.length, "task");
   byId("previous").disabled = page === 0;
-  byId("next").disabled = first + PAGE_ROWS >= search.found.length;
+  byId("next").disabled = first + PAGE_ROWS >= table.found.length;
 }
 
 function setUpTasks() {
@@ -92,7 +88,8 @@ function setUpTasks() {
   byId("tasks").tHead.append(element("tr", {}, ...COLUMNS.map(column => column.heading)));
   byId("state").append(new Option("Any state", ""),
                        ...presentStates().map(state => new Option(state.name)));
-  byId("search").oninput = byId("state").onchange = filterTasks;
+  byId("search").oninput = byId("state").onchange = () => filterTasks();
+  byId("cause").onclick = () => filterTasks();
   byId("previous").onclick = () => showPage(table.page - 1);
   byId("next").onclick = () => showPage(table.page + 1);
   sortBy(COLUMNS.find(column => column.name === "State"));

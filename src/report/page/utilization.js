@@ -62,7 +62,7 @@ function describeLoad({x, across}) {
   const busy = [...load.byTone.values()].reduce((sum, tone) => sum + tone[Math.floor(x)], 0);
   const slots = run.sessions.find(s => s.start <= time && time <= s.end)?.slots ?? mostSlots;
   return [element("b", {}, `${+Math.abs(busy).toFixed(1)} of ${showPlural(slots, "slot")} busy`),
-          quiet(`at ${showTime(time)}; drag to zoom in`)];
+          quiet(`at ${showStart(time, (view.to - view.from) / 10)}; drag to zoom in`)];
 }
 
 function setUpUtilization() {

@@ -138,5 +138,10 @@ class Browser:
         self.call("Input.insertText", text=text)
         self.settle()
 
+    def press(self, key):
+        for kind in "keyDown", "keyUp":
+            self.call("Input.dispatchKeyEvent", type=kind, key=key)
+        self.settle()
+
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
