@@ -9,7 +9,7 @@ test_packages=(libcmocka-dev python3-pytest libmpich-dev mpich python3-mpi4py hp
     iproute2 nftables slurmctld slurmd slurm-client slurm-wlm-basic-plugins libpmi2-0-dev munge
     chromium python3-jsonschema git dpkg-dev file groff-base)
 lint_packages=(git clang-format clang-tidy shellcheck flake8 mypy libcmocka-dev libpmi2-0-dev
-    python3-pytest)
+    python3-pytest eslint)
 # These packages each bring a service of the same name. The tests start private copies instead.
 daemon_packages=(munge slurmctld slurmd)
 service_policy=/usr/sbin/policy-rc.d

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks every C, shell and Python file that git does not ignore, and reports all that fail.
-# Usage: lint.sh [format] [tidy] [shell] [python]        (default: all)
+# Checks every C, shell, Python and JavaScript file that git does not ignore, and reports all that fail.
+# Usage: lint.sh [format] [tidy] [shell] [python] [javascript]        (default: all)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -50,7 +50,12 @@ lint_python() {
     return "$status"
 }
 
-(($# > 0)) || set -- format tidy shell python
+lint_javascript() {
+    # Debian's eslint has its modules there, where only Debian's own node would look.
+    over_files '\.js$' env NODE_PATH=/usr/share/nodejs eslint --no-ignore --format unix
+}
+
+(($# > 0)) || set -- format tidy shell python javascript
 scripts/install-deps.sh lint
 git rev-parse --git-dir >/dev/null
 
