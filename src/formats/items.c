@@ -38,6 +38,8 @@ bool mt_items_read(struct mt_workload *workload, struct mt_array *array, const c
             continue;
         if (!doubt && (doubt = doubt_about(line)))
             MT_PUSH(workload->warnings, mt_format("%s:%zu: %s", path, number, doubt));
+        if (array->source)
+            MT_PUSH(array->lines, (uint32_t)number);
         valid = mt_items_add(workload, array, line, error) ||
                 mt_fail_in(error, "%s:%zu: the line ", path, number);
     }

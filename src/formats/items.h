@@ -18,9 +18,10 @@ void mt_warn_of_assumed_header(struct mt_workload *workload, uint32_t line, cons
 /* The table of a product may lack columns that another entry has. */
 enum mt_column_demand { MT_COLUMNS_MUST_EXIST, MT_COLUMNS_MAY_LACK };
 
-/* Each item is a row, followed by its value in each of `columns`: see MT_COLUMN_SEPARATOR. */
+/* Each item is a row, followed by its value in each of `columns`: see MT_COLUMN_SEPARATOR. The
+ * `requested` columns only help to find the header. */
 bool mt_items_read_table(struct mt_workload *workload, struct mt_array *array, const char *path,
-                         struct mt_words columns, enum mt_column_demand demand,
-                         struct mt_error *error);
+                         struct mt_words columns, struct mt_words requested,
+                         enum mt_column_demand demand, struct mt_error *error);
 
 #endif

@@ -17,6 +17,7 @@ struct table {
     bool has_warned_of_gaps, has_warned_of_totals, has_warned_of_comments;
     struct mt_csv csv;
     struct mt_words columns;
+    mt_buf expected; /* those and the requested ones */
     enum mt_column_demand demand;
     MT_VEC(char *) header;
     mt_ids places;       /* of each of `columns` */
@@ -235,6 +236,8 @@ static bool add_row(struct table *table, struct mt_workload *workload, struct mt
     if (!check_row(table, error) || !check_not_totals(table, array->count, error))
         return false;
     warn_of_odd_row(table, &workload->warnings);
+    if (array->source)
+        MT_PUSH(array->lines, csv->line);
     table->item.count = 0;
     for (size_t i = 0; i < table->header.count; i++) {
         mt_buf_add(&table->item, &csv->separator, i > 0);
@@ -256,7 +259,7 @@ static bool read_rows(struct table *table, char *text, struct mt_workload *workl
     /* Tabs come first, so that a lone column may hold commas. */
     struct candidate header = {.separator = '\t'};
     for (const char *separator = "\t,;"; *separator; separator++)
-        consider_rows(&header, text, *separator, table->columns);
+        consider_rows(&header, text, *separator, mt_words_of(&table->expected));
     struct mt_csv *csv = &table->csv;
     *csv = (struct mt_csv){.rest = text, .separator = header.separator, .next_line = 1};
     for (bool has_title = false; table->header.count == 0;) {
@@ -285,10 +288,12 @@ static bool read_rows(struct table *table, char *text, struct mt_workload *workl
 }
 
 bool mt_items_read_table(struct mt_workload *workload, struct mt_array *array, const char *path,
-                         struct mt_words columns, enum mt_column_demand demand,
-                         struct mt_error *error) {
+                         struct mt_words columns, struct mt_words requested,
+                         enum mt_column_demand demand, struct mt_error *error) {
     mt_buf content = {0};
     struct table table = {.path = path, .columns = columns, .demand = demand};
+    mt_buf_add(&table.expected, columns.at, columns.size);
+    mt_buf_add(&table.expected, requested.at, requested.size);
     bool valid = mt_read_text_file(path, &content, error) &&
                  (read_rows(&table, mt_buf_text(&content), workload, array, error) ||
                   mt_fail_in(error, "%s:", path));
@@ -297,6 +302,7 @@ bool mt_items_read_table(struct mt_workload *workload, struct mt_array *array, c
     MT_RELEASE(table.places);
     MT_RELEASE(table.sums);
     MT_RELEASE(table.item);
+    MT_RELEASE(table.expected);
     MT_RELEASE(content);
     return valid;
 }

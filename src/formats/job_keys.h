@@ -13,9 +13,10 @@ struct mt_job_draft {
     struct mt_draft draft;
     struct mt_command command; /* its words and fields are added last, from the buffers below */
     mt_buf args, shell, env, forwards[MT_FORWARD_KINDS];
-    mt_buf fields; /* the plain keys that go to the agent, encoded */
-    mt_buf script; /* a literal command string, as a job file would write it */
-    mt_buf series; /* of the requests that vary */
+    mt_buf fields;                  /* the plain keys that go to the agent, encoded */
+    mt_buf script;                  /* a literal command string, as a job file would write it */
+    mt_buf series;                  /* of the requests that vary */
+    struct mt_item_use request_use; /* apart from `use`, since a request is not part of the work */
     uint64_t varying_keys;
     const cJSON *varying[MT_KEY_COUNT]; /* their values, until the elements are known */
     struct mt_scalar id;

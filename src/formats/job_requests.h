@@ -5,6 +5,7 @@
 #include "formats/job_keys.h"
 
 bool mt_request_varies(enum mt_job_key key, const cJSON *value);
+bool mt_request_needs_item(enum mt_job_key key, const cJSON *value);
 /* Checks what can be checked without the elements, and keeps the value for later. */
 bool mt_job_request_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                          struct mt_error *error);

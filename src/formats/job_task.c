@@ -34,8 +34,9 @@ struct key_set {
 struct mt_task_reader {
     struct mt_read_options options;
     struct key_set defaults, own;
-    uint64_t set_keys;    /* the defaults that --set gave */
-    uint64_t keys_in_use; /* by any task so far */
+    uint64_t set_keys;            /* the defaults that --set gave */
+    uint64_t defaults_from_items; /* the requests among the defaults that hold {item} */
+    uint64_t keys_in_use;         /* by any task so far */
     struct mt_job_draft task;
     mt_buf encoded;
     struct mt_task_fault fault;
@@ -60,6 +61,7 @@ void mt_task_reader_destroy(struct mt_task_reader *reader) {
     MT_RELEASE(reader->task.fields);
     MT_RELEASE(reader->task.script);
     MT_RELEASE(reader->task.series);
+    MT_RELEASE(reader->task.request_use.columns);
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         MT_RELEASE(reader->task.forwards[kind]);
     MT_RELEASE(reader->task.use.columns);
@@ -108,6 +110,8 @@ static uint64_t applicable_defaults(const struct mt_task_reader *reader) {
     uint64_t keys = reader->defaults.given & ~reader->own.nulls &
                     ~(own & ~(MT_BIT_OF(ENV) | MT_BIT_OF(RESOURCES)));
     keys &= ~mt_keys_excluded_by(own);
+    if (!((own | keys) & MT_ELEMENT_KEYS))
+        keys &= ~reader->defaults_from_items;
     for (size_t i = 0; i < MT_COUNT_OF(prerequisites); i++)
         if (!((own | keys) & prerequisites[i].needed))
             keys &= ~mt_key_bit(prerequisites[i].key);
@@ -129,7 +133,8 @@ static bool check_prerequisites(struct mt_task_reader *reader, uint64_t keys,
 static void begin_task(struct mt_job_draft *task) {
     task->draft = mt_draft_default();
     task->command = (struct mt_command){0};
-    task->series.count = task->varying_keys = 0;
+    task->series.count = task->request_use.columns.count = task->varying_keys = 0;
+    task->request_use.uses_item = false;
     task->args.count = task->shell.count = task->env.count = task->fields.count = 0;
     for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
         task->forwards[kind].count = 0;
@@ -195,6 +200,9 @@ bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *valu
     size_t edge_count = reader->task.workload->edges.count;
     begin_task(&reader->task);
     valid = read_values(reader, defaults, defaults->given, error);
+    for (enum mt_job_key key = 0; key < MT_KEY_COUNT; key++)
+        if (defaults->values[key] && mt_request_needs_item(key, defaults->values[key]))
+            reader->defaults_from_items |= mt_key_bit(key);
     mt_array_destroy(reader->task.draft.array);
     reader->task.workload->edges.count = edge_count;
     return valid;
@@ -244,14 +252,17 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
     if (!task->items_path)
         return true;
     task->items_path = mt_expand_home(task->workload, task->items_path, false);
-    bool is_stated = task->has_header || task->use.columns.count > 0;
+    bool is_stated = task->has_header || task->use.columns.count > 0 ||
+                     (task->use.has_columns && task->request_use.columns.count > 0);
+    task->draft.array->source = task->request_use.uses_item ? task->items_path : NULL;
     bool is_table = is_stated || (task->use.has_columns && mt_is_named_as_table(task->items_path));
     if (is_table && !is_stated)
         mt_warn_of_assumed_header(task->workload, task->draft.line, task->items_path);
-    if (is_table
-            ? mt_items_read_table(task->workload, task->draft.array, task->items_path,
-                                  mt_words_of(&task->use.columns), MT_COLUMNS_MUST_EXIST, error)
-            : mt_items_read(task->workload, task->draft.array, task->items_path, error)) {
+    if (is_table ? mt_items_read_table(task->workload, task->draft.array, task->items_path,
+                                       mt_words_of(&task->use.columns),
+                                       mt_words_of(&task->request_use.columns),
+                                       MT_COLUMNS_MUST_EXIST, error)
+                 : mt_items_read(task->workload, task->draft.array, task->items_path, error)) {
         if (is_table)
             task->draft.array->table->names_row = task->use.uses_row;
         if (task->draft.array->count == 0)
@@ -264,14 +275,9 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
 static bool finish_requests(struct mt_task_reader *reader, struct mt_error *error) {
     for (uint64_t keys = reader->task.varying_keys; keys; keys &= keys - 1) {
         enum mt_job_key key = (enum mt_job_key)__builtin_ctzll(keys);
-        reader->fault =
-            (struct mt_task_fault){.key = mt_job_key_names[key],
-                                   .names_key = true,
-                                   .in_defaults = !(reader->own.given & mt_key_bit(key))};
         if (!mt_job_request_finish(&reader->task, key, error))
-            return false;
+            return fail_in_key(reader, key);
     }
-    reader->fault = (struct mt_task_fault){0};
     return true;
 }
 

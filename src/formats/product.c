@@ -98,13 +98,13 @@ static bool is_surely_table(struct file_entry file) {
 /* Collects the named columns that the entry's file may hold. Returns whether one of them can be in
  * no other file. */
 static bool collect_columns(const struct mt_job_draft *task, const struct mt_entry *entry,
-                            mt_buf *columns) {
+                            const struct mt_item_use *use, mt_buf *columns) {
     const struct mt_product *product = task->draft.array->product;
     bool has_other_table = false, needs_table = false;
     struct file_entry file;
     MT_EACH (other, product->entries)
         has_other_table |= other != entry && file_of(task, other, &file) && is_surely_table(file);
-    for (struct mt_words names = mt_words_of(&task->use.columns); names.size > 0;) {
+    for (struct mt_words names = mt_words_of(&use->columns); names.size > 0;) {
         const char *name = mt_words_next(&names), *column = mt_entry_column_in(entry, name);
         const struct mt_entry *namesake = mt_product_entry_named(product, name);
         if (namesake && !file_of(task, namesake, &file))
@@ -119,13 +119,18 @@ static bool read_file(struct mt_job_draft *task, struct mt_entry *entry, struct 
                       bool may_guess_table, struct mt_error *error) {
     struct mt_workload *workload = task->workload;
     const char *path = mt_expand_home(workload, file.path, false);
-    mt_buf columns = {0};
-    bool needs_table = collect_columns(task, entry, &columns);
+    mt_buf columns = {0}, requested = {0};
+    bool needs_table = collect_columns(task, entry, &task->use, &columns);
+    needs_table |= collect_columns(task, entry, &task->request_use, &requested);
+    entry->values->source = task->request_use.uses_item ? path : NULL;
     bool is_table = is_surely_table(file) || (!file.header && needs_table && may_guess_table);
-    bool valid = is_table ? mt_items_read_table(workload, entry->values, path,
-                                                mt_words_of(&columns), MT_COLUMNS_MAY_LACK, error)
-                          : mt_items_read(workload, entry->values, path, error);
+    bool valid = is_table
+                     ? mt_items_read_table(workload, entry->values, path, mt_words_of(&columns),
+                                           mt_words_of(&requested), MT_COLUMNS_MAY_LACK, error)
+                     : mt_items_read(workload, entry->values, path, error);
+    bool is_requested = requested.count > 0 && needs_table;
     MT_RELEASE(columns);
+    MT_RELEASE(requested);
     if (!valid)
         return mt_fail_in(error, "%.60s: ", entry->name);
     if (entry->values->count == 0)
@@ -133,7 +138,7 @@ static bool read_file(struct mt_job_draft *task, struct mt_entry *entry, struct 
     if (!is_table)
         return true;
     entry->values->table->names_row = task->use.uses_row;
-    bool is_stated = file.header != NULL;
+    bool is_stated = file.header != NULL || is_requested;
     MT_EACH (column, entry->values->table->columns)
         is_stated |= column->role == MT_COLUMN_NAMED;
     if (!is_stated)

@@ -125,6 +125,7 @@ void mt_array_destroy(struct mt_array *array) {
         return;
     MT_RELEASE(array->ranges);
     MT_RELEASE(array->items);
+    MT_RELEASE(array->lines);
     free(array->numbers);
     mt_map_release(&array->position_by_number);
     if (array->table)

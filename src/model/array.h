@@ -22,6 +22,9 @@ struct mt_array {
     MT_VEC(const char *) items;     /* the texts belong to the workload */
     uint32_t *numbers;              /* of items, once a resume has changed them from position + 1 */
     struct mt_map position_by_number;
+    /* The items' file and lines, if a request uses them. `source` lasts while the task is read. */
+    const char *source;
+    mt_ids lines;
     struct mt_table *table;     /* if the items are rows: see columns.h */
     struct mt_product *product; /* in place of ranges and items: see product.h */
 };

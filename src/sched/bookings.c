@@ -46,10 +46,10 @@ static void begin_attempt(struct mt_sched *sched, uint32_t id, uint32_t task) {
 }
 
 static void count_booking(struct mt_sched *sched, uint32_t queue, int change) {
-    struct mt_limit *limit = mt_queue_limit(sched, queue);
+    struct mt_family *family = mt_family_of(sched, queue);
     sched->queues.at[queue].bookings += (uint32_t)change;
-    if (limit)
-        limit->bookings += (uint32_t)change;
+    if (family)
+        family->bookings += (uint32_t)change;
 }
 
 void mt_booking_start(struct mt_sched *sched, uint32_t task) {

@@ -183,27 +183,27 @@ static bool check_defs(const struct mt_sched *sched, struct mt_error *error) {
            mt_fail(error, "the counts by state are wrong");
 }
 
-static bool check_limit(const struct mt_sched *sched, const struct mt_limit *limit) {
+static bool check_family(const struct mt_sched *sched, const struct mt_family *family) {
     uint32_t bookings = 0;
     MT_EACH (booking, sched->live)
-        bookings += mt_queue_limit(sched, sched->bookings.at[*booking].queue) == limit;
-    bool may_start = limit->queues.count > 0 && bookings < limit->most;
-    return bookings == limit->bookings &&
-           limit->active_queue == (may_start ? limit->queues.at[0].id : MT_NONE);
+        bookings += mt_family_of(sched, sched->bookings.at[*booking].queue) == family;
+    bool may_start = family->queues.count > 0 && bookings < family->max_parallel;
+    return bookings == family->bookings &&
+           family->active_queue == (may_start ? family->queues.at[0].id : MT_NONE);
 }
 
 static bool check_queue(const struct mt_sched *sched, uint32_t id, uint32_t ready) {
     const struct mt_queue *queue = &sched->queues.at[id];
-    const struct mt_limit *limit = mt_queue_limit(sched, id);
+    const struct mt_family *family = mt_family_of(sched, id);
     uint32_t bookings = 0;
     MT_EACH (booking, sched->live)
         bookings += sched->bookings.at[*booking].queue == id;
     bool could_start = ready > 0 && !queue->is_unplaceable;
-    if (limit &&
-        (!check_limit(sched, limit) || could_start != mt_heap_holds(&sched->limited_places, id)))
+    if (family &&
+        (!check_family(sched, family) || could_start != mt_heap_holds(&sched->family_places, id)))
         return false;
     return ready == queue->ready && bookings == queue->bookings &&
-           (limit ? limit->active_queue == id : could_start) ==
+           (family ? family->active_queue == id : could_start) ==
                mt_heap_holds(&sched->active_places, id);
 }
 

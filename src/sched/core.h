@@ -60,12 +60,14 @@ struct mt_def_state {
     bool is_spoiled;     /* some element ended without success */
 };
 
-/* The `max_parallel` of one array. Only the first of its queues is among the active ones, so that
- * reaching the limit costs the same for any number of shapes. */
-struct mt_limit {
-    struct mt_heap queues; /* those that could start their first task but for the limit */
-    uint32_t most, bookings;
+/* The queues of one array that has `max_parallel`, or elements of several kinds. Only the first of
+ * them is among the active ones, so that the array can be left out at once, however many it has. */
+struct mt_family {
+    struct mt_heap queues; /* those that have a task to start */
+    uint32_t max_parallel; /* UINT32_MAX: no limit */
+    uint32_t bookings;
     uint32_t active_queue; /* or MT_NONE */
+    uint32_t passed;       /* its queues that are passed over for now */
 };
 
 /* The ready tasks of one shape. An entry covers the task `id`, and those of its kind (see
@@ -73,7 +75,7 @@ struct mt_limit {
 struct mt_queue {
     struct mt_heap entries;
     uint32_t ready, bookings;
-    uint32_t limit;                /* in `limits`, or MT_NONE */
+    uint32_t family;               /* in `families`, or MT_NONE */
     uint64_t placeable_in_version; /* the pool's version when the shape was last found to fit */
     bool is_unplaceable;
 
@@ -147,8 +149,8 @@ struct mt_sched {
     struct mt_map queue_by_hash;
     MT_VEC(struct mt_variety *) varieties;
     MT_VEC(struct mt_overrun) overruns;
-    MT_VEC(struct mt_limit) limits;
-    mt_ids limited_places;
+    MT_VEC(struct mt_family) families;
+    mt_ids family_places;
     struct mt_heap active; /* queues that could start their first task, in that task's order */
     mt_ids active_places;
     mt_ids unplaceable;
@@ -208,10 +210,10 @@ static inline const struct mt_shape *mt_queue_shape(const struct mt_sched *sched
     return &sched->queues.at[queue].shape;
 }
 
-/* NULL unless the queue is of an array with `max_parallel`. */
-static inline struct mt_limit *mt_queue_limit(const struct mt_sched *sched, uint32_t queue) {
-    uint32_t limit = sched->queues.at[queue].limit;
-    return limit == MT_NONE ? NULL : &sched->limits.at[limit];
+/* NULL for a queue that definitions share. */
+static inline struct mt_family *mt_family_of(const struct mt_sched *sched, uint32_t queue) {
+    uint32_t family = sched->queues.at[queue].family;
+    return family == MT_NONE ? NULL : &sched->families.at[family];
 }
 
 static inline const struct mt_variety *mt_variety_of(const struct mt_sched *sched, uint32_t task) {

@@ -24,12 +24,12 @@ static uint32_t blocked_ahead(const struct mt_sched *sched, uint32_t task) {
 }
 
 static void explain_ready(const struct mt_sched *sched, uint32_t task, mt_buf *out) {
-    const struct mt_limit *limit = mt_queue_limit(sched, mt_queue_of(sched, task));
+    const struct mt_family *family = mt_family_of(sched, mt_queue_of(sched, task));
     const struct mt_shape *shape = mt_queue_shape(sched, mt_queue_of(sched, task));
     uint32_t blocked = blocked_ahead(sched, task), before = count_ready_before(sched, task);
-    if (limit && limit->bookings >= limit->most) {
-        mt_buf_printf(out, "its array has %u running, and a max_parallel of %u", limit->bookings,
-                      limit->most);
+    if (family && family->bookings >= family->max_parallel) {
+        mt_buf_printf(out, "its array has %u running, and a max_parallel of %u", family->bookings,
+                      family->max_parallel);
     } else if (!mt_pool_fits(sched->pool, shape, MT_NOW)) {
         mt_pool_explain_misfit(sched->pool, shape, &sched->workload->resources, MT_NOW, out);
     } else if (blocked != MT_NONE) {

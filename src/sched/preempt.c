@@ -201,11 +201,11 @@ static bool admit(struct trial *trial, struct runner *runner, uint32_t task) {
 static void consider_first_ready(struct trial *trial) {
     struct mt_sched *sched = trial->sched;
     uint32_t queue = sched->active.at[0].id, task = sched->queues.at[queue].entries.at[0].id;
-    const struct mt_limit *limit = mt_queue_limit(sched, queue);
+    const struct mt_family *family = mt_family_of(sched, queue);
     size_t on_trial = 0;
-    for (size_t i = 0; limit && i < sched->deferred.count; i++)
-        on_trial += mt_queue_limit(sched, sched->deferred.at[i].queue) == limit;
-    bool has_turn = (!limit || limit->bookings + on_trial < limit->most) &&
+    for (size_t i = 0; family && i < sched->deferred.count; i++)
+        on_trial += mt_family_of(sched, sched->deferred.at[i].queue) == family;
+    bool has_turn = (!family || family->bookings + on_trial < family->max_parallel) &&
                     !mt_is_too_late_anywhere(sched, task);
     if (has_turn && !sched->tasks.at[task].is_suspect && admit(trial, NULL, task)) {
         mt_ready_defer_task(sched, queue);

@@ -72,7 +72,8 @@ static void refill(struct mt_sched *sched, uint32_t id) {
     struct mt_booking *booking = &sched->bookings.at[id];
     const struct mt_queue *queue = &sched->queues.at[booking->queue];
     if (!is_first_in_order(sched, booking->queue) || booking->is_recalling ||
-        queue->limit != MT_NONE || !is_steady(sched, booking->task) ||
+        mt_sched_def_of(sched, booking->task)->terms->max_parallel > 0 ||
+        !is_steady(sched, booking->task) ||
         mt_queue_shape(sched, booking->queue)->layout != MT_LAYOUT_SINGLE ||
         !sched->pool->agents.at[booking->grant.members.at[0].agent].is_usable)
         return;

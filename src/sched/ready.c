@@ -2,6 +2,10 @@
  * never hide one that does. */
 #include "sched/core.h"
 
+/* Bounds the search, per round, among the shapes of one array. Where each row of a table asks for
+ * other memory, a full search would take time in proportion to the rows at every task's end. */
+enum { MOST_PASSED_IN_FAMILY = 128 };
+
 static uint32_t next_alike(const struct mt_sched *sched, uint32_t task) {
     const struct mt_variety *variety = mt_variety_of(sched, task);
     if (!variety)
@@ -27,21 +31,22 @@ static void drop_stale_entries(const struct mt_sched *sched, uint32_t queue) {
     }
 }
 
-static void activate_first(struct mt_sched *sched, struct mt_limit *limit) {
-    bool may_start = limit->queues.count > 0 && limit->bookings < limit->most;
-    uint32_t first = may_start ? limit->queues.at[0].id : MT_NONE;
-    if (limit->active_queue != MT_NONE && limit->active_queue != first)
-        mt_heap_remove(&sched->active, &sched->active_places, limit->active_queue);
+static void activate_first(struct mt_sched *sched, struct mt_family *family) {
+    bool may_start = family->queues.count > 0 && family->bookings < family->max_parallel &&
+                     family->passed < MOST_PASSED_IN_FAMILY;
+    uint32_t first = may_start ? family->queues.at[0].id : MT_NONE;
+    if (family->active_queue != MT_NONE && family->active_queue != first)
+        mt_heap_remove(&sched->active, &sched->active_places, family->active_queue);
     if (may_start)
-        mt_heap_set(&sched->active, &sched->active_places, limit->queues.at[0]);
-    limit->active_queue = first;
+        mt_heap_set(&sched->active, &sched->active_places, family->queues.at[0]);
+    family->active_queue = first;
 }
 
 static void deactivate(struct mt_sched *sched, uint32_t queue) {
-    struct mt_limit *limit = mt_queue_limit(sched, queue);
-    if (limit) {
-        mt_heap_remove(&limit->queues, &sched->limited_places, queue);
-        activate_first(sched, limit);
+    struct mt_family *family = mt_family_of(sched, queue);
+    if (family) {
+        mt_heap_remove(&family->queues, &sched->family_places, queue);
+        activate_first(sched, family);
     } else {
         mt_heap_remove(&sched->active, &sched->active_places, queue);
     }
@@ -59,10 +64,10 @@ void mt_ready_refresh(struct mt_sched *sched, uint32_t id) {
         first->key.first,
         queue->is_starved ? INT64_MIN + (int64_t)queue->served_at : first->key.second, first->id};
     struct mt_heap_entry entry = {.key = key, .id = id};
-    struct mt_limit *limit = mt_queue_limit(sched, id);
-    if (limit) {
-        mt_heap_set(&limit->queues, &sched->limited_places, entry);
-        activate_first(sched, limit);
+    struct mt_family *family = mt_family_of(sched, id);
+    if (family) {
+        mt_heap_set(&family->queues, &sched->family_places, entry);
+        activate_first(sched, family);
     } else {
         mt_heap_set(&sched->active, &sched->active_places, entry);
     }
@@ -157,6 +162,9 @@ bool mt_ready_take_turn(struct mt_sched *sched, uint32_t task) {
 }
 
 void mt_ready_pass_over(struct mt_sched *sched, uint32_t queue) {
+    struct mt_family *family = mt_family_of(sched, queue);
+    if (family)
+        family->passed++;
     deactivate(sched, queue);
     MT_PUSH(sched->passed_queues, queue);
 }
@@ -182,7 +190,11 @@ void mt_ready_bring_back(struct mt_sched *sched) {
         mt_heap_push(&sched->queues.at[deferred->queue].entries, deferred->entry);
         mt_ready_refresh(sched, deferred->queue);
     }
-    MT_EACH (queue, sched->passed_queues)
+    MT_EACH (queue, sched->passed_queues) {
+        struct mt_family *family = mt_family_of(sched, *queue);
+        if (family)
+            family->passed = 0;
         mt_ready_refresh(sched, *queue);
+    }
     sched->deferred.count = sched->passed_queues.count = 0;
 }

@@ -30,12 +30,12 @@ void mt_sched_destroy(struct mt_sched *sched) {
         return;
     MT_EACH (queue, sched->queues)
         MT_RELEASE(queue->entries);
-    MT_EACH (limit, sched->limits)
-        MT_RELEASE(limit->queues);
+    MT_EACH (family, sched->families)
+        MT_RELEASE(family->queues);
     MT_EACH (variety, sched->varieties)
         mt_variety_destroy(*variety);
-    MT_RELEASE(sched->limits);
-    MT_RELEASE(sched->limited_places);
+    MT_RELEASE(sched->families);
+    MT_RELEASE(sched->family_places);
     MT_RELEASE(sched->varieties);
     MT_RELEASE(sched->overruns);
     mt_map_release(&sched->queue_by_hash);

@@ -53,6 +53,8 @@ void invent_jobs(void) {
     static const char *const preemptions[] = {"", "", ",'preempt':'suspend'",
                                               ",'preempt':'checkpoint'",
                                               ",'preempt':'checkpoint','restart_overhead':0.5"};
+    static const char *const own_requests[] = {"", ",'cpus':'{item}'", ",'procs':'{item}'" EACH,
+                                               ",'gpus':'0.{item}','memory':['{item}G','3G']"};
     static const uint32_t possible_sizes[] = {MT_NONE, MT_NONE, MT_NONE, 0, 3, 3, 8, 40};
     uint32_t sizes[MOST_DEFS];
     mt_buf_add_text(&scenario.jobs, "[");
@@ -69,6 +71,10 @@ void invent_jobs(void) {
         else if (sizes[def] != MT_NONE)
             mt_buf_printf(&scenario.jobs, ",'array':'1-%u'%s", sizes[def],
                           below(4) ? "" : ",'max_parallel':2");
+        if (sizes[def] == 3 && !*shape)
+            mt_buf_add_text(&scenario.jobs, PICK(own_requests));
+        else if (sizes[def] != MT_NONE && !*shape && below(2))
+            mt_buf_add_text(&scenario.jobs, ",'memory':['{item}00M','3G'],'time_limit':'{item}'");
         invent_edges(sizes, def);
         mt_buf_add_text(&scenario.jobs, "},\n");
         if (def + 1 < count && below(6) == 0)

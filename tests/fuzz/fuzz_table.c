@@ -12,8 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     /* Here a file's content is its path: see session.c. */
     if (fuzz_decode(mt_reader_of(data, size), &text))
         mt_items_read_table(workload, array, mt_buf_text(&text),
-                            (struct mt_words){columns, sizeof columns}, MT_COLUMNS_MUST_EXIST,
-                            &error);
+                            (struct mt_words){columns, sizeof columns}, (struct mt_words){0},
+                            MT_COLUMNS_MUST_EXIST, &error);
     MT_EACH (item, array->items) {
         int separators = 0;
         for (const char *c = *item; *c; c++)
