@@ -131,16 +131,25 @@ def memory(bench: Bench) -> Suite:
         bench.wall_s(folder, [*tasks, probe], 3, *TWO_SLOTS)
         return int(bench.output(folder, "probe").split()[1]) * 1024
 
-    def per_task(count: int, is_array: bool, folder: Path) -> float:
-        call = empty_calls(bench, count)
-        tasks = [call] if is_array else [
-            {"id": f"task{index}", "call": ["./empty.so", "nothing"]} for index in range(count)]
+    def as_array(count: int) -> list[Task]:
+        return [empty_calls(bench, count)]
+
+    def as_product(count: int) -> list[Task]:
+        return [{"product": {"a": f"1-{max(count // 100, 1)}", "b": "1-10", "c": list(range(10))},
+                 "call": ["./empty.so", "nothing", "{item.a}"]}]
+
+    def as_list(count: int) -> list[Task]:
+        return [{"id": f"task{index}", "call": ["./empty.so", "nothing"]} for index in range(count)]
+
+    def per_task(count: int, write: Callable[[int], list[Task]], folder: Path) -> float:
+        tasks = write(count)
         return (peak_bytes(tasks, folder / "full") - peak_bytes([], folder / "empty")) / count
 
     elements, listed = bench.size(10_000_000), bench.size(1_000_000)
     return Suite("memory", "bytes per task at rank 0's peak, above an empty run", "", [
-        Case(f"array of {elements}", "", partial(per_task, elements, True)),
-        Case(f"list of {listed}", "", partial(per_task, listed, False))])
+        Case(f"array of {elements}", "", partial(per_task, elements, as_array)),
+        Case(f"product of {elements}", "", partial(per_task, elements, as_product)),
+        Case(f"list of {listed}", "", partial(per_task, listed, as_list))])
 
 
 def task_count(bench: Bench) -> Suite:

@@ -141,13 +141,19 @@ static bool index_values(struct view *view, struct mt_map *positions) {
     return positions->count == view->def->task_count;
 }
 
+/* The first position at which the two differ, or the length of the shorter. */
+static uint32_t first_difference(struct view *waiting, struct view *source) {
+    uint32_t position = 0, shared = MT_MIN(waiting->def->task_count, source->def->task_count);
+    while (position < shared && hash_at(waiting, position) == hash_at(source, position))
+        position++;
+    return position;
+}
+
 /* Fails if an element differs from its partner in a value that the source has elsewhere. */
 static bool check_agreement(struct view *waiting, struct view *source, const char *name,
                             struct mt_error *error) {
     uint32_t count = waiting->def->task_count, shared = MT_MIN(count, source->def->task_count);
-    uint32_t position = 0;
-    while (position < shared && hash_at(waiting, position) == hash_at(source, position))
-        position++;
+    uint32_t position = first_difference(waiting, source);
     if (position == shared)
         return true;
     /* A column with repeated values may be a mere setting, but a product repeats all of its. */
@@ -186,7 +192,8 @@ static bool look_at_column(struct view *view, const char *name) {
 
 static bool check_lists_agree(struct view *waiting, struct view *source, struct mt_error *error) {
     const struct mt_array *own = waiting->def->array, *other = source->def->array;
-    if (own->ranges.count > 0 || other->ranges.count > 0 || own->count == 0 || other->count == 0)
+    if (own->ranges.count > 0 || other->ranges.count > 0 ||
+        first_difference(waiting, source) == MT_MIN(own->count, other->count))
         return true;
     mt_buf pairs = {0};
     mt_array_add_columns(&pairs, has_columns(own) ? own : other, 0);

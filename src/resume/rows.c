@@ -23,12 +23,14 @@ static bool take_key(struct recognition *recognition, uint32_t row, uint64_t key
 }
 
 static void find_common_fields(struct recognition *recognition) {
-    const struct mt_table *past = recognition->past.array->table;
+    const struct mt_table *past = recognition->past.array->table, *now = recognition->rows->table;
     for (uint32_t field = 0; field < past->columns.count; field++) {
-        struct mt_column column;
+        struct mt_column column = {MT_NONE, field};
         struct mt_error unused;
-        if (mt_array_find_column(recognition->rows, past->columns.at[field].name, &column,
-                                 &unused)) {
+        bool has_stayed = field < now->columns.count &&
+                          strcmp(now->columns.at[field].name, past->columns.at[field].name) == 0;
+        if (has_stayed || mt_array_find_column(recognition->rows, past->columns.at[field].name,
+                                               &column, &unused)) {
             MT_PUSH(recognition->common, column.field);
             MT_PUSH(recognition->past_common, field);
         }
@@ -36,7 +38,7 @@ static void find_common_fields(struct recognition *recognition) {
     /* Without a named column, a table that has both lost and gained some may be another one. */
     const struct mt_array *rows = recognition->rows;
     if (!*mt_row_named_values(rows->items.at[0]) &&
-        recognition->common.count < MT_MIN(past->columns.count, rows->table->columns.count))
+        recognition->common.count < MT_MIN(past->columns.count, now->columns.count))
         recognition->common.count = 0;
 }
 

@@ -7,6 +7,11 @@
 /* An MPI world would need real processes. */
 #define EACH ",'launch':'each'"
 
+/* A product has two halves, with the values 1 and 2 of `half`. */
+static bool is_product(const uint32_t *sizes, uint32_t def) {
+    return sizes[def] != MT_NONE && sizes[def] >= 8 && def % 4 != 3;
+}
+
 static void invent_edges(const uint32_t *sizes, uint32_t def) {
     static const char *const keys[] = {"after", "after_any", "after_each"};
     for (enum mt_edge_kind kind = MT_AFTER; def > 0 && kind <= MT_AFTER_EACH; kind++) {
@@ -16,6 +21,8 @@ static void invent_edges(const uint32_t *sizes, uint32_t def) {
             bool is_array = sizes[from] != MT_NONE;
             if (kind != MT_AFTER_EACH && is_array && sizes[from] > 0 && below(2))
                 mt_buf_printf(&scenario.jobs, "'t%u.%u',", from, 1 + below(sizes[from]));
+            else if (kind == MT_AFTER_EACH && is_product(sizes, def) && is_product(sizes, from))
+                mt_buf_printf(&scenario.jobs, "{'id':'t%u','on':'half'},", from);
             else if (kind == MT_AFTER_EACH ? is_array && sizes[def] <= sizes[from] : below(2))
                 mt_buf_printf(&scenario.jobs, "'t%u',", from);
         }
@@ -68,6 +75,9 @@ void invent_jobs(void) {
         sizes[def] = PICK(possible_sizes);
         if (sizes[def] == 0)
             mt_buf_add_text(&scenario.jobs, ",'items':[]");
+        else if (is_product(sizes, def))
+            mt_buf_printf(&scenario.jobs, ",'product':{'half':[1,2],'n':'1-%u'}%s", sizes[def] / 2,
+                          below(4) ? "" : ",'max_parallel':2");
         else if (sizes[def] != MT_NONE)
             mt_buf_printf(&scenario.jobs, ",'array':'1-%u'%s", sizes[def],
                           below(4) ? "" : ",'max_parallel':2");

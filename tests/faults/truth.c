@@ -61,6 +61,16 @@ static bool has_succeeded(uint32_t task) {
     return truth.fates[task].succeeded == truth_request(task).shape.width;
 }
 
+/* Every join here is on the half of its product in which an element lies. */
+static bool is_awaited(const struct mt_edge *edge, uint32_t position, uint32_t task) {
+    const struct mt_def *from = &truth.workload->defs.at[edge->from],
+                        *to = &truth.workload->defs.at[edge->to];
+    if (edge->join)
+        return 2 * position / to->task_count == 2 * (task - from->first_task) / from->task_count;
+    uint32_t only = edge->kind == MT_AFTER_EACH ? from->first_task + position : edge->from_task;
+    return only == MT_NONE || task == only;
+}
+
 /* `position` is the waiting element's; every array here is numbered from 1. */
 static void expect_dependencies_met(const struct mt_def *def, uint32_t position) {
     for (uint32_t i = 0; i < def->edge_count; i++) {
@@ -70,9 +80,8 @@ static void expect_dependencies_met(const struct mt_def *def, uint32_t position)
             continue;
         if (edge->kind == MT_AFTER && from->task_count == 0)
             expect_dependencies_met(from, 0);
-        uint32_t only = edge->kind == MT_AFTER_EACH ? from->first_task + position : edge->from_task;
         for (uint32_t task = from->first_task; task < from->first_task + from->task_count; task++)
-            expect((only != MT_NONE && task != only) || has_succeeded(task) ||
+            expect(!is_awaited(edge, position, task) || has_succeeded(task) ||
                        (edge->kind == MT_AFTER_ANY &&
                         mt_sched_task(truth.sched, task).state > MT_SUCCEEDED),
                    "%s began before %s had ended", def->id, edge->name);

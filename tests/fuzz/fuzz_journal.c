@@ -2,6 +2,7 @@
  * it is, and again with its checksums repaired, so that mutations reach the decoders. */
 #include "fuzz.h"
 #include "journal/submissions.h"
+#include "model/columns.h"
 #include "session.h"
 
 #include <string.h>
@@ -27,6 +28,24 @@ static mt_buf with_repaired_checksums(struct mt_reader in) {
     return out;
 }
 
+static void ask_about_sweeps(const struct mt_history *history, uint32_t task) {
+    enum { MOST_JOINED = 1 << 20 }; /* a join takes memory for each task that the journal claims */
+    const struct mt_past_def *def = mt_history_def_of(history, task);
+    if (!def)
+        return;
+    mt_buf text = {0};
+    mt_array_add_columns(&text, def->array, task - def->record.first_task);
+    if (def->array)
+        mt_array_add_item_text(&text, def->array, task - def->record.first_task);
+    MT_RELEASE(text);
+    for (size_t end, i = mt_history_edges_into(history, def->record.def, &end);
+         i < end && history->task_count <= MOST_JOINED; i++) {
+        struct mt_partners partners = mt_history_awaited(history, &history->edges.at[i], task);
+        MT_ASSERT(partners.count == 0 ||
+                  mt_partner_at(partners, partners.count - 1) < history->task_count);
+    }
+}
+
 static void ask_about(const struct mt_history *history, uint32_t task) {
     mt_buf id = {0};
     struct mt_span span;
@@ -34,6 +53,7 @@ static void ask_about(const struct mt_history *history, uint32_t task) {
     struct mt_attempt_record attempt = mt_history_task(history, task);
     MT_ASSERT(attempt.state < MT_STATE_COUNT);
     mt_history_usage(history, task);
+    ask_about_sweeps(history, task);
     mt_buf_add_text(&id, attempt.reason ? attempt.reason : "");
     while (attempt.sites.left > 0)
         mt_get_site(&attempt.sites);

@@ -123,6 +123,9 @@ struct mt_reader fuzz_journal_jobs(void) {
     static const char jobs[] =
         "[\"x\",\"x\",{\"id\":\"r\",\"array\":\"1,5-9:2\",\"retries\":1},"
         "{\"id\":\"i\",\"items\":[\"p\",\"q\",\"p\"],\"after_any\":\"r\"},"
-        "{\"id\":\"e\",\"items\":[1,2,3],\"after_each\":\"i\"},{\"id\":\"m\",\"after\":\"r.5\"}]";
+        "{\"id\":\"e\",\"items\":[1,2,3],\"after_each\":\"i\"},{\"id\":\"m\",\"after\":\"r.5\"},"
+        "{\"id\":\"t\",\"items_from\":\"n,x\\np,1\\np,2\\n\",\"command\":\"{item.n}\"},"
+        "{\"id\":\"p\",\"product\":{\"s\":{\"from\":\"n,y\\np,1\\n\"},\"r\":\"1-2\"},"
+        "\"command\":\"{item.n}\",\"after_each\":{\"id\":\"t\",\"on\":\"n\"}}]";
     return mt_reader_of(jobs, strlen(jobs));
 }

@@ -9,8 +9,9 @@ static void put_submission(mt_buf *out) {
     char jobs[] =
         "[{\"id\":\"s\",\"command\":\"echo {item}\",\"items\":[1],\"after\":\"m\",\"cwd\":\"d\","
         "\"env\":{\"A\":1},\"resources\":{\"r\":1},\"estimate\":{\"h\":1},\"launch\":\"each\","
-        "\"procs\":2},{\"id\":\"t\",\"command\":[\"x\"],\"array\":\"01-02\",\"pipe_forward\":{"
-        "\"A\":\"a\"}}]";
+        "\"procs\":2},{\"id\":\"v\",\"command\":[\"x\"],\"array\":\"01-02\",\"pipe_forward\":{"
+        "\"A\":\"a\"}},{\"id\":\"u\",\"product\":{\"n\":[\"p\"],\"k\":\"1-2\"},"
+        "\"after_each\":{\"id\":\"p\",\"on\":\"n\"}}]";
     struct mt_error error;
     struct mt_workload *batch =
         mt_workload_parse("more", jobs, &(struct mt_read_options){0}, &error);
