@@ -139,6 +139,17 @@ void mt_table_split_row(mt_buf *fields, const struct mt_table *table, const char
     }
 }
 
+void mt_table_add_row_without(mt_buf *out, const struct mt_table *table, const char *item,
+                              uint32_t field) {
+    const char *rest = item;
+    for (uint32_t i = 0; i < field; i++)
+        take_field(NULL, table, &rest);
+    bool is_last = field + 1 == table->columns.count && rest > item;
+    mt_buf_add(out, item, (size_t)(rest - item) - is_last);
+    take_field(NULL, table, &rest);
+    mt_buf_add_text(out, rest);
+}
+
 static void add_from_list(mt_buf *out, const struct mt_array *list, uint32_t position,
                           uint32_t field, uint32_t width) {
     if (list->ranges.count > 0) {

@@ -61,6 +61,9 @@ void mt_array_note_request(struct mt_array *array, struct mt_column column);
 
 /* Appends each of a row's fields as a word. */
 void mt_table_split_row(mt_buf *fields, const struct mt_table *table, const char *item);
+/* Appends the item that the row would be without one of its columns. */
+void mt_table_add_row_without(mt_buf *out, const struct mt_table *table, const char *item,
+                              uint32_t field);
 /* The end of a row's item that holds the values of the named columns; empty if there are none. */
 const char *mt_row_named_values(const char *item);
 

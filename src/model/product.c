@@ -229,7 +229,8 @@ static void set_slot(struct mt_entry *entry, uint32_t value, uint32_t slot) {
         entry->slots[value] = slot;
 }
 
-static void inherit_slots(struct mt_entry *entry, const struct mt_entry *past) {
+/* Returns false if `past` makes no sense, as when two of its values share a slot. */
+static bool inherit_slots(struct mt_entry *entry, const struct mt_entry *past) {
     /* Ranges can be too long for a map. */
     bool goes_by_number = !entry->keys && !past->keys && entry->width == past->width;
     struct mt_map slot_by_key = {0};
@@ -247,7 +248,8 @@ static void inherit_slots(struct mt_entry *entry, const struct mt_entry *past) {
         set_slot(entry, value, slot != MT_NONE ? slot : count++);
     }
     mt_map_release(&slot_by_key);
-    index_slots(entry, count);
+    if (!index_slots(entry, count))
+        return false;
     MT_EACH (absent, past->absent)
         if (value_in(entry, absent->slot) == MT_NONE)
             MT_PUSH(entry->absent, *absent);
@@ -255,6 +257,7 @@ static void inherit_slots(struct mt_entry *entry, const struct mt_entry *past) {
         if (value_in(entry, slot_of(past, value)) == MT_NONE)
             MT_PUSH(entry->absent,
                     (struct mt_absent_value){mt_entry_key(past, value), slot_of(past, value)});
+    return slot_count(entry) == count;
 }
 
 static bool has_too_many_cells(const struct mt_product *product) {
@@ -271,6 +274,7 @@ void mt_product_inherit_numbers(struct mt_product *product, const struct mt_prod
         has_same_entries &= mt_product_entry_named(past, entry->name) != NULL;
     if (!has_same_entries)
         return;
+    bool is_sound = true;
     product->boxes.count = 0;
     MT_EACH (extent, past->boxes)
         MT_PUSH(product->boxes, *extent);
@@ -279,13 +283,13 @@ void mt_product_inherit_numbers(struct mt_product *product, const struct mt_prod
         product->axes.at[axis] =
             (uint32_t)(mt_product_entry_named(product, was->name) - product->entries.at);
         struct mt_entry *entry = &product->entries.at[product->axes.at[axis]];
-        inherit_slots(entry, was);
+        is_sound &= inherit_slots(entry, was);
         for (size_t i = 0; slot_count(entry) > slot_count(was) && i < count; i++) {
             uint32_t extent = product->boxes.at[product->boxes.count - count];
             MT_PUSH(product->boxes, i == axis ? slot_count(entry) : extent);
         }
     }
-    if (has_too_many_cells(product))
+    if (!is_sound || has_too_many_cells(product))
         number_afresh(product);
 }
 

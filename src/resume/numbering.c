@@ -88,8 +88,10 @@ static void recognise_table(struct mt_matching *matching, uint32_t id, struct mt
         keys[i] = past->items.at[i].key;
         mt_map_put(known, mt_place(identity->key, keys[i]), past->items.at[i].number);
     }
-    mt_recognise_rows(matching->identities->workload->defs.at[id].array, identity->array->item_keys,
-                      (struct mt_past_rows){past ? past->array : NULL, keys, known, identity->key});
+    mt_recognise_rows(
+        matching->identities->workload->defs.at[id].array, identity->array->item_keys,
+        (struct mt_past_rows){past ? past->array : NULL, keys, known, identity->key,
+                              past && past->items.count > 0 && !past->items.at[0].text});
     free(keys);
 }
 
@@ -106,7 +108,7 @@ static void number_product(struct mt_product *product, const struct mt_past_def 
         MT_EACH (absent, was->absent)
             mt_map_put(&known, mt_place(0, absent->key), 0);
         mt_recognise_rows(entry->values, entry->keys,
-                          (struct mt_past_rows){was->values, was->keys, &known, 0});
+                          (struct mt_past_rows){was->values, was->keys, &known, 0, false});
         mt_map_release(&known);
     }
     mt_product_inherit_numbers(product, past->array->product);

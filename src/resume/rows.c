@@ -79,16 +79,51 @@ static void pair_rows(struct recognition *recognition, size_t count) {
     mt_map_release(&past_rows);
 }
 
-/* Finds rows by a key that is a hash of all their text. That serves for rows that were away, and
- * for journals that hold no texts. */
-static void find_known_texts(struct recognition *recognition) {
-    uint64_t *text_keys = mt_array_text_keys(recognition->rows);
+static bool is_known(const struct recognition *recognition, uint64_t key) {
+    return mt_map_get(recognition->past.known, mt_place(recognition->past.owner, key)) != MT_NONE;
+}
+
+/* Finds rows by a key that is a hash of all their text, and frees `text_keys`. That serves for rows
+ * that were away, and for journals that hold no texts. */
+static void take_known_keys(struct recognition *recognition, uint64_t *text_keys) {
     for (uint32_t row = 0; row < recognition->rows->count; row++)
-        if (recognition->keys[row] == 0 &&
-            mt_map_get(recognition->past.known,
-                       mt_place(recognition->past.owner, text_keys[row])) != MT_NONE)
+        if (recognition->keys[row] == 0 && is_known(recognition, text_keys[row]))
             take_key(recognition, row, text_keys[row]);
     free(text_keys);
+}
+
+static uint64_t *text_keys_without(const struct mt_array *rows, uint32_t field) {
+    mt_buf texts = {0};
+    MT_EACH (item, rows->items) {
+        mt_table_add_row_without(&texts, rows->table, *item, field);
+        MT_PUSH(texts, 0);
+    }
+    struct mt_array narrower = {0};
+    for (struct mt_words rest = mt_words_of(&texts); rest.size > 0;)
+        mt_array_add_item(&narrower, mt_words_next(&rest));
+    uint64_t *keys = mt_array_text_keys(&narrower);
+    MT_RELEASE(narrower.items);
+    MT_RELEASE(texts);
+    return keys;
+}
+
+/* Without the past texts, a column can be seen to be new only by leaving it out. */
+static void find_rows_with_one_new_column(struct recognition *recognition) {
+    enum { MOST_TRIED = 100 };
+    const struct mt_array *rows = recognition->rows;
+    uint32_t best = 0, most_known = 0;
+    for (uint32_t left = (uint32_t)rows->table->columns.count, tried = 0;
+         left > 0 && tried < MOST_TRIED && most_known < rows->count; left--, tried++) {
+        uint64_t *keys = text_keys_without(rows, left - 1);
+        uint32_t known = 0;
+        for (uint32_t row = 0; row < rows->count; row++)
+            known += is_known(recognition, keys[row]);
+        free(keys);
+        best = known > most_known ? left - 1 : best;
+        most_known = MT_MAX(most_known, known);
+    }
+    if (most_known > 0)
+        take_known_keys(recognition, text_keys_without(rows, best));
 }
 
 static void give_new_keys(struct recognition *recognition) {
@@ -110,7 +145,9 @@ void mt_recognise_rows(const struct mt_array *rows, uint64_t *keys, struct mt_pa
     if (recognition.common.count > 0)
         pair_rows(&recognition, recognition.common.count);
     if (recognition.taken.count < rows->count) {
-        find_known_texts(&recognition);
+        take_known_keys(&recognition, mt_array_text_keys(rows));
+        if (past.lacks_texts && recognition.taken.count == 0)
+            find_rows_with_one_new_column(&recognition);
         if (recognition.common.count > 1)
             pair_rows(&recognition, 1);
         if (has_past && *mt_row_named_values(rows->items.at[0]))

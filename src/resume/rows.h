@@ -10,10 +10,11 @@
 #include "model/array.h"
 
 struct mt_past_rows {
-    const struct mt_array *array; /* NULL if their texts were not recorded */
+    const struct mt_array *array; /* NULL if no table was recorded */
     const uint64_t *keys;         /* by position in `array` */
     const struct mt_map *known;   /* has mt_place(owner, key) for each key that the run has had */
     uint64_t owner;
+    bool lacks_texts; /* there were rows, in a journal of format 1 */
 };
 
 /* Replaces `keys`, which has one for each row of `rows`. */

@@ -117,6 +117,16 @@ def test_removing_an_element_runs_what_comes_after_its_array(mt):
     assert ran_by("jobs.json") == []
 
 
+@pytest.mark.parametrize("widened", ["sample,depth,new\nA,1,\nB,\"2,5\",x\nC,3,\n",
+                                     "new,sample,depth\n,A,1\nx,B,\"2,5\"\n,C,3\n"])
+def test_rows_are_recognised_when_their_table_gains_a_column(mt, widened):
+    ran_by = stored(mt, "format-1-table")
+    mt.write("samples.csv", widened)
+    assert ran_by("jobs.json") == ["align C", "call C"]
+    mt.write("samples.csv", "depth,sample\n3,C\n\"2,5\",B\n1,A\n")
+    assert ran_by("jobs.json") == []
+
+
 def test_a_rerun_does_not_submit_named_tasks_twice(mt):
     assert stored(mt, "format-1-words")("jobs.json", "--rerun=maker") == []
 
