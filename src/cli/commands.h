@@ -6,6 +6,7 @@
 
 #include "api/mailbox.h"
 #include "cli/arguments.h"
+#include "model/naming.h"
 
 typedef int mt_command_fn(struct mt_settings *settings);
 mt_command_fn mt_command_run, mt_command_launch, mt_command_check, mt_command_convert,
@@ -21,6 +22,9 @@ int mt_doctor_probe(void);
 
 /* Reads a run for showing it, and warns of damage. */
 struct mt_history *mt_open_run(const char *run_dir, struct mt_error *error);
+/* Finds the tasks of that name, and prints any warning about it. */
+bool mt_find_in_run(const struct mt_history *history, const char *name, struct mt_named *named,
+                    struct mt_error *error);
 /* Sends a request to a live run, prints the answer, and returns the exit status. */
 int mt_ask_run(const char *run_dir, enum mt_request_kind kind, const mt_buf *body);
 

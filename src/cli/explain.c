@@ -23,10 +23,11 @@ static void ask_why(const char *run_dir, const char *id, mt_buf *why) {
 int mt_command_explain(struct mt_settings *settings) {
     const char *run_dir = settings->operands.at[0], *id = settings->operands.at[1];
     struct mt_history *history = mt_open_run(run_dir, &settings->error);
-    struct mt_span span;
-    bool is_found = history && mt_history_find(history, id, &span, &settings->error);
+    struct mt_named named = {0};
+    bool is_found = history && mt_find_in_run(history, id, &named, &settings->error);
     if (is_found)
-        mt_report_explanation(run_dir, history, span, ask_why);
+        mt_report_explanation(run_dir, history, &named.spans, id, ask_why);
+    mt_named_release(&named);
     mt_history_destroy(history);
     return is_found ? MT_EXIT_OK : mt_usage_error(settings->error.text);
 }

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "journal/history.h"
+#include "journal/history_items.h"
 #include "os/loop.h"
 #include "rundir/run_dir.h"
 
@@ -20,6 +20,14 @@ struct mt_history *mt_open_run(const char *run_dir, struct mt_error *error) {
     if (history->damaged_bytes > 0 || (history->has_cut_tail && !is_live))
         mt_say("warning: part of the journal is damaged or cut off; showing what is intact");
     return history;
+}
+
+bool mt_find_in_run(const struct mt_history *history, const char *name, struct mt_named *named,
+                    struct mt_error *error) {
+    bool is_found = mt_history_find_named(history, name, named, error);
+    MT_EACH (warning, named->warnings)
+        mt_say("%s", *warning);
+    return is_found;
 }
 
 static void print_lines(FILE *stream, mt_buf *lines) {

@@ -231,6 +231,8 @@ const struct mt_option mt_options[] = {
     {"--html", "OUT", MT_FOR_REPORT, 0, TEXT(html_file), NULL, "Write a page with charts."},
     {"--trace", "OUT", MT_FOR_REPORT, 0, TEXT(trace_file), NULL, "Write events for Perfetto."},
     {"--stderr", NULL, MT_FOR_OUTPUT, 0, FLAG(wants_stderr), NULL, "Print stderr, and not stdout."},
+    {"--tag", NULL, MT_FOR_OUTPUT, 0, FLAG(wants_tags), NULL,
+     "Put the task's item and a tab before each line."},
     {"--attempt", "N", MT_FOR_OUTPUT, 0, INTEGER(attempt, 1, INT32_MAX), NULL,
      "Print what this attempt wrote, and not the last one."},
     {"--run-dir", "DIR", MT_FOR_DOCTOR, MT_HAS_VARIABLE, TEXT(run.run_dir), NULL,

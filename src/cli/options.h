@@ -59,7 +59,7 @@ struct mt_settings {
     mt_buf resource_words, task_defaults; /* `agent` and `run.reading` point into these */
     const char *model, *hosts, *cluster_file, *html_file, *trace_file;
     uint32_t ranks, attempt;
-    bool wants_json, wants_csv, wants_steps, wants_stderr, watches;
+    bool wants_json, wants_csv, wants_steps, wants_stderr, wants_tags, watches;
 };
 
 /* How an option's value is read, and the field of the settings that it goes to. */

@@ -14,7 +14,7 @@
 #define LOG_INTERVAL_US (10 * MT_SECOND_US)
 #define LIVENESS_INTERVAL_US (250 * MT_MILLISECOND_US)
 
-enum { MOST_TABLE_ROWS = 40, FEWEST_TABLE_ROWS = 2, OTHER_ROWS = 20, REST_PER_WORK = 10 };
+enum { MOST_TABLE_ROWS = 40, FEWEST_TABLE_ROWS = 2, OTHER_ROWS = 26, REST_PER_WORK = 10 };
 
 /* `launch` is still there for a moment after a run has ended, so only the journal can tell whether
  * it will start the run again. */

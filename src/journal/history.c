@@ -134,12 +134,25 @@ int64_t mt_history_working_us(const struct mt_history *history,
     return MT_MAX(end_us - attempt->start_us - suspension.earlier_us, 0);
 }
 
+struct mt_usage mt_history_attempt_usage(const struct mt_history *history,
+                                         const struct mt_attempt_record *attempt) {
+    /* A failure that may be its host's fault is recorded without slots. When it is carried to the
+     * next session, a record of usage gets its time. */
+    double slots = attempt->slots == 0 && attempt->session == history->run.session
+                       ? (double)attempt->shape.width * attempt->shape.cpus
+                       : attempt->slots;
+    struct mt_usage usage = {.cpu_us = (double)MT_MAX(attempt->cpu_us, 0)};
+    if (attempt->end_us != MT_NO_TIME || attempt->state == MT_RUNNING)
+        usage.slot_us =
+            (double)mt_history_working_us(history, attempt, history->last_time_us) * slots;
+    return usage;
+}
+
 static void add_usage(struct mt_usage *sum, const struct mt_history *history, size_t offset) {
     struct mt_attempt_record attempt = mt_history_attempt_at(history, offset);
-    if (attempt.end_us != MT_NO_TIME || attempt.state == MT_RUNNING)
-        sum->slot_us +=
-            (double)mt_history_working_us(history, &attempt, history->last_time_us) * attempt.slots;
-    sum->cpu_us += (double)MT_MAX(attempt.cpu_us, 0);
+    struct mt_usage usage = mt_history_attempt_usage(history, &attempt);
+    sum->slot_us += usage.slot_us;
+    sum->cpu_us += usage.cpu_us;
 }
 
 struct mt_usage mt_history_usage(const struct mt_history *history, uint32_t task) {

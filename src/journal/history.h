@@ -111,6 +111,8 @@ int64_t mt_history_working_us(const struct mt_history *history,
 bool mt_history_is_suspended(const struct mt_history *history, uint32_t task);
 /* Any task's last attempt, with the state and the reason that a reader should see now. */
 struct mt_attempt_record mt_history_task(const struct mt_history *history, uint32_t task);
+struct mt_usage mt_history_attempt_usage(const struct mt_history *history,
+                                         const struct mt_attempt_record *attempt);
 /* What all of the task's attempts have used, in all sessions. */
 struct mt_usage mt_history_usage(const struct mt_history *history, uint32_t task);
 /* The task's mark if it was skipped, cancelled or left waiting; else NULL. */

@@ -86,6 +86,15 @@ static void close_suspension(struct mt_history *history, const struct mt_attempt
                index);
 }
 
+static void add_to_session(struct mt_history *history, const struct mt_attempt_record *attempt,
+                           int sign) {
+    if (attempt->session != history->run.session || attempt->end_us == MT_NO_TIME)
+        return;
+    struct mt_usage usage = mt_history_attempt_usage(history, attempt);
+    history->busy_us += sign * usage.slot_us;
+    history->cpu_us += sign * usage.cpu_us;
+}
+
 static void read_attempt(struct mt_history *history, struct mt_reader *in, enum mt_record_type type,
                          size_t offset) {
     struct mt_reader again = *in;
@@ -112,16 +121,21 @@ static void read_attempt(struct mt_history *history, struct mt_reader *in, enum 
         if (previous != attempt.attempt)
             MT_PUSH(history->earlier, (struct mt_earlier){attempt.task, previous, previous_at});
     }
+    /* A failure that may be its host's fault is recorded again if it is confirmed. */
+    if (entry->offset > 0 && entry->state == MT_WAITING && attempt.state == MT_FAILED) {
+        struct mt_attempt_record doubted =
+            mt_history_attempt_at(history, (size_t)entry->offset - 1);
+        if (doubted.attempt == attempt.attempt && doubted.slots == 0)
+            add_to_session(history, &doubted, -1);
+    }
     if (entry->offset == 0 || entry->first_start_us == MT_NO_TIME)
         entry->first_start_us = attempt.first_start_us;
     entry->offset = (offset + 1) & ((UINT64_C(1) << 56) - 1);
     entry->state = (uint8_t)attempt.state;
     close_suspension(history, &attempt);
     history->task_count = MT_MAX(history->task_count, attempt.task + 1);
+    add_to_session(history, &attempt, 1);
     if (attempt.session == history->run.session && attempt.end_us != MT_NO_TIME) {
-        history->busy_us += (double)mt_history_working_us(history, &attempt, 0) * attempt.slots;
-        /* A failure that may be its host's fault is recorded twice, first without slots. */
-        history->cpu_us += attempt.slots > 0 ? (double)MT_MAX(attempt.cpu_us, 0) : 0;
         history->finished += attempt.state == MT_SUCCEEDED || attempt.state == MT_FAILED;
         history->preemptions += attempt.outcome == MT_OUTCOME_PREEMPTED;
     }
@@ -181,6 +195,9 @@ static void read_session_record(struct mt_history *history, struct mt_reader *in
         history->overhead_us = mt_get_preemption(in).overhead_us;
     } else if (type == MT_RECORD_SUBMISSION) {
         MT_PUSH(history->submitted, *in);
+        int64_t time_us = (int64_t)mt_get_at_most(in, INT64_MAX / 8);
+        history->last_time_us = MT_MAX(history->last_time_us, time_us);
+    } else if (type == MT_RECORD_CLOCK) {
         int64_t time_us = (int64_t)mt_get_at_most(in, INT64_MAX / 8);
         history->last_time_us = MT_MAX(history->last_time_us, time_us);
     } else if (type == MT_RECORD_USAGE) {

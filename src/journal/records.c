@@ -202,6 +202,7 @@ struct mt_def_record mt_get_def(struct mt_reader *in) {
     def.time_limit_us = outline.terms.time_limit_us;
     double memory_bytes = (double)outline.shape.memory_bytes * outline.shape.width;
     def.memory_bytes = (int64_t)MT_MIN(memory_bytes, 0x1p59);
+    def.max_parallel = outline.terms.max_parallel;
     def.cpus = outline.shape.cpus;
     def.processes = outline.shape.layout == MT_LAYOUT_SINGLE
                         ? 0
@@ -523,6 +524,12 @@ void mt_put_note(mt_buf *out, int64_t time_us, const char *text) {
     size_t begun_at = mt_record_begin(out, MT_RECORD_NOTE);
     put_quantity(out, time_us);
     put_short_text(out, text);
+    mt_record_end(out, begun_at);
+}
+
+void mt_put_clock(mt_buf *out, int64_t time_us) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_CLOCK);
+    put_quantity(out, time_us);
     mt_record_end(out, begun_at);
 }
 

@@ -46,6 +46,7 @@ enum mt_record_type {
     MT_RECORD_JOIN,         /* a piece of the groups of an edge */
     MT_RECORD_DRIFT = 60,   /* see drift.h */
     MT_RECORD_SERIES = 70,  /* a list of the bytes of a definition's series: model/requests.h */
+    MT_RECORD_CLOCK = 74,   /* time: the tasks that were running still are */
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -73,7 +74,8 @@ struct mt_def_record {
     const char *id, *category; /* the category may be NULL */
     struct mt_reader command;  /* encoded and without `env`; check it with mt_command_is_valid */
     int64_t submit_at_us, estimate_us, time_limit_us, memory_bytes;
-    uint32_t width;           /* `memory_bytes` is for all of these units together */
+    uint32_t width; /* `memory_bytes` is for all of these units together */
+    uint32_t max_parallel;
     uint32_t cpus, processes; /* 0 processes: it has no `procs`, `nodes` or `hosts` */
 };
 
@@ -207,6 +209,7 @@ void mt_put_retired(mt_buf *out, const struct mt_attempt_record *attempt,
                     const struct mt_origin *origin);
 void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark);
 void mt_put_note(mt_buf *out, int64_t time_us, const char *text);
+void mt_put_clock(mt_buf *out, int64_t time_us);
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
 void mt_put_pause(mt_buf *out, struct mt_pause_record pause);
 void mt_put_delivered(mt_buf *out, uint64_t fingerprint, uint32_t attempt);

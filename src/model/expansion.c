@@ -41,7 +41,8 @@ struct mt_instance mt_instance_of(const struct mt_def *def, uint32_t task, uint3
                                 attempt,
                                 mt_reader_of(def->command, def->command_size),
                                 array && array->product ? array : NULL,
-                                position};
+                                position,
+                                array && array->table ? array : NULL};
 }
 
 const char *mt_instance_item(const struct mt_instance *instance, mt_buf *scratch) {

@@ -15,7 +15,8 @@ struct mt_instance {
     uint32_t attempt;
     struct mt_reader command;
     const struct mt_array *product; /* or NULL; its items are put together when they are needed */
-    uint32_t position;              /* in `product` */
+    uint32_t position;              /* in `product` or `table` */
+    const struct mt_array *table;   /* if `item` is one of its rows; only reports need it */
 };
 
 struct mt_instance mt_instance_of(const struct mt_def *def, uint32_t task, uint32_t attempt);

@@ -1,5 +1,7 @@
 #include "model/state.h"
 
+#include <stddef.h>
+
 const char *mt_state_name(enum mt_state state) {
     static const char *const names[MT_STATE_COUNT] = {"waiting", "running", "succeeded",
                                                       "failed",  "skipped", "cancelled"};
@@ -16,6 +18,29 @@ const char *mt_stop_reason_name(enum mt_stop_reason reason) {
                                                      [MT_STOP_AGENTS_LOST] = "agents_lost",
                                                      [MT_STOP_IO_ERROR] = "io_error"};
     return names[reason];
+}
+
+const char *mt_cause_name(enum mt_cause cause) {
+    switch (cause) {
+    case MT_CAUSE_OTHER:
+        return "other";
+    case MT_CAUSE_EXIT_CODE:
+        return "exit_code";
+    case MT_CAUSE_SIGNAL:
+        return "signal";
+    case MT_CAUSE_TIME_LIMIT:
+        return "time_limit";
+    case MT_CAUSE_MEMORY_LIMIT:
+        return "memory";
+    case MT_CAUSE_BACKGROUND:
+        return "background";
+    case MT_CAUSE_OUTPUT:
+        return "unsaved_output";
+    case MT_CAUSE_NONE:
+    case MT_CAUSE_COUNT:
+        break;
+    }
+    return NULL;
 }
 
 enum mt_cause mt_cause_of(enum mt_outcome outcome, enum mt_cause stated, int exit_code,

@@ -60,6 +60,7 @@ static inline bool mt_state_is_final(enum mt_state state) {
 }
 
 const char *mt_state_name(enum mt_state state);
+const char *mt_cause_name(enum mt_cause cause);              /* NULL for MT_CAUSE_NONE */
 const char *mt_stop_reason_name(enum mt_stop_reason reason); /* NULL for MT_STOP_NONE */
 /* The cause of an attempt's end. `stated` is the cause that mtsched itself gave it, if any. */
 enum mt_cause mt_cause_of(enum mt_outcome outcome, enum mt_cause stated, int exit_code, int signal);

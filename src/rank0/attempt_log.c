@@ -1,6 +1,11 @@
 #include "rank0/attempt_log.h"
 
+#include "base/units.h"
 #include "rank0/attempt_copy.h"
+
+/* Between these, the time is recorded to within a hundredth of the session's length. */
+#define SHORTEST_CLOCK_INTERVAL_US MT_SECOND_US
+#define LONGEST_CLOCK_INTERVAL_US (60 * MT_SECOND_US)
 
 struct mt_attempt_log {
     const struct mt_run_context *run;
@@ -11,6 +16,7 @@ struct mt_attempt_log {
     struct mt_map doubted_by_task;
     mt_buf sites;
     uint32_t finished;
+    int64_t next_clock_us; /* 0 while no task runs */
     bool is_closed;
 };
 
@@ -19,6 +25,8 @@ static void write_end(struct mt_attempt_log *log, const struct mt_attempt_record
     log->finished += record->state == MT_SUCCEEDED || record->state == MT_FAILED;
     if (record->state == MT_FAILED)
         mt_console_keep_failure(log->console, record);
+    else if (record->state == MT_SUCCEEDED)
+        mt_console_count_success(log->console, record);
 }
 
 /* A failure that may be the host's fault is recorded with the task still waiting. This keeps a copy
@@ -154,6 +162,23 @@ void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *resu
                     result->is_unsaved && sites ? sites[0].rank : MT_NONE,
                     has_retry || attempt.asks_for_more);
     free(longer_reason);
+}
+
+int64_t mt_attempt_log_step(struct mt_attempt_log *log, int64_t now_us) {
+    const struct mt_run_context *run = log->run;
+    if (mt_sched_counts(run->sched)[MT_RUNNING] == 0) {
+        log->next_clock_us = 0;
+        return MT_NEVER;
+    }
+    if (now_us >= log->next_clock_us) {
+        int64_t time_us = now_us + run->clock_offset_us;
+        int64_t interval_us = (time_us - run->session->began_us) / 100;
+        if (log->next_clock_us != 0)
+            mt_put_clock(mt_journal_of(run), time_us);
+        log->next_clock_us = now_us + MT_MIN(MT_MAX(interval_us, SHORTEST_CLOCK_INTERVAL_US),
+                                             LONGEST_CLOCK_INTERVAL_US);
+    }
+    return log->next_clock_us;
 }
 
 uint32_t mt_attempt_log_finished(const struct mt_attempt_log *log) {

@@ -5,6 +5,7 @@
 #include "os/printer.h"
 #include "rank0/attempt_copy.h"
 #include "report/summary.h"
+#include "report/time_left.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -16,14 +17,16 @@
 #define SHORTEST_LOG_INTERVAL_US (10 * MT_SECOND_US)
 #define LONGEST_LOG_INTERVAL_US (600 * MT_SECOND_US)
 
-enum { MOST_FAILURES_SHOWN = 10 };
+enum { MOST_FAILURES_SHOWN = 10, FORECAST_REST_US_PER_PART = 10 };
 
 struct mt_console {
     const struct mt_run_context *run;
     uint32_t columns; /* 0: not a terminal */
     bool shows_progress;
     int64_t next_progress_us;
-    uint32_t ended_at_start;
+    struct mt_map successes_by_def; /* of arrays */
+    MT_VEC(struct mt_successes) successes;
+    int64_t expected_end_us, next_forecast_us;   /* by the run's clock; the first is 0 if unknown */
     MT_VEC(struct mt_attempt_record *) failures; /* the first few */
 };
 
@@ -37,6 +40,8 @@ void mt_console_destroy(struct mt_console *console) {
     MT_EACH (failure, console->failures)
         free(*failure);
     MT_RELEASE(console->failures);
+    mt_map_release(&console->successes_by_def);
+    MT_RELEASE(console->successes);
     free(console);
 }
 
@@ -85,7 +90,6 @@ void mt_console_begin(struct mt_console *console, int64_t end_us) {
     struct winsize size = {0};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     console->columns = run->options->launch_token ? run->options->launch_columns : size.ws_col;
-    console->ended_at_start = ended_count(run);
     console->next_progress_us =
         mt_now_us() + (console->columns > 0 ? TERMINAL_INTERVAL_US : SHORTEST_LOG_INTERVAL_US);
     int64_t memory_bytes = 0;
@@ -107,18 +111,68 @@ void mt_console_begin(struct mt_console *console, int64_t end_us) {
                   has_deadline ? mt_show_duration(MT_MAX(end_us - mt_now_us(), 0)).text : "");
 }
 
-/* Extrapolates the pace so far, but allows for the running tasks' estimates. 0 means unknown. */
-static double time_left_us(const struct mt_console *console, int64_t elapsed_us) {
-    const struct mt_run_context *run = console->run;
-    uint32_t ended = ended_count(run), ended_here = ended - console->ended_at_start;
-    double left_us =
-        ended_here > 0 ? (double)elapsed_us * (run->workload->task_count - ended) / ended_here : 0;
-    MT_EACH (id, *mt_sched_live_bookings(run->sched)) {
-        int64_t end_us = mt_sched_booking(run->sched, *id)->expected_end_us;
-        if (end_us != MT_NEVER)
-            left_us = MT_MAX(left_us, (double)(end_us - run->session->began_us - elapsed_us));
+void mt_console_count_success(struct mt_console *console, const struct mt_attempt_record *attempt) {
+    const struct mt_def *def = mt_sched_def_of(console->run->sched, attempt->task);
+    if (!def->array)
+        return;
+    uint64_t id = (uint64_t)(def - console->run->workload->defs.at);
+    uint32_t place = mt_map_get(&console->successes_by_def, id);
+    if (place >= console->successes.count) {
+        mt_map_put(&console->successes_by_def, id, place = (uint32_t)console->successes.count);
+        MT_PUSH(console->successes, (struct mt_successes){0});
     }
-    return left_us;
+    mt_successes_add(&console->successes.at[place], attempt, attempt->end_us - attempt->start_us,
+                     true);
+}
+
+static struct mt_work_left work_of(const struct mt_console *console, uint32_t id) {
+    const struct mt_workload *workload = console->run->workload;
+    const struct mt_def *def = &workload->defs.at[id];
+    const struct mt_shape *shape = mt_def_shape(workload, def);
+    uint32_t place = mt_map_get(&console->successes_by_def, id);
+    return (struct mt_work_left){.unfinished = mt_sched_unfinished(console->run->sched, id),
+                                 .estimate_us = def->estimate_us,
+                                 .submit_at_us = def->submit_at_us,
+                                 .slots_each = (double)shape->width * shape->cpus,
+                                 .most_at_once = def->terms->max_parallel,
+                                 .successes = place < console->successes.count
+                                                  ? console->successes.at[place]
+                                                  : (struct mt_successes){0}};
+}
+
+static int64_t forecast_us(const struct mt_console *console, int64_t now_us) {
+    const struct mt_run_context *run = console->run;
+    const struct mt_workload *workload = run->workload;
+    struct mt_forecast forecast = {.slots = (double)run->pool->tally.slots, .now_us = now_us};
+    for (uint32_t id = 0; id < workload->defs.count; id++) {
+        MT_PUSH(forecast.work, work_of(console, id));
+        if (!mt_work_is_known(&MT_LAST(forecast.work)))
+            return mt_forecast_finish(&forecast);
+    }
+    MT_EACH (edge, workload->edges)
+        MT_PUSH(forecast.edges,
+                (struct mt_past_edge){.to = edge->to, .from = edge->from, .kind = edge->kind});
+    MT_EACH (id, *mt_sched_live_bookings(run->sched)) {
+        const struct mt_booking *booking = mt_sched_booking(run->sched, *id);
+        size_t def = (size_t)(mt_sched_def_of(run->sched, booking->task) - workload->defs.at);
+        MT_ASSERT(def < forecast.work.count);
+        mt_forecast_add_running(&forecast, &forecast.work.at[def], booking->grant.slots,
+                                now_us - booking->started_us);
+    }
+    return mt_forecast_finish(&forecast);
+}
+
+/* Not positive if it is unknown. A forecast visits the whole graph, so a large run makes few. */
+static int64_t time_left_us(struct mt_console *console, int64_t now_us) {
+    const struct mt_workload *workload = console->run->workload;
+    if (now_us >= console->next_forecast_us) {
+        int64_t left_us = forecast_us(console, now_us);
+        console->expected_end_us = left_us > 0 ? now_us + left_us : 0;
+        console->next_forecast_us =
+            now_us +
+            (int64_t)(workload->defs.count + workload->edges.count) * FORECAST_REST_US_PER_PART;
+    }
+    return console->expected_end_us - now_us;
 }
 
 int64_t mt_console_step(struct mt_console *console, int64_t now_us) {
@@ -134,13 +188,12 @@ int64_t mt_console_step(struct mt_console *console, int64_t now_us) {
     mt_buf_printf(&line, "[%s] %u/%u done: ",
                   mt_show_duration(elapsed_us / MT_SECOND_US * MT_SECOND_US).text, ended, total);
     mt_summary_add_counts(&line, mt_sched_counts(run->sched));
-    double left_us = time_left_us(console, elapsed_us);
+    int64_t left_us = time_left_us(console, mt_run_time_us(run));
     if (run->options->sched.stays && ended == total)
         mt_buf_add_text(&line, "; waiting for mtsched submit or cancel");
     else if (left_us > 0)
-        mt_buf_printf(
-            &line, "; about %s left",
-            mt_show_duration(((int64_t)MT_MIN(left_us / 1e6, 1e9) + 1) * MT_SECOND_US).text);
+        mt_buf_printf(&line, "; about %s left",
+                      mt_show_duration((left_us / MT_SECOND_US + 1) * MT_SECOND_US).text);
     erase_progress(console);
     mt_print_line(stdout, "%.*s",
                   console->columns > 0 ? (int)console->columns - 1 : (int)line.count,
@@ -158,28 +211,42 @@ void mt_console_keep_failure(struct mt_console *console, const struct mt_attempt
         MT_PUSH(console->failures, mt_attempt_copy(attempt));
 }
 
-static uint32_t print_failures(const struct mt_console *console) {
-    const struct mt_run_context *run = console->run;
+static void print_failure(const struct mt_run_context *run, const struct mt_attempt_record *attempt,
+                          const struct mt_deliveries *deliveries) {
+    const struct mt_def *def = mt_sched_def_of(run->sched, attempt->task);
+    struct mt_instance instance = mt_instance_of(def, attempt->task, attempt->attempt);
+    struct mt_paste_setting setting = {
+        .cpus = attempt->shape.cpus,
+        .processes = attempt->shape.layout == MT_LAYOUT_SINGLE
+                         ? 0
+                         : attempt->shape.width * MT_MAX(def->terms->procs_per_node, 1),
+        .shares_stdout = mt_deliveries_is_shared(deliveries, attempt->task, MT_STDOUT),
+        .shares_stderr = mt_deliveries_is_shared(deliveries, attempt->task, MT_STDERR)};
+    struct mt_task_text text = {0};
+    mt_task_text_fill(&text, &instance);
+    mt_summary_print_failure(run->run_dir, mt_task_text_label(&text),
+                             mt_task_text_command_in(&text, setting), attempt);
+    mt_task_text_release(&text);
+}
+
+static uint32_t print_failures(const struct mt_console *console,
+                               const struct mt_deliveries *deliveries) {
     uint32_t shown = 0;
     MT_EACH (failure, console->failures) {
-        uint32_t task = (*failure)->task;
-        if (mt_sched_task(run->sched, task).state != MT_FAILED)
-            continue;
-        mt_buf id = {0};
-        mt_def_add_task_id(&id, mt_sched_def_of(run->sched, task), task);
-        mt_summary_print_failure(run->run_dir, mt_buf_text(&id), *failure);
-        MT_RELEASE(id);
-        shown++;
+        if (mt_sched_task(console->run->sched, (*failure)->task).state == MT_FAILED) {
+            print_failure(console->run, *failure, deliveries);
+            shown++;
+        }
     }
     return shown;
 }
 
 void mt_console_summary(struct mt_console *console, enum mt_stop_reason reason,
-                        const mt_strings *left_waiting) {
+                        const mt_strings *left_waiting, const struct mt_deliveries *deliveries) {
     const struct mt_run_context *run = console->run;
     const uint32_t *counts = mt_sched_counts(run->sched);
     erase_progress(console);
-    uint32_t unshown = counts[MT_FAILED] - print_failures(console);
+    uint32_t unshown = counts[MT_FAILED] - print_failures(console, deliveries);
     if (unshown > 0)
         mt_print_line(stdout, "%u more failed task%s: see mtsched report %s", unshown,
                       mt_plural(unshown), run->run_dir);

@@ -3,6 +3,7 @@
 #ifndef MT_RANK0_CONSOLE_H
 #define MT_RANK0_CONSOLE_H
 
+#include "rank0/deliveries.h"
 #include "rank0/hosts.h"
 
 struct mt_console;
@@ -17,9 +18,11 @@ void mt_console_note(struct mt_console *console, const char *format, ...) MT_PRI
 /* `end_us` is the allocation's, or MT_NEVER. */
 void mt_console_begin(struct mt_console *console, int64_t end_us);
 int64_t mt_console_step(struct mt_console *console, int64_t now_us);
+/* Notes how long a task took, for the time that is left. */
+void mt_console_count_success(struct mt_console *console, const struct mt_attempt_record *attempt);
 /* Remembers a failed attempt for the summary, which shows the first few. */
 void mt_console_keep_failure(struct mt_console *console, const struct mt_attempt_record *attempt);
 void mt_console_summary(struct mt_console *console, enum mt_stop_reason reason,
-                        const mt_strings *left_waiting);
+                        const mt_strings *left_waiting, const struct mt_deliveries *deliveries);
 
 #endif

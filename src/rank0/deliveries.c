@@ -120,6 +120,11 @@ void mt_deliveries_note_end(struct mt_deliveries *deliveries,
         add_part(deliveries, attempt);
 }
 
+bool mt_deliveries_is_shared(const struct mt_deliveries *deliveries, uint32_t task,
+                             enum mt_stream stream) {
+    return mt_output_is_shared(deliveries->paths, task, stream);
+}
+
 bool mt_deliveries_concern(struct mt_deliveries *deliveries, uint32_t task) {
     mt_output_paths_scan(deliveries->paths);
     return mt_output_paths_concern(deliveries->paths, def_of(deliveries, task));

@@ -6,6 +6,7 @@
 #include "comm/messages.h"
 #include "os/loop.h"
 #include "resume/session.h"
+#include "rundir/output.h"
 
 /* `failure` is NULL if all of the task's output is in its files and on disk, or is owed. */
 typedef void mt_delivered_fn(void *context, uint32_t task, const char *failure);
@@ -36,6 +37,8 @@ void mt_deliveries_forget_order(struct mt_deliveries *deliveries, uint32_t task)
 /* The first of the attempts that the task's next or running one continues, or 0. */
 uint32_t mt_deliveries_first_part(const struct mt_deliveries *deliveries, uint32_t task);
 
+bool mt_deliveries_is_shared(const struct mt_deliveries *deliveries, uint32_t task,
+                             enum mt_stream stream);
 /* Whether mt_deliveries_add may have work for an attempt of this task. */
 bool mt_deliveries_concern(struct mt_deliveries *deliveries, uint32_t task);
 /* For an attempt whose output is on disk, and after which the task has ended. Returns false if it

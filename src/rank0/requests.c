@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/naming.h"
 #include "os/worker.h"
 #include "rank0/advice.h"
 
@@ -101,21 +102,23 @@ static bool submit(struct mt_request_server *server, const char *name, struct mt
     return true;
 }
 
-static bool cancel_tasks(const struct mt_run_context *run, struct mt_reader body, mt_buf *text,
-                         struct mt_error *error) {
-    MT_VEC(struct mt_span) spans = {0};
-    bool valid = true;
-    while (valid && body.left > 0 && !body.bad) {
-        MT_PUSH(spans, (struct mt_span){0});
-        valid = mt_workload_find(run->workload, mt_get_text(&body), &MT_LAST(spans), error) ||
-                mt_fail_in(error, "nothing was cancelled: ");
-    }
+static bool cancel_tasks(const struct mt_run_context *run, struct mt_reader body,
+                         struct mt_answer *answer, struct mt_error *error) {
+    MT_VEC(const char *) names = {0};
+    while (body.left > 0 && !body.bad)
+        MT_PUSH(names, mt_get_text(&body));
+    struct mt_named named = {0};
+    bool valid = mt_workload_find_named(run->workload, names.at, names.count, &named, error) ||
+                 mt_fail_in(error, "nothing was cancelled: ");
     if (valid) {
-        uint32_t cancelled = mt_sched_cancel(run->sched, spans.at, spans.count);
-        mt_buf_printf(text, "cancelled %u task%s", cancelled, mt_plural(cancelled));
-        add_line(text, cancelled == 0 ? ": those named have already ended" : "");
+        uint32_t cancelled = mt_sched_cancel(run->sched, named.spans.at, named.spans.count);
+        mt_buf_printf(&answer->text, "cancelled %u task%s", cancelled, mt_plural(cancelled));
+        add_line(&answer->text, cancelled == 0 ? ": those named have already ended" : "");
+        MT_EACH (warning, named.warnings)
+            add_line(&answer->warnings, *warning);
     }
-    MT_RELEASE(spans);
+    mt_named_release(&named);
+    MT_RELEASE(names);
     return valid;
 }
 
@@ -141,7 +144,7 @@ static bool serve(struct mt_request_server *server, struct mt_request *request,
     case MT_REQUEST_SUBMIT:
         return submit(server, request->name, body, &request->answer, error);
     case MT_REQUEST_CANCEL_TASKS:
-        return cancel_tasks(server->run, body, text, error);
+        return cancel_tasks(server->run, body, &request->answer, error);
     case MT_REQUEST_CANCEL_RUN:
         add_line(text, "the run is stopping; the command that started it continues it");
         mt_shutdown_wish(server->shutdown, MT_WISH_CANCEL);

@@ -12,6 +12,7 @@
 #include "rank0/launch_report.h"
 #include "rank0/requests.h"
 #include "rank0/setup.h"
+#include "resume/leftovers.h"
 #include "rundir/run_dir.h"
 
 #include <signal.h>
@@ -246,6 +247,8 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
         stop(run, verdict);
         return now_us;
     }
+    int64_t log_us = mt_attempt_log_step(run->log, now_us);
+    wake_us = MT_MIN(wake_us, log_us);
     int64_t dispatch_us = mt_dispatch_step(run->dispatch, now_us),
             console_us = mt_console_step(run->console, now_us),
             requests_us = mt_requests_step(run->requests, now_us);
@@ -253,7 +256,30 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     return round_us == MT_NEVER ? wake_us : MT_MIN(wake_us, round_us - context->clock_offset_us);
 }
 
+static void free_leftovers(void *run) {
+    mt_leftovers_free_at_end(((struct mt_run *)run)->context.run_dir);
+}
+
+static void on_leftovers_freed(void *run) {
+    ((struct mt_run *)run)->setup.has_leftovers = false;
+}
+
+/* A run that was stopped may be short of time, so it leaves this to its next start. */
+static bool is_freeing_leftovers(struct mt_run *run) {
+    struct mt_recorder *recorder = run->context.recorder;
+    if (!mt_worker_is_idle(run->loader))
+        return true;
+    if (!run->setup.has_leftovers || run->stop_reason != MT_STOP_DONE ||
+        mt_recorder_failure(recorder))
+        return false;
+    if (mt_recorder_has_synced(recorder, run->final_mark))
+        mt_worker_submit(run->loader, free_leftovers, on_leftovers_freed, run);
+    return true;
+}
+
 static void close_if_idle(struct mt_run *run) {
+    if (is_freeing_leftovers(run))
+        return;
     struct mt_recorder *recorder = run->context.recorder;
     int failure = mt_recorder_failure(recorder);
     bool is_idle = mt_heartbeats_close(run->heartbeats);
@@ -273,7 +299,8 @@ static void close_if_idle(struct mt_run *run) {
         dismiss(run, MT_EXIT_UNFINISHED);
     } else {
         if (!run->context.options->author)
-            mt_console_summary(run->console, run->stop_reason, &run->left_waiting);
+            mt_console_summary(run->console, run->stop_reason, &run->left_waiting,
+                               run->setup.deliveries);
         const char *debt = mt_deliveries_debt(run->setup.deliveries);
         if (debt)
             mt_console_say(

@@ -4,6 +4,7 @@
 #include "model/replay.h"
 #include "os/files.h"
 #include "rank0/handshake.h"
+#include "resume/leftovers.h"
 #include "rundir/run_dir.h"
 #include "rundir/shared_files.h"
 
@@ -110,6 +111,8 @@ static bool begin_session(struct mt_setup *setup, struct past *past, const char 
                                                          run->session->identities, run->sched},
                             &run->session->carried, error))
         return false;
+    setup->has_leftovers =
+        mt_leftovers_free_at_start(run->run_dir, past->history, run->session->carried.succeeded);
     mt_buf_add(&setup->records, run->session->carried.accepted.at,
                run->session->carried.accepted.count);
     return true;

@@ -17,6 +17,7 @@ struct mt_setup {
     struct mt_allocation *allocation;
     struct mt_deliveries *deliveries;
 
+    bool has_leftovers; /* see resume/leftovers.h */
     bool has_failed;
     struct mt_error error;
     int lock, journal; /* descriptors; the caller sets them to -1 */

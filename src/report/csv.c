@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "report/report.h"
+#include "report/summary.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -82,26 +83,38 @@ static void add_figures(mt_buf *out, const struct mt_attempt_record *attempt,
     add_seconds(out, own.time_limit_us > 0 ? own.time_limit_us : -1);
 }
 
+static void add_cell(mt_buf *out, const char *text) {
+    MT_PUSH(*out, ',');
+    add_text(out, text ? text : "");
+}
+
 void mt_report_csv(const struct mt_history *history, struct mt_sink *sink) {
-    mt_buf *out = &sink->pending, id = {0};
+    mt_buf *out = &sink->pending;
+    struct mt_task_text text = {0};
     struct mt_map agents = {0};
     MT_EACH (agent, history->agents)
         mt_map_put(&agents, mt_hash_pair(agent->session, agent->rank),
                    (uint32_t)(agent - history->agents.at));
-    mt_buf_add_text(out,
-                    "id,state,attempts,ranks,hosts,slots,start_s,end_s,elapsed_s,exit_code,"
-                    "signal,cpu_s,max_rss_bytes,memory_bytes,estimate_s,time_limit_s,reason\n");
+    mt_buf_add_text(out, "id,state,attempts,ranks,hosts,slots,start_s,end_s,elapsed_s,exit_code,"
+                         "signal,cpu_s,max_rss_bytes,memory_bytes,estimate_s,time_limit_s,reason,"
+                         "item,command,stale,slot_s,total_cpu_s\n");
     for (uint32_t task = 0; task < history->task_count; task++) {
         struct mt_attempt_record attempt = mt_history_task(history, task);
-        add_text(out, mt_history_task_id(history, task, &id));
+        struct mt_usage usage = mt_history_usage(history, task);
+        mt_task_text_read(&text, history, task);
+        add_text(out, mt_task_text_id(&text));
         mt_buf_printf(out, ",%s,%u", mt_state_name(attempt.state), attempt.attempt);
         add_places(out, history, &agents, &attempt);
         add_figures(out, &attempt, mt_history_def_of(history, task));
-        MT_PUSH(*out, ',');
-        add_text(out, attempt.reason ? attempt.reason : "");
+        add_cell(out, attempt.reason);
+        add_cell(out, text.item);
+        add_cell(out, mt_task_text_command(&text));
+        mt_buf_add_text(out, mt_history_is_stale(history, task) ? ",true" : ",false");
+        add_seconds(out, mt_usage_whole_us(usage.slot_us));
+        add_seconds(out, mt_usage_whole_us(usage.cpu_us));
         MT_PUSH(*out, '\n');
         mt_sink_spill(sink);
     }
     mt_map_release(&agents);
-    MT_RELEASE(id);
+    mt_task_text_release(&text);
 }

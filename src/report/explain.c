@@ -53,7 +53,8 @@ static struct blocker first_blocker(const struct mt_history *history, uint32_t t
 
 static void add_blocker(const struct mt_history *history, struct blocker blocker, uint32_t others,
                         mt_buf *out) {
-    mt_buf id = {0};
+    struct mt_task_text text = {0};
+    mt_task_text_read(&text, history, blocker.task);
     const char *goal = blocker.edge->kind == MT_AFTER_ANY ? "end" : "succeed";
     if (blocker.total > 1)
         mt_buf_printf(out,
@@ -63,11 +64,10 @@ static void add_blocker(const struct mt_history *history, struct blocker blocker
                       blocker.unmet, blocker.total,
                       mt_history_def(history, blocker.edge->from)->record.id, goal);
     else
-        mt_buf_printf(out, "%s has yet to %s", mt_history_task_id(history, blocker.task, &id),
-                      goal);
+        mt_buf_printf(out, "%s has yet to %s", mt_task_text_label(&text), goal);
     if (others > 0)
         mt_buf_printf(out, ", and %u more of its dependencies", others);
-    MT_RELEASE(id);
+    mt_task_text_release(&text);
 }
 
 static void add_why_not_live(const struct mt_history *history, mt_buf *out) {
@@ -132,10 +132,12 @@ static void explain_one(const struct question *question, uint32_t task) {
     const struct mt_history *history = question->history;
     struct mt_attempt_record attempt = mt_history_task(history, task);
     mt_buf id = {0}, line = {0};
-    mt_buf_printf(&line, "%s ", mt_history_task_id(history, task, &id));
+    struct mt_task_text text = {0};
+    mt_task_text_read(&text, history, task);
+    mt_buf_printf(&line, "%s ", mt_task_text_label(&text));
     if (attempt.state == MT_WAITING) {
         mt_buf_add_text(&line, "waits: ");
-        add_why_it_waits(question, mt_buf_text(&id), task, &line);
+        add_why_it_waits(question, mt_history_task_id(history, task, &id), task, &line);
     } else if (attempt.state == MT_SKIPPED) {
         mt_buf_printf(&line, "was skipped: %s",
                       attempt.reason ? attempt.reason : "no reason was recorded");
@@ -158,6 +160,9 @@ static void explain_one(const struct question *question, uint32_t task) {
             mt_buf_printf(&line, ": %s", attempt.reason);
     }
     mt_print_line(stdout, "%s", mt_buf_text(&line));
+    const char *command = mt_task_text_command(&text);
+    if (command)
+        printf("  $ %s\n", command);
     bool has_tried =
         attempt.state == MT_WAITING && mt_history_last_attempt(history, task, &attempt);
     if (has_tried)
@@ -165,6 +170,7 @@ static void explain_one(const struct question *question, uint32_t task) {
                       attempt.reason ? attempt.reason : "interrupted");
     if (attempt.outcome == MT_OUTCOME_FAILED && (has_tried || attempt.state == MT_FAILED))
         mt_summary_print_errors(question->run_dir, &attempt, STDERR_LINES);
+    mt_task_text_release(&text);
     MT_RELEASE(id);
     MT_RELEASE(line);
 }
@@ -185,21 +191,26 @@ static void explain_with_root(const struct question *question, uint32_t task) {
 }
 
 void mt_report_explanation(const char *run_dir, const struct mt_history *history,
-                           struct mt_span span, mt_ask_why_fn *ask) {
+                           const mt_spans *spans, const char *name, mt_ask_why_fn *ask) {
     struct question question = {run_dir, history, history->last_time_us, ask};
     uint32_t counts[MT_STATE_COUNT] = {0}, firsts[MT_STATE_COUNT] = {0};
-    for (uint32_t task = span.first_task; task < span.first_task + span.count; task++) {
-        enum mt_state state = mt_history_state(history, task);
-        firsts[state] = counts[state]++ > 0 ? firsts[state] : task;
+    uint32_t total = mt_spans_count(spans), stale = 0;
+    MT_EACH (span, *spans) {
+        for (uint32_t task = span->first_task; task < span->first_task + span->count; task++) {
+            enum mt_state state = mt_history_state(history, task);
+            firsts[state] = counts[state]++ > 0 ? firsts[state] : task;
+            if (mt_history_is_stale(history, task) && stale++ == 0)
+                firsts[state] = task;
+        }
     }
-    if (span.count != 1) {
+    if (total != 1) {
         mt_buf line = {0};
         mt_summary_add_counts(&line, counts);
-        mt_print_line(stdout, "%s has %u tasks: %s", mt_history_def(history, span.def)->record.id,
-                      span.count, mt_buf_text(&line));
+        mt_summary_add_stale(&line, stale);
+        mt_print_line(stdout, "%s has %u tasks: %s", name, total, mt_buf_text(&line));
         MT_RELEASE(line);
     }
     for (int state = 0; state < MT_STATE_COUNT; state++)
-        if (counts[state] > 0 && (span.count == 1 || state != MT_SUCCEEDED))
+        if (counts[state] > 0 && (total == 1 || state != MT_SUCCEEDED || stale > 0))
             explain_with_root(&question, firsts[state]);
 }

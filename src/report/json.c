@@ -26,6 +26,11 @@ static void add_seconds(mt_buf *out, const char *key, int64_t time_us) {
                   time_us / 1000000, time_us % 1000000);
 }
 
+static void add_usage(mt_buf *out, struct mt_usage usage) {
+    add_seconds(out, "slot_s", mt_usage_whole_us(usage.slot_us));
+    add_seconds(out, "total_cpu_s", mt_usage_whole_us(usage.cpu_us));
+}
+
 static void add_summary(mt_buf *out, const struct mt_history *history) {
     static const enum mt_state states[] = {MT_SUCCEEDED, MT_FAILED,  MT_SKIPPED,
                                            MT_CANCELLED, MT_WAITING, MT_RUNNING};
@@ -42,6 +47,24 @@ static void add_summary(mt_buf *out, const struct mt_history *history) {
     add_seconds(out, "overhead_s", history->overhead_us);
     add_text(out, "stop_reason", mt_stop_reason_name(history->stop.reason));
     add_integer(out, "finished_this_run", history->finished);
+    add_integer(out, "stale", summary.stale);
+    add_usage(out, summary.usage);
+}
+
+static void add_arrays(mt_buf *out, const struct mt_history *history) {
+    const char *separator = "";
+    mt_buf_add_text(out, "  \"arrays\": [");
+    MT_EACH (def, history->defs) {
+        if (def->record.elements == MT_ELEMENTS_NONE)
+            continue;
+        mt_buf_printf(out, "%s\n    {\"id\": ", separator);
+        mt_text_add_json(out, def->record.id);
+        add_integer(out, "tasks", def->record.task_count);
+        add_usage(out, mt_usage_of_def(history, def));
+        mt_buf_add_text(out, "}");
+        separator = ",";
+    }
+    mt_buf_add_text(out, *separator ? "\n  ],\n" : "],\n");
 }
 
 static void add_agents_and_notes(mt_buf *out, const struct mt_history *history) {
@@ -64,7 +87,7 @@ static void add_agents_and_notes(mt_buf *out, const struct mt_history *history) 
     mt_buf_add_text(out, "],\n");
 }
 
-static void add_task(mt_buf *out, const char *id, const struct mt_attempt_record *attempt) {
+static void add_attempt(mt_buf *out, const char *id, const struct mt_attempt_record *attempt) {
     mt_buf_add_text(out, "\n    {\"id\": ");
     mt_text_add_json(out, id);
     add_text(out, "state", mt_state_name(attempt->state));
@@ -81,20 +104,48 @@ static void add_task(mt_buf *out, const char *id, const struct mt_attempt_record
     add_text(out, "reason", attempt->reason);
     add_seconds(out, "cpu_s", attempt->cpu_us);
     add_integer(out, "max_rss_bytes", attempt->max_rss_bytes);
+    add_text(out, "cause", mt_cause_name(attempt->cause));
+}
+
+static void add_item(mt_buf *out, const struct mt_task_text *text) {
+    if (text->parts.columns.count == 0) {
+        add_text(out, "item", text->item);
+        return;
+    }
+    MT_EACH (pair, text->parts.columns) {
+        mt_buf_add_text(out, pair == text->parts.columns.at ? ", \"item\": {" : ", ");
+        mt_text_add_json(out, pair->name);
+        mt_buf_add_text(out, ": ");
+        mt_text_add_json(out, pair->value);
+    }
+    mt_buf_add_text(out, "}");
+}
+
+static void add_task(mt_buf *out, const struct mt_history *history, uint32_t task,
+                     struct mt_task_text *text) {
+    struct mt_attempt_record attempt = mt_history_task(history, task);
+    mt_task_text_read(text, history, task);
+    add_attempt(out, mt_task_text_id(text), &attempt);
+    add_item(out, text);
+    add_text(out, "command", mt_task_text_command(text));
+    mt_buf_add_text(out, mt_history_is_stale(history, task) ? ", \"stale\": true"
+                                                            : ", \"stale\": false");
+    add_usage(out, mt_history_usage(history, task));
     mt_buf_add_text(out, "}");
 }
 
 void mt_report_json(const struct mt_history *history, const char *more_summary) {
-    mt_buf out = {0}, id = {0};
+    mt_buf out = {0};
+    struct mt_task_text text = {0};
     mt_buf_add_text(&out, "{\n");
     add_summary(&out, history);
     mt_buf_printf(&out, "%s},\n", more_summary);
     add_agents_and_notes(&out, history);
+    add_arrays(&out, history);
     mt_buf_add_text(&out, "  \"tasks\": [");
     for (uint32_t task = 0; task < history->task_count; task++) {
-        struct mt_attempt_record attempt = mt_history_task(history, task);
         mt_buf_add_text(&out, task > 0 ? "," : "");
-        add_task(&out, mt_history_task_id(history, task, &id), &attempt);
+        add_task(&out, history, task, &text);
         if (out.count >= FLUSH_BYTES) {
             fwrite(out.at, 1, out.count, stdout);
             out.count = 0;
@@ -103,5 +154,5 @@ void mt_report_json(const struct mt_history *history, const char *more_summary) 
     mt_buf_add_text(&out, "\n  ]\n}\n");
     fwrite(out.at, 1, out.count, stdout);
     MT_RELEASE(out);
-    MT_RELEASE(id);
+    mt_task_text_release(&text);
 }

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "report/status_tally.h"
 #include "report/summary.h"
+#include "report/time_left.h"
 
 #include <math.h>
 #include <string.h>
@@ -44,24 +45,27 @@ static void print_progress(const struct mt_history *history, const uint32_t *cou
         MT_PUSH(line, column < (int)(share * BAR_COLUMNS) ? '#' : '.');
     mt_buf_printf(&line, "] %.0f%%  %u/%u done: ", floor(share * 100), ended, total);
     mt_summary_add_counts(&line, counts);
+    mt_summary_add_stale(&line, mt_history_count_stale(history));
     printf("[%s\n", mt_buf_text(&line));
     MT_RELEASE(line);
 }
 
-static void print_pace(const struct mt_status_tally *tally, uint32_t left, bool is_live) {
-    double per_second = tally->tasks_per_second, left_us = (double)tally->running_left_us;
+static void print_pace(const struct mt_history *history, const struct mt_status_tally *tally,
+                       uint32_t left) {
+    double per_second = tally->tasks_per_second;
     const char *unit = per_second >= 1 ? "second" : per_second >= 1.0 / 60 ? "minute" : "hour";
     double per_unit = per_second * (*unit == 's' ? 1 : *unit == 'm' ? 60 : 3600);
-    if (per_second > 0) {
+    if (per_second > 0)
         printf("rate: %.*f tasks per %s over the last %s", per_unit < 100, per_unit, unit,
                show_seconds(tally->window_us).text);
-        left_us = fmax(left_us, left / per_second * 1e6);
-    } else {
+    else
         fputs("rate: no task has ended yet", stdout);
-    }
-    if (is_live && left > 0 && left_us > 0)
-        printf("; about %s left", show_seconds((int64_t)fmin(left_us, 1e15) + MT_SECOND_US).text);
-    puts(is_live && left == 0 ? "; idle" : "");
+    int64_t left_us = history->is_live && left > 0 ? mt_history_time_left_us(history) : 0;
+    if (left_us > 0)
+        printf("; about %s left", show_seconds(left_us + MT_SECOND_US).text);
+    puts(history->is_live && left == 0 ? "; idle" : "");
+    printf("used: %s, over all attempts and starts\n",
+           mt_show_core_time(mt_history_busy_us(history)).text);
 }
 
 static void print_use(const char *kind, const struct mt_use *use, int64_t lasted_us) {
@@ -98,15 +102,17 @@ static void print_uses(struct mt_status_tally *tally, int64_t lasted_us, size_t 
 
 static void print_troubles(const struct mt_history *history, const struct mt_status_tally *tally,
                            uint32_t failed) {
-    mt_buf id = {0};
+    struct mt_task_text text = {0};
     if (tally->failures.count > 0)
         printf("\n%sfailures:\n", failed > tally->failures.count ? "latest " : "");
     MT_EACH (task, tally->failures) {
         struct mt_attempt_record attempt = mt_history_task(history, *task);
-        mt_print_line(stdout, "  %s: %.200s", mt_history_task_id(history, *task, &id),
+        mt_task_text_read(&text, history, *task);
+        mt_print_line(stdout, "  %s: %.200s", mt_task_text_label(&text),
                       attempt.reason ? attempt.reason : "no reason was recorded");
+        mt_summary_print_command(mt_task_text_command(&text));
     }
-    MT_RELEASE(id);
+    mt_task_text_release(&text);
     size_t notes = history->notes.count;
     if (notes > 0)
         putchar('\n');
@@ -122,7 +128,7 @@ void mt_report_status(const char *run_dir, const struct mt_history *history, siz
     struct mt_status_tally tally = mt_status_tally_of(history, now_us);
     print_state(run_dir, history, left > 0, now_us);
     print_progress(history, counts, left);
-    print_pace(&tally, left, history->is_live);
+    print_pace(history, &tally, left);
     print_uses(&tally, now_us - history->run.began_us, most_rows);
     print_troubles(history, &tally, counts[MT_FAILED]);
     mt_status_tally_release(&tally);

@@ -3,6 +3,7 @@
 #define MT_REPORT_STATUS_H
 
 #include "journal/history.h"
+#include "model/naming.h"
 
 /* Groups and hosts beyond `most_rows` are counted, not listed; those with failures come first. */
 void mt_report_status(const char *run_dir, const struct mt_history *history, size_t most_rows);
@@ -10,8 +11,8 @@ void mt_report_status(const char *run_dir, const struct mt_history *history, siz
 /* Appends what only the live run knows about why the task of that id waits, or nothing. */
 typedef void mt_ask_why_fn(const char *run_dir, const char *id, mt_buf *why);
 
-/* For an array, it explains the first element of each state. */
+/* For several tasks, which the user called `name`, it explains the first of each state. */
 void mt_report_explanation(const char *run_dir, const struct mt_history *history,
-                           struct mt_span span, mt_ask_why_fn *ask);
+                           const mt_spans *spans, const char *name, mt_ask_why_fn *ask);
 
 #endif

@@ -121,12 +121,7 @@ static void count_running(struct counter *counter) {
         if (mt_history_state(history, task) != MT_RUNNING)
             continue;
         struct mt_attempt_record attempt = mt_history_task(history, task);
-        const struct mt_past_def *def = mt_history_def_of(history, task);
         charge(counter, &attempt, !mt_history_is_suspended(history, task));
-        if (def)
-            counter->tally->running_left_us =
-                MT_MAX(counter->tally->running_left_us,
-                       attempt.start_us + def->record.estimate_us - counter->now_us);
     }
 }
 

@@ -16,9 +16,8 @@ typedef MT_VEC(struct mt_use) mt_uses;
 struct mt_status_tally {
     mt_uses groups, hosts;
     double tasks_per_second;
-    int64_t window_us;       /* the time, up to now, that the rate covers */
-    int64_t running_left_us; /* until the estimates of the running tasks end */
-    mt_ids failures;         /* the last few tasks that failed for good, latest last */
+    int64_t window_us; /* the time, up to now, that the rate covers */
+    mt_ids failures;   /* the last few tasks that failed for good, latest last */
 };
 
 struct mt_status_tally mt_status_tally_of(const struct mt_history *history, int64_t now_us);

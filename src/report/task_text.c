@@ -2,93 +2,29 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "model/product.h"
+#include "journal/history_items.h"
 
 #include <string.h>
 
 enum { LONGEST_LABEL_ITEM_BYTES = 100 };
 
-static size_t word_count(struct mt_words words) {
-    size_t count = 0;
-    while (mt_words_next(&words))
-        count++;
-    return count;
-}
-
-static void join_values(struct mt_task_text *text) {
-    text->joined.count = 0;
-    MT_EACH (pair, text->values)
-        mt_buf_printf(&text->joined, "%s%s=%s", pair == text->values.at ? "" : " ", pair->name,
-                      pair->value);
-    text->item = text->values.count == 1 ? text->values.at[0].value : mt_buf_text(&text->joined);
-}
-
-/* Whether the instance has a value for each of its placeholders. Damage may have taken some. */
-static bool is_complete(const struct mt_instance *instance) {
-    size_t values = instance->product ? instance->product->product->named.count : 0;
-    for (const char *at = instance->item; at && (at = strchr(at, MT_COLUMN_SEPARATOR)); at++)
-        values++;
-    return values >= word_count(mt_command_decode(instance->command).columns);
-}
-
 void mt_task_text_fill(struct mt_task_text *text, const struct mt_instance *instance) {
-    struct mt_expansion *expansion = &text->expansion;
-    mt_expansion_fill(expansion, instance);
-    enum mt_command_kind kind = expansion->command.kind;
+    mt_expansion_fill(&text->expansion, instance);
+    enum mt_command_kind kind = text->expansion.command.kind;
     text->has_command = kind == MT_COMMAND_ARGV || kind == MT_COMMAND_SHELL;
+    mt_item_read(&text->parts, instance);
+    text->item = text->parts.text;
     text->is_number = instance->number >= 0 && !instance->item && !instance->product;
-    text->item = instance->number >= 0 ? expansion->values.of[MT_PLACEHOLDER_ITEM] : NULL;
     text->values.count = 0;
-    struct mt_words names = expansion->command.columns;
-    for (size_t i = 0; i < expansion->columns.count && names.size > 0; i++)
-        MT_PUSH(text->values,
-                (struct mt_item_value){mt_words_next(&names), expansion->columns.at[i]});
-    if (text->values.count > 0)
-        join_values(text);
-}
-
-/* This is the only function here that knows how the journal holds items. */
-static bool find_item(const struct mt_past_def *def, uint32_t task, struct mt_instance *instance) {
-    uint32_t position = instance->position = task - def->record.first_task;
-    if (def->record.elements == MT_ELEMENTS_PRODUCT)
-        return (instance->product = def->array) != NULL;
-    if (def->record.elements != MT_ELEMENTS_ITEMS)
-        return def->record.elements == MT_ELEMENTS_NONE ||
-               (def->ranges && position < def->ranges->count);
-    /* Damage leaves gaps, so an item may stand before its position. */
-    size_t end = MT_MIN((size_t)position + 1, def->items.count);
-    for (size_t low = end > 0 && def->items.at[end - 1].position == position ? end : 0;
-         low < end;) {
-        size_t middle = (low + end) / 2;
-        if (def->items.at[middle].position <= position)
-            low = middle + 1;
-        else
-            end = middle;
-    }
-    instance->item =
-        end > 0 && def->items.at[end - 1].position == position ? def->items.at[end - 1].text : NULL;
-    return instance->item != NULL;
-}
-
-static uint32_t attempt_number(const struct mt_history *history, uint32_t task) {
-    struct mt_attempt_record attempt;
-    return mt_history_last_attempt(history, task, &attempt) ? MT_MAX(attempt.attempt, 1) : 1;
+    MT_EACH (pair, text->parts.values)
+        MT_PUSH(text->values, *pair);
 }
 
 void mt_task_text_read(struct mt_task_text *text, const struct mt_history *history, uint32_t task) {
-    const struct mt_past_def *def = mt_history_def_of(history, task);
-    struct mt_instance instance = {.number = -1, .attempt = attempt_number(history, task)};
+    struct mt_instance instance;
     text->history = history;
     text->task = task;
-    bool is_known = history->migrated.count == 0 && def &&
-                    mt_command_is_valid(def->record.command) && find_item(def, task, &instance);
-    if (is_known) {
-        instance.def_id = def->record.id;
-        instance.command = def->record.command;
-        if (def->record.elements != MT_ELEMENTS_NONE)
-            instance.number = mt_past_def_number(def, task);
-    }
-    if (!is_known || !is_complete(&instance))
+    if (!mt_history_instance(history, task, &instance))
         instance = (struct mt_instance){.def_id = mt_history_task_id(history, task, &text->label),
                                         .number = -1};
     mt_task_text_fill(text, &instance);
@@ -152,7 +88,7 @@ const char *mt_task_text_command_in(struct mt_task_text *text, struct mt_paste_s
 }
 
 const char *mt_task_text_label(struct mt_task_text *text) {
-    const char *id = text->expansion.values.of[MT_PLACEHOLDER_ID], *item = text->item;
+    const char *id = mt_task_text_id(text), *item = text->item;
     if (!item || text->is_number)
         return id;
     size_t length = strnlen(item, LONGEST_LABEL_ITEM_BYTES);
@@ -167,7 +103,7 @@ void mt_task_text_release(struct mt_task_text *text) {
     MT_RELEASE(text->values);
     mt_expansion_release(&text->expansion);
     mt_map_release(&text->writers);
-    MT_RELEASE(text->joined);
+    mt_item_release(&text->parts);
     MT_RELEASE(text->command);
     MT_RELEASE(text->label);
 }

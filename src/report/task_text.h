@@ -4,11 +4,8 @@
 #define MT_REPORT_TASK_TEXT_H
 
 #include "journal/history.h"
+#include "model/item.h"
 #include "report/paste.h"
-
-struct mt_item_value {
-    const char *name, *value;
-};
 
 /* It starts zeroed, and is reused for the tasks of one run. Its texts last until the next task. */
 struct mt_task_text {
@@ -16,14 +13,15 @@ struct mt_task_text {
      * element, or whose item was not recorded. */
     const char *item;
     bool is_number;                      /* of a range, so that the task's id says it already */
-    MT_VEC(struct mt_item_value) values; /* of the columns that the task names */
+    MT_VEC(struct mt_item_value) values; /* those that `item` is made of */
 
+    struct mt_item parts;
     struct mt_expansion expansion;
     const struct mt_history *history;
     uint32_t task;
     bool has_command, has_writers;
     struct mt_map writers; /* by path: how many tasks send output there */
-    mt_buf joined, command, label;
+    mt_buf command, label;
 };
 
 void mt_task_text_read(struct mt_task_text *text, const struct mt_history *history, uint32_t task);
@@ -36,6 +34,10 @@ void mt_task_text_release(struct mt_task_text *text);
 const char *mt_task_text_command(struct mt_task_text *text);
 /* After mt_task_text_fill: the same. */
 const char *mt_task_text_command_in(struct mt_task_text *text, struct mt_paste_setting setting);
+static inline const char *mt_task_text_id(const struct mt_task_text *text) {
+    return text->expansion.values.of[MT_PLACEHOLDER_ID];
+}
+
 /* "align.4 (lung)", with a long item cut short. */
 const char *mt_task_text_label(struct mt_task_text *text);
 

@@ -2,6 +2,7 @@
  * a viewer cannot show slices of one thread that overlap. */
 #include "base/text.h"
 #include "report/report.h"
+#include "report/task_text.h"
 #include "report/timeline.h"
 
 #include <inttypes.h>
@@ -49,19 +50,25 @@ static uint32_t tid_of(mt_buf *out, const struct mt_timeline *timeline, struct m
     return tid;
 }
 
-static void add_slice(mt_buf *out, const struct mt_stretch *stretch, const char *id, uint32_t pid,
-                      uint32_t tid) {
+static void add_argument(mt_buf *out, const char *name, const char *text) {
+    if (text) {
+        mt_buf_printf(out, ",\"%s\":", name);
+        mt_text_add_json(out, text);
+    }
+}
+
+static void add_slice(mt_buf *out, const struct mt_stretch *stretch, struct mt_task_text *text,
+                      uint32_t pid, uint32_t tid) {
     const char *kind = mt_stretch_kind_name(stretch->kind);
-    begin_event(out, 'X', id, pid);
+    begin_event(out, 'X', mt_task_text_id(text), pid);
     mt_buf_printf(out,
                   ",\"tid\":%u,\"cat\":\"%s\",\"ts\":%" PRId64 ",\"dur\":%" PRId64
                   ",\"args\":{\"outcome\":\"%s\",\"attempt\":%u,\"slots\":%u",
                   tid, kind, stretch->start_us, stretch->end_us - stretch->start_us, kind,
                   stretch->attempt, stretch->slots);
-    if (stretch->reason) {
-        mt_buf_add_text(out, ",\"reason\":");
-        mt_text_add_json(out, stretch->reason);
-    }
+    add_argument(out, "reason", stretch->reason);
+    add_argument(out, "item", text->item);
+    add_argument(out, "command", mt_task_text_command(text));
     mt_buf_add_text(out, "}}");
 }
 
@@ -79,23 +86,24 @@ static void add_suspension(mt_buf *out, const struct mt_stretch *stretch, const 
 
 static void add_attempts(struct mt_sink *sink, const struct mt_history *history,
                          const struct mt_timeline *timeline) {
-    mt_buf *out = &sink->pending, id = {0};
+    mt_buf *out = &sink->pending;
+    struct mt_task_text text = {0};
     struct mt_map tids = {0};
     for (size_t i = 0; i < timeline->blocks.count; i++) {
         const struct mt_block *block = &timeline->blocks.at[i];
         if (i > 0 && block[-1].stretch == block->stretch && block[-1].agent == block->agent)
             continue; /* one slice an agent is enough */
         const struct mt_stretch *stretch = &timeline->stretches.at[block->stretch];
-        const char *name = mt_history_task_id(history, stretch->task, &id);
+        mt_task_text_read(&text, history, stretch->task);
         if (stretch->kind == MT_STRETCH_SUSPENDED)
-            add_suspension(out, stretch, name, pid_of(block->agent), i + 1);
+            add_suspension(out, stretch, mt_task_text_id(&text), pid_of(block->agent), i + 1);
         else
-            add_slice(out, stretch, name, pid_of(block->agent),
+            add_slice(out, stretch, &text, pid_of(block->agent),
                       tid_of(out, timeline, &tids, block));
         mt_sink_spill(sink);
     }
     mt_map_release(&tids);
-    MT_RELEASE(id);
+    mt_task_text_release(&text);
 }
 
 struct change {

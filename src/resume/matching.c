@@ -18,11 +18,10 @@ static uint64_t element_of(const struct mt_past_def *def, uint32_t task) {
 /* Collects the rivals that started in the last session. Returns false if the list may be
  * incomplete: starts reach the journal late, so only a session that ended in order and lost no
  * agent is sure to have recorded them all. */
-static bool find_started_rivals(const struct mt_matching *matching, struct mt_map *rivals) {
-    const struct mt_history *history = matching->history;
+static bool find_started_rivals(const struct mt_history *history, struct mt_map *rivals) {
     if (history->stop.reason == MT_STOP_NONE || history->has_attempt_after_stop ||
         history->damaged_bytes > 0 || history->has_cut_tail || history->notes.count > 0 ||
-        matching->lacks_definitions)
+        mt_history_lacks_definitions(history))
         return false;
     struct mt_attempt_record attempt;
     for (uint32_t task = 0;
@@ -41,27 +40,32 @@ static bool find_started_rivals(const struct mt_matching *matching, struct mt_ma
     return true;
 }
 
-static void index_retired(struct mt_matching *matching) {
-    const struct mt_history *history = matching->history;
+mt_retired_list mt_standing_retired(const struct mt_history *history, bool has_shared_files) {
+    mt_retired_list standing = {0};
     struct mt_map started = {0};
     bool any_has_rival = false;
     MT_EACH (retired, history->retired)
         any_has_rival |= retired->origin.rival != 0;
-    bool knows_all_starts = any_has_rival && find_started_rivals(matching, &started);
+    bool knows_all_starts = any_has_rival && find_started_rivals(history, &started);
     MT_EACH (retired, history->retired) {
         /* The output of a result with a rival has been cut out of the shared files. */
         bool is_dropped =
             retired->origin.rival != 0 &&
             (!knows_all_starts || mt_map_get(&started, retired->origin.rival) != MT_NONE ||
-             (retired->origin.names_files && matching->has_shared_files));
-        if (is_dropped)
-            continue;
-        mt_map_put(&matching->retired_by_fingerprint,
-                   mt_history_attempt_at(history, retired->offset).fingerprint,
-                   (uint32_t)matching->retired.count);
-        MT_PUSH(matching->retired, retired);
+             (retired->origin.names_files && has_shared_files));
+        if (!is_dropped)
+            MT_PUSH(standing, retired);
     }
     mt_map_release(&started);
+    return standing;
+}
+
+static void index_retired(struct mt_matching *matching) {
+    const struct mt_history *history = matching->history;
+    matching->retired = mt_standing_retired(history, matching->has_shared_files);
+    for (uint32_t i = 0; i < matching->retired.count; i++)
+        mt_map_put(&matching->retired_by_fingerprint,
+                   mt_history_attempt_at(history, matching->retired.at[i]->offset).fingerprint, i);
 }
 
 static void match_defs(struct mt_matching *matching) {

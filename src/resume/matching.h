@@ -21,11 +21,16 @@ static inline uint64_t mt_place(uint64_t def_key, uint64_t element) {
     return mt_hash_pair(def_key, element);
 }
 
+typedef MT_VEC(const struct mt_retired *) mt_retired_list;
+
+/* The retired results that are not dropped, in the history's order. */
+mt_retired_list mt_standing_retired(const struct mt_history *history, bool has_shared_files);
+
 struct mt_matching {
     struct mt_identities *identities;
     const struct mt_history *history;
     bool has_shared_files, lacks_definitions;
-    MT_VEC(const struct mt_retired *) retired; /* those that are not dropped */
+    mt_retired_list retired; /* those that are not dropped */
 
     uint32_t *past_defs; /* by definition: its index in the history's, or MT_NONE */
     struct mt_map retired_by_fingerprint, task_by_fingerprint;

@@ -1,6 +1,7 @@
 #include "resume/review.h"
 
 #include "journal/migration.h"
+#include "model/naming.h"
 
 #include <string.h>
 
@@ -13,15 +14,18 @@ enum {
 
 static bool mark_forced(struct mt_review *review, const mt_strings *rerun, struct mt_error *error) {
     const struct mt_workload *workload = review->matching->identities->workload;
-    MT_EACH (id, *rerun) {
-        struct mt_span span;
-        if (!mt_workload_find(workload, *id, &span, error))
-            return mt_fail_in(error, "--rerun: ");
-        memset(review->changes + span.first_task, MT_FORCED, span.count);
-        if (strcmp(workload->defs.at[span.def].id, *id) == 0)
-            review->def_news[span.def] |= MAY_REPLACE;
-    }
-    return true;
+    struct mt_named named = {0};
+    bool valid = mt_workload_find_named(workload, (const char *const *)rerun->at, rerun->count,
+                                        &named, error) ||
+                 mt_fail_in(error, "--rerun: ");
+    MT_EACH (span, named.spans)
+        memset(review->changes + span->first_task, MT_FORCED, span->count);
+    MT_EACH (id, *rerun)
+        if (mt_workload_def_named(workload, *id) != MT_NONE)
+            review->def_news[mt_workload_def_named(workload, *id)] |= MAY_REPLACE;
+    review->warnings = named.warnings;
+    MT_RELEASE(named.spans);
+    return valid;
 }
 
 static unsigned news_before(const struct mt_review *review, const struct mt_def *def) {
@@ -138,6 +142,7 @@ bool mt_review(struct mt_review *review, struct mt_matching *matching, const mt_
 }
 
 void mt_review_release(struct mt_review *review) {
+    mt_strings_release(&review->warnings);
     free(review->changes);
     free(review->def_news);
     mt_map_release(&review->def_by_key);

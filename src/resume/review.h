@@ -25,7 +25,8 @@ struct mt_review {
     struct mt_matching *matching;
     uint8_t *changes; /* an enum mt_change for each task */
 
-    uint8_t *def_news; /* by definition */
+    uint8_t *def_news;   /* by definition */
+    mt_strings warnings; /* about the names given to --rerun */
     struct mt_map def_by_key;
     bool has_new_anonymous;
 };

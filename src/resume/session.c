@@ -155,6 +155,8 @@ void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
         mt_map_put(&session->tokens, submission->token, 0);
     }
     tell_damage(start->matching, &session->messages);
+    MT_EACH (warning, start->review.warnings)
+        MT_PUSH(session->messages, mt_strdup(*warning));
     MT_PUSH(session->messages, progress_message(session->carried.succeeded, run.task_count));
     tell_changes(session);
 }

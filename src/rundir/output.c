@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { HEAD_BYTES = 13, LARGEST_CHUNK = 1 << 20, TAIL_BYTES = 2000 };
+enum { LARGEST_CHUNK = 1 << 20, TAIL_BYTES = 2000 };
 
 bool mt_output_append(struct mt_output_file *file, const struct mt_output_chunk *chunk) {
     if (file->fd < 0)
@@ -35,48 +35,116 @@ bool mt_output_append(struct mt_output_file *file, const struct mt_output_chunk 
     return false;
 }
 
+bool mt_output_parse_head(const uint8_t *head, struct mt_output_chunk *chunk) {
+    struct mt_reader in = mt_reader_of(head, MT_CHUNK_HEAD_BYTES);
+    chunk->key = (uint32_t)mt_get_fixed(&in, 4);
+    chunk->attempt = (uint32_t)mt_get_fixed(&in, 4);
+    chunk->data = mt_reader_of(NULL, mt_get_fixed(&in, 3));
+    chunk->stream = (uint32_t)mt_get_fixed(&in, 1) << 8;
+    chunk->stream |= (uint32_t)mt_get_fixed(&in, 1);
+    return chunk->data.left <= LARGEST_CHUNK;
+}
+
+/* Seeking is a system call, and a small chunk is in the buffer already. */
+bool mt_output_skip(FILE *file, size_t size) {
+    char skipped[1024];
+    return size <= sizeof skipped ? fread(skipped, 1, size, file) == size
+                                  : fseeko(file, (off_t)size, SEEK_CUR) == 0;
+}
+
 /* Returns how many bytes of the file it got through. */
 static uint64_t read_chunks(struct mt_output_reader *reader,
                             const struct mt_attempt_record *attempt, uint32_t stream,
                             uint64_t bytes, mt_output_fn *take, void *context) {
-    uint8_t head[HEAD_BYTES];
+    uint8_t head[MT_CHUNK_HEAD_BYTES];
+    struct mt_output_chunk chunk;
     uint64_t passed = 0;
-    while (passed < bytes && fread(head, sizeof head, 1, reader->file) == 1) {
-        struct mt_reader in = mt_reader_of(head, sizeof head);
-        bool is_wanted = mt_get_fixed(&in, 4) == attempt->output_key;
-        is_wanted &= mt_get_fixed(&in, 4) == attempt->attempt;
-        size_t size = mt_get_fixed(&in, 3);
-        is_wanted &= mt_get_fixed(&in, 1) == stream >> 8;
-        is_wanted &= mt_get_fixed(&in, 1) == (stream & 0xff);
-        if (size > LARGEST_CHUNK ||
-            (!is_wanted && fseeko(reader->file, (off_t)size, SEEK_CUR) != 0))
-            break;
-        if (is_wanted) {
+    while (passed < bytes && fread(head, sizeof head, 1, reader->file) == 1 &&
+           mt_output_parse_head(head, &chunk)) {
+        size_t size = chunk.data.left;
+        if (chunk.key == attempt->output_key && chunk.attempt == attempt->attempt &&
+            chunk.stream == stream) {
             MT_RESERVE(reader->data, size + 1);
             size_t got = fread(reader->data.at, 1, size, reader->file);
             take(context, mt_reader_of(reader->data.at, got));
             if (got < size)
                 break;
+        } else if (!mt_output_skip(reader->file, size)) {
+            break;
         }
         passed += sizeof head + size;
     }
     return passed;
 }
 
-static bool open_site(struct mt_output_reader *reader, uint32_t session, struct mt_site site) {
-    if (!reader->file || reader->session != session || reader->rank != site.rank) {
-        mt_output_reader_close(reader);
-        char *path = mt_run_dir_output(reader->run_dir, session, site.rank);
+static void read_compacted_head(struct mt_output_reader *reader) {
+    uint8_t head[MT_COMPACTED_HEAD_BYTES];
+    struct mt_reader in = mt_reader_of(head, sizeof head);
+    bool is_compacted = pread(fileno(reader->file), head, sizeof head, 0) == sizeof head &&
+                        mt_get_fixed(&in, 8) == MT_COMPACTED_MARK;
+    reader->table_offset = is_compacted ? mt_get_fixed(&in, 8) : 0;
+    reader->piece_count = is_compacted ? mt_get_fixed(&in, 8) : 0;
+}
+
+bool mt_output_open(struct mt_output_reader *reader, uint32_t session, uint32_t rank) {
+    if (reader->file && reader->session == session && reader->rank == rank)
+        return true;
+    mt_output_reader_close(reader);
+    char *path = mt_run_dir_output(reader->run_dir, session, rank);
+    reader->file = fopen(path, "re");
+    if (!reader->file && errno == ENOENT) {
+        mt_refresh_path(path);
         reader->file = fopen(path, "re");
-        if (!reader->file && errno == ENOENT) {
-            mt_refresh_path(path);
-            reader->file = fopen(path, "re");
-        }
-        reader->session = session;
-        reader->rank = site.rank;
-        free(path);
     }
-    return reader->file && fseeko(reader->file, (off_t)site.output_offset, SEEK_SET) == 0;
+    reader->session = session;
+    reader->rank = rank;
+    free(path);
+    if (reader->file)
+        read_compacted_head(reader);
+    return reader->file != NULL;
+}
+
+bool mt_output_piece_at(const struct mt_output_reader *reader, uint64_t index,
+                        struct mt_output_piece *piece) {
+    uint8_t entry[MT_PIECE_BYTES] = {0};
+    bool is_read = pread(fileno(reader->file), entry, sizeof entry,
+                         (off_t)(reader->table_offset + index * sizeof entry)) == sizeof entry;
+    struct mt_reader in = mt_reader_of(entry, sizeof entry);
+    piece->original_offset = mt_get_fixed(&in, 8);
+    piece->offset = mt_get_fixed(&in, 8);
+    return is_read;
+}
+
+/* Turns an offset in the file as it was written into that of the next byte that was kept. */
+static bool find_kept(const struct mt_output_reader *reader, uint64_t *offset) {
+    struct mt_output_piece before = {*offset, MT_COMPACTED_HEAD_BYTES};
+    uint64_t low = 0, high = reader->piece_count, next_offset = reader->table_offset;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        struct mt_output_piece piece;
+        if (!mt_output_piece_at(reader, middle, &piece))
+            return false;
+        if (piece.original_offset <= *offset) {
+            before = piece;
+            low = middle + 1;
+        } else {
+            next_offset = piece.offset;
+            high = middle;
+        }
+    }
+    *offset = before.offset + MT_MIN(*offset - before.original_offset, next_offset - before.offset);
+    return true;
+}
+
+/* Returns false if some of the site's stretch is missing. */
+static bool read_site(struct mt_output_reader *reader, const struct mt_attempt_record *attempt,
+                      struct mt_site site, uint32_t stream, mt_output_fn *take, void *context) {
+    uint64_t start = site.output_offset;
+    uint64_t end = start + MT_MIN(site.output_bytes, UINT64_MAX - start);
+    if (reader->piece_count > 0 && !(find_kept(reader, &start) && find_kept(reader, &end)))
+        return false;
+    return start < end && fseeko(reader->file, (off_t)start, SEEK_SET) == 0 &&
+           read_chunks(reader, attempt, stream, end - start, take, context) >= end - start;
 }
 
 bool mt_output_read(struct mt_output_reader *reader, const struct mt_attempt_record *attempt,
@@ -88,10 +156,9 @@ bool mt_output_read(struct mt_output_reader *reader, const struct mt_attempt_rec
             continue;
         const char *cause = NULL;
         bool has_known_end = site.output_bytes != MT_OUTPUT_TO_END;
-        if (!open_site(reader, attempt->session, site))
+        if (!mt_output_open(reader, attempt->session, site.rank))
             cause = errno != ENOENT || has_known_end ? strerror(errno) : NULL;
-        else if (read_chunks(reader, attempt, stream, site.output_bytes, take, context) <
-                 site.output_bytes)
+        else if (!read_site(reader, attempt, site, stream, take, context))
             cause = has_known_end ? "it is cut short or damaged" : NULL;
         if (cause) {
             char *path = mt_run_dir_output(reader->run_dir, attempt->session, site.rank);

@@ -1,6 +1,11 @@
 /* Writes and reads captured output. Each agent appends chunks to one file per session. A chunk has
  * a 32-bit key (the task's id in that session), a 32-bit attempt, a 24-bit size, a big-endian
- * 16-bit stream, and then the data. */
+ * 16-bit stream, and then the data.
+ *
+ * A file of an earlier session may have been compacted. It then starts with three 64-bit words: a
+ * mark, the offset of its table, and the number of pieces in that. The chunks that were kept
+ * follow, and then the table. It says where each piece, a run of chunks, stood in the file as it
+ * was written, since the journal's offsets count from that. Its last piece is empty. */
 #ifndef MT_RUNDIR_OUTPUT_H
 #define MT_RUNDIR_OUTPUT_H
 
@@ -15,6 +20,13 @@ enum mt_stream { MT_STDOUT, MT_STDERR, MT_STREAM_COUNT };
 enum {
     MT_STREAM_PATH = 2,    /* plus an mt_stream: names the file that this stream went to instead */
     MT_STREAM_FORWARD = 4, /* plus the place among the command's forwards, pipes first */
+};
+
+enum { MT_CHUNK_HEAD_BYTES = 13, MT_COMPACTED_HEAD_BYTES = 24, MT_PIECE_BYTES = 16 };
+#define MT_COMPACTED_MARK UINT64_MAX /* no chunk has such a key */
+
+struct mt_output_piece {
+    uint64_t original_offset, offset;
 };
 
 struct mt_output_chunk {
@@ -40,8 +52,16 @@ struct mt_output_reader {
     const char *run_dir;
     FILE *file;
     uint32_t session, rank;
+    uint64_t table_offset, piece_count; /* 0 unless the file is compacted */
     mt_buf data;
 };
+
+/* These are for reading a whole file. A head gives its chunk's size, but no data. */
+bool mt_output_open(struct mt_output_reader *reader, uint32_t session, uint32_t rank);
+bool mt_output_piece_at(const struct mt_output_reader *reader, uint64_t index,
+                        struct mt_output_piece *piece);
+bool mt_output_parse_head(const uint8_t *head, struct mt_output_chunk *chunk);
+bool mt_output_skip(FILE *file, size_t size);
 
 /* Hands over what an attempt wrote, agent by agent. Fails if some of that is missing. */
 bool mt_output_read(struct mt_output_reader *reader, const struct mt_attempt_record *attempt,

@@ -201,6 +201,10 @@ struct mt_past mt_sched_task(const struct mt_sched *sched, uint32_t id) {
                             task->crashes, task->is_suspect};
 }
 
+uint32_t mt_sched_unfinished(const struct mt_sched *sched, uint32_t def) {
+    return MT_MIN(sched->defs.at[def].unfinished, sched->workload->defs.at[def].task_count);
+}
+
 const struct mt_def *mt_sched_def_of(const struct mt_sched *sched, uint32_t task) {
     return &sched->workload->defs.at[sched->tasks.at[task].def];
 }

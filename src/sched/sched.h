@@ -155,6 +155,8 @@ enum mt_stop_reason mt_sched_verdict(const struct mt_sched *sched);
 const struct mt_booking *mt_sched_booking(const struct mt_sched *sched, uint32_t booking);
 const mt_ids *mt_sched_live_bookings(const struct mt_sched *sched);
 const uint32_t *mt_sched_counts(const struct mt_sched *sched); /* by mt_state */
+/* How many tasks of the definition have yet to end. */
+uint32_t mt_sched_unfinished(const struct mt_sched *sched, uint32_t def);
 struct mt_past mt_sched_task(const struct mt_sched *sched, uint32_t task);
 const struct mt_def *mt_sched_def_of(const struct mt_sched *sched, uint32_t task);
 /* What the task's running or next attempt asks for. */

@@ -15,7 +15,9 @@ GROUPS = [(1, []), (2, ["--group=g1", "--slots=2"]), (1, ["--group=g2", "--slots
 
 
 def explain(mt, task):
-    return mt.cli("explain", "jobs.run", task).stdout.splitlines()
+    """Without the commands, which test_task_text.py checks."""
+    lines = mt.cli("explain", "jobs.run", task).stdout.splitlines()
+    return [line for line in lines if not line.startswith("  $ ")]
 
 
 def uses(status):

@@ -1,13 +1,16 @@
 /* Any bytes as a journal: read it, ask it everything, and resume from it. Each input is tried as
  * it is, and again with its checksums repaired, so that mutations reach the decoders. */
+#include "base/text.h"
 #include "fuzz.h"
+#include "journal/history_items.h"
 #include "journal/submissions.h"
 #include "model/columns.h"
+#include "report/task_text.h"
 #include "session.h"
 
 #include <string.h>
 
-enum { HEAD_BYTES = 5, CRC_BYTES = 4, MOST_ASKED = 24 };
+enum { HEAD_BYTES = 5, CRC_BYTES = 4, MOST_ASKED = 24, MOST_TASKS_FOR_TEXT = 1000 };
 
 static mt_buf with_repaired_checksums(struct mt_reader in) {
     mt_buf out = {0};
@@ -46,6 +49,21 @@ static void ask_about_sweeps(const struct mt_history *history, uint32_t task) {
     }
 }
 
+static void ask_for_text(const struct mt_history *history, uint32_t task) {
+    struct mt_task_text text = {0};
+    struct mt_named named = {0};
+    struct mt_error error;
+    /* A search by item may visit every element that the journal claims. */
+    if (history->task_count > MOST_TASKS_FOR_TEXT)
+        return;
+    mt_task_text_read(&text, history, task);
+    const char *command = mt_task_text_command(&text);
+    MT_ASSERT(!command || (!mt_text_has_control(command) && mt_text_is_utf8(command)));
+    mt_history_find_named(history, mt_task_text_label(&text), &named, &error);
+    mt_named_release(&named);
+    mt_task_text_release(&text);
+}
+
 static void ask_about(const struct mt_history *history, uint32_t task) {
     mt_buf id = {0};
     struct mt_span span;
@@ -60,6 +78,7 @@ static void ask_about(const struct mt_history *history, uint32_t task) {
     if (mt_history_find(history, mt_history_task_id(history, task, &id), &span, &error))
         MT_ASSERT(span.first_task + span.count <= history->task_count);
     MT_RELEASE(id);
+    ask_for_text(history, task);
 }
 
 static void examine(struct mt_reader journal) {
