@@ -5,9 +5,9 @@
 #include "os/files.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
-/* The victim has to give back its memory, and its shell has to notice. */
-#define LONGEST_DEATH_US (5 * MT_SECOND_US)
+#define LONGEST_DEATH_US (60 * MT_SECOND_US)
 #define SMALLEST_VICTIM_BYTES (8 * MT_MIB)
 
 /* Returns -1 if the file has no count. */
@@ -70,10 +70,23 @@ int64_t mt_kernel_kills_count(struct mt_kernel_kills *kills, int64_t now_us, int
     return kills->count;
 }
 
+/* The victim has to give back its memory, and its shell has to notice. */
+static int64_t time_to_die_us(int64_t peak_bytes) {
+    return MT_MIN(MT_SECOND_US + peak_bytes / 4096, LONGEST_DEATH_US);
+}
+
+/* The peak of a process includes that of the keeper from which it was forked. */
+static bool is_large(int64_t peak_bytes) {
+    struct rusage own;
+    getrusage(RUSAGE_SELF, &own);
+    return peak_bytes > MT_MAX(SMALLEST_VICTIM_BYTES, own.ru_maxrss * 1024 + MT_MIB);
+}
+
 bool mt_kernel_kills_claim(struct mt_kernel_kills *kills, int64_t now_us, int64_t count_at_start,
                            int64_t peak_bytes) {
     bool is_victim = mt_kernel_kills_count(kills, now_us, 0) > count_at_start &&
-                     kills->unclaimed > 0 && peak_bytes >= SMALLEST_VICTIM_BYTES;
+                     kills->unclaimed > 0 &&
+                     now_us - kills->rose_us <= time_to_die_us(peak_bytes) && is_large(peak_bytes);
     kills->unclaimed -= is_victim;
     return is_victim;
 }

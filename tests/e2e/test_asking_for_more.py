@@ -99,15 +99,21 @@ def count_kills(count):
     return f"printf 'oom 0\\noom_kill {count}\\n' > /sys/fs/cgroup/memory.events"
 
 
-KILLED = use_memory(30, "import os; os.kill(os.getpid(), 9)")
+def killed(count=None):
+    """A large process that ends by SIGKILL, and first raises the count if one is given."""
+    raising = f'os.system(os.environ["COUNT_{count}"]); ' if count else ""
+    return use_memory(70, f"import os; {raising}os.kill(os.getpid(), 9)")
 
 
-@pytest.mark.parametrize("ending", [f"exec {KILLED}", f"{KILLED}; exit $?"],
-                         ids=["signal", "code 137"])
+COUNTING = {"env": {f"COUNT_{count}": count_kills(count) for count in (8, 9)}}
+
+
+@pytest.mark.parametrize("form", ["exec {}", "{}; exit $?"])
 def test_a_kill_by_the_kernel_counts_and_a_later_kill_by_the_user_does_not(
-        mt, run_in_mock_cgroup, ending):
-    mt.job([{"id": "t", "memory": ["100M", "200M", "300M"],
-             "command": f"test {{attempt}} = 2 || {count_kills(8)}; {ending}"}])
+        mt, run_in_mock_cgroup, form):
+    mt.job([{"id": "t", "memory": ["200M", "300M", "400M"],
+             "command": f"if [ {{attempt}} = 1 ]; then {form.format(killed(8))}; fi; {killed()}"}],
+           defaults=COUNTING)
     run_in_mock_cgroup(1)
     task = mt.report()["t"]
     assert task["attempts"] == 2 and "kernel" not in task["reason"]
@@ -115,8 +121,8 @@ def test_a_kill_by_the_kernel_counts_and_a_later_kill_by_the_user_does_not(
 
 def test_a_small_task_is_not_taken_for_the_victim(mt, run_in_mock_cgroup):
     mt.job([{"id": "small", "memory": ["100M", "200M"], "command": f"{count_kills(8)}; kill -9 $$"},
-            {"id": "earlier", "after_any": "small", "memory": ["100M", "200M"], "command": KILLED},
-            {"id": "large", "after_any": "earlier", "command": f"{count_kills(9)}; {KILLED}"}])
+            {"id": "earlier", "after_any": "small", "memory": ["200M", "300M"], "command": killed()},
+            {"id": "large", "after_any": "earlier", "command": killed(9)}], defaults=COUNTING)
     run_in_mock_cgroup(1)
     report = mt.report()
     assert report["small"]["attempts"] == report["earlier"]["attempts"] == 1
