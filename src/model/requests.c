@@ -126,6 +126,10 @@ static bool find_estimates(const struct mt_def *def, struct mt_series *series) {
     return false;
 }
 
+bool mt_estimates_vary(struct mt_reader all) {
+    return mt_element_value(all, 0, MT_KEY_ESTIMATE, 0, MT_UNKNOWN_US) != MT_UNKNOWN_US;
+}
+
 double mt_def_estimates_sum_us(const struct mt_def *def) {
     struct mt_series series;
     if (!find_estimates(def, &series))

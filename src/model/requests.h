@@ -69,6 +69,7 @@ static inline int64_t mt_estimate_of(const struct mt_def *def, uint32_t task) {
                             def->estimate_us);
 }
 
+bool mt_estimates_vary(struct mt_reader all);
 /* These two go over all of a definition's elements. The sum counts an unknown estimate as 0. */
 double mt_def_estimates_sum_us(const struct mt_def *def);
 int64_t mt_def_least_estimate_us(const struct mt_def *def);

@@ -19,6 +19,8 @@
 
 enum { MOST_FAILURES_SHOWN = 10, FORECAST_REST_US_PER_PART = 10 };
 
+enum { MOST_SAMPLED = 10000 }; /* of an array's elements, for a forecast */
+
 struct mt_console {
     const struct mt_run_context *run;
     uint32_t columns; /* 0: not a terminal */
@@ -140,12 +142,27 @@ static struct mt_work_left work_of(const struct mt_console *console, uint32_t id
                                                   : (struct mt_successes){0}};
 }
 
+/* A large array is sampled. Steps of a large prime visit no element twice, and favour no value of a
+ * product. */
+static void add_own_estimates(const struct mt_sched *sched, const struct mt_def *def,
+                              struct mt_work_left *work) {
+    for (uint64_t i = 0; i < MT_MIN(def->task_count, MOST_SAMPLED); i++) {
+        uint32_t task = def->first_task + (uint32_t)(i * UINT64_C(2654435761) % def->task_count);
+        if (mt_sched_task(sched, task).state != MT_WAITING)
+            continue;
+        struct mt_task_request own = mt_sched_request(sched, task);
+        mt_work_add_own_estimate(work, own.estimate_us, (double)own.shape.width * own.shape.cpus);
+    }
+}
+
 static int64_t forecast_us(const struct mt_console *console, int64_t now_us) {
     const struct mt_run_context *run = console->run;
     const struct mt_workload *workload = run->workload;
     struct mt_forecast forecast = {.slots = (double)run->pool->tally.slots, .now_us = now_us};
     for (uint32_t id = 0; id < workload->defs.count; id++) {
         MT_PUSH(forecast.work, work_of(console, id));
+        if (mt_estimates_vary(mt_def_series(&workload->defs.at[id])))
+            add_own_estimates(run->sched, &workload->defs.at[id], &MT_LAST(forecast.work));
         if (!mt_work_is_known(&MT_LAST(forecast.work)))
             return mt_forecast_finish(&forecast);
     }
@@ -157,7 +174,8 @@ static int64_t forecast_us(const struct mt_console *console, int64_t now_us) {
         size_t def = (size_t)(mt_sched_def_of(run->sched, booking->task) - workload->defs.at);
         MT_ASSERT(def < forecast.work.count);
         mt_forecast_add_running(&forecast, &forecast.work.at[def], booking->grant.slots,
-                                now_us - booking->started_us);
+                                now_us - booking->started_us,
+mt_element_value(mt_def_series(&workload->defs.at[def]), booking->task - workload->defs.at[def].first_task, MT_KEY_ESTIMATE, 0, MT_UNKNOWN_US));
     }
     return mt_forecast_finish(&forecast);
 }

@@ -21,14 +21,22 @@ bool mt_work_is_known(const struct mt_work_left *work) {
     return work->unfinished == 0 || work->successes.count > 0 || work->estimate_us >= 0;
 }
 
+void mt_work_add_own_estimate(struct mt_work_left *work, int64_t estimate_us, double slots) {
+    work->own_count++;
+    work->own_us += (double)estimate_us;
+    work->own_slot_us += (double)estimate_us * slots;
+}
+
 static double typical_us(const struct mt_work_left *work) {
+    if (work->own_count > 0)
+        return work->own_us / work->own_count;
     return work->successes.count > 0 ? work->successes.time_us / work->successes.count
                                      : (double)work->estimate_us;
 }
 
 void mt_forecast_add_running(struct mt_forecast *forecast, struct mt_work_left *work,
-                             uint32_t slots, int64_t worked_us) {
-    double left_us = fmax(typical_us(work) - (double)worked_us, 0);
+                             uint32_t slots, int64_t worked_us, int64_t own_us) {
+    double left_us = fmax((own_us >= 0 ? (double)own_us : typical_us(work)) - (double)worked_us, 0);
     work->running++;
     work->running_slot_us += left_us * slots;
     work->longest_running_us = fmax(work->longest_running_us, left_us);
@@ -46,6 +54,8 @@ static double share_us(const struct mt_forecast *forecast, const struct mt_work_
     const struct mt_successes *done = &work->successes;
     double each_us = done->count > 0 ? done->slot_us / done->count
                                      : typical_us(work) * fmin(work->slots_each, forecast->slots);
+    if (work->own_count > 0)
+        each_us = work->own_slot_us / work->own_count;
     bool is_held_back = work->running > 0 && waiting(work) > 0 && work->most_at_once == 0;
     return (waiting(work) * each_us + work->running_slot_us) /
            fmax(is_held_back ? forecast->busy_slots : forecast->slots, 1);
@@ -120,7 +130,9 @@ int64_t mt_forecast_finish(struct mt_forecast *forecast) {
 }
 
 static struct mt_work_left work_of(const struct mt_history *history,
-                                   const struct mt_def_record *def, struct mt_forecast *forecast) {
+                                   const struct mt_past_def *past, struct mt_forecast *forecast) {
+    const struct mt_def_record *def = &past->record;
+    bool varies = mt_estimates_vary(mt_reader_of(past->series.at, past->series.count));
     struct mt_work_left work = {.estimate_us = def->estimate_us,
                                 .submit_at_us = def->submit_at_us,
                                 .slots_each = (double)def->cpus * MT_MAX(def->processes, 1),
@@ -130,6 +142,11 @@ static struct mt_work_left work_of(const struct mt_history *history,
         enum mt_state state = mt_history_state(history, task);
         struct mt_attempt_record attempt;
         work.unfinished += !mt_state_is_final(state);
+        if (varies && state == MT_WAITING) {
+            struct mt_def_record own = mt_past_def_for(past, task);
+            mt_work_add_own_estimate(&work, own.estimate_us,
+                                     (double)own.cpus * MT_MAX(own.processes, 1));
+        }
         if (state == MT_RUNNING)
             MT_PUSH(running, task);
         else if (state == MT_SUCCEEDED && mt_history_last_attempt(history, task, &attempt))
@@ -139,7 +156,8 @@ static struct mt_work_left work_of(const struct mt_history *history,
     MT_EACH (task, running) {
         struct mt_attempt_record attempt = mt_history_task(history, *task);
         mt_forecast_add_running(forecast, &work, attempt.slots,
-                                mt_history_working_us(history, &attempt, forecast->now_us));
+                                mt_history_working_us(history, &attempt, forecast->now_us),
+varies ? mt_past_def_for(past, *task).estimate_us : MT_UNKNOWN_US);
     }
     MT_RELEASE(running);
     return work;
@@ -150,7 +168,7 @@ int64_t mt_history_time_left_us(const struct mt_history *history) {
     MT_EACH (agent, history->agents)
         forecast.slots += agent->session == history->last_session ? agent->slots : 0;
     MT_EACH (def, history->defs) {
-        struct mt_work_left work = work_of(history, &def->record, &forecast);
+        struct mt_work_left work = work_of(history, def, &forecast);
         MT_PUSH(forecast.work, work);
     }
     MT_EACH (edge, history->edges)

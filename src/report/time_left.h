@@ -24,6 +24,10 @@ struct mt_work_left {
     double slots_each;     /* as it asks for them */
     uint32_t most_at_once; /* 0: no limit */
     struct mt_successes successes;
+    /* Where elements have estimates of their own, the others' times say little about them. These
+     * are sums over all that wait, or a sample of those: see mt_work_add_own_estimate. */
+    uint32_t own_count;
+    double own_us, own_slot_us;
 
     uint32_t running; /* mt_forecast_add_running keeps these three */
     double running_slot_us, longest_running_us;
@@ -38,8 +42,10 @@ struct mt_forecast {
 
 /* Whether it is known how long the definition's unfinished tasks take. */
 bool mt_work_is_known(const struct mt_work_left *work);
+void mt_work_add_own_estimate(struct mt_work_left *work, int64_t estimate_us, double slots);
+/* `own_us` is the task's estimate if those of its array vary, and otherwise MT_UNKNOWN_US. */
 void mt_forecast_add_running(struct mt_forecast *forecast, struct mt_work_left *work,
-                             uint32_t slots, int64_t worked_us);
+                             uint32_t slots, int64_t worked_us, int64_t own_us);
 /* Releases the forecast. Returns 0 if the time is unknown. */
 int64_t mt_forecast_finish(struct mt_forecast *forecast);
 

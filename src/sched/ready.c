@@ -23,9 +23,15 @@ static bool is_ready_in(const struct mt_sched *sched, uint32_t task, uint32_t qu
 static void drop_stale_entries(const struct mt_sched *sched, uint32_t queue) {
     struct mt_heap *entries = &sched->queues.at[queue].entries;
     while (entries->count > 0 && !is_ready_in(sched, entries->at[0].id, queue)) {
-        struct mt_heap_entry entry = mt_heap_pop(entries);
+        struct mt_heap_entry entry = entries->at[0];
         while (entry.id < entry.value && !is_ready_in(sched, entry.id, queue))
             entry.id = next_alike(sched, entry.id);
+        /* An array by itself, the usual case, has no order to restore. */
+        if (entries->count == 1 && entry.id < entry.value) {
+            entries->at[0].id = entry.id;
+            return;
+        }
+        mt_heap_pop(entries);
         if (entry.id < entry.value)
             mt_heap_push(entries, entry);
     }

@@ -1,10 +1,11 @@
 """The elements of one array take `cpus`, `memory`, `procs` and so on from their items."""
 import csv
 import json
+import re
 
 import pytest
 
-from harness import MTSCHED
+from harness import MTSCHED, await_files
 
 MIB = 1 << 20
 
@@ -50,6 +51,16 @@ def test_only_the_element_with_the_short_limit_is_ended(mt):
              "command": "test {item} = 1h || exec sleep 60; sleep 0.3"}])
     mt.run("--slots=2", code=1)
     assert mt.report().states == {"a.1": "succeeded", "a.2": "failed"}
+
+
+def test_the_time_left_adds_up_the_elements_own_estimates(mt):
+    mt.job([{"id": "a", "items": ["10h", "1h", "2h"], "estimate": "{item}",
+             "command": f"touch began; {await_files('go')}"}])
+    run = mt.start("--slots=1", ranks=None)
+    run.wait_until(lambda: mt.exists("began") and mt.report().states["a.1"] == "running")
+    assert re.search(r"about (13h00m|12h59m) left", mt.cli("status", "jobs.run").stdout)
+    mt.write("go")
+    run.wait(0)
 
 
 def test_a_bad_value_is_refused_before_anything_runs(mt):
