@@ -175,7 +175,9 @@ static int64_t forecast_us(const struct mt_console *console, int64_t now_us) {
         MT_ASSERT(def < forecast.work.count);
         mt_forecast_add_running(&forecast, &forecast.work.at[def], booking->grant.slots,
                                 now_us - booking->started_us,
-mt_element_value(mt_def_series(&workload->defs.at[def]), booking->task - workload->defs.at[def].first_task, MT_KEY_ESTIMATE, 0, MT_UNKNOWN_US));
+                                mt_element_value(mt_def_series(&workload->defs.at[def]),
+                                                 booking->task - workload->defs.at[def].first_task,
+                                                 MT_KEY_ESTIMATE, 0, MT_UNKNOWN_US));
     }
     return mt_forecast_finish(&forecast);
 }

@@ -67,7 +67,8 @@ static bool is_shared(struct mt_task_text *text, enum mt_path which) {
 const char *mt_task_text_command(struct mt_task_text *text) {
     if (!text->has_command)
         return NULL;
-    struct mt_def_record own = mt_past_def_for(mt_history_def_of(text->history, text->task), text->task);
+    struct mt_def_record own =
+        mt_past_def_for(mt_history_def_of(text->history, text->task), text->task);
     struct mt_paste_setting setting = {own.cpus, own.processes, is_shared(text, MT_PATH_STDOUT),
                                        is_shared(text, MT_PATH_STDERR)};
     struct mt_attempt_record attempt;

@@ -129,8 +129,8 @@ int64_t mt_forecast_finish(struct mt_forecast *forecast) {
     return (int64_t)fmin(left_us, 1e15);
 }
 
-static struct mt_work_left work_of(const struct mt_history *history,
-                                   const struct mt_past_def *past, struct mt_forecast *forecast) {
+static struct mt_work_left work_of(const struct mt_history *history, const struct mt_past_def *past,
+                                   struct mt_forecast *forecast) {
     const struct mt_def_record *def = &past->record;
     bool varies = mt_estimates_vary(mt_reader_of(past->series.at, past->series.count));
     struct mt_work_left work = {.estimate_us = def->estimate_us,
@@ -157,7 +157,7 @@ static struct mt_work_left work_of(const struct mt_history *history,
         struct mt_attempt_record attempt = mt_history_task(history, *task);
         mt_forecast_add_running(forecast, &work, attempt.slots,
                                 mt_history_working_us(history, &attempt, forecast->now_us),
-varies ? mt_past_def_for(past, *task).estimate_us : MT_UNKNOWN_US);
+                                varies ? mt_past_def_for(past, *task).estimate_us : MT_UNKNOWN_US);
     }
     MT_RELEASE(running);
     return work;

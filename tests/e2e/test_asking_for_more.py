@@ -121,7 +121,7 @@ def test_a_kill_by_the_kernel_counts_and_a_later_kill_by_the_user_does_not(
 
 def test_a_small_task_is_not_taken_for_the_victim(mt, run_in_mock_cgroup):
     mt.job([{"id": "small", "memory": ["100M", "200M"], "command": f"{count_kills(8)}; kill -9 $$"},
-            {"id": "earlier", "after_any": "small", "memory": ["200M", "300M"], "command": killed()},
+            {"id": "earlier", "after_any": "small", "memory": ["200M", "1G"], "command": killed()},
             {"id": "large", "after_any": "earlier", "command": killed(9)}], defaults=COUNTING)
     run_in_mock_cgroup(1)
     report = mt.report()

@@ -58,7 +58,7 @@ def test_the_time_left_adds_up_the_elements_own_estimates(mt):
              "command": f"touch began; {await_files('go')}"}])
     run = mt.start("--slots=1", ranks=None)
     run.wait_until(lambda: mt.exists("began") and mt.report().states["a.1"] == "running")
-    assert re.search(r"about (13h00m|12h59m) left", mt.cli("status", "jobs.run").stdout)
+    assert re.search(r"about (13h00m|12h59m) left", mt.cli("status", "jobs.run", code=75).stdout)
     mt.write("go")
     run.wait(0)
 

@@ -83,7 +83,9 @@ void invent_jobs(void) {
                           below(4) ? "" : ",'max_parallel':2");
         if (sizes[def] == 3 && !*shape)
             mt_buf_add_text(&scenario.jobs, PICK(own_requests));
-        else if (sizes[def] != MT_NONE && !*shape && below(2))
+        else if (is_product(sizes, def) && !*shape && below(2))
+            mt_buf_add_text(&scenario.jobs, ",'cpus':'{item.half}','memory':['{item.n}00M','3G']");
+        else if (sizes[def] != MT_NONE && !is_product(sizes, def) && !*shape && below(2))
             mt_buf_add_text(&scenario.jobs, ",'memory':['{item}00M','3G'],'time_limit':'{item}'");
         invent_edges(sizes, def);
         mt_buf_add_text(&scenario.jobs, "},\n");
