@@ -117,8 +117,8 @@ const char *mt_row_named_values(const char *item) {
 
 /* Steps over one field of a row, and appends it unless `out` is NULL. */
 static void take_field(mt_buf *out, const struct mt_table *table, const char **row) {
-    const char stops[] = {MT_COLUMN_SEPARATOR, table->columns.count > 1 ? table->separator : '\0',
-                          '\0'};
+    const char stops[] = {MT_COLUMN_SEPARATOR,
+                          (char)(table->columns.count > 1 ? table->separator : '\0'), '\0'};
     const char *at = *row;
     if (*at == '"' && table->columns.count > 1) {
         for (at++; *at && (*at != '"' || *++at == '"'); at++)

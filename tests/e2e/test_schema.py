@@ -36,7 +36,7 @@ VALUES = {
     "after": EDGES,
     "after_any": (EDGES[0], [True]),
     "after_each": (["all", ["all"], {"id": "all", "on": "item"}, [{"id": "all", "on": "position"}]],
-                   [True, {"id": "all", "on": []}, {"id": "all", "on": ""}, {"id": "all", "on": 1}]),
+                   [True, *({"id": "all", "on": on} for on in ([], "", 1))]),
     "product": ([{"a": [1, "x"], "b": "1-3", "c": {"from": "items.txt", "header": False}, "_d": 1}],
                 [[], {}, {"a": 1}, {"a": None}, {"a": "x"}, {"a": [[1]]}, {"a}": [1]}, {"a": {}},
                  {"a": {"from": "items.txt", "sep": ","}}]),

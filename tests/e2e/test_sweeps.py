@@ -70,7 +70,8 @@ def test_case_65_an_empty_column_comes_and_goes(mt):
     mt.write("samples.csv", SAMPLES)
     mt.job(pipeline(["r1"]))
     assert len(run_and_list(mt)) == 9
-    mt.write("samples.csv", "batch,fastq,sample,note\n,a.fq,A,\n,b.fq,B,\"late, sorry\"\n,c.fq,C,\n")
+    mt.write("samples.csv",
+             "batch,fastq,sample,note\n,a.fq,A,\n,b.fq,B,\"late, sorry\"\n,c.fq,C,\n")
     assert run_and_list(mt) == []
     mt.write("samples.csv", SAMPLES)
     assert run_and_list(mt) == []
