@@ -12,9 +12,9 @@ static const char *const reserved_words[] = {
     "case",     "coproc", "do", "done",   "elif", "else", "esac",  "fi",    "for",
     "function", "if",     "in", "select", "then", "time", "until", "while", NULL};
 /* These would end or change the shell that they are pasted into. */
-static const char *const shell_changers[] = {"cd",    "exec",  "exit",   "export", "pushd",
-                                             "set",   "shopt", "source", "trap",   "ulimit",
-                                             "umask", "unset", NULL};
+static const char *const shell_changers[] = {
+    ".",     "cd",     "eval", "exec",   "exit",  "export", "kill", "pushd", "set",
+    "shopt", "source", "trap", "ulimit", "umask", "unset",  "wait", NULL};
 
 static bool consists_of(const char *text, const char *characters) {
     return *text && text[strspn(text, characters)] == '\0';

@@ -37,42 +37,46 @@ static uint64_t path_hash(const char *path) {
 }
 
 static void count_writers(struct mt_task_text *text) {
+    const struct mt_history *history = text->history;
     struct mt_task_text other = {0};
-    MT_EACH (def, text->history->defs) {
-        if (!mt_command_names_files(def->record.command))
+    for (uint32_t task = 0; (task = mt_history_next_recorded(history, task)) != MT_NONE; task++) {
+        const struct mt_past_def *def = mt_history_def_of(history, task);
+        if (!def || !mt_command_names_files(def->record.command))
             continue;
-        for (uint32_t i = 0; i < def->record.task_count; i++) {
-            mt_task_text_read(&other, text->history, def->record.first_task + i);
-            const char *output = mt_expansion_path(&other.expansion, MT_PATH_STDOUT);
-            const char *errors = mt_expansion_path(&other.expansion, MT_PATH_STDERR);
-            if (output)
-                mt_map_tally(&text->writers, path_hash(output));
-            if (errors && (!output || strcmp(errors, output) != 0))
-                mt_map_tally(&text->writers, path_hash(errors));
-        }
+        mt_task_text_read(&other, history, task);
+        const char *output = mt_expansion_path(&other.expansion, MT_PATH_STDOUT);
+        const char *errors = mt_expansion_path(&other.expansion, MT_PATH_STDERR);
+        if (output)
+            mt_map_tally(&text->writers, path_hash(output));
+        if (errors && (!output || strcmp(errors, output) != 0))
+            mt_map_tally(&text->writers, path_hash(errors));
     }
     mt_task_text_release(&other);
     text->has_writers = true;
 }
 
-static bool is_shared(struct mt_task_text *text, enum mt_path which) {
+/* Only tasks that have started can have output in the file, and a huge array has few of those. */
+static bool is_shared(struct mt_task_text *text, enum mt_path which, bool has_started) {
     const char *path = mt_expansion_path(&text->expansion, which);
     if (!path || strcmp(path, "/dev/null") == 0)
         return false;
     if (!text->has_writers)
         count_writers(text);
-    return mt_map_get(&text->writers, path_hash(path)) != 0; /* the tally counts from 0 */
+    uint32_t writers = mt_map_get(&text->writers, path_hash(path)) + 1; /* MT_NONE becomes 0 */
+    return writers > has_started;
 }
 
 const char *mt_task_text_command(struct mt_task_text *text) {
     if (!text->has_command)
         return NULL;
-    struct mt_def_record own =
+    struct mt_def_record def =
         mt_past_def_for(mt_history_def_of(text->history, text->task), text->task);
-    struct mt_paste_setting setting = {own.cpus, own.processes, is_shared(text, MT_PATH_STDOUT),
-                                       is_shared(text, MT_PATH_STDERR)};
     struct mt_attempt_record attempt;
-    if (mt_history_last_attempt(text->history, text->task, &attempt) && attempt.shape.width > 0) {
+    bool has_started = mt_history_last_attempt(text->history, text->task, &attempt);
+    struct mt_paste_setting setting = {def.cpus, def.processes,
+                                       is_shared(text, MT_PATH_STDOUT, has_started),
+                                       is_shared(text, MT_PATH_STDERR, has_started)};
+    if (has_started && attempt.shape.width > 0) {
         setting.cpus = attempt.shape.cpus;
         if (attempt.shape.layout == MT_LAYOUT_PROCS)
             setting.processes = attempt.shape.width;

@@ -20,7 +20,7 @@ struct mt_task_text {
     const struct mt_history *history;
     uint32_t task;
     bool has_command, has_writers;
-    struct mt_map writers; /* by path: how many tasks send output there */
+    struct mt_map writers; /* by path: how many tasks have sent output there */
     mt_buf command, label;
 };
 

@@ -129,30 +129,57 @@ int64_t mt_forecast_finish(struct mt_forecast *forecast) {
     return (int64_t)fmin(left_us, 1e15);
 }
 
+static void add_own_estimates(const struct mt_history *history, const struct mt_past_def *def,
+                              struct mt_work_left *work) {
+    for (uint32_t i = 0; i < def->record.task_count; i++) {
+        if (mt_history_state(history, def->record.first_task + i) != MT_WAITING)
+            continue;
+        struct mt_def_record own = mt_past_def_for(def, def->record.first_task + i);
+        mt_work_add_own_estimate(work, own.estimate_us,
+                                 (double)own.cpus * MT_MAX(own.processes, 1));
+    }
+}
+
+/* `*next_mark` is the first mark that may reach into the definition. */
+static uint32_t count_marked_as_ended(const struct mt_history *history,
+                                      const struct mt_def_record *def, size_t *next_mark) {
+    uint32_t count = 0, end = def->first_task + def->task_count;
+    for (; *next_mark < history->marks.count; ++*next_mark) {
+        const struct mt_mark_record *mark = &history->marks.at[*next_mark];
+        uint32_t first = MT_MAX(mark->first_task, def->first_task);
+        uint32_t last = MT_MIN(mark->first_task + mark->count, end);
+        count += first < last && mt_state_is_final(mark->state) ? last - first : 0;
+        if (mark->first_task + mark->count > end)
+            break;
+    }
+    return count;
+}
+
+/* Unless estimates vary, it visits only tasks with records. `*next_task` is the next of those. */
 static struct mt_work_left work_of(const struct mt_history *history, const struct mt_past_def *past,
-                                   struct mt_forecast *forecast) {
+                                   struct mt_forecast *forecast, uint32_t *next_task,
+                                   size_t *next_mark) {
     const struct mt_def_record *def = &past->record;
-    bool varies = mt_estimates_vary(mt_reader_of(past->series.at, past->series.count));
     struct mt_work_left work = {.estimate_us = def->estimate_us,
                                 .submit_at_us = def->submit_at_us,
                                 .slots_each = (double)def->cpus * MT_MAX(def->processes, 1),
                                 .most_at_once = def->max_parallel};
+    bool varies = mt_estimates_vary(mt_reader_of(past->series.at, past->series.count));
+    if (varies)
+        add_own_estimates(history, past, &work);
+    uint32_t ended = count_marked_as_ended(history, def, next_mark);
     mt_ids running = {0};
-    for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
-        enum mt_state state = mt_history_state(history, task);
-        struct mt_attempt_record attempt;
-        work.unfinished += !mt_state_is_final(state);
-        if (varies && state == MT_WAITING) {
-            struct mt_def_record own = mt_past_def_for(past, task);
-            mt_work_add_own_estimate(&work, own.estimate_us,
-                                     (double)own.cpus * MT_MAX(own.processes, 1));
-        }
-        if (state == MT_RUNNING)
-            MT_PUSH(running, task);
-        else if (state == MT_SUCCEEDED && mt_history_last_attempt(history, task, &attempt))
+    for (; *next_task < def->first_task + def->task_count;
+         *next_task = mt_history_next_recorded(history, *next_task + 1)) {
+        struct mt_attempt_record attempt = mt_history_task(history, *next_task);
+        ended += mt_state_is_final(attempt.state) && !mt_history_mark(history, *next_task);
+        if (attempt.state == MT_RUNNING)
+            MT_PUSH(running, *next_task);
+        else if (attempt.state == MT_SUCCEEDED)
             mt_successes_add(&work.successes, &attempt, mt_history_working_us(history, &attempt, 0),
                              attempt.session == history->last_session);
     }
+    work.unfinished = def->task_count - MT_MIN(ended, def->task_count);
     MT_EACH (task, running) {
         struct mt_attempt_record attempt = mt_history_task(history, *task);
         mt_forecast_add_running(forecast, &work, attempt.slots,
@@ -167,8 +194,10 @@ int64_t mt_history_time_left_us(const struct mt_history *history) {
     struct mt_forecast forecast = {.now_us = history->last_time_us};
     MT_EACH (agent, history->agents)
         forecast.slots += agent->session == history->last_session ? agent->slots : 0;
+    uint32_t next_task = mt_history_next_recorded(history, 0);
+    size_t next_mark = 0;
     MT_EACH (def, history->defs) {
-        struct mt_work_left work = work_of(history, def, &forecast);
+        struct mt_work_left work = work_of(history, def, &forecast, &next_task, &next_mark);
         MT_PUSH(forecast.work, work);
     }
     MT_EACH (edge, history->edges)

@@ -96,3 +96,17 @@ def test_finished_elements_and_estimates_give_the_time_left(mt):
     assert re.search(r"about (31h00m|1d07h) left", status(mt))
     mt.write("go2")
     run.wait(0)
+
+
+def test_estimates_from_a_column_count_and_cancelled_tasks_do_not(mt):
+    mt.write("t.csv", "time\n1h\n2h\n9h\n")
+    mt.job([{"id": "t", "items_from": "t.csv", "header": True, "estimate": "{item.time}"},
+            {"id": "unknown", "array": "1-3", "after": "t"}],
+           defaults={"command": await_files("go")})
+    run = mt.start("--slots=1", ranks=None)
+    run.wait_until(lambda: is_running(mt, 1))
+    assert "left" not in status(mt)
+    mt.cli("cancel", "jobs.run", "unknown")
+    assert re.search(r"about (12h00m|11h59m) left", status(mt))
+    mt.write("go")
+    run.wait(1)
