@@ -1,12 +1,9 @@
 #include "report/paste.h"
 
 #include "base/text.h"
-#include "model/shell_scan.h"
 
 #include <ctype.h>
 #include <string.h>
-
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 static const char *const reserved_words[] = {
     "case",     "coproc", "do", "done",   "elif", "else", "esac",  "fi",    "for",
@@ -16,12 +13,20 @@ static const char *const shell_changers[] = {
     ".",     "cd",     "eval", "exec",   "exit",  "export", "kill", "pushd", "set",
     "shopt", "source", "trap", "ulimit", "umask", "unset",  "wait", NULL};
 
-static bool consists_of(const char *text, const char *characters) {
-    return *text && text[strspn(text, characters)] == '\0';
+/* How many letters, digits, underscores and characters of `more` the text starts with. */
+static size_t name_length(const char *text, const char *more) {
+    const char *at = text;
+    while (isalnum((unsigned char)*at) || *at == '_' || (*at && strchr(more, *at)))
+        at++;
+    return (size_t)(at - text);
+}
+
+static bool is_name(const char *text, const char *more) {
+    return *text && text[name_length(text, more)] == '\0';
 }
 
 static bool is_among(const char *word, size_t length, const char *const *words) {
-    while (*words && (strlen(*words) != length || memcmp(*words, word, length) != 0))
+    while (*words && (**words != *word || strncmp(*words, word, length) != 0 || (*words)[length]))
         words++;
     return *words != NULL;
 }
@@ -63,8 +68,8 @@ static void add_quoted(mt_buf *out, const char *word) {
     }
 }
 
-void mt_paste_add_word(mt_buf *out, const char *word) {
-    if (consists_of(word, NAME_CHARACTERS "-+./,:@%="))
+static void add_word(mt_buf *out, const char *word) {
+    if (is_name(word, "-+./,:@%="))
         mt_buf_add_text(out, word);
     else
         add_quoted(out, word);
@@ -75,10 +80,10 @@ static void add_words(mt_buf *out, struct mt_words words) {
     if (strpbrk(program, "=%") || is_among(program, strlen(program), reserved_words))
         add_quoted(out, program);
     else
-        mt_paste_add_word(out, program);
+        add_word(out, program);
     for (const char *word; (word = mt_words_next(&words));) {
         MT_PUSH(*out, ' ');
-        mt_paste_add_word(out, word);
+        add_word(out, word);
     }
 }
 
@@ -86,17 +91,16 @@ static void add_words(mt_buf *out, struct mt_words words) {
  * $name and ~ do. */
 static bool ends_in_open_word(const mt_buf *out) {
     size_t at = out->count;
-    while (at > 0 && strchr(NAME_CHARACTERS, out->at[at - 1]))
+    while (at > 0 && (isalnum(out->at[at - 1]) || out->at[at - 1] == '_'))
         at--;
     return at > 0 && strchr("$~[{,\\", out->at[at - 1]);
 }
 
 static void add_unquoted_value(mt_buf *out, const char *value, char next, bool has_regex) {
-    if (consists_of(value, has_regex ? NAME_CHARACTERS : NAME_CHARACTERS "-./") &&
-        !ends_in_open_word(out) && !(next && strchr("<>=(", next)) &&
-        !is_among(value, strlen(value), reserved_words))
+    if (is_name(value, has_regex ? "" : "-./") && !ends_in_open_word(out) &&
+        !(next && strchr("<>=(", next)) && !is_among(value, strlen(value), reserved_words))
         mt_buf_add_text(out, value);
-    else if (consists_of(value, NAME_CHARACTERS "-+")) /* arithmetic takes no single quotes */
+    else if (is_name(value, "-+")) /* arithmetic takes no single quotes */
         mt_buf_printf(out, "\"%s\"", value);
     else
         add_quoted(out, value);
@@ -116,7 +120,7 @@ static bool add_value(mt_buf *out, const struct mt_shell_position *site, const c
         add_unquoted_value(out, value, site->at[site->match.length], has_regex);
     } else if (site->quoting >= MT_IN_ARITHMETIC) {
         mt_buf_add_text(out, value);
-        return consists_of(value, "0123456789");
+        return *value && value[strspn(value, "0123456789")] == '\0';
     } else if (is_printable(value) && !strpbrk(value, quotes[site->quoting].special) &&
                (site->quoting == MT_IN_SINGLE_QUOTES || !ends_in_open_word(out))) {
         mt_buf_add_text(out, value);
@@ -132,7 +136,7 @@ static bool add_value(mt_buf *out, const struct mt_shell_position *site, const c
 static bool has_other_quoting(const char *script, const char *at) {
     int depth = 0;
     for (char previous = 0; script < at; previous = *script++) {
-        if (*script == '`' || (mt_text_starts_with(script, "<<") && strchr(script, '\n')))
+        if (*script == '`' || (*script == '<' && script[1] == '<' && strchr(script, '\n')))
             return true;
         if (*script == '{' && (depth > 0 || previous == '$'))
             depth++;
@@ -146,18 +150,24 @@ static bool has_other_quoting(const char *script, const char *at) {
 
 /* Puts the values in place of the script's placeholders, which is easier to read than variables.
  * Returns false where that might change its meaning. */
-static bool fill_script(mt_buf *out, const struct mt_expansion *expansion) {
+static bool fill_script(mt_buf *out, const struct mt_expansion *expansion,
+                        struct mt_scanned_script *scanned) {
     const char *script = expansion->command.script, *rest = script;
     if (strcmp(script, expansion->command.args.at) == 0) {
         mt_buf_add_text(out, script);
         return true;
     }
-    struct mt_shell_scan scan = mt_shell_scan(script, expansion->command.columns.size > 0);
+    if (scanned->script != script) {
+        mt_shell_scan_release(&scanned->scan);
+        *scanned = (struct mt_scanned_script){
+            script, mt_shell_scan(script, expansion->command.columns.size > 0)};
+    }
+    const struct mt_shell_scan *scan = &scanned->scan;
     bool is_filled = !strstr(expansion->command.args.at, MT_UNPADDED_ITEM);
     bool has_regex = strstr(script, "=~") != NULL;
     mt_buf value = {0};
-    for (size_t i = 0; is_filled && i < scan.sites.count; i++) {
-        const struct mt_shell_position *site = &scan.sites.at[i];
+    for (size_t i = 0; is_filled && i < scan->sites.count; i++) {
+        const struct mt_shell_position *site = &scan->sites.at[i];
         char *written = mt_strndup(site->at, site->match.length);
         mt_expansion_text(expansion, written, &value);
         free(written);
@@ -168,13 +178,12 @@ static bool fill_script(mt_buf *out, const struct mt_expansion *expansion) {
     }
     mt_buf_add_text(out, rest);
     MT_RELEASE(value);
-    mt_shell_scan_release(&scan);
     return is_filled;
 }
 
 static bool changes_its_shell(const char *script) {
     for (size_t length; *script; script += MT_MAX(length, 1))
-        if ((length = strspn(script, NAME_CHARACTERS "-./=")) > 0 &&
+        if ((length = name_length(script, "-./=")) > 0 &&
             (is_among(script, length, shell_changers) ||
              (isalpha((unsigned char)*script) && memchr(script, '=', length))))
             return true;
@@ -196,7 +205,7 @@ static bool mentions(struct mt_words words, const char *text) {
 
 static void add_variable(mt_buf *out, const char *name, const char *value) {
     mt_buf_printf(out, "%s=", name);
-    mt_paste_add_word(out, value);
+    add_word(out, value);
     MT_PUSH(*out, ' ');
 }
 
@@ -229,12 +238,13 @@ static void add_variables(mt_buf *out, const struct mt_expansion *expansion, str
 /* Appends the command without its folder and files. If those enclose it, it must stay one command.
  */
 static void add_work(mt_buf *out, const struct mt_expansion *expansion,
-                     struct mt_paste_setting setting, bool is_enclosed) {
+                     struct mt_paste_setting setting, struct mt_scanned_script *scanned,
+                     bool is_enclosed) {
     const struct mt_command *command = &expansion->command;
     size_t start = out->count;
     mt_buf script = {0};
     bool is_script = command->kind == MT_COMMAND_SHELL;
-    if (is_script && !fill_script(&script, expansion)) {
+    if (is_script && !fill_script(&script, expansion, scanned)) {
         script.count = 0;
         mt_buf_add_text(&script, command->args.at);
     }
@@ -268,7 +278,7 @@ static void add_work(mt_buf *out, const struct mt_expansion *expansion,
 static void add_path(mt_buf *out, const char *before, const char *path, size_t length) {
     char *word = mt_format("%s%.*s", *path == '-' ? "./" : "", (int)length, path);
     mt_buf_add_text(out, before);
-    mt_paste_add_word(out, word);
+    add_word(out, word);
     free(word);
 }
 
@@ -294,7 +304,7 @@ static void add_making_of_folders(mt_buf *out, const struct mt_command *command,
 }
 
 void mt_paste_add_command(mt_buf *out, struct mt_expansion *expansion,
-                          struct mt_paste_setting setting) {
+                          struct mt_paste_setting setting, struct mt_scanned_script *scanned) {
     const char *paths[MT_PATH_COUNT];
     bool has_paths = false;
     for (enum mt_path which = 0; which < MT_PATH_COUNT; which++)
@@ -306,7 +316,7 @@ void mt_paste_add_command(mt_buf *out, struct mt_expansion *expansion,
         add_path(out, "(cd ", cwd, strlen(cwd));
         mt_buf_add_text(out, " && ");
     }
-    add_work(out, expansion, setting, has_paths);
+    add_work(out, expansion, setting, scanned, has_paths);
     /* The files are outside the brackets, since their paths do not start from the cwd. */
     mt_buf_add_text(out, cwd ? ")" : "");
     if (input)

@@ -4,6 +4,7 @@
 #define MT_REPORT_PASTE_H
 
 #include "model/expansion.h"
+#include "model/shell_scan.h"
 
 /* What the line needs to know beyond the command itself. */
 struct mt_paste_setting {
@@ -13,10 +14,14 @@ struct mt_paste_setting {
     bool shares_stdout, shares_stderr;
 };
 
+/* The elements of an array share their script, so it is scanned once. This starts zeroed. */
+struct mt_scanned_script {
+    const char *script;
+    struct mt_shell_scan scan;
+};
+
 /* Appends the line. The command must be an argument vector or a shell string. */
 void mt_paste_add_command(mt_buf *out, struct mt_expansion *expansion,
-                          struct mt_paste_setting setting);
-/* Appends `word`, in quotes if it needs them. */
-void mt_paste_add_word(mt_buf *out, const char *word);
+                          struct mt_paste_setting setting, struct mt_scanned_script *scanned);
 
 #endif

@@ -88,7 +88,7 @@ const char *mt_task_text_command_in(struct mt_task_text *text, struct mt_paste_s
     if (!text->has_command)
         return NULL;
     text->command.count = 0;
-    mt_paste_add_command(&text->command, &text->expansion, setting);
+    mt_paste_add_command(&text->command, &text->expansion, setting, &text->scanned);
     return mt_buf_text(&text->command);
 }
 
@@ -107,6 +107,7 @@ const char *mt_task_text_label(struct mt_task_text *text) {
 void mt_task_text_release(struct mt_task_text *text) {
     MT_RELEASE(text->values);
     mt_expansion_release(&text->expansion);
+    mt_shell_scan_release(&text->scanned.scan);
     mt_map_release(&text->writers);
     mt_item_release(&text->parts);
     MT_RELEASE(text->command);

@@ -17,6 +17,7 @@ struct mt_task_text {
 
     struct mt_item parts;
     struct mt_expansion expansion;
+    struct mt_scanned_script scanned;
     const struct mt_history *history;
     uint32_t task;
     bool has_command, has_writers;

@@ -59,13 +59,15 @@ static uint64_t read_chunks(struct mt_output_reader *reader,
     uint8_t head[MT_CHUNK_HEAD_BYTES];
     struct mt_output_chunk chunk;
     uint64_t passed = 0;
-    while (passed < bytes && fread(head, sizeof head, 1, reader->file) == 1 &&
+    while (passed + sizeof head <= bytes && fread(head, sizeof head, 1, reader->file) == 1 &&
            mt_output_parse_head(head, &chunk)) {
         size_t size = chunk.data.left;
         if (chunk.key == attempt->output_key && chunk.attempt == attempt->attempt &&
             chunk.stream == stream) {
             MT_RESERVE(reader->data, size + 1);
-            size_t got = fread(reader->data.at, 1, size, reader->file);
+            /* A compacted file has its table behind a last chunk that was cut short. */
+            size_t got =
+                fread(reader->data.at, 1, MT_MIN(size, bytes - passed - sizeof head), reader->file);
             take(context, mt_reader_of(reader->data.at, got));
             if (got < size)
                 break;
