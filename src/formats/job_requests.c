@@ -61,6 +61,8 @@ static bool check_list(enum mt_job_key key, const cJSON *list, struct mt_error *
 
 bool mt_job_request_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                          struct mt_error *error) {
+    if (cJSON_IsArray(value) && !check_list(key, value, error))
+        return false;
     task->varying[key] = value;
     task->varying_keys |= UINT64_C(1) << key;
     for (const cJSON *step = first_step(value); step; step = next_step(value, step)) {
@@ -69,7 +71,7 @@ bool mt_job_request_read(struct mt_job_draft *task, enum mt_job_key key, const c
              text += match.length)
             mt_item_use_add(&task->request_use, match);
     }
-    return !cJSON_IsArray(value) || check_list(key, value, error);
+    return true;
 }
 
 /* One step's text, with its placeholders resolved. */

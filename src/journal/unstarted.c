@@ -73,14 +73,14 @@ struct marker {
 };
 
 static void flush_mark(struct marker *marker) {
-    if (marker->mark.count == 0)
+    if (!marker->mark.reason)
         return;
     mt_put_mark(marker->out, &marker->mark);
     if (!marker->first_reason)
         marker->first_reason = mt_strdup(marker->mark.reason);
     bool is_same = strcmp(marker->first_reason, marker->mark.reason) == 0;
     *(is_same ? &marker->marked : &marker->marked_otherwise) += marker->mark.count;
-    marker->mark.count = 0;
+    marker->mark = (struct mt_mark_record){0};
 }
 
 static void forget_request(struct marker *marker) {
