@@ -178,6 +178,16 @@ static const char *first_dependency(const struct mt_history *history, uint32_t d
     return from ? from->record.id : NULL;
 }
 
+static int64_t reason_id(struct page *page, const struct mt_attempt_record *last) {
+    if (!mt_history_is_stale(page->history, last->task))
+        return text_id(page, last->reason);
+    mt_buf why = {0};
+    mt_drift_describe(&why, mt_history_drift(page->history, last->task)->drift);
+    int64_t id = text_id(page, mt_buf_text(&why));
+    MT_RELEASE(why);
+    return id;
+}
+
 static void add_tasks(struct page *page) {
     begin_table(page, "defs");
     MT_EACH (task, page->tasks) {
@@ -198,7 +208,7 @@ static void add_tasks(struct page *page) {
                 mt_history_is_stale(page->history, *task) ? STALE : (int)last.state,
                 request_row(page, def, &last), last.attempt, last.slots, last.start_us,
                 last.end_us == MT_NO_TIME ? -1 : last.end_us - last.start_us, last.exit_code,
-                last.cpu_us, last.max_rss_bytes, text_id(page, last.reason),
+                last.cpu_us, last.max_rss_bytes, reason_id(page, &last),
                 last.signal > 0 ? last.signal : -1);
     }
     begin_table(page, "requests");

@@ -181,6 +181,17 @@ def test_use_is_held_against_what_the_attempt_was_given(mt, browser):
     assert table(browser, "#requests") == [["t (1)", "10s / 10s", "10s / 20s"]]
 
 
+def test_each_element_has_the_requests_of_its_row(mt, browser):
+    mt.write("sizes.csv", "name,time,limit,gb\nbig,40,100,8\nsmall,20,21,1\n")
+    tasks = [{"id": "t", "items_from": "sizes.csv", "estimate": "{item.time}",
+              "time_limit": "{item.limit}", "memory": "{item.gb}G"}]
+    cluster = {"hosts": [{"slots": 2, "memory": "16G"}]}
+    browser.open(page(mt, simulate(mt, tasks, "sizes", cluster)))
+    assert table(browser, "#requests") == [["t (2)", "30s / 30s", "40s / 1m 40s" "20s / 21s"]]
+    facts = open_task(browser, "t.2")
+    assert (facts["Memory"], facts["Planned"]) == ("1 GiB requested", "estimate 20s, limit 21s")
+
+
 def test_a_sample_holds_the_longest_task(mt):
     hosts = [{"name": "fast", "count": 199}, {"name": "slow", "speed": 0.5}]
     run = simulate(mt, [{"id": "wide", "array": "1-2100", "nodes": 200, "estimate": 1},

@@ -70,7 +70,7 @@ function showNotes() {
                "\"mtsched output RUN TASK\" prints it.");
   if (presentStates().some(state => state.name === "stale"))
     notes.unshift("Stale tasks succeeded, but a file or a value that they may have used has " +
-                  "changed since. \"mtsched explain RUN TASK\" names it.");
+                  "changed since. --rerun-changed runs them again, and --keep-done keeps them.");
   for (const note of notes) byId("notes").append(element("li", {}, note));
 }
 
