@@ -111,7 +111,8 @@ static bool add_value(mt_buf *out, const struct mt_shell_position *site, const c
                       bool has_regex) {
     static const struct {
         const char *special, *close, *open;
-    } quotes[] = {[MT_IN_SINGLE_QUOTES] = {"'", "'", "'"},
+    } quotes[] = {[MT_UNQUOTED] = {"", "", ""},
+                  [MT_IN_SINGLE_QUOTES] = {"'", "'", "'"},
                   [MT_IN_ANSI_QUOTES] = {"'\\", "'", "$'"},
                   [MT_IN_DOUBLE_QUOTES] = {"\"$`\\!", "\"", "\""}};
     if (site->follows_backslash || (out->count > 0 && MT_LAST(*out) == '$'))
