@@ -118,7 +118,9 @@ static bool add_value(mt_buf *out, const struct mt_shell_position *site, const c
     if (site->follows_backslash || (out->count > 0 && MT_LAST(*out) == '$'))
         return false;
     if (site->quoting == MT_UNQUOTED) {
-        add_unquoted_value(out, value, site->at[site->match.length], has_regex);
+        /* Digits alone before < or > would be a descriptor. */
+        const char *after = site->at + site->match.length;
+        add_unquoted_value(out, value, after[strspn(after, "0123456789")], has_regex);
     } else if (site->quoting >= MT_IN_ARITHMETIC) {
         mt_buf_add_text(out, value);
         return *value && value[strspn(value, "0123456789")] == '\0';

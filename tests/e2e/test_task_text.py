@@ -15,7 +15,7 @@ SCRIPTS = [
     "v=1; printf '<%s>' $v{item} \"$v{item}\" {a,{item}} {id} {attempt} {{item}}",
     "printf '<%s>' \"${unset:-{item}}\" \"`printf %s {item}`\" \"$(printf %s {item})\"",
     "cat <<END\n{item}\nEND",
-    "echo {item}>&1; [[ xlung =~ {item} ]] || exit 3 # the end",
+    "echo {item}>&1 {item}0>&1; [[ xlung =~ {item} ]] || exit 3 # the end",
     'printf "<%s>" "$MTSCHED_ITEM" $MTSCHED_CPUS "hi!x"',
 ]
 
