@@ -182,6 +182,7 @@ static void on_welcome(struct mt_node_agent *agent, struct mt_welcome welcome) {
     mt_buf_printf(&env, "MTSCHED_AGENT=%u%cMTSCHED_RUN=%s%c", welcome.id, 0, welcome.run_dir, 0);
     welcome.env = mt_words_of(&env);
     mt_put_welcome(mt_keeper_begin(services->keeper, MT_KEEPER_WELCOME, -1), &welcome);
+    mt_calls_welcome(services->calls, &welcome);
     MT_RELEASE(env);
     mt_worker_submit(services->disk, check_folders, on_folders_checked, agent);
 }

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "exec/keeper.h"
 #include "exec/private_folder.h"
+#include "model/task_files.h"
 #include "rundir/run_dir.h"
 
 #include <signal.h>
@@ -99,6 +100,7 @@ void mt_gang_destroy(struct mt_gang *gang) {
     MT_RELEASE(gang->members);
     MT_RELEASE(gang->placements);
     MT_RELEASE(gang->remote_sites);
+    MT_RELEASE(gang->stamps);
     free(gang->task_dir);
     free(gang->private_dir);
     free(gang->reason);
@@ -190,6 +192,7 @@ static void report_if_done(struct mt_gang *gang) {
     if (gang->running > 0 || gang->has_reported || (more_may_start && !gang->is_stopped))
         return;
     gang->has_reported = true;
+    gang->result.stamps = mt_reader_of(gang->stamps.at, gang->stamps.count);
     gang->result.ended_us = mt_now_us();
     gang->result.run_us = gang->started_us > 0 ? gang->result.ended_us - gang->started_us : 0;
     mt_buf *out = mt_message_begin(gang->services->transport, MT_RANK0_ADDRESS, MT_MSG_RESULT);
@@ -260,6 +263,7 @@ void mt_gang_process_ended(struct mt_gang *gang, const struct mt_result *ended) 
         settle(gang, result.outcome, result.reason);
     }
     add_up(&gang->result, &result);
+    mt_stamps_merge(&gang->stamps, result.stamps);
     report_if_done(gang);
 }
 

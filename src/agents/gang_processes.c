@@ -9,6 +9,7 @@ static void send_to_keeper(struct mt_gang *gang, struct mt_order order,
         order.instance.command = mt_reader_of(encoded.at, encoded.count);
     }
     order.has_socket = socket >= 0;
+    order.is_auxiliary = command != NULL;
     mt_put_order(mt_keeper_begin(gang->services->keeper, MT_KEEPER_RUN, socket), &order);
     gang->services->processes++;
     MT_RELEASE(encoded);

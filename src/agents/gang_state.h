@@ -33,6 +33,7 @@ struct mt_gang {
     bool has_helper;
     bool is_stopped, has_reported, has_ended;
     int64_t started_us, over_at_us;
+    mt_buf stamps; /* of the files of the processes that have ended */
     struct mt_result result;
     char *reason;
 };

@@ -227,6 +227,9 @@ bool mt_arguments_parse(struct mt_settings *settings, const struct mt_subcommand
         mt_words_add(&settings->resource_words, *assignment);
     settings->agent.hello.resources = mt_words_of(&settings->resource_words);
     settings->run.file = valid && settings->operands.count > 0 ? MT_LAST(settings->operands) : NULL;
+    if (valid && settings->run.reruns_changed && settings->run.keeps_done)
+        valid = mt_fail(&settings->error, "--rerun-changed and --keep-done contradict each other; "
+                                          "--keep-done goes with --rerun ID, for single tasks");
     settings->run.error = settings->agent.hello.error = valid ? NULL : settings->error.text;
     return valid;
 }

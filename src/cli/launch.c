@@ -36,6 +36,8 @@ static bool prepare(struct mt_launch_order *order, struct mt_settings *settings)
 }
 
 int mt_command_launch(struct mt_settings *settings) {
+    if (settings->run.is_dry)
+        return mt_dry_run(settings);
     struct mt_launch_order order = {.file = settings->run.file,
                                     .run_dir = settings->run.run_dir,
                                     .began_us = mt_now_us(),

@@ -95,6 +95,8 @@ static struct mt_dismissal play_roles(struct mt_world *world, const struct mt_se
 }
 
 int mt_command_run(struct mt_settings *settings) {
+    if (settings->run.is_dry)
+        return mt_dry_run(settings);
     struct mt_launcher launcher = mt_launcher_detect();
     const struct mt_run_author *author = settings->run.author;
     int64_t start_us = mt_now_us();

@@ -133,7 +133,7 @@ static void present(struct study *study, const struct mt_policy *policy, const m
         print_row(policy->name, history, bound_s);
     uint32_t counts[MT_STATE_COUNT];
     mt_history_count(history, counts);
-    study->status = MT_MAX(study->status, (int)mt_exit_for(counts));
+    study->status = MT_MAX(study->status, (int)mt_exit_for(counts, 0));
     free(extra);
     mt_history_destroy(history);
 }

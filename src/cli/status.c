@@ -42,8 +42,8 @@ static int show_status(const char *run_dir, unsigned screen_rows, bool *goes_on)
         return mt_usage_error(error.text);
     uint32_t counts[MT_STATE_COUNT];
     mt_history_count(history, counts);
-    if ((*goes_on = may_be_started_again(history, mt_exit_for(counts)) &&
-                    mt_run_dir_is_launched(run_dir))) {
+    enum mt_exit status = mt_exit_for(counts, mt_history_count_stale(history));
+    if ((*goes_on = may_be_started_again(history, status) && mt_run_dir_is_launched(run_dir))) {
         mt_history_destroy(history);
         return show_state_alone(run_dir, clear,
                                 "down, and mtsched launch is there to start it again");
@@ -55,7 +55,7 @@ static int show_status(const char *run_dir, unsigned screen_rows, bool *goes_on)
                          ? MT_MAX(screen_rows, OTHER_ROWS + FEWEST_TABLE_ROWS) - OTHER_ROWS
                          : MOST_TABLE_ROWS);
     mt_history_destroy(history);
-    return *goes_on ? MT_EXIT_UNFINISHED : (int)mt_exit_for(counts);
+    return *goes_on ? MT_EXIT_UNFINISHED : (int)status;
 }
 
 static int watch(const char *run_dir) {

@@ -130,8 +130,10 @@ void mt_put_order(mt_buf *out, const struct mt_order *order) {
     mt_put_uint(out, order->background);
     put_flags(out,
               (bool[]){order->is_awaited, order->checkpoints, order->is_continued,
-                       order->captures_file[0], order->captures_file[1], order->has_socket},
-              6);
+                       order->captures_file[0], order->captures_file[1], order->has_socket,
+                       order->is_auxiliary},
+              7);
+    mt_put_uint(out, order->file_epoch);
     mt_put_uint(out, (uint32_t)(order->process + 1));
     mt_put_words(out, order->extra_env);
 }
@@ -150,8 +152,10 @@ struct mt_order mt_get_order(struct mt_reader *in) {
     order.background = (enum mt_background)mt_get_uint(in);
     get_flags(in,
               (bool *[]){&order.is_awaited, &order.checkpoints, &order.is_continued,
-                         &order.captures_file[0], &order.captures_file[1], &order.has_socket},
-              6);
+                         &order.captures_file[0], &order.captures_file[1], &order.has_socket,
+                         &order.is_auxiliary},
+              7);
+    order.file_epoch = mt_get_u32(in);
     order.process = mt_get_u32(in) - 1;
     order.extra_env = mt_get_words(in);
     return order;
@@ -195,6 +199,7 @@ void mt_put_result(mt_buf *out, const struct mt_result *result) {
     mt_put_uint(out, result->output_offset);
     mt_put_uint(out, result->output_bytes);
     mt_put_text(out, result->reason);
+    put_reader(out, result->stamps);
     put_flags(out, (bool[]){result->is_unsaved, result->left_background}, 2);
 }
 
@@ -213,6 +218,7 @@ struct mt_result mt_get_result(struct mt_reader *in) {
     result.output_offset = mt_get_uint(in);
     result.output_bytes = mt_get_uint(in);
     result.reason = mt_get_optional_text(in);
+    result.stamps = mt_get_bytes(in);
     get_flags(in, (bool *[]){&result.is_unsaved, &result.left_background}, 2);
     return result;
 }

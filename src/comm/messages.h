@@ -89,8 +89,10 @@ struct mt_order {
     int64_t time_limit_us, memory_bytes; /* 0: none */
     struct mt_placement placement;
     enum mt_background background;
-    bool is_awaited;   /* other tasks wait for it, so its output is saved without delay */
-    bool checkpoints;  /* a later attempt may continue this one */
+    bool is_awaited;  /* other tasks wait for it, so its output is saved without delay */
+    bool checkpoints; /* a later attempt may continue this one */
+    /* It rises whenever a task may have made files for another, so that agents look again. */
+    uint32_t file_epoch;
     bool is_continued; /* it adds to the output files of earlier attempts */
     /* For stdout and stderr: capture it although the command names a file. Rank 0, or the gang's
      * root, appends it to that file. */
@@ -98,7 +100,8 @@ struct mt_order {
     /* Only between an agent and its own helpers, for the processes of a multi-node task: */
     uint32_t process; /* MT_NONE for an ordinary task */
     struct mt_words extra_env;
-    bool has_socket; /* it comes with a descriptor, which the process gets as number 3 */
+    bool is_auxiliary; /* it runs something else than the task's command */
+    bool has_socket;   /* it comes with a descriptor, which the process gets as number 3 */
 };
 
 struct mt_result {
@@ -112,8 +115,9 @@ struct mt_result {
     int64_t cpu_us, max_rss_bytes; /* or -1 */
     uint64_t output_offset, output_bytes;
     const char *reason;
-    bool is_unsaved;      /* its output is not on disk yet; MT_MSG_SAVED follows */
-    bool left_background; /* its only fault is that other processes outlived the main one */
+    struct mt_reader stamps; /* of its files: see model/task_files.h */
+    bool is_unsaved;         /* its output is not on disk yet; MT_MSG_SAVED follows */
+    bool left_background;    /* its only fault is that other processes outlived the main one */
 };
 
 struct mt_stop {

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "exec/affinity.h"
 #include "exec/backlog.h"
+#include "exec/stamper.h"
 #include "model/expansion.h"
 #include "mtsched.h"
 #include "os/worker.h"
@@ -19,6 +20,8 @@ enum { THREAD_STACK_BYTES = 64 << 20 }; /* callers expect the room of a main thr
 struct caller {
     mt_buf order, function_name, processors;
     struct mt_expansion expansion;
+    struct mt_stamper *stamper;
+    struct mt_task_files files;
     mtsched_call_fn *function;
     struct mt_affinity unpinned;
     struct mt_error reason;
@@ -92,6 +95,10 @@ static void call(struct caller *caller, const struct mt_order *order, const stru
                  struct mt_result *result) {
     mt_expansion_fill(&caller->expansion, &order->instance);
     result->reason = caller->reason.text;
+    if (!mt_stamper_begin(caller->stamper, order, &caller->files, &caller->reason)) {
+        result->cause = MT_CAUSE_MISSING_INPUT;
+        return;
+    }
     if (!find_function(caller))
         return;
     move_to(caller, order->placement.processors);
@@ -103,6 +110,7 @@ static void call(struct caller *caller, const struct mt_order *order, const stru
     int64_t cpu_us = used.tv_sec * MT_SECOND_US + used.tv_nsec / 1000;
     result->cpu_us = cpu_us - caller->cpu_us;
     caller->cpu_us = cpu_us;
+    result->stamps = mt_stamper_end(caller->stamper, &caller->files);
     result->exit_code = status < 0 ? (status & 0xff) | !(status & 0xff) : status;
     if (status == 0) {
         result->outcome = MT_OUTCOME_SUCCEEDED;
@@ -178,6 +186,10 @@ struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers h
     return calls;
 }
 
+void mt_calls_welcome(struct mt_calls *calls, const struct mt_welcome *welcome) {
+    calls->caller.stamper = mt_stamper_create(welcome->start_dir, welcome->env, true);
+}
+
 bool mt_calls_destroy(struct mt_calls *calls) {
     pthread_mutex_lock(&calls->lock);
     bool is_busy = calls->is_running || calls->is_closing;
@@ -194,6 +206,8 @@ bool mt_calls_destroy(struct mt_calls *calls) {
     for (size_t i = 0; i < MT_COUNT_OF(buffers); i++)
         MT_RELEASE(*buffers[i]);
     mt_expansion_release(&calls->caller.expansion);
+    mt_stamper_destroy(calls->caller.stamper);
+    mt_task_files_release(&calls->caller.files);
     mt_backlog_release(&calls->backlog);
     free(calls->stop_reason);
     free(calls);

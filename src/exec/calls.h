@@ -18,6 +18,7 @@ struct mt_call_handlers {
 struct mt_calls;
 
 struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers handlers);
+void mt_calls_welcome(struct mt_calls *calls, const struct mt_welcome *welcome);
 /* Returns false, and frees nothing, if a call is still running. */
 bool mt_calls_destroy(struct mt_calls *calls);
 

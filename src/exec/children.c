@@ -125,11 +125,16 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     struct mt_error error;
     enum mt_spawning spawning = MT_SPAWN_MUST_WAIT;
     mt_child_memory_begin(child, order->memory_bytes > 0);
-    if (order->process != MT_NONE || may_start_another(children))
+    if (!order->is_auxiliary &&
+        !mt_stamper_begin(children->stamper, order, &child->files, &error)) {
+        spawning = MT_SPAWN_FAILED;
+        child->result.cause = MT_CAUSE_MISSING_INPUT;
+    } else if (order->process != MT_NONE || may_start_another(children)) {
         spawning =
             mt_spawn(children->spawner, order, child->waiting_socket, &child->process, &error);
-    else
+    } else {
         mt_error_set(&error, "the limit on processes is near");
+    }
     if (spawning == MT_SPAWN_MUST_WAIT)
         children->shortage = error;
     if (spawning == MT_SPAWN_MUST_WAIT || spawning == MT_SPAWN_AWAITS_TURN) {
@@ -208,6 +213,7 @@ static void free_child(struct mt_child *child) {
     mt_close(&child->waiting_socket);
     MT_RELEASE(child->waiting_order);
     MT_RELEASE(child->sessions);
+    mt_task_files_release(&child->files);
     MT_RELEASE(child->ending.draining);
     free(child->stop_reason);
     mt_backlog_release(&child->backlog);
@@ -269,6 +275,7 @@ static void report(struct mt_children *children, size_t index) {
         children->budget.tasks_left++;
         child->result.max_rss_bytes = mt_child_peak_bytes(child);
         capture_the_rest(child);
+        child->result.stamps = mt_stamper_end(children->stamper, &child->files);
     }
     char cause[128];
     judge(child, cause, sizeof cause);

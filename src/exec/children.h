@@ -16,6 +16,7 @@
 #include "exec/process_budget.h"
 #include "exec/process_tree.h"
 #include "exec/spawn.h"
+#include "exec/stamper.h"
 #include "os/loop.h"
 
 struct mt_child_ending {
@@ -43,6 +44,7 @@ struct mt_child {
     struct mt_spawned process;
     mt_pids sessions; /* the sessions that its processes had made at the last look */
     struct mt_result result;
+    struct mt_task_files files;
     enum mt_background background;
     bool is_awaited, checkpoints;
     int64_t time_limit_us, worked_us;
@@ -70,6 +72,7 @@ struct mt_spared {
 struct mt_children {
     struct mt_loop *loop;
     struct mt_spawner *spawner;
+    struct mt_stamper *stamper;
     struct mt_output_file output;
     int64_t kill_grace_us;
     mt_child_ended_fn *on_ended;

@@ -153,6 +153,7 @@ static void on_welcome(struct keeper *keeper, struct mt_reader in) {
     keeper->agent_id = welcome.id;
     keeper->children.spawner = mt_spawner_create(welcome.env, welcome.start_dir, welcome.run_dir,
                                                  keeper->own_folder, keeper->agent_id);
+    keeper->children.stamper = mt_stamper_create(welcome.start_dir, welcome.env, false);
     keeper->children.output.path =
         mt_run_dir_output(welcome.run_dir, welcome.session, keeper->agent_id);
     keeper->saver = mt_saver_create(keeper->children.loop, &keeper->children.output,

@@ -44,6 +44,9 @@ void mt_saver_add(struct mt_saver *saver, const struct mt_result *result,
                   struct mt_spawned *process, bool is_urgent) {
     struct mt_save save = {.result = *result};
     save.result.reason = result->reason ? mt_strdup(result->reason) : NULL;
+    mt_buf stamps = {0};
+    mt_buf_add(&stamps, result->stamps.at, result->stamps.left);
+    save.result.stamps.at = stamps.at;
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++) {
         save.files[stream] = process->files[stream];
         process->files[stream] = (struct mt_task_file){.fd = -1};
@@ -118,6 +121,7 @@ static void on_synced(void *context) {
         for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
             free(save->files[stream].path);
         free((char *)save->result.reason);
+        free((void *)save->result.stamps.at);
         free(save->failure);
     }
     saver->syncing.count = 0;

@@ -8,7 +8,7 @@
 #include "os/worker.h"
 
 struct mt_save {
-    struct mt_result result; /* its reason belongs to the saver */
+    struct mt_result result; /* its reason and its stamps belong to the saver */
     struct mt_task_file files[MT_STREAM_COUNT];
     char *failure; /* why the output is not on disk, or NULL */
 };

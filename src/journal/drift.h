@@ -7,8 +7,9 @@
 #define MT_JOURNAL_DRIFT_H
 
 #include "base/buf.h"
+#include "base/map.h"
 
-/* Journals store these values. */
+/* Journals store these values. Where a result has several, the first is named. */
 enum mt_drift_kind {
     MT_DRIFT_NONE,
     MT_DRIFT_INPUT_CHANGED,
@@ -37,9 +38,14 @@ static inline bool mt_drift_outdates(enum mt_drift_kind kind) {
     return kind != MT_DRIFT_NONE && kind < MT_DRIFT_FILE_CHANGED;
 }
 
-/* Appends words such as: its input "a.fq" has changed. */
+/* Appends words such as: the input "a.fq" has changed. */
 void mt_drift_describe(mt_buf *out, struct mt_drift drift);
 void mt_put_drift(mt_buf *out, const struct mt_drift_record *record);
 struct mt_drift_record mt_get_drift(struct mt_reader *in);
+
+/* Own changes are those that the run made to files after results had been made from them, as a task
+ * that tidies up does. By a file's key, the map has a hash of how the run left it. */
+void mt_put_own_changes(mt_buf *out, const struct mt_map *changes);
+void mt_get_own_changes(struct mt_reader *in, struct mt_map *changes);
 
 #endif

@@ -233,6 +233,8 @@ static void read_record(struct mt_history *history, struct mt_reader *in, enum m
         read_pause(history, in);
     else if (type == MT_RECORD_DRIFT)
         read_drift(history, in);
+    else if (type == MT_RECORD_OWN_CHANGES)
+        mt_get_own_changes(in, &history->own_changes);
     else
         read_session_record(history, in, type);
 }
@@ -331,6 +333,7 @@ void mt_history_destroy(struct mt_history *history) {
     mt_map_release(&history->open_suspensions);
     mt_map_release(&history->ended_suspensions);
     mt_map_release(&history->delivered);
+    mt_map_release(&history->own_changes);
     if (history->is_mapped)
         mt_unmap_file(history->file);
     free(history);

@@ -26,6 +26,9 @@ enum {
     TAG_FIRST_PART,
     TAG_ORIGIN,
     TAG_OWES_OUTPUT,
+    TAG_STAMPS,
+    TAG_START_DIR,
+    TAG_RUN_DIR,
     TAG_EXCEEDED_MEMORY = 30,
     TAG_EXCEEDED_TIME,
     TAG_ESTIMATE = 60,
@@ -139,6 +142,8 @@ void mt_put_run(mt_buf *out, const struct mt_run_record *run) {
     put_short_text(out, run->name);
     mt_put_uint(out, run->is_simulated);
     mt_put_uint(out, run->is_replay);
+    mt_put_text_field(out, TAG_START_DIR, run->start_dir);
+    mt_put_text_field(out, TAG_RUN_DIR, run->run_dir);
     mt_record_end(out, begun_at);
 }
 
@@ -157,6 +162,8 @@ struct mt_run_record mt_get_run(struct mt_reader *in) {
     run.name = mt_get_text(in);
     run.is_simulated = mt_get_uint(in) != 0;
     run.is_replay = mt_get_uint(in) != 0;
+    run.start_dir = mt_field_text((struct mt_field){.value = find_field(*in, TAG_START_DIR)});
+    run.run_dir = mt_field_text((struct mt_field){.value = find_field(*in, TAG_RUN_DIR)});
     return run;
 }
 
@@ -310,6 +317,8 @@ static void put_attempt_fields(mt_buf *out, const struct mt_attempt_record *atte
         mt_put_number_field(out, TAG_FIRST_PART, attempt->first_part);
     if (attempt->owes_output)
         mt_put_number_field(out, TAG_OWES_OUTPUT, 1);
+    if (attempt->stamps.left > 0)
+        mt_put_field(out, TAG_STAMPS, attempt->stamps.at, attempt->stamps.left);
 }
 
 static void get_attempt_field(struct mt_attempt_record *attempt, struct mt_field field) {
@@ -332,6 +341,8 @@ static void get_attempt_field(struct mt_attempt_record *attempt, struct mt_field
         attempt->first_part = number;
     else if (field.tag == TAG_OWES_OUTPUT)
         attempt->owes_output = true;
+    else if (field.tag == TAG_STAMPS)
+        attempt->stamps = field.value;
 }
 
 static size_t begin_attempt(mt_buf *out, enum mt_record_type type,

@@ -45,6 +45,7 @@ enum mt_record_type {
     MT_RECORD_COLUMNS = 56, /* a piece of a table's header, or of a product: see sweeps.c */
     MT_RECORD_JOIN,         /* a piece of the groups of an edge */
     MT_RECORD_DRIFT = 60,   /* see drift.h */
+    MT_RECORD_OWN_CHANGES,  /* likewise */
     MT_RECORD_SERIES = 70,  /* a list of the bytes of a definition's series: model/requests.h */
     MT_RECORD_CLOCK = 74,   /* time: the tasks that were running still are */
 };
@@ -58,6 +59,7 @@ struct mt_run_record {
     int64_t earlier_busy_ms, earlier_offered_ms; /* slot time of the sessions before */
     int64_t earlier_cpu_ms;
     const char *source, *name;
+    const char *start_dir, *run_dir; /* NULL if they were not recorded */
     bool is_simulated, is_replay;
 };
 
@@ -129,8 +131,9 @@ struct mt_attempt_record {
     int64_t cpu_us, max_rss_bytes; /* or -1 */
     const char *reason;            /* or NULL */
     enum mt_cause cause;
-    uint32_t first_part; /* the first of the attempts whose output this one continues, or 0 */
-    bool owes_output;    /* some of it is not yet in a file that tasks share */
+    uint32_t first_part;     /* the first of the attempts whose output this one continues, or 0 */
+    struct mt_reader stamps; /* of its files: see model/task_files.h */
+    bool owes_output;        /* some of it is not yet in a file that tasks share */
 };
 
 /* Identifies the task of a retired result, since the journal may no longer define that task. */

@@ -34,6 +34,10 @@ const char *mt_cause_name(enum mt_cause cause) {
         return "memory";
     case MT_CAUSE_BACKGROUND:
         return "background";
+    case MT_CAUSE_MISSING_INPUT:
+        return "missing_input";
+    case MT_CAUSE_MISSING_OUTPUT:
+        return "missing_output";
     case MT_CAUSE_OUTPUT:
         return "unsaved_output";
     case MT_CAUSE_NONE:
@@ -52,9 +56,9 @@ enum mt_cause mt_cause_of(enum mt_outcome outcome, enum mt_cause stated, int exi
     return signal > 0 ? MT_CAUSE_SIGNAL : exit_code > 0 ? MT_CAUSE_EXIT_CODE : MT_CAUSE_OTHER;
 }
 
-enum mt_exit mt_exit_for(const uint32_t counts[MT_STATE_COUNT]) {
+enum mt_exit mt_exit_for(const uint32_t counts[MT_STATE_COUNT], uint32_t stale) {
     if (counts[MT_WAITING] > 0 || counts[MT_RUNNING] > 0)
         return MT_EXIT_UNFINISHED;
     bool all_succeeded = counts[MT_FAILED] + counts[MT_SKIPPED] + counts[MT_CANCELLED] == 0;
-    return all_succeeded ? MT_EXIT_OK : MT_EXIT_FAILED;
+    return all_succeeded && stale == 0 ? MT_EXIT_OK : MT_EXIT_FAILED;
 }

@@ -35,8 +35,10 @@ enum mt_cause {
     MT_CAUSE_SIGNAL,
     MT_CAUSE_TIME_LIMIT,
     MT_CAUSE_MEMORY_LIMIT,
-    MT_CAUSE_BACKGROUND, /* nothing was wrong but that processes outlived its main one */
-    MT_CAUSE_OUTPUT,     /* its output could not be saved */
+    MT_CAUSE_BACKGROUND,    /* nothing was wrong but that processes outlived its main one */
+    MT_CAUSE_OUTPUT,        /* its output could not be saved */
+    MT_CAUSE_MISSING_INPUT, /* so it was not started */
+    MT_CAUSE_MISSING_OUTPUT,
     MT_CAUSE_COUNT
 };
 
@@ -64,6 +66,6 @@ const char *mt_cause_name(enum mt_cause cause);              /* NULL for MT_CAUS
 const char *mt_stop_reason_name(enum mt_stop_reason reason); /* NULL for MT_STOP_NONE */
 /* The cause of an attempt's end. `stated` is the cause that mtsched itself gave it, if any. */
 enum mt_cause mt_cause_of(enum mt_outcome outcome, enum mt_cause stated, int exit_code, int signal);
-enum mt_exit mt_exit_for(const uint32_t counts[MT_STATE_COUNT]);
+enum mt_exit mt_exit_for(const uint32_t counts[MT_STATE_COUNT], uint32_t stale);
 
 #endif

@@ -1,6 +1,7 @@
 #include "rank0/attempt_log.h"
 
 #include "base/units.h"
+#include "model/task_files.h"
 #include "rank0/attempt_copy.h"
 
 /* Between these, the time is recorded to within a hundredth of the session's length. */
@@ -14,8 +15,8 @@ struct mt_attempt_log {
     struct mt_settling *settling;
     MT_VEC(struct mt_attempt_record *) doubted;
     struct mt_map doubted_by_task;
-    mt_buf sites;
-    uint32_t finished;
+    mt_buf sites, stamps, scratch;
+    uint32_t finished, awaited_ends;
     int64_t next_clock_us; /* 0 while no task runs */
     bool is_closed;
 };
@@ -54,6 +55,25 @@ void mt_attempt_log_confirm_failure(struct mt_attempt_log *log, uint32_t task) {
     free(record);
 }
 
+/* Completes the record's stamps, and keeps them for the session's last look. */
+static void watch_files(struct mt_attempt_log *log, struct mt_attempt_record *record) {
+    const struct mt_run_context *run = log->run;
+    const struct mt_def *def = mt_sched_def_of(run->sched, record->task);
+    log->awaited_ends += mt_def_is_awaited(run->workload, def, record->task);
+    mt_watch_note_writings(&run->session->watch, record->stamps);
+    if (record->state == MT_SUCCEEDED)
+        mt_watch_note_success(&run->session->watch, run->workload,
+                              (uint32_t)(def - run->workload->defs.at), record->task,
+                              record->stamps);
+    if (mt_array_kind(def->array) == MT_ELEMENTS_NONE ||
+        mt_array_kind(def->array) == MT_ELEMENTS_RANGES)
+        return;
+    log->stamps.count = 0;
+    mt_buf_add(&log->stamps, record->stamps.at, record->stamps.left);
+    mt_put_column_stamps(&log->stamps, def, record->task, &log->scratch);
+    record->stamps = mt_reader_of(log->stamps.at, log->stamps.count);
+}
+
 static void on_settled(void *context, struct mt_unsettled attempt,
                        struct mt_attempt_record *record) {
     struct mt_attempt_log *log = context;
@@ -63,6 +83,7 @@ static void on_settled(void *context, struct mt_unsettled attempt,
     mt_sched_settle(sched, attempt, record->outcome);
     mt_attempt_add_standing(sched, record);
     record->owes_output = mt_deliveries_owe(mt_settling_deliveries(log->settling), record->task);
+    watch_files(log, record);
     char *verdict = NULL;
     if (record->outcome == MT_OUTCOME_LOST && record->state == MT_FAILED)
         record->reason = verdict =
@@ -81,7 +102,7 @@ struct mt_attempt_log *mt_attempt_log_create(const struct mt_run_context *run,
     *log = (struct mt_attempt_log){.run = run,
                                    .roster = roster,
                                    .console = console,
-                                   .settling = mt_settling_create(run->loop, on_settled, log)};
+                                   .settling = mt_settling_create(run, on_settled, log)};
     return log;
 }
 
@@ -91,6 +112,8 @@ void mt_attempt_log_destroy(struct mt_attempt_log *log) {
         free(*record);
     MT_RELEASE(log->doubted);
     MT_RELEASE(log->sites);
+    MT_RELEASE(log->stamps);
+    MT_RELEASE(log->scratch);
     mt_map_release(&log->doubted_by_task);
     free(log);
 }
@@ -151,6 +174,7 @@ void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *resu
     record.cpu_us = result->cpu_us;
     record.max_rss_bytes = result->max_rss_bytes;
     record.reason = result->reason;
+    record.stamps = result->stamps;
     record.cause = mt_result_cause(result);
     bool has_retry = result->outcome == MT_OUTCOME_FAILED &&
                      mt_sched_task(sched, record.task).failures <
@@ -183,6 +207,10 @@ int64_t mt_attempt_log_step(struct mt_attempt_log *log, int64_t now_us) {
 
 uint32_t mt_attempt_log_finished(const struct mt_attempt_log *log) {
     return log->finished;
+}
+
+uint32_t mt_attempt_log_file_epoch(const struct mt_attempt_log *log) {
+    return log->awaited_ends + (uint32_t)log->run->workload->defs.count;
 }
 
 void mt_attempt_log_close(struct mt_attempt_log *log) {

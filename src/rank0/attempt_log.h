@@ -28,6 +28,8 @@ int64_t mt_attempt_log_step(struct mt_attempt_log *log, int64_t now_us);
 
 /* How many tasks have succeeded or failed since this start. */
 uint32_t mt_attempt_log_finished(const struct mt_attempt_log *log);
+/* For an order: it rises when a task ends that others wait for, and when tasks are submitted. */
+uint32_t mt_attempt_log_file_epoch(const struct mt_attempt_log *log);
 /* Attempts that settle from now on are not recorded, and so run again. */
 void mt_attempt_log_close(struct mt_attempt_log *log);
 

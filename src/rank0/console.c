@@ -272,12 +272,17 @@ void mt_console_summary(struct mt_console *console, enum mt_stop_reason reason,
                       mt_plural(unshown), run->run_dir);
     MT_EACH (line, *left_waiting)
         mt_print_line(stdout, "%s", *line);
+    mt_strings stale = {0};
+    mt_drifts_tell(&run->session->stale, run->workload, true, &stale);
+    MT_EACH (line, stale)
+        mt_console_say(console, "%s", *line);
+    mt_strings_release(&stale);
     mt_buf line = {0};
     mt_summary_add_counts(&line, counts);
     mt_print_line(stdout, "mtsched: %s, in %s; recorded in %s", mt_buf_text(&line),
                   mt_show_duration(mt_run_time_us(run) - run->session->began_us).text,
                   run->run_dir);
-    if (mt_exit_for(counts) == MT_EXIT_UNFINISHED)
+    if (mt_exit_for(counts, 0) == MT_EXIT_UNFINISHED)
         mt_print_line(stdout, "mtsched: stopped early (%s); the same command continues the run",
                       mt_stop_reason_name(reason));
     MT_RELEASE(line);

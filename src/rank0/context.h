@@ -11,6 +11,7 @@
  *   handshake     how an agent enters the run
  *   placements    the cores and GPUs of each process
  *   deliveries    output for shared files; output_paths finds those
+ *   outputs       whether a task has made the files that it promised
  *   settling      attempts that wait for their output to be on disk
  *   attempt_log   attempts as journal records
  *   gangs         multi-node tasks, from their preparation to their one result

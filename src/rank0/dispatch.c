@@ -103,6 +103,7 @@ static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) 
                              .placement.gpus = "",
                              .background = (enum mt_background)def->terms->background,
                              .is_awaited = mt_def_is_awaited(run->workload, def, ticket.task),
+                             .file_epoch = mt_attempt_log_file_epoch(dispatch->log),
                              .process = MT_NONE};
     if (run->options->replay_scale > 0)
         order.instance.command = replay_command(dispatch, def, ticket.task, ticket.booking);
@@ -336,8 +337,9 @@ void mt_dispatch_lose_agent(struct mt_dispatcher *dispatch, const struct mt_peer
 }
 
 int64_t mt_dispatch_step(struct mt_dispatcher *dispatch, int64_t now_us) {
-    mt_deliveries_step(mt_settling_deliveries(dispatch->settling));
-    return mt_gangs_step(dispatch->gangs, now_us);
+    int64_t settling_us = mt_settling_step(dispatch->settling, now_us),
+            gangs_us = mt_gangs_step(dispatch->gangs, now_us);
+    return MT_MIN(settling_us, gangs_us);
 }
 
 struct mt_preemption_record mt_dispatch_preemptions(const struct mt_dispatcher *dispatch) {

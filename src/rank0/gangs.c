@@ -1,6 +1,7 @@
 #include "rank0/gangs.h"
 
 #include "base/units.h"
+#include "model/task_files.h"
 #include "rundir/output.h"
 
 #include <signal.h>
@@ -31,6 +32,7 @@ struct gang {
     uint8_t *processes;
     int64_t check_exits_at_us;
     struct mt_result result;
+    mt_buf stamps;
     char *reason;
     char *background_reason; /* the first, if a process failed only for what it left running */
 };
@@ -58,6 +60,7 @@ struct mt_gangs *mt_gangs_create(const struct mt_run_context *run, const struct 
 static void destroy_gang(struct gang *gang) {
     MT_RELEASE(gang->members);
     MT_RELEASE(gang->sites);
+    MT_RELEASE(gang->stamps);
     free(gang->processes);
     free(gang->reason);
     free(gang->background_reason);
@@ -279,6 +282,8 @@ static void add_report(struct gang *gang, struct gang_member *member,
     gang->unreported--;
     gang->result.ended_us = MT_MAX(gang->result.ended_us, result->ended_us);
     mt_result_add_usage(&gang->result, result);
+    mt_stamps_merge(&gang->stamps, result->stamps);
+    gang->result.stamps = mt_reader_of(gang->stamps.at, gang->stamps.count);
 }
 
 void mt_gangs_result(struct mt_gangs *gangs, const struct mt_peer *from,

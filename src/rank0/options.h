@@ -30,7 +30,7 @@ struct mt_run_options {
     const char *run_dir; /* NULL: named after the file */
     struct mt_read_options reading;
     double replay_scale; /* 0: run the commands */
-    bool is_fresh;
+    bool is_fresh, is_dry, reruns_changed, keeps_done;
     mt_strings rerun;
     mt_strings shared_resources; /* NAME=N */
     struct mt_sched_options sched;

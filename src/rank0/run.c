@@ -51,6 +51,8 @@ struct mt_run {
     int64_t abandon_load_at_us;          /* 0 until a signal comes while it loads */
     bool has_abandoned_load;
     uint64_t final_mark; /* the run is over once the journal is synced up to here */
+    bool owes_last_look; /* at the files of its results */
+    mt_buf last_records;
     mt_strings left_waiting;
     enum mt_stop_reason stop_reason;
     enum mt_exit status;
@@ -218,6 +220,25 @@ static void stop(struct mt_run *run, enum mt_stop_reason reason) {
     run->stop_reason = reason;
     run->final_mark = mt_shutdown_record(run->shutdown, reason);
     run->phase = CLOSING;
+    /* An interrupted run has no time for it, and promises nothing unless all its work is done. */
+    run->owes_last_look = context->session->file_setting.start_dir &&
+                          mt_attempt_log_finished(run->log) > 0 &&
+                          (!mt_shutdown_has_interrupted(run->shutdown) ||
+                           mt_exit_for(mt_sched_counts(context->sched), 0) != MT_EXIT_UNFINISHED);
+}
+
+static void take_last_look(void *context) {
+    struct mt_run *run = context;
+    mt_session_inspect_again(run->context.session, run->context.sched, &run->last_records);
+}
+
+static void on_last_look(void *context) {
+    struct mt_run *run = context;
+    run->owes_last_look = false;
+    if (run->last_records.count == 0)
+        return;
+    mt_buf_add(mt_journal_of(&run->context), run->last_records.at, run->last_records.count);
+    run->final_mark = mt_recorder_mark(run->context.recorder);
 }
 
 static bool must_pause(const struct mt_run *run, int64_t now_us) {
@@ -282,10 +303,13 @@ static void close_if_idle(struct mt_run *run) {
         return;
     struct mt_recorder *recorder = run->context.recorder;
     int failure = mt_recorder_failure(recorder);
-    bool is_idle = mt_heartbeats_close(run->heartbeats);
-    is_idle &= mt_deliveries_close(run->setup.deliveries);
+    bool is_idle = mt_settling_close(mt_attempt_log_settling(run->log));
     is_idle &= mt_requests_close(run->requests);
-    if (!is_idle || (!failure && !mt_recorder_has_synced(recorder, run->final_mark)) ||
+    if (is_idle && run->owes_last_look && mt_worker_is_idle(run->loader))
+        mt_worker_submit(run->loader, take_last_look, on_last_look, run);
+    is_idle &= mt_heartbeats_close(run->heartbeats);
+    if (!is_idle || run->owes_last_look ||
+        (!failure && !mt_recorder_has_synced(recorder, run->final_mark)) ||
         !mt_recorder_close(recorder))
         return;
     if (mt_handshake_refusal(run->handshake)) {
@@ -306,7 +330,9 @@ static void close_if_idle(struct mt_run *run) {
             mt_console_say(
                 run->console,
                 "some output is not yet in its shared file: %s; the same command appends it", debt);
-        dismiss(run, debt ? MT_EXIT_UNFINISHED : mt_exit_for(mt_sched_counts(run->context.sched)));
+        dismiss(run, debt ? MT_EXIT_UNFINISHED
+                          : mt_exit_for(mt_sched_counts(run->context.sched),
+                                        run->context.session->stale.task_count));
     }
 }
 
@@ -414,6 +440,7 @@ void mt_run_destroy(struct mt_run *run) {
     MT_RELEASE(run->setup.first_agents);
     MT_RELEASE(run->setup.records);
     mt_strings_release(&run->left_waiting);
+    MT_RELEASE(run->last_records);
     struct mt_run_context *context = &run->context;
     mt_recorder_destroy(context->recorder);
     mt_sched_destroy(context->sched);

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* The job file may be a pipe, for which realpath fails. */
-static char *source_path(const struct mt_run_context *run) {
+char *mt_setup_source(const struct mt_run_context *run) {
     char *resolved = realpath(run->options->file, NULL);
     return resolved ? resolved : mt_path_from(run->start_dir, run->options->file);
 }
@@ -28,15 +28,9 @@ static bool lock_run_dir(struct mt_setup *setup, struct past *past) {
     return setup->lock >= 0;
 }
 
-static bool open_past(struct mt_setup *setup, struct past *past, const char *source) {
-    struct mt_run_context *run = setup->run;
+static bool may_continue(const struct mt_run_context *run, const struct mt_history *history,
+                         const char *source, struct mt_error *error) {
     const struct mt_run_options *options = run->options;
-    struct mt_error *error = &setup->error;
-    if (mt_exists_fresh(run->run_dir) && !lock_run_dir(setup, past))
-        return false;
-    const struct mt_history *history = past->history = mt_history_open(run->run_dir, true, error);
-    if (!history)
-        return false;
     if (!options->run_dir && history->has_run && strcmp(history->run.source, source) != 0)
         return mt_fail(error,
                        "%s holds the run of another file, %s; name a directory with --run-dir "
@@ -52,42 +46,67 @@ static bool open_past(struct mt_setup *setup, struct past *past, const char *sou
             error,
             "%s holds a real run, whose results a replay would replace; choose another --run-dir",
             run->run_dir);
-    if (options->is_fresh) {
-        mt_history_destroy(past->history);
-        past->history = mt_history_empty();
-    }
     return true;
+}
+
+struct mt_history *mt_setup_history(const struct mt_run_context *run, const char *source,
+                                    struct mt_error *error) {
+    struct mt_history *history = mt_history_open(run->run_dir, true, error);
+    bool is_valid = history && may_continue(run, history, source, error);
+    if (is_valid && !run->options->is_fresh)
+        return history;
+    mt_history_destroy(history);
+    return is_valid ? mt_history_empty() : NULL;
+}
+
+bool mt_setup_workload(struct mt_run_context *run, struct mt_error *error) {
+    const struct mt_run_options *options = run->options;
+    char *default_dir = mt_run_dir_default(options->file);
+    run->run_dir = mt_path_from(run->start_dir, options->run_dir ? options->run_dir : default_dir);
+    free(default_dir);
+    struct mt_read_options reading = options->reading;
+    reading.needs_commands = options->replay_scale == 0;
+    run->workload = mt_workload_read(options->file, &reading, error);
+    if (run->workload && options->replay_scale > 0)
+        mt_workload_make_replay(run->workload, options->replay_scale);
+    return run->workload != NULL;
 }
 
 static bool load(struct mt_setup *setup, struct past *past, const char *source) {
     struct mt_run_context *run = setup->run;
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &setup->error;
-    struct mt_read_options reading = options->reading;
-    reading.needs_commands = options->replay_scale == 0;
-    run->workload = mt_workload_read(options->file, &reading, error);
-    if (run->workload && options->replay_scale > 0)
-        mt_workload_make_replay(run->workload, options->replay_scale);
-    if (!run->workload)
+    if (!mt_setup_workload(run, error))
         return false;
     MT_EACH (assignment, options->shared_resources)
         mt_pool_add_shared(run->pool, mt_need_of(&run->workload->resources, *assignment));
     if (!mt_hosts_add(setup->hosts, run, &setup->first_agents, setup->by_agent, error))
         return false;
     mt_allocation_find_end(setup->allocation);
-    return open_past(setup, past, source);
+    if (mt_exists_fresh(run->run_dir) && !lock_run_dir(setup, past))
+        return false;
+    return (past->history = mt_setup_history(run, source, error)) != NULL;
+}
+
+struct mt_session_request mt_setup_request(const struct mt_run_context *run, const char *source) {
+    const struct mt_run_options *options = run->options;
+    return (struct mt_session_request){.source = source,
+                                       .wishes = {&options->rerun, options->reruns_changed,
+                                                  options->keeps_done, options->is_restart},
+                                       .start_dir =
+                                           options->replay_scale > 0 ? NULL : run->start_dir,
+                                       .env = options->env,
+                                       .is_replay = options->replay_scale > 0,
+                                       .wall_clock_us = mt_wall_clock_us(),
+                                       .run_dir = run->run_dir,
+                                       .has_shared_files = mt_shared_files_exist(run->run_dir)};
 }
 
 static bool begin_session(struct mt_setup *setup, struct past *past, const char *source) {
     struct mt_run_context *run = setup->run;
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &setup->error;
-    struct mt_session_request request = {.source = source,
-                                         .rerun = &options->rerun,
-                                         .is_restart = options->is_restart,
-                                         .is_replay = options->replay_scale > 0,
-                                         .wall_clock_us = mt_wall_clock_us(),
-                                         .has_shared_files = mt_shared_files_exist(run->run_dir)};
+    struct mt_session_request request = mt_setup_request(run, source);
     if (!(run->session = mt_session_open(run->workload, past->history, &request, error)) ||
         !lock_run_dir(setup, past))
         return false;
@@ -128,13 +147,10 @@ static uint32_t count_hosts(const mt_peers *first_agents) {
 
 void mt_setup_run(struct mt_setup *setup) {
     struct mt_run_context *run = setup->run;
-    char *default_dir = mt_run_dir_default(run->options->file);
-    run->run_dir =
-        mt_path_from(run->start_dir, run->options->run_dir ? run->options->run_dir : default_dir);
     const struct mt_run_author *author = run->options->author;
     if (author)
         author->write_job(author->context, count_hosts(&setup->first_agents));
-    char *source = source_path(run);
+    char *source = mt_setup_source(run);
     struct past past = {0};
     setup->has_failed = !load(setup, &past, source) || !begin_session(setup, &past, source);
     mt_lock_renewer_stop(past.lock_renewer);
@@ -143,5 +159,4 @@ void mt_setup_run(struct mt_setup *setup) {
     mt_session_drop_history(run->session);
     mt_history_destroy(past.history);
     free(source);
-    free(default_dir);
 }

@@ -26,4 +26,13 @@ struct mt_setup {
 
 void mt_setup_run(struct mt_setup *setup); /* blocks */
 
+/* These are the steps that only read, which a dry run takes too. */
+char *mt_setup_source(const struct mt_run_context *run); /* the job file's path, for free() */
+/* Sets the run's directory and its workload. */
+bool mt_setup_workload(struct mt_run_context *run, struct mt_error *error);
+/* Returns what the run continues from, or NULL if the run directory holds something else. */
+struct mt_history *mt_setup_history(const struct mt_run_context *run, const char *source,
+                                    struct mt_error *error);
+struct mt_session_request mt_setup_request(const struct mt_run_context *run, const char *source);
+
 #endif

@@ -2,6 +2,7 @@
  * task that is the root cause, and explains that one too. */
 #include "base/text.h"
 #include "base/units.h"
+#include "report/drift_now.h"
 #include "report/status.h"
 #include "report/summary.h"
 
@@ -12,6 +13,7 @@ struct question {
     const struct mt_history *history;
     int64_t now_us;
     mt_ask_why_fn *ask;
+    struct mt_drifts drifts; /* as the files are now */
 };
 
 /* A blocker is a dependency that is not met: `unmet` of its `total` tasks hold the task back. */
@@ -128,6 +130,26 @@ static void add_place(const struct mt_history *history, const struct mt_attempt_
         mt_buf_printf(out, ", in attempt %u", attempt->attempt);
 }
 
+static void print_drift(const struct question *question, uint32_t task) {
+    const struct mt_drift_record *record = mt_history_drift(question->history, task);
+    struct mt_drift now = mt_drifts_of(&question->drifts, task);
+    if (!record && now.kind == MT_DRIFT_NONE)
+        return;
+    bool is_past = now.kind == MT_DRIFT_NONE && !record->is_stale;
+    struct mt_drift drift = now.kind != MT_DRIFT_NONE ? now : record->drift;
+    mt_buf why = {0};
+    mt_drift_describe(&why, drift);
+    if (is_past)
+        mt_print_line(stdout, "  its earlier result was out of date: %s", mt_buf_text(&why));
+    else if (mt_drift_outdates(drift.kind))
+        mt_print_line(stdout, "  it is out of date: %s, so continuing the run redoes it",
+                      mt_buf_text(&why));
+    else
+        mt_print_line(stdout, "  it is stale: %s; use --rerun-changed or --keep-done",
+                      mt_buf_text(&why));
+    MT_RELEASE(why);
+}
+
 static void explain_one(const struct question *question, uint32_t task) {
     const struct mt_history *history = question->history;
     struct mt_attempt_record attempt = mt_history_task(history, task);
@@ -163,6 +185,7 @@ static void explain_one(const struct question *question, uint32_t task) {
     const char *command = mt_task_text_command(&text);
     if (command)
         printf("  $ %s\n", command);
+    print_drift(question, task);
     bool has_tried =
         attempt.state == MT_WAITING && mt_history_last_attempt(history, task, &attempt);
     if (has_tried)
@@ -192,14 +215,17 @@ static void explain_with_root(const struct question *question, uint32_t task) {
 
 void mt_report_explanation(const char *run_dir, const struct mt_history *history,
                            const mt_spans *spans, const char *name, mt_ask_why_fn *ask) {
-    struct question question = {run_dir, history, history->last_time_us, ask};
+    struct question question = {run_dir, history, history->last_time_us, ask,
+                                mt_drifts_now(run_dir, history, spans)};
     uint32_t counts[MT_STATE_COUNT] = {0}, firsts[MT_STATE_COUNT] = {0};
     uint32_t total = mt_spans_count(spans), stale = 0;
     MT_EACH (span, *spans) {
         for (uint32_t task = span->first_task; task < span->first_task + span->count; task++) {
             enum mt_state state = mt_history_state(history, task);
             firsts[state] = counts[state]++ > 0 ? firsts[state] : task;
-            if (mt_history_is_stale(history, task) && stale++ == 0)
+            bool is_stale = mt_history_is_stale(history, task) ||
+                            mt_drifts_of(&question.drifts, task).kind != MT_DRIFT_NONE;
+            if (is_stale && stale++ == 0)
                 firsts[state] = task;
         }
     }
@@ -213,4 +239,5 @@ void mt_report_explanation(const char *run_dir, const struct mt_history *history
     for (int state = 0; state < MT_STATE_COUNT; state++)
         if (counts[state] > 0 && (total == 1 || state != MT_SUCCEEDED || stale > 0))
             explain_with_root(&question, firsts[state]);
+    mt_drifts_release(&question.drifts);
 }

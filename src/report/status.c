@@ -50,6 +50,21 @@ static void print_progress(const struct mt_history *history, const uint32_t *cou
     MT_RELEASE(line);
 }
 
+static void print_stale_files(const struct mt_history *history) {
+    enum { MOST_NAMED = 3 };
+    struct mt_names shown = {0};
+    MT_EACH (record, history->stale) {
+        size_t before = shown.names.count;
+        if (before == MOST_NAMED || mt_names_intern(&shown, record->drift.name) < before)
+            continue;
+        mt_buf why = {0};
+        mt_drift_describe(&why, record->drift);
+        mt_print_line(stdout, "stale: %s", mt_buf_text(&why));
+        MT_RELEASE(why);
+    }
+    mt_names_release(&shown);
+}
+
 static void print_pace(const struct mt_history *history, const struct mt_status_tally *tally,
                        uint32_t left) {
     double per_second = tally->tasks_per_second;
@@ -128,6 +143,7 @@ void mt_report_status(const char *run_dir, const struct mt_history *history, siz
     struct mt_status_tally tally = mt_status_tally_of(history, now_us);
     print_state(run_dir, history, left > 0, now_us);
     print_progress(history, counts, left);
+    print_stale_files(history);
     print_pace(history, &tally, left);
     print_uses(&tally, now_us - history->run.began_us, most_rows);
     print_troubles(history, &tally, counts[MT_FAILED]);

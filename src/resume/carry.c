@@ -1,17 +1,21 @@
 #include "resume/carry.h"
 
 #include "model/command.h"
+#include "rundir/shared_files.h"
 
 struct carrier {
     struct mt_review *review;
     struct mt_matching *matching;
     const struct mt_history *history;
     struct mt_sched *sched;
+    struct mt_watch *watch;
     struct mt_new_journal *journal;
     struct mt_carried *carried;
     uint8_t *has_place; /* a bit for each task of the history that the workload has too */
     bool *is_matched;   /* one for each of the history's retired results */
     struct mt_map sessions_in_use;
+    struct mt_map shared_output; /* see mt_shared_files_owners */
+    bool has_read_ledger;
     struct mt_mark_record cancelled; /* the span of cancelled tasks that is being gathered */
     struct mt_usage unrecorded;      /* what the task at hand has used beyond its carried records */
     bool is_restart, charges_interrupted;
@@ -79,17 +83,28 @@ static void reopen(struct carrier *carrier, struct mt_attempt_record *attempt) {
 /* Says that the attempt's output stays in the files that it went to. */
 static void keep_output(struct carrier *carrier, const struct mt_attempt_record *attempt,
                         bool names_files) {
-    if (carrier->matching->has_shared_files || names_files)
+    if (carrier->matching->shared_files_of || names_files)
         mt_map_put(&carrier->carried->kept, attempt->fingerprint, 0);
 }
 
+/* The ledger is read only once a result is retired. */
+static uint32_t shared_output_of(struct carrier *carrier, uint64_t fingerprint) {
+    if (carrier->matching->shared_files_of && !carrier->has_read_ledger)
+        carrier->shared_output = mt_shared_files_owners(carrier->matching->shared_files_of);
+    carrier->has_read_ledger = true;
+    return mt_map_get(&carrier->shared_output, fingerprint);
+}
+
+/* Its output is cut out of the shared files, and owed to them if the result counts again. */
 static void retire(struct carrier *carrier, struct mt_attempt_record attempt,
                    struct mt_origin origin) {
     if (attempt.state != MT_SUCCEEDED || origin.key == 0)
         return;
+    uint32_t can_append = shared_output_of(carrier, attempt.fingerprint);
+    if (can_append != MT_NONE && (!can_append || attempt.first_part != 0))
+        return;
+    attempt.owes_output |= can_append != MT_NONE;
     mt_map_put(&carrier->sessions_in_use, attempt.session, 0);
-    if (origin.rival == 0)
-        keep_output(carrier, &attempt, false);
     attempt.first_part = 0; /* its earlier attempts are not kept */
     mt_put_retired(&carrier->journal->pending, &attempt, &origin);
     mt_new_journal_spill(carrier->journal);
@@ -144,8 +159,8 @@ static void carry_earlier(struct carrier *carrier, uint32_t was,
 
 /* Returns whether the attempt counts as a success from now on. */
 static bool accept_background(struct carrier *carrier, struct mt_attempt_record attempt) {
-    if (attempt.cause != MT_CAUSE_BACKGROUND || attempt.state == MT_CANCELLED ||
-        mt_sched_def_of(carrier->sched, attempt.task)->terms->background != MT_BACKGROUND_KILL)
+    if (attempt.state == MT_SUCCEEDED ||
+        !mt_counts_as_success(mt_sched_def_of(carrier->sched, attempt.task), &attempt))
         return false;
     attempt.state = MT_SUCCEEDED;
     attempt.outcome = MT_OUTCOME_SUCCEEDED;
@@ -156,15 +171,36 @@ static bool accept_background(struct carrier *carrier, struct mt_attempt_record 
     return true;
 }
 
+static void carry_stamps(struct carrier *carrier, uint32_t def, uint32_t task,
+                         struct mt_match *match) {
+    const struct mt_review *review = carrier->review;
+    struct mt_inspected result = mt_inspected_of(def, task, match);
+    struct mt_drift drift = mt_inspection_drift(review->inspection, task);
+    if (result.is_unstamped || (drift.kind != MT_DRIFT_NONE && review->wishes.keeps_done)) {
+        match->attempt.stamps = mt_inspection_restamp(review->inspection, &result);
+        mt_watch_note_writings(carrier->watch, match->attempt.stamps);
+    } else if (drift.kind != MT_DRIFT_NONE) {
+        mt_drifts_add(&carrier->carried->stale, task, 1, drift);
+    }
+    mt_watch_note_success(carrier->watch, review->matching->identities->workload, def, task,
+                          match->attempt.stamps);
+}
+
 static void carry_attempts(struct carrier *carrier, uint32_t id, uint32_t task,
                            struct mt_match *match) {
     const struct mt_identities *identities = carrier->matching->identities;
     const struct mt_def *def = &identities->workload->defs.at[id];
     struct mt_attempt_record *attempt = &match->attempt;
+    if (carrier->review->inspection && mt_counts_as_success(def, attempt))
+        carry_stamps(carrier, id, task, match);
+    bool stays_failed = mt_review_keeps_failure(carrier->review, id, attempt);
     attempt->task = task;
     attempt->generation = mt_task_generation(identities, id, task);
     attempt->dependency_stamp = mt_task_dependency_stamp(identities, id, task);
-    reopen(carrier, attempt);
+    if (stays_failed)
+        MT_PUSH(carrier->carried->kept_failures, task);
+    else
+        reopen(carrier, attempt);
     enum mt_state state = accept_background(carrier, *attempt) ? MT_SUCCEEDED : attempt->state;
     bool stands = state == attempt->state && (state == MT_SUCCEEDED || state == MT_FAILED);
     attempt->owes_output &= stands;
@@ -235,6 +271,9 @@ static void carry_task(struct carrier *carrier, uint32_t def, uint32_t task) {
         carry_attempts(carrier, def, task, &match);
     else if (change != MT_FORCED)
         retire_replaced(carrier, def, task, &match);
+    if (change == MT_DRIFTED)
+        mt_drifts_add(&carrier->carried->outdated, task, 1,
+                      mt_inspection_drift(carrier->review->inspection, task));
     if (match.was == MT_NONE)
         return;
     carrier->has_place[match.was / 8] |= (uint8_t)(1 << match.was % 8);
@@ -261,11 +300,14 @@ static void retire_all_absent(struct carrier *carrier) {
     struct mt_attempt_record attempt;
     for (uint32_t was = 0; (was = mt_history_next_recorded(history, was)) != MT_NONE; was++)
         if (!(carrier->has_place[was / 8] >> was % 8 & 1) &&
-            mt_history_last_attempt(history, was, &attempt))
+            mt_history_last_attempt(history, was, &attempt)) {
             retire_absent(carrier, attempt, mt_origin_of(history, was));
+            carrier->carried->removed_sharers +=
+                shared_output_of(carrier, attempt.fingerprint) != MT_NONE;
+        }
 }
 
-struct mt_carried mt_carry(struct mt_review *review, bool is_restart, struct mt_sched *sched,
+struct mt_carried mt_carry(struct mt_review *review, struct mt_sched *sched, struct mt_watch *watch,
                            struct mt_new_journal *journal) {
     const struct mt_history *history = review->matching->history;
     const struct mt_workload *workload = review->matching->identities->workload;
@@ -274,11 +316,12 @@ struct mt_carried mt_carry(struct mt_review *review, bool is_restart, struct mt_
                               .matching = review->matching,
                               .history = history,
                               .sched = sched,
+                              .watch = watch,
                               .journal = journal,
                               .carried = &carried,
                               .has_place = mt_alloc(history->task_count / 8 + 1, 1),
                               .is_matched = mt_alloc(history->retired.count, sizeof(bool)),
-                              .is_restart = is_restart};
+                              .is_restart = review->wishes.is_restart};
     count_caught(&carrier);
     for (uint32_t id = 0; id < workload->defs.count; id++) {
         const struct mt_def *def = &workload->defs.at[id];
@@ -289,10 +332,14 @@ struct mt_carried mt_carry(struct mt_review *review, bool is_restart, struct mt_
     }
     flush_cancelled(&carrier);
     retire_all_absent(&carrier);
+    mt_drifts_put(journal, &carried.stale, true);
+    mt_drifts_put(journal, &carried.outdated, false);
+    mt_put_own_changes(&journal->pending, &watch->own_changes);
     MT_EACH (agent, history->agents)
         if (mt_map_get(&carrier.sessions_in_use, agent->session) != MT_NONE)
             mt_put_agent(&journal->pending, agent);
     mt_map_release(&carrier.sessions_in_use);
+    mt_map_release(&carrier.shared_output);
     free(carrier.has_place);
     free(carrier.is_matched);
     return carried;
@@ -300,8 +347,11 @@ struct mt_carried mt_carry(struct mt_review *review, bool is_restart, struct mt_
 
 void mt_carried_release(struct mt_carried *carried) {
     mt_map_release(&carried->kept);
+    mt_drifts_release(&carried->stale);
+    mt_drifts_release(&carried->outdated);
     MT_RELEASE(carried->parts);
     MT_RELEASE(carried->accepted);
     MT_RELEASE(carried->owing);
     MT_RELEASE(carried->failed_by_crashes);
+    MT_RELEASE(carried->kept_failures);
 }

@@ -6,6 +6,7 @@
 #ifndef MT_RESUME_CARRY_H
 #define MT_RESUME_CARRY_H
 
+#include "resume/drifts.h"
 #include "resume/review.h"
 #include "rundir/run_dir.h"
 #include "sched/sched.h"
@@ -13,6 +14,9 @@
 /* What a live run needs to know of the results that it takes over. */
 struct mt_carried {
     uint32_t succeeded;
+    uint32_t removed_sharers; /* tasks that have left, and had output in shared files */
+    struct mt_drifts stale, outdated;
+    mt_ids kept_failures;     /* see mt_review_keeps_failure */
     mt_ids failed_by_crashes; /* tasks that the last crash brought to their crash_limit */
     /* The fingerprints of the results whose output stays in its files. In a run without shared
      * files, it has only those of tasks that name files. */
@@ -25,8 +29,7 @@ struct mt_carried {
     mt_buf owing; /* records of attempts that count, but whose output has yet to be appended */
 };
 
-/* mt_session_request explains `is_restart`. */
-struct mt_carried mt_carry(struct mt_review *review, bool is_restart, struct mt_sched *sched,
+struct mt_carried mt_carry(struct mt_review *review, struct mt_sched *sched, struct mt_watch *watch,
                            struct mt_new_journal *journal);
 void mt_carried_release(struct mt_carried *carried);
 

@@ -15,6 +15,14 @@ static uint64_t element_of(const struct mt_past_def *def, uint32_t task) {
     return def->record.elements == MT_ELEMENTS_RANGES ? (uint64_t)mt_past_def_number(def, task) : 0;
 }
 
+static bool has_begun_before(const struct mt_history *history, uint32_t task) {
+    for (size_t end, i = mt_history_earlier_of(history, task, &end); i < end; i++)
+        if (mt_history_attempt_at(history, history->earlier.at[i].offset).cause !=
+            MT_CAUSE_MISSING_INPUT)
+            return true;
+    return false;
+}
+
 /* Collects the rivals that started in the last session. Returns false if the list may be
  * incomplete: starts reach the journal late, so only a session that ended in order and lost no
  * agent is sure to have recorded them all. */
@@ -28,7 +36,9 @@ static bool find_started_rivals(const struct mt_history *history, struct mt_map 
          mt_history_last_attempt(history, task = mt_history_next_recorded(history, task), &attempt);
          task++) {
         const struct mt_past_def *def = mt_history_def_of(history, task);
-        if (attempt.session != history->last_session)
+        bool never_began =
+            attempt.cause == MT_CAUSE_MISSING_INPUT && !has_begun_before(history, task);
+        if (attempt.session != history->last_session || never_began)
             continue;
         if (!def || attempt.state == MT_RUNNING || attempt.outcome == MT_OUTCOME_LOST)
             return false;
@@ -48,11 +58,12 @@ mt_retired_list mt_standing_retired(const struct mt_history *history, bool has_s
         any_has_rival |= retired->origin.rival != 0;
     bool knows_all_starts = any_has_rival && find_started_rivals(history, &started);
     MT_EACH (retired, history->retired) {
-        /* The output of a result with a rival has been cut out of the shared files. */
+        struct mt_attempt_record attempt = mt_history_attempt_at(history, retired->offset);
+        /* A file that the task wrote by itself may have become shared, and been emptied. */
         bool is_dropped =
             retired->origin.rival != 0 &&
             (!knows_all_starts || mt_map_get(&started, retired->origin.rival) != MT_NONE ||
-             (retired->origin.names_files && has_shared_files));
+             (retired->origin.names_files && has_shared_files && !attempt.owes_output));
         if (!is_dropped)
             MT_PUSH(standing, retired);
     }
@@ -62,7 +73,7 @@ mt_retired_list mt_standing_retired(const struct mt_history *history, bool has_s
 
 static void index_retired(struct mt_matching *matching) {
     const struct mt_history *history = matching->history;
-    matching->retired = mt_standing_retired(history, matching->has_shared_files);
+    matching->retired = mt_standing_retired(history, matching->shared_files_of != NULL);
     for (uint32_t i = 0; i < matching->retired.count; i++)
         mt_map_put(&matching->retired_by_fingerprint,
                    mt_history_attempt_at(history, matching->retired.at[i]->offset).fingerprint, i);
@@ -80,11 +91,12 @@ static void match_defs(struct mt_matching *matching) {
 }
 
 struct mt_matching *mt_matching_create(struct mt_identities *identities,
-                                       const struct mt_history *history, bool has_shared_files) {
+                                       const struct mt_history *history,
+                                       const char *shared_files_of) {
     struct mt_matching *matching = mt_alloc(1, sizeof *matching);
     *matching = (struct mt_matching){.identities = identities,
                                      .history = history,
-                                     .has_shared_files = has_shared_files,
+                                     .shared_files_of = shared_files_of,
                                      .lacks_definitions = mt_history_lacks_definitions(history),
                                      .indexed_def = MT_NONE};
     match_defs(matching);
@@ -157,8 +169,10 @@ void mt_match_task(struct mt_matching *matching, uint32_t def, uint32_t task,
         match->was = task_in_same_place(matching, def, task);
     match->has_attempt = mt_history_last_attempt(matching->history, match->was, &match->attempt) &&
                          match->attempt.fingerprint == fingerprint;
+    /* An attempt that could not start has not replaced the earlier result. */
+    bool has_begun = match->has_attempt && match->attempt.cause != MT_CAUSE_MISSING_INPUT;
     uint32_t index =
-        match->has_attempt ? MT_NONE : mt_map_get(&matching->retired_by_fingerprint, fingerprint);
+        has_begun ? MT_NONE : mt_map_get(&matching->retired_by_fingerprint, fingerprint);
     match->retired = index == MT_NONE ? NULL : matching->retired.at[index];
     if (match->retired) {
         match->has_attempt = true;

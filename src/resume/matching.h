@@ -29,7 +29,8 @@ mt_retired_list mt_standing_retired(const struct mt_history *history, bool has_s
 struct mt_matching {
     struct mt_identities *identities;
     const struct mt_history *history;
-    bool has_shared_files, lacks_definitions;
+    const char *shared_files_of; /* the run directory, if it has a ledger */
+    bool lacks_definitions;
     mt_retired_list retired; /* those that are not dropped */
 
     uint32_t *past_defs; /* by definition: its index in the history's, or MT_NONE */
@@ -39,7 +40,8 @@ struct mt_matching {
 };
 
 struct mt_matching *mt_matching_create(struct mt_identities *identities,
-                                       const struct mt_history *history, bool has_shared_files);
+                                       const struct mt_history *history,
+                                       const char *shared_files_of);
 void mt_matching_destroy(struct mt_matching *matching);
 
 /* These two return NULL if the history has none. Items are indexed one definition at a time. */

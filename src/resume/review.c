@@ -7,9 +7,10 @@
 
 /* Bits that say what the review found in one definition. */
 enum {
-    DIFFERS = 1,    /* it, or something that it waits for, is not as in the last session */
-    RUNS_ANEW = 2,  /* some of its tasks, or of those that it waits for, run anew */
-    MAY_REPLACE = 4 /* its tasks may overwrite what its absent elements made */
+    DIFFERS = 1,     /* it, or something that it waits for, is not as in the last session */
+    RUNS_ANEW = 2,   /* some of its tasks, or of those that it waits for, run anew */
+    MAY_REPLACE = 4, /* its tasks may overwrite what its absent elements made */
+    FEEDS_ANY = 8,   /* some task comes `after_any` it, or after what waits for it */
 };
 
 static bool mark_forced(struct mt_review *review, const mt_strings *rerun, struct mt_error *error) {
@@ -46,6 +47,81 @@ struct judging {
     uint32_t known_tasks; /* that the last session had too */
 };
 
+bool mt_counts_as_success(const struct mt_def *def, const struct mt_attempt_record *attempt) {
+    return attempt->state == MT_SUCCEEDED ||
+           (attempt->cause == MT_CAUSE_BACKGROUND && attempt->state != MT_CANCELLED &&
+            def->terms->background == MT_BACKGROUND_KILL);
+}
+
+struct mt_inspected mt_inspected_of(uint32_t def, uint32_t task, const struct mt_match *match) {
+    return (struct mt_inspected){def,
+                                 task,
+                                 match->attempt.attempt,
+                                 match->attempt.stamps,
+                                 NULL,
+                                 match->retired != NULL,
+                                 match->attempt.dependency_stamp == MT_NO_STAMP};
+}
+
+static void inspect_files(struct mt_review *review, struct mt_watch *watch) {
+    const struct mt_workload *workload = review->matching->identities->workload;
+    for (uint32_t id = 0; id < workload->defs.count; id++) {
+        const struct mt_def *def = &workload->defs.at[id];
+        if (!mt_inspection_concerns(review->inspection, id))
+            continue;
+        for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
+            struct mt_match match;
+            mt_match_task(review->matching, id, task, &match);
+            if (!match.has_attempt)
+                continue;
+            struct mt_inspected result = mt_inspected_of(id, task, &match);
+            mt_watch_note_writings(watch, result.stamps);
+            if (mt_counts_as_success(def, &match.attempt))
+                mt_inspection_add(review->inspection, &result);
+        }
+    }
+    mt_inspection_run(review->inspection);
+}
+
+static bool has_outdating_drift(const struct mt_review *review, uint32_t task) {
+    enum mt_drift_kind kind = mt_inspection_drift(review->inspection, task).kind;
+    return kind != MT_DRIFT_NONE && !review->wishes.keeps_done &&
+           (mt_drift_outdates(kind) || review->wishes.reruns_changed);
+}
+
+static void find_feeders(struct mt_review *review) {
+    const struct mt_workload *workload = review->matching->identities->workload;
+    for (size_t i = workload->order.count; i-- > 0;) {
+        const struct mt_def *def = &workload->defs.at[workload->order.at[i]];
+        for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++)
+            if (workload->edges.at[edge].kind == MT_AFTER_ANY ||
+                (review->def_news[workload->order.at[i]] & FEEDS_ANY))
+                review->def_news[workload->edges.at[edge].from] |= FEEDS_ANY;
+    }
+    uint32_t counts[MT_STATE_COUNT];
+    bool has_feeders = false;
+    for (size_t id = 0; id < workload->defs.count; id++)
+        has_feeders |= (review->def_news[id] & FEEDS_ANY) != 0;
+    if (has_feeders)
+        mt_history_count(review->matching->history, counts);
+    review->was_cut_short = has_feeders && counts[MT_WAITING] > 0;
+}
+
+bool mt_review_keeps_failure(const struct mt_review *review, uint32_t def,
+                             const struct mt_attempt_record *attempt) {
+    bool was_tried_again = attempt->attempt > attempt->failures && attempt->generation > 1;
+    return attempt->state == MT_FAILED && review->was_cut_short && was_tried_again &&
+           (review->def_news[def] & FEEDS_ANY);
+}
+
+static bool is_tried_again(const struct judging *judging, const struct mt_match *match) {
+    const struct mt_review *review = judging->review;
+    return match->attempt.state == MT_FAILED && !review->wishes.is_restart &&
+           !mt_review_keeps_failure(review, judging->def, &match->attempt) &&
+           !mt_counts_as_success(&review->matching->identities->workload->defs.at[judging->def],
+                                 &match->attempt);
+}
+
 static enum mt_change judge_attempt(struct judging *judging, uint32_t task,
                                     struct mt_match *match) {
     struct mt_identities *identities = judging->review->matching->identities;
@@ -60,6 +136,12 @@ static enum mt_change judge_attempt(struct judging *judging, uint32_t task,
         return judging->is_edited ? MT_CHANGED : MT_DUE;
     if (!is_up_to_date || match->retired)
         judging->news |= DIFFERS;
+    if (is_up_to_date && has_outdating_drift(judging->review, task))
+        return MT_DRIFTED;
+    if (is_up_to_date && is_tried_again(judging, match)) {
+        judging->news |= DIFFERS | RUNS_ANEW;
+        return MT_UNCHANGED;
+    }
     if (is_up_to_date) {
         mt_identities_keep(identities, judging->def, task, match->attempt.generation);
         judging->keeps_any = true;
@@ -122,14 +204,16 @@ static void review_def(struct mt_review *review, struct mt_unstamped *unstamped,
     review->def_news[id] = (uint8_t)judging.news;
 }
 
-bool mt_review(struct mt_review *review, struct mt_matching *matching, const mt_strings *rerun,
-               struct mt_error *error) {
+bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error *error) {
+    struct mt_matching *matching = review->matching;
     const struct mt_workload *workload = matching->identities->workload;
-    *review = (struct mt_review){.matching = matching,
-                                 .changes = mt_alloc(workload->task_count, 1),
-                                 .def_news = mt_alloc(workload->defs.count, 1)};
-    if (!mark_forced(review, rerun, error))
+    review->changes = mt_alloc(workload->task_count, 1);
+    review->def_news = mt_alloc(workload->defs.count, 1);
+    if (!mark_forced(review, review->wishes.rerun, error))
         return false;
+    find_feeders(review);
+    if (review->inspection)
+        inspect_files(review, watch);
     struct mt_unstamped *unstamped = mt_unstamped_create(matching->identities, matching->history);
     MT_EACH (id, workload->order) {
         if (matching->history->file.left > 0)
@@ -143,6 +227,7 @@ bool mt_review(struct mt_review *review, struct mt_matching *matching, const mt_
 
 void mt_review_release(struct mt_review *review) {
     mt_strings_release(&review->warnings);
+    mt_inspection_destroy(review->inspection);
     free(review->changes);
     free(review->def_news);
     mt_map_release(&review->def_by_key);

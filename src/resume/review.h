@@ -3,10 +3,14 @@
  * It goes through the definitions in dependency order. An attempt counts if its stamps are those
  * that its task has now, and then the task keeps its generation (see model/identity.h). If a
  * definition or anything that it depends on has changed, its remaining tasks get the new session as
- * their generation. That changes the dependency stamps of all tasks that wait for them. */
+ * their generation. That changes the dependency stamps of all tasks that wait for them.
+ *
+ * A success also needs its files to be as they were. A failed task that is tried again gets the new
+ * generation too, since tasks under `after_any` have been made from its failure. */
 #ifndef MT_RESUME_REVIEW_H
 #define MT_RESUME_REVIEW_H
 
+#include "resume/inspection.h"
 #include "resume/matching.h"
 
 /* Why the attempts of a task no longer count. */
@@ -15,25 +19,43 @@ enum mt_change {
     MT_NEW,
     MT_CHANGED,
     MT_FORCED,
+    MT_DRIFTED,    /* its files are not those that its success was made from */
     MT_OUTDATED,   /* its success was made from other results than those that count now */
     MT_DOWNSTREAM, /* its success was made from results that are to be made again */
     MT_DUE,        /* it had to run anyway, so the user is not told */
     MT_CHANGE_COUNT
 };
 
+struct mt_review_wishes {
+    const mt_strings *rerun;
+    bool reruns_changed, keeps_done;
+    /* After a crash, under `launch`: failed tasks stay failed, and those that were running are
+     * charged with the crash. */
+    bool is_restart;
+};
+
 struct mt_review {
     struct mt_matching *matching;
-    uint8_t *changes; /* an enum mt_change for each task */
+    struct mt_review_wishes wishes;
+    struct mt_inspection *inspection; /* NULL if files play no part */
+    uint8_t *changes;                 /* an enum mt_change for each task */
 
     uint8_t *def_news;   /* by definition */
     mt_strings warnings; /* about the names given to --rerun */
     struct mt_map def_by_key;
-    bool has_new_anonymous;
+    bool has_new_anonymous, was_cut_short;
 };
 
-/* Stamps the workload, which must be resolved. Fails if `rerun` names an unknown task. */
-bool mt_review(struct mt_review *review, struct mt_matching *matching, const mt_strings *rerun,
-               struct mt_error *error);
+/* The caller sets the first three members, and the review takes over the inspection. This stamps
+ * the workload, which must be resolved. Fails if `rerun` names an unknown task. */
+bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error *error);
+/* If a task that keeps failing were tried in every session, the work after it might never be
+ * finished. So once it has failed a second time, it stays failed until that work is done. */
+bool mt_review_keeps_failure(const struct mt_review *review, uint32_t def,
+                             const struct mt_attempt_record *attempt);
+/* Whether the attempt counts as a success, if it counts at all. */
+bool mt_counts_as_success(const struct mt_def *def, const struct mt_attempt_record *attempt);
+struct mt_inspected mt_inspected_of(uint32_t def, uint32_t task, const struct mt_match *match);
 void mt_review_release(struct mt_review *review);
 /* Returns the rival (see matching.h) of a success whose task has left the workload, or 0. */
 uint64_t mt_review_rival(struct mt_review *review, const struct mt_origin *origin);

@@ -15,6 +15,15 @@ struct mt_session_start {
     struct mt_review review;
 };
 
+static struct mt_inspection *first_inspection(struct mt_session *session,
+                                              const struct mt_history *history) {
+    struct mt_inspection_setting setting = session->file_setting;
+    setting.earlier_changes = &history->own_changes;
+    return setting.start_dir && history->file.left > 0
+               ? mt_inspection_create(session->identities->workload, &session->watch, setting)
+               : NULL;
+}
+
 struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt_history *history,
                                    const struct mt_session_request *request,
                                    struct mt_error *error) {
@@ -22,16 +31,20 @@ struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt
     struct mt_session_start *start = session->start = mt_alloc(1, sizeof *start);
     session->number = history->last_session + 1;
     session->began_us = history->last_time_us;
+    session->file_setting = (struct mt_inspection_setting){request->start_dir, request->env, NULL};
     start->request = *request;
     start->submissions = mt_submissions_of(history);
     if (mt_submissions_restore(&start->submissions, workload, error)) {
         session->identities = mt_identities_create(workload, session->number);
         mt_inherit_identities(session->identities, history);
-        start->matching =
-            mt_matching_create(session->identities, history, request->has_shared_files);
+        start->matching = mt_matching_create(session->identities, history,
+                                             request->has_shared_files ? request->run_dir : NULL);
         mt_number_tasks(start->matching);
+        start->review = (struct mt_review){.matching = start->matching,
+                                           .wishes = request->wishes,
+                                           .inspection = first_inspection(session, history)};
         if (mt_workload_resolve(workload, error) &&
-            mt_review(&start->review, start->matching, request->rerun, error))
+            mt_review(&start->review, &session->watch, error))
             return session;
     }
     mt_session_destroy(session);
@@ -68,14 +81,25 @@ static void tell_changes(struct mt_session *session) {
         [MT_OUTDATED] = "out of date, with other dependencies than before",
         [MT_DOWNSTREAM] = "to run again because of those"};
     const struct mt_workload *workload = session->identities->workload;
-    struct tally tallies[MT_CHANGE_COUNT] = {0}, crashed = {0};
+    struct tally tallies[MT_CHANGE_COUNT] = {0}, crashed = {0}, failed = {0};
     for (uint32_t task = 0; task < workload->task_count; task++)
         add_to_tally(&tallies[session->start->review.changes[task]], workload, task);
-    for (int change = 0; change < MT_CHANGE_COUNT; change++)
+    for (int change = 0; change < MT_CHANGE_COUNT; change++) {
         tell_tally(&session->messages, &tallies[change], what[change]);
+        if (change == MT_DRIFTED)
+            mt_drifts_tell(&session->carried.outdated, workload, false, &session->messages);
+    }
+    /* A run with nothing to do says this in its summary, a moment later. */
+    if (session->carried.succeeded < workload->task_count)
+        mt_drifts_tell(&session->stale, workload, true, &session->messages);
     MT_EACH (task, session->carried.failed_by_crashes)
         add_to_tally(&crashed, workload, *task);
     tell_tally(&session->messages, &crashed, "failed at the crash_limit");
+    MT_EACH (task, session->carried.kept_failures)
+        add_to_tally(&failed, workload, *task);
+    tell_tally(
+        &session->messages, &failed,
+        "failed again, and not tried until the work under after_any is done, or with --rerun");
 }
 
 /* Only damage can take a submitted task out of the run. */
@@ -108,8 +132,8 @@ static void tell_damage(const struct mt_matching *matching, mt_strings *messages
                       lost, mt_plural(lost)));
 }
 
-static char *progress_message(uint32_t succeeded, uint32_t total) {
-    if (succeeded < total)
+static char *progress_message(uint32_t succeeded, uint32_t total, uint32_t stale) {
+    if (succeeded < total || stale > 0)
         return mt_format("resuming: %u of %u tasks have already succeeded", succeeded, total);
     return mt_format(
         "nothing left to do: %u of %u tasks have already succeeded (--fresh starts over)", total,
@@ -135,6 +159,8 @@ static struct mt_run_record run_record_of(const struct mt_session *session) {
                                       milliseconds(mt_history_offered_us(history)),
                                   .earlier_cpu_ms = milliseconds(mt_history_cpu_us(history)),
                                   .source = request->source,
+                                  .start_dir = request->start_dir,
+                                  .run_dir = request->run_dir,
                                   .name = workload->name,
                                   .is_simulated = request->is_simulated,
                                   .is_replay = request->is_replay};
@@ -148,7 +174,9 @@ void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
     mt_put_definitions(journal, session->identities, 0);
     if (start->matching->history->file.left == 0)
         return;
-    session->carried = mt_carry(&start->review, start->request.is_restart, sched, journal);
+    session->carried = mt_carry(&start->review, sched, &session->watch, journal);
+    session->stale = session->carried.stale;
+    session->carried.stale = (struct mt_drifts){0};
     MT_EACH (submission, start->submissions) {
         mt_put_submission(&journal->pending, submission);
         mt_new_journal_spill(journal);
@@ -157,8 +185,18 @@ void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
     tell_damage(start->matching, &session->messages);
     MT_EACH (warning, start->review.warnings)
         MT_PUSH(session->messages, mt_strdup(*warning));
-    MT_PUSH(session->messages, progress_message(session->carried.succeeded, run.task_count));
+    MT_PUSH(session->messages, progress_message(session->carried.succeeded, run.task_count,
+                                                session->stale.task_count));
     tell_changes(session);
+    uint32_t removed = session->carried.removed_sharers;
+    if (removed > 0)
+        MT_PUSH(session->messages,
+                mt_format("%u task%s removed, whose output leaves the files that the others share",
+                          removed, mt_plural(removed)));
+}
+
+enum mt_change mt_session_change(const struct mt_session *session, uint32_t task) {
+    return (enum mt_change)session->start->review.changes[task];
 }
 
 void mt_session_drop_history(struct mt_session *session) {
@@ -178,6 +216,8 @@ void mt_session_destroy(struct mt_session *session) {
     mt_session_drop_history(session);
     mt_identities_destroy(session->identities);
     mt_map_release(&session->tokens);
+    mt_watch_release(&session->watch);
+    mt_drifts_release(&session->stale);
     mt_strings_release(&session->messages);
     free(session);
 }

@@ -12,10 +12,10 @@
 
 struct mt_session_request {
     const char *source; /* the job file's absolute path */
-    const mt_strings *rerun;
-    /* After a crash, under `launch`: failed tasks stay failed, and those that were running are
-     * charged with the crash. */
-    bool is_restart;
+    struct mt_review_wishes wishes;
+    /* These must outlive the session. Without folders, files play no part. */
+    const char *start_dir, *run_dir;
+    struct mt_words env;
     bool is_simulated, is_replay;
     bool has_shared_files; /* the run directory has a ledger */
     int64_t wall_clock_us;
@@ -25,8 +25,11 @@ struct mt_session {
     uint32_t number;
     int64_t began_us;
     struct mt_identities *identities;
-    struct mt_map tokens;           /* of all submissions that the run has taken */
-    mt_strings messages;            /* for the user: what was kept, has changed or was damaged */
+    struct mt_map tokens; /* of all submissions that the run has taken */
+    mt_strings messages;  /* for the user: what was kept, has changed or was damaged */
+    struct mt_watch watch;
+    struct mt_drifts stale;
+    struct mt_inspection_setting file_setting;
     struct mt_carried carried;      /* from mt_session_begin until the history is dropped */
     struct mt_session_start *start; /* NULL once the history is dropped */
 };
@@ -40,8 +43,16 @@ struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt
 /* Call this before the core has admitted any task. */
 void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
                       struct mt_new_journal *journal);
+/* Until the history is dropped: why the task's attempts no longer count. */
+enum mt_change mt_session_change(const struct mt_session *session, uint32_t task);
 void mt_session_drop_history(struct mt_session *session); /* these two accept NULL */
 void mt_session_destroy(struct mt_session *session);
+
+/* When the session ends: finds anew which results are stale, and appends records of that. It
+ * blocks.
+ */
+void mt_session_inspect_again(struct mt_session *session, const struct mt_sched *sched,
+                              mt_buf *journal);
 
 /* Whether the run has taken this submission before. `attempt` is that of the task that sent it, or
  * 0. */

@@ -23,7 +23,7 @@ static void put_extent(mt_buf *out, const struct mt_extent *extent) {
     mt_put_uint(out, extent->size);
     mt_put_fixed(out, extent->hash, 8);
     mt_put_bytes(out, extent->head, MT_MIN(extent->size, MT_EXTENT_HEAD_BYTES));
-    mt_put_uint(out, extent->is_forwarded);
+    mt_put_uint(out, extent->is_claim ? 2 : extent->is_forwarded);
     mt_put_uint(out, extent->is_certain);
 }
 
@@ -35,7 +35,9 @@ static struct mt_extent get_extent(struct mt_reader *in) {
     struct mt_reader head = mt_get_bytes(in);
     for (size_t i = 0; i < MT_MIN(head.left, MT_EXTENT_HEAD_BYTES); i++)
         extent.head[i] = head.at[i];
-    extent.is_forwarded = mt_get_at_most(in, 1);
+    uint64_t kind = mt_get_at_most(in, 2);
+    extent.is_forwarded = kind == 1;
+    extent.is_claim = kind == 2;
     extent.is_certain = mt_get_at_most(in, 1);
     in->bad |= extent.size == 0;
     return extent;

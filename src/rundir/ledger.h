@@ -16,6 +16,7 @@ struct mt_extent {
     uint64_t offset, size, hash;
     uint8_t head[MT_EXTENT_HEAD_BYTES]; /* its first bytes, by which a part of it is recognised */
     bool is_forwarded;                  /* rather than stdout or stderr */
+    bool is_claim;   /* the task wrote it directly, so the run directory has no copy */
     bool is_certain; /* false if mtsched may have died before it had written all of it */
 };
 

@@ -41,6 +41,10 @@ struct mt_shared_files {
 typedef bool mt_path_test_fn(const void *context, const char *path);
 
 bool mt_shared_files_exist(const char *run_dir);
+/* Maps the fingerprint of each task with output in the files to whether that could be appended
+ * anew.
+ */
+struct mt_map mt_shared_files_owners(const char *run_dir);
 /* From the files that the run writes, cuts out the output of all tasks whose fingerprints are not
  * in `kept`. Appends the paths of the files that hold output of the others to `paths`. `files` must
  * be closed even if it fails. */

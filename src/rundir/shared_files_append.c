@@ -36,7 +36,7 @@ static void measure_claim(const char *path, struct mt_extent *extent) {
     struct mt_reader content = {0};
     if (mt_map_file(path, &content))
         mt_extent_add(extent, content);
-    extent->is_certain = true;
+    extent->is_certain = extent->is_claim = true;
     mt_unmap_file(content);
 }
 

@@ -288,6 +288,22 @@ bool mt_shared_files_exist(const char *run_dir) {
     return exists;
 }
 
+/* A ledger that cannot be read is refused when the files are opened. */
+struct mt_map mt_shared_files_owners(const char *run_dir) {
+    char *path = ledger_path(run_dir);
+    struct mt_ledger ledger = {0};
+    struct mt_error unused;
+    struct mt_map owners = {0};
+    mt_ledger_read(&ledger, path, &unused);
+    MT_EACH (extents, ledger.files)
+        MT_EACH (extent, *extents)
+            if (mt_map_get(&owners, extent->owner) != false)
+                mt_map_put(&owners, extent->owner, !extent->is_claim);
+    mt_ledger_release(&ledger);
+    free(path);
+    return owners;
+}
+
 /* Returns whether the file holds any output that counts. */
 static bool disown_the_rest(struct mt_shared_files *files, const char *path, mt_extents *extents,
                             const struct choice *choice) {

@@ -320,6 +320,10 @@ struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers h
     return &loop->keeper->calls;
 }
 
+void mt_calls_welcome(struct mt_calls *calls, const struct mt_welcome *welcome) {
+    (void)calls, (void)welcome;
+}
+
 bool mt_calls_destroy(struct mt_calls *calls) {
     return calls->keeper->tasks.count == 0;
 }

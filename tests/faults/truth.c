@@ -1,7 +1,8 @@
 /* What the tasks really did, as their keepers saw it, and what the run promises about that:
  *
  * - A task never runs twice at once, nor before what it waits for has succeeded.
- * - The journal calls a task succeeded only if it has. Such a task never runs again.
+ * - The journal calls a task succeeded only if it has. Such a task never runs again, unless it
+ *   came after a failure.
  * - A submission or a cancellation that was answered outlives any kill.
  * - The exit status says what the journal says, and a calm session finishes everything. */
 #include "journal/history.h"
@@ -195,6 +196,28 @@ void truth_cut_journal(void) {
     tally->journals_cut += lost_bytes > 0;
 }
 
+/* What comes after_any a failure runs again when the failed task does, and so does all after that.
+ */
+static void release_followers_of_failures(const struct mt_history *history) {
+    bool is_redone[MOST_TASKS] = {0};
+    for (bool has_grown = true; has_grown;) {
+        has_grown = false;
+        MT_EACH (edge, history->edges) {
+            const struct mt_def_record *from = &mt_history_def(history, edge->from)->record;
+            bool follows = is_redone[edge->from];
+            for (uint32_t i = 0; edge->kind == MT_AFTER_ANY && i < MT_MAX(from->task_count, 1); i++)
+                follows |= from->task_count == 0 ||
+                           mt_history_state(history, from->first_task + i) != MT_SUCCEEDED;
+            has_grown |= follows && !is_redone[edge->to];
+            is_redone[edge->to] |= follows;
+        }
+    }
+    for (uint32_t task = 0; task < history->task_count; task++)
+        if (truth.fates[task].recorded == MT_SUCCEEDED &&
+            is_redone[mt_history_def_of(history, task)->record.def])
+            truth.fates[task].recorded = MT_WAITING;
+}
+
 void truth_end_session(int status) {
     struct mt_error error;
     struct mt_history *history = mt_history_open(RUN_DIR, true, &error);
@@ -217,10 +240,11 @@ void truth_end_session(int status) {
         fate->recorded = state;
         counts[state]++;
     }
+    release_followers_of_failures(history);
     /* A run that could not end a cancelled task is unfinished, whatever the journal says of it. */
     counts[MT_RUNNING] += truth.has_made_round ? mt_sched_counts(truth.sched)[MT_RUNNING] : 0;
-    expect(status < 0 || !truth.has_made_round || status == (int)mt_exit_for(counts),
-           "the run exits with %d, and its journal says %d", status, mt_exit_for(counts));
+    expect(status < 0 || !truth.has_made_round || status == (int)mt_exit_for(counts, 0),
+           "the run exits with %d, and its journal says %d", status, mt_exit_for(counts, 0));
     expect(status != MT_EXIT_OK || truth.has_made_round, "exit 0 without a run");
     mt_history_destroy(history);
 }

@@ -4,6 +4,7 @@
 #include "formats/formats.h"
 #include "journal/events.h"
 #include "journal/submissions.h"
+#include "model/task_files.h"
 #include "os/files.h"
 #include "policies/policies.h"
 #include "resume/session.h"
@@ -44,6 +45,14 @@ static void end_one(struct mt_sched *sched, const struct mt_session *session, in
     attempt.outcome = attempt.task % 3 == 2 ? MT_OUTCOME_FAILED : MT_OUTCOME_SUCCEEDED;
     attempt.cause = mt_cause_of(attempt.outcome, MT_CAUSE_NONE, 1, 0);
     attempt.end_us = now_us;
+    struct mt_file_lister lister = {.start_dir = "/work", .env = {"HOME=/h", sizeof "HOME=/h"}};
+    struct mt_instance instance =
+        mt_instance_of(mt_sched_def_of(sched, attempt.task), attempt.task, 1);
+    const struct mt_task_files *files = mt_list_files(&lister, &instance);
+    MT_EACH (file, files->list)
+        MT_ASSERT(file->path < files->paths.count &&
+                  (file == files->list.at || file[-1].key < file->key));
+    mt_file_lister_release(&lister);
     mt_put_attempt(journal, MT_RECORD_START, &attempt);
     mt_sched_task_ended(sched, now_us, booking, attempt.outcome);
     mt_attempt_add_standing(sched, &attempt);
@@ -99,8 +108,9 @@ mt_buf fuzz_session(struct mt_reader jobs, const struct mt_history *history, boo
         workload =
             mt_workload_parse("jobs", mt_buf_text(&text), &(struct mt_read_options){0}, &error);
     if (workload && count_with_submitted(workload, history) <= MOST_TASKS) {
-        struct mt_session_request request = {"/jobs.json", &(mt_strings){0},
-                                             .is_restart = is_restart};
+        struct mt_session_request request = {.source = "/jobs.json",
+                                             .wishes.rerun = &(mt_strings){0},
+                                             .wishes.is_restart = is_restart};
         struct mt_session *session = mt_session_open(workload, history, &request, &error);
         if (session)
             journal = run(session, most_ends);

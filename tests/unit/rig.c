@@ -23,10 +23,12 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
     rig->workload = parse_jobs(setup->jobs, &error);
     expect(rig->history && rig->workload, "%s", error.text);
     char *rerun = (char *)setup->rerun;
-    struct mt_session_request request = {.source = "/jobs.json",
-                                         .rerun = &(mt_strings){&rerun, rerun != NULL, 1},
-                                         .is_restart = setup->is_restart,
-                                         .has_shared_files = setup->has_shared_files};
+    struct mt_session_request request = {
+        .source = "/jobs.json",
+        .wishes = {.rerun = &(mt_strings){&rerun, rerun != NULL, 1},
+                   .is_restart = setup->is_restart},
+        .run_dir = "run",
+        .has_shared_files = setup->has_shared_files};
     rig->session = mt_session_open(rig->workload, rig->history, &request, &error);
     expect(rig->session, "%s", error.text);
     rig->pool = build_pool(setup->cluster ? setup->cluster : "1", setup->slot_policy,

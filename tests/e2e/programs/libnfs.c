@@ -358,6 +358,14 @@ EXPORTED int stat(const char *name, struct stat *status) {
     return 0;
 }
 
+/* AT_STATX_FORCE_SYNC renews a file's attributes, but not what is remembered of its name. */
+EXPORTED int statx(int folder, const char *name, int flags, unsigned mask, struct statx *status) {
+    struct path path;
+    if (*name && resolve(name, &path) && !can_find(path, false))
+        return -1;
+    return (int)syscall(SYS_statx, folder, name, flags, mask, status);
+}
+
 EXPORTED int access(const char *name, int mode) {
     struct stat status;
     return mode == F_OK ? stat(name, &status) : faccessat(AT_FDCWD, name, mode, 0);

@@ -1,0 +1,49 @@
+/* Files can change while a run goes on, so a session compares them once more before it says that
+ * all is done. */
+#include "resume/session.h"
+
+static void add_successes(struct mt_session *session, const struct mt_sched *sched,
+                          struct mt_inspection *inspection, uint32_t id) {
+    const struct mt_workload *workload = session->identities->workload;
+    const struct mt_def *def = &workload->defs.at[id];
+    for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
+        struct mt_past past = mt_sched_task(sched, task);
+        if (past.state == MT_SUCCEEDED)
+            mt_inspection_add(inspection,
+                              &(struct mt_inspected){
+                                  .def = id,
+                                  .task = task,
+                                  .attempt = past.attempts,
+                                  .stamps = mt_watch_stamps(&session->watch, workload, id, task)});
+    }
+}
+
+void mt_session_inspect_again(struct mt_session *session, const struct mt_sched *sched,
+                              mt_buf *journal) {
+    const struct mt_workload *workload = session->identities->workload;
+    struct mt_inspection *inspection =
+        mt_inspection_create(workload, &session->watch, session->file_setting);
+    for (uint32_t id = 0; id < workload->defs.count; id++)
+        if (mt_watch_covers(&session->watch, id))
+            add_successes(session, sched, inspection, id);
+    mt_inspection_run(inspection);
+    if (session->stale.task_count > 0)
+        mt_put_drift(journal, &(struct mt_drift_record){0});
+    struct mt_drifts stale = {0};
+    for (uint32_t task = 0; task < workload->task_count; task++) {
+        struct mt_drift drift = mt_inspection_drift(inspection, task),
+                        before = mt_drifts_of(&session->stale, task);
+        /* A table is read only at the start. */
+        if (drift.kind == MT_DRIFT_NONE && before.kind == MT_DRIFT_COLUMN_CHANGED)
+            drift = before;
+        if (drift.kind != MT_DRIFT_NONE)
+            mt_drifts_add(&stale, task, 1, drift);
+    }
+    mt_drifts_release(&session->stale);
+    session->stale = stale;
+    struct mt_new_journal in_memory = {.fd = -1, .pending = *journal};
+    mt_drifts_put(&in_memory, &session->stale, true);
+    *journal = in_memory.pending;
+    mt_put_own_changes(journal, &session->watch.own_changes);
+    mt_inspection_destroy(inspection);
+}
