@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import peers
+import up_to_date
 from bench import HERE, Bench, Case, Task, Unavailable, array, execute, sleeps, trues
 
 TWO_SLOTS = ("--slots", 1)  # on three ranks
@@ -57,6 +58,13 @@ def against_peers(bench: Bench) -> Suite:
     own = Case("mtsched", "", lambda folder: bench.wall_s(folder, trues(count), 3, *TWO_SLOTS))
     return Suite("peers", f"s for {count} /bin/true on 2 slots", "", [own, *cases],
                  [((case.series, ""), ("mtsched", "")) for case in cases])
+
+
+def nothing_to_do(bench: Bench) -> Suite:
+    count = bench.size(100_000)
+    cases = up_to_date.cases(bench, count)
+    return Suite("up-to-date", f"s to find {count} tasks with an input and an output done", "", cases,
+                 [((own.series, ""), (peer.series, "")) for own in cases[:2] for peer in cases[2:]])
 
 
 def chain_of(count: int) -> list[Task]:
@@ -303,7 +311,7 @@ def against_build(bench: Bench, other_build: Path) -> Suite:
 
 
 def all_suites(bench: Bench) -> list[Suite]:
-    return [spawn(bench), against_peers(bench), chain(bench), calls(bench), pushed_calls(bench),
+    return [spawn(bench), against_peers(bench), chain(bench), nothing_to_do(bench), calls(bench), pushed_calls(bench),
             idle(bench), dispatch(bench), memory(bench), task_count(bench), big_file(bench),
             scheduler_alone(bench), *ranks_and_hosts(bench), *efficiency(bench),
             multi_node(bench), slot_policy(bench), replay(bench), preemption(bench)]

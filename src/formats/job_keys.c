@@ -5,6 +5,7 @@
 #include "formats/formats.h"
 #include "formats/home.h"
 #include "formats/items.h"
+#include "formats/job_numbers.h"
 #include "formats/job_requests.h"
 #include "formats/product.h"
 #include "model/join.h"
@@ -188,19 +189,6 @@ static bool read_edges(struct mt_job_draft *task, enum mt_edge_kind kind, const 
     return true;
 }
 
-static bool read_gpus(const cJSON *value, uint32_t *gpu_milli, struct mt_error *error) {
-    double gpus;
-    if (!mt_json_number(value, &gpus, error))
-        return false;
-    if (gpus < 0 || gpus > MT_MOST_GPUS || (gpus > 1 && gpus != floor(gpus)) ||
-        (gpus > 0 && gpus < 0.001))
-        return mt_fail(error,
-                       "must be a count up to %d, or a fraction of one device from 0.001, not %g",
-                       MT_MOST_GPUS, gpus);
-    *gpu_milli = (uint32_t)floor(gpus * MT_GPU_MILLI + 1e-6);
-    return true;
-}
-
 /* Keeps the needs sorted and free of zeros, so that equal requests make equal shapes. */
 static bool set_need(struct mt_shape *shape, struct mt_need need, struct mt_error *error) {
     struct mt_need needs[MT_MAX_NEEDS + 1] = {0};
@@ -318,12 +306,6 @@ static bool read_forwards(struct mt_job_draft *task, enum mt_forward_kind kind, 
     return true;
 }
 
-static bool read_switch(const cJSON *value, bool *is_on, struct mt_error *error) {
-    *is_on = cJSON_IsTrue(value);
-    return cJSON_IsBool(value) ||
-           mt_fail(error, "must be true or false, not %s", mt_json_kind(value));
-}
-
 static bool read_id(struct mt_job_draft *task, const cJSON *value, struct mt_error *error) {
     if (!mt_json_scalar(value, &task->id, error))
         return false;
@@ -331,40 +313,11 @@ static bool read_id(struct mt_job_draft *task, const cJSON *value, struct mt_err
     return true;
 }
 
-static bool read_number(const struct mt_key_row *row, const cJSON *value, int64_t *number,
-                        struct mt_error *error) {
-    if (row->type == MT_TYPE_INTEGER)
-        return mt_json_integer(value, row->least, row->most, number, error);
-    if (row->type == MT_TYPE_SIZE)
-        return mt_json_size(value, number, error);
-    if (row->type == MT_TYPE_DURATION)
-        return mt_json_duration(value, number, error) &&
-               (*number >= row->least || mt_fail(error, "must be above zero; null means no limit"));
-    bool is_on = false;
-    int choice = 0;
-    bool valid = row->type == MT_TYPE_SWITCH ? read_switch(value, &is_on, error)
-                                             : mt_json_keyword(value, row->words, &choice, error);
-    *number = row->type == MT_TYPE_SWITCH ? is_on : choice;
-    return valid;
-}
-
-bool mt_job_key_number(enum mt_job_key key, const cJSON *value, int64_t *number,
-                       struct mt_error *error) {
-    if (key == MT_KEY_ESTIMATE)
-        return mt_json_duration(value, number, error);
-    if (key != MT_KEY_GPUS)
-        return read_number(&mt_job_keys[key], value, number, error);
-    uint32_t gpu_milli = 0;
-    bool valid = read_gpus(value, &gpu_milli, error);
-    *number = gpu_milli;
-    return valid;
-}
-
 static bool read_plain_number(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                               struct mt_error *error) {
     const struct mt_key_row *row = &mt_job_keys[key];
     int64_t number;
-    if (!read_number(row, value, &number, error))
+    if (!mt_job_key_number(key, value, &number, error))
         return false;
     /* Spelling out the default must not make a task count as changed. */
     bool is_default = number == 0 && (row->type == MT_TYPE_SWITCH || row->type == MT_TYPE_CHOICE);
@@ -455,9 +408,9 @@ bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON
     case MT_KEY_PRODUCT:
         return mt_product_read(task, value, error);
     case MT_KEY_HEADER:
-        return read_switch(value, &task->has_header, error);
+        return mt_job_switch(value, &task->has_header, error);
     case MT_KEY_GPUS:
-        return read_gpus(value, &task->draft.shape.gpu_milli, error);
+        return mt_job_gpus(value, &task->draft.shape.gpu_milli, error);
     case MT_KEY_RESOURCES:
         return read_resources(task, value, error);
     case MT_KEY_ESTIMATE:

@@ -31,8 +31,5 @@ struct mt_job_draft {
  * A later "env" or "resources" adds to an earlier one, and wins where they differ. */
 bool mt_job_key_read(struct mt_job_draft *task, enum mt_job_key key, const cJSON *value,
                      struct mt_error *error);
-/* Reads one value of a key that has a place in a draft, in the units that it has there. */
-bool mt_job_key_number(enum mt_job_key key, const cJSON *value, int64_t *number,
-                       struct mt_error *error);
 
 #endif

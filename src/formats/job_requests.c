@@ -1,5 +1,6 @@
 #include "formats/job_requests.h"
 
+#include "formats/job_numbers.h"
 #include "model/product.h"
 #include "model/requests.h"
 

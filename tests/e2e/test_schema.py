@@ -106,6 +106,7 @@ def test_the_schema_is_one():
 def test_it_accepts_the_examples_and_what_convert_prints(mt):
     examples = sorted((REPOSITORY / "jobs").glob("*.json"))
     assert examples
+    mt.spawn(["sh", REPOSITORY / "jobs/make-reads.sh"]).wait()
     for path in examples:
         Draft7Validator(SCHEMA).validate(json.loads(path.read_text()))
         Draft7Validator(SCHEMA).validate(json.loads(mt.cli("convert", path).stdout))

@@ -53,6 +53,8 @@ static void run_seed(int64_t seed) {
         scenario.is_calm = sessions == 1;
         run_session();
     }
+    if (truth_put_off_a_failure())
+        run_session();
 }
 
 static bool run_child(struct shared *shared, int64_t first, int64_t end, bool is_quiet) {

@@ -113,5 +113,7 @@ void truth_cancel_granted(uint32_t task);
 void truth_cut_journal(void);
 /* `status` is the run's exit status, or -1 if it was killed. */
 void truth_end_session(int status);
+/* Whether the last session left a task failed without trying it: see mt_review_keeps_failure. */
+bool truth_put_off_a_failure(void);
 
 #endif

@@ -28,7 +28,7 @@ static struct truth {
     const struct mt_workload *workload;
     const struct mt_pool *pool;
     const struct mt_sched *sched;
-    bool has_made_round, has_changed;
+    bool has_made_round, has_changed, has_put_off_failure;
     off_t synced_bytes; /* of the journal; -1 if this session has not synced it */
 } truth;
 
@@ -218,6 +218,10 @@ static void release_followers_of_failures(const struct mt_history *history) {
             truth.fates[task].recorded = MT_WAITING;
 }
 
+bool truth_put_off_a_failure(void) {
+    return truth.has_put_off_failure;
+}
+
 void truth_end_session(int status) {
     struct mt_error error;
     struct mt_history *history = mt_history_open(RUN_DIR, true, &error);
@@ -225,6 +229,12 @@ void truth_end_session(int status) {
     expect(status != MT_EXIT_USAGE, "the run was refused");
     expect(history->task_count >= truth.granted_tasks, "a submission was lost");
     uint32_t counts[MT_STATE_COUNT] = {0};
+    /* Only one calm session may do that, since it finishes the rest. */
+    bool may_put_off = scenario.is_calm && !truth.has_put_off_failure;
+    truth.has_put_off_failure = false;
+    for (uint32_t task = 0; may_put_off && task < history->task_count; task++)
+        truth.has_put_off_failure |= mt_history_state(history, task) == MT_FAILED &&
+                                     mt_history_task(history, task).session < history->last_session;
     for (uint32_t task = 0; task < history->task_count; task++) {
         struct fate *fate = &truth.fates[task];
         enum mt_state state = mt_history_state(history, task);
@@ -234,7 +244,7 @@ void truth_end_session(int status) {
                "the success of task %u was lost", task);
         expect(!fate->was_cancelled || state == MT_CANCELLED, "task %u is no longer cancelled",
                task);
-        expect(!scenario.is_calm || state == MT_SUCCEEDED ||
+        expect(!scenario.is_calm || state == MT_SUCCEEDED || truth.has_put_off_failure ||
                    (scenario.may_cancel && state >= MT_SKIPPED),
                "task %u is left %s by a calm session", task, mt_state_name(state));
         fate->recorded = state;
