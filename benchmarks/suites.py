@@ -63,8 +63,9 @@ def against_peers(bench: Bench) -> Suite:
 def nothing_to_do(bench: Bench) -> Suite:
     count = bench.size(100_000)
     cases = up_to_date.cases(bench, count)
-    return Suite("up-to-date", f"s to find {count} tasks with an input and an output done", "", cases,
-                 [((own.series, ""), (peer.series, "")) for own in cases[:2] for peer in cases[2:]])
+    return Suite("up-to-date", f"s to find {count} tasks with an input and an output done", "",
+                 cases, [((own.series, ""), (peer.series, ""))
+                         for own in cases[:2] for peer in cases[2:]])
 
 
 def chain_of(count: int) -> list[Task]:
@@ -311,7 +312,8 @@ def against_build(bench: Bench, other_build: Path) -> Suite:
 
 
 def all_suites(bench: Bench) -> list[Suite]:
-    return [spawn(bench), against_peers(bench), chain(bench), nothing_to_do(bench), calls(bench), pushed_calls(bench),
+    return [spawn(bench), against_peers(bench), chain(bench), nothing_to_do(bench),
+            calls(bench), pushed_calls(bench),
             idle(bench), dispatch(bench), memory(bench), task_count(bench), big_file(bench),
             scheduler_alone(bench), *ranks_and_hosts(bench), *efficiency(bench),
             multi_node(bench), slot_policy(bench), replay(bench), preemption(bench)]

@@ -25,11 +25,11 @@ def write_files(folder: Path, name: str, count: int) -> None:
 
 
 def mtsched(is_array: bool, bench: Bench, folder: Path, count: int) -> Sequence[Word]:
-    def copy(name: object) -> Task:
-        return {"command": ["cp", f"in/{name}", f"out/{name}"],
+    def copy(name: object, **keys: object) -> Task:
+        return {**keys, "command": ["cp", f"in/{name}", f"out/{name}"],
                 "inputs": [f"in/{name}"], "outputs": [f"out/{name}"]}
-    tasks = ([{"id": "copy", "array": f"0-{count - 1}", **copy("{item}")}] if is_array
-             else [{"id": f"copy{number}", **copy(number)} for number in range(count)])
+    tasks = ([copy("{item}", id="copy", array=f"0-{count - 1}")] if is_array
+             else [copy(number, id=f"copy{number}") for number in range(count)])
     (folder / "jobs.json").write_text(json.dumps(tasks))
     (folder / "out").mkdir()
     command: list[Word] = [bench.build / "mtsched", "jobs.json"]

@@ -120,6 +120,24 @@ void mt_array_add_item(struct mt_array *array, const char *item) {
     array->count++;
 }
 
+static void destroy_product(struct mt_product *product) {
+    if (!product)
+        return;
+    MT_EACH (entry, product->entries) {
+        mt_array_destroy(entry->values);
+        free(entry->keys);
+        free(entry->slots);
+        free(entry->value_in_slot);
+        MT_RELEASE(entry->absent);
+    }
+    MT_RELEASE(product->entries);
+    MT_RELEASE(product->named);
+    MT_RELEASE(product->by_name);
+    MT_RELEASE(product->axes);
+    MT_RELEASE(product->boxes);
+    free(product);
+}
+
 void mt_array_destroy(struct mt_array *array) {
     if (!array)
         return;
@@ -131,7 +149,7 @@ void mt_array_destroy(struct mt_array *array) {
     if (array->table)
         MT_RELEASE(array->table->columns);
     free(array->table);
-    mt_product_destroy(array->product);
+    destroy_product(array->product);
     free(array);
 }
 

@@ -111,10 +111,6 @@ bool mt_array_find_column(const struct mt_array *array, const char *name, struct
 
 /* Values. */
 
-const char *mt_row_named_values(const char *item) {
-    return strchrnul(item, MT_COLUMN_SEPARATOR);
-}
-
 /* Steps over one field of a row, and appends it unless `out` is NULL. */
 static void take_field(mt_buf *out, const struct mt_table *table, const char **row) {
     const char stops[] = {MT_COLUMN_SEPARATOR,

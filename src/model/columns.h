@@ -5,6 +5,8 @@
 
 #include "model/command.h"
 
+#include <string.h>
+
 /* What a change of a column's value means for a finished task. */
 enum mt_column_role {
     MT_COLUMN_UNNAMED, /* its result is stale */
@@ -65,6 +67,8 @@ void mt_table_split_row(mt_buf *fields, const struct mt_table *table, const char
 void mt_table_add_row_without(mt_buf *out, const struct mt_table *table, const char *item,
                               uint32_t field);
 /* The end of a row's item that holds the values of the named columns; empty if there are none. */
-const char *mt_row_named_values(const char *item);
+static inline const char *mt_row_named_values(const char *item) {
+    return strchrnul(item, MT_COLUMN_SEPARATOR);
+}
 
 #endif

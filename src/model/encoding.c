@@ -7,25 +7,6 @@
 
 #include <string.h>
 
-void mt_put_range(mt_buf *out, const struct mt_range *range) {
-    mt_put_uint(out, (uint64_t)range->first);
-    mt_put_uint(out, (uint64_t)range->step);
-    mt_put_uint(out, range->count);
-}
-
-void mt_get_range(struct mt_reader *in, struct mt_array *array, uint32_t most_elements) {
-    struct mt_range range = {.position = array->count};
-    range.first = (int64_t)mt_get_at_most(in, MT_MAX_ELEMENT_NUMBER);
-    range.step = (int64_t)mt_get_at_most(in, MT_MAX_ELEMENT_NUMBER);
-    range.count = (uint32_t)mt_get_at_most(in, most_elements - array->count);
-    in->bad |=
-        range.step == 0 || range.count == 0 || range.count - 1 > MT_MAX_ELEMENT_NUMBER / range.step;
-    if (in->bad)
-        return;
-    MT_PUSH(array->ranges, range);
-    array->count += range.count;
-}
-
 static void put_numbers(mt_buf *out, const struct mt_draft *draft) {
     struct mt_draft usual = mt_draft_default();
     for (uint32_t tag = 0; tag < MT_KEY_COUNT; tag++) {

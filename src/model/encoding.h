@@ -5,6 +5,7 @@
 #ifndef MT_MODEL_ENCODING_H
 #define MT_MODEL_ENCODING_H
 
+#include "model/array_encoding.h"
 #include "model/workload.h"
 
 /* Appends all of the definitions, and the name of their file. */
@@ -21,9 +22,5 @@ bool mt_workload_decode(struct mt_workload *workload, struct mt_reader in,
 void mt_put_outline(mt_buf *out, const struct mt_draft *draft);
 /* The draft points into the reader's data. Its id is NULL if the outline makes no sense. */
 struct mt_draft mt_get_outline(struct mt_reader in);
-
-void mt_put_range(mt_buf *out, const struct mt_range *range);
-/* Appends a range to the array, unless it makes no sense; then the reader is bad. */
-void mt_get_range(struct mt_reader *in, struct mt_array *array, uint32_t most_elements);
 
 #endif

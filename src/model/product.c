@@ -77,24 +77,6 @@ bool mt_product_complete(struct mt_array *array, struct mt_error *error) {
     return true;
 }
 
-void mt_product_destroy(struct mt_product *product) {
-    if (!product)
-        return;
-    MT_EACH (entry, product->entries) {
-        mt_array_destroy(entry->values);
-        free(entry->keys);
-        free(entry->slots);
-        free(entry->value_in_slot);
-        MT_RELEASE(entry->absent);
-    }
-    MT_RELEASE(product->entries);
-    MT_RELEASE(product->named);
-    MT_RELEASE(product->by_name);
-    MT_RELEASE(product->axes);
-    MT_RELEASE(product->boxes);
-    free(product);
-}
-
 const char *mt_entry_column_in(const struct mt_entry *entry, const char *name) {
     size_t length = strlen(entry->name);
     return mt_text_starts_with(name, entry->name) && name[length] == '.' ? name + length + 1 : NULL;
@@ -124,84 +106,6 @@ uint64_t mt_product_key(const struct mt_product *product, uint32_t position) {
         sum +=
             mt_hash_pair(entry->name_key, mt_entry_key(entry, mt_entry_value_at(entry, position)));
     return mt_hash_pair(sum, (uint64_t)mt_product_number(product, position));
-}
-
-/* Numbers. */
-
-static uint32_t slot_of(const struct mt_entry *entry, uint32_t value) {
-    return entry->slots ? entry->slots[value] : value;
-}
-
-static uint32_t slot_count(const struct mt_entry *entry) {
-    return entry->values->count + (uint32_t)entry->absent.count;
-}
-
-static uint32_t value_in(const struct mt_entry *entry, uint32_t slot) {
-    if (entry->value_in_slot)
-        return entry->value_in_slot[slot];
-    return slot < entry->values->count ? slot : MT_NONE;
-}
-
-static int64_t volume_of(const struct mt_product *product, const uint32_t *box) {
-    int64_t volume = 1;
-    for (size_t axis = 0; axis < product->axes.count; axis++)
-        volume *= box[axis];
-    return volume;
-}
-
-/* The cells that a box adds to the one before it. */
-struct layer {
-    int64_t cells_before;
-    uint32_t low[MT_MOST_ENTRIES];
-    const uint32_t *high;
-};
-
-static void describe_layer(struct layer *layer, const struct mt_product *product,
-                           const uint32_t *box) {
-    const uint32_t *before = box == product->boxes.at ? NULL : box - product->axes.count;
-    layer->cells_before = before ? volume_of(product, before) : 0;
-    layer->high = box;
-    for (size_t axis = 0; axis < product->axes.count; axis++)
-        layer->low[axis] = before && before[axis] < box[axis] ? before[axis] : 0;
-}
-
-int64_t mt_product_number(const struct mt_product *product, uint32_t position) {
-    uint32_t slots[MT_MOST_ENTRIES];
-    const uint32_t *box = product->boxes.at;
-    for (size_t axis = 0; axis < product->axes.count; axis++) {
-        const struct mt_entry *entry = &product->entries.at[product->axes.at[axis]];
-        slots[axis] = slot_of(entry, mt_entry_value_at(entry, position));
-        while (slots[axis] >= box[axis])
-            box += product->axes.count;
-    }
-    struct layer layer;
-    describe_layer(&layer, product, box);
-    int64_t cell = 0;
-    for (size_t axis = 0; axis < product->axes.count; axis++)
-        cell = cell * (layer.high[axis] - layer.low[axis]) + slots[axis] - layer.low[axis];
-    return layer.cells_before + cell + 1;
-}
-
-uint32_t mt_product_position(const struct mt_product *product, int64_t number) {
-    const uint32_t *box = product->boxes.at, *end = box + product->boxes.count;
-    while (box < end && volume_of(product, box) < number)
-        box += product->axes.count;
-    if (number < 1 || box == end)
-        return MT_NONE;
-    struct layer layer;
-    describe_layer(&layer, product, box);
-    int64_t cell = number - 1 - layer.cells_before;
-    uint32_t position = 0;
-    for (size_t axis = product->axes.count; axis-- > 0;) {
-        const struct mt_entry *entry = &product->entries.at[product->axes.at[axis]];
-        uint32_t extent = layer.high[axis] - layer.low[axis];
-        uint32_t value = value_in(entry, layer.low[axis] + (uint32_t)(cell % extent));
-        if (value == MT_NONE)
-            return MT_NONE;
-        position += value * entry->stride;
-        cell /= extent;
-    }
-    return position;
 }
 
 /* Returns false unless the values' slots are distinct, and among the first `count`. */
@@ -237,13 +141,13 @@ static bool inherit_slots(struct mt_entry *entry, const struct mt_entry *past) {
     MT_EACH (absent, past->absent)
         mt_map_put(&slot_by_key, absent->key, absent->slot);
     for (uint32_t value = 0; !goes_by_number && value < past->values->count; value++)
-        mt_map_put(&slot_by_key, mt_entry_key(past, value), slot_of(past, value));
-    uint32_t count = slot_count(past);
+        mt_map_put(&slot_by_key, mt_entry_key(past, value), mt_entry_slot_of(past, value));
+    uint32_t count = mt_entry_slot_count(past);
     for (uint32_t value = 0; value < entry->values->count; value++) {
         uint32_t was = goes_by_number
                            ? mt_array_position(past->values, mt_array_number(entry->values, value))
                            : MT_NONE;
-        uint32_t slot = was != MT_NONE ? slot_of(past, was)
+        uint32_t slot = was != MT_NONE ? mt_entry_slot_of(past, was)
                                        : mt_map_get(&slot_by_key, mt_entry_key(entry, value));
         set_slot(entry, value, slot != MT_NONE ? slot : count++);
     }
@@ -251,19 +155,19 @@ static bool inherit_slots(struct mt_entry *entry, const struct mt_entry *past) {
     if (!index_slots(entry, count))
         return false;
     MT_EACH (absent, past->absent)
-        if (value_in(entry, absent->slot) == MT_NONE)
+        if (mt_entry_value_in(entry, absent->slot) == MT_NONE)
             MT_PUSH(entry->absent, *absent);
     for (uint32_t value = 0; value < past->values->count; value++)
-        if (value_in(entry, slot_of(past, value)) == MT_NONE)
-            MT_PUSH(entry->absent,
-                    (struct mt_absent_value){mt_entry_key(past, value), slot_of(past, value)});
-    return slot_count(entry) == count;
+        if (mt_entry_value_in(entry, mt_entry_slot_of(past, value)) == MT_NONE)
+            MT_PUSH(entry->absent, (struct mt_absent_value){mt_entry_key(past, value),
+                                                            mt_entry_slot_of(past, value)});
+    return mt_entry_slot_count(entry) == count;
 }
 
 static bool has_too_many_cells(const struct mt_product *product) {
     double cells = 1;
     MT_EACH (entry, product->entries)
-        cells *= MT_MAX(slot_count(entry), 1);
+        cells *= MT_MAX(mt_entry_slot_count(entry), 1);
     return cells > MT_MAX_ELEMENT_NUMBER;
 }
 
@@ -284,9 +188,10 @@ void mt_product_inherit_numbers(struct mt_product *product, const struct mt_prod
             (uint32_t)(mt_product_entry_named(product, was->name) - product->entries.at);
         struct mt_entry *entry = &product->entries.at[product->axes.at[axis]];
         is_sound &= inherit_slots(entry, was);
-        for (size_t i = 0; slot_count(entry) > slot_count(was) && i < count; i++) {
+        for (size_t i = 0; mt_entry_slot_count(entry) > mt_entry_slot_count(was) && i < count;
+             i++) {
             uint32_t extent = product->boxes.at[product->boxes.count - count];
-            MT_PUSH(product->boxes, i == axis ? slot_count(entry) : extent);
+            MT_PUSH(product->boxes, i == axis ? mt_entry_slot_count(entry) : extent);
         }
     }
     if (!is_sound || has_too_many_cells(product))
@@ -320,11 +225,12 @@ bool mt_product_accept_numbers(struct mt_product *product) {
             return false;
         seen |= UINT64_C(1) << index;
         struct mt_entry *entry = &product->entries.at[index];
-        if (product->boxes.at[product->boxes.count - count + axis] != slot_count(entry) ||
-            !index_slots(entry, slot_count(entry)))
+        if (product->boxes.at[product->boxes.count - count + axis] != mt_entry_slot_count(entry) ||
+            !index_slots(entry, mt_entry_slot_count(entry)))
             return false;
         MT_EACH (absent, entry->absent)
-            if (absent->slot >= slot_count(entry) || value_in(entry, absent->slot) != MT_NONE)
+            if (absent->slot >= mt_entry_slot_count(entry) ||
+                mt_entry_value_in(entry, absent->slot) != MT_NONE)
                 return false;
     }
     return do_boxes_grow_by_one_axis(product);

@@ -40,11 +40,31 @@ struct mt_product {
 
 /* Completes an array whose product has its entries, and gives it the numbers of a new run. */
 bool mt_product_complete(struct mt_array *array, struct mt_error *error);
-void mt_product_destroy(struct mt_product *product);
 
 /* The place in the entry's `values` of an element's value. */
 static inline uint32_t mt_entry_value_at(const struct mt_entry *entry, uint32_t position) {
     return position / entry->stride % entry->values->count;
+}
+
+static inline uint32_t mt_entry_slot_of(const struct mt_entry *entry, uint32_t value) {
+    return entry->slots ? entry->slots[value] : value;
+}
+
+static inline uint32_t mt_entry_slot_count(const struct mt_entry *entry) {
+    return entry->values->count + (uint32_t)entry->absent.count;
+}
+
+static inline uint32_t mt_entry_value_in(const struct mt_entry *entry, uint32_t slot) {
+    if (entry->value_in_slot)
+        return entry->value_in_slot[slot];
+    return slot < entry->values->count ? slot : MT_NONE;
+}
+
+static inline int64_t mt_product_volume(const struct mt_product *product, const uint32_t *box) {
+    int64_t volume = 1;
+    for (size_t axis = 0; axis < product->axes.count; axis++)
+        volume *= box[axis];
+    return volume;
 }
 
 /* Returns COLUMN if `name` is "ENTRY.COLUMN" for this entry, or else NULL. */

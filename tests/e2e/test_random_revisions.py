@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from harness import MTSCHED
+from harness import MTSCHED, wait_until
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("E2E_SEEDS", "1-4").split("-"))
 STEPS = 9
@@ -132,11 +132,10 @@ def save(mt, files):
 def start_and_kill(mt, dice, options):
     goal = len(mt.lines("ran.log")) + dice.randint(0, 6)
     run = mt.start(*options, ranks=None)
-    while run.is_running() and len(mt.lines("ran.log")) < goal:
-        pass
+    wait_until(lambda: run.code is not None or len(mt.lines("ran.log")) >= goal)
     if dice.random() < 0.5:
         mt.kill()
-    elif run.is_running():
+    elif run.code is None:
         run.signal(signal.SIGTERM)
     return run.wait(None).code
 
