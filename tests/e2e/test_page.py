@@ -122,6 +122,20 @@ def test_attempts_of_earlier_starts_stay(mt, browser):
     assert "1 host" in browser.texts("#figures")[0]
 
 
+def test_stale_results_are_marked(mt, browser):
+    mt.write("step.sh", "true\n")
+    mt.job([{"id": "fresh", "command": "true"}, {"id": "old", "command": "sh step.sh"}])
+    mt.run(ranks=None)
+    mt.write("step.sh", "echo edited\n")
+    mt.run(ranks=None, code=1)
+    browser.open(page(mt, "jobs.run"))
+    assert browser.texts("#verdict") == ["finished, 1 stale"]
+    assert browser.texts("#figures .key") == ["1 succeeded", "1 stale"]
+    assert "stale" in browser.texts("#marks .key")
+    first = table(browser, "#tasks")[0]
+    assert first[:2] == ["old", "stale"] and "step.sh" in first[-1]
+
+
 def test_a_large_array_costs_its_command_once(mt, browser):
     def array(command):
         return [{"id": "tile", "array": "00001-20000", "estimate": 1, "command": command}]
