@@ -47,6 +47,11 @@ void mt_workload_join_last_edge(struct mt_workload *workload, struct mt_words on
     MT_LAST(workload->edges).join = mt_arena_copy(&workload->arena, &join, sizeof join);
 }
 
+uint32_t mt_def_partner(const struct mt_def *def, uint32_t task, const struct mt_def *other) {
+    uint32_t position = mt_array_paired_position(def->array, task - def->first_task, other->array);
+    return position == MT_NONE ? MT_NONE : other->first_task + position;
+}
+
 struct mt_partners mt_edge_awaited(const struct mt_workload *workload, const struct mt_edge *edge,
                                    uint32_t task) {
     const struct mt_def *def = &workload->defs.at[edge->to],

@@ -46,6 +46,9 @@ void mt_workload_join_last_edge(struct mt_workload *workload, struct mt_words on
 bool mt_edge_pair_up(const struct mt_edge *edge, const struct mt_def *def,
                      const struct mt_def *source, struct mt_error *error);
 
+/* The task of the array `other` that stands where `task` does in `def`, or MT_NONE. An element
+ * of a range goes by its number, and an item by the place where it stands in its list, from 1. */
+uint32_t mt_def_partner(const struct mt_def *def, uint32_t task, const struct mt_def *other);
 /* The tasks that `task` waits for through a resolved edge of any kind. */
 struct mt_partners mt_edge_awaited(const struct mt_workload *workload, const struct mt_edge *edge,
                                    uint32_t task);

@@ -182,11 +182,6 @@ uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task) {
     return (uint32_t)low;
 }
 
-uint32_t mt_def_partner(const struct mt_def *def, uint32_t task, const struct mt_def *other) {
-    uint32_t position = mt_array_paired_position(def->array, task - def->first_task, other->array);
-    return position == MT_NONE ? MT_NONE : other->first_task + position;
-}
-
 void mt_def_add_task_id(mt_buf *out, const struct mt_def *def, uint32_t task) {
     mt_buf_add_text(out, def->id);
     if (def->array)

@@ -152,9 +152,6 @@ bool mt_workload_find(const struct mt_workload *workload, const char *id, struct
 uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task);
 /* Whether any task depends on this one. */
 bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *def, uint32_t task);
-/* The task of the array `other` that stands where `task` does in `def`, or MT_NONE. An element
- * of a range goes by its number, and an item by the place where it stands in its list, from 1. */
-uint32_t mt_def_partner(const struct mt_def *def, uint32_t task, const struct mt_def *other);
 /* Appends the task's id. */
 void mt_def_add_task_id(mt_buf *out, const struct mt_def *def, uint32_t task);
 /* Parses "NAME=N", which the option parser has already validated. */
