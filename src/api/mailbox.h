@@ -14,6 +14,8 @@ enum mt_request_kind {
     MT_REQUEST_CANCEL_TASKS, /* the tasks' ids */
     MT_REQUEST_CANCEL_RUN,
     MT_REQUEST_EXPLAIN, /* an id */
+    /* From a task of this run: its id, and then the same as MT_REQUEST_SUBMIT. */
+    MT_REQUEST_SUBMIT_AS_TASK,
 };
 
 struct mt_answer {

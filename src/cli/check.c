@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "formats/formats.h"
 #include "formats/job_writer.h"
+#include "model/extras.h"
 #include "model/requests.h"
 #include "model/state.h"
 #include "os/files.h"
@@ -43,7 +44,7 @@ static void describe(const struct mt_workload *workload) {
     MT_EACH (def, workload->defs) {
         arrays += def->array != NULL;
         multi_node += mt_def_shape(workload, def)->layout != MT_LAYOUT_SINGLE ? def->task_count : 0;
-        commandless += def->command ? 0 : def->task_count;
+        commandless += def->command || def->is_stand_in ? 0 : def->task_count;
         estimated += def->estimate_us != MT_UNKNOWN_US ? def->task_count : 0;
         work_us += mt_def_estimates_sum_us(def);
     }
@@ -93,6 +94,7 @@ static int read_and_print(struct mt_settings *settings, bool converts) {
                     mt_buf_text(&content), reading.settings);
         else
             describe(workload);
+        mt_workload_warn_of_lists(workload);
         MT_EACH (warning, workload->warnings)
             mt_say("warning: %s", *warning);
     }

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "comm/launcher.h"
+#include "model/extras.h"
 #include "os/files.h"
 #include "rank0/setup.h"
 #include "report/task_text.h"
@@ -47,7 +48,12 @@ static const char *verdict_on(struct forecast *forecast, uint32_t task) {
         return NULL;
     forecast->why.count = 0;
     mt_buf_add_text(&forecast->why, is_stale ? "stays stale: " : "would run: ");
-    describe_reason(forecast, task, &forecast->why);
+    const struct mt_workload *workload = forecast->session->identities->workload;
+    const struct mt_def *def = &workload->defs.at[mt_workload_def_of(workload, task)];
+    if (def->is_stand_in && def->has_made_list)
+        mt_def_describe_list(&forecast->why, workload, def);
+    else
+        describe_reason(forecast, task, &forecast->why);
     return mt_buf_text(&forecast->why);
 }
 

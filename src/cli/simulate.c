@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "journal/unstarted.h"
+#include "model/extras.h"
 #include "policies/policies.h"
 #include "report/report.h"
 #include "report/summary.h"
@@ -45,7 +46,10 @@ static bool load(struct study *study, struct mt_error *error) {
     if (!(study->workload = mt_workload_read(settings->run.file, &settings->run.reading, error)))
         return false;
     study->identities = mt_identities_create(study->workload, 1);
-    return mt_identities_extend(study->identities, 1, error);
+    if (!mt_identities_extend(study->identities, 1, error))
+        return false;
+    mt_workload_warn_of_lists(study->workload);
+    return true;
 }
 
 static struct mt_pool *make_pool(const struct study *study) {

@@ -42,16 +42,21 @@ int mt_command_submit(struct mt_settings *settings) {
     struct mt_read_options *reading = &settings->run.reading;
     struct mt_error *error = &settings->error;
     reading->needs_commands = true;
+    char *folder = mt_current_folder();
+    reading->list_folder = folder;
     struct mt_workload *workload = strcmp(file, "-") == 0 ? read_standard_input(reading, error)
                                                           : mt_workload_read(file, reading, error);
+    free(folder);
     if (!workload)
         return mt_usage_error(error->text);
     MT_EACH (warning, workload->warnings)
         mt_say("warning: %s", *warning);
     mt_buf tasks = {0}, body = {0};
     mt_workload_encode(&tasks, workload);
-    /* A task that runs again must not double its submission, even from a file of a new name. */
     const char *task = own_task_in(run_dir);
+    if (task)
+        mt_put_text(&body, task);
+    /* By this token the run knows what the task sent before its journal recorded senders. */
     mt_put_fixed(&body,
                  task ? mt_hash_pair(mt_hash_text(task), mt_encoded_tasks_hash(&tasks))
                       : mt_unique_token(),
@@ -60,7 +65,7 @@ int mt_command_submit(struct mt_settings *settings) {
     mt_buf_add(&body, tasks.at, tasks.count);
     mt_workload_destroy(workload);
     MT_RELEASE(tasks);
-    int status = mt_ask_run(run_dir, MT_REQUEST_SUBMIT, &body);
+    int status = mt_ask_run(run_dir, task ? MT_REQUEST_SUBMIT_AS_TASK : MT_REQUEST_SUBMIT, &body);
     MT_RELEASE(body);
     return status;
 }

@@ -77,6 +77,7 @@ struct mt_workload *mt_workload_parse(const char *source, char *text,
                      "or --replay SCALE to run sleeps",
                      source);
     } else {
+        workload->start_dir = mt_current_folder();
         return workload;
     }
     mt_workload_destroy(workload);

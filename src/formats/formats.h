@@ -24,6 +24,9 @@ struct mt_read_options {
     uint32_t host_gpus;       /* a traced GPU job wider than this takes whole hosts; 0: no limit */
     struct mt_words settings; /* each KEY=VALUE of --set */
     bool keeps_original;      /* see `original` in the workload */
+    /* For tasks that go to a live run: where the relative paths of their lists start. Any of those
+     * may be the output of a task there. */
+    const char *list_folder;
 };
 
 bool mt_read_options_have_setting(const struct mt_read_options *options, const char *key);

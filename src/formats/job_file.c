@@ -105,13 +105,23 @@ static bool read_tasks(struct job_file *file) {
            fail_in_task(file, file->sections[TASKS], "tasks");
 }
 
+/* Where no task has outputs, a list that cannot be read is an error at once. */
+static struct mt_task_reader *reader_for(struct mt_workload *workload, const char *text,
+                                         const struct mt_read_options *options) {
+    struct mt_task_reader *reader = mt_task_reader_create(workload, options);
+    if (options->list_folder || strstr(text, "\"outputs\"") ||
+        mt_read_options_have_setting(options, "outputs"))
+        mt_task_reader_allow_stand_ins(reader);
+    return reader;
+}
+
 bool mt_job_file_read(struct mt_workload *workload, char *text,
                       const struct mt_read_options *options, struct mt_error *error) {
     const char *top = mt_json_validate(text, error);
     struct job_file file = {.lines = mt_json_lines_of(text), .error = error};
     if (!top || !find_sections(&file, top) || (file.sections[NAME] && !read_name(&file, workload)))
         return false;
-    file.tasks = mt_task_reader_create(workload, options);
+    file.tasks = reader_for(workload, text, options);
     bool valid = read_tasks(&file);
     mt_task_reader_destroy(file.tasks);
     return valid;
@@ -123,7 +133,7 @@ bool mt_json_lines_read(struct mt_workload *workload, char *text,
     if (!first)
         return false;
     struct job_file file = {.lines = mt_json_lines_of(text),
-                            .tasks = mt_task_reader_create(workload, options),
+                            .tasks = reader_for(workload, text, options),
                             .error = error};
     bool valid =
         mt_task_reader_set_defaults(file.tasks, NULL, error) || fail_in_task(&file, first, "task");

@@ -21,8 +21,9 @@ struct mt_job_draft {
     const cJSON *varying[MT_KEY_COUNT]; /* their values, until the elements are known */
     struct mt_scalar id;
     struct mt_item_use use;
-    const char *items_path; /* read last, when the columns are known */
-    const cJSON *product;   /* its files are read last too */
+    const char *items_path;  /* read last, when the columns are known */
+    const cJSON *product;    /* its files are read last too */
+    const char *list_folder; /* or NULL: see mt_read_options */
     bool has_header;
     bool is_script_literal; /* a command string has no placeholders, as in a list */
 };

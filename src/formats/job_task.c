@@ -1,12 +1,12 @@
 #include "formats/job_task.h"
 
 #include "base/text.h"
-#include "formats/home.h"
 #include "formats/items.h"
 #include "formats/job_checks.h"
 #include "formats/job_requests.h"
 #include "formats/key_rules.h"
 #include "formats/product.h"
+#include "formats/recipe.h"
 #include "formats/settings.h"
 #include "model/columns.h"
 
@@ -40,7 +40,8 @@ struct mt_task_reader {
     struct mt_job_draft task;
     mt_buf encoded;
     struct mt_task_fault fault;
-    bool has_warned_of_columns;
+    const char *defaults_text;
+    bool has_warned_of_columns, allows_stand_ins;
 };
 
 struct mt_task_reader *mt_task_reader_create(struct mt_workload *workload,
@@ -48,6 +49,7 @@ struct mt_task_reader *mt_task_reader_create(struct mt_workload *workload,
     struct mt_task_reader *reader = mt_alloc(1, sizeof *reader);
     reader->options = *options;
     reader->task.workload = workload;
+    reader->task.list_folder = options->list_folder;
     reader->task.is_script_literal = options->format == MT_FORMAT_COMMANDS;
     return reader;
 }
@@ -68,6 +70,10 @@ void mt_task_reader_destroy(struct mt_task_reader *reader) {
     MT_RELEASE(reader->task.use.rules);
     MT_RELEASE(reader->encoded);
     free(reader);
+}
+
+void mt_task_reader_allow_stand_ins(struct mt_task_reader *reader) {
+    reader->allows_stand_ins = true;
 }
 
 struct mt_task_fault mt_task_reader_fault(const struct mt_task_reader *reader) {
@@ -182,6 +188,7 @@ static bool apply_settings(struct mt_task_reader *reader, struct mt_error *error
 bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *value,
                                  struct mt_error *error) {
     struct key_set *defaults = &reader->defaults;
+    reader->defaults_text = value;
     defaults->tree = mt_json_parse(value ? value : "{}");
     if (!cJSON_IsObject(defaults->tree))
         return mt_fail(error, "must be an object, not %s", mt_json_kind(defaults->tree));
@@ -251,7 +258,7 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
         return mt_product_read_files(task, error) || fail_in_key(reader, MT_KEY_PRODUCT);
     if (!task->items_path)
         return true;
-    task->items_path = mt_expand_home(task->workload, task->items_path, false);
+    task->items_path = mt_list_path(task, task->items_path);
     bool is_stated = task->has_header || task->use.columns.count > 0 ||
                      (task->use.has_columns && task->request_use.columns.count > 0);
     task->draft.array->source = task->request_use.uses_item ? task->items_path : NULL;
@@ -306,10 +313,15 @@ static void complete_command(struct mt_job_draft *task) {
         command->forwards[kind] = mt_words_of(&task->forwards[kind]);
 }
 
+static bool check_has_command(const struct mt_task_reader *reader, struct mt_error *error) {
+    return reader->task.command.kind != MT_COMMAND_NONE || !reader->options.needs_commands ||
+           mt_fail(error, "the task has no \"command\" or \"call\"");
+}
+
 static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
     struct mt_job_draft *task = &reader->task;
-    if (task->command.kind == MT_COMMAND_NONE && reader->options.needs_commands)
-        return mt_fail(error, "the task has no \"command\" or \"call\"");
+    if (!check_has_command(reader, error))
+        return false;
     if (task->use.uses_item && !task->draft.array)
         return mt_fail(error, "{item} needs \"array\", \"items\", \"items_from\" or \"product\"; "
                               "write {{item}} for the text itself");
@@ -332,6 +344,21 @@ static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
                    MT_LONGEST_COMMAND_BYTES >> 20);
 }
 
+static bool complete_task(struct mt_task_reader *reader, const char *value,
+                          struct mt_error *error) {
+    struct mt_job_draft *task = &reader->task;
+    if (reader->allows_stand_ins)
+        mt_recipe_keep(task, value, reader->defaults_text, reader->options.settings);
+    if (read_items_file(reader, error))
+        return finish_requests(reader, error) && finish_task(reader, error);
+    if (!task->draft.extras)
+        return false;
+    mt_error_prefix(error, "%s: ", reader->fault.key);
+    reader->fault = (struct mt_task_fault){0};
+    mt_recipe_stand_in(task, error->text);
+    return check_has_command(reader, error);
+}
+
 bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32_t line,
                         struct mt_error *error) {
     if (!collect_own_keys(reader, value, error) ||
@@ -344,8 +371,7 @@ bool mt_task_reader_add(struct mt_task_reader *reader, const char *value, uint32
     reader->task.use.has_columns = may_have_columns(reader, inherited);
     if (check_prerequisites(reader, inherited | reader->own.given, error) &&
         read_task_values(reader, inherited, reader->own.given, error) &&
-        read_items_file(reader, error) && finish_requests(reader, error) &&
-        finish_task(reader, error))
+        complete_task(reader, value, error))
         return mt_workload_add(reader->task.workload, &reader->task.draft, error);
     mt_array_destroy(reader->task.draft.array);
     return false;

@@ -12,6 +12,9 @@ struct mt_task_reader *mt_task_reader_create(struct mt_workload *workload,
                                              const struct mt_read_options *options);
 void mt_task_reader_destroy(struct mt_task_reader *reader);
 
+/* From now on, a task whose list cannot be read becomes a stand-in: see model/extras.h. */
+void mt_task_reader_allow_stand_ins(struct mt_task_reader *reader);
+
 /* Both take a value in validated JSON text. The defaults come first, and may be NULL; the
  * options' settings are applied to them. */
 bool mt_task_reader_set_defaults(struct mt_task_reader *reader, const char *value,

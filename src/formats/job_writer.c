@@ -27,15 +27,16 @@ static void add_shape(mt_buf *out, const struct mt_shape *shape, unsigned stated
 }
 
 static void add_edges(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def) {
-    for (uint32_t i = 0; i < def->edge_count; i++) {
-        const struct mt_edge *edge = &workload->edges.at[def->first_edge + i];
+    struct mt_edges edges = mt_def_written_edges(workload, def);
+    for (uint32_t i = 0; i < edges.count; i++) {
+        const struct mt_edge *edge = &edges.at[i];
         mt_buf_printf(out, "%s%s", i == 0 ? ", \"after\": [" : ", ",
                       edge->bytes > 0 ? "{\"id\": " : "");
         mt_text_add_json(out, edge->name);
         if (edge->bytes > 0)
             mt_buf_printf(out, ", \"bytes\": %" PRId64 "}", edge->bytes);
     }
-    mt_buf_add_text(out, def->edge_count > 0 ? "]" : "");
+    mt_buf_add_text(out, edges.count > 0 ? "]" : "");
 }
 
 static void add_forwards(mt_buf *out, const char *key, struct mt_words pairs) {

@@ -1,8 +1,8 @@
 #include "formats/product.h"
 
 #include "base/text.h"
-#include "formats/home.h"
 #include "formats/items.h"
+#include "formats/recipe.h"
 #include "model/product.h"
 
 #include <string.h>
@@ -118,7 +118,7 @@ static bool collect_columns(const struct mt_job_draft *task, const struct mt_ent
 static bool read_file(struct mt_job_draft *task, struct mt_entry *entry, struct file_entry file,
                       bool may_guess_table, struct mt_error *error) {
     struct mt_workload *workload = task->workload;
-    const char *path = mt_expand_home(workload, file.path, false);
+    const char *path = mt_list_path(task, file.path);
     mt_buf columns = {0}, requested = {0};
     bool needs_table = collect_columns(task, entry, &task->use, &columns);
     needs_table |= collect_columns(task, entry, &task->request_use, &requested);

@@ -57,8 +57,6 @@ static void put_series(struct mt_new_journal *journal, const struct mt_terms *te
 void mt_put_definitions(struct mt_new_journal *journal, const struct mt_identities *identities,
                         uint32_t first_def) {
     const struct mt_workload *workload = identities->workload;
-    uint32_t first_submitted =
-        workload->parts.count > 0 ? workload->parts.at[0].first_def : MT_NONE;
     for (uint32_t id = first_def; id < identities->defs.count; id++) {
         const struct mt_def *def = &workload->defs.at[id];
         const struct mt_identity *identity = &identities->defs.at[id];
@@ -73,7 +71,7 @@ void mt_put_definitions(struct mt_new_journal *journal, const struct mt_identiti
             .content = identity->content,
             .own_content = identity->has_inherited_content ? mt_def_content(workload, def) : 0,
             .elements = mt_array_kind(def->array),
-            .is_submitted = id >= first_submitted};
+            .is_submitted = def->is_submitted};
         mt_put_def(&journal->pending, &record, &outline);
         if (def->array) {
             put_series(journal, def->terms, id);

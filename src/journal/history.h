@@ -57,9 +57,10 @@ struct mt_suspension {
 
 struct mt_history {
     struct mt_reader file;
-    mt_buf migrated; /* holds `file` if the journal has an earlier format */
+    mt_buf migrated; /* holds `file` if the journal had to be translated */
     bool is_mapped, has_cut_tail, has_attempt_after_stop;
-    bool has_run; /* false if that record was damaged */
+    bool has_hidden_attempts; /* of the last session, by tasks that were withdrawn */
+    bool has_run;             /* false if that record was damaged */
     struct mt_run_record run;
     struct mt_stop_record stop; /* its reason is MT_STOP_NONE if the session has not stopped */
     uint32_t task_count, last_session;

@@ -3,6 +3,7 @@
 #include "journal/history.h"
 #include "journal/migration.h"
 #include "journal/sweeps.h"
+#include "journal/withdrawals.h"
 #include "model/encoding.h"
 #include "os/files.h"
 
@@ -62,7 +63,7 @@ static void read_edges(struct mt_history *history, struct mt_list_record list) {
         struct mt_past_edge edge = {.to = list.def,
                                     .kind = (enum mt_edge_kind)mt_get_at_most(in, MT_AFTER_EACH)};
         edge.from = mt_get_u32(in);
-        edge.from_task = (uint32_t)mt_get_at_most(in, history->task_count) - 1;
+        edge.from_task = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS) - 1;
         if (!in->bad)
             MT_PUSH(history->edges, edge);
     }
@@ -275,6 +276,39 @@ struct mt_history *mt_history_empty(void) {
     return history;
 }
 
+static int compare_usages(const void *a, const void *b) {
+    return MT_COMPARE(((const struct mt_usage_record *)a)->task,
+                      ((const struct mt_usage_record *)b)->task);
+}
+
+static int compare_drifts(const void *a, const void *b) {
+    return MT_COMPARE(((const struct mt_drift_record *)a)->first_task,
+                      ((const struct mt_drift_record *)b)->first_task);
+}
+
+/* The translation has no WITHDRAWN record, so this happens only once. */
+static struct mt_history *parse_revised(struct mt_reader journal, size_t header_size,
+                                        struct mt_error *error) {
+    mt_buf translated = {0};
+    struct mt_hidden hidden = mt_hide_withdrawn(journal, header_size, &translated);
+    struct mt_history *history =
+        mt_history_parse(mt_reader_of(translated.at, translated.count), error);
+    if (!history || history->migrated.at)
+        MT_RELEASE(translated);
+    else
+        history->migrated = translated;
+    if (!history)
+        return NULL;
+    history->has_cut_tail |= hidden.is_cut;
+    history->has_hidden_attempts = hidden.has_attempts;
+    /* Results that have moved are out of order. */
+    mt_sort(history->usages.at, history->usages.count, sizeof *history->usages.at, compare_usages);
+    mt_sort(history->stale.at, history->stale.count, sizeof *history->stale.at, compare_drifts);
+    mt_sort(history->outdated.at, history->outdated.count, sizeof *history->outdated.at,
+            compare_drifts);
+    return history;
+}
+
 struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *error) {
     size_t offset;
     if (!read_header(journal, &offset, error))
@@ -283,6 +317,7 @@ struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *e
     if (mt_migrate(journal, offset, &history->migrated))
         journal = mt_reader_of(history->migrated.at, history->migrated.count);
     history->file = journal;
+    size_t header_size = offset;
     while (offset < journal.left) {
         enum mt_record_type type;
         struct mt_reader body;
@@ -290,6 +325,11 @@ struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *e
         if (size == 0) {
             history->has_cut_tail = true;
             break;
+        }
+        if (type == MT_RECORD_WITHDRAWN) {
+            struct mt_history *revised = parse_revised(journal, header_size, error);
+            mt_history_destroy(history);
+            return revised;
         }
         history->damaged_bytes += offset - expected;
         read_record(history, &body, type, offset);

@@ -481,6 +481,8 @@ bool mt_were_submitted_before_migration(const struct mt_identities *identities,
     for (size_t id = workload->parts.count > 0 ? workload->parts.at[0].first_def : SIZE_MAX;
          id < identities->defs.count && identities->defs.at[id].has_inherited_content; id++) {
         const struct mt_def *def = &workload->defs.at[id];
+        if (def->is_withdrawn)
+            continue;
         uint64_t hash = with_elements(identities->defs.at[id].content, def);
         mt_map_put(&contents, identities->defs.at[id].content, 0);
         mt_map_put(&known, mt_hash_pair(hash, mt_hash_text(def->id)), 0);

@@ -46,8 +46,11 @@ enum mt_record_type {
     MT_RECORD_JOIN,         /* a piece of the groups of an edge */
     MT_RECORD_DRIFT = 60,   /* see drift.h */
     MT_RECORD_OWN_CHANGES,  /* likewise */
-    MT_RECORD_SERIES = 70,  /* a list of the bytes of a definition's series: model/requests.h */
-    MT_RECORD_CLOCK = 74,   /* time: the tasks that were running still are */
+    MT_RECORD_WITHDRAWN = 64, /* this and the next two: see withdrawals.h */
+    MT_RECORD_MOVED,
+    MT_RECORD_REVISED,
+    MT_RECORD_SERIES = 70, /* a list of the bytes of a definition's series: model/requests.h */
+    MT_RECORD_CLOCK = 74,  /* time: the tasks that were running still are */
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -157,7 +160,8 @@ struct mt_usage_record {
     struct mt_usage usage;
 };
 
-/* A mark says why tasks were skipped, cancelled or left waiting. It overrides their attempts. */
+/* A mark says why tasks were skipped, cancelled, left waiting, or failed without starting. It
+ * overrides their attempts. */
 struct mt_mark_record {
     uint32_t first_task, count;
     enum mt_state state;

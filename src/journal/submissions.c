@@ -1,9 +1,32 @@
 #include "journal/submissions.h"
 
 #include "base/hash.h"
+#include "model/command.h"
 #include "model/encoding.h"
 
-enum { PIECE_BYTES = 1 << 16 };
+enum { PIECE_BYTES = 1 << 16, TAG_SENDER = 0 };
+
+static void put_sender(mt_buf *out, struct mt_sender sender) {
+    size_t begun_at = mt_field_begin(out, TAG_SENDER);
+    mt_put_uint(out, sender.kind);
+    mt_put_uint(out, sender.key);
+    mt_put_uint(out, sender.element);
+    mt_put_uint(out, sender.round);
+    mt_field_end(out, begun_at);
+}
+
+static struct mt_sender get_sender(struct mt_reader fields) {
+    struct mt_sender sender = {MT_SENT_UNKNOWN, 0, 0, 0};
+    for (struct mt_field field; mt_next_field(&fields, &field);) {
+        if (field.tag != TAG_SENDER)
+            continue;
+        sender.kind = (enum mt_sender_kind)mt_get_at_most(&field.value, MT_SENT_REMOVAL);
+        sender.key = mt_get_uint(&field.value);
+        sender.element = mt_get_uint(&field.value);
+        sender.round = mt_get_uint(&field.value);
+    }
+    return sender;
+}
 
 void mt_put_submission(mt_buf *out, const struct mt_submission *submission) {
     const mt_buf *tasks = &submission->tasks;
@@ -14,6 +37,7 @@ void mt_put_submission(mt_buf *out, const struct mt_submission *submission) {
         mt_put_uint(out, tasks->count);
         mt_put_uint(out, offset);
         mt_put_bytes(out, tasks->at + offset, MT_MIN(tasks->count - offset, PIECE_BYTES));
+        put_sender(out, submission->sender);
         mt_record_end(out, begun_at);
     }
 }
@@ -26,11 +50,64 @@ bool mt_submission_add_piece(struct mt_submission *next, struct mt_reader in) {
         next->token = token;
         next->time_us = time_us;
         next->tasks.count = 0;
+        next->sender = get_sender(in);
     }
     if (in.bad || token != next->token || offset != next->tasks.count)
         return false;
     mt_buf_add(&next->tasks, piece.at, piece.left);
     return next->tasks.count == size;
+}
+
+static const char *id_in(struct mt_field field) {
+    struct mt_field first;
+    bool has_id = field.tag == MT_FIELD_DEFINITION && mt_next_field(&field.value, &first) &&
+                  first.tag == MT_KEY_ID;
+    return has_id ? mt_field_text(first) : NULL;
+}
+
+const char *mt_next_submitted_id(struct mt_reader *tasks) {
+    for (struct mt_field field; mt_next_field(tasks, &field);)
+        if (id_in(field))
+            return id_in(field);
+    return NULL;
+}
+
+/* Leaves out the definitions whose ids are in `settled`, and adds the other ids to it. Returns
+ * whether the submission is still needed. */
+static bool drop_settled(struct mt_submission *submission, struct mt_map *settled) {
+    struct mt_reader in = mt_reader_of(submission->tasks.at, submission->tasks.count);
+    if (submission->sender.kind == MT_SENT_REMOVAL) {
+        while (in.left >= sizeof(uint64_t))
+            mt_map_put(settled, mt_get_fixed(&in, sizeof(uint64_t)), 0);
+        return false;
+    }
+    mt_buf kept = {0};
+    bool has_any = submission->sender.kind != MT_SENT_BY_TASK; /* the others have a token */
+    for (struct mt_field field; mt_next_field(&in, &field);) {
+        if (id_in(field) && mt_map_tally(settled, mt_hash_text(id_in(field))) > 0) {
+            /* A task that sends the same again must get back what is missing. */
+            submission->token = submission->sender.kind == MT_SENT_UNKNOWN ? 0 : submission->token;
+            continue;
+        }
+        has_any |= field.tag == MT_FIELD_DEFINITION;
+        mt_put_field(&kept, field.tag, field.value.at, field.value.left);
+    }
+    MT_RELEASE(submission->tasks);
+    submission->tasks = kept;
+    return has_any;
+}
+
+static void drop_replaced(mt_submissions *submissions) {
+    struct mt_map settled = {0};
+    for (size_t i = submissions->count; i-- > 0;)
+        if (!drop_settled(&submissions->at[i], &settled))
+            MT_RELEASE(submissions->at[i].tasks);
+    size_t kept = 0;
+    MT_EACH (submission, *submissions)
+        if (submission->tasks.at)
+            submissions->at[kept++] = *submission;
+    submissions->count = kept;
+    mt_map_release(&settled);
 }
 
 mt_submissions mt_submissions_of(const struct mt_history *history) {
@@ -43,6 +120,7 @@ mt_submissions mt_submissions_of(const struct mt_history *history) {
         }
     }
     MT_RELEASE(next.tasks);
+    drop_replaced(&whole);
     return whole;
 }
 
@@ -50,19 +128,4 @@ void mt_submissions_release(mt_submissions *submissions) {
     MT_EACH (submission, *submissions)
         MT_RELEASE(submission->tasks);
     MT_RELEASE(*submissions);
-}
-
-bool mt_submissions_restore(const mt_submissions *submissions, struct mt_workload *workload,
-                            struct mt_error *error) {
-    struct mt_map in_file = {0};
-    MT_EACH (def, workload->defs)
-        if (submissions->count > 0 && !def->is_anonymous)
-            mt_map_put(&in_file, mt_hash_text(def->id), 0);
-    bool valid = true;
-    MT_EACH (submission, *submissions)
-        valid = valid && mt_workload_decode(
-                             workload, mt_reader_of(submission->tasks.at, submission->tasks.count),
-                             &in_file, error);
-    mt_map_release(&in_file);
-    return valid;
 }

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "model/array_encoding.h"
+#include "model/extras.h"
 #include "model/join.h"
 #include "model/requests.h"
 
@@ -58,11 +59,10 @@ static void put_elements(mt_buf *out, const struct mt_array *array) {
     }
 }
 
-static void put_def(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def) {
+/* Appends all but the id, the line and the dependencies. */
+static void put_body(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def) {
     struct mt_draft draft = mt_draft_of(workload, def);
-    mt_put_text_field(out, MT_KEY_ID, def->is_anonymous ? NULL : def->id);
     mt_put_text_field(out, MT_KEY_CATEGORY, def->category);
-    mt_put_number_field(out, MT_FIELD_LINE, def->line);
     mt_put_field(out, MT_FIELD_COMMAND, def->command, def->command_size);
     put_numbers(out, &draft);
     if (def->terms->series)
@@ -75,8 +75,16 @@ static void put_def(mt_buf *out, const struct mt_workload *workload, const struc
         put_named_number(out, MT_FIELD_HOST_ESTIMATE, entry->host, entry->duration_us);
     if (def->array)
         put_elements(out, def->array);
-    for (uint32_t i = def->first_edge; i < def->first_edge + def->edge_count; i++) {
-        const struct mt_edge *edge = &workload->edges.at[i];
+    if (def->extras && def->extras->lists.size > 0) {
+        size_t begun_at = mt_field_begin(out, MT_FIELD_EXTRAS);
+        mt_put_extras(out, def->extras);
+        mt_field_end(out, begun_at);
+    }
+}
+
+static void put_edges(mt_buf *out, struct mt_edges edges) {
+    for (uint32_t i = 0; i < edges.count; i++) {
+        const struct mt_edge *edge = &edges.at[i];
         put_named_number(out, mt_key_of_edge(edge->kind), edge->name, edge->bytes);
         if (edge->join)
             mt_put_field(out, MT_FIELD_ON, edge->join->on.at, edge->join->on.size);
@@ -85,14 +93,40 @@ static void put_def(mt_buf *out, const struct mt_workload *workload, const struc
     }
 }
 
+void mt_def_encode(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def) {
+    size_t begun_at = mt_field_begin(out, MT_FIELD_DEFINITION);
+    mt_put_text_field(out, MT_KEY_ID, def->is_anonymous ? NULL : def->id);
+    mt_put_number_field(out, MT_FIELD_LINE, def->line);
+    put_body(out, workload, def);
+    put_edges(out, mt_def_written_edges(workload, def));
+    mt_field_end(out, begun_at);
+}
+
+static uint64_t take_hash(mt_buf *encoded) {
+    uint64_t hash = encoded->count > 0 ? mt_hash_bytes(encoded->at, encoded->count) : 0;
+    MT_RELEASE(*encoded);
+    return hash;
+}
+
+uint64_t mt_def_body_hash(const struct mt_workload *workload, const struct mt_def *def) {
+    struct mt_def timeless = *def;
+    timeless.submit_at_us = 0;
+    mt_buf encoded = {0};
+    put_body(&encoded, workload, &timeless);
+    return take_hash(&encoded);
+}
+
+uint64_t mt_def_edges_hash(const struct mt_workload *workload, const struct mt_def *def) {
+    mt_buf encoded = {0};
+    put_edges(&encoded, mt_def_written_edges(workload, def));
+    return take_hash(&encoded);
+}
+
 void mt_workload_encode(mt_buf *out, const struct mt_workload *workload) {
     mt_put_text_field(out, MT_FIELD_SOURCE,
                       workload->parts.count > 0 ? workload->parts.at[0].source : workload->source);
-    MT_EACH (def, workload->defs) {
-        size_t begun_at = mt_field_begin(out, MT_FIELD_DEFINITION);
-        put_def(out, workload, def);
-        mt_field_end(out, begun_at);
-    }
+    MT_EACH (def, workload->defs)
+        mt_def_encode(out, workload, def);
 }
 
 uint64_t mt_encoded_tasks_hash(const mt_buf *encoded) {
@@ -212,6 +246,8 @@ static bool get_field(struct decoding *decoding, struct mt_field field) {
     case MT_KEY_PRODUCT:
     case MT_FIELD_TABLE:
         return get_columns(decoding, field);
+    case MT_FIELD_EXTRAS:
+        return (decoding->draft.extras = mt_get_extras(decoding->workload, field.value)) != NULL;
     case MT_FIELD_ON:
     case MT_FIELD_BY_POSITION:
         return get_pairing(decoding->workload, field);
@@ -246,7 +282,8 @@ static bool get_def(struct mt_workload *workload, struct mt_reader in, struct mt
     }
     MT_RELEASE(decoding.host_estimates);
     draft->shape.is_call = mt_command_decode(draft->command).kind == MT_COMMAND_CALL;
-    valid = valid && mt_draft_series_are_valid(draft);
+    valid = valid && mt_draft_series_are_valid(draft) &&
+            !(draft->array && draft->extras && draft->extras->unread);
     if (valid && !in.bad && mt_command_is_valid(draft->command))
         return mt_workload_add(workload, draft, error);
     mt_array_destroy(draft->array);
@@ -265,8 +302,11 @@ bool mt_workload_decode(struct mt_workload *workload, struct mt_reader in,
             return refuse(error);
         const char *id = replaced ? mt_get_outline(field.value).id : NULL;
         bool is_replaced = id && mt_map_get(replaced, mt_hash_text(id)) != MT_NONE;
-        if (!is_replaced && !get_def(workload, field.value, error))
+        if (is_replaced)
+            continue;
+        if (!get_def(workload, field.value, error))
             return false;
+        MT_LAST(workload->defs).is_submitted = true;
     }
     return !in.bad || refuse(error);
 }

@@ -10,6 +10,11 @@
 
 /* Appends all of the definitions, and the name of their file. */
 void mt_workload_encode(mt_buf *out, const struct mt_workload *workload);
+/* Appends one definition, which may follow a workload's encoding. */
+void mt_def_encode(mt_buf *out, const struct mt_workload *workload, const struct mt_def *def);
+/* Two definitions are the same, but for their ids and times of submission, if both of these are. */
+uint64_t mt_def_body_hash(const struct mt_workload *workload, const struct mt_def *def);
+uint64_t mt_def_edges_hash(const struct mt_workload *workload, const struct mt_def *def);
 /* Hashes an encoded workload, leaving out the name of its file. */
 uint64_t mt_encoded_tasks_hash(const mt_buf *encoded);
 /* Appends the definitions, unresolved, except those whose id is in `replaced`, which may be NULL.

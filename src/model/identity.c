@@ -4,12 +4,14 @@
 #include "model/join.h"
 #include "model/product.h"
 
+#include <string.h>
+
 uint64_t mt_def_content_with(const struct mt_workload *workload, const struct mt_def *def,
                              uint64_t command_hash) {
     uint64_t edges = 0; /* a sum, because their order means nothing */
-    for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++)
-        edges += mt_hash_pair(mt_hash_text(workload->edges.at[edge].name),
-                              workload->edges.at[edge].kind);
+    struct mt_edges written = mt_def_written_edges(workload, def);
+    for (uint32_t i = 0; i < written.count; i++)
+        edges += mt_hash_pair(mt_hash_text(written.at[i].name), written.at[i].kind);
     return mt_hash_pair(mt_hash_pair(command_hash, mt_array_kind(def->array)), edges);
 }
 
@@ -35,7 +37,7 @@ void mt_identities_renew_keys(struct mt_identities *identities) {
     give_keys(identities, 0);
 }
 
-static void identify_new_defs(struct mt_identities *identities, uint32_t generation) {
+void mt_identities_add_new(struct mt_identities *identities, uint32_t generation) {
     const struct mt_workload *workload = identities->workload;
     size_t first_def = identities->defs.count;
     MT_RESERVE(identities->defs, workload->defs.count);
@@ -57,23 +59,56 @@ static void identify_new_defs(struct mt_identities *identities, uint32_t generat
 struct mt_identities *mt_identities_create(struct mt_workload *workload, uint32_t generation) {
     struct mt_identities *identities = mt_alloc(1, sizeof *identities);
     identities->workload = workload;
-    identify_new_defs(identities, generation);
+    mt_identities_add_new(identities, generation);
     return identities;
+}
+
+void mt_identities_add_copy(struct mt_identities *identities, uint32_t original) {
+    struct mt_identity copy = identities->defs.at[original];
+    const struct mt_array_identity *array = copy.array;
+    size_t count = identities->workload->defs.at[original].task_count;
+    copy.dependency_stamp = 0;
+    if (array) {
+        copy.array = mt_alloc(1, sizeof *copy.array);
+        copy.array->last_number = array->last_number;
+    }
+    if (array && array->item_keys)
+        copy.array->item_keys = memcpy(mt_alloc(count, sizeof *array->item_keys), array->item_keys,
+                                       count * sizeof *array->item_keys);
+    MT_PUSH(identities->defs, copy);
+}
+
+static void release_identity(struct mt_identity *identity) {
+    if (!identity->array)
+        return;
+    free(identity->array->item_keys);
+    MT_RELEASE(identity->array->kept);
+    MT_EACH (pairing, identity->array->pairings)
+        free(pairing->group_stamps);
+    MT_RELEASE(identity->array->pairings);
+    free(identity->array);
+}
+
+void mt_identities_truncate(struct mt_identities *identities, size_t count) {
+    for (; identities->defs.count > count; identities->defs.count--)
+        release_identity(&MT_LAST(identities->defs));
+}
+
+void mt_identities_remove(struct mt_identities *identities, const bool *is_removed) {
+    size_t kept = 0;
+    MT_EACH (identity, identities->defs) {
+        if (*is_removed++)
+            release_identity(identity);
+        else
+            identities->defs.at[kept++] = *identity;
+    }
+    identities->defs.count = kept;
 }
 
 void mt_identities_destroy(struct mt_identities *identities) {
     if (!identities)
         return;
-    MT_EACH (identity, identities->defs) {
-        if (!identity->array)
-            continue;
-        free(identity->array->item_keys);
-        MT_RELEASE(identity->array->kept);
-        MT_EACH (pairing, identity->array->pairings)
-            free(pairing->group_stamps);
-        MT_RELEASE(identity->array->pairings);
-        free(identity->array);
-    }
+    mt_identities_truncate(identities, 0);
     MT_RELEASE(identities->defs);
     free(identities);
 }
@@ -84,7 +119,7 @@ bool mt_identities_extend(struct mt_identities *identities, uint32_t generation,
     size_t resolved = workload->order.count;
     if (!mt_workload_resolve(workload, error))
         return false;
-    identify_new_defs(identities, generation);
+    mt_identities_add_new(identities, generation);
     for (size_t i = resolved; i < workload->order.count; i++)
         mt_identities_stamp(identities, workload->order.at[i]);
     return true;

@@ -53,6 +53,12 @@ struct mt_identities {
 /* Identifies the definitions that the workload has, as tasks of the given generation. */
 struct mt_identities *mt_identities_create(struct mt_workload *workload, uint32_t generation);
 void mt_identities_destroy(struct mt_identities *identities);
+/* These two identify the definitions that were added: all of them, or one that is a copy. */
+void mt_identities_add_new(struct mt_identities *identities, uint32_t generation);
+void mt_identities_add_copy(struct mt_identities *identities, uint32_t original);
+/* These two follow mt_workload_drop_unresolved and mt_workload_remove. */
+void mt_identities_truncate(struct mt_identities *identities, size_t count);
+void mt_identities_remove(struct mt_identities *identities, const bool *is_removed);
 /* Works the keys out again after contents have been changed. */
 void mt_identities_renew_keys(struct mt_identities *identities);
 /* Resolves, identifies and stamps the definitions that are not resolved yet. A failure leaves the

@@ -136,6 +136,7 @@ enum mt_other_field {
     MT_FIELD_TABLE = 130,  /* the header of the items before it */
     MT_FIELD_ON,           /* the columns that the after_each entry before it compares */
     MT_FIELD_BY_POSITION,
+    MT_FIELD_EXTRAS = 140,
 };
 
 enum mt_key_type {

@@ -3,7 +3,10 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/extras.h"
+#include "model/file_index.h"
 #include "model/join.h"
+#include "model/task_files.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -20,12 +23,16 @@ void mt_workload_destroy(struct mt_workload *workload) {
     if (!workload)
         return;
     MT_EACH (def, workload->defs)
-        mt_array_destroy(def->array);
+        if (!def->borrows_array)
+            mt_array_destroy(def->array);
+    mt_file_index_destroy(workload->files);
+    MT_RELEASE(workload->element_like);
     MT_EACH (edge, workload->edges)
         mt_join_release(edge->join);
     mt_workload_destroy(workload->original);
     free(workload->source);
     free(workload->name);
+    free(workload->start_dir);
     MT_RELEASE(workload->defs);
     MT_RELEASE(workload->edges);
     MT_RELEASE(workload->shapes);
@@ -160,7 +167,12 @@ bool mt_workload_add(struct mt_workload *workload, const struct mt_draft *draft,
         .line = draft->line,
         .is_anonymous = !draft->id,
         .stated = draft->stated,
+        .extras = draft->extras,
+        .is_stand_in = draft->extras && draft->extras->unread,
     };
+    workload->has_outputs =
+        workload->has_outputs ||
+        mt_command_has_outputs(def.is_stand_in ? def.extras->fields : draft->command);
     if (draft->category) {
         uint32_t category = mt_names_intern(&workload->categories, draft->category);
         def.category = workload->categories.names.at[category];
@@ -180,6 +192,17 @@ uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task) {
         *(workload->defs.at[middle].first_task <= task ? &low : &high) = middle;
     }
     return (uint32_t)low;
+}
+
+struct mt_edges mt_def_written_edges(const struct mt_workload *workload, const struct mt_def *def) {
+    if (def->extras && def->extras->written.at)
+        return def->extras->written;
+    struct mt_edges edges = {NULL, def->edge_count};
+    if (edges.count > 0)
+        edges.at = &workload->edges.at[def->first_edge];
+    while (edges.count > 0 && edges.at[edges.count - 1].is_by_file)
+        edges.count--;
+    return edges;
 }
 
 void mt_def_add_task_id(mt_buf *out, const struct mt_def *def, uint32_t task) {
@@ -216,13 +239,16 @@ bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *
     return def->first_out != MT_NONE || mt_map_get(&workload->first_out_by_task, task) != MT_NONE;
 }
 
-int64_t mt_typical_estimate_us(const struct mt_workload *workload) {
-    double sum_us = 0, count = 0;
-    MT_EACH (def, workload->defs) {
-        if (def->estimate_us != MT_UNKNOWN_US) {
-            sum_us += (double)def->estimate_us;
-            count++;
+int64_t mt_mean_estimate_us(const struct mt_workload *workload, struct mt_estimate_sum *sum) {
+    for (; sum->defs < workload->defs.count; sum->defs++) {
+        if (workload->defs.at[sum->defs].estimate_us != MT_UNKNOWN_US) {
+            sum->sum_us += (double)workload->defs.at[sum->defs].estimate_us;
+            sum->count++;
         }
     }
-    return sum_us > 0 ? (int64_t)(sum_us / count) : MT_SECOND_US;
+    return sum->sum_us > 0 ? (int64_t)(sum->sum_us / sum->count) : MT_SECOND_US;
+}
+
+int64_t mt_typical_estimate_us(const struct mt_workload *workload) {
+    return mt_mean_estimate_us(workload, &(struct mt_estimate_sum){0});
 }

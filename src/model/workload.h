@@ -57,8 +57,9 @@ struct mt_def {
     struct mt_array *array; /* NULL for a single task */
     const uint8_t *command; /* an encoded mt_command */
     const struct mt_host_estimate *host_estimates;
-    int64_t estimate_us; /* or MT_UNKNOWN_US; the mean if given per host */
-    int64_t duration_us; /* or MT_UNKNOWN_US */
+    struct mt_extras *extras; /* or NULL: see extras.h */
+    int64_t estimate_us;      /* or MT_UNKNOWN_US; the mean if given per host */
+    int64_t duration_us;      /* or MT_UNKNOWN_US */
     int64_t submit_at_us;
     uint32_t command_size;
     uint32_t first_task, task_count;
@@ -67,6 +68,12 @@ struct mt_def {
     uint32_t line;
     bool is_anonymous; /* its id is a number that mtsched chose */
     uint8_t stated;    /* bits of enum mt_stated */
+    bool is_submitted : 1;
+    bool is_stand_in : 1;   /* see extras.h */
+    bool has_made_list : 1; /* a task of the run makes a file that its elements come from */
+    bool is_withdrawn : 1, borrows_array : 1; /* see withdrawal.h */
+    /* A dependency that cannot be resolved gives it a flaw, and is no error in the workload. */
+    bool may_be_flawed : 1;
 };
 
 enum mt_edge_kind { MT_AFTER, MT_AFTER_ANY, MT_AFTER_EACH };
@@ -80,6 +87,13 @@ struct mt_edge {
     uint32_t next_out;
     enum mt_edge_kind kind;
     bool is_by_position; /* the user said so, so the lists may disagree */
+    bool is_by_file;     /* the user did not write it, and `name` is a path: see file_edges.h */
+    bool is_for_list;    /* that file holds the definition's elements */
+};
+
+struct mt_edges {
+    const struct mt_edge *at;
+    uint32_t count;
 };
 
 /* A part is one submission's definitions, from `first_def` up to where the next part begins. */
@@ -91,6 +105,7 @@ struct mt_part {
 struct mt_workload {
     char *source; /* the file, as the user named it */
     char *name;
+    char *start_dir; /* where its relative paths start; NULL unless it was read from a file */
     uint32_t task_count;
     MT_VEC(struct mt_def) defs;
     MT_VEC(struct mt_edge) edges;
@@ -102,7 +117,10 @@ struct mt_workload {
     struct mt_map first_out_by_task; /* the edges that wait for one element */
     struct mt_map bare_words;        /* hashes of the words typed as a JSON fraction or with a ~ */
     struct mt_workload *original;    /* for `convert`: as read before --set remade it; or NULL */
+    bool has_outputs;
+    struct mt_file_index *files; /* or NULL */
 
+    mt_ids element_like; /* the resolved definitions with an id such as "a.1" */
     struct mt_arena arena;
     MT_VEC(const struct mt_terms *) terms;
     struct mt_map def_by_id, shape_by_hash, terms_by_hash;
@@ -120,6 +138,7 @@ struct mt_draft {
     struct mt_array *array; /* the workload takes it over, also when adding fails */
     struct mt_reader command;
     const struct mt_host_estimate *host_estimates; /* in the workload's arena */
+    struct mt_extras *extras;                      /* likewise */
     int64_t estimate_us, duration_us, submit_at_us;
     uint32_t line;
     uint8_t stated;
@@ -139,6 +158,12 @@ bool mt_workload_resolve(struct mt_workload *workload, struct mt_error *error);
 /* Takes back what was added since the last mt_workload_resolve that succeeded. */
 void mt_workload_drop_unresolved(struct mt_workload *workload);
 uint32_t mt_workload_def_named(const struct mt_workload *workload, const char *id); /* or MT_NONE */
+/* Takes a resolved definition's id away, or gives it back: see withdrawal.h. */
+void mt_workload_set_withdrawn(struct mt_workload *workload, uint32_t def, bool is_withdrawn);
+/* The file that the definition came from. */
+const char *mt_def_source(const struct mt_workload *workload, const struct mt_def *def);
+/* The dependencies as the user wrote them. */
+struct mt_edges mt_def_written_edges(const struct mt_workload *workload, const struct mt_def *def);
 
 /* A span of tasks within one definition. */
 struct mt_span {
@@ -168,5 +193,13 @@ static inline const struct mt_shape *mt_def_shape(const struct mt_workload *work
 
 /* What to assume of a task without an estimate: the mean of the others, or one second. */
 int64_t mt_typical_estimate_us(const struct mt_workload *workload);
+
+struct mt_estimate_sum {
+    size_t defs; /* that are summed so far */
+    double sum_us, count;
+};
+
+/* The same for a workload that grows. `sum` starts zeroed. */
+int64_t mt_mean_estimate_us(const struct mt_workload *workload, struct mt_estimate_sum *sum);
 
 #endif

@@ -12,20 +12,23 @@ static double by_size(const struct mt_shape *shape) {
            (shape->gpu_milli > 0 ? shape->gpu_milli / (double)MT_GPU_MILLI : shape->cpus);
 }
 
-static void order(const struct mt_workload *workload, double (*weight)(const struct mt_shape *),
+static void order(struct mt_newcomers newcomers, double (*weight)(const struct mt_shape *),
                   int64_t *keys) {
-    int64_t typical_us = mt_typical_estimate_us(workload);
-    MT_EACH (def, workload->defs)
-        *keys++ = mt_weighed_work(def->estimate_us == MT_UNKNOWN_US ? typical_us : def->estimate_us,
+    const struct mt_workload *workload = newcomers.workload;
+    for (size_t id = newcomers.first_def; id < workload->defs.count; id++) {
+        const struct mt_def *def = &workload->defs.at[id];
+        *keys++ = mt_weighed_work(def->estimate_us == MT_UNKNOWN_US ? newcomers.typical_us
+                                                                    : def->estimate_us,
                                   weight(mt_def_shape(workload, def)));
+    }
 }
 
-static void order_by_time(const struct mt_workload *workload, int64_t *keys) {
-    order(workload, alike, keys);
+static void order_by_time(struct mt_newcomers newcomers, int64_t *keys) {
+    order(newcomers, alike, keys);
 }
 
-static void order_by_service(const struct mt_workload *workload, int64_t *keys) {
-    order(workload, by_size, keys);
+static void order_by_service(struct mt_newcomers newcomers, int64_t *keys) {
+    order(newcomers, by_size, keys);
 }
 
 const struct mt_policy mt_policy_srtf = {.name = "srtf", .order = order_by_time, .weight = alike};

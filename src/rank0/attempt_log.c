@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "model/task_files.h"
 #include "rank0/attempt_copy.h"
+#include "resume/revisions.h"
 
 /* Between these, the time is recorded to within a hundredth of the session's length. */
 #define SHORTEST_CLOCK_INTERVAL_US MT_SECOND_US
@@ -74,12 +75,32 @@ static void watch_files(struct mt_attempt_log *log, struct mt_attempt_record *re
     record->stamps = mt_reader_of(log->stamps.at, log->stamps.count);
 }
 
+/* This is recorded before the success, so that no kill leaves the one without the other. */
+static void drop_what_was_not_submitted(const struct mt_attempt_log *log,
+                                        const struct mt_attempt_record *record) {
+    const struct mt_run_context *run = log->run;
+    if (record->outcome != MT_OUTCOME_SUCCEEDED || mt_sched_is_cancelled(run->sched, record->task))
+        return;
+    uint32_t left = mt_revisions_note_success(
+        run->session->revisions,
+        (struct mt_submitting){record->task, record->attempt, record->first_part},
+        mt_run_time_us(run));
+    if (left == 0)
+        return;
+    mt_buf id = {0};
+    mt_def_add_task_id(&id, mt_sched_def_of(run->sched, record->task), record->task);
+    mt_console_say(log->console, "%u task%s left the run, since %s did not submit %s again", left,
+                   mt_plural(left), mt_buf_text(&id), left == 1 ? "it" : "them");
+    MT_RELEASE(id);
+}
+
 static void on_settled(void *context, struct mt_unsettled attempt,
                        struct mt_attempt_record *record) {
     struct mt_attempt_log *log = context;
     struct mt_sched *sched = log->run->sched;
     if (log->is_closed)
         return;
+    drop_what_was_not_submitted(log, record);
     mt_sched_settle(sched, attempt, record->outcome);
     mt_attempt_add_standing(sched, record);
     record->owes_output = mt_deliveries_owe(mt_settling_deliveries(log->settling), record->task);

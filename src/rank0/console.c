@@ -82,7 +82,7 @@ void mt_console_note(struct mt_console *console, const char *format, ...) {
 
 static uint32_t ended_count(const struct mt_run_context *run) {
     const uint32_t *counts = mt_sched_counts(run->sched);
-    return run->workload->task_count - counts[MT_WAITING] - counts[MT_RUNNING];
+    return mt_sched_task_count(run->sched) - counts[MT_WAITING] - counts[MT_RUNNING];
 }
 
 void mt_console_begin(struct mt_console *console, int64_t end_us) {
@@ -203,7 +203,7 @@ int64_t mt_console_step(struct mt_console *console, int64_t now_us) {
     if (mt_printer_pending_bytes() > 0)
         return console->next_progress_us = now_us + TERMINAL_INTERVAL_US;
     int64_t elapsed_us = mt_run_time_us(run) - run->session->began_us;
-    uint32_t ended = ended_count(run), total = run->workload->task_count;
+    uint32_t ended = ended_count(run), total = mt_sched_task_count(run->sched);
     mt_buf line = {0};
     mt_buf_printf(&line, "[%s] %u/%u done: ",
                   mt_show_duration(elapsed_us / MT_SECOND_US * MT_SECOND_US).text, ended, total);
@@ -253,7 +253,9 @@ static uint32_t print_failures(const struct mt_console *console,
                                const struct mt_deliveries *deliveries) {
     uint32_t shown = 0;
     MT_EACH (failure, console->failures) {
-        if (mt_sched_task(console->run->sched, (*failure)->task).state == MT_FAILED) {
+        const struct mt_sched *sched = console->run->sched;
+        if (mt_sched_task(sched, (*failure)->task).state == MT_FAILED &&
+            !mt_sched_def_of(sched, (*failure)->task)->is_withdrawn) {
             print_failure(console->run, *failure, deliveries);
             shown++;
         }

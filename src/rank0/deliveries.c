@@ -36,8 +36,10 @@ struct mt_deliveries {
     struct mt_map earlier_writers;
     struct mt_map delivered_failures; /* by task; one that a bad host failed runs again */
     delivery_list waiting;
-    struct mt_map owed; /* by task: the attempt whose output was put off */
-    mt_buf paid;        /* records for the journal */
+    struct mt_map owed;   /* by task: the attempt whose output was put off */
+    struct mt_map to_cut; /* fingerprints */
+    mt_buf paid;          /* records for the journal */
+    bool is_cutting;
     struct mt_error debt;
 
     /* The thread's, while it works. */
@@ -82,6 +84,7 @@ void mt_deliveries_destroy(struct mt_deliveries *deliveries) {
     mt_map_release(&deliveries->earlier_writers);
     mt_map_release(&deliveries->delivered_failures);
     mt_map_release(&deliveries->owed);
+    mt_map_release(&deliveries->to_cut);
     MT_RELEASE(deliveries->paid);
     free(deliveries);
 }
@@ -327,6 +330,7 @@ static void finish(struct mt_deliveries *deliveries, mt_delivered_fn *tell, void
         free(done->failure);
     deliveries->working.count = deliveries->pieces.count = 0;
     mt_map_release(&deliveries->replaced);
+    deliveries->is_cutting = false;
 }
 
 static void on_appended(void *context) {
@@ -335,10 +339,14 @@ static void on_appended(void *context) {
 }
 
 void mt_deliveries_step(struct mt_deliveries *deliveries) {
-    if (deliveries->waiting.count == 0 || !mt_worker_is_idle(deliveries->worker))
+    if (deliveries->waiting.count + deliveries->to_cut.count == 0 ||
+        !mt_worker_is_idle(deliveries->worker))
         return;
+    deliveries->replaced = deliveries->to_cut;
+    deliveries->is_cutting = deliveries->to_cut.count > 0;
+    deliveries->to_cut = (struct mt_map){0};
     take_up_waiting(deliveries);
-    if (deliveries->working.count > 0)
+    if (deliveries->working.count > 0 || deliveries->is_cutting)
         mt_worker_submit(deliveries->worker, append, on_appended, deliveries);
 }
 
@@ -346,7 +354,7 @@ bool mt_deliveries_record(struct mt_deliveries *deliveries, mt_buf *journal) {
     if (deliveries->paid.count > 0)
         mt_buf_add(journal, deliveries->paid.at, deliveries->paid.count);
     deliveries->paid.count = 0;
-    if (deliveries->owed.count == 0)
+    if (deliveries->owed.count + deliveries->to_cut.count == 0 && !deliveries->is_cutting)
         return false;
     mt_deliveries_step(deliveries);
     return !mt_worker_is_idle(deliveries->worker);
@@ -392,6 +400,37 @@ static void find_earlier_writers(struct mt_deliveries *deliveries, const struct 
                                       note_earlier_writer,
                                       &(struct finished_task){deliveries, task});
     }
+}
+
+static void forget_writer(void *context, struct mt_destination destination) {
+    const struct finished_task *finished = context;
+    struct mt_deliveries *deliveries = finished->deliveries;
+    mt_output_paths_give_up(deliveries->paths, destination.path, finished->task);
+    if (mt_map_get(&deliveries->earlier_writers, mt_hash_text(destination.path)) == finished->task)
+        mt_map_remove(&deliveries->earlier_writers, mt_hash_text(destination.path));
+}
+
+void mt_deliveries_withdraw(struct mt_deliveries *deliveries, uint32_t id) {
+    const struct mt_def *def = &deliveries->setting.identities->workload->defs.at[id];
+    if (mt_command_names_files(mt_reader_of(def->command, def->command_size)))
+        for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++)
+            mt_output_paths_visit(deliveries->paths, task, 1, forget_writer,
+                                  &(struct finished_task){deliveries, task});
+}
+
+void mt_deliveries_adopt(struct mt_deliveries *deliveries, uint32_t task) {
+    if (mt_deliveries_concern(deliveries, task))
+        mt_output_paths_visit(deliveries->paths, task,
+                              mt_sched_task(deliveries->setting.sched, task).attempts,
+                              note_earlier_writer, &(struct finished_task){deliveries, task});
+}
+
+void mt_deliveries_take_back(struct mt_deliveries *deliveries, uint32_t task) {
+    const struct mt_identities *identities = deliveries->setting.identities;
+    uint32_t def = mt_workload_def_of(identities->workload, task);
+    mt_map_remove(&deliveries->owed, task);
+    if (mt_sched_task(deliveries->setting.sched, task).attempts > 0)
+        mt_map_put(&deliveries->to_cut, mt_task_fingerprint(identities, def, task), 0);
 }
 
 static void keep_first_failure(void *context, uint32_t task, const char *failure) {

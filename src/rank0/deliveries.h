@@ -49,6 +49,12 @@ bool mt_deliveries_owe(const struct mt_deliveries *deliveries, uint32_t task);
 /* For every attempt, when its end is recorded. */
 void mt_deliveries_note_end(struct mt_deliveries *deliveries,
                             const struct mt_attempt_record *attempt);
+/* These three follow a revision: see mt_revision_listener. A withdrawn definition gives up its
+ * files, a task that takes over a success counts as having written them, and a void task's output
+ * is cut out. */
+void mt_deliveries_withdraw(struct mt_deliveries *deliveries, uint32_t def);
+void mt_deliveries_adopt(struct mt_deliveries *deliveries, uint32_t task);
+void mt_deliveries_take_back(struct mt_deliveries *deliveries, uint32_t task);
 /* Records what was owed and has been appended. Returns whether more is about to be. */
 bool mt_deliveries_record(struct mt_deliveries *deliveries, mt_buf *journal);
 /* Why output is still owed at the run's end, or NULL. The next start appends it. */

@@ -2,6 +2,7 @@
 
 #include "model/replay.h"
 #include "rank0/gangs.h"
+#include "resume/revisions.h"
 
 #include <signal.h>
 
@@ -197,8 +198,10 @@ static void end_as_lost(struct mt_dispatcher *dispatch, uint32_t booking) {
     drop_held_start(dispatch, result.ticket);
     /* The lost agent will never return the orders that were queued behind this attempt. */
     const struct mt_booking *held = mt_sched_booking(run->sched, booking);
-    for (size_t i = held->next_queued; i < held->queued.count; i++)
+    for (size_t i = held->next_queued; i < held->queued.count; i++) {
         mt_deliveries_forget_order(mt_settling_deliveries(dispatch->settling), held->queued.at[i]);
+        mt_revisions_note_lost_order(run->session->revisions, held->queued.at[i]);
+    }
     if (mt_gangs_has_booking(dispatch->gangs, booking))
         mt_gangs_lose_members(dispatch->gangs, &result);
     else

@@ -219,7 +219,8 @@ static void add_written_paths(const struct mt_def *def, mt_buf *all) {
 static void scan_def(struct scan *scan, const struct mt_def *def) {
     struct mt_output_paths *paths = scan->paths;
     mt_buf written = {0};
-    add_written_paths(def, &written);
+    if (!def->is_withdrawn)
+        add_written_paths(def, &written);
     MT_PUSH(paths->def_has_paths, written.count > 0);
     bool are_all_alike = written.count > 0 && !memchr(written.at, '{', written.count);
     for (uint32_t i = 0; written.count > 0 && i < def->task_count; i++) {
@@ -250,6 +251,14 @@ void mt_output_paths_share(struct mt_output_paths *paths, const char *path) {
     if (user < SHARED)
         scan_task(&scan, user);
     MT_RELEASE(scan.to_scan_again);
+}
+
+void mt_output_paths_give_up(struct mt_output_paths *paths, const char *path, uint32_t task) {
+    uint64_t key = mt_hash_text(path);
+    if (mt_map_get(&paths->users, key) == task)
+        mt_map_remove(&paths->users, key);
+    if (mt_map_get(&paths->first_users, key) == task)
+        mt_map_remove(&paths->first_users, key);
 }
 
 bool mt_output_paths_include(const void *paths, const char *path) {

@@ -23,6 +23,8 @@ void mt_output_paths_destroy(struct mt_output_paths *paths);
 
 /* Marks a file as shared because output was appended to it earlier. */
 void mt_output_paths_share(struct mt_output_paths *paths, const char *path);
+/* The task is withdrawn, so the next that names the file does not share it with this one. */
+void mt_output_paths_give_up(struct mt_output_paths *paths, const char *path, uint32_t task);
 /* Scans the definitions that were added since the last call. */
 void mt_output_paths_scan(struct mt_output_paths *paths);
 

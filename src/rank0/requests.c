@@ -7,10 +7,13 @@
 #include "model/naming.h"
 #include "os/worker.h"
 #include "rank0/advice.h"
+#include "resume/revisions.h"
 
 /* Requests come in bursts, so the mailbox is read more often just after one. */
 #define QUICKEST_LOOK_US (5 * MT_MILLISECOND_US)
 #define SLOWEST_LOOK_US (250 * MT_MILLISECOND_US)
+
+#define NOTHING_NEW "the run has these tasks already, from an earlier attempt to submit them"
 
 enum { MOST_NAMED = 5 };
 
@@ -18,6 +21,7 @@ struct mt_request_server {
     const struct mt_run_context *run;
     struct mt_dispatcher *dispatch;
     struct mt_shutdown *shutdown;
+    const struct mt_deliveries *deliveries;
     struct mt_worker *worker;
     mt_requests requests; /* the worker thread owns these while it works */
     uint64_t mark;        /* the answers wait until the journal is synced up to here; or 0 */
@@ -29,11 +33,13 @@ struct mt_request_server {
 
 struct mt_request_server *mt_requests_create(const struct mt_run_context *run,
                                              struct mt_dispatcher *dispatch,
-                                             struct mt_shutdown *shutdown) {
+                                             struct mt_shutdown *shutdown,
+                                             const struct mt_deliveries *deliveries) {
     struct mt_request_server *server = mt_alloc(1, sizeof *server);
     *server = (struct mt_request_server){.run = run,
                                          .dispatch = dispatch,
                                          .shutdown = shutdown,
+                                         .deliveries = deliveries,
                                          .worker = mt_worker_create(run->loop)};
     return server;
 }
@@ -51,20 +57,32 @@ static void add_line(mt_buf *text, const char *line) {
     mt_buf_add_text(text, "\n");
 }
 
-static void describe_submission(const struct mt_request_server *server, size_t first_def,
-                                struct mt_answer *answer) {
-    mt_buf *text = &answer->text;
-    const struct mt_run_context *run = server->run;
-    const struct mt_workload *workload = run->workload;
-    size_t defs = workload->defs.count - first_def;
-    uint32_t tasks = defs > 0 ? workload->task_count - workload->defs.at[first_def].first_task : 0;
+static void describe_added(const struct mt_workload *workload, struct mt_submitted submitted,
+                           mt_buf *text) {
+    const struct mt_def *defs = workload->defs.at + submitted.first_def;
+    uint32_t tasks = 0;
+    for (uint32_t i = 0; i < submitted.added; i++)
+        tasks += defs[i].task_count;
     mt_buf_printf(text, "added %u task%s", tasks, mt_plural(tasks));
-    for (size_t i = 0; i < MT_MIN(defs, MOST_NAMED); i++)
-        mt_buf_printf(text, "%s%s", i == 0 ? ": " : ", ", workload->defs.at[first_def + i].id);
-    if (defs > MOST_NAMED)
-        mt_buf_printf(text, " ... %s", MT_LAST(workload->defs).id);
+    for (size_t i = 0; i < MT_MIN(submitted.added, MOST_NAMED); i++)
+        mt_buf_printf(text, "%s%s", i == 0 ? ": " : ", ", defs[i].id);
+    if (submitted.added > MOST_NAMED)
+        mt_buf_printf(text, " ... %s", defs[submitted.added - 1].id);
+    if (submitted.replaced > 0)
+        mt_buf_printf(text, "; replaced %u of an earlier attempt", submitted.replaced);
+    if (submitted.unchanged > 0)
+        mt_buf_printf(text, "; the run has %u already", submitted.unchanged);
     mt_buf_add_text(text, "\n");
-    mt_strings warnings = mt_advice_on_misfits(run, first_def);
+}
+
+static void describe_submission(const struct mt_request_server *server,
+                                struct mt_submitted submitted, struct mt_answer *answer) {
+    const struct mt_run_context *run = server->run;
+    if (submitted.added == 0 && submitted.unchanged > 0)
+        add_line(&answer->text, NOTHING_NEW);
+    else
+        describe_added(run->workload, submitted, &answer->text);
+    mt_strings warnings = mt_advice_on_misfits(run, submitted.first_def);
     MT_EACH (warning, warnings)
         add_line(&answer->warnings, *warning);
     mt_strings_release(&warnings);
@@ -73,26 +91,47 @@ static void describe_submission(const struct mt_request_server *server, size_t f
                  "warning: the run is stopping; they start when it is continued");
 }
 
-/* A rerun task must not submit its tasks twice, but one attempt may submit the same text several
- * times on purpose. So its nth such submission is a repeat only if an earlier attempt made n. */
-static bool submit(struct mt_request_server *server, const char *name, struct mt_reader body,
+/* A task that waits on an agent may have begun its next attempt before rank 0 hears of that. */
+static bool find_sender(const struct mt_request_server *server, const char *id, uint64_t attempt,
+                        struct mt_submitting *sender, struct mt_error *error) {
+    const struct mt_run_context *run = server->run;
+    struct mt_span span;
+    if (!mt_workload_find(run->workload, id, &span, error) || span.count != 1 || attempt == 0 ||
+        attempt != mt_sched_task(run->sched, span.first_task).attempts +
+                       mt_sched_is_queued(run->sched, span.first_task))
+        return mt_fail(error,
+                       "this is not the latest attempt of a task \"%.200s\" of the run; nothing "
+                       "was added",
+                       id);
+    *sender = (struct mt_submitting){span.first_task, (uint32_t)attempt,
+                                     mt_deliveries_first_part(server->deliveries, span.first_task)};
+    return true;
+}
+
+/* Where the journal does not say who sent what, a token must tell. One attempt may submit the same
+ * text several times on purpose, so its nth such submission is a repeat only if an earlier attempt
+ * made n. */
+static bool submit(struct mt_request_server *server, const struct mt_request *request,
                    struct mt_answer *answer, struct mt_error *error) {
     const struct mt_run_context *run = server->run;
     if (run->options->replay_scale > 0)
         return mt_fail(error, "the run is a --replay, which would only sleep for these tasks");
+    struct mt_reader body = mt_reader_of(request->body.at, request->body.count);
+    const char *name = request->name,
+               *task = request->kind == MT_REQUEST_SUBMIT_AS_TASK ? mt_get_text(&body) : NULL;
     uint64_t token = mt_get_fixed(&body, 8), attempt = mt_get_uint(&body);
     uint64_t series = mt_hash_pair(token, attempt);
     uint32_t earlier = mt_map_get(&server->repeats, series);
     token = earlier == MT_NONE ? token : mt_hash_pair(token, earlier);
     bool was_granted = mt_map_get(&server->granted, mt_hash_text(name)) != MT_NONE;
-    size_t first_def = run->workload->defs.count;
-    int64_t now_us = mt_run_time_us(run);
+    struct mt_submitting sender = {.task = MT_NONE};
+    struct mt_submitted submitted;
     if (was_granted || mt_session_has_submission(run->session, body, token, attempt)) {
-        add_line(&answer->text,
-                 "the run has these tasks already, from an earlier attempt to submit them");
-    } else if (mt_session_submit(run->session, body, token, now_us, mt_journal_of(run), error)) {
-        mt_sched_admit(run->sched, now_us);
-        describe_submission(server, first_def, answer);
+        add_line(&answer->text, NOTHING_NEW);
+    } else if ((!task || find_sender(server, task, attempt, &sender, error)) &&
+               mt_revisions_submit(run->session->revisions, body, token, sender,
+                                   mt_run_time_us(run), &submitted, error)) {
+        describe_submission(server, submitted, answer);
     } else {
         return false;
     }
@@ -127,7 +166,8 @@ static bool explain(const struct mt_run_context *run, struct mt_reader body, mt_
     struct mt_span span;
     if (!mt_workload_find(run->workload, mt_get_text(&body), &span, error))
         return false;
-    if (span.count > 0)
+    mt_revisions_explain(run->session->revisions, span.def, text);
+    if (span.count > 0 && text->count == 0)
         mt_sched_explain(run->sched, span.first_task, text);
     return true;
 }
@@ -142,7 +182,8 @@ static bool serve(struct mt_request_server *server, struct mt_request *request,
         return mt_fail(error, "the run has just ended; nothing was done");
     switch (request->kind) {
     case MT_REQUEST_SUBMIT:
-        return submit(server, request->name, body, &request->answer, error);
+    case MT_REQUEST_SUBMIT_AS_TASK:
+        return submit(server, request, &request->answer, error);
     case MT_REQUEST_CANCEL_TASKS:
         return cancel_tasks(server->run, body, &request->answer, error);
     case MT_REQUEST_CANCEL_RUN:

@@ -9,7 +9,8 @@ struct mt_request_server;
 
 struct mt_request_server *mt_requests_create(const struct mt_run_context *run,
                                              struct mt_dispatcher *dispatch,
-                                             struct mt_shutdown *shutdown);
+                                             struct mt_shutdown *shutdown,
+                                             const struct mt_deliveries *deliveries);
 void mt_requests_destroy(struct mt_request_server *server);
 
 int64_t mt_requests_step(struct mt_request_server *server, int64_t now_us);

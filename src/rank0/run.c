@@ -10,6 +10,7 @@
 #include "rank0/handshake.h"
 #include "rank0/heartbeats.h"
 #include "rank0/launch_report.h"
+#include "rank0/list_reader.h"
 #include "rank0/requests.h"
 #include "rank0/setup.h"
 #include "resume/leftovers.h"
@@ -44,6 +45,7 @@ struct mt_run {
     struct mt_heartbeats *heartbeats;
     struct mt_shutdown *shutdown;
     struct mt_request_server *requests;
+    struct mt_list_reader *lists;
     struct mt_worker *loader;
     struct mt_setup setup;
 
@@ -133,6 +135,7 @@ static void on_loaded(void *context) {
     run->context.recorder =
         mt_recorder_create(run->context.loop, run->context.run_dir, setup->journal, setup->lock);
     mt_buf_add(mt_journal_of(&run->context), setup->records.at, setup->records.count);
+    mt_list_reader_begin(run->lists);
     report_to_launch(run);
     mt_handshake_welcome_first(run->handshake);
 }
@@ -258,10 +261,13 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     bool is_paused = must_pause(run, now_us);
     int64_t round_us =
         is_paused ? MT_NEVER : mt_sched_round(context->sched, now_us + context->clock_offset_us);
+    bool needs_round = mt_list_reader_step(run->lists);
     mt_dispatch_actions(run->dispatch);
     bool is_appending = mt_deliveries_record(run->setup.deliveries, mt_journal_of(context));
     enum mt_stop_reason verdict =
-        is_paused || is_appending ? MT_STOP_NONE : mt_sched_verdict(context->sched);
+        is_paused || is_appending || needs_round || mt_list_reader_is_behind(run->lists)
+            ? MT_STOP_NONE
+            : mt_sched_verdict(context->sched);
     if (verdict == MT_STOP_NONE)
         verdict = mt_shutdown_verdict(run->shutdown, now_us);
     if (verdict != MT_STOP_NONE) {
@@ -273,6 +279,7 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     int64_t dispatch_us = mt_dispatch_step(run->dispatch, now_us),
             console_us = mt_console_step(run->console, now_us),
             requests_us = mt_requests_step(run->requests, now_us);
+    wake_us = needs_round ? now_us : wake_us;
     wake_us = MT_MIN(MT_MIN(wake_us, requests_us), MT_MIN(dispatch_us, console_us));
     return round_us == MT_NEVER ? wake_us : MT_MIN(wake_us, round_us - context->clock_offset_us);
 }
@@ -304,6 +311,7 @@ static void close_if_idle(struct mt_run *run) {
     struct mt_recorder *recorder = run->context.recorder;
     int failure = mt_recorder_failure(recorder);
     bool is_idle = mt_settling_close(mt_attempt_log_settling(run->log));
+    is_idle &= mt_list_reader_close(run->lists);
     is_idle &= mt_requests_close(run->requests);
     if (is_idle && run->owes_last_look && mt_worker_is_idle(run->loader))
         mt_worker_submit(run->loader, take_last_look, on_last_look, run);
@@ -330,9 +338,10 @@ static void close_if_idle(struct mt_run *run) {
             mt_console_say(
                 run->console,
                 "some output is not yet in its shared file: %s; the same command appends it", debt);
-        dismiss(run, debt ? MT_EXIT_UNFINISHED
-                          : mt_exit_for(mt_sched_counts(run->context.sched),
-                                        run->context.session->stale.task_count));
+        dismiss(run, debt || mt_list_reader_is_behind(run->lists)
+                         ? MT_EXIT_UNFINISHED
+                         : mt_exit_for(mt_sched_counts(run->context.sched),
+                                       run->context.session->stale.task_count));
     }
 }
 
@@ -409,16 +418,17 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
         context, &run->roster, (struct mt_heartbeat_handlers){on_lost, report_to_launch, run});
     run->shutdown =
         mt_shutdown_create(context, &run->roster, run->dispatch, run->log, run->console);
-    run->requests = mt_requests_create(context, run->dispatch, run->shutdown);
+    struct mt_deliveries *deliveries = mt_settling_deliveries(mt_attempt_log_settling(run->log));
+    run->requests = mt_requests_create(context, run->dispatch, run->shutdown, deliveries);
+    run->lists = mt_list_reader_create(context, deliveries, run->console);
     run->loader = mt_worker_create(loop);
-    run->setup =
-        (struct mt_setup){.run = context,
-                          .by_agent = &run->roster.by_agent,
-                          .hosts = &run->hosts,
-                          .allocation = mt_shutdown_allocation(run->shutdown),
-                          .deliveries = mt_settling_deliveries(mt_attempt_log_settling(run->log)),
-                          .lock = -1,
-                          .journal = -1};
+    run->setup = (struct mt_setup){.run = context,
+                                   .by_agent = &run->roster.by_agent,
+                                   .hosts = &run->hosts,
+                                   .allocation = mt_shutdown_allocation(run->shutdown),
+                                   .deliveries = deliveries,
+                                   .lock = -1,
+                                   .journal = -1};
     MT_EACH (peer, run->roster.all)
         MT_PUSH(run->setup.first_agents, *peer);
     mt_transport_listen(transport, MT_ROLE_RANK0, on_message, run);
@@ -428,6 +438,7 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
 
 void mt_run_destroy(struct mt_run *run) {
     mt_worker_destroy(run->loader);
+    mt_list_reader_destroy(run->lists);
     mt_requests_destroy(run->requests);
     mt_shutdown_destroy(run->shutdown);
     mt_heartbeats_destroy(run->heartbeats);

@@ -166,6 +166,8 @@ static void explain_one(const struct question *question, uint32_t task) {
     } else if (attempt.state == MT_CANCELLED) {
         mt_buf_printf(&line, "was cancelled %s it started, and stays so unless --rerun names it",
                       attempt.attempt > 0 ? "after" : "before");
+    } else if (attempt.state == MT_FAILED && attempt.attempt == 0) {
+        mt_buf_printf(&line, "failed before it could start: %s", attempt.reason);
     } else if (mt_history_is_suspended(history, task)) {
         mt_buf_add_text(&line, "is suspended");
         add_place(history, &attempt, &line);

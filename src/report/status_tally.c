@@ -110,6 +110,10 @@ static void count_records(struct counter *counter) {
             struct mt_attempt_record attempt = mt_get_attempt(&body, type);
             if (!body.bad)
                 count_end(counter, &attempt);
+        } else if (type == MT_RECORD_MARK) {
+            struct mt_mark_record mark = mt_get_mark(&body);
+            if (!body.bad && mark.state == MT_FAILED && mark.count > 0)
+                note_failure(&counter->tally->failures, mark.first_task);
         }
     }
 }

@@ -1,6 +1,6 @@
 /* Files can change while a run goes on, so a session compares them once more before it says that
  * all is done. */
-#include "resume/session.h"
+#include "resume/revisions.h"
 
 static void add_successes(struct mt_session *session, const struct mt_sched *sched,
                           struct mt_inspection *inspection, uint32_t id) {
@@ -24,7 +24,7 @@ void mt_session_inspect_again(struct mt_session *session, const struct mt_sched 
     struct mt_inspection *inspection =
         mt_inspection_create(workload, &session->watch, session->file_setting);
     for (uint32_t id = 0; id < workload->defs.count; id++)
-        if (mt_watch_covers(&session->watch, id))
+        if (mt_watch_covers(&session->watch, id) && !workload->defs.at[id].is_withdrawn)
             add_successes(session, sched, inspection, id);
     mt_inspection_run(inspection);
     if (session->stale.task_count > 0)
@@ -32,7 +32,7 @@ void mt_session_inspect_again(struct mt_session *session, const struct mt_sched 
     struct mt_drifts stale = {0};
     for (uint32_t task = 0; task < workload->task_count; task++) {
         struct mt_drift drift = mt_inspection_drift(inspection, task),
-                        before = mt_drifts_of(&session->stale, task);
+                        before = mt_revisions_drift_at_start(session->revisions, task);
         /* A table is read only at the start. */
         if (drift.kind == MT_DRIFT_NONE && before.kind == MT_DRIFT_COLUMN_CHANGED)
             drift = before;

@@ -29,7 +29,7 @@ static bool has_begun_before(const struct mt_history *history, uint32_t task) {
 static bool find_started_rivals(const struct mt_history *history, struct mt_map *rivals) {
     if (history->stop.reason == MT_STOP_NONE || history->has_attempt_after_stop ||
         history->damaged_bytes > 0 || history->has_cut_tail || history->notes.count > 0 ||
-        mt_history_lacks_definitions(history))
+        mt_history_lacks_definitions(history) || history->has_hidden_attempts)
         return false;
     struct mt_attempt_record attempt;
     for (uint32_t task = 0;
@@ -189,6 +189,8 @@ struct mt_origin mt_origin_of(const struct mt_history *history, uint32_t task) {
         return origin;
     origin.key = def->record.key;
     origin.content = def->record.content;
+    /* It may be submitted anew at any time. */
+    origin.rival = def->record.is_submitted ? origin.key : 0;
     /* A command that was not recorded may have named files too. */
     origin.names_files =
         def->record.command.left == 0 || mt_command_names_files(def->record.command);

@@ -59,7 +59,7 @@ struct mt_match {
 void mt_match_task(struct mt_matching *matching, uint32_t def, uint32_t task,
                    struct mt_match *match);
 
-/* Describes a task of the history whose result is being retired. The caller sets the rival. */
+/* Describes a task of the history whose result is being retired. The caller may set a rival. */
 struct mt_origin mt_origin_of(const struct mt_history *history, uint32_t task);
 
 #endif

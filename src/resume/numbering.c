@@ -95,11 +95,9 @@ static void recognise_table(struct mt_matching *matching, uint32_t id, struct mt
     free(keys);
 }
 
-static void number_product(struct mt_product *product, const struct mt_past_def *past) {
-    if (!past || !past->array || !past->array->product)
-        return;
+void mt_number_product_like(struct mt_product *product, const struct mt_product *past) {
     MT_EACH (entry, product->entries) {
-        const struct mt_entry *was = mt_product_entry_named(past->array->product, entry->name);
+        const struct mt_entry *was = mt_product_entry_named(past, entry->name);
         if (!was || !entry->values->table)
             continue;
         struct mt_map known = {0};
@@ -111,7 +109,12 @@ static void number_product(struct mt_product *product, const struct mt_past_def 
                           (struct mt_past_rows){was->values, was->keys, &known, 0, false});
         mt_map_release(&known);
     }
-    mt_product_inherit_numbers(product, past->array->product);
+    mt_product_inherit_numbers(product, past);
+}
+
+static void number_product(struct mt_product *product, const struct mt_past_def *past) {
+    if (past && past->array && past->array->product)
+        mt_number_product_like(product, past->array->product);
 }
 
 static void number_items(struct mt_matching *matching, uint32_t id,

@@ -9,5 +9,6 @@
 
 /* Call it before the workload is resolved, since dependencies may name these numbers. */
 void mt_number_tasks(struct mt_matching *matching);
+void mt_number_product_like(struct mt_product *product, const struct mt_product *past);
 
 #endif

@@ -245,6 +245,7 @@ uint64_t mt_review_rival(struct mt_review *review, const struct mt_origin *origi
     const struct mt_past_def *past = mt_matching_past_def(review->matching, id);
     uint64_t content = identities->defs.at[id].content;
     bool is_edited_now = content != origin->content && (!past || past->record.content != content);
-    bool may_replace = is_edited_now || (review->def_news[id] & MAY_REPLACE);
+    bool may_replace = is_edited_now || (review->def_news[id] & MAY_REPLACE) ||
+                       identities->workload->defs.at[id].has_made_list;
     return may_replace && origin->rival != MT_ANY_ANONYMOUS_TASK ? origin->key : origin->rival;
 }

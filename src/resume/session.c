@@ -3,8 +3,8 @@
 #include "base/units.h"
 #include "journal/definitions.h"
 #include "journal/migration.h"
-#include "journal/submissions.h"
 #include "resume/numbering.h"
+#include "resume/revisions.h"
 
 enum { MOST_NAMED = 8 };
 
@@ -34,12 +34,17 @@ struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt
     session->file_setting = (struct mt_inspection_setting){request->start_dir, request->env, NULL};
     start->request = *request;
     start->submissions = mt_submissions_of(history);
-    if (mt_submissions_restore(&start->submissions, workload, error)) {
+    session->revisions = mt_revisions_create(session, workload);
+    if (mt_revisions_restore(session->revisions, &start->submissions, error)) {
         session->identities = mt_identities_create(workload, session->number);
         mt_inherit_identities(session->identities, history);
-        start->matching = mt_matching_create(session->identities, history,
-                                             request->has_shared_files ? request->run_dir : NULL);
+        const char *shared_files_of = request->has_shared_files ? request->run_dir : NULL;
+        start->matching = mt_matching_create(session->identities, history, shared_files_of);
         mt_number_tasks(start->matching);
+        if (mt_revisions_find_submitters(session->revisions)) {
+            mt_matching_destroy(start->matching);
+            start->matching = mt_matching_create(session->identities, history, shared_files_of);
+        }
         start->review = (struct mt_review){.matching = start->matching,
                                            .wishes = request->wishes,
                                            .inspection = first_inspection(session, history)};
@@ -102,7 +107,6 @@ static void tell_changes(struct mt_session *session) {
         "failed again, and not tried until the work under after_any is done, or with --rerun");
 }
 
-/* Only damage can take a submitted task out of the run. */
 static uint32_t count_lost_submitted(const struct mt_matching *matching) {
     uint32_t lost = 0;
     MT_EACH (def, matching->history->defs)
@@ -124,7 +128,8 @@ static void tell_damage(const struct mt_matching *matching, mt_strings *messages
         MT_PUSH(*messages,
                 mt_strdup("warning: the journal's end is cut off or damaged; tasks whose "
                           "results were there run again"));
-    uint32_t lost = count_lost_submitted(matching);
+    bool is_damaged = matching->history->damaged_bytes > 0 || matching->history->has_cut_tail;
+    uint32_t lost = is_damaged ? count_lost_submitted(matching) : 0;
     if (lost > 0)
         MT_PUSH(
             *messages,
@@ -172,15 +177,19 @@ void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
     struct mt_run_record run = run_record_of(session);
     mt_put_run(&journal->pending, &run);
     mt_put_definitions(journal, session->identities, 0);
-    if (start->matching->history->file.left == 0)
+    bool is_continued = start->matching->history->file.left > 0;
+    if (is_continued)
+        session->carried = mt_carry(&start->review, sched, &session->watch, journal);
+    mt_revisions_begin(session->revisions, sched, !start->request.is_replay);
+    if (!is_continued)
         return;
-    session->carried = mt_carry(&start->review, sched, &session->watch, journal);
     session->stale = session->carried.stale;
     session->carried.stale = (struct mt_drifts){0};
     MT_EACH (submission, start->submissions) {
         mt_put_submission(&journal->pending, submission);
         mt_new_journal_spill(journal);
-        mt_map_put(&session->tokens, submission->token, 0);
+        if (submission->sender.kind != MT_SENT_BY_TASK)
+            mt_map_put(&session->tokens, submission->token, 0);
     }
     tell_damage(start->matching, &session->messages);
     MT_EACH (warning, start->review.warnings)
@@ -214,6 +223,7 @@ void mt_session_destroy(struct mt_session *session) {
     if (!session)
         return;
     mt_session_drop_history(session);
+    mt_revisions_destroy(session->revisions);
     mt_identities_destroy(session->identities);
     mt_map_release(&session->tokens);
     mt_watch_release(&session->watch);

@@ -4,7 +4,7 @@
  *   mt_session_begin          gives that to the core, and writes it to a new journal
  *   mt_session_drop_history   frees what only the start needed
  *
- * After that it records attempts with journal/events.h, and adds tasks with mt_session_submit. */
+ * After that it records attempts with journal/events.h, and changes its tasks with revisions.h. */
 #ifndef MT_RESUME_SESSION_H
 #define MT_RESUME_SESSION_H
 
@@ -25,7 +25,8 @@ struct mt_session {
     uint32_t number;
     int64_t began_us;
     struct mt_identities *identities;
-    struct mt_map tokens; /* of all submissions that the run has taken */
+    struct mt_revisions *revisions;
+    struct mt_map tokens; /* of the submissions that no known task has sent */
     mt_strings messages;  /* for the user: what was kept, has changed or was damaged */
     struct mt_watch watch;
     struct mt_drifts stale;
@@ -58,9 +59,5 @@ void mt_session_inspect_again(struct mt_session *session, const struct mt_sched 
  * 0. */
 bool mt_session_has_submission(const struct mt_session *session, struct mt_reader tasks,
                                uint64_t token, uint64_t attempt);
-/* Adds encoded tasks to the workload, and appends their records to `journal`. A submission that is
- * refused changes nothing. */
-bool mt_session_submit(struct mt_session *session, struct mt_reader tasks, uint64_t token,
-                       int64_t now_us, mt_buf *journal, struct mt_error *error);
 
 #endif

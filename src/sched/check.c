@@ -135,8 +135,10 @@ static bool has_arrived(const struct mt_sched *sched, uint32_t def) {
 
 static bool check_task(const struct mt_sched *sched, uint32_t task, struct mt_error *error) {
     const struct mt_def *def = mt_sched_def_of(sched, task);
+    const struct mt_def_state *state = &sched->defs.at[sched->tasks.at[task].def];
     enum mt_phase phase = sched->tasks.at[task].phase;
-    bool is_pending = !has_arrived(sched, sched->tasks.at[task].def), is_broken = false;
+    bool is_pending = state->is_held || !has_arrived(sched, sched->tasks.at[task].def);
+    bool is_broken = false;
     uint32_t unmet_each = 0;
     for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++) {
         enum mt_edge_status status = mt_edge_status(sched, &sched->workload->edges.at[edge], task);
@@ -151,21 +153,21 @@ static bool check_task(const struct mt_sched *sched, uint32_t task, struct mt_er
         (is_pending || is_broken || def->submit_at_us > sched->now_us))
         return mt_fail(error, "task %u was released early", task);
     if ((phase == MT_PHASE_BLOCKED && (is_broken || !is_pending)) ||
-        (phase == MT_PHASE_SKIPPED && !is_broken))
+        (phase == MT_PHASE_SKIPPED && !is_broken && !state->is_given_up))
         return mt_fail(error, "task %u is blocked or skipped without cause", task);
     return phase != MT_PHASE_READY || is_covered(sched, task) ||
            mt_fail(error, "ready task %u is in no queue", task);
 }
 
 static bool check_defs(const struct mt_sched *sched, struct mt_error *error) {
-    uint32_t counts[MT_STATE_COUNT] = {0};
+    uint32_t counts[MT_STATE_COUNT + 1] = {0};
     for (uint32_t id = 0; id < sched->defs.count; id++) {
         const struct mt_def *def = &sched->workload->defs.at[id];
         uint32_t unfinished = 0, running = 0;
         bool is_spoiled = false;
         for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
             enum mt_state state = mt_phase_state(sched->tasks.at[task].phase);
-            counts[state]++;
+            counts[mt_count_of(&sched->tasks.at[task], sched->tasks.at[task].phase)]++;
             unfinished += !mt_state_is_final(state);
             is_spoiled |= state > MT_SUCCEEDED;
             if (!check_task(sched, task, error))

@@ -14,6 +14,7 @@
  *   work.c          the work that tasks have left, and their order by it
  *   preempt.c       taking room from running tasks
  *   cancel.c        cancelling tasks
+ *   holds.c         holding definitions back, and withdrawing them
  *   explain.c       why a task waits
  *   check.c         the invariants */
 #ifndef MT_SCHED_CORE_H
@@ -43,7 +44,7 @@ struct mt_task {
     uint32_t unmet_each; /* after_each edges with a partner that has not succeeded */
     uint8_t phase;
     uint8_t crashes;
-    bool is_suspect : 1, is_cancelled : 1;
+    bool is_suspect : 1, is_cancelled : 1, is_withdrawn : 1;
     /* Set if the task was queued on an agent that died. It is never queued again, so that each
      * start reaches the journal. */
     bool is_push_only : 1;
@@ -52,12 +53,13 @@ struct mt_task {
 
 struct mt_def_state {
     int64_t order;
-    uint32_t queue;      /* for the definition's own shape */
-    uint32_t variety;    /* its place in `varieties` plus one; 0 if its elements are alike */
-    uint32_t unmet;      /* edges other than after_each, plus one until `submit_at` */
-    uint32_t unfinished; /* an empty array counts as one, so that it passes dependencies on */
-    uint32_t first_each; /* the after_each edges out of it, chained through `each_edges` */
-    bool is_spoiled;     /* some element ended without success */
+    uint32_t queue;            /* for the definition's own shape */
+    uint32_t variety;          /* its place in `varieties` plus one; 0 if its elements are alike */
+    uint32_t unmet;            /* edges other than after_each, plus one until `submit_at` */
+    uint32_t unfinished;       /* an empty array counts as one, so that it passes dependencies on */
+    uint32_t first_each;       /* the after_each edges out of it, chained through `each_edges` */
+    bool is_spoiled;           /* some element ended without success */
+    bool is_held, is_given_up; /* the second: its tasks were skipped while it was held */
 };
 
 /* The queues of one array that has `max_parallel`, or elements of several kinds. Only the first of
@@ -125,6 +127,8 @@ struct mt_each_edge {
 };
 
 enum { MT_MAX_HOLDS = 4 };
+/* Where withdrawn tasks are counted once they have ended. */
+enum { MT_COUNT_WITHDRAWN = MT_STATE_COUNT };
 
 struct mt_sched {
     const struct mt_workload *workload;
@@ -132,7 +136,7 @@ struct mt_sched {
     struct mt_sched_options options;
     int64_t now_us;
     enum mt_stop_reason stop_reason;
-    uint32_t counts[MT_STATE_COUNT];
+    uint32_t counts[MT_STATE_COUNT + 1];
     uint32_t failed_this_run, too_late_count;
     MT_VEC(struct mt_action) actions;
     size_t next_action;
@@ -140,6 +144,7 @@ struct mt_sched {
     MT_VEC(struct mt_task) tasks;
     MT_VEC(struct mt_def_state) defs;
     size_t admitted;
+    struct mt_estimate_sum estimates;
     MT_VEC(struct mt_each_edge) each_edges; /* by edge */
     mt_ids ended_tasks, ended_defs;         /* their dependents have not been updated yet */
     struct mt_heap arrivals;
@@ -193,6 +198,11 @@ static inline enum mt_state mt_phase_state(enum mt_phase phase) {
                                     : (enum mt_state)(phase - MT_PHASE_RUNNING + MT_RUNNING);
 }
 
+static inline size_t mt_count_of(const struct mt_task *task, enum mt_phase phase) {
+    return task->is_withdrawn && phase >= MT_PHASE_SUCCEEDED ? (size_t)MT_COUNT_WITHDRAWN
+                                                             : (size_t)mt_phase_state(phase);
+}
+
 static inline enum mt_phase mt_final_phase(enum mt_state state) {
     return (enum mt_phase)(state - MT_RUNNING + MT_PHASE_RUNNING);
 }
@@ -242,6 +252,8 @@ enum mt_edge_status { MT_EDGE_PENDING, MT_EDGE_MET, MT_EDGE_BROKEN };
 enum mt_edge_status mt_edge_status(const struct mt_sched *sched, const struct mt_edge *edge,
                                    uint32_t task);
 void mt_deps_admit(struct mt_sched *sched, uint32_t def);
+void mt_deps_meet_one(struct mt_sched *sched, uint32_t def);
+void mt_deps_skip_def(struct mt_sched *sched, uint32_t def, uint32_t cause);
 void mt_deps_release_arrivals(struct mt_sched *sched);
 /* mt_deps_end gives a task its final state, mt_deps_update_dependents releases or skips the
  * dependents of the tasks that have ended, and mt_deps_finish does both. */

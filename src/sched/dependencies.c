@@ -56,7 +56,7 @@ static void end_empty_array(struct mt_sched *sched, uint32_t def, bool is_spoile
     MT_PUSH(sched->ended_defs, def);
 }
 
-static void skip_def(struct mt_sched *sched, uint32_t id, uint32_t cause) {
+void mt_deps_skip_def(struct mt_sched *sched, uint32_t id, uint32_t cause) {
     const struct mt_def *def = &sched->workload->defs.at[id];
     if (def->task_count == 0)
         end_empty_array(sched, id, true);
@@ -64,7 +64,7 @@ static void skip_def(struct mt_sched *sched, uint32_t id, uint32_t cause) {
         skip_task(sched, def->first_task + i, cause);
 }
 
-static void meet_one(struct mt_sched *sched, uint32_t id) {
+void mt_deps_meet_one(struct mt_sched *sched, uint32_t id) {
     const struct mt_def *def = &sched->workload->defs.at[id];
     if (--sched->defs.at[id].unmet > 0)
         return;
@@ -80,9 +80,9 @@ static void notify(struct mt_sched *sched, uint32_t first_edge, bool has_ended, 
     for (uint32_t id = first_edge; id != MT_NONE; id = sched->workload->edges.at[id].next_out) {
         const struct mt_edge *edge = &sched->workload->edges.at[id];
         if (edge->kind == MT_AFTER && is_spoiled)
-            skip_def(sched, edge->to, cause);
+            mt_deps_skip_def(sched, edge->to, cause);
         else if (edge->kind != MT_AFTER_EACH && has_ended)
-            meet_one(sched, edge->to);
+            mt_deps_meet_one(sched, edge->to);
     }
 }
 
@@ -172,7 +172,7 @@ void mt_deps_release_arrivals(struct mt_sched *sched) {
         if (sched->arrivals.at[0].key.first > sched->now_us && sched->defs.at[def].unfinished > 0)
             break;
         mt_heap_pop(&sched->arrivals);
-        meet_one(sched, def);
+        mt_deps_meet_one(sched, def);
         mt_deps_update_dependents(sched);
     }
 }

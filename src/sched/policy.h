@@ -38,10 +38,17 @@ struct mt_timetable {
     MT_VEC(struct mt_planned_lane) lanes;
 };
 
+/* The definitions that are new to the core. No earlier one waits for them. */
+struct mt_newcomers {
+    const struct mt_workload *workload;
+    uint32_t first_def;
+    int64_t typical_us; /* what to assume of a task without an estimate */
+};
+
 struct mt_policy {
     const char *name;
-    /* Fills one key per definition. Ready tasks go by the smaller key, then by file order. */
-    void (*order)(const struct mt_workload *workload, int64_t *keys);
+    /* Fills one key per newcomer. Ready tasks go by the smaller key, then by file order. */
+    void (*order)(struct mt_newcomers newcomers, int64_t *keys);
     bool is_longest_first; /* a key is lower by as much as the estimate is longer */
     /* A large task that others keep passing may be moved to the front of its priority. */
     bool may_reorder;

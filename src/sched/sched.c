@@ -1,6 +1,6 @@
 #include "sched/core.h"
 
-static void cover_workload(struct mt_sched *sched) {
+void mt_sched_cover(struct mt_sched *sched) {
     const struct mt_workload *workload = sched->workload;
     MT_RESERVE(sched->tasks, workload->task_count);
     MT_RESERVE(sched->defs, workload->defs.count);
@@ -21,7 +21,7 @@ struct mt_sched *mt_sched_create(const struct mt_workload *workload, struct mt_p
     sched->pool = pool;
     sched->options = *options;
     sched->suspect_out = MT_NONE;
-    cover_workload(sched);
+    mt_sched_cover(sched);
     return sched;
 }
 
@@ -78,8 +78,8 @@ void mt_sched_destroy(struct mt_sched *sched) {
 void mt_set_phase(struct mt_sched *sched, uint32_t task, enum mt_phase phase) {
     enum mt_phase old = sched->tasks.at[task].phase;
     sched->tasks.at[task].phase = (uint8_t)phase;
-    sched->counts[mt_phase_state(old)]--;
-    sched->counts[mt_phase_state(phase)]++;
+    sched->counts[mt_count_of(&sched->tasks.at[task], old)]--;
+    sched->counts[mt_count_of(&sched->tasks.at[task], phase)]++;
     sched->too_late_count += (uint32_t)((phase == MT_PHASE_TOO_LATE) - (old == MT_PHASE_TOO_LATE));
     if (old == MT_PHASE_READY || phase == MT_PHASE_READY)
         sched->queues.at[mt_queue_of(sched, task)].ready +=
@@ -116,11 +116,14 @@ void mt_sched_restore(struct mt_sched *sched, uint32_t id, const struct mt_past 
 void mt_sched_admit(struct mt_sched *sched, int64_t now_us) {
     const struct mt_workload *workload = sched->workload;
     sched->now_us = now_us;
-    cover_workload(sched);
-    int64_t *keys = mt_alloc(workload->defs.count, sizeof *keys);
-    sched->options.policy->order(workload, keys);
-    for (size_t def = sched->admitted; def < workload->defs.count; def++)
-        sched->defs.at[def].order = keys[def];
+    mt_sched_cover(sched);
+    uint32_t first = (uint32_t)sched->admitted;
+    int64_t *keys = mt_alloc(workload->defs.count - first, sizeof *keys);
+    sched->options.policy->order(
+        (struct mt_newcomers){workload, first, mt_mean_estimate_us(workload, &sched->estimates)},
+        keys);
+    for (size_t def = first; def < workload->defs.count; def++)
+        sched->defs.at[def].order = keys[def - first];
     free(keys);
     mt_steps_restore(sched);
     mt_timetable_make(sched);

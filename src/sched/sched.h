@@ -105,12 +105,26 @@ struct mt_sched;
 struct mt_sched *mt_sched_create(const struct mt_workload *workload, struct mt_pool *pool,
                                  const struct mt_sched_options *options);
 void mt_sched_destroy(struct mt_sched *sched);
+/* Makes room for new definitions, so that their tasks can be restored or held. */
+void mt_sched_cover(struct mt_sched *sched);
 void mt_sched_restore(struct mt_sched *sched, uint32_t task, const struct mt_past *past);
 /* Follows mt_sched_restore. The task starts with the first limits in its lists that are above
  * these, or else with the largest that fit. */
 void mt_sched_restore_exceeded(struct mt_sched *sched, uint32_t task, struct mt_exceeded exceeded);
 /* Takes in the definitions that are new since the last call. Comes after all restores. */
 void mt_sched_admit(struct mt_sched *sched, int64_t now_us);
+
+/* Comes before the definition is admitted. None of its tasks starts until it is let go. */
+void mt_sched_hold(struct mt_sched *sched, uint32_t def);
+void mt_sched_let_go(struct mt_sched *sched, uint32_t def);
+/* Whether it is held, and all dependencies that its tasks have in common are met. */
+bool mt_sched_is_only_held(const struct mt_sched *sched, uint32_t def);
+/* These two end the waiting tasks of a held definition. The second emits no action for them. */
+void mt_sched_skip_held(struct mt_sched *sched, uint32_t def, uint32_t cause);
+void mt_sched_fail_held(struct mt_sched *sched, uint32_t def);
+/* Cancels the definitions, which must include all their dependents. Once their tasks have ended,
+ * they are in no count. */
+void mt_sched_withdraw(struct mt_sched *sched, const mt_ids *defs);
 
 /* Whether a result is about the attempt that runs on that booking. The driver must ignore any other
  * result as late. It must also ignore all that a lost agent sends: tasks that were queued there
@@ -155,6 +169,9 @@ enum mt_stop_reason mt_sched_verdict(const struct mt_sched *sched);
 const struct mt_booking *mt_sched_booking(const struct mt_sched *sched, uint32_t booking);
 const mt_ids *mt_sched_live_bookings(const struct mt_sched *sched);
 const uint32_t *mt_sched_counts(const struct mt_sched *sched); /* by mt_state */
+uint32_t mt_sched_task_count(const struct mt_sched *sched);    /* the sum of those */
+/* Whether it waits on an agent, which may have started it by now. */
+bool mt_sched_is_queued(const struct mt_sched *sched, uint32_t task);
 /* How many tasks of the definition have yet to end. */
 uint32_t mt_sched_unfinished(const struct mt_sched *sched, uint32_t def);
 struct mt_past mt_sched_task(const struct mt_sched *sched, uint32_t task);

@@ -212,8 +212,9 @@ def start_parent_that_outlasts_its_child(mt):
     child = {"id": "c", "command": "echo child; echo data >&$OUT; echo c >> ran", "stdout": "log",
              "pipe_forward": {"OUT": "data"}}
     mt.write("more.json", json.dumps([child, {"id": "d", "command": "cat data", "after": "c"}]))
-    mt.job([{"stdout": "log", "command": f'echo begins; "{MTSCHED}" submit "$MTSCHED_RUN" '
-             "more.json >&2; " + await_files("go") + "; echo ends"}])
+    mt.job([{"id": "parent", "stdout": "log",
+             "command": f'echo begins; "{MTSCHED}" submit "$MTSCHED_RUN" more.json >&2; '
+             + await_files("go") + "; echo ends"}])
     run = mt.start("--slots=2")
     run.wait_until(lambda: mt.exists("ran") and mt.report().states.get("d") == "succeeded")
     assert mt.output("d") == "data\n"
@@ -242,7 +243,7 @@ def test_nothing_is_appended_while_a_task_writes_the_file_by_itself(mt, is_kille
 
 def test_owed_output_arrives_even_if_the_file_is_no_longer_shared(mt):
     kill_run(mt, start_parent_that_outlasts_its_child(mt))
-    mt.job([{"command": "true"}])
+    mt.job([{"id": "parent", "command": f'"{MTSCHED}" submit "$MTSCHED_RUN" more.json'}])
     mt.run()
     assert (mt.lines("log")[-1], mt.lines("ran")) == ("child", ["c"])
 

@@ -88,8 +88,12 @@ static void start(struct mt_keeper *keeper, struct task_process *task) {
     bool has_limit = truth_request(task->result.ticket.task).shape.memory_bytes > 0;
     task->state = RUNNING;
     task->due_us = mt_now_us() + below(PICK(longest_us));
+    /* A submitter mostly lasts until it has its answer, and often has to run again. */
+    bool submits = scenario.has_submitters && task->result.ticket.task < SUBMITTERS;
+    task->due_us += submits ? below(2 * MT_SECOND_US) : 0;
     task->result.run_us = task->due_us - mt_now_us();
-    if (keeper->process->fails_everything || (!scenario.is_calm && below(24) == 0)) {
+    if (keeper->process->fails_everything ||
+        (!scenario.is_calm && (submits ? below(6) > 0 : below(24) == 0))) {
         task->result.outcome = MT_OUTCOME_FAILED;
         task->result.reason = "it failed";
     } else if (!scenario.is_calm && has_limit && below(4) == 0) {

@@ -44,11 +44,14 @@ void give_up(const char *format, ...) {
 
 static void run_seed(int64_t seed) {
     choices = (struct mt_random){.seed = (uint64_t)seed};
-    scenario = (struct scenario){.may_cancel = seed % 3 == 0};
+    scenario = (struct scenario){.may_cancel = seed % 3 == 0, .has_submitters = seed % 6 == 5};
     mt_remove_tree(RUN_DIR);
     reset_clock();
     truth_reset();
-    invent_jobs();
+    if (scenario.has_submitters)
+        submitters_invent_jobs();
+    else
+        invent_jobs();
     for (uint32_t sessions = 2 + below(4); sessions > 0; sessions--) {
         scenario.is_calm = sessions == 1;
         run_session();

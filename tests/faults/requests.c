@@ -28,10 +28,25 @@ static void add_submission(mt_buf *body) {
     free(rest);
 }
 
+void request_as_task(const char *id, uint32_t attempt, char *jobs, uint32_t number) {
+    struct mt_error error;
+    struct mt_workload *tasks =
+        mt_workload_parse("more.json", jobs, &(struct mt_read_options){0}, &error);
+    expect(tasks, "%s", error.text);
+    struct mt_request request = {.name = mt_format("%u", number),
+                                 .kind = MT_REQUEST_SUBMIT_AS_TASK};
+    mt_put_text(&request.body, id);
+    mt_put_fixed(&request.body, number, 8);
+    mt_put_uint(&request.body, attempt);
+    mt_workload_encode(&request.body, tasks);
+    mt_workload_destroy(tasks);
+    MT_PUSH(posted, request);
+}
+
 /* A request's name starts with the task that it cancels. */
 void request_something(void) {
     const struct mt_workload *workload = truth_workload();
-    if (!workload || workload->task_count == 0 || scenario.is_calm)
+    if (!workload || workload->task_count == 0 || scenario.is_calm || scenario.has_submitters)
         return;
     uint32_t task = below(workload->task_count);
     struct mt_request request = {.name = mt_format("%u-%u", task, request_count++),
@@ -66,6 +81,8 @@ void mt_mailbox_answer(const char *run_dir, mt_requests *requests) {
     MT_EACH (request, *requests) {
         if (!request->answer.is_refusal && request->kind == MT_REQUEST_SUBMIT)
             truth_submission_granted();
+        if (!request->answer.is_refusal && request->kind == MT_REQUEST_SUBMIT_AS_TASK)
+            submitters_granted((uint32_t)strtoul(request->name, NULL, 10), truth_workload());
         if (!request->answer.is_refusal && request->kind == MT_REQUEST_CANCEL_TASKS)
             truth_cancel_granted((uint32_t)strtoul(request->name, NULL, 10));
     }

@@ -7,6 +7,7 @@
  *   scheduler.c   stands in for the clock, the event loops and their threads
  *   keeper.c      stands in for the keeper and for calls: tasks only take time
  *   requests.c    stands in for the request files
+ *   submitters.c  tasks that submit something else in each attempt
  *   truth.c       what really happened, and the promises that are checked against it
  *
  * Messages go through the memory transport. The journal and the rest of the run directory are real
@@ -17,10 +18,11 @@
 #include "agents/agent.h"
 #include "base/units.h"
 #include "comm/memory_transport.h"
+#include "journal/history.h"
 #include "os/worker.h"
 #include "rank0/run.h"
 
-enum { MOST_DEFS = 10, MOST_TASKS = 40 * MOST_DEFS };
+enum { SUBMITTERS = 2, MOST_DEFS = 10, MOST_TASKS = 40 * MOST_DEFS };
 #define JOB_FILE "jobs.json"
 #define RUN_DIR "jobs.run"
 #define KILL_GRACE_US MT_SECOND_US
@@ -36,7 +38,8 @@ uint32_t below(uint64_t limit);
 #define TALLIES(X)                                                                                 \
     X(sessions) X(attempts) X(attempts_on_several_agents) X(attempts_on_agents_that_joined)        \
     X(agents_killed) X(agents_cut_off) X(agents_at_their_deadline) X(signals) X(suspensions)       \
-    X(journals_cut) X(submissions) X(cancellations) X(preemptions) X(outputs_not_saved)          \
+    X(journals_cut) X(submissions) X(cancellations) X(preemptions) X(outputs_not_saved) \
+    X(definitions_withdrawn) X(submitted_successes_kept)          \
     X(attempts_with_more_memory) X(attempts_with_more_time)
 // clang-format on
 
@@ -48,7 +51,8 @@ extern struct scenario {
     mt_buf jobs;
     size_t unsubmitted_at; /* in `jobs`: the file ends there, and the rest is submitted; 0: none */
     bool may_cancel;
-    bool is_calm; /* the last session: nothing fails, and everything fits */
+    bool has_submitters; /* see submitters.c, whose promises then replace those about tasks */
+    bool is_calm;        /* the last session: nothing fails, and everything fits */
 } scenario;
 
 struct host_kind {
@@ -99,6 +103,15 @@ size_t keeper_kill(struct mt_keeper *keeper, bool leaves_notice);
 
 void requests_reset(void);
 void request_something(void);
+/* `number` comes back to submitters_granted. */
+void request_as_task(const char *id, uint32_t attempt, char *jobs, uint32_t number);
+
+void submitters_invent_jobs(void);
+void submitters_process_starts(const struct mt_def *def, struct mt_ticket ticket);
+void submitters_process_ends(const struct mt_def *def, struct mt_ticket ticket);
+void submitters_process_succeeded(const struct mt_def *def, struct mt_ticket ticket);
+void submitters_granted(uint32_t number, const struct mt_workload *workload);
+void submitters_end_session(const struct mt_history *history);
 
 void truth_reset(void);
 void truth_begin_session(void);

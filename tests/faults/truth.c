@@ -6,6 +6,7 @@
  * - A submission or a cancellation that was answered outlives any kill.
  * - The exit status says what the journal says, and a calm session finishes everything. */
 #include "journal/history.h"
+#include "model/extras.h"
 #include "rundir/run_dir.h"
 #include "simulation.h"
 
@@ -90,6 +91,11 @@ static void expect_dependencies_met(const struct mt_def *def, uint32_t position)
 }
 
 void truth_process_starts(struct mt_ticket ticket) {
+    if (scenario.has_submitters) {
+        truth.has_changed = true;
+        submitters_process_starts(mt_sched_def_of(truth.sched, ticket.task), ticket);
+        return;
+    }
     struct fate *fate = &truth.fates[ticket.task];
     const struct mt_def *def = mt_sched_def_of(truth.sched, ticket.task);
     bool is_whole = mt_def_shape(truth.workload, def)->layout == MT_LAYOUT_SINGLE;
@@ -112,11 +118,21 @@ void truth_process_starts(struct mt_ticket ticket) {
 }
 
 void truth_process_ends(struct mt_ticket ticket) {
+    if (scenario.has_submitters) {
+        truth.has_changed = true;
+        submitters_process_ends(mt_sched_def_of(truth.sched, ticket.task), ticket);
+        return;
+    }
     truth.fates[ticket.task].running--;
     truth.has_changed = true;
 }
 
 void truth_process_succeeded(struct mt_ticket ticket) {
+    if (scenario.has_submitters) {
+        truth.has_changed = true;
+        submitters_process_succeeded(mt_sched_def_of(truth.sched, ticket.task), ticket);
+        return;
+    }
     struct fate *fate = &truth.fates[ticket.task];
     fate->succeeded += fate->attempt == ticket.attempt;
 }
@@ -169,7 +185,7 @@ enum mt_stop_reason watched_mt_sched_verdict(const struct mt_sched *sched) {
         struct mt_past past = mt_sched_task(sched, task);
         const struct mt_def *def = mt_sched_def_of(sched, task);
         expect(verdict != MT_STOP_DONE || mt_state_is_final(past.state), "task %u is left", task);
-        expect(past.state != MT_FAILED || past.failures > def->terms->retries ||
+        expect(past.state != MT_FAILED || mt_def_flaw(def) || past.failures > def->terms->retries ||
                    past.crashes >= def->terms->crash_limit,
                "task %u failed with retries left", task);
         struct mt_shape shape = truth_request(task).shape;
@@ -235,7 +251,11 @@ void truth_end_session(int status) {
     for (uint32_t task = 0; may_put_off && task < history->task_count; task++)
         truth.has_put_off_failure |= mt_history_state(history, task) == MT_FAILED &&
                                      mt_history_task(history, task).session < history->last_session;
-    for (uint32_t task = 0; task < history->task_count; task++) {
+    if (scenario.has_submitters) {
+        submitters_end_session(history);
+        mt_history_count(history, counts);
+    }
+    for (uint32_t task = 0; !scenario.has_submitters && task < history->task_count; task++) {
         struct fate *fate = &truth.fates[task];
         enum mt_state state = mt_history_state(history, task);
         expect(state != MT_SUCCEEDED || fate->recorded == MT_SUCCEEDED || has_succeeded(task),

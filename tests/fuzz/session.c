@@ -4,6 +4,7 @@
 #include "formats/formats.h"
 #include "journal/events.h"
 #include "journal/submissions.h"
+#include "model/encoding.h"
 #include "model/task_files.h"
 #include "os/files.h"
 #include "policies/policies.h"
@@ -92,7 +93,9 @@ static uint64_t count_with_submitted(const struct mt_workload *workload,
     struct mt_error unused;
     struct mt_workload *submitted = mt_workload_create("");
     mt_submissions submissions = mt_submissions_of(history);
-    mt_submissions_restore(&submissions, submitted, &unused);
+    MT_EACH (submission, submissions)
+        mt_workload_decode(submitted, mt_reader_of(submission->tasks.at, submission->tasks.count),
+                           NULL, &unused);
     uint64_t count = (uint64_t)workload->task_count + submitted->task_count;
     mt_submissions_release(&submissions);
     mt_workload_destroy(submitted);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "model/encoding.h"
 #include "policies/policies.h"
+#include "resume/revisions.h"
 
 static void admit(struct rig *rig, uint32_t first_task) {
     uint32_t count = rig->workload->task_count;
@@ -144,8 +145,11 @@ bool rig_submit(struct rig *rig, const char *jobs, struct mt_error *error) {
     mt_buf tasks = {0};
     mt_workload_encode(&tasks, batch);
     uint32_t first_task = rig->workload->task_count;
-    bool is_taken = mt_session_submit(rig->session, mt_reader_of(tasks.at, tasks.count), first_task,
-                                      rig->now_us, &rig->journal.pending, error);
+    mt_revisions_attach(rig->session->revisions, &rig->journal.pending,
+                        (struct mt_revision_listener){0});
+    bool is_taken = mt_revisions_submit(
+        rig->session->revisions, mt_reader_of(tasks.at, tasks.count), first_task,
+        (struct mt_submitting){.task = MT_NONE}, rig->now_us, &(struct mt_submitted){0}, error);
     admit(rig, first_task);
     mt_workload_destroy(batch);
     MT_RELEASE(tasks);

@@ -1,0 +1,181 @@
+"""A task that runs again replaces what it submitted."""
+import json
+
+from harness import MTSCHED, await_files
+
+SUBMIT = f'"{MTSCHED}" submit "$MTSCHED_RUN"'
+NOTE = "echo {id} >> ran"
+
+
+def offer(mt, tasks, file="more.json"):
+    mt.write(file, json.dumps(tasks))
+
+
+def ran(mt):
+    """What has run since the last call."""
+    lines = sorted(mt.lines("ran"))
+    mt.write("ran")
+    return lines
+
+
+def pick(mt, rest="true", **keys):
+    mt.job([{"id": "pick", "command": f"{SUBMIT} more.json && {rest}", **keys}])
+
+
+def test_a_new_definition_replaces_the_old(mt):
+    """Field case 67."""
+    pick(mt)
+    for answer in "first", "second":
+        offer(mt, [{"id": "round2", "command": f"echo {answer} > result; echo {answer}"}])
+        mt.run("--rerun=pick")
+        assert mt.lines("result") == [answer] and mt.output("round2") == answer + "\n"
+        assert mt.report().states == {"pick": "succeeded", "round2": "succeeded"}
+    assert "nothing left to do: 2 of 2" in mt.run().stderr
+
+
+def test_only_what_differs_runs_again(mt):
+    def tasks(items, anonymous, memory):
+        return [{"id": "each", "items": items, "command": "echo {item} >> ran; echo {item}"},
+                {"id": "next", "items": items, "command": "echo next-{item} >> ran",
+                 "after_each": "each"},
+                {"id": "all", "after": "next", "command": NOTE},
+                {"id": "same", "command": NOTE, "memory": memory},
+                *(f"echo {word} >> ran" for word in anonymous)]
+    pick(mt)
+    offer(mt, [*tasks(["a", "b", "c"], ["x", "y", "y"], "50M"), {"id": "old", "command": NOTE}])
+    mt.run(ranks=None)
+    assert len(ran(mt)) == 12
+    offer(mt, tasks(["d", "c", "a"], ["y", "z"], "60M"))
+    assert "3 tasks left the run" in mt.run("--rerun=pick", ranks=None).stderr
+    assert ran(mt) == ["all", "d", "next-d", "z"]
+    for _ in range(2):
+        states = mt.report().states
+        assert set(states.values()) == {"succeeded"} and len(states) == 11
+        assert [mt.output(f"each.{number}") for number in (1, 3, 4)] == ["a\n", "c\n", "d\n"]
+        mt.run("--rerun=pick", ranks=None)
+        assert ran(mt) == []
+
+
+def test_a_retry_ends_the_old_task_before_the_new_one_starts(mt):
+    offer(mt, [{"id": "work", "command": "trap 'sleep 0.2; echo ended >> log; exit 1' TERM; "
+                "touch began; sleep 999 & wait"}, {"id": "gone", "command": "exit 1"}], "1.json")
+    offer(mt, [{"id": "work", "command": "echo new >> log"}], "2.json")
+    mt.job([{"id": "pick", "retries": 1, "command":
+             f"{SUBMIT} {{attempt}}.json && {await_files('began')}; [ {{attempt}} = 2 ]"}])
+    done = mt.run("--slots=4")
+    assert mt.lines("log") == ["ended", "new"] and "gone" not in done.stdout
+    assert mt.report().states == {"pick": "succeeded", "work": "succeeded"}
+
+
+def test_an_id_is_refused_twice_in_one_attempt_and_from_another_task(mt):
+    offer(mt, [{"id": "x", "command": "true"}])
+    mt.job([{"id": "one", "command": f"{SUBMIT} more.json && ! {SUBMIT} more.json"},
+            {"id": "two", "after": "one", "command": f"! {SUBMIT} more.json"}])
+    mt.run(ranks=None)
+    assert all("duplicate id" in mt.output(task, "--stderr") for task in ("one", "two"))
+
+
+def test_what_a_submitted_task_submitted_leaves_with_it(mt):
+    pick(mt)
+    offer(mt, [{"id": "mid", "items": ["a", "b"], "command": f"{SUBMIT} {{item}}.json"}])
+    for name in "ab":
+        offer(mt, [{"id": name, "command": NOTE}], f"{name}.json")
+    mt.run(ranks=None)
+    assert ran(mt) == ["a", "b"]
+    offer(mt, [{"id": "mid", "items": ["b"], "command": f"{SUBMIT} {{item}}.json"}])
+    mt.run("--rerun=pick", ranks=None)
+    assert set(mt.report().states) == {"pick", "mid.2", "b"}
+    offer(mt, [])
+    mt.run("--rerun=pick", ranks=None)
+    assert "1 of 1" in mt.run(ranks=None).stderr and ran(mt) == []
+
+
+def test_an_interrupted_submitter_costs_no_finished_task(mt):
+    pick(mt, "[ ! -e stall ] || { touch stalled; sleep 999; }")
+    offer(mt, [{"id": "each", "items": ["a", "b"], "command": "echo {item} >> ran"},
+               {"id": "late", "command": NOTE}])
+    mt.run(ranks=None)
+    ran(mt)
+    mt.write("stall")
+    offer(mt, [{"id": "each", "items": ["b", "c"], "command": "echo {item} >> ran"}])
+    run = mt.start("--rerun=pick", "--slots=2", ranks=None)
+    run.wait_until(lambda: mt.exists("stalled") and mt.report().states["each.3"] == "succeeded")
+    mt.kill()
+    run.wait(None)
+    (mt.dir / "stall").unlink()
+    offer(mt, [{"id": "each", "items": ["b", "c"], "command": "echo {item} >> ran"},
+               {"id": "late", "command": NOTE}])
+    mt.run(ranks=None)
+    assert ran(mt) == ["c"]
+
+
+def test_unfinished_tasks_wait_for_their_submitter_and_fall_with_it(mt):
+    pick(mt)
+    offer(mt, [{"id": "sub", "command": NOTE + "; exit 1"}])
+    mt.run(code=1, ranks=None)
+    ran(mt)
+    mt.job([{"id": "pick", "command": await_files("go") + "; exit 1"}])
+    run = mt.start("--slots=2", ranks=None)
+    run.wait_until(lambda: "no deadline" in run.stdout)
+    assert "pick submitted it and runs again" in mt.cli("explain", "jobs.run", "sub").stdout
+    mt.write("go")
+    run.wait(1)
+    assert mt.report().states == {"pick": "failed", "sub": "skipped"} and ran(mt) == []
+
+
+def test_a_task_that_is_continued_keeps_what_it_submitted(mt):
+    offer(mt, [{"id": "sub", "command": NOTE}])
+    mt.job([{"id": "long", "preempt": "checkpoint", "command":
+             f"[ -e saved ] || {{ {SUBMIT} more.json; touch saved; sleep 999; }}"}])
+    run = mt.start("--slots=1", ranks=None)
+    run.wait_until(lambda: mt.exists("saved"))
+    mt.kill()
+    run.wait(None)
+    mt.run(ranks=None)
+    assert ran(mt) == ["sub"]
+    mt.run("--rerun=long", ranks=None)
+    assert list(mt.report().states) == ["long"]
+
+
+def test_tasks_leave_with_their_submitters_row_and_come_back_with_it(mt):
+    def run_with(items):
+        mt.job([{"id": "pick", "items": items, "command": f"{SUBMIT} {{item}}.json"}])
+        mt.run(ranks=None)
+        return {task for task in mt.report().states if "pick" not in task}
+    for name in "ab":
+        offer(mt, [{"id": name, "command": NOTE}], f"{name}.json")
+    assert run_with(["a", "b"]) == {"a", "b"}
+    assert run_with(["a"]) == run_with(["a"]) == {"a"}
+    assert run_with(["a", "b"]) == {"a", "b"}
+    assert ran(mt) == ["a", "b"]
+
+
+def test_a_submitter_mends_what_no_longer_fits_the_job_file(mt):
+    for items in ["a", "b"], ["b"]:
+        mt.job([{"id": "base", "items": items, "command": "true"},
+                {"id": "pick", "after": "base", "command": f"{SUBMIT} more.json"}])
+        offer(mt, [{"id": "sub", "items": items, "command": "true",
+                    "after_each": {"id": "base", "on": "item"}}])
+        mt.run(ranks=None)
+    assert set(mt.report().states) == {"base.2", "pick", "sub.2"}
+
+
+def test_a_task_that_loses_its_dependency_fails(mt):
+    offer(mt, [{"id": "x", "command": "true"}])
+    offer(mt, [{"id": "y", "after": "x", "command": "true"}], "other.json")
+    mt.job([{"id": "pick", "command": f"{SUBMIT} more.json; touch there"},
+            {"id": "other", "command": f"{await_files('there')}; {SUBMIT} other.json"}])
+    mt.run("--slots=2", ranks=None)
+    offer(mt, [])
+    for options in ["--rerun=pick"], []:
+        assert 'y failed: after: unknown task "x"' in mt.run(*options, code=1, ranks=None).stdout
+
+
+def test_files_hold_only_the_output_of_what_stays(mt):
+    pick(mt)
+    for items, word in (["a"], "old"), (["a", "b", "c"], "new"), (["c", "a", "d"], "newer"):
+        offer(mt, [{"id": "each", "items": items, "command": "echo {item}", "stdout": "all"},
+                   {"id": "own", "command": f"echo {word}", "stdout": "own"},
+                   {"id": word, "command": f"echo {word}", "stdout": "all"}])
+        mt.run("--rerun=pick")
+        assert sorted(mt.lines("all")) == sorted([*items, word]) and mt.lines("own") == [word]
