@@ -14,7 +14,7 @@
  *   outputs       whether a task has made the files that it promised
  *   settling      attempts that wait for their output to be on disk
  *   attempt_log   attempts as journal records
- *   list_reader   lists that tasks make
+ *   reviser       lists that tasks make, and the inputs of resubmitted tasks
  *   gangs         multi-node tasks, from their preparation to their one result
  *   dispatch      the core's actions as messages, and agents' results as events
  *   heartbeats    agents that die or fall silent

@@ -10,8 +10,8 @@
 #include "rank0/handshake.h"
 #include "rank0/heartbeats.h"
 #include "rank0/launch_report.h"
-#include "rank0/list_reader.h"
 #include "rank0/requests.h"
+#include "rank0/reviser.h"
 #include "rank0/setup.h"
 #include "resume/leftovers.h"
 #include "rundir/run_dir.h"
@@ -45,7 +45,7 @@ struct mt_run {
     struct mt_heartbeats *heartbeats;
     struct mt_shutdown *shutdown;
     struct mt_request_server *requests;
-    struct mt_list_reader *lists;
+    struct mt_reviser *reviser;
     struct mt_worker *loader;
     struct mt_setup setup;
 
@@ -135,7 +135,7 @@ static void on_loaded(void *context) {
     run->context.recorder =
         mt_recorder_create(run->context.loop, run->context.run_dir, setup->journal, setup->lock);
     mt_buf_add(mt_journal_of(&run->context), setup->records.at, setup->records.count);
-    mt_list_reader_begin(run->lists);
+    mt_reviser_begin(run->reviser);
     report_to_launch(run);
     mt_handshake_welcome_first(run->handshake);
 }
@@ -261,11 +261,11 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     bool is_paused = must_pause(run, now_us);
     int64_t round_us =
         is_paused ? MT_NEVER : mt_sched_round(context->sched, now_us + context->clock_offset_us);
-    bool needs_round = mt_list_reader_step(run->lists);
+    bool needs_round = mt_reviser_step(run->reviser);
     mt_dispatch_actions(run->dispatch);
     bool is_appending = mt_deliveries_record(run->setup.deliveries, mt_journal_of(context));
     enum mt_stop_reason verdict =
-        is_paused || is_appending || needs_round || mt_list_reader_is_behind(run->lists)
+        is_paused || is_appending || needs_round || mt_reviser_is_behind(run->reviser)
             ? MT_STOP_NONE
             : mt_sched_verdict(context->sched);
     if (verdict == MT_STOP_NONE)
@@ -311,7 +311,7 @@ static void close_if_idle(struct mt_run *run) {
     struct mt_recorder *recorder = run->context.recorder;
     int failure = mt_recorder_failure(recorder);
     bool is_idle = mt_settling_close(mt_attempt_log_settling(run->log));
-    is_idle &= mt_list_reader_close(run->lists);
+    is_idle &= mt_reviser_close(run->reviser);
     is_idle &= mt_requests_close(run->requests);
     if (is_idle && run->owes_last_look && mt_worker_is_idle(run->loader))
         mt_worker_submit(run->loader, take_last_look, on_last_look, run);
@@ -338,7 +338,7 @@ static void close_if_idle(struct mt_run *run) {
             mt_console_say(
                 run->console,
                 "some output is not yet in its shared file: %s; the same command appends it", debt);
-        dismiss(run, debt || mt_list_reader_is_behind(run->lists)
+        dismiss(run, debt || mt_reviser_is_behind(run->reviser)
                          ? MT_EXIT_UNFINISHED
                          : mt_exit_for(mt_sched_counts(run->context.sched),
                                        run->context.session->stale.task_count));
@@ -420,7 +420,7 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
         mt_shutdown_create(context, &run->roster, run->dispatch, run->log, run->console);
     struct mt_deliveries *deliveries = mt_settling_deliveries(mt_attempt_log_settling(run->log));
     run->requests = mt_requests_create(context, run->dispatch, run->shutdown, deliveries);
-    run->lists = mt_list_reader_create(context, deliveries, run->console);
+    run->reviser = mt_reviser_create(context, deliveries, run->console);
     run->loader = mt_worker_create(loop);
     run->setup = (struct mt_setup){.run = context,
                                    .by_agent = &run->roster.by_agent,
@@ -438,7 +438,7 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
 
 void mt_run_destroy(struct mt_run *run) {
     mt_worker_destroy(run->loader);
-    mt_list_reader_destroy(run->lists);
+    mt_reviser_destroy(run->reviser);
     mt_requests_destroy(run->requests);
     mt_shutdown_destroy(run->shutdown);
     mt_heartbeats_destroy(run->heartbeats);

@@ -31,6 +31,8 @@ void mt_revisions_destroy(struct mt_revisions *revisions) {
     mt_map_release(&revisions->overridden);
     mt_map_release(&revisions->dormant_keys);
     mt_map_release(&revisions->stale_origins);
+    mt_map_release(&revisions->outdated);
+    MT_RELEASE(revisions->to_recheck);
     free(revisions);
 }
 
@@ -121,6 +123,12 @@ bool mt_bury_withdrawn(struct mt_revisions *revisions) {
     return true;
 }
 
+void mt_await_submitter(struct mt_revisions *revisions, uint32_t submitter) {
+    if (!revisions->submitters.at[submitter].is_awaited)
+        MT_PUSH(revisions->awaited_submitters, submitter);
+    revisions->submitters.at[submitter].is_awaited = true;
+}
+
 static void skip_unconfirmed(struct mt_revisions *revisions, uint32_t index) {
     const struct mt_submitter *submitter = &revisions->submitters.at[index];
     MT_EACH (def, submitter->defs) {
@@ -144,6 +152,7 @@ static bool follow_submitters(struct mt_revisions *revisions) {
     MT_EACH (index, *awaited) {
         uint32_t task = revisions->submitters.at[*index].task;
         enum mt_state state = task == MT_NONE ? MT_SUCCEEDED : state_of(revisions, task);
+        revisions->submitters.at[*index].is_awaited = !mt_state_is_final(state);
         if (!mt_state_is_final(state))
             awaited->at[kept++] = *index;
         if (state > MT_SUCCEEDED)

@@ -194,6 +194,7 @@ void mt_inherit_results(struct mt_revisions *revisions, uint32_t id, uint32_t ol
     MT_EACH (pair, succeeded) {
         if (mt_task_dependency_stamp(identities, id, pair->task) !=
                 mt_task_dependency_stamp(identities, old, pair->was) ||
+            mt_map_get(&revisions->outdated, pair->was) != MT_NONE ||
             !has_same_values(&defs[id], &defs[old], *pair))
             continue;
         move_result(revisions, id, old, *pair);

@@ -8,6 +8,7 @@
  *
  *   submit.c       compares a submission with what the run has
  *   submitters.c   which task submitted what, and what leaves when it succeeds
+ *   recheck.c      whether the results that a submission keeps still match their inputs
  *   lists.c        lists that tasks make
  *   revise.c       withdrawing and appending
  *   inherit.c      what a new definition takes over from the old
@@ -78,6 +79,15 @@ uint32_t mt_revisions_next_list(struct mt_revisions *revisions);
  * the array that has the elements from now on, or MT_NONE. */
 uint32_t mt_revisions_take_list(struct mt_revisions *revisions, uint32_t def,
                                 struct mt_workload *read, const char *failure, int64_t now_us);
+
+/* Returns the results that are due for a look at their inputs, or NULL. */
+struct mt_recheck *mt_revisions_next_recheck(struct mt_revisions *revisions);
+/* It blocks, and may be called on any thread. */
+void mt_recheck_run(struct mt_recheck *recheck);
+/* Has the tasks whose inputs have changed run again, and returns how many they are. */
+uint32_t mt_revisions_take_recheck(struct mt_revisions *revisions, const struct mt_recheck *recheck,
+                                   int64_t now_us);
+void mt_recheck_destroy(struct mt_recheck *recheck);
 
 /* Follows what has happened in the core. Returns whether it changed anything there. */
 bool mt_revisions_step(struct mt_revisions *revisions);

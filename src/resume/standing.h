@@ -29,6 +29,7 @@ struct mt_submitter {
     uint64_t key, element;
     uint32_t task; /* MT_NONE if the workload does not have it */
     mt_ids defs;   /* may have some that are withdrawn, or that another submitter has taken */
+    bool is_awaited;
     /* For recognising tasks without an id: see submit.c. */
     uint32_t indexed_attempt;
     struct mt_map earlier, earlier_counts, earlier_taken;
@@ -55,6 +56,8 @@ struct mt_revisions {
     MT_VEC(struct mt_dormant) dormant;
     struct mt_map dormant_keys;
     struct mt_map stale_origins; /* by task: the one that had its stale result at the start */
+    mt_ids to_recheck;
+    struct mt_map outdated; /* tasks whose results must not move */
 
     /* What mt_revisions_step looks after. */
     mt_ids awaited_submitters, unread, flawed;
@@ -70,6 +73,8 @@ void mt_hold(struct mt_revisions *revisions, uint32_t def, enum mt_hold_reason r
 void mt_let_go(struct mt_revisions *revisions, uint32_t def, enum mt_hold_reason reason);
 /* Holds a definition that is not admitted yet, if it has a flaw or its list is yet to be read. */
 void mt_hold_if_unfit(struct mt_revisions *revisions, uint32_t def, bool has_fresh_list);
+/* Has what is held for the submitter skipped if that should fail. */
+void mt_await_submitter(struct mt_revisions *revisions, uint32_t submitter);
 /* Fails the waiting tasks of a held definition. */
 void mt_give_up(struct mt_revisions *revisions, uint32_t def, const char *reason);
 /* Does what had to wait for the withdrawn tasks, if they have ended. Returns whether it did. */
@@ -82,6 +87,9 @@ bool mt_submitter_owns(struct mt_revisions *revisions, uint32_t submitter, uint3
 uint64_t mt_override_key(const char *id, uint32_t submitter);
 void mt_hold_for_submitters(struct mt_revisions *revisions);
 
+/* recheck.c; `def` may be MT_NONE */
+void mt_plan_recheck(struct mt_revisions *revisions, uint32_t def);
+
 /* lists.c */
 /* The worst state among the tasks that make the definition's lists: waiting, succeeded or failed.
  */
@@ -92,6 +100,7 @@ struct mt_revision {
     /* For each of the definitions that the caller has added to the workload, unresolved. */
     MT_VEC(struct mt_standing) standings;
     mt_ids leaving;      /* these get no replacement */
+    mt_ids copied;       /* these are replaced by their copies */
     uint32_t sender_def; /* which must stay as it is; or MT_NONE */
     bool has_fresh_lists;
     const struct mt_submission *submission; /* to record with it, or NULL */

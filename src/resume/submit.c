@@ -253,6 +253,7 @@ static void confirm(const struct intake *intake, const char *id) {
     standing->submitter = intake->standing.submitter;
     standing->round = intake->standing.round;
     standing->attempt = intake->standing.attempt;
+    mt_plan_recheck(revisions, def);
     mt_let_go(revisions, def, MT_HELD_FOR_SUBMITTER);
 }
 
@@ -273,9 +274,12 @@ static bool take_in(struct intake *intake, struct mt_submission *submission,
     if (!mt_revise(revisions, &intake->revision, error))
         return false;
     revisions->session->identities->last_anonymous = intake->last_anonymous;
-    for (uint32_t id = outcome->first_def; id < outcome->first_def + outcome->added; id++)
-        if (mt_standing_of(revisions, id)->predecessor != MT_NONE)
-            take_over(revisions, mt_standing_of(revisions, id)->predecessor);
+    for (uint32_t id = outcome->first_def; id < outcome->first_def + outcome->added; id++) {
+        if (mt_standing_of(revisions, id)->predecessor == MT_NONE)
+            continue;
+        take_over(revisions, mt_standing_of(revisions, id)->predecessor);
+        mt_plan_recheck(revisions, id);
+    }
     MT_EACH (id, intake->unchanged)
         confirm(intake, *id);
     if (submission->sender.kind != MT_SENT_BY_TASK)

@@ -187,7 +187,7 @@ void mt_hold_for_submitters(struct mt_revisions *revisions) {
             mt_standing_of(revisions, *def)->round = 0;
             mt_hold(revisions, *def, MT_HELD_FOR_SUBMITTER);
         }
-        MT_PUSH(revisions->awaited_submitters, index);
+        mt_await_submitter(revisions, index);
     }
     mt_map_release(&first_parts);
 }

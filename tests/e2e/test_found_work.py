@@ -37,7 +37,8 @@ def test_single_tasks_folders_and_files_that_are_changed_in_place(mt):
     mt.job([{"id": "last", "inputs": ["b", "log"], "command": "cat b log > result"},
             {"id": "append", "inputs": ["log"], "outputs": ["log"], "command": "echo two >> log"},
             copy("middle", "parts/x/../a", "b") | {"command": "cp parts/a b"},
-            {"id": "split", "outputs": ["parts/"], "command": "mkdir -p parts/x; echo one > parts/a"}])
+            {"id": "split", "outputs": ["parts/"],
+             "command": "mkdir -p parts/x; echo one > parts/a"}])
     mt.write("log")
     assert "3 dependencies" in mt.cli("check", "jobs.json").stdout
     mt.write("cluster.json", '{"hosts": [{"slots": 4}]}')
@@ -51,7 +52,8 @@ def test_single_tasks_folders_and_files_that_are_changed_in_place(mt):
     ([copy("p", "a", "b"), copy("q", "b", "a")], 'p (it reads "a") -> q (it reads "b") -> p'),
     ([copy("step", "{item.was}", "{item.now}", items_from="steps.csv")],
      'one element reads "1", which another makes'),
-    ([{"items_from": "absent", "command": "true", "outputs": ["x"]}], "items_from: absent: No such"),
+    ([{"items_from": "absent", "command": "true", "outputs": ["x"]}],
+     "items_from: absent: No such"),
 ])
 def test_what_cannot_be_ordered_is_refused(mt, tasks, words):
     mt.write("steps.csv", "was,now\n0,1\n1,2\n")

@@ -56,6 +56,27 @@ def test_only_what_differs_runs_again(mt):
         assert ran(mt) == []
 
 
+def test_an_unchanged_task_runs_again_if_its_submitter_has_changed_its_input(mt):
+    offer(mt, [{"id": "each", "items": ["a", "b"], "inputs": ["{item}"],
+                "command": "cat {item} >> ran"}, {"id": "all", "after": "each", "command": NOTE}])
+    mt.job([{"id": "pick", "inputs": ["data"],
+             "command": f"cp data a; echo same > b; {SUBMIT} more.json"}])
+    for data, expected in ("1", ["1", "all", "same"]), ("2", ["2", "all"]), ("2", []):
+        mt.write("data", data + "\n")
+        mt.run(ranks=None)
+        assert ran(mt) == expected
+
+
+def test_a_row_with_another_value_is_not_unchanged(mt):
+    pick(mt)
+    offer(mt, [{"id": "each", "items_from": "rows.csv", "command": "echo {item.name} >> ran"}])
+    for rows, expected in (("name,x\na,1\nb,1", ["a", "b"]), ("name,x,y\na,1,1\nb,2,1", ["b"])):
+        mt.write("rows.csv", rows)
+        mt.run("--rerun=pick", ranks=None)
+        assert ran(mt) == expected
+    assert "nothing left to do" in mt.run(ranks=None).stderr
+
+
 def test_a_retry_ends_the_old_task_before_the_new_one_starts(mt):
     offer(mt, [{"id": "work", "command": "trap 'sleep 0.2; echo ended >> log; exit 1' TERM; "
                 "touch began; sleep 999 & wait"}, {"id": "gone", "command": "exit 1"}], "1.json")

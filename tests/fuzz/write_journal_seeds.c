@@ -1,6 +1,8 @@
 /* Writes the journals of a first and a second session to the two paths given. */
+#include "base/hash.h"
 #include "formats/formats.h"
 #include "journal/submissions.h"
+#include "journal/withdrawals.h"
 #include "model/encoding.h"
 #include "os/files.h"
 #include "session.h"
@@ -15,12 +17,23 @@ static void put_submission(mt_buf *out) {
     struct mt_error error;
     struct mt_workload *batch =
         mt_workload_parse("more", jobs, &(struct mt_read_options){0}, &error);
-    struct mt_submission submission = {.token = 1, .time_us = 4};
+    struct mt_submission submission = {
+        .token = 1, .time_us = 4, .sender = {MT_SENT_BY_TASK, mt_hash_text("r"), 1, 2}};
     MT_ASSERT(batch);
     mt_workload_encode(&submission.tasks, batch);
     mt_put_submission(out, &submission);
     MT_RELEASE(submission.tasks);
     mt_workload_destroy(batch);
+}
+
+static void put_revision(mt_buf *out) {
+    struct mt_submission removal = {.time_us = 4, .sender.kind = MT_SENT_REMOVAL};
+    mt_put_withdrawn(out, (struct mt_span){1, 1, 1});
+    mt_put_fixed(&removal.tasks, 1, sizeof(uint64_t));
+    mt_put_submission(out, &removal);
+    mt_put_moved(out, (struct mt_move){1, 9, 1});
+    mt_put_revised(out);
+    MT_RELEASE(removal.tasks);
 }
 
 int main(int argc, char **argv) {
@@ -40,8 +53,10 @@ int main(int argc, char **argv) {
         mt_put_mark(&next, &(struct mt_mark_record){11, 2, MT_SKIPPED, "why"});
         mt_put_mark(&next, &(struct mt_mark_record){8, 2, MT_CANCELLED, "why"});
         mt_put_pause(&next, (struct mt_pause_record){7, 3, true});
-        if (session == 2)
+        if (session == 2) {
             put_submission(&next);
+            put_revision(&next);
+        }
         mt_put_note(&next, 5, "note");
         mt_put_stop(&next, &(struct mt_stop_record){MT_STOP_SIGNAL, 20, 6});
         written = mt_write_file(argv[session], next.at, next.count);

@@ -5,7 +5,7 @@
 #include "policies/policies.h"
 #include "resume/revisions.h"
 
-static void admit(struct rig *rig, uint32_t first_task) {
+void rig_admit(struct rig *rig, uint32_t first_task) {
     uint32_t count = rig->workload->task_count;
     rig->started_us = mt_realloc(rig->started_us, count + 1, sizeof *rig->started_us);
     for (uint32_t task = first_task; task < count; task++)
@@ -57,7 +57,7 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
                                                (uint32_t)mt_agent_slots(rig->pool, id)->capacity,
                                                mt_agent_host_name(rig->pool, id), "default"});
     rig->now_us = rig->session->began_us;
-    admit(rig, 0);
+    rig_admit(rig, 0);
     return rig;
 }
 
@@ -150,7 +150,7 @@ bool rig_submit(struct rig *rig, const char *jobs, struct mt_error *error) {
     bool is_taken = mt_revisions_submit(
         rig->session->revisions, mt_reader_of(tasks.at, tasks.count), first_task,
         (struct mt_submitting){.task = MT_NONE}, rig->now_us, &(struct mt_submitted){0}, error);
-    admit(rig, first_task);
+    rig_admit(rig, first_task);
     mt_workload_destroy(batch);
     MT_RELEASE(tasks);
     return is_taken;

@@ -42,6 +42,8 @@ struct rig *rig_resume(struct rig *rig, const struct setup *setup);
 void rig_close(struct rig *rig);
 
 void rig_check(const struct rig *rig);
+/* Takes in the tasks that were added, from `first_task` on. */
+void rig_admit(struct rig *rig, uint32_t first_task);
 void rig_note_start(struct rig *rig, uint32_t booking);
 /* Records a failure that was in doubt. */
 void rig_note_failure(struct rig *rig, uint32_t task);
