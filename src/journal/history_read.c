@@ -336,6 +336,9 @@ struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *e
         offset += size;
     }
     mt_history_decode_columns(history);
+    /* An edge may name an element that is defined after it, so this cannot be checked earlier. */
+    MT_EACH (edge, history->edges)
+        edge->from_task = edge->from_task < history->task_count ? edge->from_task : MT_NONE;
     mt_sort(history->marks.at, history->marks.count, sizeof *history->marks.at, compare_marks);
     mt_sort(history->earlier.at, history->earlier.count, sizeof *history->earlier.at,
             compare_earlier);

@@ -70,8 +70,8 @@ void mt_inherit_names(struct mt_revisions *revisions, uint32_t id, uint32_t old)
 uint32_t *mt_find_counterparts(const struct mt_revisions *revisions, uint32_t old, uint32_t id) {
     const struct mt_identities *identities = revisions->session->identities;
     const struct mt_def *was = &revisions->workload->defs.at[old],
-                        *def = id == MT_NONE ? NULL : &revisions->workload->defs.at[id];
-    bool is_alike = def && mt_array_kind(def->array) == mt_array_kind(was->array),
+                        *def = &revisions->workload->defs.at[id == MT_NONE ? old : id];
+    bool is_alike = id != MT_NONE && mt_array_kind(def->array) == mt_array_kind(was->array),
          is_same = is_alike && def->array == was->array;
     struct mt_map tasks = {0};
     for (uint32_t i = 0; is_alike && !is_same && i < def->task_count; i++)

@@ -41,7 +41,7 @@ foreach(file IN LISTS test_files)
                                           ENVIRONMENT "${environment}")
 endforeach()
 # These run once more, with each rank a client of the NFS that programs/libnfs.c makes.
-foreach(name IN ITEMS resume steer output shared_files)
+foreach(name IN ITEMS found_work resume steer output shared_files)
   add_test(NAME e2e/${name}_on_nfs
            COMMAND ${MTSCHED_PYTHON} -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(e2e/${name}_on_nfs PROPERTIES LABELS e2e TIMEOUT 300
