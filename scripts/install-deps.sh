@@ -7,7 +7,7 @@ build_packages=(gcc libc6-dev make cmake pkg-config openmpi-bin libopenmpi-dev l
     libcjson-dev libpmix-dev libexpat1-dev)
 test_packages=(libcmocka-dev python3-pytest libmpich-dev mpich python3-mpi4py hpcc lammps gromacs
     iproute2 nftables slurmctld slurmd slurm-client slurm-wlm-basic-plugins libpmi2-0-dev munge
-    chromium python3-jsonschema git dpkg-dev file groff-base bwa samtools)
+    chromium python3-jsonschema git dpkg-dev file groff-base bwa samtools snakemake)
 lint_packages=(git clang-format clang-tidy shellcheck flake8 mypy libcmocka-dev libpmi2-0-dev
     python3-pytest eslint)
 # These packages each bring a service of the same name. The tests start private copies instead.

@@ -106,6 +106,11 @@ static const struct mt_option *find_option(const struct mt_subcommand *command, 
     }
     if (owners)
         name_owners(name, owners, command, error);
+    else if (command->id == MT_FOR_MAP && !near.best)
+        mt_error_set(error,
+                     "unknown option %s; quote the whole COMMAND, and put -- before items "
+                     "that start with a dash",
+                     name);
     else if (near.best)
         mt_error_set(error, "unknown option %s; did you mean --%s?", name, near.best);
     else
@@ -164,9 +169,10 @@ static bool check_operands(struct mt_settings *settings) {
     }
     if (*expected == '\0' || *expected == '[')
         return true;
-    const char *missing = mt_text_starts_with(expected, "RUN")    ? "RUN directory"
-                          : mt_text_starts_with(expected, "FILE") ? "job FILE"
-                                                                  : expected;
+    const char *missing = mt_text_starts_with(expected, "RUN")       ? "RUN directory"
+                          : mt_text_starts_with(expected, "FILE")    ? "job FILE"
+                          : mt_text_starts_with(expected, "COMMAND") ? "COMMAND"
+                                                                     : expected;
     return mt_fail(&settings->error, "missing the %s; see mtsched %s --help", missing, command);
 }
 

@@ -4,11 +4,12 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "formats/formats.h"
+#include "formats/input.h"
 #include "formats/job_writer.h"
+#include "formats/sbatch.h"
 #include "model/extras.h"
 #include "model/requests.h"
 #include "model/state.h"
-#include "os/files.h"
 
 struct chain {
     uint32_t tasks;
@@ -63,6 +64,17 @@ static void describe(const struct mt_workload *workload) {
                commandless == 1 ? " has" : "s have");
 }
 
+static void convert_script(const char *source, const char *text, struct mt_words settings) {
+    mt_buf job = {0};
+    mt_strings warnings = {0};
+    struct mt_error unused;
+    mt_sbatch_translate(&job, source, text, &(struct mt_read_options){.settings = settings},
+                        &warnings, &unused);
+    mt_job_text_write(stdout, mt_buf_text(&job), settings);
+    mt_strings_release(&warnings);
+    MT_RELEASE(job);
+}
+
 /* A job file is printed as it stands in `text`, less its comments. */
 static void convert(const struct mt_workload *workload, enum mt_format format, const char *text,
                     struct mt_words settings) {
@@ -70,19 +82,21 @@ static void convert(const struct mt_workload *workload, enum mt_format format, c
         mt_job_text_write(stdout, text, settings);
     else if (format == MT_FORMAT_JSON_LINES)
         mt_json_lines_write(stdout, text, settings);
+    else if (format == MT_FORMAT_SBATCH)
+        convert_script(workload->source, text, settings);
     else
         mt_job_file_write(stdout, workload, settings);
 }
 
 static int read_and_print(struct mt_settings *settings, bool converts) {
-    const char *path = settings->run.file;
+    const char *path = mt_input_name(settings->run.file);
     struct mt_error *error = &settings->error;
     struct mt_read_options reading = settings->run.reading;
     reading.keeps_original = converts;
     mt_buf content = {0};
     enum mt_format found = MT_FORMAT_BY_CONTENT;
     struct mt_workload *workload = NULL;
-    if (mt_read_text_file(path, &content, error)) {
+    if (mt_read_input(settings->run.file, &content, error)) {
         found = reading.format != MT_FORMAT_BY_CONTENT ? reading.format
                                                        : mt_format_of(path, mt_buf_text(&content));
         workload = mt_workload_parse(path, mt_buf_text(&content), &reading, error);

@@ -12,6 +12,7 @@ typedef int mt_command_fn(struct mt_settings *settings);
 mt_command_fn mt_command_run, mt_command_launch, mt_command_check, mt_command_convert,
     mt_command_simulate, mt_command_train, mt_command_report, mt_command_output, mt_command_status,
     mt_command_explain, mt_command_submit, mt_command_cancel, mt_command_doctor;
+mt_command_fn mt_command_map;
 mt_command_fn mt_dry_run; /* stands in for `run` and `launch` */
 
 void mt_print_overview(void);

@@ -153,7 +153,8 @@ static int run_checks(struct doctor *doctor) {
                      mt_format("--run-dir=%s", doctor->run_dir), format};
     struct mt_settings settings;
     mt_arguments_parse(&settings, mt_subcommand_named("run"), (int)MT_COUNT_OF(words), words);
-    settings.run.author = &(struct mt_run_author){write_job, see_hosts, conclude, doctor};
+    settings.run.author = &(struct mt_run_author){
+        .write_job = write_job, .see_hosts = see_hosts, .conclude = conclude, .context = doctor};
     settings.run.sched.stays = false;
     settings.run.sched.max_failures = 0;
     settings.run.replay_scale = 0;

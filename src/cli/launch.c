@@ -2,7 +2,9 @@
  * that came from variables, since mpirun may not bring a variable to another host. */
 #include "cli/commands.h"
 #include "comm/launcher.h"
+#include "formats/input.h"
 #include "launch/restart.h"
+#include "launch/stdin_copy.h"
 #include "os/signals.h"
 #include "site/batch.h"
 
@@ -22,7 +24,8 @@ static void pass_on_options(struct mt_launch_order *order, const struct mt_setti
     }
 }
 
-static bool prepare(struct mt_launch_order *order, struct mt_settings *settings) {
+static bool prepare(struct mt_launch_order *order, struct mt_settings *settings,
+                    struct mt_stdin_copy *copy) {
     struct mt_error *error = &settings->error;
     if (mt_launcher_detect().is_present)
         return mt_fail(error,
@@ -32,7 +35,14 @@ static bool prepare(struct mt_launch_order *order, struct mt_settings *settings)
         return mt_fail_in(error, "--hosts: ");
     order->ranks = settings->ranks > 0 ? settings->ranks : MT_MAX(mt_batch_host_count(), 1) + 1;
     pass_on_options(order, settings);
-    return mt_mpirun_find(&order->mpirun, error);
+    if (!mt_mpirun_find(&order->mpirun, error))
+        return false;
+    if (!order->file || !mt_is_stdin(order->file))
+        return true;
+    if (!mt_stdin_copy_make(copy, order->run_dir, error))
+        return false;
+    MT_PUSH(order->options, mt_format("--stdin-copy=%s", copy->path));
+    return true;
 }
 
 int mt_command_launch(struct mt_settings *settings) {
@@ -43,14 +53,16 @@ int mt_command_launch(struct mt_settings *settings) {
                                     .began_us = mt_now_us(),
                                     .walltime_us = settings->run.walltime_us,
                                     .heartbeat_timeout_us = settings->world.heartbeat_timeout_us};
+    struct mt_stdin_copy copy = {0};
     int status;
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, no child's exit status can be had */
-    if (prepare(&order, settings)) {
+    if (prepare(&order, settings, &copy)) {
         int signals = mt_stop_signals_open(SIGCHLD);
         status = mt_finish_printing(mt_launch_until_done(&order, signals), signals);
     } else {
         status = mt_usage_error(settings->error.text);
     }
+    mt_stdin_copy_remove(&copy);
     mt_host_list_release(&order.hosts);
     mt_strings_release(&order.options);
     mt_strings_release(&order.first_start_options);

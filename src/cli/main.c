@@ -3,6 +3,7 @@
 #include "agents/nested.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "formats/input.h"
 #include "pmi/pmix_server.h"
 #include "site/submitters.h"
 
@@ -15,19 +16,29 @@
 static const struct {
     enum mt_subcommand_id id;
     mt_command_fn *call;
-} functions[] = {{MT_FOR_RUN, mt_command_run},           {MT_FOR_LAUNCH, mt_command_launch},
-                 {MT_FOR_CHECK, mt_command_check},       {MT_FOR_CONVERT, mt_command_convert},
-                 {MT_FOR_SIMULATE, mt_command_simulate}, {MT_FOR_TRAIN, mt_command_train},
-                 {MT_FOR_STATUS, mt_command_status},     {MT_FOR_REPORT, mt_command_report},
-                 {MT_FOR_OUTPUT, mt_command_output},     {MT_FOR_EXPLAIN, mt_command_explain},
-                 {MT_FOR_SUBMIT, mt_command_submit},     {MT_FOR_CANCEL, mt_command_cancel},
-                 {MT_FOR_DOCTOR, mt_command_doctor}};
+} functions[] = {{MT_FOR_MAP, mt_command_map},         {MT_FOR_RUN, mt_command_run},
+                 {MT_FOR_LAUNCH, mt_command_launch},   {MT_FOR_CHECK, mt_command_check},
+                 {MT_FOR_CONVERT, mt_command_convert}, {MT_FOR_SIMULATE, mt_command_simulate},
+                 {MT_FOR_TRAIN, mt_command_train},     {MT_FOR_STATUS, mt_command_status},
+                 {MT_FOR_REPORT, mt_command_report},   {MT_FOR_OUTPUT, mt_command_output},
+                 {MT_FOR_EXPLAIN, mt_command_explain}, {MT_FOR_SUBMIT, mt_command_submit},
+                 {MT_FOR_CANCEL, mt_command_cancel},   {MT_FOR_DOCTOR, mt_command_doctor}};
 
 static bool has_flag(int argc, char **argv, const char *flag) {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
         if (strcmp(argv[i], flag) == 0)
             return true;
     return false;
+}
+
+/* Only rank 0 reads standard input. srun sends it to all ranks, and stalls if one holds it unread.
+ * Returns whether this rank has any work left. */
+static bool leave_stdin_to_rank_0(const struct mt_settings *settings) {
+    enum mt_subcommand_id id = settings->command->id;
+    bool is_read = id == MT_FOR_MAP || (settings->run.file && mt_is_stdin(settings->run.file));
+    if (!is_read || mt_speaks_for_all() || !freopen("/dev/null", "r", stdin))
+        return true;
+    return !(id & (MT_FOR_CHECK | MT_FOR_CONVERT | MT_FOR_SIMULATE));
 }
 
 static int call(const struct mt_subcommand *command, int argc, char **argv) {
@@ -38,8 +49,9 @@ static int call(const struct mt_subcommand *command, int argc, char **argv) {
             function = functions[i].call;
     MT_ASSERT(function);
     bool valid = mt_arguments_parse(&settings, command, argc, argv);
-    int status = valid || command->id == MT_FOR_RUN ? function(&settings)
-                                                    : mt_usage_error(settings.error.text);
+    int status = valid && !leave_stdin_to_rank_0(&settings) ? MT_EXIT_OK
+                 : valid || command->id == MT_FOR_RUN       ? function(&settings)
+                                                            : mt_usage_error(settings.error.text);
     mt_arguments_release(&settings);
     return status;
 }

@@ -91,9 +91,10 @@ static bool read_launch_token(struct mt_settings *settings, const char *text) {
 }
 
 enum {
-    LIVE = MT_FOR_RUN | MT_FOR_LAUNCH,
+    FILE_RUNS = MT_FOR_RUN | MT_FOR_LAUNCH,
+    LIVE = FILE_RUNS | MT_FOR_MAP,
     SCHEDULING = LIVE | MT_FOR_SIMULATE,
-    READING = SCHEDULING | MT_FOR_CHECK | MT_FOR_CONVERT,
+    READING = FILE_RUNS | MT_FOR_SIMULATE | MT_FOR_CHECK | MT_FOR_CONVERT,
 };
 
 /* clang-format off */
@@ -109,14 +110,18 @@ enum {
 #define READ_BY(reader) {MT_READ_BY_FUNCTION, .function = (reader)}
 /* clang-format on */
 
-#define FORMATS "auto|json|jsonl|commands|dag|wfformat|dax|csv|swf"
+#define FORMATS "auto|json|jsonl|commands|dag|wfformat|dax|csv|swf|sbatch"
 #define POLICIES "fifo|blevel|heft|cpop|peft|search|srtf|srsf|learned"
 #define LARGEST_SEED 0x1p52
 
 /* A row has the name, the value, the commands, the traits, the reader, the default and the help. */
 const struct mt_option mt_options[] = {
-    {"--run-dir", "DIR", LIVE, MT_HAS_VARIABLE, NAME(run.run_dir), NULL,
+    {"--run-dir", "DIR", FILE_RUNS, MT_HAS_VARIABLE, NAME(run.run_dir), NULL,
      "The run directory. By default it is ./jobs.run for jobs.json."},
+    {"--run-dir", "DIR", MT_FOR_MAP, 0, NAME(run.run_dir), NULL,
+     "Keep the run here, so that the same command continues it. By default it is temporary."},
+    {"--null", NULL, MT_FOR_MAP, 0, FLAG(splits_at_nul), NULL,
+     "The items on stdin end in NUL, as from find -print0."},
     {"--fresh", NULL, LIVE, MT_FIRST_START_ONLY, FLAG(run.is_fresh), NULL,
      "Start over instead of continuing."},
     {"--rerun", "ID", LIVE, MT_FIRST_START_ONLY, READ_BY(add_rerun), NULL,
@@ -127,13 +132,14 @@ const struct mt_option mt_options[] = {
      "Count finished tasks as up to date with their files as they are now."},
     {"--dry-run", NULL, LIVE, 0, FLAG(run.is_dry), NULL,
      "Say what would run and why. Nothing is started or written."},
-    {"--stay", NULL, LIVE, MT_HAS_VARIABLE, FLAG(run.sched.stays), NULL,
+    {"--stay", NULL, FILE_RUNS, MT_HAS_VARIABLE, FLAG(run.sched.stays), NULL,
      "Keep running when idle, for submit, until cancel."},
     {"-n", "N", MT_FOR_LAUNCH, 0, INTEGER(ranks, 1, MT_MAX_WIDTH), NULL,
      "The ranks to start. By default there is one a host, and rank 0."},
     {"--hosts", "A,B", MT_FOR_LAUNCH, 0, NAME(hosts), NULL,
      "The hosts to start them on. A:4 puts four ranks on A."},
     {"--launched", "COLUMNS:TOKEN", MT_FOR_RUN, 0, READ_BY(read_launch_token), NULL, NULL},
+    {"--stdin-copy", "FILE", MT_FOR_RUN, 0, TEXT(run.reading.stdin_copy), NULL, NULL},
     {"--restarted", NULL, MT_FOR_RUN, 0, FLAG(run.is_restart), NULL, NULL},
 
     {"--cluster", "FILE", MT_FOR_SIMULATE, 0, NAME(cluster_file), NULL,
@@ -154,7 +160,7 @@ const struct mt_option mt_options[] = {
     {"--step", NULL, MT_FOR_SIMULATE, MT_IMPLIES_LEARNED, FLAG(wants_steps), NULL,
      "Stop at each decision of the learned policy."},
 
-    {"--set", "KEY=VALUE", READING | MT_FOR_SUBMIT, 0, READ_BY(add_task_default), NULL,
+    {"--set", "KEY=VALUE", READING | MT_FOR_MAP | MT_FOR_SUBMIT, 0, READ_BY(add_task_default), NULL,
      "A default for every task, in any format, such as gpus=1 or env.NAME=value. May be repeated."},
     {"--format", FORMATS, READING, MT_HAS_VARIABLE, READ_BY(read_format), "auto",
      "The format of FILE. With auto, its content decides."},
@@ -162,7 +168,7 @@ const struct mt_option mt_options[] = {
      "The format of FILE, whatever that of the run's own file is."},
     {"--recorded-requests", NULL, READING, 0, FLAG(run.reading.keeps_requests), NULL,
      "Imported workflow tasks ask for their recorded cores and memory."},
-    {"--replay", "SCALE", LIVE, MT_HAS_VARIABLE, NUMBER(run.replay_scale, 1e-9, 1e6), NULL,
+    {"--replay", "SCALE", FILE_RUNS, MT_HAS_VARIABLE, NUMBER(run.replay_scale, 1e-9, 1e6), NULL,
      "Instead of the commands, run sleeps of each duration times SCALE."},
 
     {"--slots", "N", LIVE, MT_HAS_VARIABLE | MT_PER_RANK,
@@ -251,6 +257,10 @@ const struct mt_subcommand mt_subcommands[] = {
      "be left out."},
     {"launch", MT_FOR_LAUNCH, "FILE", "Start mpirun, and start it again after a crash.",
      "MTSCHED_MPIRUN names another mpirun than that of the MPI that mtsched was built with."},
+    {"map", MT_FOR_MAP, "COMMAND [ITEM...]", "Run a command for each item or line of stdin.",
+     "COMMAND is a shell string, in which {item} needs no quotes. Without {item}, the item is its "
+     "last argument. The tasks' output is printed in the items' order. Items that start with a "
+     "dash must follow --."},
     {"check", MT_FOR_CHECK, "FILE", "Validate and describe a workload.", "Nothing runs."},
     {"convert", MT_FOR_CONVERT, "FILE", "Print any supported input as a job file.", ""},
     {"simulate", MT_FOR_SIMULATE, "FILE", "Predict a run on the cluster that a file describes.",

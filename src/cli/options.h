@@ -26,6 +26,7 @@ enum mt_subcommand_id {
     MT_FOR_SUBMIT = 1 << 10,
     MT_FOR_CANCEL = 1 << 11,
     MT_FOR_DOCTOR = 1 << 12,
+    MT_FOR_MAP = 1 << 20,
 };
 
 struct mt_subcommand {
@@ -58,6 +59,7 @@ struct mt_settings {
     mt_strings resources;
     mt_buf resource_words, task_defaults; /* `agent` and `run.reading` point into these */
     const char *model, *hosts, *cluster_file, *html_file, *trace_file;
+    bool splits_at_nul;
     uint32_t ranks, attempt;
     bool wants_json, wants_csv, wants_steps, wants_stderr, wants_tags, watches;
 };

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "formats/input.h"
 #include "journal/unstarted.h"
 #include "model/extras.h"
 #include "policies/policies.h"
@@ -39,6 +40,10 @@ static bool load(struct study *study, struct mt_error *error) {
                               "[{\"count\": 4, \"slots\": 16}]}");
     if (settings->policies.count > 1 && settings->run.run_dir)
         return mt_fail(error, "--run-dir holds one run, so it takes one --policy");
+    if (mt_is_stdin(settings->run.file) + mt_is_stdin(settings->cluster_file) +
+            settings->wants_steps >
+        1)
+        return mt_fail(error, "only one of FILE, --cluster and --step can read standard input");
     if (!mt_cluster_read(&study->cluster, settings->cluster_file, error))
         return false;
     MT_EACH (kind, study->cluster.kinds)

@@ -8,12 +8,17 @@
 #include "comm/training_job.h"
 #include "comm/world.h"
 #include "formats/formats.h"
+#include "formats/input.h"
 #include "model/state.h"
+#include "os/files.h"
 #include "os/loop.h"
 #include "policies/learned.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static bool read_training(struct mt_settings *settings) {
     struct mt_training *training = &settings->training;
@@ -99,11 +104,40 @@ static int learn(const struct mt_training *training, uint32_t ranks) {
     return status;
 }
 
-static int train_as_job(const struct mt_training *training, struct mt_launcher launcher) {
+static bool reads_stdin(const struct mt_settings *settings) {
+    bool is_read = settings->cluster_file && mt_is_stdin(settings->cluster_file);
+    MT_EACH (path, settings->operands)
+        is_read |= mt_is_stdin(*path);
+    return is_read;
+}
+
+/* Every rank reads the files, so each gets a copy of rank 0's standard input as its own. */
+static void share_stdin(struct mt_training_job job) {
+    mt_buf content = {0};
+    struct mt_error error;
+    if (job.rank > 0) {
+        mt_training_job_receive(&content);
+    } else if (!mt_read_stdin(&content, &error) || content.count > INT32_MAX) {
+        content.count = 0; /* which all ranks refuse */
+    }
+    for (uint32_t rank = 1; job.rank == 0 && rank < job.size; rank++)
+        mt_training_job_send(rank, content.at, content.count);
+    int copy = memfd_create(MT_STDIN_NAME, MFD_CLOEXEC);
+    if (copy < 0 || !mt_write_all(copy, content.at, content.count) ||
+        lseek(copy, 0, SEEK_SET) != 0 || dup2(copy, STDIN_FILENO) < 0)
+        mt_exhausted("a copy of standard input", errno);
+    mt_close(&copy);
+    MT_RELEASE(content);
+}
+
+static int train_as_job(struct mt_settings *settings, struct mt_launcher launcher) {
+    const struct mt_training *training = &settings->training;
     struct mt_training_job job = mt_training_job_open();
     int status = MT_EXIT_OK;
     if (job.size != launcher.size && job.size == 1) {
         status = mt_refuse_separate_worlds(launcher.size);
+    } else if (reads_stdin(settings) && (share_stdin(job), !read_training(settings))) {
+        status = mt_usage_error(settings->error.text);
     } else if (job.rank == 0) {
         status = learn(training, job.size);
         mt_train_dismiss(job.size);
@@ -118,14 +152,15 @@ int mt_command_train(struct mt_settings *settings) {
     struct mt_training *training = &settings->training;
     struct mt_launcher launcher = mt_launcher_detect();
     int status;
-    if (!read_training(settings))
+    bool is_alone = !launcher.is_present || launcher.size == 1;
+    if ((is_alone || !reads_stdin(settings)) && !read_training(settings))
         status = mt_usage_error(settings->error.text);
-    else if (!launcher.is_present || launcher.size == 1)
+    else if (is_alone)
         status = learn(training, 1);
     else if (!launcher.offers_mpi && mt_mpi_is_open_mpi())
         status = mt_refuse_separate_worlds(launcher.size);
     else
-        status = train_as_job(training, launcher);
+        status = train_as_job(settings, launcher);
     mt_curriculum_release(&training->curriculum);
     return status;
 }

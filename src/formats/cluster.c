@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "formats/formats.h"
+#include "formats/input.h"
 #include "formats/json_values.h"
 #include "model/shape.h"
 #include "os/files.h"
@@ -122,9 +123,9 @@ bool mt_cluster_parse(struct mt_cluster *cluster, char *text, struct mt_error *e
 
 bool mt_cluster_read(struct mt_cluster *cluster, const char *path, struct mt_error *error) {
     mt_buf content = {0};
-    bool valid =
-        mt_read_text_file(path, &content, error) &&
-        (mt_cluster_parse(cluster, mt_buf_text(&content), error) || mt_fail_in(error, "%s:", path));
+    bool valid = mt_read_input(path, &content, error) &&
+                 (mt_cluster_parse(cluster, mt_buf_text(&content), error) ||
+                  mt_fail_in(error, "%s:", mt_input_name(path)));
     MT_RELEASE(content);
     return valid;
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "formats/input.h"
 #include "formats/readers.h"
 #include "formats/settings.h"
 #include "model/command.h"
@@ -10,8 +11,8 @@
 #include <string.h>
 
 bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *error) {
-    static const char *const names[] = {"auto",     "json", "jsonl", "commands", "dag",
-                                        "wfformat", "dax",  "csv",   "swf",      NULL};
+    static const char *const names[] = {"auto", "json", "jsonl", "commands", "dag", "wfformat",
+                                        "dax",  "csv",  "swf",   "sbatch",   NULL};
     int index;
     if (!mt_parse_keyword(name, names, &index, error))
         return false;
@@ -21,7 +22,7 @@ bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *
 
 static bool holds_commands(enum mt_format format) {
     return format == MT_FORMAT_JSON || format == MT_FORMAT_JSON_LINES ||
-           format == MT_FORMAT_COMMANDS || format == MT_FORMAT_DAG;
+           format == MT_FORMAT_COMMANDS || format == MT_FORMAT_DAG || format == MT_FORMAT_SBATCH;
 }
 
 static bool check_settings(struct mt_words settings, struct mt_error *error) {
@@ -34,7 +35,8 @@ static bool check_settings(struct mt_words settings, struct mt_error *error) {
 /* Replaces the workload. The readers of JSON have applied the settings themselves. */
 static bool apply_settings(struct mt_workload **workload, struct mt_read_options options,
                            enum mt_format format, struct mt_error *error) {
-    if (options.settings.size == 0 || format == MT_FORMAT_JSON || format == MT_FORMAT_JSON_LINES)
+    if (options.settings.size == 0 || format == MT_FORMAT_JSON || format == MT_FORMAT_JSON_LINES ||
+        format == MT_FORMAT_SBATCH)
         return true;
     struct mt_workload *plain = *workload, *set = *workload = mt_workload_create(plain->source);
     set->name = plain->name ? mt_strdup(plain->name) : NULL;
@@ -60,7 +62,8 @@ struct mt_workload *mt_workload_parse(const char *source, char *text,
         [MT_FORMAT_JSON] = mt_job_file_read,         [MT_FORMAT_JSON_LINES] = mt_json_lines_read,
         [MT_FORMAT_COMMANDS] = mt_command_list_read, [MT_FORMAT_DAG] = mt_dag_read,
         [MT_FORMAT_WFFORMAT] = mt_wfformat_read,     [MT_FORMAT_DAX] = mt_dax_read,
-        [MT_FORMAT_GPU_TRACE] = mt_gpu_trace_read,   [MT_FORMAT_SWF] = mt_swf_read};
+        [MT_FORMAT_GPU_TRACE] = mt_gpu_trace_read,   [MT_FORMAT_SWF] = mt_swf_read,
+        [MT_FORMAT_SBATCH] = mt_sbatch_read};
     enum mt_format format =
         options->format == MT_FORMAT_BY_CONTENT ? mt_format_of(source, text) : options->format;
     if (!check_settings(options->settings, error))
@@ -88,8 +91,8 @@ struct mt_workload *mt_workload_read(const char *path, const struct mt_read_opti
                                      struct mt_error *error) {
     mt_buf content = {0};
     struct mt_workload *workload = NULL;
-    if (mt_read_text_file(path, &content, error))
-        workload = mt_workload_parse(path, mt_buf_text(&content), options, error);
+    if (mt_read_input(options->stdin_copy ? options->stdin_copy : path, &content, error))
+        workload = mt_workload_parse(mt_input_name(path), mt_buf_text(&content), options, error);
     MT_RELEASE(content);
     return workload;
 }

@@ -14,8 +14,11 @@ enum mt_format {
     MT_FORMAT_WFFORMAT,
     MT_FORMAT_DAX,
     MT_FORMAT_GPU_TRACE,
-    MT_FORMAT_SWF
+    MT_FORMAT_SWF,
+    MT_FORMAT_SBATCH
 };
+
+typedef MT_VEC(const char *) mt_texts;
 
 struct mt_read_options {
     enum mt_format format;
@@ -24,6 +27,8 @@ struct mt_read_options {
     uint32_t host_gpus;       /* a traced GPU job wider than this takes whole hosts; 0: no limit */
     struct mt_words settings; /* each KEY=VALUE of --set */
     bool keeps_original;      /* see `original` in the workload */
+    const char *stdin_copy;   /* a file that is read in place of "-"; or NULL */
+    const mt_texts *items;    /* `map` adds these to "items", since JSON cannot hold all bytes */
     /* For tasks that go to a live run: where the relative paths of their lists start. Any of those
      * may be the output of a task there. */
     const char *list_folder;
@@ -35,6 +40,7 @@ bool mt_format_parse(const char *name, enum mt_format *format, struct mt_error *
 /* Goes by the content. The file's name decides only if the text could be a list of commands. */
 enum mt_format mt_format_of(const char *path, const char *text);
 
+/* The path may be "-". */
 struct mt_workload *mt_workload_read(const char *path, const struct mt_read_options *options,
                                      struct mt_error *error);
 /* Does the same for UTF-8 text in memory, which it alters. `source` names it in errors. */

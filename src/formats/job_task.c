@@ -256,6 +256,9 @@ static bool read_items_file(struct mt_task_reader *reader, struct mt_error *erro
     struct mt_job_draft *task = &reader->task;
     if (task->product)
         return mt_product_read_files(task, error) || fail_in_key(reader, MT_KEY_PRODUCT);
+    for (size_t i = 0; reader->options.items && i < reader->options.items->count; i++)
+        if (!mt_items_add(task->workload, task->draft.array, reader->options.items->at[i], error))
+            return mt_fail_in(error, "item %zu ", i + 1);
     if (!task->items_path)
         return true;
     task->items_path = mt_list_path(task, task->items_path);

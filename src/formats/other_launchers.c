@@ -49,11 +49,9 @@ static bool check_comment(const char *line, struct mt_error *error) {
         const char *name = directives[i][0];
         if (!mt_text_starts_with(line, name) || !(rest = after_word(line, name)) || *rest != '-')
             continue;
-        if (strstr(rest, "--array") || (strcmp(name, "#SBATCH") == 0 && rest[1] == 'a'))
-            return mt_fail(error,
-                           "%s --array is not read; remove the line, and give the numbers "
-                           "as in --set array=1-100 --set 'env.SLURM_ARRAY_TASK_ID={item}'",
-                           name);
+        if (strcmp(name, "#SBATCH") == 0 && (strstr(rest, "--array") || rest[1] == 'a'))
+            return mt_fail(error, "#SBATCH --array makes this one script, and no list of commands; "
+                                  "give --format sbatch");
         return mt_fail(error,
                        "%s holds options for %s, which mtsched does not read; " INSTEAD_OF_OPTIONS,
                        name, directives[i][1]);

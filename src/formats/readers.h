@@ -8,7 +8,7 @@ typedef bool mt_reader_fn(struct mt_workload *workload, char *text,
                           const struct mt_read_options *options, struct mt_error *error);
 
 mt_reader_fn mt_job_file_read, mt_json_lines_read, mt_command_list_read, mt_dag_read;
-mt_reader_fn mt_wfformat_read, mt_dax_read, mt_gpu_trace_read, mt_swf_read;
+mt_reader_fn mt_wfformat_read, mt_dax_read, mt_gpu_trace_read, mt_swf_read, mt_sbatch_read;
 
 /* Fills `workload` with the tasks of `plain`, which was read from a format without defaults, under
  * the options' settings. */

@@ -3,6 +3,7 @@
  * what is wrong with it. */
 #include "base/text.h"
 #include "formats/readers.h"
+#include "formats/sbatch_options.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -146,6 +147,8 @@ static enum mt_format format_by_name(const char *path) {
 
 enum mt_format mt_format_of(const char *path, const char *text) {
     const char *first = mt_text_skip_comments(text), *value = skip_json_comments(first);
+    if (mt_is_sbatch_script(text))
+        return MT_FORMAT_SBATCH;
     if (is_xml(first))
         return MT_FORMAT_DAX;
     if ((*value == '{' || *value == '[') && !is_shell_bracket(value))

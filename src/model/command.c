@@ -174,13 +174,38 @@ bool mt_command_is_valid(struct mt_reader encoded) {
     return !encoded.bad && command.fields.left <= 2 * (size_t)MT_LONGEST_COMMAND_BYTES;
 }
 
+static bool is_listed(const char *names, const char *variable) {
+    size_t length = strcspn(variable, "=");
+    for (; *names; names += strspn(names, " ")) {
+        if (strcspn(names, " ") == length && strncmp(names, variable, length) == 0)
+            return true;
+        names += strcspn(names, " ");
+    }
+    return false;
+}
+
+static uint64_t hash_env(struct mt_reader encoded) {
+    static const char start[] = MT_UNSTAMPED_VARIABLE "=";
+    struct mt_words env = {(const char *)encoded.at, encoded.left};
+    const char *list = env.size > 0 ? memmem(env.at, env.size, start, strlen(start)) : NULL;
+    if (!list || (list > env.at && list[-1] != '\0') || env.at[env.size - 1] != '\0')
+        return mt_hash_bytes(encoded.at, encoded.left);
+    uint64_t sum = 0;
+    for (const char *variable; (variable = mt_words_next(&env));)
+        if (variable != list && !is_listed(list + strlen(start), variable))
+            sum += mt_hash_text(variable);
+    return sum;
+}
+
 uint64_t mt_command_hash(struct mt_reader encoded) {
     uint64_t sum = 0;
     for (struct mt_field field; mt_next_field(&encoded, &field);) {
         bool is_work = field.tag < MT_KEY_COUNT
                            ? (mt_job_keys[field.tag].flags & MT_IS_WORK) != 0
                            : field.tag == MT_FIELD_SCRIPT || field.tag == MT_FIELD_ITEM_WIDTH;
-        if (is_work)
+        if (field.tag == MT_KEY_ENV)
+            sum += mt_hash_pair(hash_env(field.value), field.tag);
+        else if (is_work)
             sum += mt_hash_pair(mt_hash_bytes(field.value.at, field.value.left), field.tag);
     }
     return sum;

@@ -21,6 +21,10 @@ enum {
 /* With `columns`, an item is the row and then each column's value, with this between them. */
 #define MT_COLUMN_SEPARATOR '\x1f'
 
+/* This variable lists others, with a space after each, whose values are no part of what the task
+ * does. It stands for what a script of Slurm is told about its array and its requests. */
+#define MT_UNSTAMPED_VARIABLE "MTSCHED_UNSTAMPED"
+
 /* Strings back to back, each with its NUL. */
 struct mt_words {
     const char *at;

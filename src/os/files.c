@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -29,7 +30,9 @@ static bool read_to_end(int fd, size_t limit_bytes, mt_buf *content) {
     while (size <= limit_bytes && content->count <= limit_bytes) {
         MT_RESERVE(*content, MT_MAX(size, content->count) + 4096);
         ssize_t got = read(fd, content->at + content->count, content->capacity - content->count);
-        if (got == 0 || (got < 0 && errno != EINTR))
+        if (got < 0 && errno == EAGAIN)
+            poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1);
+        else if (got == 0 || (got < 0 && errno != EINTR))
             return got == 0;
         content->count += (size_t)MT_MAX(got, 0);
     }
@@ -52,6 +55,14 @@ bool mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error
         return mt_fail(error, "%s: larger than the limit of %s", path,
                        mt_show_size(LARGEST_TEXT_FILE_BYTES).text);
     return mt_fail(error, "%s: %s", path, strerror(errno));
+}
+
+bool mt_read_stdin(mt_buf *content, struct mt_error *error) {
+    if (read_to_end(STDIN_FILENO, LARGEST_TEXT_FILE_BYTES, content))
+        return true;
+    return errno == EFBIG ? mt_fail(error, "larger than the limit of %s",
+                                    mt_show_size(LARGEST_TEXT_FILE_BYTES).text)
+                          : mt_fail(error, "%s", strerror(errno));
 }
 
 bool mt_map_descriptor(int fd, struct mt_reader *content) {

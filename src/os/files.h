@@ -12,6 +12,9 @@
 bool mt_read_file(const char *path, size_t limit_bytes, mt_buf *content);
 /* Reads a user's file as UTF-8 text. The error starts with the path. */
 bool mt_read_text_file(const char *path, mt_buf *content, struct mt_error *error);
+/* Appends the rest of standard input, under the same limit. Opening /dev/stdin would not do: it
+ * reads a file from its start, and fails for a socket. */
+bool mt_read_stdin(mt_buf *content, struct mt_error *error);
 /* Maps a whole file for reading. Unmapping accepts an empty reader. */
 bool mt_map_file(const char *path, struct mt_reader *content);
 bool mt_map_descriptor(int fd, struct mt_reader *content);

@@ -263,6 +263,17 @@ static uint32_t print_failures(const struct mt_console *console,
     return shown;
 }
 
+void mt_console_loose_ends(struct mt_console *console, const mt_strings *left_waiting) {
+    const struct mt_run_context *run = console->run;
+    MT_EACH (line, *left_waiting)
+        mt_print_line(stdout, "%s", *line);
+    mt_strings stale = {0};
+    mt_drifts_tell(&run->session->stale, run->workload, true, &stale);
+    MT_EACH (line, stale)
+        mt_console_say(console, "%s", *line);
+    mt_strings_release(&stale);
+}
+
 void mt_console_summary(struct mt_console *console, enum mt_stop_reason reason,
                         const mt_strings *left_waiting, const struct mt_deliveries *deliveries) {
     const struct mt_run_context *run = console->run;
@@ -272,13 +283,7 @@ void mt_console_summary(struct mt_console *console, enum mt_stop_reason reason,
     if (unshown > 0)
         mt_print_line(stdout, "%u more failed task%s: see mtsched report %s", unshown,
                       mt_plural(unshown), run->run_dir);
-    MT_EACH (line, *left_waiting)
-        mt_print_line(stdout, "%s", *line);
-    mt_strings stale = {0};
-    mt_drifts_tell(&run->session->stale, run->workload, true, &stale);
-    MT_EACH (line, stale)
-        mt_console_say(console, "%s", *line);
-    mt_strings_release(&stale);
+    mt_console_loose_ends(console, left_waiting);
     mt_buf line = {0};
     mt_summary_add_counts(&line, counts);
     mt_print_line(stdout, "mtsched: %s, in %s; recorded in %s", mt_buf_text(&line),

@@ -22,6 +22,8 @@ int64_t mt_console_step(struct mt_console *console, int64_t now_us);
 void mt_console_count_success(struct mt_console *console, const struct mt_attempt_record *attempt);
 /* Remembers a failed attempt for the summary, which shows the first few. */
 void mt_console_keep_failure(struct mt_console *console, const struct mt_attempt_record *attempt);
+/* The part of the summary that says which tasks are left waiting, and which are stale. */
+void mt_console_loose_ends(struct mt_console *console, const mt_strings *left_waiting);
 void mt_console_summary(struct mt_console *console, enum mt_stop_reason reason,
                         const mt_strings *left_waiting, const struct mt_deliveries *deliveries);
 

@@ -7,6 +7,7 @@
 
 enum mt_pin { MT_PIN_AUTO, MT_PIN_ON, MT_PIN_OFF };
 
+struct mt_loop;
 struct mt_roster;
 struct mt_hosts;
 struct mt_deadlines;
@@ -15,9 +16,17 @@ struct mt_deadlines;
 struct mt_run_author {
     /* Called off the loop, before the job file is read. */
     void (*write_job)(void *context, uint32_t hosts);
-    /* Called once the hosts are known, even if the run then cannot begin. */
+    /* Optional: called off the loop, in place of reading the job file. */
+    struct mt_workload *(*read_job)(void *context, const struct mt_read_options *options,
+                                    struct mt_error *error);
+    /* Optional: called once the hosts are known, even if the run then cannot begin. */
     void (*see_hosts)(void *context, const struct mt_roster *roster, const struct mt_hosts *hosts,
                       const struct mt_pool *pool, const struct mt_deadlines *deadlines);
+    /* Optional: called as the run begins. With it, the user sees the run's warnings. */
+    void (*begin)(void *context, struct mt_loop *loop, const char *run_dir);
+    /* Optional: called on every turn once the journal is complete. The ranks stay until it returns
+     * true. `is_hurried` says that the run was told to terminate. */
+    bool (*finish)(void *context, bool is_hurried, int64_t *wake_us);
     /* Returns the exit status that replaces the run's. */
     int (*conclude)(void *context, int status);
     void *context;

@@ -124,7 +124,7 @@ static void on_loaded(void *context) {
     struct mt_setup *setup = &run->setup;
     if (run->phase == OVER)
         return;
-    if (author && run->roster.by_agent.count == setup->first_agents.count)
+    if (author && author->see_hosts && run->roster.by_agent.count == setup->first_agents.count)
         author->see_hosts(author->context, &run->roster, &run->hosts, run->context.pool,
                           mt_allocation_deadlines(setup->allocation));
     if (setup->has_failed) {
@@ -154,9 +154,13 @@ static void begin(struct mt_run *run, int64_t now_us) {
     run->phase = RUNNING;
     run->context.clock_offset_us = run->context.session->began_us - now_us;
     mt_set_out_of_memory_status(MT_EXIT_UNFINISHED);
-    if (run->context.options->author)
+    const struct mt_run_author *author = run->context.options->author;
+    if (!author)
+        mt_console_begin(run->console, mt_allocation_deadlines(run->setup.allocation)->end_us);
+    else if (author->begin)
+        author->begin(author->context, run->context.loop, run->context.run_dir);
+    else
         return;
-    mt_console_begin(run->console, mt_allocation_deadlines(run->setup.allocation)->end_us);
     MT_EACH (message, run->context.session->messages)
         mt_console_say(run->console, "%s", *message);
     mt_advice_at_start(&run->context, &run->hosts, run->console);
@@ -305,6 +309,16 @@ static bool is_freeing_leftovers(struct mt_run *run) {
     return true;
 }
 
+static bool has_author_finished(const struct mt_run *run, int64_t *wake_us) {
+    const struct mt_run_author *author = run->context.options->author;
+    const struct mt_recorder *recorder = run->context.recorder;
+    if (!author || !author->finish)
+        return true;
+    return (mt_recorder_failure(recorder) || mt_recorder_has_synced(recorder, run->final_mark)) &&
+           author->finish(author->context, mt_shutdown_is_wished(run->shutdown, MT_WISH_TERMINATE),
+                          wake_us);
+}
+
 static void close_if_idle(struct mt_run *run) {
     if (is_freeing_leftovers(run))
         return;
@@ -333,6 +347,8 @@ static void close_if_idle(struct mt_run *run) {
         if (!run->context.options->author)
             mt_console_summary(run->console, run->stop_reason, &run->left_waiting,
                                run->setup.deliveries);
+        else if (run->context.options->author->begin)
+            mt_console_loose_ends(run->console, &run->left_waiting);
         const char *debt = mt_deliveries_debt(run->setup.deliveries);
         if (debt)
             mt_console_say(
@@ -389,7 +405,7 @@ static int64_t step(void *context, int64_t now_us) {
     int64_t phase_us = run->phase < RUNNING ? start_up(run, now_us) : MT_NEVER;
     if (run->phase == RUNNING)
         phase_us = schedule(run, now_us);
-    if (run->phase == CLOSING)
+    if (run->phase == CLOSING && has_author_finished(run, &phase_us))
         close_if_idle(run);
     if (run->phase == OVER)
         return now_us;

@@ -1,6 +1,7 @@
 #include "rank0/setup.h"
 
 #include "api/mailbox.h"
+#include "formats/input.h"
 #include "model/replay.h"
 #include "os/files.h"
 #include "rank0/handshake.h"
@@ -13,6 +14,8 @@
 
 /* The job file may be a pipe, for which realpath fails. */
 char *mt_setup_source(const struct mt_run_context *run) {
+    if (mt_is_stdin(run->options->file))
+        return mt_strdup(MT_STDIN_NAME);
     char *resolved = realpath(run->options->file, NULL);
     return resolved ? resolved : mt_path_from(run->start_dir, run->options->file);
 }
@@ -61,12 +64,14 @@ struct mt_history *mt_setup_history(const struct mt_run_context *run, const char
 
 bool mt_setup_workload(struct mt_run_context *run, struct mt_error *error) {
     const struct mt_run_options *options = run->options;
-    char *default_dir = mt_run_dir_default(options->file);
+    char *default_dir = mt_run_dir_default(mt_input_name(options->file));
     run->run_dir = mt_path_from(run->start_dir, options->run_dir ? options->run_dir : default_dir);
     free(default_dir);
     struct mt_read_options reading = options->reading;
     reading.needs_commands = options->replay_scale == 0;
-    run->workload = mt_workload_read(options->file, &reading, error);
+    const struct mt_run_author *author = options->author;
+    run->workload = author && author->read_job ? author->read_job(author->context, &reading, error)
+                                               : mt_workload_read(options->file, &reading, error);
     if (run->workload && options->replay_scale > 0)
         mt_workload_make_replay(run->workload, options->replay_scale);
     return run->workload != NULL;

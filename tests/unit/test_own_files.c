@@ -100,7 +100,7 @@ TEST(what_other_launchers_read_is_refused_by_name) {
         {"#DISBATCH NEW\nb", "#DISBATCH NEW", "only PREFIX and SUFFIX"},
         {"#DISBATCH SUFFIX > ${DISBATCH_JOBID}\na", "f:2: $DISBATCH_JOBID", "env.DISBATCH_JOBID="},
         {"#SWARM -t 4 -g 20\na", "#SWARM holds options", "--set cpus="},
-        {"#!/bin/sh\n#SBATCH --array=1-9\na", "f:2: #SBATCH --array", "--set array="},
+        {"#SBATCH --mem=1G\na", "f:1: #SBATCH holds options", "--set cpus="},
         {"#PBS -l ncpus=4\na", "#PBS holds options", "--set cpus="},
         {"a\nbarrier \nb", "f:2: pylauncher's barrier", "split the list"},
         {"a\n__barrier__\nb", "f:2: pylauncher's __barrier__", "split the list"},
