@@ -54,8 +54,8 @@ def test_failure_is_named_and_a_kept_run_continues(mt):
 
 
 def test_ctrl_c_ends_the_tasks_and_prints_what_has_finished(mt):
-    run = start_map(mt, "--slots=2", "touch began.{item}; test {item} = 2 || sleep 600; echo {item}",
-                    "1", "2", "3", "4")
+    command = "touch began.{item}; test {item} = 2 || sleep 600; echo {item}"
+    run = start_map(mt, "--slots=2", command, "1", "2", "3", "4")
     run.wait_until(lambda: mt.exists("began.3"), "the third task")
     run.signal(signal.SIGINT)
     assert run.wait(75).stdout == "2\n" and "3 did not finish" in run.stderr
@@ -112,7 +112,8 @@ def test_items_may_be_none_or_come_from_a_setting(mt):
     ([], "missing the COMMAND"), ([" "], "empty"), (["touch {}", "a"], "write {item}"),
     (["touch a;", "b"], "write {item}"), (["touch", "{item}", "a"], "quote it"),
     (["touch", ":::", "a"], "without :::"), (["gzip", "-9", "a"], "put -- before"),
-    (["--set=array=1-2", "touch", "a"], "either"), (["touch a; (({item}))", "x[$(id)]"], "x[$(id)]")])
+    (["--set=array=1-2", "touch", "a"], "either"),
+    (["touch a; (({item}))", "x[$(id)]"], "x[$(id)]")])
 def test_mistakes_are_named_before_anything_runs(mt, words, cause):
     run = start_map(mt, *words).wait(2)
     assert cause in run.stderr and run.stdout == ""

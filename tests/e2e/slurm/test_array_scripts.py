@@ -4,7 +4,7 @@ import re
 from harness import MTSCHED, launcher
 
 SCRIPT = """#!/bin/bash -e
-#SBATCH --arr=3,5-9:2%3 -J "two words" # --mem=1
+#SBATCH --arr=5,3-7:2%3 -J "two words" # --mem=1
 #SBATCH -n 2 --mem-per-cpu 100MB -t1:30 -D out
 #SBATCH -o %x_%A_%2a.%u%%.txt --export=ALL,A=1
 env | grep -E '^(SLURM_(ARRAY_TASK|JOB_NAME|SUBMIT_DIR|MEM_PER_CPU)|A=)' | sort
@@ -32,7 +32,7 @@ def test_script_writes_what_it_writes_under_sbatch(mt):
     (mt.dir / "out").mkdir()
     mt.spawn(["sbatch", "--wait", "job.sh"]).wait()
     expected = take_outputs(mt)
-    assert len(expected) == 4 and all(text.count("from srun") == 2 for text in expected.values())
+    assert len(expected) == 3 and all(text.count("from srun") == 2 for text in expected.values())
     mt.spawn(srun("job.sh")).wait()
     assert take_outputs(mt) == expected
 
