@@ -169,16 +169,13 @@ static bool is_own_change(struct mt_inspection *inspection, const struct file *f
                           bool is_input) {
     const struct mt_map *earlier = inspection->setting.earlier_changes;
     struct mt_watch *watch = inspection->watch;
-    uint32_t writing = mt_map_get(&watch->writings, file->key),
-             left_as = (uint32_t)file->state.quick & INT32_MAX;
+    uint32_t left_as = (uint32_t)file->state.quick & INT32_MAX;
     bool is_gone = file->state.kind == MT_FILE_ABSENT, is_own;
     if (is_gone && !earlier)
         is_own = mt_map_get(&watch->missing, file->key) == MT_NONE;
-    else if (is_input && !is_gone)
-        is_own = !earlier && writing == MT_WRITING_CHANGES;
     else
-        is_own = earlier && mt_map_get(earlier, file->key) == left_as;
-    is_own |= !is_input && writing != MT_NONE;
+        is_own = earlier && (is_gone || !is_input) && mt_map_get(earlier, file->key) == left_as;
+    is_own |= !is_input && mt_map_get(&watch->writings, file->key) != MT_NONE;
     if (is_own)
         mt_map_put(&watch->own_changes, file->key, left_as);
     else if (is_gone)

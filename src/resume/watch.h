@@ -5,9 +5,6 @@
 
 #include "model/workload.h"
 
-/* What tasks have been seen to do to a file. The later says more. */
-enum mt_writing { MT_WRITING_MAKES, MT_WRITING_CHANGES };
-
 /* Most arrays name the same files in all their elements, and so need no list. */
 struct mt_watched_def {
     const uint8_t *latest;
@@ -16,7 +13,7 @@ struct mt_watched_def {
 };
 
 struct mt_watch {
-    struct mt_map writings;    /* by a file's key: an enum mt_writing */
+    struct mt_map writings;    /* the keys of files that tasks have made or changed */
     struct mt_map own_changes; /* see journal/drift.h */
     struct mt_map missing;     /* the keys of files that were gone when the session began */
     MT_VEC(struct mt_watched_def) defs;

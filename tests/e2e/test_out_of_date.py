@@ -263,6 +263,13 @@ def test_edits_during_a_run_keep_it_from_exiting_0(mt):
     assert ran_by(mt) == ["early", "long"]
 
 
+def test_an_input_that_a_later_task_changes_keeps_the_run_from_exiting_0(mt):
+    mt.write("in", "1")
+    mt.job([{"id": "read", "command": "cat in", "inputs": "in"},
+            {"id": "write", "command": "echo 2 >> in", "after": "read"}])
+    assert 'the input "in" has changed: read' in mt.run(code=1).text
+
+
 def sheet_job(mt, sheet):
     mt.write("samples.csv", sheet)
     mt.job([{"id": "fit", "items_from": "samples.csv", "command": LOG + "echo {item.name}",
