@@ -341,6 +341,14 @@ static void rename_job_id(mt_buf *out, const char *at) {
     }
 }
 
+/* An editor that adds or removes them must not make the elements run again. */
+static void drop_last_blank_lines(mt_buf *text) {
+    size_t end = text->count;
+    for (size_t at = end; at > 0 && strchr(" \t\n", text->at[at - 1]); at--)
+        end = text->at[at - 1] == '\n' ? at : end;
+    text->count = end;
+}
+
 /* The body of a shell script counts as a command string, so the files that it names are watched.
  * That of any other must not, and "env --" keeps it from looking like one. */
 static void add_command(struct translation *job, cJSON *task) {
@@ -349,13 +357,20 @@ static void add_command(struct translation *job, cJSON *task) {
     mt_words_add(&words, script->interpreter);
     mt_words_add(&words, script->argument);
     bool is_shell = mt_shell_is_posix(mt_words_of(&words));
-    const char *shell[] = {
-        "env",           "--", "bash", "--norc", "-c", (STARTER), "sbatch", script->interpreter,
-        script->argument};
+    const char *shell[] = {"env",
+                           "--",
+                           "bash",
+                           "--norc",
+                           "-c",
+                           (STARTER),
+                           MT_SBATCH_MARK,
+                           script->interpreter,
+                           script->argument};
     int skipped = is_shell ? 2 : 0;
     cJSON_AddItemToObject(
         task, "shell", cJSON_CreateStringArray(shell + skipped, (int)MT_COUNT_OF(shell) - skipped));
     rename_job_id(&renamed, mt_buf_text(&job->script.body));
+    drop_last_blank_lines(&renamed);
     (is_shell ? mt_placeholders_escape_script : mt_placeholders_escape)(&command,
                                                                         mt_buf_text(&renamed));
     put(task, "command", mt_buf_text(&command));

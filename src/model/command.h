@@ -25,6 +25,9 @@ enum {
  * does. It stands for what a script of Slurm is told about its array and its requests. */
 #define MT_UNSTAMPED_VARIABLE "MTSCHED_UNSTAMPED"
 
+/* The shell of a script for sbatch ends in this word, the interpreter, and that one's argument. */
+#define MT_SBATCH_MARK "sbatch"
+
 /* Strings back to back, each with its NUL. */
 struct mt_words {
     const char *at;

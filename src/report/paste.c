@@ -238,6 +238,35 @@ static void add_variables(mt_buf *out, const struct mt_expansion *expansion, str
         mt_buf_printf(out, "OMP_NUM_THREADS=%u ", cpus);
 }
 
+/* Hands a script for sbatch straight to its interpreter. The journal does not hold the ids, and
+ * empty ones would be dangerous in a path. Returns false for any other command. */
+static bool add_sbatch_script(mt_buf *out, const struct mt_expansion *expansion, uint32_t cpus) {
+    static const char *const ids[] = {"MTSCHED_JOB_ID", "SLURM_ARRAY_JOB_ID"};
+    const struct mt_command *command = &expansion->command;
+    const char *last[3] = {"", "", ""},
+               *number = strrchr(expansion->values.of[MT_PLACEHOLDER_ID], '.');
+    struct mt_words shell = command->shell;
+    for (const char *word; (word = mt_words_next(&shell)); last[2] = word)
+        memmove((void *)last, (void *)(last + 1), 2 * sizeof *last);
+    if (!number || strcmp(last[0], MT_SBATCH_MARK) != 0 ||
+        !mentions(command->shell, "MTSCHED_SBATCH_"))
+        return false;
+    add_variable(out, "SLURM_ARRAY_TASK_ID", number + 1);
+    for (size_t i = 0; i < MT_COUNT_OF(ids); i++)
+        if (mentions(command->args, ids[i]))
+            mt_buf_printf(out, "%s=$$ ", ids[i]);
+    if (mentions(command->args, "SLURM_CPUS_PER_TASK"))
+        mt_buf_printf(out, "SLURM_CPUS_PER_TASK=%u ", cpus);
+    for (int i = 1; i < 3 && *last[i]; i++) {
+        add_word(out, last[i]);
+        MT_PUSH(*out, ' ');
+    }
+    mt_buf_add_text(out, "<(printf %s ");
+    add_quoted(out, command->args.at);
+    MT_PUSH(*out, ')');
+    return true;
+}
+
 /* Appends the command without its folder and files. If those enclose it, it must stay one command.
  */
 static void add_work(mt_buf *out, const struct mt_expansion *expansion,
@@ -247,6 +276,8 @@ static void add_work(mt_buf *out, const struct mt_expansion *expansion,
     size_t start = out->count;
     mt_buf script = {0};
     bool is_script = command->kind == MT_COMMAND_SHELL;
+    if (is_script && add_sbatch_script(out, expansion, setting.cpus))
+        return;
     if (is_script && !fill_script(&script, expansion, scanned)) {
         script.count = 0;
         mt_buf_add_text(&script, command->args.at);

@@ -63,6 +63,14 @@ def test_script_runs_as_a_file_with_its_variables_and_line_numbers(mt):
     assert len(list(mt.dir.glob("scratch.*"))) == 2
 
 
+def test_failure_shows_a_command_to_paste(mt):
+    name = script(mt, "-a 7 -o out", 'echo "it\'s" $SLURM_ARRAY_TASK_ID\nexit 3')
+    pasted = mt.run(file=name, code=1).stdout.partition("  $ ")[2].splitlines()[0]
+    (mt.dir / "out").unlink()
+    mt.spawn(["bash", "-c", pasted]).wait(3)
+    assert mt.lines("out") == ["it's 7"]
+
+
 def test_script_may_be_in_another_language(mt):
     body = ("import os\nitem = os.environ['SLURM_ARRAY_TASK_ID']\n"
             "print(f'{item} {{item}} \\{item}', os.path.exists(__file__))")
@@ -77,7 +85,7 @@ def test_continued_run_notices_edits_that_matter(mt):
         return sorted(mt.lines("ran"))
     mt.write("step.sh", "echo $SLURM_ARRAY_TASK_ID >> ran")
     assert ran_after("-a 1-2 --mem=100", "sh step.sh") == ["1", "2"]
-    assert ran_after("-a 1-3 --mem=200\n#SBATCH -t 5", "sh step.sh") == ["3"]
+    assert ran_after("-a 1-3 --mem=200\n#SBATCH -t 5", "sh step.sh\n \n") == ["3"]
     mt.write("step.sh", "echo $SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT >> ran")
     assert ran_after("-a 1-2", "sh step.sh") == ["1/2", "2/2"]
     assert ran_after("-a 1-2", "sh step.sh edited") == ["1/2", "2/2"]
