@@ -1,6 +1,7 @@
 #include "agents/agent.h"
 
 #include "agents/gang.h"
+#include "api/listener.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "os/files.h"
@@ -22,6 +23,7 @@ struct mt_node_agent {
     int64_t kill_grace_us;
     struct mt_error setup_error;
     MT_VEC(struct mt_gang *) gangs;
+    struct mt_listener *listener; /* if it relays for this host's clients */
     bool is_leaving, is_done;
     int64_t exit_by_us; /* 0 until rank 0 says so */
     struct mt_dismissal exit;
@@ -108,6 +110,8 @@ static void on_keeper_frame(void *context, uint8_t type, struct mt_reader body) 
     } else if (type == MT_KEEPER_SAVED) {
         agent->services.processes--;
         mt_buf_add(to_rank0(agent, MT_MSG_SAVED), body.at, body.left);
+    } else if (type == MT_KEEPER_OUTPUT) {
+        mt_buf_add(to_rank0(agent, MT_MSG_OUTPUT), body.at, body.left);
     } else if (type == MT_KEEPER_STARVED) {
         leave(agent, mt_get_text(&body));
     } else if (type == MT_KEEPER_RETURNED) {
@@ -167,6 +171,10 @@ static void add_nested_mpirun_defaults(mt_buf *env) {
         mt_words_add(env, in_batch_job[i]);
 }
 
+static void relay(void *context, struct mt_link_event event) {
+    mt_put_link_event(to_rank0(context, MT_MSG_FROM_CLIENT), event);
+}
+
 static void on_welcome(struct mt_node_agent *agent, struct mt_welcome welcome) {
     struct mt_services *services = &agent->services;
     services->run_dir = mt_strdup(welcome.run_dir);
@@ -174,6 +182,8 @@ static void on_welcome(struct mt_node_agent *agent, struct mt_welcome welcome) {
     services->id = welcome.id;
     agent->start_dir = mt_strdup(welcome.start_dir);
     agent->kill_grace_us = welcome.kill_grace_us;
+    /* On each host, whoever comes first gets the name. On its own host that is rank 0. */
+    agent->listener = mt_listener_create(services->loop, welcome.socket_name, relay, agent);
     mt_set_out_of_memory_status(MT_EXIT_UNFINISHED);
     mt_buf env = {0};
     mt_buf_add(&env, welcome.env.at, welcome.env.size);
@@ -246,6 +256,10 @@ static void on_message(void *context, mt_address from, enum mt_message type,
     } else if (type == MT_MSG_RECALL) {
         to_keeper(agent, MT_KEEPER_RECALL, body);
         mt_calls_recall(agent->services.calls, mt_get_u32(&body));
+    } else if (type == MT_MSG_TO_CLIENT) {
+        mt_listener_take(agent->listener, mt_get_link_event(&body));
+    } else if (type == MT_MSG_OUTPUT_TAKEN) {
+        to_keeper(agent, MT_KEEPER_OUTPUT_TAKEN, body);
     } else if (type == MT_MSG_PAUSE) {
         to_keeper(agent, MT_KEEPER_PAUSE, body);
     } else if (type == MT_MSG_STOP) {
@@ -351,6 +365,7 @@ struct mt_dismissal mt_agent_destroy(struct mt_node_agent *agent) {
     struct mt_services *services = &agent->services;
     struct mt_dismissal exit = agent->exit;
     mt_keeper_dismiss(services->keeper);
+    mt_listener_destroy(agent->listener);
     bool threads_are_idle = mt_calls_destroy(services->calls) &&
                             mt_worker_is_idle(services->disk) && mt_worker_is_idle(services->teams);
     if (!threads_are_idle || !exit.all_ranks_live)

@@ -1,282 +1,168 @@
-/* A request file holds its kind, its body and a CRC-32C. An answer holds "+" or "-" and text. */
 #include "api/mailbox.h"
 
-#include "base/hash.h"
-#include "base/text.h"
+#include "api/protocol.h"
+#include "api/request_files.h"
+#include "base/map.h"
 #include "base/units.h"
-#include "os/files.h"
 #include "os/loop.h"
-#include "os/signals.h"
-#include "rundir/run_dir.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#define LONGEST_SILENCE_US (30 * MT_SECOND_US)
 
-#define FOLDER "%s/requests"
-#define LONGEST_NAP_US (100 * MT_MILLISECOND_US)
-#define SLOW_US (10 * MT_SECOND_US)
-
-enum { NAME_LENGTH = 32, CRC_BYTES = 4 };
-enum stage { REQUEST, TAKEN, ANSWER, GONE };
-
-static const char *const suffixes[] = {".request", ".taken", ".answer"};
-
-static char *path_of(const char *run_dir, const char *name, enum stage stage) {
-    return mt_format(FOLDER "/%s%s", run_dir, name, suffixes[stage]);
-}
-
-static bool is_our_name(const char *name) {
-    return strspn(name, "0123456789abcdef") == NAME_LENGTH && name[NAME_LENGTH] == '.';
-}
-
-static int compare_names(const void *a, const void *b) {
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-/* Opening the folder is also what makes NFS show changes in it. */
-static mt_strings list_files(const char *run_dir) {
-    mt_strings names = {0};
-    char *folder = mt_format(FOLDER, run_dir);
-    DIR *entries = opendir(folder);
-    for (const struct dirent *entry; entries && (entry = readdir(entries));)
-        if (is_our_name(entry->d_name))
-            MT_PUSH(names, mt_strdup(entry->d_name));
-    if (entries)
-        closedir(entries);
-    free(folder);
-    mt_sort(names.at, names.count, sizeof *names.at, compare_names);
-    return names;
-}
-
-static void make_folder(const char *run_dir) {
-    char *folder = mt_format(FOLDER, run_dir);
-    mkdir(folder, S_IRWXU);
-    free(folder);
-}
-
-void mt_mailbox_open(const char *run_dir) {
-    make_folder(run_dir);
-    mt_strings names = list_files(run_dir);
-    MT_EACH (name, names) {
-        char *path = mt_format(FOLDER "/%s", run_dir, *name);
-        unlink(path);
-        free(path);
-    }
-    mt_strings_release(&names);
-}
-
-/* Returns why the request cannot be served, or NULL. */
-static const char *read_request(const char *path, struct mt_request *request) {
-    struct stat status;
-    mt_buf *body = &request->body;
-    /* A request runs commands as the run's user, so it must be that user's, or root's. */
-    if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        (status.st_uid != geteuid() && status.st_uid != 0))
-        return "the run takes requests only from the user who started it, and from root";
-    if (!mt_has_room_for(2 * (size_t)status.st_size + 1))
-        return "the request is too large for the memory that the run has left";
-    if (!mt_read_file(path, SIZE_MAX / 2, body))
-        return errno == EACCES ? "the run may not read the request; loosen the umask"
-                               : "the run cannot read the request";
-    if (body->count <= CRC_BYTES)
-        return "the request is cut off";
-    body->count -= CRC_BYTES;
-    struct mt_reader checksum = mt_reader_of(body->at + body->count, CRC_BYTES);
-    if (mt_get_fixed(&checksum, CRC_BYTES) != mt_crc32c(body->at, body->count))
-        return "the request is damaged";
-    request->kind = body->at[0];
-    mt_buf_drop_front(body, 1);
-    return NULL;
-}
-
-void mt_mailbox_take(const char *run_dir, mt_requests *requests) {
-    mt_strings names = list_files(run_dir);
-    MT_EACH (file, names) {
-        if (strcmp(*file + NAME_LENGTH, suffixes[REQUEST]) != 0)
-            continue;
-        (*file)[NAME_LENGTH] = '\0';
-        char *path = path_of(run_dir, *file, REQUEST), *taken = path_of(run_dir, *file, TAKEN);
-        if (rename(path, taken) == 0) {
-            MT_PUSH(*requests, (struct mt_request){.name = mt_strdup(*file)});
-            MT_LAST(*requests).flaw = read_request(taken, &MT_LAST(*requests));
-        }
-        free(path);
-        free(taken);
-    }
-    mt_strings_release(&names);
-}
-
-/* The answer gets a new file, since root may own the request's. On failure the client asks
- * again. */
-static void write_answer(const char *path, struct mt_answer *answer) {
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0)
-        return;
-    bool is_whole = mt_write_all(fd, answer->is_refusal ? "-" : "+", 1) &&
-                    mt_write_all(fd, mt_buf_text(&answer->text), answer->text.count + 1) &&
-                    mt_write_all(fd, answer->warnings.at, answer->warnings.count);
-    if (close(fd) != 0 || !is_whole)
-        unlink(path);
-}
-
-void mt_answer_release(struct mt_answer *answer) {
-    MT_RELEASE(answer->text);
-    MT_RELEASE(answer->warnings);
-}
-
-void mt_mailbox_answer(const char *run_dir, mt_requests *requests) {
-    MT_EACH (request, *requests) {
-        char *taken = path_of(run_dir, request->name, TAKEN),
-             *answer = path_of(run_dir, request->name, ANSWER);
-        write_answer(answer, &request->answer);
-        unlink(taken);
-        free(taken);
-        free(answer);
-        free(request->name);
-        MT_RELEASE(request->body);
-        mt_answer_release(&request->answer);
-    }
-    requests->count = 0;
-}
-
-uint64_t mt_unique_token(void) {
-    char host[256] = {0};
-    gethostname(host, sizeof host - 1);
-    return mt_hash_pair(mt_hash_pair(mt_hash_text(host), (uint64_t)getpid()),
-                        mt_hash_pair((uint64_t)mt_wall_clock_us(), (uint64_t)mt_now_us()));
-}
-
-struct pending_request {
-    const char *run_dir;
-    char *paths[GONE];
-    mt_buf content;
-    bool is_owner; /* of the run */
+struct box {
+    uint64_t name;
+    uint32_t link, next_request, next_answer;
+    size_t untaken;   /* of the bytes that it has passed on */
+    size_t in_flight; /* the size of the answer that the client has yet to remove */
+    mt_buf out;
+    int64_t silence_us;
+    bool is_answer_there, is_request_there, is_closed;
 };
 
-/* Writes the request. A starting run may remove the draft or lack the folder: the caller
- * retries. */
-static bool post(const struct pending_request *pending, struct mt_error *error) {
-    bool is_starting = mt_run_dir_is_starting(pending->run_dir);
-    if (pending->is_owner) /* the run could not use a folder that root had made */
-        make_folder(pending->run_dir);
-    return mt_replace_file(pending->paths[REQUEST], pending->content.at, pending->content.count) ||
-           (errno == ENOENT && is_starting) ||
-           mt_fail(error, "cannot write a request in " FOLDER ": %s", pending->run_dir,
-                   strerror(errno));
+struct mt_mailbox {
+    MT_VEC(struct box) boxes;
+    struct mt_map by_name, by_link;
+    uint32_t last_link;
+    int64_t last_look_us;
+    mt_pieces pieces;
+    mt_buf data;
+};
+
+void mt_mailbox_open(const char *run_dir) {
+    mt_pieces pieces = {0};
+    mt_pieces_make_folder(run_dir);
+    mt_pieces_list(run_dir, &pieces);
+    MT_EACH (piece, pieces)
+        mt_piece_remove(run_dir, *piece);
+    MT_RELEASE(pieces);
 }
 
-/* Looks in the order of the stages, so that it can neither miss a file nor see half an answer. */
-static enum stage stage_of(const struct pending_request *pending) {
-    mt_strings refreshed = list_files(pending->run_dir);
-    mt_strings_release(&refreshed);
-    enum stage stage = REQUEST;
-    while (stage < GONE && access(pending->paths[stage], F_OK) != 0)
-        stage++;
-    return stage;
+struct mt_mailbox *mt_mailbox_create(void) {
+    return mt_alloc(1, sizeof(struct mt_mailbox));
 }
 
-static bool read_answer(const struct pending_request *pending, struct mt_answer *answer,
-                        struct mt_error *error) {
-    mt_buf *text = &answer->text;
-    if (!mt_read_file(pending->paths[ANSWER], MT_MIB, text) || text->count == 0)
-        return mt_fail(error, "cannot read the run's answer: %s", strerror(errno));
-    unlink(pending->paths[ANSWER]);
-    bool is_granted = text->at[0] == '+';
-    mt_buf_drop_front(text, 1);
-    size_t length = strlen(mt_buf_text(text));
-    if (length < text->count)
-        mt_buf_add(&answer->warnings, text->at + length + 1, text->count - length - 1);
-    text->count = length;
-    return is_granted || mt_fail(error, "%s", mt_buf_text(text));
+void mt_mailbox_destroy(struct mt_mailbox *mailbox) {
+    MT_EACH (box, mailbox->boxes)
+        MT_RELEASE(box->out);
+    MT_RELEASE(mailbox->boxes);
+    mt_map_release(&mailbox->by_name);
+    mt_map_release(&mailbox->by_link);
+    MT_RELEASE(mailbox->pieces);
+    MT_RELEASE(mailbox->data);
+    free(mailbox);
 }
 
-static bool withdraw(const struct pending_request *pending, const char *why,
-                     struct mt_error *error) {
-    if (unlink(pending->paths[REQUEST]) == 0)
-        return mt_fail(error, "%s; nothing was done", why);
-    return mt_fail(error, "%s; `mtsched report %s` shows whether the request took effect", why,
-                   pending->run_dir);
+static void put_in_place(struct mt_mailbox *mailbox, struct box box, size_t place) {
+    mailbox->boxes.at[place] = box;
+    mt_map_put(&mailbox->by_name, box.name, (uint32_t)place);
+    mt_map_put(&mailbox->by_link, box.link, (uint32_t)place);
 }
 
-/* Returns whether one of the signals came. */
-static bool nap(const sigset_t *signals, int64_t waited_us) {
-    int64_t nap_us = MT_MIN(waited_us / 4 + 2 * MT_MILLISECOND_US, LONGEST_NAP_US);
-    return sigtimedwait(signals, NULL, &(struct timespec){.tv_nsec = nap_us * 1000}) > 0;
+static void forget(struct mt_mailbox *mailbox, size_t place) {
+    struct box box = mailbox->boxes.at[place];
+    put_in_place(mailbox, mailbox->boxes.at[--mailbox->boxes.count], place);
+    mt_map_remove(&mailbox->by_name, box.name);
+    mt_map_remove(&mailbox->by_link, box.link);
+    MT_RELEASE(box.out);
 }
 
-static bool await_answer(const struct pending_request *pending, const sigset_t *signals,
-                         int64_t patience_us, struct mt_answer *answer, struct mt_error *error) {
-    bool is_interrupted = false, has_complained = false;
-    for (int64_t began_us = mt_now_us();;) {
-        int64_t waited_us = mt_now_us() - began_us;
-        bool is_live = mt_run_dir_is_live(pending->run_dir);
-        enum stage stage = stage_of(pending);
-        if (stage == ANSWER)
-            return read_answer(pending, answer, error);
-        if (!is_live)
-            return withdraw(pending, "the run ended before it answered", error);
-        if (is_interrupted || waited_us > patience_us)
-            return withdraw(pending, "gave up waiting for the run's answer", error);
-        if (stage == GONE && !post(pending, error))
-            return false;
-        if (waited_us > SLOW_US && !has_complained)
-            mt_say("still waiting for the run's answer; it may be starting, or its disk slow");
-        has_complained |= waited_us > SLOW_US;
-        is_interrupted = nap(signals, waited_us);
+static void take_event(struct mt_mailbox *mailbox, struct mt_link_event event) {
+    uint32_t place = mt_map_get(&mailbox->by_link, event.link);
+    if (place == MT_NONE)
+        return;
+    struct box *box = &mailbox->boxes.at[place];
+    if (event.news == MT_LINK_DATA)
+        mt_buf_add(&box->out, event.data, event.size);
+    else if (event.news == MT_LINK_TAKEN)
+        box->untaken -= event.size;
+    else
+        box->is_closed = true;
+}
+
+static void note_piece(struct mt_mailbox *mailbox, const char *run_dir, struct mt_piece piece) {
+    uint32_t place = mt_map_get(&mailbox->by_name, piece.name);
+    if (place == MT_NONE && piece.kind == MT_PIECE_REQUEST && piece.number == 0) {
+        place = (uint32_t)mailbox->boxes.count;
+        MT_PUSH(mailbox->boxes, (struct box){0});
+        put_in_place(mailbox, (struct box){.name = piece.name, .link = ++mailbox->last_link},
+                     place);
+    }
+    if (place != MT_NONE) {
+        struct box *box = &mailbox->boxes.at[place];
+        box->is_answer_there |= piece.kind == MT_PIECE_ANSWER;
+        box->is_request_there |=
+            piece.kind == MT_PIECE_REQUEST && piece.number == box->next_request;
+    } else if (piece.kind == MT_PIECE_REQUEST) {
+        mt_piece_remove(run_dir, piece);
+        mt_piece_write(run_dir, (struct mt_piece){piece.name, 0, MT_PIECE_LAST}, "", 0);
     }
 }
 
-static bool check_run(struct pending_request *pending, struct mt_error *error) {
-    const char *run_dir = pending->run_dir;
-    struct stat status;
-    char *lock = mt_run_dir_lock_file(run_dir);
-    mt_refresh_path(lock);
-    bool exists = stat(lock, &status) == 0, is_closed = !exists && errno == EACCES;
-    free(lock);
-    if (is_closed)
-        return mt_fail(error, "the run in %s is another user's", run_dir);
-    if (!exists)
-        return mt_fail(error, "%s is not a run directory%s", run_dir,
-                       access(run_dir, F_OK) == 0 ? "" : ": it does not exist");
-    if (!mt_run_dir_is_live(run_dir))
-        return mt_fail(
-            error,
-            "no run is live in %s; start it again first, with --stay if it has nothing left to do",
-            run_dir);
-    pending->is_owner = status.st_uid == geteuid();
-    return pending->is_owner || geteuid() == 0 ||
-           mt_fail(error, "the run in %s is another user's", run_dir);
+static void take_request(struct mt_mailbox *mailbox, const char *run_dir, struct box *box,
+                         mt_buf *incoming) {
+    mt_buf *data = &mailbox->data;
+    data->count = 0;
+    const char *flaw = mt_piece_take(
+        run_dir, (struct mt_piece){box->name, box->next_request++, MT_PIECE_REQUEST}, data);
+    box->untaken += data->count;
+    if (flaw) {
+        mt_api_put_refusal(&box->out, 0, MT_REFUSED_FILE, flaw);
+        box->is_closed = true;
+    }
+    if (flaw || data->count > 0)
+        mt_put_link_event(incoming, (struct mt_link_event){flaw ? MT_LINK_CLOSED : MT_LINK_DATA,
+                                                           box->link, data->count, data->at});
 }
 
-bool mt_mailbox_ask(const char *run_dir, enum mt_request_kind kind, const mt_buf *body,
-                    int64_t patience_us, struct mt_answer *answer, struct mt_error *error) {
-    struct pending_request pending = {.run_dir = run_dir};
-    if (!check_run(&pending, error))
+/* Returns whether the link goes on. */
+static bool serve(struct mt_mailbox *mailbox, const char *run_dir, struct box *box,
+                  mt_buf *incoming) {
+    if (box->is_request_there)
+        box->silence_us = 0;
+    if (box->is_request_there && !box->is_closed && box->untaken < MT_LINK_WINDOW_BYTES)
+        take_request(mailbox, run_dir, box, incoming);
+    if (box->is_closed) {
+        mt_piece_write(run_dir, (struct mt_piece){box->name, 0, MT_PIECE_LAST},
+                       mt_buf_text(&box->out), box->out.count);
         return false;
-    char *name = mt_format("%016" PRIx64 "%016" PRIx64, mt_wall_clock_us(), mt_unique_token());
-    for (enum stage stage = REQUEST; stage < GONE; stage++)
-        pending.paths[stage] = path_of(run_dir, name, stage);
-    MT_PUSH(pending.content, (uint8_t)kind);
-    mt_buf_add(&pending.content, body->at, body->count);
-    mt_put_fixed(&pending.content, mt_crc32c(pending.content.at, pending.content.count), CRC_BYTES);
-    sigset_t signals, before;
-    sigemptyset(&signals);
-    if (!mt_signal_was_ignored(SIGINT))
-        sigaddset(&signals, SIGINT);
-    if (!mt_signal_was_ignored(SIGTERM))
-        sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, &before);
-    bool is_granted = await_answer(&pending, &signals, patience_us, answer, error);
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    for (enum stage stage = REQUEST; stage < GONE; stage++)
-        free(pending.paths[stage]);
-    MT_RELEASE(pending.content);
-    free(name);
-    return is_granted;
+    }
+    if (box->silence_us > LONGEST_SILENCE_US) {
+        mt_piece_remove(run_dir,
+                        (struct mt_piece){box->name, box->next_answer - 1, MT_PIECE_ANSWER});
+        mt_put_link_event(incoming, (struct mt_link_event){MT_LINK_CLOSED, box->link, 0, NULL});
+        return false;
+    }
+    if (box->is_answer_there)
+        return true;
+    if (box->in_flight > 0)
+        mt_put_link_event(incoming,
+                          (struct mt_link_event){MT_LINK_TAKEN, box->link, box->in_flight, NULL});
+    box->in_flight = 0;
+    if (box->out.count > 0 &&
+        mt_piece_write(run_dir, (struct mt_piece){box->name, box->next_answer, MT_PIECE_ANSWER},
+                       box->out.at, box->out.count)) {
+        box->next_answer++;
+        box->in_flight = box->out.count;
+        box->out.count = 0;
+    }
+    return true;
+}
+
+void mt_mailbox_exchange(struct mt_mailbox *mailbox, const char *run_dir, struct mt_reader outgoing,
+                         mt_buf *incoming) {
+    while (outgoing.left > 0)
+        take_event(mailbox, mt_get_link_event(&outgoing));
+    mt_pieces_list(run_dir, &mailbox->pieces);
+    MT_EACH (piece, mailbox->pieces)
+        note_piece(mailbox, run_dir, *piece);
+    /* Time in which the run was suspended, or the disk hung, is not held against the clients. */
+    int64_t now_us = mt_now_us(), passed_us = MT_MIN(now_us - mailbox->last_look_us, MT_SECOND_US);
+    mailbox->last_look_us = now_us;
+    for (size_t i = mailbox->boxes.count; i-- > 0;) {
+        struct box *box = &mailbox->boxes.at[i];
+        box->silence_us += passed_us;
+        bool goes_on = serve(mailbox, run_dir, box, incoming);
+        box->is_answer_there = box->is_request_there = false;
+        if (!goes_on)
+            forget(mailbox, i);
+    }
 }

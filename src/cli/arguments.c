@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "formats/key_rules.h"
 #include "policies/policies.h"
 
 #include <string.h>
@@ -135,7 +136,52 @@ static bool take_option(struct mt_settings *settings, char ***word, char **end) 
     return true;
 }
 
+/* Takes --KEY VALUE as --set KEY=VALUE would. */
+static bool take_key(struct mt_settings *settings, char ***word, char **end) {
+    const char *typed = **word, *equals = strchr(typed, '=');
+    char *name = mt_strndup(typed + strspn(typed, "-"), strcspn(typed + strspn(typed, "-"), "="));
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    enum mt_job_key key;
+    bool valid = mt_task_key_find(name, &key, &settings->error) ||
+                 mt_fail_in(&settings->error, "%s: ", typed);
+    if (valid && !equals && *word + 1 == end)
+        valid = mt_fail(&settings->error, "%s needs a value", typed);
+    if (valid) {
+        const char *value = equals ? equals + 1 : *++*word;
+        bool has_names = (key == MT_KEY_ENV || key == MT_KEY_RESOURCES) && *value != '{';
+        if (has_names && (*value == '=' || !strchr(value, '=')))
+            valid = mt_fail(&settings->error, "--%s: expected NAME=VALUE", name);
+        mt_buf_printf(&settings->task_defaults, "%s%c%s%c", name, has_names ? '.' : '=', value, 0);
+    }
+    free(name);
+    return valid;
+}
+
+/* Reads RUN [--KEY VALUE...] -- PROGRAM [ARG...], where `end` is at the --. */
+static bool take_program(struct mt_settings *settings, char **word, char **end) {
+    settings->program = end + 1;
+    for (; word < end; word++) {
+        if ((*word)[0] != '-')
+            MT_PUSH(settings->operands, *word);
+        else if (!take_key(settings, &word, end))
+            return false;
+    }
+    if (settings->operands.count != 1 || !*settings->program)
+        return mt_fail(&settings->error,
+                       "expected mtsched %s RUN [--KEY VALUE...] -- PROGRAM [ARG...]",
+                       settings->command->name);
+    return true;
+}
+
 static bool take_words(struct mt_settings *settings, char **word, char **end) {
+    for (char **dashes = word;
+         settings->command->id & (MT_FOR_EXEC | MT_FOR_SUBMIT) && dashes < end; dashes++)
+        if (strcmp(*dashes, "--") == 0)
+            return take_program(settings, word, dashes);
+    if (settings->command->id == MT_FOR_EXEC)
+        return mt_fail(&settings->error,
+                       "expected mtsched exec RUN [--KEY VALUE...] -- PROGRAM [ARG...]");
     for (bool only_operands = false; word < end; word++) {
         if (only_operands || (*word)[0] != '-' || (*word)[1] == '\0')
             MT_PUSH(settings->operands, *word);
@@ -221,7 +267,7 @@ bool mt_arguments_parse(struct mt_settings *settings, const struct mt_subcommand
                                            .deadline_us = MT_NEVER},
                              .run.drain_us = -1,
                              .agent.hello.memory_bytes = -1};
-    bool valid = take_words(settings, argv, argv + argc) && check_operands(settings);
+    bool valid = take_words(settings, argv, argv + argc);
     for (const struct mt_option *option = mt_options; option->name; option++) {
         if ((option->commands & command->id) && option->preset)
             MT_ASSERT(read_value(settings, option, option->preset));
@@ -229,6 +275,9 @@ bool mt_arguments_parse(struct mt_settings *settings, const struct mt_subcommand
             take_variable(settings, option);
     }
     valid = valid && read_given(settings) && choose_learned(settings);
+    bool needs_no_file = settings->program || (settings->run.sched.stays && settings->run.run_dir &&
+                                               settings->operands.count == 0);
+    valid = valid && (needs_no_file || check_operands(settings));
     MT_EACH (assignment, settings->resources)
         mt_words_add(&settings->resource_words, *assignment);
     settings->agent.hello.resources = mt_words_of(&settings->resource_words);

@@ -4,8 +4,8 @@
 #ifndef MT_CLI_COMMANDS_H
 #define MT_CLI_COMMANDS_H
 
-#include "api/mailbox.h"
 #include "cli/arguments.h"
+#include "journal/history.h"
 #include "model/naming.h"
 
 typedef int mt_command_fn(struct mt_settings *settings);
@@ -13,6 +13,7 @@ mt_command_fn mt_command_run, mt_command_launch, mt_command_check, mt_command_co
     mt_command_simulate, mt_command_train, mt_command_report, mt_command_output, mt_command_status,
     mt_command_explain, mt_command_submit, mt_command_cancel, mt_command_doctor;
 mt_command_fn mt_command_map;
+mt_command_fn mt_command_exec, mt_command_wait;
 mt_command_fn mt_dry_run; /* stands in for `run` and `launch` */
 
 void mt_print_overview(void);
@@ -27,8 +28,9 @@ struct mt_history *mt_open_run(const char *run_dir, struct mt_error *error);
 /* Finds the tasks of that name, and prints any warning about it. */
 bool mt_find_in_run(const struct mt_history *history, const char *name, struct mt_named *named,
                     struct mt_error *error);
-/* Sends a request to a live run, prints the answer, and returns the exit status. */
-int mt_ask_run(const char *run_dir, enum mt_request_kind kind, const mt_buf *body);
+/* The same for the operands after RUN. */
+bool mt_find_operands_in_run(const struct mt_history *history, struct mt_settings *settings,
+                             struct mt_named *named);
 
 /* Whether this process should print what every rank would. Under a launcher, only rank 0 does. */
 bool mt_speaks_for_all(void);
@@ -40,5 +42,9 @@ int mt_with_output_failure(int status, int cause);
 /* These say what is wrong, once even under a launcher, and return 2. */
 int mt_usage_error(const char *text);
 int mt_refuse_separate_worlds(uint32_t ranks);
+
+enum { MT_EXIT_EXEC_FAILED = 125 }; /* `exec` leaves the other codes to its task */
+/* Ends this process as the signal would have, so that a shell's loop stops too. */
+int mt_die_of_signal(int number);
 
 #endif

@@ -48,3 +48,9 @@ int mt_finish_printing(int status, int signals) {
     mt_print_divert(NULL);
     return mt_with_output_failure(status, mt_printer_failure());
 }
+
+int mt_die_of_signal(int number) {
+    signal(number, SIG_DFL);
+    raise(number);
+    return 128 + number;
+}

@@ -2,22 +2,28 @@
  * waiting task lacks, so it is asked; the rest comes from the journal. */
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/asking.h"
 #include "cli/commands.h"
+#include "os/loop.h"
 #include "report/status.h"
 
 #define ANSWER_PATIENCE_US (15 * MT_SECOND_US)
 
+static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
+    if (reply.kind == MT_REPLY_EXPLANATION)
+        mt_buf_add_text(asking->context, mt_api_get_text(&reply.body));
+    return reply.kind == MT_REPLY_EXPLANATION;
+}
+
 static void ask_why(const char *run_dir, const char *id, mt_buf *why) {
-    mt_buf body = {0};
-    struct mt_answer answer = {0};
-    struct mt_error error;
-    mt_put_text(&body, id);
-    if (mt_mailbox_ask(run_dir, MT_REQUEST_EXPLAIN, &body, ANSWER_PATIENCE_US, &answer, &error))
-        mt_buf_add(why, answer.text.at, answer.text.count);
-    else
-        mt_say("warning: going by the journal alone: %s", error.text);
-    MT_RELEASE(body);
-    mt_answer_release(&answer);
+    struct mt_asking asking = {.on_reply = on_reply, .context = why};
+    mt_api_put_text(mt_asking_begin(&asking, run_dir, MT_REQUEST_EXPLAIN), id);
+    asking.connection.deadline_us = mt_now_us() + ANSWER_PATIENCE_US;
+    enum mt_contact contact = mt_ask(&asking);
+    if (contact == MT_CONTACT_SIGNALLED)
+        mt_die_of_signal(mt_connection_signal());
+    if (contact != MT_CONTACT_MADE)
+        mt_say("warning: going by the journal alone: %s", asking.error.text);
 }
 
 int mt_command_explain(struct mt_settings *settings) {

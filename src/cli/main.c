@@ -1,6 +1,7 @@
 /* Finds the command that the first word names, parses the rest for it, and calls it. A first word
  * that names no command starts the arguments of `run`. */
 #include "agents/nested.h"
+#include "api/bridge.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "formats/input.h"
@@ -24,7 +25,8 @@ static const struct {
                  {MT_FOR_TRAIN, mt_command_train},     {MT_FOR_STATUS, mt_command_status},
                  {MT_FOR_REPORT, mt_command_report},   {MT_FOR_OUTPUT, mt_command_output},
                  {MT_FOR_EXPLAIN, mt_command_explain}, {MT_FOR_SUBMIT, mt_command_submit},
-                 {MT_FOR_CANCEL, mt_command_cancel},   {MT_FOR_DOCTOR, mt_command_doctor}};
+                 {MT_FOR_CANCEL, mt_command_cancel},   {MT_FOR_EXEC, mt_command_exec},
+                 {MT_FOR_WAIT, mt_command_wait},       {MT_FOR_DOCTOR, mt_command_doctor}};
 
 static bool has_flag(int argc, char **argv, const char *flag) {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
@@ -72,6 +74,8 @@ static int call(const struct mt_subcommand *command, int argc, char **argv) {
     int status = valid && !leave_stdin_to_rank_0(&settings) ? MT_EXIT_OK
                  : valid || command->id == MT_FOR_RUN       ? function(&settings)
                                                             : mt_usage_error(settings.error.text);
+    if (!valid && command->id == MT_FOR_EXEC)
+        status = MT_EXIT_EXEC_FAILED;
     mt_arguments_release(&settings);
     return status;
 }
@@ -131,6 +135,10 @@ int main(int argc, char **argv) {
         return mt_pmix_serve();
     if (argc == 2 && strcmp(argv[1], MT_DOCTOR_PROBE_ARGUMENT) == 0)
         return mt_doctor_probe();
+    if (argc == 3 && strcmp(argv[1], MT_BRIDGE_ARGUMENT) == 0) {
+        mt_bridge_serve(argv[2], STDIN_FILENO);
+        return MT_EXIT_OK;
+    }
     int status = dispatch(argc, argv);
     bool has_failed = fflush(stdout) != 0 || ferror(stdout);
     return mt_with_output_failure(status, !has_failed ? 0 : errno ? errno : EIO);

@@ -1,5 +1,4 @@
-/* The two ways in which a command reaches a run: it reads the journal, or it leaves a request for
- * rank 0. Both go through the run directory. */
+/* Opens a run by its journal, for the commands that show it. */
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -30,23 +29,15 @@ bool mt_find_in_run(const struct mt_history *history, const char *name, struct m
     return is_found;
 }
 
-static void print_lines(FILE *stream, mt_buf *lines) {
-    char *rest = mt_buf_text(lines);
-    for (const char *line; (line = mt_text_next_line(&rest));)
-        mt_print_line(stream, "mtsched: %s", line);
-}
-
-int mt_ask_run(const char *run_dir, enum mt_request_kind kind, const mt_buf *body) {
-    /* Between two starts by `launch`, no rank 0 is there to answer. */
-    while (!mt_run_dir_is_live(run_dir) && mt_run_dir_is_launched(run_dir))
-        usleep(100 * MT_MILLISECOND_US);
-    struct mt_error error;
-    struct mt_answer answer = {0};
-    bool is_granted = mt_mailbox_ask(run_dir, kind, body, MT_NEVER, &answer, &error);
-    if (is_granted) {
-        print_lines(stdout, &answer.text);
-        print_lines(stderr, &answer.warnings);
+bool mt_find_operands_in_run(const struct mt_history *history, struct mt_settings *settings,
+                             struct mt_named *named) {
+    bool are_found = true;
+    for (size_t i = 1; are_found && i < settings->operands.count; i++) {
+        struct mt_named one = {0};
+        are_found = mt_find_in_run(history, settings->operands.at[i], &one, &settings->error);
+        MT_EACH (span, one.spans)
+            MT_PUSH(named->spans, *span);
+        mt_named_release(&one);
     }
-    mt_answer_release(&answer);
-    return is_granted ? MT_EXIT_OK : mt_usage_error(error.text);
+    return are_found;
 }

@@ -133,7 +133,7 @@ const struct mt_option mt_options[] = {
     {"--dry-run", NULL, LIVE, 0, FLAG(run.is_dry), NULL,
      "Say what would run and why. Nothing is started or written."},
     {"--stay", NULL, FILE_RUNS, MT_HAS_VARIABLE, FLAG(run.sched.stays), NULL,
-     "Keep running when idle, for submit, until cancel."},
+     "Keep running when idle, until cancel. With --run-dir, FILE may be left out."},
     {"-n", "N", MT_FOR_LAUNCH, 0, INTEGER(ranks, 1, MT_MAX_WIDTH), NULL,
      "The ranks to start. By default there is one a host, and rank 0."},
     {"--hosts", "A,B", MT_FOR_LAUNCH, 0, NAME(hosts), NULL,
@@ -239,6 +239,8 @@ const struct mt_option mt_options[] = {
      "Start over instead of continuing from the checkpoint."},
 
     {"--watch", NULL, MT_FOR_STATUS, 0, FLAG(watches), NULL, "Keep showing it until the run ends."},
+    {"--json", NULL, MT_FOR_STATUS, 0, FLAG(wants_json), NULL,
+     "Print the summary, or the tasks that are named, as in the JSON report."},
     {"--csv", NULL, MT_FOR_REPORT, 0, FLAG(wants_csv), NULL, "Print a table for a spreadsheet."},
     {"--html", "OUT", MT_FOR_REPORT, 0, TEXT(html_file), NULL, "Write a page with charts."},
     {"--trace", "OUT", MT_FOR_REPORT, 0, TEXT(trace_file), NULL, "Write events for Perfetto."},
@@ -267,14 +269,23 @@ const struct mt_subcommand mt_subcommands[] = {
      "--policy compares several, separated by commas."},
     {"train", MT_FOR_TRAIN, "[FILE...]", "Train a model for the learned policy.",
      "Without files it trains on generated workflows."},
-    {"status", MT_FOR_STATUS, "RUN", "Show a run's progress.",
-     "It needs only the run directory, and exits with the run's own code."},
+    {"status", MT_FOR_STATUS, "RUN [TASK...]", "Show a run's progress, or the states of tasks.",
+     "It needs only the run directory. Without a TASK it exits with the run's own code."},
     {"report", MT_FOR_REPORT, "RUN", "Show what became of each task.",
      "The report is a table, unless one option names another form."},
     {"output", MT_FOR_OUTPUT, "RUN TASK", "Print the output of a task, or of a whole array.", ""},
     {"explain", MT_FOR_EXPLAIN, "RUN TASK", "Say why a task waits, failed or was skipped.", ""},
     {"submit", MT_FOR_SUBMIT, "RUN FILE", "Add tasks to a live run.",
-     "This also works from inside one of its tasks. FILE may be - for standard input."},
+     "This also works from inside one of its tasks. FILE may be - for standard input. With [--KEY "
+     "VALUE...] -- PROGRAM [ARG...] in place of FILE, it adds one task as exec does, and prints "
+     "its id."},
+    {"exec", MT_FOR_EXEC, "RUN", "Run -- PROGRAM [ARG...] in a live run, and wait for it.",
+     "Before the --, each --KEY VALUE is a key of job files, such as --cpus 4 or --time-limit 1h. "
+     "The task gets this directory and environment. Its output is passed on, and its exit code is "
+     "exec's; 125 means that mtsched itself failed. A signal cancels the task."},
+    {"wait", MT_FOR_WAIT, "RUN [TASK...]", "Wait until tasks have ended.",
+     "Without a TASK it waits for all, or inside a task for those that it has submitted. It exits "
+     "with 0 if all have succeeded, and otherwise with 1."},
     {"cancel", MT_FOR_CANCEL, "RUN [TASK...]", "Cancel tasks or arrays, or stop the run.",
      "Without a TASK it stops the run, which can then be continued."},
     {"doctor", MT_FOR_DOCTOR, "", "Check this cluster, under your launcher.",

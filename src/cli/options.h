@@ -26,6 +26,8 @@ enum mt_subcommand_id {
     MT_FOR_SUBMIT = 1 << 10,
     MT_FOR_CANCEL = 1 << 11,
     MT_FOR_DOCTOR = 1 << 12,
+    MT_FOR_EXEC = 1 << 20,
+    MT_FOR_WAIT = 1 << 21,
     MT_FOR_MAP = 1 << 20,
 };
 
@@ -46,6 +48,7 @@ struct mt_given_option {
 struct mt_settings {
     const struct mt_subcommand *command;
     MT_VEC(const char *) operands;
+    char **program; /* for `exec` and `submit`: the words after --, up to a NULL; or NULL */
     MT_VEC(struct mt_given_option) given;
     struct mt_error error;
 

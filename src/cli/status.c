@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "os/loop.h"
+#include "report/report.h"
 #include "rundir/run_dir.h"
 
 #include <sys/ioctl.h>
@@ -77,8 +78,47 @@ static int watch(const char *run_dir) {
     }
 }
 
+static void print_states(const struct mt_history *history, const mt_spans *spans) {
+    MT_EACH (span, *spans)
+        for (uint32_t i = 0; i < span->count; i++)
+            puts(mt_state_name(mt_history_state(history, span->first_task + i)));
+}
+
+/* For scripts. With tasks it exits with 0 whatever their states. */
+static int show_data(struct mt_settings *settings) {
+    const char *run_dir = settings->operands.at[0];
+    /* Until then, the journal is that of an earlier start. */
+    while (mt_run_dir_is_starting(run_dir))
+        usleep(LIVENESS_INTERVAL_US / 10);
+    struct mt_history *history = mt_open_run(run_dir, &settings->error);
+    struct mt_named named = {0};
+    int status = MT_EXIT_OK;
+    if (!history || !mt_find_operands_in_run(history, settings, &named)) {
+        status = mt_usage_error(settings->error.text);
+    } else if (!settings->wants_json) {
+        print_states(history, &named.spans);
+    } else {
+        uint32_t counts[MT_STATE_COUNT];
+        mt_history_count(history, counts);
+        enum mt_exit own = mt_exit_for(counts, mt_history_count_stale(history));
+        bool goes_on = history->is_live ||
+                       (may_be_started_again(history, own) && mt_run_dir_is_launched(run_dir));
+        mt_report_json_status(history, goes_on, &named.spans);
+        if (settings->operands.count == 1)
+            status = goes_on ? MT_EXIT_UNFINISHED : (int)own;
+    }
+    mt_named_release(&named);
+    mt_history_destroy(history);
+    return status;
+}
+
 int mt_command_status(struct mt_settings *settings) {
     const char *run_dir = settings->operands.at[0];
     bool goes_on;
+    if (settings->operands.count > 1 || settings->wants_json)
+        return settings->watches
+                   ? mt_usage_error(
+                         "--watch takes no TASK and no --json; `mtsched wait` waits for tasks")
+                   : show_data(settings);
     return settings->watches ? watch(run_dir) : show_status(run_dir, 0, &goes_on);
 }

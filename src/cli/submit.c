@@ -1,23 +1,27 @@
-/* `mtsched submit` reads a file of tasks and sends them to a live run. The request carries a token,
- * by which the run knows tasks that it has been sent before. */
-#include "base/hash.h"
+/* `mtsched submit` sends the tasks of a file, or one program, to a live run. The request carries a
+ * token, by which the run knows it if it has to be sent again. */
 #include "base/text.h"
+#include "base/units.h"
+#include "cli/asking.h"
 #include "cli/commands.h"
+#include "cli/program_task.h"
 #include "formats/formats.h"
 #include "model/encoding.h"
 #include "os/files.h"
-#include "site/batch.h"
+#include "rundir/environments.h"
 
 #include <errno.h>
 #include <string.h>
 
 #define STDIN_NAME "stdin"
 
-/* The id of the task that this process belongs to, if that is a task of this run; or NULL. */
-static const char *own_task_in(const char *run_dir) {
-    const char *own_run = getenv("MTSCHED_RUN");
-    return own_run && mt_is_same_file(own_run, run_dir) ? getenv("MTSCHED_TASK_ID") : NULL;
-}
+enum { MOST_NAMED = 5 };
+
+struct sending {
+    bool is_program;
+    mt_buf environment;
+    uint32_t misfits;
+};
 
 /* Opening /dev/stdin would not do: it reads a file from its start, and fails for a socket. */
 static struct mt_workload *read_standard_input(const struct mt_read_options *reading,
@@ -37,8 +41,8 @@ static struct mt_workload *read_standard_input(const struct mt_read_options *rea
     return workload;
 }
 
-int mt_command_submit(struct mt_settings *settings) {
-    const char *run_dir = settings->operands.at[0], *file = settings->operands.at[1];
+static bool encode_file(struct mt_settings *settings, mt_buf *tasks) {
+    const char *file = settings->operands.at[1];
     struct mt_read_options *reading = &settings->run.reading;
     struct mt_error *error = &settings->error;
     reading->needs_commands = true;
@@ -48,24 +52,78 @@ int mt_command_submit(struct mt_settings *settings) {
                                                           : mt_workload_read(file, reading, error);
     free(folder);
     if (!workload)
-        return mt_usage_error(error->text);
+        return false;
     MT_EACH (warning, workload->warnings)
         mt_say("warning: %s", *warning);
-    mt_buf tasks = {0}, body = {0};
-    mt_workload_encode(&tasks, workload);
-    const char *task = own_task_in(run_dir);
-    if (task)
-        mt_put_text(&body, task);
-    /* By this token the run knows what the task sent before its journal recorded senders. */
-    mt_put_fixed(&body,
-                 task ? mt_hash_pair(mt_hash_text(task), mt_encoded_tasks_hash(&tasks))
-                      : mt_unique_token(),
-                 8);
-    mt_put_uint(&body, (uint64_t)mt_env_number("MTSCHED_ATTEMPT"));
-    mt_buf_add(&body, tasks.at, tasks.count);
+    mt_workload_encode(tasks, workload);
     mt_workload_destroy(workload);
-    MT_RELEASE(tasks);
-    int status = mt_ask_run(run_dir, task ? MT_REQUEST_SUBMIT_AS_TASK : MT_REQUEST_SUBMIT, &body);
-    MT_RELEASE(body);
+    return true;
+}
+
+static const char *next_id(struct mt_reader *definitions) {
+    mt_get_fixed(definitions, 8);
+    return mt_api_get_text(definitions);
+}
+
+static void print_added(struct mt_added added, struct mt_reader definitions) {
+    mt_buf text = {0};
+    mt_buf_printf(&text, "added %u task%s", added.tasks, mt_plural(added.tasks));
+    /* The ids are those of the whole file. */
+    for (uint32_t i = 0; added.unchanged == 0 && i < added.added; i++) {
+        const char *id = next_id(&definitions);
+        if (i < MOST_NAMED)
+            mt_buf_printf(&text, "%s%s", i == 0 ? ": " : ", ", id);
+        else if (i + 1 == added.added)
+            mt_buf_printf(&text, " ... %s", id);
+    }
+    if (added.replaced > 0)
+        mt_buf_printf(&text, "; replaced %u of an earlier attempt", added.replaced);
+    if (added.unchanged > 0)
+        mt_buf_printf(&text, "; the run has %u already", added.unchanged);
+    mt_print_line(stdout, "mtsched: %s",
+                  added.added == 0 && added.unchanged > 0
+                      ? "the run has these tasks already, from an earlier attempt to submit them"
+                      : mt_buf_text(&text));
+    MT_RELEASE(text);
+}
+
+static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
+    struct sending *sending = asking->context;
+    struct mt_reader warning = reply.body;
+    if (reply.kind == MT_REPLY_WARNING &&
+        (mt_get_fixed(&warning, 1) != MT_WARNING_MISFIT || sending->misfits++ < MOST_NAMED))
+        mt_print_warning(reply);
+    if (reply.kind != MT_REPLY_ADDED)
+        return false;
+    if (sending->misfits > MOST_NAMED)
+        mt_say("warning: at least %u more tasks cannot run here", sending->misfits - MOST_NAMED);
+    struct mt_added added = mt_api_get_added(&reply.body);
+    if (sending->is_program)
+        mt_print_line(stdout, "%s", next_id(&reply.body));
+    else
+        print_added(added, reply.body);
+    return true;
+}
+
+static bool prepare(struct mt_asking *asking) {
+    struct sending *sending = asking->context;
+    return !sending->is_program ||
+           mt_environment_store(asking->connection.run_dir, mt_words_of(&sending->environment),
+                                true, &asking->error);
+}
+
+int mt_command_submit(struct mt_settings *settings) {
+    struct sending sending = {.is_program = settings->program != NULL};
+    struct mt_asking asking = {.on_reply = on_reply, .prepare = prepare, .context = &sending};
+    mt_buf *body = mt_asking_begin(&asking, settings->operands.at[0], MT_REQUEST_SUBMIT);
+    mt_put_fixed(body, MT_ENCODED, 1);
+    mt_put_fixed(body, mt_unique_token(), 8);
+    bool is_read = sending.is_program ? mt_program_task_encode(settings, body, &sending.environment)
+                                      : encode_file(settings, body);
+    int status = !is_read                             ? mt_usage_error(settings->error.text)
+                 : mt_ask(&asking) == MT_CONTACT_MADE ? MT_EXIT_OK
+                                                      : mt_usage_error(asking.error.text);
+    MT_RELEASE(asking.request);
+    MT_RELEASE(sending.environment);
     return status;
 }

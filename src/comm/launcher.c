@@ -80,6 +80,10 @@ static bool is_of_a_launcher(const char *variable) {
            !has_prefix_among(variable, site_prefixes);
 }
 
+bool mt_variable_is_of_rank(const char *variable) {
+    return is_of_a_launcher(variable) || has_prefix_among(variable, host_specific_prefixes);
+}
+
 static void add_variables(mt_buf *words, bool host_specific) {
     for (char **variable = environ; *variable; variable++)
         if (strchr(*variable, '=') && !is_of_a_launcher(*variable) &&

@@ -18,4 +18,7 @@ struct mt_launcher mt_launcher_detect(void);
 void mt_env_add_shared(mt_buf *words);
 void mt_env_add_host_specific(mt_buf *words);
 
+/* Whether NAME=VALUE comes from a launcher, or differs between hosts. */
+bool mt_variable_is_of_rank(const char *variable);
+
 #endif

@@ -62,6 +62,7 @@ void mt_put_welcome(mt_buf *out, const struct mt_welcome *welcome) {
     mt_put_int(out, welcome->kill_grace_us);
     mt_put_int(out, welcome->lease_us);
     mt_put_words(out, welcome->env);
+    mt_put_text(out, welcome->socket_name);
 }
 
 struct mt_welcome mt_get_welcome(struct mt_reader *in) {
@@ -73,6 +74,7 @@ struct mt_welcome mt_get_welcome(struct mt_reader *in) {
     welcome.kill_grace_us = mt_get_int(in);
     welcome.lease_us = mt_get_int(in);
     welcome.env = mt_get_words(in);
+    welcome.socket_name = mt_get_optional_text(in);
     return welcome;
 }
 
@@ -131,8 +133,8 @@ void mt_put_order(mt_buf *out, const struct mt_order *order) {
     put_flags(out,
               (bool[]){order->is_awaited, order->checkpoints, order->is_continued,
                        order->captures_file[0], order->captures_file[1], order->has_socket,
-                       order->is_auxiliary},
-              7);
+                       order->is_auxiliary, order->is_followed},
+              8);
     mt_put_uint(out, order->file_epoch);
     mt_put_uint(out, (uint32_t)(order->process + 1));
     mt_put_words(out, order->extra_env);
@@ -153,8 +155,8 @@ struct mt_order mt_get_order(struct mt_reader *in) {
     get_flags(in,
               (bool *[]){&order.is_awaited, &order.checkpoints, &order.is_continued,
                          &order.captures_file[0], &order.captures_file[1], &order.has_socket,
-                         &order.is_auxiliary},
-              7);
+                         &order.is_auxiliary, &order.is_followed},
+              8);
     order.file_epoch = mt_get_u32(in);
     order.process = mt_get_u32(in) - 1;
     order.extra_env = mt_get_words(in);
@@ -221,6 +223,19 @@ struct mt_result mt_get_result(struct mt_reader *in) {
     result.stamps = mt_get_bytes(in);
     get_flags(in, (bool *[]){&result.is_unsaved, &result.left_background}, 2);
     return result;
+}
+
+void mt_put_output_note(mt_buf *out, struct mt_output_note note) {
+    mt_put_ticket(out, note.ticket);
+    mt_put_uint(out, note.process);
+    mt_put_uint(out, note.bytes);
+}
+
+struct mt_output_note mt_get_output_note(struct mt_reader *in) {
+    struct mt_output_note note = {.ticket = mt_get_ticket(in)};
+    note.process = mt_get_u32(in);
+    note.bytes = mt_get_u32(in);
+    return note;
 }
 
 void mt_put_stop_request(mt_buf *out, const struct mt_stop *stop) {

@@ -21,6 +21,8 @@ enum mt_message {
     MT_MSG_GANG_READY,   /* mt_ticket, the port; why it cannot start, or no text */
     MT_MSG_GANG_NEWS,    /* mt_gang_news, the mt_result of the process concerned */
     MT_MSG_SHELL_WANTED, /* mt_ticket, a member, a command: from a task's own mpirun */
+    MT_MSG_FROM_CLIENT,  /* mt_link_event: see api/link.h */
+    MT_MSG_OUTPUT,       /* mt_output_note, the stream, the data: of a task that a client follows */
 
     MT_MSG_FIRST_TO_AGENT,
     MT_MSG_WELCOME = MT_MSG_FIRST_TO_AGENT, /* mt_welcome */
@@ -34,6 +36,8 @@ enum mt_message {
     MT_MSG_GANG_END,     /* mt_ticket, whether it succeeded; for the root, mt_site... to append */
     MT_MSG_GANG_WIRING,  /* mt_ticket, a frame that one member sends to another */
     MT_MSG_SHELL,        /* mt_ticket, a command */
+    MT_MSG_TO_CLIENT,    /* mt_link_event */
+    MT_MSG_OUTPUT_TAKEN, /* mt_output_note: the process may write that much more */
     MT_MSG_EXIT,         /* mt_dismissal */
 };
 
@@ -69,6 +73,7 @@ struct mt_welcome {
     uint32_t session;
     int64_t kill_grace_us, lease_us;
     struct mt_words env;
+    const char *socket_name; /* see api/address.h */
 };
 
 /* Names one attempt. The attempt's number lets a receiver recognise a late result. */
@@ -90,6 +95,7 @@ struct mt_order {
     struct mt_placement placement;
     enum mt_background background;
     bool is_awaited;  /* other tasks wait for it, so its output is saved without delay */
+    bool is_followed; /* a client gets its output as it comes */
     bool checkpoints; /* a later attempt may continue this one */
     /* It rises whenever a task may have made files for another, so that agents look again. */
     uint32_t file_epoch;
@@ -118,6 +124,11 @@ struct mt_result {
     struct mt_reader stamps; /* of its files: see model/task_files.h */
     bool is_unsaved;         /* its output is not on disk yet; MT_MSG_SAVED follows */
     bool left_background;    /* its only fault is that other processes outlived the main one */
+};
+
+struct mt_output_note {
+    struct mt_ticket ticket;
+    uint32_t process, bytes;
 };
 
 struct mt_stop {
@@ -158,6 +169,7 @@ void mt_put_ticket(mt_buf *out, struct mt_ticket ticket);
 void mt_put_placement(mt_buf *out, const struct mt_placement *placement);
 void mt_put_order(mt_buf *out, const struct mt_order *order);
 void mt_put_result(mt_buf *out, const struct mt_result *result);
+void mt_put_output_note(mt_buf *out, struct mt_output_note note);
 void mt_put_stop_request(mt_buf *out, const struct mt_stop *stop);
 void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member);
 void mt_put_gang_layout(mt_buf *out, const struct mt_gang_layout *layout);
@@ -169,6 +181,7 @@ struct mt_ticket mt_get_ticket(struct mt_reader *in);
 struct mt_placement mt_get_placement(struct mt_reader *in);
 struct mt_order mt_get_order(struct mt_reader *in);
 struct mt_result mt_get_result(struct mt_reader *in);
+struct mt_output_note mt_get_output_note(struct mt_reader *in);
 struct mt_stop mt_get_stop_request(struct mt_reader *in);
 struct mt_gang_member mt_get_gang_member(struct mt_reader *in);
 struct mt_gang_layout mt_get_gang_layout(struct mt_reader *in);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 enum { READ_BYTES = 1 << 16, MOST_FINAL_READS = 32, LONGEST_TAIL_BYTES = 1 << 20 };
+enum { MOST_UNTAKEN_BYTES = 256 << 10 };
 
 void mt_child_fail_output(struct mt_child *child, char *reason) {
     /* A task whose output is incomplete must never count as a success later. */
@@ -37,11 +38,39 @@ static void store(struct mt_child *child, uint32_t stream, struct mt_reader data
                                               strerror(errno)));
 }
 
+/* A process whose client does not keep up finds its pipes full, as it would if it ran there. */
+static void count_untaken(struct mt_child *child, int64_t change) {
+    bool had_room = child->untaken_bytes < MOST_UNTAKEN_BYTES;
+    child->untaken_bytes += change;
+    bool has_room = child->untaken_bytes < MOST_UNTAKEN_BYTES;
+    for (int stream = 0; has_room != had_room && stream < MT_STREAM_COUNT; stream++)
+        if (child->process.pipes[stream][0] >= 0)
+            mt_loop_want(child->owner->loop, child->process.pipes[stream][0], has_room, false);
+}
+
+void mt_children_note_output_taken(struct mt_children *children, struct mt_output_note note) {
+    MT_EACH (child, children->list)
+        if (mt_ticket_equal((*child)->result.ticket, note.ticket) &&
+            (*child)->result.process == note.process)
+            count_untaken(*child, -(int64_t)note.bytes);
+}
+
+static void pass_on(struct mt_child *child, uint32_t stream, struct mt_reader data) {
+    child->owner->on_output(
+        child->owner->context,
+        (struct mt_output_note){child->result.ticket, child->result.process, (uint32_t)data.left},
+        stream, data);
+    count_untaken(child, (int64_t)data.left);
+}
+
 static ssize_t capture(struct mt_child *child, int fd, uint32_t stream) {
     static uint8_t data[READ_BYTES];
     ssize_t size = read(fd, data, sizeof data);
     if (size > 0)
         store(child, stream, mt_reader_of(data, (size_t)size));
+    if (size > 0 && stream < MT_STREAM_COUNT && child->passes_on[stream] &&
+        fd == child->process.pipes[stream][0])
+        pass_on(child, stream, mt_reader_of(data, (size_t)size));
     return size;
 }
 

@@ -47,6 +47,8 @@ struct mt_child {
     struct mt_task_files files;
     enum mt_background background;
     bool is_awaited, checkpoints;
+    bool passes_on[MT_STREAM_COUNT]; /* to a client, besides capturing it */
+    int64_t untaken_bytes;           /* of what it has passed on */
     int64_t time_limit_us, worked_us;
     int64_t working_since_us; /* 0 while it is paused or has not started */
     int64_t started_us;       /* by the real clock */
@@ -76,6 +78,8 @@ struct mt_children {
     struct mt_output_file output;
     int64_t kill_grace_us;
     mt_child_ended_fn *on_ended;
+    void (*on_output)(void *context, struct mt_output_note note, uint32_t stream,
+                      struct mt_reader data);
     void *context;
     MT_VEC(struct mt_child *) list;
     int64_t warned_us; /* by the real clock: when a batch system sent SIGUSR1 to every process */
@@ -97,6 +101,7 @@ void mt_children_stop(struct mt_children *children, const struct mt_stop *stop);
 /* A pause also applies to processes that start later. Time limits pause too. */
 void mt_children_pause(struct mt_children *children, struct mt_ticket ticket, bool is_paused);
 void mt_children_pause_all(struct mt_children *children, bool is_paused);
+void mt_children_note_output_taken(struct mt_children *children, struct mt_output_note note);
 void mt_children_reap(struct mt_children *children);
 /* Fails every child that has captured output, since that output may be lost. */
 void mt_children_lose_output(struct mt_children *children, const char *why);

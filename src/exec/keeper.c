@@ -74,6 +74,16 @@ static void on_capture_lost(void *context, const char *why) {
     mt_children_lose_output(&((struct keeper *)context)->children, why);
 }
 
+static void on_child_output(void *context, struct mt_output_note note, uint32_t stream,
+                            struct mt_reader data) {
+    struct keeper *keeper = context;
+    mt_buf *out = mt_channel_begin(keeper->agent, MT_KEEPER_OUTPUT);
+    mt_put_output_note(out, note);
+    mt_put_uint(out, stream);
+    mt_buf_add(out, data.at, data.left);
+    send_by(keeper, 0);
+}
+
 static void on_child_ended(void *context, struct mt_child *child) {
     struct keeper *keeper = context;
     struct mt_result *result = &child->result;
@@ -195,6 +205,8 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
     } else if (type == MT_KEEPER_PAUSE) {
         struct mt_ticket ticket = mt_get_ticket(&body);
         mt_children_pause(&keeper->children, ticket, mt_get_uint(&body));
+    } else if (type == MT_KEEPER_OUTPUT_TAKEN) {
+        mt_children_note_output_taken(&keeper->children, mt_get_output_note(&body));
     } else if (type == MT_KEEPER_OWN_FOLDER) {
         MT_PUSH(keeper->folders, mt_strdup(mt_get_text(&body)));
     } else if (type == MT_KEEPER_DROP_FOLDER) {
@@ -286,8 +298,11 @@ void mt_keeper_serve(int socket, pid_t agent, char *folder) {
     if (folder)
         MT_PUSH(keeper.folders, folder);
     struct mt_loop *loop = mt_loop_create();
-    keeper.children = (struct mt_children){
-        .loop = loop, .output.fd = -1, .on_ended = on_child_ended, .context = &keeper};
+    keeper.children = (struct mt_children){.loop = loop,
+                                           .output.fd = -1,
+                                           .on_ended = on_child_ended,
+                                           .on_output = on_child_output,
+                                           .context = &keeper};
     keeper.agent = mt_channel_create(loop, socket, on_frame, &keeper);
     mt_loop_watch(loop, mt_stop_signals_open(SIGCHLD), on_signal, &keeper);
     /* Tasks would inherit a signal's being ignored. Here all are blocked anyway. */

@@ -23,10 +23,12 @@ enum mt_keeper_frame {
     MT_KEEPER_RENEW,       /* the agent still hears rank 0; any other frame says so too */
     MT_KEEPER_OWN_FOLDER,  /* a path to remove at the latest when the keeper ends */
     MT_KEEPER_DROP_FOLDER,
-    MT_KEEPER_FAREWELL, /* the agent is about to leave, rather than die */
+    MT_KEEPER_OUTPUT_TAKEN, /* as MT_MSG_OUTPUT_TAKEN */
+    MT_KEEPER_FAREWELL,     /* the agent is about to leave, rather than die */
 
     MT_KEEPER_RESULT,   /* mt_result */
     MT_KEEPER_SAVED,    /* as MT_MSG_SAVED */
+    MT_KEEPER_OUTPUT,   /* as MT_MSG_OUTPUT */
     MT_KEEPER_RETURNED, /* mt_ticket */
     MT_KEEPER_STARVED,  /* text: the shortage that keeps every task from starting */
     MT_KEEPER_SIGNALLED,

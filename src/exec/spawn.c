@@ -2,10 +2,12 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "comm/caller.h"
 #include "exec/affinity.h"
 #include "exec/private_folder.h"
 #include "exec/shell.h"
 #include "os/files.h"
+#include "rundir/environments.h"
 #include "site/submitters.h"
 #include "site/task_environment.h"
 
@@ -27,6 +29,12 @@ enum { SPARE_FDS = 12 }; /* for looking through /proc and saving output */
 struct mt_spawner {
     mt_buf inherited_words, own_words;
     mt_vector inherited, own, envp;
+    /* The last environment that a task had in place of the run's. */
+    char *callers_name;
+    mt_buf callers_words;
+    mt_vector callers;
+    char *run_dir;
+    const char *folder;
     struct mt_shell shell;
     char *start_dir, *forward_lock_path;
     const char *submitters; /* the folder that leads a task's PATH, or NULL */
@@ -103,6 +111,8 @@ struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
     add_effective(&spawner->inherited, &spawner->own, &spawner->own);
     spawner->shell = mt_shell_find(&spawner->inherited);
     spawner->start_dir = mt_strdup(start_dir);
+    spawner->run_dir = mt_strdup(run_dir);
+    spawner->folder = folder;
     spawner->forward_lock_path = mt_format("%s/forwards.lock", run_dir);
     spawner->rank = rank;
     spawner->null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -112,6 +122,33 @@ struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){spawner->user_file_limit.rlim_max,
                                               spawner->user_file_limit.rlim_max});
     return spawner;
+}
+
+static bool load_callers_environment(struct mt_spawner *spawner, const char *name,
+                                     struct mt_error *error) {
+    if (!name || (spawner->callers_name && strcmp(name, spawner->callers_name) == 0))
+        return true;
+    mt_buf stored = {0}, *words = &spawner->callers_words;
+    if (!mt_environment_load(spawner->run_dir, name, &stored, error)) {
+        MT_RELEASE(stored);
+        return false;
+    }
+    words->count = spawner->callers.count = spawner->own.count = 0;
+    if (spawner->folder)
+        mt_private_folder_add_settings(spawner->folder, words);
+    struct mt_words rest = mt_words_of(&stored);
+    for (const char *variable; (variable = mt_words_next(&rest));)
+        if (strchr(variable, '='))
+            mt_words_add(words, begin_variable(spawner, words, variable));
+    MT_EACH (variable, spawner->inherited)
+        if (mt_variable_is_the_runs(*variable))
+            mt_words_add(words, *variable);
+    mt_vector_add_words(&spawner->own, mt_words_of(words));
+    add_effective(&spawner->callers, &spawner->own, &spawner->own);
+    free(spawner->callers_name);
+    spawner->callers_name = mt_strdup(name);
+    MT_RELEASE(stored);
+    return true;
 }
 
 static void add_variable(mt_buf *words, const char *name, const char *value) {
@@ -164,7 +201,9 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
         if (forward->kind == MT_FORWARD_PIPE)
             mt_buf_printf(words, "%s=%d%c", forward->source, forward->task_fd, 0);
     mt_vector_add_words(&spawner->own, mt_words_of(words));
-    add_effective(&spawner->envp, &spawner->inherited, &spawner->own);
+    add_effective(&spawner->envp,
+                  expansion->command.environment ? &spawner->callers : &spawner->inherited,
+                  &spawner->own);
     add_effective(&spawner->envp, &spawner->own, &spawner->own);
     MT_PUSH(spawner->envp, NULL);
 }
@@ -309,6 +348,8 @@ static bool prepare(struct mt_spawner *spawner, const struct mt_order *order, st
     /* A crash of the host may have left the source file of an earlier attempt. */
     if (order->ticket.attempt > 1 && !order->is_continued)
         mt_forwards_remove_sources(&spawned->forwards);
+    if (!load_callers_environment(spawner, spawner->expansion.command.environment, error))
+        return false;
     build_environment(spawner, order, launch);
     return make_cwd(&spawner->expansion, launch->cwd, error) &&
            open_input(spawner, launch, error) &&

@@ -4,6 +4,8 @@
 #include "model/command.h"
 #include "model/encoding.h"
 
+#include <string.h>
+
 enum { PIECE_BYTES = 1 << 16, TAG_SENDER = 0 };
 
 static void put_sender(mt_buf *out, struct mt_sender sender) {
@@ -20,7 +22,7 @@ static struct mt_sender get_sender(struct mt_reader fields) {
     for (struct mt_field field; mt_next_field(&fields, &field);) {
         if (field.tag != TAG_SENDER)
             continue;
-        sender.kind = (enum mt_sender_kind)mt_get_at_most(&field.value, MT_SENT_REMOVAL);
+        sender.kind = (enum mt_sender_kind)mt_get_at_most(&field.value, MT_SENT_ATTACHED);
         sender.key = mt_get_uint(&field.value);
         sender.element = mt_get_uint(&field.value);
         sender.round = mt_get_uint(&field.value);
@@ -97,11 +99,47 @@ static bool drop_settled(struct mt_submission *submission, struct mt_map *settle
     return has_any;
 }
 
+/* Adds the names that the submission's tasks wait for, also without the number of an element. */
+static void note_needs(const struct mt_submission *submission, struct mt_map *needed) {
+    struct mt_reader in = mt_reader_of(submission->tasks.at, submission->tasks.count);
+    for (struct mt_field def, field; mt_next_field(&in, &def);) {
+        while (def.tag == MT_FIELD_DEFINITION && mt_next_field(&def.value, &field)) {
+            if (field.tag >= MT_KEY_COUNT || mt_job_keys[field.tag].type != MT_TYPE_EDGES)
+                continue;
+            const char *name = mt_get_text(&field.value), *dot = strrchr(name, '.');
+            mt_map_put(needed, mt_hash_bytes(name, strlen(name)), 0);
+            if (dot)
+                mt_map_put(needed, mt_hash_bytes(name, (size_t)(dot - name)), 0);
+        }
+    }
+}
+
+static void drop_attached(mt_submissions *submissions) {
+    size_t first = 0;
+    while (first < submissions->count && submissions->at[first].sender.kind != MT_SENT_ATTACHED)
+        first++;
+    struct mt_map needed = {0};
+    for (size_t i = submissions->count; i-- > first;) {
+        struct mt_submission *submission = &submissions->at[i];
+        struct mt_reader tasks = mt_reader_of(submission->tasks.at, submission->tasks.count);
+        for (const char *id;
+             submission->sender.kind == MT_SENT_ATTACHED && (id = mt_next_submitted_id(&tasks));)
+            if (mt_map_get(&needed, mt_hash_bytes(id, strlen(id))) != MT_NONE)
+                submission->sender.kind = MT_SENT_FROM_OUTSIDE;
+        if (submission->sender.kind == MT_SENT_ATTACHED)
+            MT_RELEASE(submission->tasks);
+        else
+            note_needs(submission, &needed);
+    }
+    mt_map_release(&needed);
+}
+
 static void drop_replaced(mt_submissions *submissions) {
     struct mt_map settled = {0};
     for (size_t i = submissions->count; i-- > 0;)
         if (!drop_settled(&submissions->at[i], &settled))
             MT_RELEASE(submissions->at[i].tasks);
+    drop_attached(submissions);
     size_t kept = 0;
     MT_EACH (submission, *submissions)
         if (submission->tasks.at)

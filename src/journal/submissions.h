@@ -13,7 +13,8 @@ enum mt_sender_kind {
     MT_SENT_UNKNOWN, /* it was recorded without its sender */
     MT_SENT_FROM_OUTSIDE,
     MT_SENT_BY_TASK,
-    MT_SENT_REMOVAL, /* in place of tasks it has the hashes of ids, 8 bytes each */
+    MT_SENT_REMOVAL,  /* in place of tasks it has the hashes of ids, 8 bytes each */
+    MT_SENT_ATTACHED, /* by a client that waits for the tasks, and sends them again if need be */
 };
 
 struct mt_sender {
@@ -34,7 +35,8 @@ typedef MT_VEC(struct mt_submission) mt_submissions;
 void mt_put_submission(mt_buf *out, const struct mt_submission *submission);
 /* Adds the body of one record to a submission that starts zeroed. True once that is whole. */
 bool mt_submission_add_piece(struct mt_submission *next, struct mt_reader body);
-/* Returns those that are whole, oldest first, each with only the definitions that still hold. */
+/* Returns those that are whole, oldest first, each with only the definitions that still hold.
+ * Attached ones are left out, unless another depends on them. */
 mt_submissions mt_submissions_of(const struct mt_history *history);
 void mt_submissions_release(mt_submissions *submissions);
 

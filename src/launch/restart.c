@@ -41,8 +41,9 @@ static mt_strings command_line(const struct mt_launch_order *order,
         MT_PUSH(words, mt_strdup("--restarted"));
     MT_PUSH(words, mt_format("--launched=%s", supervision->token));
     /* No "--": some launchers take it for their own. */
-    MT_PUSH(words,
-            mt_format("%s%s", order->file[0] == '-' && order->file[1] ? "./" : "", order->file));
+    if (order->file)
+        MT_PUSH(words, mt_format("%s%s", order->file[0] == '-' && order->file[1] ? "./" : "",
+                                 order->file));
     MT_PUSH(words, NULL);
     return words;
 }
@@ -154,7 +155,7 @@ int mt_launch_until_done(struct mt_launch_order *order, int signals) {
     struct winsize size = {0};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     char *token = mt_format("%u:%llx", size.ws_col, (unsigned long long)mt_wall_clock_us());
-    char *default_dir = mt_run_dir_default(mt_input_name(order->file));
+    char *default_dir = order->run_dir ? NULL : mt_run_dir_default(mt_input_name(order->file));
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     struct mt_supervision supervision = {.token = token,
                                          .run_dir = order->run_dir ? order->run_dir : default_dir,

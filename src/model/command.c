@@ -60,6 +60,9 @@ static bool take_field(struct mt_command *command, struct mt_field field) {
         command->forwards[field.tag == MT_KEY_PIPE_FORWARD ? MT_FORWARD_PIPE : MT_FORWARD_FILE] =
             words;
         return true;
+    case MT_FIELD_ENVIRONMENT:
+        command->environment = words.at;
+        return true;
     case MT_FIELD_COLUMNS:
         command->columns = words;
         return true;
@@ -112,6 +115,7 @@ void mt_command_encode(mt_buf *out, const struct mt_command *command) {
     }
     put_words_field(out, MT_KEY_SHELL, command->shell);
     put_words_field(out, MT_KEY_ENV, command->env);
+    mt_put_text_field(out, MT_FIELD_ENVIRONMENT, command->environment);
     put_words_field(out, MT_KEY_PIPE_FORWARD, command->forwards[MT_FORWARD_PIPE]);
     put_words_field(out, MT_KEY_FILE_FORWARD, command->forwards[MT_FORWARD_FILE]);
     put_words_field(out, MT_FIELD_COLUMNS, command->columns);
@@ -151,6 +155,8 @@ struct mt_words mt_command_words(const struct mt_command *command, enum mt_job_k
 static bool is_valid_field(struct mt_field field) {
     if (field.tag == MT_FIELD_ITEM_WIDTH)
         return (uint64_t)mt_field_number(field) <= MT_WIDEST_ITEM_NUMBER;
+    if (field.tag == MT_FIELD_ENVIRONMENT)
+        return mt_field_text(field) != NULL;
     if (field.tag >= MT_KEY_COUNT)
         return field.tag >= MT_FIELD_SCRIPT && field.tag <= MT_FIELD_COLUMNS &&
                mt_field_text(field);

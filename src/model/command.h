@@ -42,6 +42,7 @@ struct mt_command {
      * to variables. */
     const char *script;
     struct mt_words env;              /* NAME=value */
+    const char *environment;          /* the name of one that replaces the run's, or NULL */
     const char *paths[MT_PATH_COUNT]; /* NULL where not given */
     struct mt_words columns;          /* the names in its {item.COLUMN} placeholders */
     /* Pairs: a variable or a source file, then the file that its data is appended to. */

@@ -137,6 +137,7 @@ enum mt_other_field {
     MT_FIELD_ON,           /* the columns that the after_each entry before it compares */
     MT_FIELD_BY_POSITION,
     MT_FIELD_EXTRAS = 140,
+    MT_FIELD_ENVIRONMENT = 150, /* in a command: see rundir/environments.h */
 };
 
 enum mt_key_type {

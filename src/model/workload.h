@@ -69,6 +69,7 @@ struct mt_def {
     bool is_anonymous; /* its id is a number that mtsched chose */
     uint8_t stated;    /* bits of enum mt_stated */
     bool is_submitted : 1;
+    bool is_attached : 1;   /* it lives no longer than its client, which judges its result */
     bool is_stand_in : 1;   /* see extras.h */
     bool has_made_list : 1; /* a task of the run makes a file that its elements come from */
     bool is_withdrawn : 1, borrows_array : 1; /* see withdrawal.h */

@@ -82,6 +82,10 @@ void mt_loop_want_write(struct mt_loop *loop, int fd, bool wanted) {
     control(loop, EPOLL_CTL_MOD, fd, wanted ? EPOLLIN | EPOLLOUT : EPOLLIN);
 }
 
+void mt_loop_want(struct mt_loop *loop, int fd, bool reads, bool writes) {
+    control(loop, EPOLL_CTL_MOD, fd, (reads ? EPOLLIN : 0U) | (writes ? EPOLLOUT : 0U));
+}
+
 void mt_loop_close(struct mt_loop *loop, int *fd) {
     if (*fd < 0)
         return;

@@ -20,6 +20,8 @@ void mt_loop_destroy(struct mt_loop *loop);
 /* `ready` may be called when nothing is there after all, so descriptors must not block. */
 void mt_loop_watch(struct mt_loop *loop, int fd, mt_ready_fn *ready, void *context);
 void mt_loop_want_write(struct mt_loop *loop, int fd, bool wanted);
+/* A hang-up is reported even if neither is wanted. */
+void mt_loop_want(struct mt_loop *loop, int fd, bool reads, bool writes);
 /* Stops watching `*fd`, closes it and sets it to -1. It does nothing if `*fd` is -1 already. */
 void mt_loop_close(struct mt_loop *loop, int *fd);
 

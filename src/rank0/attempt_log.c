@@ -20,10 +20,13 @@ struct mt_attempt_log {
     uint32_t finished, awaited_ends;
     int64_t next_clock_us; /* 0 while no task runs */
     bool is_closed;
+    mt_attempt_ended_fn *on_ended;
+    void *listener;
 };
 
 static void write_end(struct mt_attempt_log *log, const struct mt_attempt_record *record) {
     mt_put_attempt(mt_journal_of(log->run), MT_RECORD_END, record);
+    log->on_ended(log->listener, record);
     log->finished += record->state == MT_SUCCEEDED || record->state == MT_FAILED;
     if (record->state == MT_FAILED)
         mt_console_keep_failure(log->console, record);
@@ -62,6 +65,10 @@ static void watch_files(struct mt_attempt_log *log, struct mt_attempt_record *re
     const struct mt_def *def = mt_sched_def_of(run->sched, record->task);
     log->awaited_ends += mt_def_is_awaited(run->workload, def, record->task);
     mt_watch_note_writings(&run->session->watch, record->stamps);
+    if (def->is_attached) { /* without stamps, its result is never stale */
+        record->stamps = (struct mt_reader){0};
+        return;
+    }
     if (record->state == MT_SUCCEEDED)
         mt_watch_note_success(&run->session->watch, run->workload,
                               (uint32_t)(def - run->workload->defs.at), record->task,
@@ -137,6 +144,12 @@ void mt_attempt_log_destroy(struct mt_attempt_log *log) {
     MT_RELEASE(log->scratch);
     mt_map_release(&log->doubted_by_task);
     free(log);
+}
+
+void mt_attempt_log_listen(struct mt_attempt_log *log, mt_attempt_ended_fn *on_ended,
+                           void *context) {
+    log->on_ended = on_ended;
+    log->listener = context;
 }
 
 struct mt_settling *mt_attempt_log_settling(const struct mt_attempt_log *log) {

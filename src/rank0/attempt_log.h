@@ -12,6 +12,10 @@ struct mt_attempt_log *mt_attempt_log_create(const struct mt_run_context *run,
                                              const struct mt_roster *roster,
                                              struct mt_console *console);
 void mt_attempt_log_destroy(struct mt_attempt_log *log);
+/* Call this once. The listener sees each END record. */
+typedef void mt_attempt_ended_fn(void *context, const struct mt_attempt_record *record);
+void mt_attempt_log_listen(struct mt_attempt_log *log, mt_attempt_ended_fn *on_ended,
+                           void *context);
 struct mt_settling *mt_attempt_log_settling(const struct mt_attempt_log *log);
 
 void mt_attempt_log_start(struct mt_attempt_log *log, uint32_t booking);

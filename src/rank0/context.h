@@ -19,12 +19,16 @@
  *   dispatch      the core's actions as messages, and agents' results as events
  *   heartbeats    agents that die or fall silent
  *   shutdown      draining and stopping, on a signal or at a deadline
+ *   clients       connections from other programs, and which part gets each request
+ *   lenders       tasks that wait for others, and lend their slots
+ *   waits         output and results for clients that wait; awaited finds their tasks
  *   requests      submit, cancel and explain
  *   setup         loading the job file and resuming, off the loop
  *   run           the phases of a run, and which part gets each message */
 #ifndef MT_RANK0_CONTEXT_H
 #define MT_RANK0_CONTEXT_H
 
+#include "api/address.h"
 #include "comm/transport.h"
 #include "journal/events.h"
 #include "rank0/options.h"
@@ -36,6 +40,7 @@ struct mt_run_context {
     struct mt_loop *loop;
     struct mt_transport *transport;
     int64_t heartbeat_timeout_us;
+    struct mt_socket_name socket_name;
     char *start_dir, *run_dir;
     struct mt_workload *workload;
     struct mt_pool *pool;

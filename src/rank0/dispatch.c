@@ -40,10 +40,19 @@ static mt_buf *to_lead(const struct mt_dispatcher *dispatch, uint32_t booking,
                        type);
 }
 
+void mt_dispatch_lend(struct mt_dispatcher *dispatch, uint32_t booking, bool is_lending) {
+    struct mt_sched *sched = dispatch->run->sched;
+    mt_sched_lend(sched, booking, is_lending);
+    mt_placements_set_paused(dispatch->placements, booking,
+                             is_lending || mt_sched_booking(sched, booking)->is_suspended);
+}
+
 static void end_attempt(void *context, const struct mt_result *result,
                         const struct mt_site *sites) {
     struct mt_dispatcher *dispatch = context;
     uint32_t booking = result->ticket.booking;
+    if (mt_sched_booking(dispatch->run->sched, booking)->is_lending)
+        mt_dispatch_lend(dispatch, booking, false);
     mt_attempt_log_end(dispatch->log, result, sites);
     bool goes_on = mt_sched_booking(dispatch->run->sched, booking)->task != MT_NONE;
     if (goes_on && !dispatch->lacks_start_record.at[booking])
@@ -103,7 +112,9 @@ static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) 
                              .memory_bytes = shape->memory_bytes,
                              .placement.gpus = "",
                              .background = (enum mt_background)def->terms->background,
-                             .is_awaited = mt_def_is_awaited(run->workload, def, ticket.task),
+                             .is_awaited = mt_def_is_awaited(run->workload, def, ticket.task) ||
+                                           mt_sched_is_watched(run->sched, ticket.task),
+                             .is_followed = mt_sched_is_followed(run->sched, ticket.task),
                              .file_epoch = mt_attempt_log_file_epoch(dispatch->log),
                              .process = MT_NONE};
     if (run->options->replay_scale > 0)

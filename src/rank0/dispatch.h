@@ -22,6 +22,8 @@ void mt_dispatch_message(struct mt_dispatcher *dispatch, const struct mt_peer *f
 void mt_dispatch_lose_agent(struct mt_dispatcher *dispatch, const struct mt_peer *peer);
 int64_t mt_dispatch_step(struct mt_dispatcher *dispatch, int64_t now_us);
 
+/* The running task lends its slots and cores from now on, or does so no more. */
+void mt_dispatch_lend(struct mt_dispatcher *dispatch, uint32_t booking, bool is_lending);
 /* Tells the agents of one running attempt to stop it. */
 void mt_dispatch_stop(struct mt_dispatcher *dispatch, const struct mt_stop *stop);
 struct mt_preemption_record mt_dispatch_preemptions(const struct mt_dispatcher *dispatch);

@@ -42,7 +42,8 @@ static void welcome(const struct mt_handshake *handshake, struct mt_peer *peer) 
     mt_put_welcome(mt_to_peer(handshake->roster, peer, MT_MSG_WELCOME),
                    &(struct mt_welcome){peer->id, run->run_dir, run->start_dir,
                                         run->session->number, run->options->kill_grace_us,
-                                        mt_lease_us(run->heartbeat_timeout_us), run->options->env});
+                                        mt_lease_us(run->heartbeat_timeout_us), run->options->env,
+                                        run->socket_name.text});
 }
 
 void mt_handshake_welcome_first(struct mt_handshake *handshake) {

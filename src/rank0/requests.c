@@ -1,269 +1,265 @@
 #include "rank0/requests.h"
 
-#include "api/mailbox.h"
 #include "base/hash.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "formats/formats.h"
+#include "journal/unstarted.h"
+#include "model/encoding.h"
 #include "model/naming.h"
-#include "os/worker.h"
-#include "rank0/advice.h"
 #include "resume/revisions.h"
 
-/* Requests come in bursts, so the mailbox is read more often just after one. */
-#define QUICKEST_LOOK_US (5 * MT_MILLISECOND_US)
-#define SLOWEST_LOOK_US (250 * MT_MILLISECOND_US)
+#include <string.h>
 
-#define NOTHING_NEW "the run has these tasks already, from an earlier attempt to submit them"
-
-enum { MOST_NAMED = 5 };
+enum { MOST_MISFITS = 100, WAITING_FLAGS = MT_WANTS_RESULTS | MT_WANTS_OUTPUT | MT_ATTACHED };
 
 struct mt_request_server {
     const struct mt_run_context *run;
-    struct mt_dispatcher *dispatch;
+    struct mt_waits *waits;
     struct mt_shutdown *shutdown;
     const struct mt_deliveries *deliveries;
-    struct mt_worker *worker;
-    mt_requests requests; /* the worker thread owns these while it works */
-    uint64_t mark;        /* the answers wait until the journal is synced up to here; or 0 */
-    int64_t next_look_us, last_request_us;
-    bool is_closed;
-    struct mt_map granted; /* the names of this session's requests to submit */
-    struct mt_map repeats; /* by token and attempt: how many of those were granted */
+    struct mt_map repeats; /* by text and attempt: how often a task has submitted that */
+    mt_buf encoded;
 };
 
+struct submission {
+    struct mt_client *client;
+    uint32_t request;
+    unsigned flags;
+    uint64_t token;
+    struct mt_reader tasks;
+    struct mt_submitted outcome;
+};
+
+static bool refuse(const struct submission *submission, enum mt_refusal cause,
+                   const char *details) {
+    mt_client_refuse(submission->client, submission->request, cause, details);
+    return false;
+}
+
+static void warn(struct mt_client *client, uint32_t request, enum mt_warning warning,
+                 const char *id, const char *details) {
+    mt_buf *out = mt_client_reply(client, MT_REPLY_WARNING, request);
+    mt_put_fixed(out, warning, 1);
+    mt_api_put_text(out, id);
+    mt_api_put_text(out, details);
+}
+
+static bool has_key(const char *json, const char *quoted) {
+    for (const char *at = json; (at = strstr(at, quoted));) {
+        at += strlen(quoted);
+        if (at[strspn(at, " \t\r\n")] == ':')
+            return true;
+    }
+    return false;
+}
+
+static bool encode_json(struct mt_request_server *server, struct submission *submission) {
+    enum { PARSED_BYTES_PER_BYTE = 64, SURELY_FITS_BYTES = 1 << 16 };
+    const char *json = mt_api_get_text(&submission->tasks);
+    size_t size = strlen(json);
+    if (submission->tasks.bad)
+        return refuse(submission, MT_REFUSED_MALFORMED, NULL);
+    if (size > SURELY_FITS_BYTES && !mt_has_room_for(size * PARSED_BYTES_PER_BYTE))
+        return refuse(submission, MT_REFUSED_TASKS, "out of memory; no task was added");
+    /* The loop must not wait for a file. */
+    if (has_key(json, "\"items_from\"") || has_key(json, "\"from\""))
+        return refuse(submission, MT_REFUSED_TASKS,
+                      "a request cannot take items from a file; list them, or use mtsched submit");
+    struct mt_error error;
+    char *text = mt_strdup(json);
+    struct mt_workload *tasks = mt_workload_parse(
+        "request", text,
+        &(struct mt_read_options){.format = MT_FORMAT_JSON, .needs_commands = true}, &error);
+    free(text);
+    if (!tasks)
+        return refuse(submission, MT_REFUSED_TASKS, error.text);
+    server->encoded.count = 0;
+    mt_workload_encode(&server->encoded, tasks);
+    mt_workload_destroy(tasks);
+    submission->tasks = mt_reader_of(server->encoded.at, server->encoded.count);
+    return true;
+}
+
+/* Where the journal does not say who sent what, the text must tell. One attempt may submit the same
+ * text several times on purpose, so its nth such submission is a repeat only if an earlier attempt
+ * made n. */
+static bool was_sent_by_earlier_attempt(struct mt_request_server *server,
+                                        const struct submission *submission, uint64_t *series) {
+    const struct mt_client *client = submission->client;
+    mt_buf tasks = {.at = (uint8_t *)submission->tasks.at, .count = submission->tasks.left};
+    uint64_t token = mt_hash_pair(mt_hash_text(client->task_id), mt_encoded_tasks_hash(&tasks));
+    *series = mt_hash_pair(token, client->attempt);
+    uint32_t earlier = mt_map_get(&server->repeats, *series);
+    return mt_session_has_submission(server->run->session, submission->tasks,
+                                     earlier == MT_NONE ? token : mt_hash_pair(token, earlier),
+                                     client->attempt);
+}
+
+/* What an attached task submits must outlast it, and so counts as sent from outside. */
+static bool admit(struct mt_request_server *server, struct submission *submission, uint32_t task) {
+    const struct mt_run_context *run = server->run;
+    struct mt_revisions *revisions = run->session->revisions;
+    struct mt_submitting sender = {.task = MT_NONE};
+    struct mt_error error;
+    if (submission->flags & MT_ATTACHED)
+        return mt_revisions_attach_tasks(revisions, submission->tasks, submission->token,
+                                         mt_run_time_us(run), &submission->outcome, &error) ||
+               refuse(submission, MT_REFUSED_TASKS, error.text);
+    if (task != MT_NONE && !mt_sched_def_of(run->sched, task)->is_attached)
+        sender = (struct mt_submitting){task, submission->client->attempt,
+                                        mt_deliveries_first_part(server->deliveries, task)};
+    uint64_t series = 0;
+    if (sender.task != MT_NONE && was_sent_by_earlier_attempt(server, submission, &series))
+        submission->outcome.unchanged = 1;
+    else if (!mt_revisions_submit(revisions, submission->tasks, submission->token, sender,
+                                  mt_run_time_us(run), &submission->outcome, &error))
+        return refuse(submission, MT_REFUSED_TASKS, error.text);
+    if (sender.task != MT_NONE)
+        mt_map_tally(&server->repeats, series);
+    if (task != MT_NONE)
+        mt_waits_note_submitted(server->waits, task, submission->client->attempt,
+                                mt_receipt_of(&run->session->receipts, submission->token));
+    return true;
+}
+
+static void warn_of_delays(const struct mt_request_server *server,
+                           const struct submission *submission) {
+    const struct mt_run_context *run = server->run;
+    const struct mt_def *defs = run->workload->defs.at + submission->outcome.first_def;
+    for (uint32_t i = 0, found = 0; i < submission->outcome.added && found < MOST_MISFITS; i++) {
+        if (mt_pool_fits(run->pool, mt_def_shape(run->workload, &defs[i]), MT_WHEN_EMPTY))
+            continue;
+        struct mt_misfit misfit = mt_first_misfit(run->workload, run->pool, run->sched, &defs[i]);
+        if (misfit.why)
+            warn(submission->client, submission->request, MT_WARNING_MISFIT, misfit.id, misfit.why);
+        found += misfit.why != NULL;
+        mt_misfit_release(&misfit);
+    }
+    if (mt_shutdown_is_wished(server->shutdown, MT_WISH_CANCEL) || mt_sched_is_stopping(run->sched))
+        warn(submission->client, submission->request, MT_WARNING_STOPPING, NULL, NULL);
+}
+
+static void answer_submission(const struct mt_workload *workload,
+                              const struct submission *submission, struct mt_words ids) {
+    struct mt_submitted outcome = submission->outcome;
+    struct mt_added added = {0, outcome.added, outcome.replaced, outcome.unchanged};
+    for (uint32_t i = 0; i < outcome.added; i++)
+        added.tasks += workload->defs.at[outcome.first_def + i].task_count;
+    mt_buf *out = mt_client_answer(submission->client, MT_REPLY_ADDED, submission->request,
+                                   submission->flags);
+    mt_api_put_added(out, added);
+    for (const char *id; (id = mt_words_next(&ids));) {
+        uint32_t def = mt_workload_def_named(workload, id);
+        mt_put_fixed(out, def == MT_NONE ? 0 : workload->defs.at[def].first_task, 4);
+        mt_put_fixed(out, def == MT_NONE ? 0 : workload->defs.at[def].task_count, 4);
+        mt_api_put_text(out, id);
+    }
+}
+
+static void submit(struct mt_request_server *server, struct mt_client *client,
+                   struct mt_frame request) {
+    const struct mt_run_context *run = server->run;
+    struct submission submission = {.client = client, .request = request.request};
+    submission.flags = (unsigned)mt_get_fixed(&request.body, 1);
+    submission.token = mt_get_fixed(&request.body, 8);
+    submission.token = submission.token ? submission.token : mt_unique_token();
+    submission.tasks = request.body;
+    uint32_t task = mt_task_of_client(run, client);
+    if (request.body.bad || run->options->replay_scale > 0) {
+        refuse(&submission, request.body.bad ? MT_REFUSED_MALFORMED : MT_REFUSED_REPLAY, NULL);
+        return;
+    }
+    struct mt_words ids = mt_receipt_of(&run->session->receipts, submission.token);
+    bool is_repeat = ids.at != NULL;
+    while (mt_words_next(&ids))
+        submission.outcome.unchanged++;
+    if (!is_repeat && client->task_id && task == MT_NONE) {
+        refuse(&submission, MT_REFUSED_OLD_ATTEMPT, client->task_id);
+        return;
+    }
+    if (!is_repeat && (!((submission.flags & MT_ENCODED) || encode_json(server, &submission)) ||
+                       !admit(server, &submission, task)))
+        return;
+    ids = mt_receipt_of(&run->session->receipts, submission.token);
+    warn_of_delays(server, &submission);
+    answer_submission(run->workload, &submission, ids);
+    if (submission.flags & WAITING_FLAGS)
+        mt_waits_add(server->waits, client, request.request, submission.flags, ids);
+}
+
+static void cancel(const struct mt_run_context *run, struct mt_client *client,
+                   struct mt_frame request) {
+    unsigned flags = (unsigned)mt_get_fixed(&request.body, 1);
+    MT_VEC(const char *) names = {0};
+    while (request.body.left > 0)
+        MT_PUSH(names, mt_api_get_text(&request.body));
+    struct mt_named named = {0};
+    struct mt_error error;
+    if (request.body.bad) {
+        mt_client_refuse(client, request.request, MT_REFUSED_MALFORMED, NULL);
+    } else if (!mt_workload_find_named(run->workload, names.at, names.count, &named, &error)) {
+        mt_client_refuse(client, request.request, MT_REFUSED_NAME, error.text);
+    } else {
+        MT_EACH (warning, named.warnings)
+            warn(client, request.request, MT_WARNING_AMBIGUOUS_NAME, NULL, *warning);
+        uint32_t count = mt_sched_cancel(run->sched, named.spans.at, named.spans.count);
+        mt_put_fixed(mt_client_answer(client, MT_REPLY_CANCELLED, request.request, flags), count,
+                     4);
+    }
+    mt_named_release(&named);
+    MT_RELEASE(names);
+}
+
+static void explain(const struct mt_run_context *run, struct mt_client *client,
+                    struct mt_frame request) {
+    struct mt_span span;
+    struct mt_error error;
+    if (!mt_workload_find(run->workload, mt_api_get_text(&request.body), &span, &error)) {
+        mt_client_refuse(client, request.request, MT_REFUSED_NAME, error.text);
+        return;
+    }
+    mt_buf text = {0};
+    mt_revisions_explain(run->session->revisions, span.def, &text);
+    if (span.count > 0 && text.count == 0)
+        mt_sched_explain(run->sched, span.first_task, &text);
+    mt_api_put_text(mt_client_reply(client, MT_REPLY_EXPLANATION, request.request),
+                    mt_buf_text(&text));
+    MT_RELEASE(text);
+}
+
+static bool on_request(void *context, struct mt_client *client, struct mt_frame request) {
+    struct mt_request_server *server = context;
+    switch (request.kind) {
+    case MT_REQUEST_SUBMIT:
+        submit(server, client, request);
+        return true;
+    case MT_REQUEST_CANCEL:
+        cancel(server->run, client, request);
+        return true;
+    case MT_REQUEST_STOP:
+        mt_shutdown_wish(server->shutdown, MT_WISH_CANCEL);
+        mt_client_answer(client, MT_REPLY_STOPPING, request.request, 0);
+        return true;
+    case MT_REQUEST_EXPLAIN:
+        explain(server->run, client, request);
+        return true;
+    default:
+        return false;
+    }
+}
+
 struct mt_request_server *mt_requests_create(const struct mt_run_context *run,
-                                             struct mt_dispatcher *dispatch,
+                                             struct mt_clients *clients, struct mt_waits *waits,
                                              struct mt_shutdown *shutdown,
                                              const struct mt_deliveries *deliveries) {
     struct mt_request_server *server = mt_alloc(1, sizeof *server);
-    *server = (struct mt_request_server){.run = run,
-                                         .dispatch = dispatch,
-                                         .shutdown = shutdown,
-                                         .deliveries = deliveries,
-                                         .worker = mt_worker_create(run->loop)};
+    *server = (struct mt_request_server){
+        .run = run, .waits = waits, .shutdown = shutdown, .deliveries = deliveries};
+    mt_clients_add_service(clients, (struct mt_service){server, on_request, NULL, NULL});
     return server;
 }
 
 void mt_requests_destroy(struct mt_request_server *server) {
-    mt_worker_destroy(server->worker);
-    MT_RELEASE(server->requests);
-    mt_map_release(&server->granted);
     mt_map_release(&server->repeats);
+    MT_RELEASE(server->encoded);
     free(server);
-}
-
-static void add_line(mt_buf *text, const char *line) {
-    mt_text_add_printable(text, line);
-    mt_buf_add_text(text, "\n");
-}
-
-static void describe_added(const struct mt_workload *workload, struct mt_submitted submitted,
-                           mt_buf *text) {
-    const struct mt_def *defs = workload->defs.at + submitted.first_def;
-    uint32_t tasks = 0;
-    for (uint32_t i = 0; i < submitted.added; i++)
-        tasks += defs[i].task_count;
-    mt_buf_printf(text, "added %u task%s", tasks, mt_plural(tasks));
-    for (size_t i = 0; i < MT_MIN(submitted.added, MOST_NAMED); i++)
-        mt_buf_printf(text, "%s%s", i == 0 ? ": " : ", ", defs[i].id);
-    if (submitted.added > MOST_NAMED)
-        mt_buf_printf(text, " ... %s", defs[submitted.added - 1].id);
-    if (submitted.replaced > 0)
-        mt_buf_printf(text, "; replaced %u of an earlier attempt", submitted.replaced);
-    if (submitted.unchanged > 0)
-        mt_buf_printf(text, "; the run has %u already", submitted.unchanged);
-    mt_buf_add_text(text, "\n");
-}
-
-static void describe_submission(const struct mt_request_server *server,
-                                struct mt_submitted submitted, struct mt_answer *answer) {
-    const struct mt_run_context *run = server->run;
-    if (submitted.added == 0 && submitted.unchanged > 0)
-        add_line(&answer->text, NOTHING_NEW);
-    else
-        describe_added(run->workload, submitted, &answer->text);
-    mt_strings warnings = mt_advice_on_misfits(run, submitted.first_def);
-    MT_EACH (warning, warnings)
-        add_line(&answer->warnings, *warning);
-    mt_strings_release(&warnings);
-    if (mt_shutdown_is_wished(server->shutdown, MT_WISH_CANCEL) || mt_sched_is_stopping(run->sched))
-        add_line(&answer->warnings,
-                 "warning: the run is stopping; they start when it is continued");
-}
-
-/* A task that waits on an agent may have begun its next attempt before rank 0 hears of that. */
-static bool find_sender(const struct mt_request_server *server, const char *id, uint64_t attempt,
-                        struct mt_submitting *sender, struct mt_error *error) {
-    const struct mt_run_context *run = server->run;
-    struct mt_span span;
-    if (!mt_workload_find(run->workload, id, &span, error) || span.count != 1 || attempt == 0 ||
-        attempt != mt_sched_task(run->sched, span.first_task).attempts +
-                       mt_sched_is_queued(run->sched, span.first_task))
-        return mt_fail(error,
-                       "this is not the latest attempt of a task \"%.200s\" of the run; nothing "
-                       "was added",
-                       id);
-    *sender = (struct mt_submitting){span.first_task, (uint32_t)attempt,
-                                     mt_deliveries_first_part(server->deliveries, span.first_task)};
-    return true;
-}
-
-/* Where the journal does not say who sent what, a token must tell. One attempt may submit the same
- * text several times on purpose, so its nth such submission is a repeat only if an earlier attempt
- * made n. */
-static bool submit(struct mt_request_server *server, const struct mt_request *request,
-                   struct mt_answer *answer, struct mt_error *error) {
-    const struct mt_run_context *run = server->run;
-    if (run->options->replay_scale > 0)
-        return mt_fail(error, "the run is a --replay, which would only sleep for these tasks");
-    struct mt_reader body = mt_reader_of(request->body.at, request->body.count);
-    const char *name = request->name,
-               *task = request->kind == MT_REQUEST_SUBMIT_AS_TASK ? mt_get_text(&body) : NULL;
-    uint64_t token = mt_get_fixed(&body, 8), attempt = mt_get_uint(&body);
-    uint64_t series = mt_hash_pair(token, attempt);
-    uint32_t earlier = mt_map_get(&server->repeats, series);
-    token = earlier == MT_NONE ? token : mt_hash_pair(token, earlier);
-    bool was_granted = mt_map_get(&server->granted, mt_hash_text(name)) != MT_NONE;
-    struct mt_submitting sender = {.task = MT_NONE};
-    struct mt_submitted submitted;
-    if (was_granted || mt_session_has_submission(run->session, body, token, attempt)) {
-        add_line(&answer->text, NOTHING_NEW);
-    } else if ((!task || find_sender(server, task, attempt, &sender, error)) &&
-               mt_revisions_submit(run->session->revisions, body, token, sender,
-                                   mt_run_time_us(run), &submitted, error)) {
-        describe_submission(server, submitted, answer);
-    } else {
-        return false;
-    }
-    if (!was_granted)
-        mt_map_put(&server->repeats, series, earlier == MT_NONE ? 1 : earlier + 1);
-    mt_map_put(&server->granted, mt_hash_text(name), 0);
-    return true;
-}
-
-static bool cancel_tasks(const struct mt_run_context *run, struct mt_reader body,
-                         struct mt_answer *answer, struct mt_error *error) {
-    MT_VEC(const char *) names = {0};
-    while (body.left > 0 && !body.bad)
-        MT_PUSH(names, mt_get_text(&body));
-    struct mt_named named = {0};
-    bool valid = mt_workload_find_named(run->workload, names.at, names.count, &named, error) ||
-                 mt_fail_in(error, "nothing was cancelled: ");
-    if (valid) {
-        uint32_t cancelled = mt_sched_cancel(run->sched, named.spans.at, named.spans.count);
-        mt_buf_printf(&answer->text, "cancelled %u task%s", cancelled, mt_plural(cancelled));
-        add_line(&answer->text, cancelled == 0 ? ": those named have already ended" : "");
-        MT_EACH (warning, named.warnings)
-            add_line(&answer->warnings, *warning);
-    }
-    mt_named_release(&named);
-    MT_RELEASE(names);
-    return valid;
-}
-
-static bool explain(const struct mt_run_context *run, struct mt_reader body, mt_buf *text,
-                    struct mt_error *error) {
-    struct mt_span span;
-    if (!mt_workload_find(run->workload, mt_get_text(&body), &span, error))
-        return false;
-    mt_revisions_explain(run->session->revisions, span.def, text);
-    if (span.count > 0 && text->count == 0)
-        mt_sched_explain(run->sched, span.first_task, text);
-    return true;
-}
-
-static bool serve(struct mt_request_server *server, struct mt_request *request,
-                  struct mt_error *error) {
-    struct mt_reader body = mt_reader_of(request->body.at, request->body.count);
-    mt_buf *text = &request->answer.text;
-    if (request->flaw)
-        return mt_fail(error, "%s; nothing was done", request->flaw);
-    if (server->is_closed)
-        return mt_fail(error, "the run has just ended; nothing was done");
-    switch (request->kind) {
-    case MT_REQUEST_SUBMIT:
-    case MT_REQUEST_SUBMIT_AS_TASK:
-        return submit(server, request, &request->answer, error);
-    case MT_REQUEST_CANCEL_TASKS:
-        return cancel_tasks(server->run, body, &request->answer, error);
-    case MT_REQUEST_CANCEL_RUN:
-        add_line(text, "the run is stopping; the command that started it continues it");
-        mt_shutdown_wish(server->shutdown, MT_WISH_CANCEL);
-        return true;
-    case MT_REQUEST_EXPLAIN:
-        return explain(server->run, body, text, error);
-    default:
-        return mt_fail(error, "the request is from a newer mtsched than the run's");
-    }
-}
-
-static void refuse(struct mt_request *request, const char *cause) {
-    request->answer.is_refusal = true;
-    request->answer.text.count = 0;
-    mt_buf_add_text(&request->answer.text, cause);
-}
-
-static void take_requests(void *context) {
-    struct mt_request_server *server = context;
-    mt_mailbox_take(server->run->run_dir, &server->requests);
-}
-
-static void on_requests(void *context) {
-    struct mt_request_server *server = context;
-    if (server->requests.count == 0)
-        return;
-    MT_EACH (request, server->requests) {
-        struct mt_error error;
-        if (!serve(server, request, &error))
-            refuse(request, error.text);
-    }
-    if (!server->is_closed)
-        mt_dispatch_actions(server->dispatch);
-    server->mark = 0;
-    server->next_look_us = server->last_request_us = mt_now_us();
-}
-
-static void send_answers(void *context) {
-    struct mt_request_server *server = context;
-    mt_mailbox_answer(server->run->run_dir, &server->requests);
-}
-
-static void on_answered(void *context) {
-    (void)context;
-}
-
-/* The mark is taken here, not when serving, so that it covers the stop that a cancel causes. */
-static void answer_when_recorded(struct mt_request_server *server) {
-    struct mt_recorder *recorder = server->run->recorder;
-    if (server->mark == 0)
-        server->mark = mt_recorder_mark(recorder);
-    int failure = mt_recorder_failure(recorder);
-    if (!failure && !mt_recorder_has_synced(recorder, server->mark))
-        return;
-    MT_EACH (request, server->requests)
-        if (failure)
-            refuse(request, "the run cannot write its journal, so it may forget this request");
-    mt_worker_submit(server->worker, send_answers, on_answered, server);
-}
-
-int64_t mt_requests_step(struct mt_request_server *server, int64_t now_us) {
-    if (!mt_worker_is_idle(server->worker))
-        return MT_NEVER;
-    if (server->requests.count > 0) {
-        answer_when_recorded(server);
-        return MT_NEVER;
-    }
-    if (!server->is_closed && now_us >= server->next_look_us) {
-        int64_t quiet_us = now_us - server->last_request_us;
-        server->next_look_us =
-            now_us + MT_MIN(MT_MAX(quiet_us / 4, QUICKEST_LOOK_US), SLOWEST_LOOK_US);
-        mt_worker_submit(server->worker, take_requests, on_requests, server);
-    }
-    return server->next_look_us;
-}
-
-bool mt_requests_close(struct mt_request_server *server) {
-    server->is_closed = true;
-    mt_requests_step(server, mt_now_us());
-    return mt_worker_is_idle(server->worker) && server->requests.count == 0;
 }

@@ -44,6 +44,8 @@ struct mt_run {
     struct mt_dispatcher *dispatch;
     struct mt_heartbeats *heartbeats;
     struct mt_shutdown *shutdown;
+    struct mt_clients *clients;
+    struct mt_waits *waits;
     struct mt_request_server *requests;
     struct mt_reviser *reviser;
     struct mt_worker *loader;
@@ -168,6 +170,7 @@ static void begin(struct mt_run *run, int64_t now_us) {
 
 static void on_lost(void *context, const struct mt_peer *peer, const char *sign) {
     struct mt_run *run = context;
+    mt_clients_lose_relay(run->clients, peer->address);
     if (run->phase < RUNNING && !peer->has_joined_later)
         run->lost_at_start = peer;
     if (run->phase != RUNNING || peer->agent == MT_NONE)
@@ -207,6 +210,10 @@ static void on_message(void *context, mt_address from, enum mt_message type,
         on_leaving(run, peer, "its job was warned of its end");
     else if (type == MT_MSG_WARNED)
         mt_shutdown_wish(run->shutdown, MT_WISH_DRAIN);
+    else if (type == MT_MSG_FROM_CLIENT)
+        mt_clients_relayed(run->clients, from, body);
+    else if (type == MT_MSG_OUTPUT)
+        mt_waits_take_output(run->waits, from, body);
     else if (type != MT_MSG_ALIVE && run->phase == RUNNING)
         mt_dispatch_message(run->dispatch, peer, type, body);
 }
@@ -261,12 +268,16 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     const struct mt_run_context *context = &run->context;
     if (!mt_shutdown_has_interrupted(run->shutdown))
         mt_handshake_step(run->handshake);
+    mt_clients_serve(run->clients);
+    mt_waits_step(run->waits, false);
     int64_t wake_us = mt_shutdown_step(run->shutdown, now_us);
     bool is_paused = must_pause(run, now_us);
     int64_t round_us =
         is_paused ? MT_NEVER : mt_sched_round(context->sched, now_us + context->clock_offset_us);
     bool needs_round = mt_reviser_step(run->reviser);
     mt_dispatch_actions(run->dispatch);
+    bool has_wait_ended =
+        mt_waits_step(run->waits, !needs_round && !mt_reviser_is_behind(run->reviser));
     bool is_appending = mt_deliveries_record(run->setup.deliveries, mt_journal_of(context));
     enum mt_stop_reason verdict =
         is_paused || is_appending || needs_round || mt_reviser_is_behind(run->reviser)
@@ -282,8 +293,8 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     wake_us = MT_MIN(wake_us, log_us);
     int64_t dispatch_us = mt_dispatch_step(run->dispatch, now_us),
             console_us = mt_console_step(run->console, now_us),
-            requests_us = mt_requests_step(run->requests, now_us);
-    wake_us = needs_round ? now_us : wake_us;
+            requests_us = mt_clients_step(run->clients, now_us);
+    wake_us = needs_round || has_wait_ended ? now_us : wake_us;
     wake_us = MT_MIN(MT_MIN(wake_us, requests_us), MT_MIN(dispatch_us, console_us));
     return round_us == MT_NEVER ? wake_us : MT_MIN(wake_us, round_us - context->clock_offset_us);
 }
@@ -319,14 +330,16 @@ static bool has_author_finished(const struct mt_run *run, int64_t *wake_us) {
                           wake_us);
 }
 
-static void close_if_idle(struct mt_run *run) {
+static void close_if_idle(struct mt_run *run, int64_t *wake_us) {
+    mt_waits_step(run->waits, !mt_reviser_is_behind(run->reviser));
+    bool are_clients_served = mt_clients_close(run->clients, wake_us);
     if (is_freeing_leftovers(run))
         return;
     struct mt_recorder *recorder = run->context.recorder;
     int failure = mt_recorder_failure(recorder);
     bool is_idle = mt_settling_close(mt_attempt_log_settling(run->log));
     is_idle &= mt_reviser_close(run->reviser);
-    is_idle &= mt_requests_close(run->requests);
+    is_idle &= are_clients_served;
     if (is_idle && run->owes_last_look && mt_worker_is_idle(run->loader))
         mt_worker_submit(run->loader, take_last_look, on_last_look, run);
     is_idle &= mt_heartbeats_close(run->heartbeats);
@@ -406,7 +419,7 @@ static int64_t step(void *context, int64_t now_us) {
     if (run->phase == RUNNING)
         phase_us = schedule(run, now_us);
     if (run->phase == CLOSING && has_author_finished(run, &phase_us))
-        close_if_idle(run);
+        close_if_idle(run, &phase_us);
     if (run->phase == OVER)
         return now_us;
     struct mt_recorder *recorder = run->context.recorder;
@@ -422,6 +435,7 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
                                        .loop = loop,
                                        .transport = transport,
                                        .heartbeat_timeout_us = world->settings.heartbeat_timeout_us,
+                                       .socket_name = mt_socket_name_draw(),
                                        .start_dir = mt_current_folder(),
                                        .pool = mt_pool_create(options->slot_policy)};
     run->host_name = world->host_name;
@@ -435,7 +449,10 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
     run->shutdown =
         mt_shutdown_create(context, &run->roster, run->dispatch, run->log, run->console);
     struct mt_deliveries *deliveries = mt_settling_deliveries(mt_attempt_log_settling(run->log));
-    run->requests = mt_requests_create(context, run->dispatch, run->shutdown, deliveries);
+    run->clients = mt_clients_create(context);
+    run->waits = mt_waits_create(context, run->clients, run->dispatch, run->log);
+    run->requests =
+        mt_requests_create(context, run->clients, run->waits, run->shutdown, deliveries);
     run->reviser = mt_reviser_create(context, deliveries, run->console);
     run->loader = mt_worker_create(loop);
     run->setup = (struct mt_setup){.run = context,
@@ -456,6 +473,8 @@ void mt_run_destroy(struct mt_run *run) {
     mt_worker_destroy(run->loader);
     mt_reviser_destroy(run->reviser);
     mt_requests_destroy(run->requests);
+    mt_waits_destroy(run->waits);
+    mt_clients_destroy(run->clients);
     mt_shutdown_destroy(run->shutdown);
     mt_heartbeats_destroy(run->heartbeats);
     mt_dispatch_destroy(run->dispatch);

@@ -6,14 +6,20 @@
 #include "os/files.h"
 #include "rank0/handshake.h"
 #include "resume/leftovers.h"
+#include "rundir/environments.h"
 #include "rundir/run_dir.h"
 #include "rundir/shared_files.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
+#define NO_FILE "(no file)"
+
 /* The job file may be a pipe, for which realpath fails. */
 char *mt_setup_source(const struct mt_run_context *run) {
+    if (!run->options->file)
+        return mt_strdup(NO_FILE);
     if (mt_is_stdin(run->options->file))
         return mt_strdup(MT_STDIN_NAME);
     char *resolved = realpath(run->options->file, NULL);
@@ -38,6 +44,11 @@ static bool may_continue(const struct mt_run_context *run, const struct mt_histo
         return mt_fail(error,
                        "%s holds the run of another file, %s; name a directory with --run-dir "
                        "(this one, to continue it)",
+                       run->run_dir, history->run.source);
+    if (!options->file && !options->is_fresh && history->has_run &&
+        strcmp(history->run.source, source) != 0)
+        return mt_fail(error,
+                       "%s holds the run of %s; name that file too, or choose another --run-dir",
                        run->run_dir, history->run.source);
     if (history->run.is_simulated && !options->is_fresh)
         return mt_fail(
@@ -64,14 +75,18 @@ struct mt_history *mt_setup_history(const struct mt_run_context *run, const char
 
 bool mt_setup_workload(struct mt_run_context *run, struct mt_error *error) {
     const struct mt_run_options *options = run->options;
-    char *default_dir = mt_run_dir_default(mt_input_name(options->file));
+    char *default_dir = options->run_dir ? NULL : mt_run_dir_default(mt_input_name(options->file));
     run->run_dir = mt_path_from(run->start_dir, options->run_dir ? options->run_dir : default_dir);
     free(default_dir);
     struct mt_read_options reading = options->reading;
     reading.needs_commands = options->replay_scale == 0;
     const struct mt_run_author *author = options->author;
-    run->workload = author && author->read_job ? author->read_job(author->context, &reading, error)
-                                               : mt_workload_read(options->file, &reading, error);
+    if (author && author->read_job)
+        run->workload = author->read_job(author->context, &reading, error);
+    else if (options->file)
+        run->workload = mt_workload_read(options->file, &reading, error);
+    else
+        run->workload = mt_workload_parse(NO_FILE, (char[]){"[]"}, &reading, error);
     if (run->workload && options->replay_scale > 0)
         mt_workload_make_replay(run->workload, options->replay_scale);
     return run->workload != NULL;
@@ -120,6 +135,10 @@ static bool begin_session(struct mt_setup *setup, struct past *past, const char 
     /* Old death notices are discarded, since session numbers repeat after --fresh. */
     mt_run_dir_take_death_notices(run->run_dir, MT_NONE, &(mt_ids){0});
     mt_mailbox_open(run->run_dir);
+    if (!mt_address_publish(run->run_dir, run->socket_name.text))
+        return mt_fail(error, "cannot write in %s: %s", run->run_dir, strerror(errno));
+    if (past->history->submitted.count == 0)
+        mt_environments_remove(run->run_dir);
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
     mt_session_begin(run->session, run->sched, &journal);

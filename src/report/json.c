@@ -156,3 +156,24 @@ void mt_report_json(const struct mt_history *history, const char *more_summary) 
     MT_RELEASE(out);
     mt_task_text_release(&text);
 }
+
+void mt_report_json_status(const struct mt_history *history, bool is_live, const mt_spans *spans) {
+    mt_buf out = {0};
+    struct mt_task_text text = {0};
+    const char *separator = "";
+    mt_buf_printf(&out, "{\n  \"live\": %s,\n", is_live ? "true" : "false");
+    add_summary(&out, history);
+    mt_buf_add_text(&out, "},\n  \"tasks\": [");
+    MT_EACH (span, *spans) {
+        for (uint32_t i = 0; i < span->count; i++, separator = ",") {
+            mt_buf_add_text(&out, separator);
+            add_task(&out, history, span->first_task + i, &text);
+            fwrite(out.at, 1, out.count, stdout);
+            out.count = 0;
+        }
+    }
+    mt_buf_add_text(&out, *separator ? "\n  ]\n}\n" : "]\n}\n");
+    fwrite(out.at, 1, out.count, stdout);
+    MT_RELEASE(out);
+    mt_task_text_release(&text);
+}

@@ -64,6 +64,13 @@ struct mt_submitted {
 bool mt_revisions_submit(struct mt_revisions *revisions, struct mt_reader tasks, uint64_t token,
                          struct mt_submitting sender, int64_t now_us, struct mt_submitted *outcome,
                          struct mt_error *error);
+/* The same for tasks that live no longer than their client. A later session does not have them. */
+bool mt_revisions_attach_tasks(struct mt_revisions *revisions, struct mt_reader tasks,
+                               uint64_t token, int64_t now_us, struct mt_submitted *outcome,
+                               struct mt_error *error);
+/* Takes their definitions out of the run, unless others depend on them. */
+void mt_revisions_detach_tasks(struct mt_revisions *revisions, const struct mt_span *spans,
+                               size_t count, int64_t now_us);
 /* Comes just before a success is recorded. Returns how many tasks left the run, because the task
  * had submitted them before and has not done so again. */
 uint32_t mt_revisions_note_success(struct mt_revisions *revisions, struct mt_submitting attempt,

@@ -190,6 +190,7 @@ void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
         mt_new_journal_spill(journal);
         if (submission->sender.kind != MT_SENT_BY_TASK)
             mt_map_put(&session->tokens, submission->token, 0);
+        mt_receipts_add(&session->receipts, submission);
     }
     tell_damage(start->matching, &session->messages);
     MT_EACH (warning, start->review.warnings)
@@ -226,6 +227,7 @@ void mt_session_destroy(struct mt_session *session) {
     mt_revisions_destroy(session->revisions);
     mt_identities_destroy(session->identities);
     mt_map_release(&session->tokens);
+    mt_receipts_release(&session->receipts);
     mt_watch_release(&session->watch);
     mt_drifts_release(&session->stale);
     mt_strings_release(&session->messages);

@@ -9,6 +9,7 @@
 #define MT_RESUME_SESSION_H
 
 #include "resume/carry.h"
+#include "resume/receipts.h"
 
 struct mt_session_request {
     const char *source; /* the job file's absolute path */
@@ -27,7 +28,8 @@ struct mt_session {
     struct mt_identities *identities;
     struct mt_revisions *revisions;
     struct mt_map tokens; /* of the submissions that no known task has sent */
-    mt_strings messages;  /* for the user: what was kept, has changed or was damaged */
+    struct mt_receipts receipts;
+    mt_strings messages; /* for the user: what was kept, has changed or was damaged */
     struct mt_watch watch;
     struct mt_drifts stale;
     struct mt_inspection_setting file_setting;

@@ -271,6 +271,8 @@ static bool take_in(struct intake *intake, struct mt_submission *submission,
         mt_workload_drop_unresolved(revisions->workload);
         return false;
     }
+    for (size_t id = outcome->first_def; id < revisions->workload->defs.count; id++)
+        revisions->workload->defs.at[id].is_attached = submission->sender.kind == MT_SENT_ATTACHED;
     if (!mt_revise(revisions, &intake->revision, error))
         return false;
     revisions->session->identities->last_anonymous = intake->last_anonymous;
@@ -282,8 +284,9 @@ static bool take_in(struct intake *intake, struct mt_submission *submission,
     }
     MT_EACH (id, intake->unchanged)
         confirm(intake, *id);
-    if (submission->sender.kind != MT_SENT_BY_TASK)
+    if (submission->sender.kind == MT_SENT_FROM_OUTSIDE)
         mt_map_put(&revisions->session->tokens, submission->token, 0);
+    mt_receipts_add(&revisions->session->receipts, submission);
     return true;
 }
 
@@ -300,9 +303,9 @@ static struct mt_sender note_sender(struct intake *intake, struct mt_submitting 
                               intake->standing.round};
 }
 
-bool mt_revisions_submit(struct mt_revisions *revisions, struct mt_reader tasks, uint64_t token,
-                         struct mt_submitting sender, int64_t now_us, struct mt_submitted *outcome,
-                         struct mt_error *error) {
+static bool submit(struct mt_revisions *revisions, struct mt_reader tasks, uint64_t token,
+                   struct mt_submitting sender, bool is_attached, int64_t now_us,
+                   struct mt_submitted *outcome, struct mt_error *error) {
     struct mt_submission submission = {.token = token, .time_us = now_us};
     struct intake intake = {
         .revisions = revisions,
@@ -311,6 +314,8 @@ bool mt_revisions_submit(struct mt_revisions *revisions, struct mt_reader tasks,
         .last_anonymous = revisions->session->identities->last_anonymous,
         .revision = {.sender_def = MT_NONE, .submission = &submission, .now_us = now_us}};
     submission.sender = note_sender(&intake, sender);
+    if (is_attached)
+        submission.sender.kind = MT_SENT_ATTACHED;
     /* The tables that the run has already may have to grow by half. */
     bool valid = check_room(tasks.left * DECODED_BYTES_PER_BYTE, error) &&
                  mt_workload_decode(intake.batch, tasks, NULL, error) &&
@@ -327,4 +332,28 @@ bool mt_revisions_submit(struct mt_revisions *revisions, struct mt_reader tasks,
     MT_RELEASE(intake.changed);
     MT_RELEASE(submission.tasks);
     return valid;
+}
+
+bool mt_revisions_submit(struct mt_revisions *revisions, struct mt_reader tasks, uint64_t token,
+                         struct mt_submitting sender, int64_t now_us, struct mt_submitted *outcome,
+                         struct mt_error *error) {
+    return submit(revisions, tasks, token, sender, false, now_us, outcome, error);
+}
+
+bool mt_revisions_attach_tasks(struct mt_revisions *revisions, struct mt_reader tasks,
+                               uint64_t token, int64_t now_us, struct mt_submitted *outcome,
+                               struct mt_error *error) {
+    return submit(revisions, tasks, token, (struct mt_submitting){.task = MT_NONE}, true, now_us,
+                  outcome, error);
+}
+
+void mt_revisions_detach_tasks(struct mt_revisions *revisions, const struct mt_span *spans,
+                               size_t count, int64_t now_us) {
+    struct mt_revision revision = {.sender_def = MT_NONE, .now_us = now_us};
+    for (size_t i = 0; i < count; i++)
+        if (!revisions->workload->defs.at[spans[i].def].is_withdrawn &&
+            revisions->workload->defs.at[spans[i].def].first_out == MT_NONE)
+            MT_PUSH(revision.leaving, spans[i].def);
+    if (revision.leaving.count > 0)
+        mt_revise(revisions, &revision, &(struct mt_error){0});
 }

@@ -77,6 +77,10 @@ void mt_booking_start(struct mt_sched *sched, uint32_t task) {
 static void free_booking(struct mt_sched *sched, uint32_t id) {
     struct mt_booking *booking = &sched->bookings.at[id];
     mt_pool_undo_reserve(sched->pool, &booking->grant);
+    if (booking->has_loan)
+        mt_loan_end(sched, id);
+    if (booking->has_lent_turn)
+        mt_loan_return_turn(sched, id);
     booking->task = MT_NONE;
     uint32_t moved = sched->live.at[--sched->live.count];
     sched->live.at[booking->live_index] = moved;
@@ -137,7 +141,8 @@ static enum mt_state state_after(struct mt_task *task, const struct mt_terms *te
 /* The host that the booking's outcome says something about, or MT_NONE. */
 static uint32_t watched_host(const struct mt_sched *sched, const struct mt_booking *booking) {
     bool is_watched = sched->options.watches_hosts && sched->options.max_failures == 0 &&
-                      sched->pool->hosts.count > 1 && booking->grant.members.count == 1;
+                      sched->pool->hosts.count > 1 && booking->grant.members.count == 1 &&
+                      !mt_sched_def_of(sched, booking->task)->is_attached;
     return is_watched ? sched->pool->agents.at[booking->grant.members.at[0].agent].host : MT_NONE;
 }
 
@@ -179,6 +184,8 @@ struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint
     int64_t run_us = now_us - booking->started_us;
     sched->now_us = now_us;
     mt_prefetch_note_end(sched, id, run_us);
+    if (booking->is_lending)
+        mt_sched_lend(sched, id, false);
     mt_preempt_note_end(sched, id, outcome);
     mt_timetable_note_end(sched, task);
     if (outcome == MT_OUTCOME_LOST && sched->options.isolates_early)

@@ -71,15 +71,18 @@ static bool check_grant(const struct mt_sched *sched, const struct mt_booking *b
         units += member->units;
     MT_EACH (claim, booking->grant.claims) {
         const struct mt_counter *counter = &pool->counters.at[claim->counter];
-        gpu_milli += counter->kind == MT_COUNTER_GPU ? claim->amount : 0;
+        size_t place = (size_t)(claim - booking->grant.claims.at);
+        int64_t amount =
+            claim->amount + (place < booking->lent.count ? booking->lent.at[place] : 0);
+        gpu_milli += counter->kind == MT_COUNTER_GPU ? amount : 0;
         if (counter->kind != MT_COUNTER_SLOTS)
             continue;
         const struct mt_cell *cell = &pool->cells.at[pool->agents.at[counter->owner].cell];
-        slots += claim->amount;
+        slots += amount;
         if (shape->layout == MT_LAYOUT_SINGLE ? cell->host != first->host
                                               : cell->group != first->group)
             return mt_fail(error, "task %u spans hosts or groups that it must not", booking->task);
-        if (mt_shape_takes_whole_agents(shape) && claim->amount != counter->capacity)
+        if (mt_shape_takes_whole_agents(shape) && amount != counter->capacity)
             return mt_fail(error, "task %u shares one of its nodes", booking->task);
     }
     MT_EACH (claim, booking->parked.claims)
@@ -177,7 +180,8 @@ static bool check_defs(const struct mt_sched *sched, struct mt_error *error) {
                                     is_spoiled != sched->defs.at[id].is_spoiled))
             return mt_fail(error, "definition %u is miscounted", id);
         MT_EACH (booking, sched->live)
-            running += sched->tasks.at[sched->bookings.at[*booking].task].def == id;
+            running += sched->tasks.at[sched->bookings.at[*booking].task].def == id &&
+                       !sched->bookings.at[*booking].has_lent_turn;
         if (def->terms->max_parallel > 0 && running > def->terms->max_parallel)
             return mt_fail(error, "definition %u exceeds max_parallel", id);
     }

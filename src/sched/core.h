@@ -15,6 +15,8 @@
  *   preempt.c       taking room from running tasks
  *   cancel.c        cancelling tasks
  *   holds.c         holding definitions back, and withdrawing them
+ *   lending.c       tasks that wait for others
+ *   watching.c      tasks that a client waits for
  *   explain.c       why a task waits
  *   check.c         the invariants */
 #ifndef MT_SCHED_CORE_H
@@ -48,6 +50,7 @@ struct mt_task {
     /* Set if the task was queued on an agent that died. It is never queued again, so that each
      * start reaches the journal. */
     bool is_push_only : 1;
+    bool is_watched : 1, is_followed : 1;
     struct mt_steps steps;
 };
 
@@ -187,6 +190,12 @@ struct mt_sched {
     mt_ids suspended;
     struct mt_map work_left_at; /* by preempted task */
     MT_VEC(int64_t) work_left_us;
+
+    mt_ids loans;     /* bookings that lend, or have yet to get something back */
+    uint32_t lending; /* how many of those lend */
+    mt_ids watched_ends;
+    size_t next_watched_end;
+    bool watches_all;
 
     mt_ids refills;
     size_t queued_count, unsettled_count;
@@ -339,6 +348,15 @@ int64_t mt_health_review(struct mt_sched *sched);
 /* Makes every failure in doubt final. This is for when nothing runs, so that no more evidence can
  * come. Returns whether any host was in doubt. */
 bool mt_health_end_all_doubts(struct mt_sched *sched);
+
+/* A definition that a task waits for has an order below this. */
+#define MT_FAVOURED_ORDER (INT64_MIN / 2)
+/* Gives the slots of the tasks that wait, and takes back what is free for those that go on. */
+void mt_loans_settle(struct mt_sched *sched);
+/* If nothing can run, has one waiting task lend more. Returns whether one did. */
+bool mt_loans_raise(struct mt_sched *sched);
+void mt_loan_end(struct mt_sched *sched, uint32_t booking);
+void mt_loan_return_turn(struct mt_sched *sched, uint32_t booking);
 
 void mt_prefetch_note_end(struct mt_sched *sched, uint32_t booking, int64_t run_us);
 void mt_prefetch_note_start(struct mt_sched *sched, uint32_t booking);

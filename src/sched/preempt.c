@@ -86,7 +86,7 @@ static void gather_runners(struct trial *trial) {
     MT_EACH (id, sched->live) {
         struct mt_booking *booking = &sched->bookings.at[*id];
         enum mt_preempt mode = mt_sched_def_of(sched, booking->task)->terms->preempt;
-        if (mode == MT_PREEMPT_NEVER || booking->is_suspended)
+        if (mode == MT_PREEMPT_NEVER || booking->is_suspended || booking->has_loan)
             continue;
         struct runner runner = {order_of(sched, *id), booking->grant, false};
         if (!mt_heap_before(&sched->active.at[0], &runner.order))

@@ -68,10 +68,20 @@ static bool is_first_in_order(const struct mt_sched *sched, uint32_t queue) {
     return sched->active.count > 0 && sched->active.at[0].id == queue;
 }
 
+/* Whether the booking may be using slots that their lender needs back, or soon will. */
+static bool would_keep_loan(const struct mt_sched *sched, const struct mt_booking *booking) {
+    if (sched->loans.count == 0)
+        return false;
+    uint32_t next = sched->queues.at[booking->queue].entries.at[0].id;
+    return sched->loans.count > sched->lending ||
+           sched->defs.at[sched->tasks.at[next].def].order >= MT_FAVOURED_ORDER;
+}
+
 static void refill(struct mt_sched *sched, uint32_t id) {
     struct mt_booking *booking = &sched->bookings.at[id];
     const struct mt_queue *queue = &sched->queues.at[booking->queue];
-    if (!is_first_in_order(sched, booking->queue) || booking->is_recalling ||
+    if (!is_first_in_order(sched, booking->queue) || booking->is_recalling || booking->has_loan ||
+        would_keep_loan(sched, booking) ||
         mt_sched_def_of(sched, booking->task)->terms->max_parallel > 0 ||
         !is_steady(sched, booking->task) ||
         mt_queue_shape(sched, booking->queue)->layout != MT_LAYOUT_SINGLE ||
@@ -86,7 +96,7 @@ static void refill(struct mt_sched *sched, uint32_t id) {
     booking->queued.count = kept;
     booking->next_queued = 0;
     while (booking->queued.count < depth && is_first_in_order(sched, booking->queue) &&
-           may_wait_on_agent(sched, queue->entries.at[0].id)) {
+           may_wait_on_agent(sched, queue->entries.at[0].id) && !would_keep_loan(sched, booking)) {
         uint32_t task = queue->entries.at[0].id;
         mt_set_phase(sched, task, MT_PHASE_QUEUED);
         mt_ready_refresh(sched, booking->queue);

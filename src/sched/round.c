@@ -117,23 +117,26 @@ static void start_what_can(struct mt_sched *sched) {
         /* If nothing runs or is due to arrive, the lanes wait for tasks that cannot come, so all
          * planned tasks go to the ready queues. mt_timetable_start may also have moved some
          * there. */
-        if (sched->counts[MT_RUNNING] == 0 && sched->arrivals.count == 0)
+        if (mt_sched_is_at_rest(sched) && sched->arrivals.count == 0)
             mt_timetable_let_stray(sched, true);
         start_in_order(sched);
     }
     /* If nothing runs, the suspect that has the turn cannot start, so the turn passes on. */
-    while (sched->counts[MT_RUNNING] == 0 && sched->next_suspect < sched->suspects.count) {
+    while (mt_sched_is_at_rest(sched) && sched->next_suspect < sched->suspects.count) {
         mt_ready_next_suspect(sched);
         start_in_order(sched);
     }
+    while (mt_loans_raise(sched))
+        start_in_order(sched);
 }
 
 int64_t mt_sched_round(struct mt_sched *sched, int64_t now_us) {
     sched->now_us = now_us;
     mt_deps_release_arrivals(sched);
     int64_t health_us = mt_health_review(sched);
+    mt_loans_settle(sched);
     start_what_can(sched);
-    if (sched->counts[MT_RUNNING] == 0 && mt_health_end_all_doubts(sched)) {
+    if (mt_sched_is_at_rest(sched) && mt_health_end_all_doubts(sched)) {
         mt_deps_release_arrivals(sched);
         start_what_can(sched);
     }

@@ -43,6 +43,7 @@ void mt_sched_destroy(struct mt_sched *sched) {
         mt_grant_release(&booking->grant);
         mt_grant_release(&booking->parked);
         MT_RELEASE(booking->queued);
+        MT_RELEASE(booking->lent);
     }
     for (size_t i = 0; i < MT_MAX_HOLDS; i++)
         mt_grant_release(&sched->holds[i].held);
@@ -61,7 +62,7 @@ void mt_sched_destroy(struct mt_sched *sched) {
     mt_ids *lists[] = {&sched->ended_tasks,   &sched->ended_defs,    &sched->queue_by_shape,
                        &sched->active_places, &sched->unplaceable,   &sched->suspects,
                        &sched->live,          &sched->free_bookings, &sched->passed_queues,
-                       &sched->refills};
+                       &sched->refills,       &sched->loans,         &sched->watched_ends};
     for (size_t i = 0; i < MT_COUNT_OF(lists); i++)
         MT_RELEASE(*lists[i]);
     MT_RELEASE(sched->actions);
@@ -81,6 +82,9 @@ void mt_set_phase(struct mt_sched *sched, uint32_t task, enum mt_phase phase) {
     sched->counts[mt_count_of(&sched->tasks.at[task], old)]--;
     sched->counts[mt_count_of(&sched->tasks.at[task], phase)]++;
     sched->too_late_count += (uint32_t)((phase == MT_PHASE_TOO_LATE) - (old == MT_PHASE_TOO_LATE));
+    if (phase >= MT_PHASE_SUCCEEDED && old < MT_PHASE_SUCCEEDED &&
+        (sched->tasks.at[task].is_watched || sched->watches_all))
+        MT_PUSH(sched->watched_ends, task);
     if (old == MT_PHASE_READY || phase == MT_PHASE_READY)
         sched->queues.at[mt_queue_of(sched, task)].ready +=
             (uint32_t)((phase == MT_PHASE_READY) - (old == MT_PHASE_READY));

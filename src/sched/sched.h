@@ -47,6 +47,9 @@ struct mt_booking {
     uint32_t next_queued;
     uint32_t live_index;
     bool is_recalling, wants_refill;
+    /* Only for a task that has waited for others: see lending.c. */
+    bool is_lending, has_loan, has_lent_turn;
+    MT_VEC(int64_t) lent; /* what each claim of the grant lacks */
 
     /* Only for a task that may be preempted. */
     int64_t work_us; /* estimated work left at `working_from_us`, at speed 1; or MT_UNKNOWN_US */
@@ -150,6 +153,20 @@ bool mt_sched_task_returned(struct mt_sched *sched, uint32_t booking, uint32_t t
  * report. */
 uint32_t mt_sched_cancel(struct mt_sched *sched, const struct mt_span *spans, size_t count);
 bool mt_sched_is_cancelled(const struct mt_sched *sched, uint32_t task);
+/* The running task waits for others from now on, or does so no more: see lending.c. */
+void mt_sched_lend(struct mt_sched *sched, uint32_t booking, bool is_lending);
+void mt_sched_favour(struct mt_sched *sched, struct mt_span awaited, uint32_t waiter);
+/* Whether no task runs but those that wait for others. */
+bool mt_sched_is_at_rest(const struct mt_sched *sched);
+
+/* The end of a watched task is handed out once, however it comes about. A followed task is one
+ * whose output is wanted too. */
+void mt_sched_watch(struct mt_sched *sched, uint32_t task, bool wants_output);
+void mt_sched_watch_all(struct mt_sched *sched, bool watches);
+bool mt_sched_is_watched(const struct mt_sched *sched, uint32_t task);
+bool mt_sched_is_followed(const struct mt_sched *sched, uint32_t task);
+uint32_t mt_sched_next_watched_end(struct mt_sched *sched); /* or MT_NONE */
+
 void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent);
 /* Corrects the core's estimate: the running task has `work_us` of work left at `from_us`. */
 void mt_sched_set_work(struct mt_sched *sched, uint32_t booking, int64_t work_us, int64_t from_us);

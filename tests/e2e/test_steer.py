@@ -13,6 +13,7 @@ from harness.processes import is_stopped
 from harness.settings import TIMEOUT_S
 
 NOBODY = 65534
+BY_FILES = {"MTSCHED_CONNECT": "files"}
 FOREVER = "echo {id} >> began; exec sleep 999"
 
 
@@ -178,8 +179,11 @@ def test_root_can_steer_another_users_run(mt):
         run = mt.spawn([program, "jobs.json", "--stay"], cwd=folder, user=NOBODY,
                        env={"HOME": folder, "TMPDIR": folder, **launcher().defaults(folder)})
         await_start(run)
-        assert "umask" in mt.cli("cancel", f"{folder}/jobs.run", umask=0o077, code=2).stderr
-        mt.cli("cancel", f"{folder}/jobs.run", umask=0o022)
+        assert "umask" in mt.cli("cancel", f"{folder}/jobs.run", umask=0o077, env=BY_FILES,
+                                 code=2).stderr
+        ran = mt.cli("exec", f"{folder}/jobs.run", "--", "id", "-u", umask=0o077, cwd=folder)
+        assert ran.stdout == f"{NOBODY}\n"
+        mt.cli("cancel", f"{folder}/jobs.run", umask=0o022, env=BY_FILES)
         run.wait()
 
 
@@ -208,7 +212,7 @@ def test_a_request_that_nobody_answers_is_taken_back(mt, ending, cause):
     run = start(mt, "--stay", ranks=None)
     run.signal(signal.SIGSTOP)
     run.wait_until(lambda: is_stopped(run.pid))
-    client = mt.spawn([MTSCHED, "cancel", "jobs.run"])
+    client = mt.spawn([MTSCHED, "cancel", "jobs.run"], env=BY_FILES)
     client.wait_until(lambda: list(mt.dir.glob("jobs.run/requests/*.request")))
     if ending == "client":
         client.signal(signal.SIGINT)

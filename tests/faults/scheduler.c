@@ -59,6 +59,7 @@ static _Noreturn void not_simulated(void) {
 NOT_SIMULATED(mt_loop_create)
 NOT_SIMULATED(mt_loop_destroy)
 NOT_SIMULATED(mt_loop_watch)
+NOT_SIMULATED(mt_loop_want)
 NOT_SIMULATED(mt_loop_want_write)
 NOT_SIMULATED(mt_loop_close)
 NOT_SIMULATED(mt_loop_turn)

@@ -1,0 +1,144 @@
+/* `mtsched exec` runs one task in a live run as if it ran here: it passes on the task's output, and
+ * exits with its code. The task is attached to the connection, so it ends if this process does. */
+#include "base/text.h"
+#include "cli/asking.h"
+#include "cli/commands.h"
+#include "cli/program_task.h"
+#include "rundir/environments.h"
+#include "rundir/output.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SIGNAL_BASE = 128, CANCEL_NUMBER = 2 };
+
+struct execution {
+    mt_buf environment;
+    char *id; /* NULL until the run has answered */
+    bool is_giving_up;
+    int status;
+};
+
+static bool prepare(struct mt_asking *asking) {
+    struct execution *execution = asking->context;
+    free(execution->id);
+    execution->id = NULL;
+    return mt_environment_store(asking->connection.run_dir, mt_words_of(&execution->environment),
+                                false, &asking->error);
+}
+
+/* It then waits for the result, so that the task has gone when this process has. */
+static void cancel_if_given_up(struct mt_asking *asking) {
+    const struct execution *execution = asking->context;
+    if (!execution->is_giving_up || !execution->id)
+        return;
+    mt_buf frame = {0};
+    size_t begun_at = mt_api_begin(&frame, MT_REQUEST_CANCEL, CANCEL_NUMBER);
+    mt_put_fixed(&frame, MT_NO_SYNC, 1);
+    mt_api_put_text(&frame, execution->id);
+    mt_frame_end(&frame, begun_at);
+    mt_connection_send(&asking->connection, &frame);
+    MT_RELEASE(frame);
+}
+
+/* A task is signalled when it is interrupted too, and then what it started must not count as
+ * cancelled. Closing the connection takes that out of the run. */
+static bool on_signal(struct mt_asking *asking) {
+    struct execution *execution = asking->context;
+    if (execution->is_giving_up || mt_own_task_in(asking->connection.run_dir))
+        return false;
+    execution->is_giving_up = true;
+    cancel_if_given_up(asking);
+    return true;
+}
+
+/* After a signal it writes only what it can at once, since the reader may be stuck. */
+static bool pass_on(int fd, struct mt_reader data) {
+    enum { SURELY_FITS_BYTES = 4096 };
+    while (data.left > 0) {
+        struct pollfd room = {.fd = fd, .events = POLLOUT};
+        if (mt_connection_signal() && poll(&room, 1, 0) <= 0)
+            return true;
+        ssize_t size = write(
+            fd, data.at, mt_connection_signal() ? MT_MIN(data.left, SURELY_FITS_BYTES) : data.left);
+        if (size < 0 && errno == EAGAIN)
+            poll(&room, 1, -1);
+        else if (size < 0 && errno != EINTR)
+            return false;
+        data.at += MT_MAX(size, 0);
+        data.left -= (size_t)MT_MAX(size, 0);
+    }
+    return true;
+}
+
+static int status_of(const struct mt_task_result *result) {
+    if (result->state == MT_SUCCEEDED)
+        return MT_EXIT_OK;
+    bool speaks_for_itself = result->state == MT_FAILED && result->cause == MT_CAUSE_EXIT_CODE;
+    if (!speaks_for_itself)
+        mt_say("task %s %s%s%s%s", result->id, result->state == MT_FAILED ? "" : "was ",
+               mt_state_name(result->state),
+               *result->reason && result->state == MT_FAILED ? ": " : "",
+               result->state == MT_FAILED ? result->reason : "");
+    if (result->signal > 0)
+        return SIGNAL_BASE + result->signal;
+    return result->exit_code > 0 ? result->exit_code : MT_EXIT_EXEC_FAILED;
+}
+
+static void give_up(struct mt_asking *asking) {
+    struct execution *execution = asking->context;
+    execution->is_giving_up = true;
+    cancel_if_given_up(asking);
+}
+
+static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
+    struct execution *execution = asking->context;
+    if (reply.kind == MT_REPLY_OUTPUT) {
+        mt_get_fixed(&reply.body, 4);
+        int fd = mt_get_fixed(&reply.body, 1) == MT_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
+        if (!pass_on(fd, reply.body) && !execution->is_giving_up) {
+            mt_say("cannot write the output: %s", strerror(errno));
+            give_up(asking);
+        }
+    } else if (reply.kind == MT_REPLY_ADDED) {
+        mt_api_get_added(&reply.body);
+        mt_get_fixed(&reply.body, 8);
+        execution->id = mt_strdup(mt_api_get_text(&reply.body));
+        cancel_if_given_up(asking);
+    } else if (reply.kind == MT_REPLY_WARNING &&
+               mt_get_fixed(&reply.body, 1) == MT_WARNING_MISFIT) {
+        mt_api_get_text(&reply.body);
+        mt_say("the task cannot run here: %s", mt_api_get_text(&reply.body));
+        give_up(asking);
+    } else if (reply.kind == MT_REPLY_RESULT && !execution->is_giving_up) {
+        struct mt_task_result result = mt_api_get_result(&reply.body);
+        execution->status = status_of(&result);
+    }
+    return reply.kind == MT_REPLY_RESULT;
+}
+
+int mt_command_exec(struct mt_settings *settings) {
+    struct execution execution = {.status = MT_EXIT_EXEC_FAILED};
+    struct mt_asking asking = {
+        .on_reply = on_reply, .prepare = prepare, .on_signal = on_signal, .context = &execution};
+    mt_buf *body = mt_asking_begin(&asking, settings->operands.at[0], MT_REQUEST_SUBMIT);
+    mt_put_fixed(
+        body, MT_NO_SYNC | MT_WANTS_RESULTS | MT_WANTS_OUTPUT | MT_ATTACHED | MT_LENDS | MT_ENCODED,
+        1);
+    mt_put_fixed(body, mt_unique_token(), 8);
+    if (!mt_program_task_encode(settings, body, &execution.environment)) {
+        mt_say("%s", settings->error.text);
+    } else {
+        enum mt_contact contact = mt_ask(&asking);
+        if (contact == MT_CONTACT_NOT_LIVE && execution.id)
+            mt_say("the run ended before task %s had", execution.id);
+        else if (contact != MT_CONTACT_MADE && contact != MT_CONTACT_SIGNALLED)
+            mt_say("%s", asking.error.text);
+    }
+    MT_RELEASE(asking.request);
+    MT_RELEASE(execution.environment);
+    free(execution.id);
+    return mt_connection_signal() ? mt_die_of_signal(mt_connection_signal()) : execution.status;
+}

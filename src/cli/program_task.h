@@ -1,0 +1,11 @@
+/* Makes a task of `[--KEY VALUE...] -- PROGRAM [ARG...]`, with the caller's directory and
+ * environment. */
+#ifndef MT_CLI_PROGRAM_TASK_H
+#define MT_CLI_PROGRAM_TASK_H
+
+#include "cli/options.h"
+
+/* Appends the encoded task to `tasks`, and the variables that it refers to to `environment`. */
+bool mt_program_task_encode(struct mt_settings *settings, mt_buf *tasks, mt_buf *environment);
+
+#endif
