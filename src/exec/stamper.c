@@ -1,6 +1,7 @@
 #include "exec/stamper.h"
 
 #include "base/units.h"
+#include "model/paths.h"
 #include "os/loop.h"
 #include "rundir/file_stamps.h"
 
@@ -91,11 +92,10 @@ static void look_again(struct mt_stamper *stamper, const char *path, unsigned us
     look->at_us = mt_now_us();
 }
 
-/* An output that stays as it was has not been made. One that is continued or read may stay so. */
+/* An output that stays as it was has not been made. One that is continued may stay so. */
 static void note_leftover(const struct mt_order *order, const char *path,
                           struct mt_named_file *file) {
-    if (order->checkpoints || (file->uses & READ_USES) ||
-        (order->process != MT_NONE && order->process != 0))
+    if (order->checkpoints || (order->process != MT_NONE && order->process != 0))
         return;
     struct mt_file_state state = mt_file_look(path, MT_LOOK_AFRESH);
     uint64_t hash =
@@ -114,8 +114,14 @@ static bool stamp(struct mt_stamper *stamper, const struct mt_order *order, cons
                       mt_now_us() - look->at_us >= LOOK_LASTS_US))
         look_again(stamper, path, file->uses, look);
     file->stamp = look->stamp;
+    file->is_folder = look->kind == MT_FILE_FOLDER && (file->uses & MT_AS_INPUT);
     if (look->kind != MT_FILE_ABSENT || !(file->uses & MT_AS_INPUT))
         return true;
+    if (look->failure == ENOENT && strpbrk(path, "*?$"))
+        return mt_fail(error,
+                       "its input \"%s\" is missing; patterns and variables are not expanded "
+                       "there, so name the files or their folder",
+                       path);
     return look->failure == ENOENT
                ? mt_fail(error, "its input \"%s\" is missing", path)
                : mt_fail(error, "cannot see its input \"%s\": %s", path, strerror(look->failure));
@@ -130,7 +136,8 @@ bool mt_stamper_begin(struct mt_stamper *stamper, const struct mt_order *order,
     mt_task_files_copy(files, mt_list_files(&stamper->lister, &order->instance));
     MT_EACH (file, files->list) {
         const char *path = mt_file_path(files, file);
-        if (file->uses & MT_AS_DESTINATION)
+        bool is_changed_in_place = (file->uses & MT_AS_OUTPUT) && (file->uses & READ_USES);
+        if ((file->uses & MT_AS_DESTINATION) || is_changed_in_place)
             file->stamp.flags = MT_STAMP_CHANGED;
         else if (file->uses & MT_AS_OUTPUT)
             note_leftover(order, path, file);
@@ -158,10 +165,29 @@ static void see_what_changed(struct mt_stamper *stamper, const char *path,
     look->stamp = file->stamp = (struct mt_file_stamp){.flags = MT_STAMP_CHANGED};
 }
 
+/* A task's own outputs are no change to the folder that it reads. */
+static void restamp_if_written_into(struct mt_stamper *stamper, const struct mt_task_files *files,
+                                    struct mt_named_file *input) {
+    const char *folder = mt_file_path(files, input);
+    struct look *look = look_of(stamper, input);
+    MT_EACH (file, files->list) {
+        if ((file->uses & (MT_AS_OUTPUT | MT_AS_DESTINATION | MT_AS_TARGET)) &&
+            mt_path_is_below(mt_file_path(files, file), folder)) {
+            look_again(stamper, folder, input->uses, look);
+            input->stamp = look->stamp;
+            return;
+        }
+    }
+}
+
 struct mt_reader mt_stamper_end(struct mt_stamper *stamper, struct mt_task_files *files) {
-    MT_EACH (file, files->list)
-        if (!(file->uses & (MT_AS_OUTPUT | MT_AS_DESTINATION)))
-            see_what_changed(stamper, mt_file_path(files, file), file);
+    MT_EACH (file, files->list) {
+        if (file->uses & (MT_AS_OUTPUT | MT_AS_DESTINATION))
+            continue;
+        if (file->is_folder && file->varies)
+            restamp_if_written_into(stamper, files, file);
+        see_what_changed(stamper, mt_file_path(files, file), file);
+    }
     stamper->encoded.count = 0;
     mt_put_stamps(&stamper->encoded, files);
     return mt_reader_of(stamper->encoded.at, stamper->encoded.count);

@@ -7,6 +7,10 @@
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define DIGITS "0123456789"
+#define BUILDERS                                                                                   \
+    " make gmake cmake ninja meson scons bazel cargo go dune stack cabal fpm mvn gradle ant npm "  \
+    "pip pip3 spack cc c++ gcc g++ gfortran clang clang++ nvcc mpicc mpicxx mpif90 rustc git svn " \
+    "tar unzip gunzip cp mv ln install rsync scp wget curl patch sed find xargs eval "
 
 enum { DEEPEST_NESTING = 4, LONGEST_PATH = 4096, UNKNOWN_FOLDER = MT_NONE - 1 };
 
@@ -20,7 +24,7 @@ struct reading {
     enum expectation expects;
     uint32_t folder;
     int depth;
-    bool has_run_any; /* a program that may have changed the next one, as `make` does */
+    bool may_have_built; /* something has run that may change programs which it does not name */
 };
 
 struct word {
@@ -72,7 +76,7 @@ static void take_program(struct reading *reading, const char *text) {
         return;
     /* A name without a slash is looked for on the PATH. */
     if (strpbrk(text, "/{"))
-        add(reading, text, reading->has_run_any ? MT_AS_WORD : MT_AS_PROGRAM);
+        add(reading, text, reading->may_have_built ? MT_AS_WORD : MT_AS_PROGRAM);
     const char *name = strrchr(text, '/') ? strrchr(text, '/') + 1 : text;
     length = strcmp(name, ".") == 0 ? 1 : strcspn(name, DIGITS ".");
     if (is_among(name, length, " cd pushd "))
@@ -83,10 +87,8 @@ static void take_program(struct reading *reading, const char *text) {
         reading->expects = SCRIPT_FILE;
     else
         reading->expects = ARGUMENT;
-    reading->has_run_any |=
-        reading->expects == ARGUMENT &&
-        !is_among(text, strlen(text),
-                  " echo printf date export set module conda ulimit mkdir sleep test [ [[ ");
+    reading->may_have_built |= reading->expects == ARGUMENT &&
+                               (strpbrk(text, "/{") || is_among(text, strlen(text), BUILDERS));
 }
 
 static void read_script(struct reading *reading, const char *at);
@@ -99,7 +101,7 @@ static void read_inner_script(struct reading *outer, const char *text, size_t le
     inner.expects = PROGRAM;
     inner.depth++;
     read_script(&inner, script);
-    outer->has_run_any = inner.has_run_any;
+    outer->may_have_built = inner.may_have_built;
     free(script);
 }
 
@@ -118,7 +120,9 @@ static void take_word(struct reading *reading, const char *text) {
         take_program(reading, text);
         return;
     }
-    if (text && is_script && is_among(text, strlen(text), " -u -x "))
+    if (text && is_script &&
+        (is_among(text, strlen(text), " -u -x -B -O -w --vanilla ") ||
+         (expected == SHELL_OPTION && is_among(text, strlen(text), " -e -eu -ex -eux -l "))))
         return;
     reading->expects = ARGUMENT;
     if (expected == FOLDER)
@@ -128,10 +132,10 @@ static void take_word(struct reading *reading, const char *text) {
     else if (text && expected == SHELL_OPTION && *text == '-' && strchr(text, 'c'))
         reading->expects = SCRIPT_TEXT;
     else if (text && is_script && *text != '-')
-        add(reading, text, reading->has_run_any ? MT_AS_WORD : MT_AS_PROGRAM);
+        add(reading, text, reading->may_have_built ? MT_AS_WORD : MT_AS_PROGRAM);
     else if (text)
         take_argument(reading, text);
-    reading->has_run_any |= expected == PROGRAM || (is_script && reading->expects == ARGUMENT);
+    reading->may_have_built |= expected == PROGRAM || (is_script && reading->expects == ARGUMENT);
 }
 
 static const char *value_in(struct mt_words variables, const char *name, size_t length) {

@@ -29,6 +29,7 @@ struct linking {
     MT_VEC(struct open_join) joins;
     struct mt_map join_places, own_members;
     const char *own_output; /* that one of its elements makes and another reads */
+    const char *own_folder; /* that all of its elements read, and write into */
 };
 
 static const char *keep(struct linking *linking, const char *path) {
@@ -178,10 +179,26 @@ static void guess_makers(struct linking *linking, const char *path) {
     }
 }
 
+/* The path may be a folder that others make files in. */
+static void link_folder(struct linking *linking, struct mt_named_path named, bool is_own_output) {
+    const struct mt_file_index *index = linking->index;
+    const struct mt_def *defs = linking->workload->defs.at;
+    uint64_t key = mt_key_below(named.path, strlen(named.path));
+    for (uint32_t id = mt_map_get(&index->first_maker, key); id != MT_NONE;
+         id = index->makers.at[id].next) {
+        uint32_t def = index->makers.at[id].def;
+        if (def != linking->def && !defs[def].is_withdrawn)
+            link_to_maker(linking, id, named, MT_NONE);
+        else if (def == linking->def && !is_own_output && named.position == MT_NONE &&
+                 defs[def].task_count > 1)
+            linking->own_folder = keep(linking, named.path);
+    }
+}
+
 static void link_path(void *context, struct mt_named_path named) {
     struct linking *linking = context;
     const struct mt_file_index *index = linking->index;
-    bool is_made = false;
+    bool is_made = false, is_own_output = false;
     uint32_t depth = 0;
     for (size_t length = strlen(named.path); length > 0;
          length = mt_folder_length(named.path, length), depth++) {
@@ -190,9 +207,11 @@ static void link_path(void *context, struct mt_named_path named) {
             if (linking->workload->defs.at[index->makers.at[id].def].is_withdrawn)
                 continue;
             is_made = true;
+            is_own_output |= depth == 0 && index->makers.at[id].def == linking->def;
             link_to_maker(linking, id, named, depth);
         }
     }
+    link_folder(linking, named, is_own_output);
     if (!is_made)
         guess_makers(linking, named.path);
 }
@@ -275,7 +294,7 @@ static void link_defs(struct linking *linking) {
         linking->is_for_list = false;
         mt_visit_paths(linking->index, def, MT_KEY_INPUTS, link_path, linking);
         close_joins(linking);
-        if (linking->own_output)
+        if (linking->own_output || linking->own_folder)
             return;
     }
     add_guesses(linking);
@@ -296,6 +315,13 @@ bool mt_add_file_edges(struct mt_workload *workload, uint32_t *culprit, struct m
     MT_RELEASE(linking.guesses);
     MT_RELEASE(linking.joins);
     *culprit = linking.def;
+    if (linking.own_folder)
+        return mt_fail(
+            error,
+            "task \"%.200s\": its elements write into \"%.400s\", which all of them have "
+            "as an input, so they would never be up to date; name the files that they "
+            "read, or write elsewhere",
+            workload->defs.at[linking.def].id, linking.own_folder);
     return !linking.own_output ||
            mt_fail(error,
                    "task \"%.200s\": one element reads \"%.400s\", which another makes, but the "

@@ -59,15 +59,28 @@ size_t mt_folder_length(const char *path, size_t length) {
     return slash ? (size_t)(slash - path) : 0;
 }
 
+/* Whether `rest`, which follows the pattern's start, may be one of the folders on its way. */
+static bool may_be_folder_of(const struct mt_output_pattern *pattern, const char *rest) {
+    size_t length = strlen(rest);
+    for (const char *slash = pattern->end; (slash = strchr(slash, '/')); slash++) {
+        size_t known = (size_t)(slash - pattern->end);
+        bool says_anything = known > 0 || *pattern->start;
+        if (says_anything && length > known &&
+            memcmp(rest + length - known, pattern->end, known) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool mt_pattern_fits(const struct mt_output_pattern *pattern, const char *path) {
     if (!mt_text_starts_with(path, pattern->start))
-        return false;
+        return mt_path_is_below(pattern->start, path);
     path += strlen(pattern->start);
     size_t end_length = strlen(pattern->end);
     for (size_t length = strlen(path); length > end_length; length = mt_folder_length(path, length))
         if (memcmp(path + length - end_length, pattern->end, end_length) == 0)
             return true;
-    return false;
+    return may_be_folder_of(pattern, path);
 }
 
 struct indexing {
@@ -76,6 +89,27 @@ struct indexing {
     mt_early_readers *found;
     struct mt_map is_found;
 };
+
+uint64_t mt_key_below(const char *folder, size_t length) {
+    return mt_hash_pair(mt_hash_bytes(folder, length), '/');
+}
+
+static void add_member(const struct indexing *indexing, uint64_t key, struct mt_named_path named) {
+    struct mt_file_index *index = indexing->workload->files;
+    uint32_t id = mt_map_get(&index->first_maker, key);
+    if (id == MT_NONE || index->makers.at[id].def != indexing->def ||
+        index->makers.at[id].entry != named.entry) {
+        MT_PUSH(index->makers, (struct mt_maker){indexing->def, named.entry, 0, MT_NONE, id});
+        mt_map_put(&index->first_maker, key, id = (uint32_t)index->makers.count - 1);
+    }
+    struct mt_maker *maker = &index->makers.at[id];
+    maker->count = named.position == MT_NONE ? indexing->workload->defs.at[indexing->def].task_count
+                                             : maker->count + 1;
+    if (named.position == MT_NONE)
+        return;
+    MT_PUSH(index->members, (struct mt_chained){named.position, maker->first_member});
+    maker->first_member = (uint32_t)index->members.count - 1;
+}
 
 static void add_maker(void *context, struct mt_named_path named) {
     const struct indexing *indexing = context;
@@ -89,19 +123,10 @@ static void add_maker(void *context, struct mt_named_path named) {
                                            mt_strdup(strrchr(unknown, MT_UNKNOWN_PART) + 1)});
         return;
     }
-    uint64_t key = mt_hash_bytes(named.path, strlen(named.path));
-    uint32_t id = mt_map_get(&index->first_maker, key);
-    if (id == MT_NONE || index->makers.at[id].def != indexing->def ||
-        index->makers.at[id].entry != named.entry) {
-        MT_PUSH(index->makers, (struct mt_maker){indexing->def, named.entry, 0, MT_NONE, id});
-        mt_map_put(&index->first_maker, key, id = (uint32_t)index->makers.count - 1);
-    }
-    struct mt_maker *maker = &index->makers.at[id];
-    maker->count = named.position == MT_NONE ? def->task_count : maker->count + 1;
-    if (named.position == MT_NONE)
-        return;
-    MT_PUSH(index->members, (struct mt_chained){named.position, maker->first_member});
-    maker->first_member = (uint32_t)index->members.count - 1;
+    size_t length = strlen(named.path);
+    add_member(indexing, mt_hash_bytes(named.path, length), named);
+    while ((length = mt_folder_length(named.path, length)) > 0)
+        add_member(indexing, mt_key_below(named.path, length), named);
 }
 
 static struct mt_file_index *index_of(struct mt_workload *workload) {

@@ -52,6 +52,8 @@ void mt_visit_paths(struct mt_file_index *index, const struct mt_def *def, enum 
                     mt_named_path_fn *visit, void *context);
 /* The length of the folder that holds the first `length` bytes of a tidy path, or 0. */
 size_t mt_folder_length(const char *path, size_t length);
+/* The key in `first_maker` of those that make something below a folder. */
+uint64_t mt_key_below(const char *folder, size_t length);
 bool mt_pattern_fits(const struct mt_output_pattern *pattern, const char *path);
 
 /* Brings the makers up to date. Returns NULL if no task has outputs. */

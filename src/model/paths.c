@@ -41,3 +41,8 @@ char *mt_path_tidy(mt_buf *out, const char *start_dir, const char *folder, const
         MT_PUSH(*out, '.');
     return mt_buf_text(out);
 }
+
+bool mt_path_is_below(const char *path, const char *folder) {
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && path[length] == '/';
+}

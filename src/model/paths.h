@@ -9,5 +9,7 @@
  * and no repeated or final slash, and is relative if it lies below `start_dir`. A relative `path`
  * starts at `folder`, which may be NULL or relative itself. */
 char *mt_path_tidy(mt_buf *out, const char *start_dir, const char *folder, const char *path);
+/* Both are tidy. */
+bool mt_path_is_below(const char *path, const char *folder);
 
 #endif

@@ -33,9 +33,10 @@ struct mt_file_stamp {
 
 struct mt_named_file {
     uint64_t key;
-    uint32_t path; /* an offset in `paths` */
-    uint8_t uses;  /* bits of enum mt_file_use */
-    bool varies;   /* from one element of the array to the next */
+    uint32_t path;  /* an offset in `paths` */
+    uint8_t uses;   /* bits of enum mt_file_use */
+    bool varies;    /* from one element of the array to the next */
+    bool is_folder; /* an input that the attempt found to be one */
     struct mt_file_stamp stamp;
 };
 

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -44,7 +45,10 @@ static uint64_t folder_hash(const char *path, bool reads, int64_t *size) {
     FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
     uint64_t sum = 1;
     *size = 0;
-    for (const FTSENT *entry; walk && (entry = fts_read(walk));) {
+    for (FTSENT *entry; walk && (entry = fts_read(walk));) {
+        /* Python fills this whenever it reads the folder's modules. */
+        if (entry->fts_info == FTS_D && strcmp(entry->fts_name, "__pycache__") == 0)
+            fts_set(walk, entry, FTS_SKIP);
         if (entry->fts_info != FTS_F)
             continue;
         const struct stat *status = entry->fts_statp;

@@ -16,7 +16,7 @@ struct mt_attempt_log {
     struct mt_settling *settling;
     MT_VEC(struct mt_attempt_record *) doubted;
     struct mt_map doubted_by_task;
-    mt_buf sites, stamps, scratch;
+    mt_buf sites, stamps, first_stamps, scratch;
     uint32_t finished, awaited_ends;
     int64_t next_clock_us; /* 0 while no task runs */
     bool is_closed;
@@ -59,11 +59,24 @@ void mt_attempt_log_confirm_failure(struct mt_attempt_log *log, uint32_t task) {
     free(record);
 }
 
+/* A result that was made from a checkpoint rests on the files as its first part found them. */
+static void use_first_stamps(struct mt_attempt_log *log, struct mt_attempt_record *record) {
+    struct mt_reader parts =
+        mt_deliveries_parts(mt_settling_deliveries(log->settling), record->task);
+    log->first_stamps.count = 0;
+    for (struct mt_attempt_record part; mt_next_attempt(&parts, &part);)
+        mt_stamps_merge(&log->first_stamps, part.stamps);
+    mt_stamps_merge(&log->first_stamps, record->stamps);
+    record->stamps = mt_reader_of(log->first_stamps.at, log->first_stamps.count);
+}
+
 /* Completes the record's stamps, and keeps them for the session's last look. */
 static void watch_files(struct mt_attempt_log *log, struct mt_attempt_record *record) {
     const struct mt_run_context *run = log->run;
     const struct mt_def *def = mt_sched_def_of(run->sched, record->task);
     log->awaited_ends += mt_def_is_awaited(run->workload, def, record->task);
+    if (record->first_part != 0 && record->state == MT_SUCCEEDED)
+        use_first_stamps(log, record);
     mt_watch_note_writings(&run->session->watch, record->stamps);
     if (def->is_attached) { /* without stamps, its result is never stale */
         record->stamps = (struct mt_reader){0};
@@ -141,6 +154,7 @@ void mt_attempt_log_destroy(struct mt_attempt_log *log) {
     MT_RELEASE(log->doubted);
     MT_RELEASE(log->sites);
     MT_RELEASE(log->stamps);
+    MT_RELEASE(log->first_stamps);
     MT_RELEASE(log->scratch);
     mt_map_release(&log->doubted_by_task);
     free(log);

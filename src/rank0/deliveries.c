@@ -103,6 +103,11 @@ uint32_t mt_deliveries_first_part(const struct mt_deliveries *deliveries, uint32
     return parts ? parts->first : 0;
 }
 
+struct mt_reader mt_deliveries_parts(const struct mt_deliveries *deliveries, uint32_t task) {
+    const struct parts *parts = parts_of(deliveries, task);
+    return parts ? mt_reader_of(parts->records.at, parts->records.count) : (struct mt_reader){0};
+}
+
 static void add_part(struct mt_deliveries *deliveries, const struct mt_attempt_record *attempt) {
     if (!parts_of(deliveries, attempt->task)) {
         mt_map_put(&deliveries->parts_of_task, attempt->task, (uint32_t)deliveries->parts.count);

@@ -36,6 +36,8 @@ void mt_deliveries_fill_order(struct mt_deliveries *deliveries, struct mt_order 
 void mt_deliveries_forget_order(struct mt_deliveries *deliveries, uint32_t task);
 /* The first of the attempts that the task's next or running one continues, or 0. */
 uint32_t mt_deliveries_first_part(const struct mt_deliveries *deliveries, uint32_t task);
+/* The records of those attempts, oldest first. */
+struct mt_reader mt_deliveries_parts(const struct mt_deliveries *deliveries, uint32_t task);
 
 bool mt_deliveries_is_shared(const struct mt_deliveries *deliveries, uint32_t task,
                              enum mt_stream stream);

@@ -113,8 +113,9 @@ static void check_output(struct check *check, struct mt_named_file *file) {
         check->may_be_late = false;
     } else {
         bool is_changed_in_place = file->uses & (MT_AS_INPUT | MT_AS_STDIN);
-        file->stamp = (struct mt_file_stamp){
-            .quick = state.quick, .flags = is_changed_in_place ? MT_STAMP_CHANGED : MT_STAMP_MADE};
+        if (is_changed_in_place)
+            mt_file_hash_content(path, &state);
+        file->stamp = mt_stamp_of_output(&state);
     }
 }
 

@@ -11,6 +11,7 @@ struct file {
     const char *path;
     uint64_t key;
     uint64_t expected_quick; /* its content is read unless it has this */
+    uint32_t editors;        /* the successes that changed it in place */
     bool is_read, is_input;
     struct mt_file_state state;
 };
@@ -90,6 +91,10 @@ bool mt_inspection_concerns(struct mt_inspection *inspection, uint32_t id) {
     return inspection->lister.words.list.count > 0;
 }
 
+static bool is_changed_in_place(unsigned uses, const struct mt_file_stamp *stamp) {
+    return (uses & READ_USES) && mt_stamp_kind(stamp) == MT_STAMP_MADE && stamp->quick != 0;
+}
+
 static uint32_t add_file(struct mt_inspection *inspection, const char *path,
                          const struct mt_named_file *named, bool adopts) {
     uint32_t index = mt_map_get(&inspection->file_by_key, named->key);
@@ -100,7 +105,9 @@ static uint32_t add_file(struct mt_inspection *inspection, const char *path,
                               .key = named->key});
     }
     struct file *file = &inspection->files.at[index];
-    if (named->uses & MT_AS_OUTPUT)
+    if (is_changed_in_place(named->uses, &named->stamp))
+        file->editors++;
+    else if (named->uses & MT_AS_OUTPUT)
         return index;
     bool is_disputed = adopts || (file->is_read && file->expected_quick != named->stamp.quick);
     file->expected_quick = is_disputed ? 0 : named->stamp.quick;
@@ -183,13 +190,24 @@ static bool is_own_change(struct mt_inspection *inspection, const struct file *f
     return is_own;
 }
 
+/* Of a file that several tasks change, no one stamp says how it should be. */
+static bool has_lost_its_edit(const struct mt_inspection *inspection, const struct check *check) {
+    const struct file *file = &inspection->files.at[check->file];
+    return is_changed_in_place(check->uses, &check->stamp) && file->editors == 1 &&
+           check->count == 1 && file->state.kind != MT_FILE_ABSENT &&
+           mt_map_get(&inspection->watch->writings, file->key) != MT_STAMP_CHANGED &&
+           !mt_stamp_matches(&inspection->viewpoint, &check->stamp, &file->state);
+}
+
 static enum mt_drift_kind judge(struct mt_inspection *inspection, const struct check *check) {
+    if (has_lost_its_edit(inspection, check))
+        return MT_DRIFT_INPUT_CHANGED;
     const struct file *file = &inspection->files.at[check->file];
     bool is_gone = file->state.kind == MT_FILE_ABSENT, is_input = check->uses & READ_USES;
     if (check->uses & MT_AS_OUTPUT) {
         bool is_replaced = check->is_retired && mt_stamp_kind(&check->stamp) == MT_STAMP_MADE &&
                            file->state.kind == MT_FILE_REGULAR &&
-                           check->stamp.quick != (file->state.quick & MT_STAMP_MASK);
+                           !mt_stamp_matches(&inspection->viewpoint, &check->stamp, &file->state);
         return is_gone       ? MT_DRIFT_OUTPUT_MISSING
                : is_replaced ? MT_DRIFT_OUTPUT_REPLACED
                              : MT_DRIFT_NONE;
@@ -230,8 +248,8 @@ static struct mt_file_stamp stamp_now(struct mt_inspection *inspection,
         &inspection->files.at[mt_map_get(&inspection->file_by_key, named->key)];
     bool is_gone = file->state.kind == MT_FILE_ABSENT;
     if (named->uses & MT_AS_OUTPUT)
-        return (struct mt_file_stamp){.quick = file->state.quick,
-                                      .flags = is_gone ? MT_STAMP_ABSENT : MT_STAMP_MADE};
+        return is_gone ? (struct mt_file_stamp){.flags = MT_STAMP_ABSENT}
+                       : mt_stamp_of_output(&file->state);
     if (named->stamp.flags != 0 &&
         mt_stamp_matches(&inspection->viewpoint, &named->stamp, &file->state))
         return named->stamp;

@@ -25,9 +25,12 @@ void mt_watch_release(struct mt_watch *watch) {
 
 void mt_watch_note_writings(struct mt_watch *watch, struct mt_reader stamps) {
     uint64_t key;
-    for (struct mt_file_stamp stamp; mt_next_stamp(&stamps, &key, &stamp);)
-        if (mt_stamp_kind(&stamp) == MT_STAMP_CHANGED || mt_stamp_kind(&stamp) == MT_STAMP_MADE)
-            mt_map_put(&watch->writings, key, 0);
+    for (struct mt_file_stamp stamp; mt_next_stamp(&stamps, &key, &stamp);) {
+        unsigned kind = mt_stamp_kind(&stamp);
+        if (kind == MT_STAMP_CHANGED ||
+            (kind == MT_STAMP_MADE && mt_map_get(&watch->writings, key) == MT_NONE))
+            mt_map_put(&watch->writings, key, kind);
+    }
 }
 
 /* Returns the stamps of the files that the task only read, in the watch's scratch; or NULL. */

@@ -13,7 +13,7 @@ struct mt_watched_def {
 };
 
 struct mt_watch {
-    struct mt_map writings;    /* the keys of files that tasks have made or changed */
+    struct mt_map writings;    /* by key: MT_STAMP_CHANGED if any task did so, or MT_STAMP_MADE */
     struct mt_map own_changes; /* see journal/drift.h */
     struct mt_map missing;     /* the keys of files that were gone when the session began */
     MT_VEC(struct mt_watched_def) defs;

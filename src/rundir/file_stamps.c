@@ -32,6 +32,13 @@ struct mt_file_stamp mt_stamp_of(struct mt_viewpoint *viewpoint, const char *pat
                                                      (is_local ? MT_STAMP_IS_LOCAL : 0))};
 }
 
+struct mt_file_stamp mt_stamp_of_output(const struct mt_file_state *state) {
+    return (struct mt_file_stamp){
+        .quick = state->quick & MT_STAMP_MASK,
+        .content = state->content & MT_STAMP_MASK,
+        .flags = (uint8_t)(MT_STAMP_MADE | (state->content ? MT_STAMP_HAS_CONTENT : 0))};
+}
+
 bool mt_stamp_matches(const struct mt_viewpoint *viewpoint, const struct mt_file_stamp *stamp,
                       const struct mt_file_state *state) {
     bool is_elsewhere = (stamp->flags & MT_STAMP_IS_LOCAL) && stamp->host != viewpoint->host;

@@ -16,7 +16,8 @@ struct mt_viewpoint {
 struct mt_viewpoint mt_viewpoint_here(const char *start_dir);
 void mt_viewpoint_release(struct mt_viewpoint *viewpoint);
 
-/* For a file that is there. */
+/* These two are for a file that is there. */
+struct mt_file_stamp mt_stamp_of_output(const struct mt_file_state *state);
 struct mt_file_stamp mt_stamp_of(struct mt_viewpoint *viewpoint, const char *path,
                                  const struct mt_file_state *state);
 /* Whether the file is as the stamp found it, as far as this host can see. Its content must have

@@ -17,7 +17,7 @@ def status(mt):
     return mt.cli("status", "jobs.run", code=75).stdout
 
 
-def test_every_allocation_counts(mt):
+def test_case_69_every_allocation_counts(mt):
     mt.job([{"id": "t", "array": "1-2", "cpus": 2, "command": await_files("go")}])
     used_s = 0
     for allocation in range(3):

@@ -18,7 +18,7 @@ def printed(item, version):
     return f"{item}-{version}\n" * 6000
 
 
-def test_reruns_and_edits_do_not_pile_up(mt):
+def test_case_72_reruns_and_edits_do_not_pile_up(mt):
     mt.write("version", "0")
     job = [{"id": "t", "array": "1-8", "command": PRINTS},
            {"id": "next", "array": "1-8", "after_each": "t", "command": PRINTS}]

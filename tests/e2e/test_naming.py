@@ -77,7 +77,7 @@ def test_cancelling_by_item(mt):
     assert list(mt.report().states.values()) == ["succeeded", "cancelled"] * 2
 
 
-def test_the_elements_without_output_are_named_and_the_rest_tagged(mt):
+def test_case_71_the_elements_without_output_are_named_and_the_rest_tagged(mt):
     mt.job([{"id": "pre", "items": ["liver", "lung", "skin", "a\tb"],
              "command": "test {item} != skin"},
             {"id": "count", "items": ["liver", "lung", "skin", "a\tb"], "after_each": "pre",

@@ -72,6 +72,7 @@ def test_a_folder_is_an_input_with_all_below_it(mt):
     mt.job([{"id": "t", "command": LOG, "inputs": "ref/"}])
     mt.run()
     redate(mt, "ref/deep/one", 100)
+    mt.write("ref/__pycache__/one.pyc")
     assert ran_by(mt) == []
     mt.write("ref/deep/one", "2")
     assert ran_by(mt) == ["t"]
@@ -150,9 +151,73 @@ def test_files_that_the_run_uses_up_or_tidies_away_are_not_missed(mt):
 
 def test_a_file_may_be_both_input_and_output(mt):
     mt.write("f", "a")
-    mt.job([{"id": "t", "command": LOG + "echo b >> f", "inputs": "f", "outputs": "f"}])
+    mt.job([{"id": "t", "command": LOG + "echo b >> f", "inputs": "f", "outputs": "f"},
+            {"id": "all", "array": "1-3", "command": LOG + "echo {item} >> db",
+             "inputs": "db", "outputs": "db"}])
+    mt.write("db")
+    mt.run()
+    redate(mt, "f", 100)
+    assert ran_by(mt) == []
+    mt.write("f", "corrected ")
+    assert ran_by(mt) == ["t"]
+    assert ran_by(mt) == []
+    assert mt.read("f") == "corrected b\n"
+    mt.write("f", "by hand")
+    assert ran_by(mt, "--keep-done") == []
+    assert ran_by(mt) == []
+
+
+@pytest.mark.parametrize("items", [{"items": ["a", "b"]}, {"items_from": "list"}])
+def test_a_folder_as_an_input_waits_for_the_files_below_it(mt, items):
+    for name in "ab":
+        mt.write(name, name)
+    mt.job([{"id": "all", "command": LOG + "cat qc/*/text", "inputs": "qc"},
+            {"id": "each", "items": ["b", "a"], "command": LOG, "inputs": "qc/{item}"},
+            {"id": "qc", **items, "command": LOG + "mkdir -p qc/{item}; cp {item} qc/{item}/text",
+             "inputs": "{item}", "outputs": "qc/{item}/text"},
+            {"id": "list", "command": "printf 'a\\nb\\n' > list", "outputs": "list"}])
     mt.run()
     assert ran_by(mt) == []
+    mt.write("b", "B")
+    assert ran_by(mt) == ["all", "each.1", "qc.2"]
+    assert mt.output("all") == "aB"
+
+
+def test_a_task_may_write_into_the_folder_that_it_reads(mt):
+    for name in "ab":
+        mt.write(f"{name}/reads", name)
+    mt.job([{"id": "t", "items": ["a", "b"], "command": LOG + "date +%N > {item}/result",
+             "inputs": "{item}", "outputs": "{item}/result"}])
+    mt.run()
+    assert ran_by(mt) == []
+    mt.write("b/reads", "B")
+    assert ran_by(mt) == ["t.2"]
+    mt.job([{"id": "t", "array": "1-2", "command": "true", "inputs": "a", "outputs": "a/{item}"}])
+    assert "would never be up to date" in mt.run(ranks=None, code=2).text
+
+
+def test_a_pattern_is_no_input(mt):
+    mt.write("a.fq")
+    mt.job([{"id": "t", "command": "cat *.fq", "inputs": "*.fq"}])
+    assert "patterns and variables are not expanded" in mt.run(ranks=None, code=1).text
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_result_from_a_checkpoint_rests_on_the_input_that_it_began_with(mt, is_edited):
+    mt.write("in", "1")
+    mt.job([{"id": "t", "preempt": "checkpoint", "inputs": "in", "outputs": "out",
+             "command": "test -e saved || cp in saved; touch began; " + await_files("go")
+                        + "; mv saved out"}])
+    run = mt.start(ranks=None)
+    run.wait_until(lambda: mt.exists("began"))
+    run.signal(signal.SIGTERM)
+    run.wait(75)
+    mt.write("go")
+    if is_edited:
+        mt.write("in", "2")
+        assert 'the input "in" has changed' in mt.run(ranks=None, code=1).text
+    mt.run(ranks=None)
+    assert mt.read("out") == mt.read("in")
 
 
 def test_an_edit_that_is_undone_before_anything_ran_costs_nothing(mt):
@@ -268,6 +333,26 @@ def test_an_input_that_a_later_task_changes_keeps_the_run_from_exiting_0(mt):
     mt.job([{"id": "read", "command": "cat in", "inputs": "in"},
             {"id": "write", "command": "echo 2 >> in", "after": "read"}])
     assert 'the input "in" has changed: read' in mt.run(code=1).text
+
+
+@pytest.mark.parametrize("command", ["cat /dev/null | sh wait.sh", "uname && bash -e wait.sh"])
+def test_a_script_is_not_taken_for_the_work_of_the_program_before_it(mt, command):
+    mt.write("wait.sh", "touch began; " + await_files("go") + "\n")
+    mt.job([{"id": "t", "command": command}])
+    run = mt.start(ranks=None)
+    run.wait_until(lambda: mt.exists("began"))
+    with (mt.dir / "wait.sh").open("a") as script:
+        script.write("# edited\n")
+    mt.write("go")
+    assert '"wait.sh" has changed: t' in run.wait(1).text
+
+
+def test_a_task_may_build_its_own_program(mt):
+    mt.write("new/sim", "#!/bin/sh\necho new\n", 0o755)
+    mt.write("sim", "#!/bin/sh\necho older\n", 0o755)
+    mt.job([{"id": "t", "command": LOG + "cp new/* . && ./sim"}])
+    assert ran_by(mt) == ["t"]
+    assert ran_by(mt) == []
 
 
 def sheet_job(mt, sheet):

@@ -78,7 +78,7 @@ def everything_shown(mt, run, task):
             "trace": mt.cli("report", "jobs.run", "--trace", "-").stdout}
 
 
-def test_every_report_says_which_sample_failed_and_how(mt):
+def test_case_70_every_report_says_which_sample_failed_and_how(mt):
     mt.write("samples.csv", "site,sample,reads\nA,liver,1.fq\nB,lung,2.fq\n")
     mt.write("1.fq")
     mt.job([{"id": "align", "items_from": "samples.csv", "env": {"TOKEN": "s3cret"},
