@@ -1,6 +1,8 @@
 """What is measured. Each suite is one plot; its ratios are the figures that matter."""
 import json
+import subprocess
 import sys
+import time
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -80,6 +82,32 @@ def chain(bench: Bench) -> Suite:
         Case("bare loop", "", lambda folder: peers.bare_loop(bench, folder, count, 1)),
         Case("mtsched", "", lambda folder: bench.net_s(folder, tasks, 3, *TWO_SLOTS)),
     ], [(("mtsched", ""), ("bare loop", ""))])
+
+
+def exec_latency(bench: Bench) -> Suite:
+    count = bench.size(500)
+    program = str(bench.build / "mtsched")
+
+    def each_ms(words: list[str], folder: Path) -> float:
+        began = time.perf_counter()
+        for _ in range(count):
+            subprocess.run(words, cwd=folder, check=True)
+        return (time.perf_counter() - began) / count * 1000
+
+    def in_live_run(words: list[str], folder: Path) -> float:
+        with subprocess.Popen([*bench.launch_words(3), program, "--stay", "--run-dir", "live.run",
+                               "--slots", "1"], cwd=folder, stdin=subprocess.DEVNULL,
+                              stdout=subprocess.PIPE) as run:
+            assert run.stdout and run.stdout.readline()
+            try:
+                return each_ms([program, "exec", "live.run", "--", *words], folder)
+            finally:
+                execute([program, "cancel", "live.run"], folder)
+                run.communicate()
+
+    return Suite("exec", "ms from start to exit, one at a time", "", [
+        Case("true alone", "", partial(each_ms, ["true"])),
+        Case("mtsched exec -- true", "", partial(in_live_run, ["true"]))])
 
 
 def calls(bench: Bench) -> Suite:
@@ -312,7 +340,8 @@ def against_build(bench: Bench, other_build: Path) -> Suite:
 
 
 def all_suites(bench: Bench) -> list[Suite]:
-    return [spawn(bench), against_peers(bench), chain(bench), nothing_to_do(bench),
+    return [spawn(bench), against_peers(bench), chain(bench), exec_latency(bench),
+            nothing_to_do(bench),
             calls(bench), pushed_calls(bench),
             idle(bench), dispatch(bench), memory(bench), task_count(bench), big_file(bench),
             scheduler_alone(bench), *ranks_and_hosts(bench), *efficiency(bench),

@@ -158,6 +158,11 @@ static bool take_key(struct mt_settings *settings, char ***word, char **end) {
     return valid;
 }
 
+static bool fail_for_program(struct mt_settings *settings) {
+    return mt_fail(&settings->error, "expected mtsched %s RUN [--KEY VALUE...] -- PROGRAM [ARG...]",
+                   settings->command->name);
+}
+
 /* Reads RUN [--KEY VALUE...] -- PROGRAM [ARG...], where `end` is at the --. */
 static bool take_program(struct mt_settings *settings, char **word, char **end) {
     settings->program = end + 1;
@@ -167,11 +172,7 @@ static bool take_program(struct mt_settings *settings, char **word, char **end) 
         else if (!take_key(settings, &word, end))
             return false;
     }
-    if (settings->operands.count != 1 || !*settings->program)
-        return mt_fail(&settings->error,
-                       "expected mtsched %s RUN [--KEY VALUE...] -- PROGRAM [ARG...]",
-                       settings->command->name);
-    return true;
+    return (settings->operands.count == 1 && *settings->program) || fail_for_program(settings);
 }
 
 static bool take_words(struct mt_settings *settings, char **word, char **end) {
@@ -179,9 +180,6 @@ static bool take_words(struct mt_settings *settings, char **word, char **end) {
          settings->command->id & (MT_FOR_EXEC | MT_FOR_SUBMIT) && dashes < end; dashes++)
         if (strcmp(*dashes, "--") == 0)
             return take_program(settings, word, dashes);
-    if (settings->command->id == MT_FOR_EXEC)
-        return mt_fail(&settings->error,
-                       "expected mtsched exec RUN [--KEY VALUE...] -- PROGRAM [ARG...]");
     for (bool only_operands = false; word < end; word++) {
         if (only_operands || (*word)[0] != '-' || (*word)[1] == '\0')
             MT_PUSH(settings->operands, *word);
@@ -190,7 +188,7 @@ static bool take_words(struct mt_settings *settings, char **word, char **end) {
         else if (!take_option(settings, &word, end))
             return false;
     }
-    return true;
+    return settings->command->id != MT_FOR_EXEC || fail_for_program(settings);
 }
 
 static void take_variable(struct mt_settings *settings, const struct mt_option *option) {

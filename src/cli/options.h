@@ -26,8 +26,8 @@ enum mt_subcommand_id {
     MT_FOR_SUBMIT = 1 << 10,
     MT_FOR_CANCEL = 1 << 11,
     MT_FOR_DOCTOR = 1 << 12,
-    MT_FOR_EXEC = 1 << 20,
-    MT_FOR_WAIT = 1 << 21,
+    MT_FOR_EXEC = 1 << 14,
+    MT_FOR_WAIT = 1 << 15,
     MT_FOR_MAP = 1 << 20,
 };
 

@@ -71,7 +71,8 @@ def test_manual_has_no_other_option(usage):
             places += re.findall(r"^\| (.*?) \|", table, re.MULTILINE)
         named.update(re.findall(OPTION, " ".join(places)))
     assert {"--kill-grace", "--html"} <= named
-    assert named - usage.options == set()
+    # `exec` and `submit` take the keys of job files as options, and --bridge is only for programs.
+    assert named - usage.options <= {"--cpus", "--procs", "--time-limit", "--after", "--bridge"}
 
 
 def test_help_lists_just_the_keywords_that_are_taken(mt, usage):
@@ -120,7 +121,8 @@ def test_each_command_is_offered_just_the_options_that_it_takes(mt, usage):
         taken = {"--help"}
         for option in usage.options - {"--help", "--version"}:
             # The last word is always refused, so nothing starts. The one before may be a value.
-            said = mt.cli(command, "absent", option, "--seed=x", "--seed=x", code=2,
+            said = mt.cli(command, "absent", option, "--seed=x", "--seed=x",
+                          code=125 if command == "exec" else 2,
                           env={"MTSCHED_MPIRUN": "false"}).stderr
             if not re.search(f"unknown option {option};|{option}: belongs to", said):
                 taken.add(option)
