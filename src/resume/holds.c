@@ -1,3 +1,4 @@
+#include "model/join.h"
 #include "resume/standing.h"
 
 struct mt_revisions *mt_revisions_create(struct mt_session *session, struct mt_workload *workload) {
@@ -48,6 +49,11 @@ struct mt_standing *mt_standing_of(struct mt_revisions *revisions, uint32_t def)
     return &revisions->standings.at[def];
 }
 
+bool mt_submitter_owns(struct mt_revisions *revisions, uint32_t submitter, uint32_t def) {
+    return !revisions->workload->defs.at[def].is_withdrawn &&
+           mt_standing_of(revisions, def)->submitter == submitter;
+}
+
 void mt_hold(struct mt_revisions *revisions, uint32_t def, enum mt_hold_reason reason) {
     mt_standing_of(revisions, def)->holds |= (uint8_t)reason;
     mt_sched_hold(revisions->sched, def);
@@ -66,6 +72,23 @@ void mt_let_go(struct mt_revisions *revisions, uint32_t def, enum mt_hold_reason
         mt_sched_let_go(revisions->sched, def);
 }
 
+enum mt_state mt_list_state(const struct mt_revisions *revisions, uint32_t id) {
+    const struct mt_workload *workload = revisions->workload;
+    const struct mt_def *def = &workload->defs.at[id];
+    for (uint32_t index = def->first_edge; index < def->first_edge + def->edge_count; index++) {
+        const struct mt_edge *edge = &workload->edges.at[index];
+        if (!edge->is_for_list)
+            continue;
+        struct mt_partners makers = mt_edge_awaited(workload, edge, def->first_task);
+        for (uint32_t i = makers.count; i-- > 0;) {
+            enum mt_state state = mt_sched_task(revisions->sched, mt_partner_at(makers, i)).state;
+            if (state != MT_SUCCEEDED)
+                return mt_state_is_final(state) ? MT_FAILED : MT_WAITING;
+        }
+    }
+    return MT_SUCCEEDED;
+}
+
 void mt_hold_if_unfit(struct mt_revisions *revisions, uint32_t id, bool has_fresh_list) {
     const struct mt_def *def = &revisions->workload->defs.at[id];
     if (!def->extras || !revisions->reads_lists)
@@ -75,15 +98,6 @@ void mt_hold_if_unfit(struct mt_revisions *revisions, uint32_t id, bool has_fres
         mt_hold(revisions, id, MT_HELD_FOR_LIST);
     if (mt_def_flaw(def))
         mt_hold(revisions, id, MT_HELD_FOR_FLAW);
-}
-
-void mt_revisions_begin(struct mt_revisions *revisions, struct mt_sched *sched, bool reads_lists) {
-    revisions->sched = sched;
-    revisions->reads_lists = reads_lists;
-    mt_hold_for_submitters(revisions);
-    /* The elements of a submitted array come from the journal, which may be behind its list. */
-    for (uint32_t id = 0; id < revisions->workload->defs.count; id++)
-        mt_hold_if_unfit(revisions, id, !revisions->workload->defs.at[id].is_submitted);
 }
 
 static enum mt_state state_of(const struct mt_revisions *revisions, uint32_t task) {

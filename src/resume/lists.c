@@ -1,26 +1,8 @@
 #include "model/encoding.h"
-#include "model/join.h"
 #include "model/withdrawal.h"
 #include "resume/standing.h"
 
 #include <string.h>
-
-enum mt_state mt_list_state(const struct mt_revisions *revisions, uint32_t id) {
-    const struct mt_workload *workload = revisions->workload;
-    const struct mt_def *def = &workload->defs.at[id];
-    for (uint32_t index = def->first_edge; index < def->first_edge + def->edge_count; index++) {
-        const struct mt_edge *edge = &workload->edges.at[index];
-        if (!edge->is_for_list)
-            continue;
-        struct mt_partners makers = mt_edge_awaited(workload, edge, def->first_task);
-        for (uint32_t i = makers.count; i-- > 0;) {
-            enum mt_state state = mt_sched_task(revisions->sched, mt_partner_at(makers, i)).state;
-            if (state != MT_SUCCEEDED)
-                return mt_state_is_final(state) ? MT_FAILED : MT_WAITING;
-        }
-    }
-    return MT_SUCCEEDED;
-}
 
 /* Returns MT_SUCCEEDED if the list is due, and MT_FAILED if it never will be. */
 static enum mt_state readiness_of(struct mt_revisions *revisions, uint32_t id) {

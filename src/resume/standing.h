@@ -69,6 +69,10 @@ struct mt_revisions {
 struct mt_standing *mt_standing_of(struct mt_revisions *revisions, uint32_t def);
 
 /* holds.c */
+bool mt_submitter_owns(struct mt_revisions *revisions, uint32_t submitter, uint32_t def);
+/* The worst state among the tasks that make the definition's lists: waiting, succeeded or failed.
+ */
+enum mt_state mt_list_state(const struct mt_revisions *revisions, uint32_t def);
 void mt_hold(struct mt_revisions *revisions, uint32_t def, enum mt_hold_reason reason);
 void mt_let_go(struct mt_revisions *revisions, uint32_t def, enum mt_hold_reason reason);
 /* Holds a definition that is not admitted yet, if it has a flaw or its list is yet to be read. */
@@ -83,17 +87,10 @@ bool mt_bury_withdrawn(struct mt_revisions *revisions);
 /* submitters.c */
 uint32_t mt_submitter_for(struct mt_revisions *revisions, uint32_t task);
 uint64_t mt_round_of(const struct mt_revisions *revisions, struct mt_submitting attempt);
-bool mt_submitter_owns(struct mt_revisions *revisions, uint32_t submitter, uint32_t def);
 uint64_t mt_override_key(const char *id, uint32_t submitter);
-void mt_hold_for_submitters(struct mt_revisions *revisions);
 
 /* recheck.c; `def` may be MT_NONE */
 void mt_plan_recheck(struct mt_revisions *revisions, uint32_t def);
-
-/* lists.c */
-/* The worst state among the tasks that make the definition's lists: waiting, succeeded or failed.
- */
-enum mt_state mt_list_state(const struct mt_revisions *revisions, uint32_t def);
 
 /* revise.c */
 struct mt_revision {

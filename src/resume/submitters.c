@@ -32,11 +32,6 @@ uint64_t mt_round_of(const struct mt_revisions *revisions, struct mt_submitting 
                             (attempt.first_part ? attempt.first_part : attempt.attempt));
 }
 
-bool mt_submitter_owns(struct mt_revisions *revisions, uint32_t submitter, uint32_t def) {
-    return !revisions->workload->defs.at[def].is_withdrawn &&
-           mt_standing_of(revisions, def)->submitter == submitter;
-}
-
 uint64_t mt_override_key(const char *id, uint32_t submitter) {
     return mt_hash_pair(mt_hash_text(id), submitter);
 }
@@ -165,7 +160,7 @@ static struct mt_map first_parts_of(const struct mt_carried *carried) {
     return first_parts;
 }
 
-void mt_hold_for_submitters(struct mt_revisions *revisions) {
+static void hold_for_submitters(struct mt_revisions *revisions) {
     struct mt_map first_parts = first_parts_of(&revisions->session->carried);
     for (uint32_t index = 0; index < revisions->submitters.count; index++) {
         const struct mt_submitter *submitter = &revisions->submitters.at[index];
@@ -190,6 +185,15 @@ void mt_hold_for_submitters(struct mt_revisions *revisions) {
         mt_await_submitter(revisions, index);
     }
     mt_map_release(&first_parts);
+}
+
+void mt_revisions_begin(struct mt_revisions *revisions, struct mt_sched *sched, bool reads_lists) {
+    revisions->sched = sched;
+    revisions->reads_lists = reads_lists;
+    hold_for_submitters(revisions);
+    /* The elements of a submitted array come from the journal, which may be behind its list. */
+    for (uint32_t id = 0; id < revisions->workload->defs.count; id++)
+        mt_hold_if_unfit(revisions, id, !revisions->workload->defs.at[id].is_submitted);
 }
 
 void mt_revisions_note_lost_order(struct mt_revisions *revisions, uint32_t task) {
