@@ -68,7 +68,7 @@ static ssize_t capture(struct mt_child *child, int fd, uint32_t stream) {
     ssize_t size = read(fd, data, sizeof data);
     if (size > 0)
         store(child, stream, mt_reader_of(data, (size_t)size));
-    if (size > 0 && stream < MT_STREAM_COUNT && child->passes_on[stream] &&
+    if (size > 0 && stream < MT_STREAM_COUNT && child->process.passes_on[stream] &&
         fd == child->process.pipes[stream][0])
         pass_on(child, stream, mt_reader_of(data, (size_t)size));
     return size;

@@ -174,8 +174,6 @@ struct mt_child *mt_children_start(struct mt_children *children, struct mt_reade
                                .time_limit_us = order.time_limit_us,
                                .kill_at_us = MT_NEVER};
     child->result.process = order.process;
-    for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
-        child->passes_on[stream] = order.is_followed && !order.captures_file[stream];
     MT_PUSH(children->list, child);
     if (children->shortage.text[0] || children->are_all_paused || !try_to_start(child, &order))
         mt_buf_add(&child->waiting_order, encoded.at, encoded.left);

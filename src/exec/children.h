@@ -47,8 +47,7 @@ struct mt_child {
     struct mt_task_files files;
     enum mt_background background;
     bool is_awaited, checkpoints;
-    bool passes_on[MT_STREAM_COUNT]; /* to a client, besides capturing it */
-    int64_t untaken_bytes;           /* of what it has passed on */
+    int64_t untaken_bytes; /* of the output that it has passed on */
     int64_t time_limit_us, worked_us;
     int64_t working_since_us; /* 0 while it is paused or has not started */
     int64_t started_us;       /* by the real clock */

@@ -227,9 +227,9 @@ static bool open_outputs(struct mt_spawner *spawner, const struct mt_order *orde
                          struct mt_error *error) {
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++) {
         const char *path =
-            order->captures_file[stream]
-                ? NULL
-                : mt_expansion_path(&spawner->expansion, (enum mt_path)(MT_PATH_STDOUT + stream));
+            mt_expansion_path(&spawner->expansion, (enum mt_path)(MT_PATH_STDOUT + stream));
+        spawned->passes_on[stream] = order->is_followed && !path;
+        path = order->captures_file[stream] ? NULL : path;
         if (path && !open_output_file(spawner, order, path, &spawned->files[stream], error))
             return false;
         if (!path && (pipe2(spawned->pipes[stream], O_CLOEXEC) != 0 ||

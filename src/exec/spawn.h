@@ -24,6 +24,7 @@ struct mt_spawned {
      * process has ended, so that its exit wakes the keeper once rather than three times. */
     int pipes[MT_STREAM_COUNT][2];
     struct mt_task_file files[MT_STREAM_COUNT];
+    bool passes_on[MT_STREAM_COUNT]; /* to a client, besides capturing it */
     mt_forwards forwards;
     int forward_lock;
     bool has_memory_limit;

@@ -13,7 +13,8 @@ def test_exec_works_on_every_host_without_files(mt):
         {EXEC} --hosts 2 -- hostname | sort
         {EXEC} -- seq 1000000 | cksum
         seq 1000000 | cksum
-        {EXEC} -- sh -c 'exit 0'"""}])
+        {EXEC} --procs 2 --stdout file -- hostname"""}])
     mt.run("--slots", "1", hosts={"h1": 2, "h2": 1})
     here, *hosts, passed_on, direct = mt.output("a").splitlines()
     assert (here, hosts) == ("h2", ["h1", "h2"]) and passed_on == direct
+    assert sorted(mt.lines("file")) == hosts
