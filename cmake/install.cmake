@@ -29,6 +29,11 @@ set(generated ${PROJECT_BINARY_DIR}/to-install)
 set(data ${CMAKE_INSTALL_DATADIR})
 
 install(TARGETS mtsched)
+# These find mtsched beside themselves, in the build folder too.
+foreach(name IN ITEMS mtsched-snakemake-status mtsched-snakemake-cancel)
+  configure_file(share/bin/${name} ${name} COPYONLY)
+  install(PROGRAMS share/bin/${name} TYPE BIN)
+endforeach()
 install(FILES include/mtsched.h TYPE INCLUDE)
 install(FILES share/job.schema.json DESTINATION ${data}/mtsched)
 

@@ -176,7 +176,8 @@ static int start_sweeper(void) {
 
 /* One host can use its own disk. Several need a folder that they share. */
 static void name_temporary_dir(struct map *map, uint32_t hosts) {
-    const char *local = getenv("TMPDIR") && *getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
+    const char *local = getenv("TMPDIR");
+    local = local && *local ? local : "/tmp";
     char *current = mt_current_folder();
     char *folder = mt_path_from(current, hosts == 1 && access(local, W_OK) == 0 ? local
                                          : access(".", W_OK) == 0               ? current

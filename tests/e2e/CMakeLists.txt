@@ -47,5 +47,7 @@ foreach(name IN ITEMS found_work resume steer output shared_files)
   set_tests_properties(e2e/${name}_on_nfs PROPERTIES LABELS e2e TIMEOUT 300
                                                      ENVIRONMENT "${environment};E2E_ON_NFS=1")
 endforeach()
+# It compiles the program twice, and starts Python for each of 200 jobs.
+set_tests_properties(e2e/slurm/workflow_tools_on_hosts PROPERTIES TIMEOUT 1200 PROCESSORS 2)
 # It compiles the program once more, on two cores.
 set_tests_properties(e2e/install PROPERTIES TIMEOUT 600 PROCESSORS 2)

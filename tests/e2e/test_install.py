@@ -37,6 +37,7 @@ def test_installed_files(mt):
         f"{folder}/{name}" for folder in ("docs", "jobs")
         for name in files_under(REPOSITORY / folder) - {"CMakeLists.txt"}}
     assert files_under(installation.prefix) == {
+        "bin/mtsched-snakemake-status", "bin/mtsched-snakemake-cancel",
         "bin/mtsched", "include/mtsched.h", "share/pkgconfig/mtsched.pc",
         "share/man/man1/mtsched.1", "share/bash-completion/completions/mtsched",
         "share/mtsched/job.schema.json", *(f"share/doc/mtsched/{name}" for name in manual)}

@@ -1,0 +1,35 @@
+"""Snakemake and make on one host. slurm/test_workflow_tools_on_hosts.py has them on three."""
+import pytest
+
+from harness import await_files
+from harness.workflow_tools import (END, MAKE, RECIPES, START, SUBMIT, check_snakemake,
+                                    start_script)
+
+
+def test_snakemake_submits_and_asks(mt):
+    report = check_snakemake(mt, SUBMIT, parts=2, procs=2,
+                             before=["env", "MTSCHED_SLOTS=2"])
+    assert report.summary["succeeded"] == 1 + 4
+
+
+@pytest.mark.parametrize("name", ["cluster-sync", "cluster"])
+def test_rule_that_can_never_run_fails_the_workflow(mt, name):
+    mt.write("Snakefile", "rule big:\n    output: 'a'\n    threads: 999\n    shell: 'touch a'\n")
+    assert "999" in start_script(mt, START, RECIPES[name], END).wait(1).stderr
+
+
+def test_status_program_does_not_wait_for_a_run_that_has_ended(mt):
+    ask = 'mtsched-snakemake-status "$id" >> said'
+    start_script(mt, START, 'id=$(mtsched submit flow.run -- sleep 600)', ask,
+                 "mtsched-snakemake-cancel", ask, "mtsched cancel flow.run; wait", ask).wait()
+    assert mt.lines("said") == ["running", "running", "failed"]
+
+
+def test_recursive_make_runs_its_lines_side_by_side(mt):
+    mt.write("Makefile", "all:\n\t$(MAKE) -C sub WORD='a b'\n")
+    wait = await_files("a.began", "b.began").replace("$", "$$")
+    mt.write("sub/Makefile", f"all: a b\na b:\n\t@touch $@.began; {wait}\n"
+                             "\t@echo '$(WORD)' $(shell echo {item}) $$MTSCHED_CPUS | tee $@\n")
+    make = start_script(mt, "export MTSCHED_SLOTS=2", START, MAKE, END).wait()
+    assert mt.read("sub/a") == mt.read("sub/b") == "a b {item} 1\n"
+    assert make.stdout.count("a b {item} 1\n") == 2 and "jobserver" not in make.stderr
