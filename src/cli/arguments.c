@@ -169,6 +169,8 @@ static bool take_program(struct mt_settings *settings, char **word, char **end) 
     for (; word < end; word++) {
         if ((*word)[0] != '-')
             MT_PUSH(settings->operands, *word);
+        else if (strcmp(*word, "--must-fit") == 0 && settings->command->id == MT_FOR_SUBMIT)
+            settings->must_fit = true;
         else if (!take_key(settings, &word, end))
             return false;
     }

@@ -166,6 +166,8 @@ const struct mt_option mt_options[] = {
      "The format of FILE. With auto, its content decides."},
     {"--format", FORMATS, MT_FOR_SUBMIT, 0, READ_BY(read_format), "auto",
      "The format of FILE, whatever that of the run's own file is."},
+    {"--must-fit", NULL, MT_FOR_SUBMIT, 0, FLAG(must_fit), NULL,
+     "With -- PROGRAM: fail if the run's hosts can never hold the task, and do not let it wait."},
     {"--recorded-requests", NULL, READING, 0, FLAG(run.reading.keeps_requests), NULL,
      "Imported workflow tasks ask for their recorded cores and memory."},
     {"--replay", "SCALE", FILE_RUNS, MT_HAS_VARIABLE, NUMBER(run.replay_scale, 1e-9, 1e6), NULL,

@@ -62,7 +62,7 @@ struct mt_settings {
     mt_strings resources;
     mt_buf resource_words, task_defaults; /* `agent` and `run.reading` point into these */
     const char *model, *hosts, *cluster_file, *html_file, *trace_file;
-    bool splits_at_nul;
+    bool splits_at_nul, must_fit;
     uint32_t ranks, attempt;
     bool wants_json, wants_csv, wants_steps, wants_stderr, wants_tags, watches;
 };

@@ -10,36 +10,16 @@
 #include "os/files.h"
 #include "rundir/environments.h"
 
-#include <errno.h>
 #include <string.h>
-
-#define STDIN_NAME "stdin"
 
 enum { MOST_NAMED = 5 };
 
 struct sending {
-    bool is_program;
+    bool is_program, must_fit;
+    char *misfit_id; /* of a task that had to fit */
     mt_buf environment;
     uint32_t misfits;
 };
-
-/* Opening /dev/stdin would not do: it reads a file from its start, and fails for a socket. */
-static struct mt_workload *read_standard_input(const struct mt_read_options *reading,
-                                               struct mt_error *error) {
-    mt_buf content = {0};
-    char piece[1 << 16];
-    for (size_t size; (size = fread(piece, 1, sizeof piece, stdin)) > 0;)
-        mt_buf_add(&content, piece, size);
-    struct mt_workload *workload = NULL;
-    if (ferror(stdin))
-        mt_error_set(error, STDIN_NAME ": %s", strerror(errno));
-    else if (mt_text_decode(&content, error))
-        workload = mt_workload_parse(STDIN_NAME, mt_buf_text(&content), reading, error);
-    else
-        mt_error_prefix(error, STDIN_NAME ": ");
-    MT_RELEASE(content);
-    return workload;
-}
 
 static bool encode_file(struct mt_settings *settings, mt_buf *tasks) {
     const char *file = settings->operands.at[1];
@@ -48,8 +28,7 @@ static bool encode_file(struct mt_settings *settings, mt_buf *tasks) {
     reading->needs_commands = true;
     char *folder = mt_current_folder();
     reading->list_folder = folder;
-    struct mt_workload *workload = strcmp(file, "-") == 0 ? read_standard_input(reading, error)
-                                                          : mt_workload_read(file, reading, error);
+    struct mt_workload *workload = mt_workload_read(file, reading, error);
     free(folder);
     if (!workload)
         return false;
@@ -98,7 +77,9 @@ static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
     if (sending->misfits > MOST_NAMED)
         mt_say("warning: at least %u more tasks cannot run here", sending->misfits - MOST_NAMED);
     struct mt_added added = mt_api_get_added(&reply.body);
-    if (sending->is_program)
+    if (sending->must_fit && sending->misfits > 0)
+        sending->misfit_id = mt_strdup(next_id(&reply.body));
+    else if (sending->is_program)
         mt_print_line(stdout, "%s", next_id(&reply.body));
     else
         print_added(added, reply.body);
@@ -112,8 +93,25 @@ static bool prepare(struct mt_asking *asking) {
                                 true, &asking->error);
 }
 
+static bool is_cancelled(struct mt_asking *asking, struct mt_frame reply) {
+    (void)asking;
+    return reply.kind == MT_REPLY_CANCELLED;
+}
+
+static int take_back(const char *run_dir, const char *id) {
+    struct mt_asking asking = {.on_reply = is_cancelled};
+    mt_buf *body = mt_asking_begin(&asking, run_dir, MT_REQUEST_CANCEL);
+    mt_put_fixed(body, 0, 1);
+    mt_api_put_text(body, id);
+    return mt_usage_error(mt_ask(&asking) == MT_CONTACT_MADE ? "--must-fit: the task was cancelled"
+                                                             : asking.error.text);
+}
+
 int mt_command_submit(struct mt_settings *settings) {
-    struct sending sending = {.is_program = settings->program != NULL};
+    if (settings->must_fit && !settings->program)
+        return mt_usage_error("--must-fit goes with -- PROGRAM, and not with a FILE");
+    struct sending sending = {.is_program = settings->program != NULL,
+                              .must_fit = settings->must_fit};
     struct mt_asking asking = {.on_reply = on_reply, .prepare = prepare, .context = &sending};
     mt_buf *body = mt_asking_begin(&asking, settings->operands.at[0], MT_REQUEST_SUBMIT);
     mt_put_fixed(body, MT_ENCODED, 1);
@@ -123,6 +121,9 @@ int mt_command_submit(struct mt_settings *settings) {
     int status = !is_read                             ? mt_usage_error(settings->error.text)
                  : mt_ask(&asking) == MT_CONTACT_MADE ? MT_EXIT_OK
                                                       : mt_usage_error(asking.error.text);
+    if (sending.misfit_id)
+        status = take_back(settings->operands.at[0], sending.misfit_id);
+    free(sending.misfit_id);
     MT_RELEASE(asking.request);
     MT_RELEASE(sending.environment);
     return status;

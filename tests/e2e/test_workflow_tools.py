@@ -15,7 +15,8 @@ def test_snakemake_submits_and_asks(mt):
 @pytest.mark.parametrize("name", ["cluster-sync", "cluster"])
 def test_rule_that_can_never_run_fails_the_workflow(mt, name):
     mt.write("Snakefile", "rule big:\n    output: 'a'\n    threads: 999\n    shell: 'touch a'\n")
-    assert "999" in start_script(mt, START, RECIPES[name], END).wait(1).stderr
+    assert "needs 999 CPUs" in start_script(mt, START, RECIPES[name], END).wait(1).stderr
+    assert mt.report("flow.run").summary["waiting"] == 0
 
 
 def test_status_program_does_not_wait_for_a_run_that_has_ended(mt):

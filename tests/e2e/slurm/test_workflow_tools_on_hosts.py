@@ -14,7 +14,7 @@ ALLOCATION = ["salloc", "--quiet", "--nodes=3", "--ntasks=6"]
 
 def hosts_of(report):
     hosts = {agent["rank"]: agent["host"] for agent in report.agents}
-    return [{hosts[rank] for rank in task["agents"]} for task in report.tasks]
+    return [{hosts[rank] for rank in task["ranks"]} for task in report.tasks]
 
 
 def test_snakemake_makes_the_same_files(mt):
