@@ -2,7 +2,7 @@
 import pytest
 
 from harness import await_files
-from harness.workflow_tools import (END, MAKE, RECIPES, START, SUBMIT, check_snakemake,
+from harness.workflow_tools import (END, MAKE, RECIPES, START, SUBMIT, SYNC, check_snakemake,
                                     start_script)
 
 
@@ -17,6 +17,13 @@ def test_rule_that_can_never_run_fails_the_workflow(mt, name):
     mt.write("Snakefile", "rule big:\n    output: 'a'\n    threads: 999\n    shell: 'touch a'\n")
     assert "needs 999 CPUs" in start_script(mt, START, RECIPES[name], END).wait(1).stderr
     assert mt.report("flow.run").summary["waiting"] == 0
+
+
+def test_rule_is_held_to_its_memory(mt):
+    mt.write("Snakefile", "rule hog:\n    output: 'a'\n    resources: mem_mb=150\n    run:\n"
+                          "        import time; hoard = b'x' * 200_000_000; time.sleep(600)\n")
+    start_script(mt, START, SYNC, END).wait(1)
+    assert mt.report("flow.run").tasks[-1]["cause"] == "memory"
 
 
 def test_status_program_does_not_wait_for_a_run_that_has_ended(mt):

@@ -24,7 +24,7 @@ rule part:
     output: "parts/{n}.txt"
     threads: lambda wildcards: 1 + (int(wildcards.n) % 10 == 0)
     resources: mem_mb=300
-    shell: "echo {wildcards.n} {threads} $OMP_NUM_THREADS $GREETING > {output}"
+    shell: "echo {wildcards.n} ${{MTSCHED_CPUS:-{threads}}} $GREETING > {output}"
 
 rule world:
     output: "world.txt"
