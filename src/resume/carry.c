@@ -87,7 +87,7 @@ static void keep_output(struct carrier *carrier, const struct mt_attempt_record 
         mt_map_put(&carrier->carried->kept, attempt->fingerprint, 0);
 }
 
-/* The ledger is read only once a result is retired. */
+/* Returns an enum mt_shared_output, or MT_NONE. */
 static uint32_t shared_output_of(struct carrier *carrier, uint64_t fingerprint) {
     if (carrier->matching->shared_files_of && !carrier->has_read_ledger)
         carrier->shared_output = mt_shared_files_owners(carrier->matching->shared_files_of);
@@ -100,10 +100,10 @@ static void retire(struct carrier *carrier, struct mt_attempt_record attempt,
                    struct mt_origin origin) {
     if (attempt.state != MT_SUCCEEDED || origin.key == 0)
         return;
-    uint32_t can_append = shared_output_of(carrier, attempt.fingerprint);
-    if (can_append != MT_NONE && (!can_append || attempt.first_part != 0))
+    uint32_t shared = shared_output_of(carrier, attempt.fingerprint);
+    if (shared == MT_SHARED_HAS_NO_COPY || (shared != MT_NONE && attempt.first_part != 0))
         return;
-    attempt.owes_output |= can_append != MT_NONE;
+    attempt.owes_output |= shared != MT_NONE;
     mt_map_put(&carrier->sessions_in_use, attempt.session, 0);
     attempt.first_part = 0; /* its earlier attempts are not kept */
     mt_put_retired(&carrier->journal->pending, &attempt, &origin);
@@ -203,7 +203,10 @@ static void carry_attempts(struct carrier *carrier, uint32_t id, uint32_t task,
         reopen(carrier, attempt);
     enum mt_state state = accept_background(carrier, *attempt) ? MT_SUCCEEDED : attempt->state;
     bool stands = state == attempt->state && (state == MT_SUCCEEDED || state == MT_FAILED);
-    attempt->owes_output &= stands;
+    bool was_deleted =
+        stands && shared_output_of(carrier, attempt->fingerprint) == MT_SHARED_WAS_DELETED;
+    carrier->carried->restored_sharers += was_deleted;
+    attempt->owes_output = (attempt->owes_output && stands) || was_deleted;
     /* What it may have appended already is cut out, and all is appended anew. */
     if (attempt->owes_output)
         mt_put_attempt(&carrier->carried->owing, MT_RECORD_END, attempt);

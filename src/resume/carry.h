@@ -14,7 +14,8 @@
 /* What a live run needs to know of the results that it takes over. */
 struct mt_carried {
     uint32_t succeeded;
-    uint32_t removed_sharers; /* tasks that have left, and had output in shared files */
+    uint32_t restored_sharers; /* tasks whose shared file was deleted */
+    uint32_t removed_sharers;  /* tasks that have left, and had output in shared files */
     struct mt_drifts stale, outdated;
     mt_ids kept_failures;     /* see mt_review_keeps_failure */
     mt_ids failed_by_crashes; /* tasks that the last crash brought to their crash_limit */

@@ -198,7 +198,12 @@ void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
     MT_PUSH(session->messages, progress_message(session->carried.succeeded, run.task_count,
                                                 session->stale.task_count));
     tell_changes(session);
-    uint32_t removed = session->carried.removed_sharers;
+    uint32_t removed = session->carried.removed_sharers,
+             restored = session->carried.restored_sharers;
+    if (restored > 0)
+        MT_PUSH(session->messages, mt_format("a shared file was deleted; it is made again from the "
+                                             "output of %u finished task%s",
+                                             restored, mt_plural(restored)));
     if (removed > 0)
         MT_PUSH(session->messages,
                 mt_format("%u task%s removed, whose output leaves the files that the others share",

@@ -41,9 +41,14 @@ struct mt_shared_files {
 typedef bool mt_path_test_fn(const void *context, const char *path);
 
 bool mt_shared_files_exist(const char *run_dir);
-/* Maps the fingerprint of each task with output in the files to whether that could be appended
- * anew.
- */
+/* What has become of a task's output in the files. Where several hold, the last does. */
+enum mt_shared_output {
+    MT_SHARED_IS_THERE,
+    MT_SHARED_WAS_DELETED, /* with its file */
+    MT_SHARED_HAS_NO_COPY, /* the task wrote the file by itself, so nothing can be appended anew */
+};
+
+/* Maps the fingerprint of each task that has such output to an enum mt_shared_output. */
 struct mt_map mt_shared_files_owners(const char *run_dir);
 /* From the files that the run writes, cuts out the output of all tasks whose fingerprints are not
  * in `kept`. Appends the paths of the files that hold output of the others to `paths`. `files` must

@@ -295,10 +295,16 @@ struct mt_map mt_shared_files_owners(const char *run_dir) {
     struct mt_error unused;
     struct mt_map owners = {0};
     mt_ledger_read(&ledger, path, &unused);
-    MT_EACH (extents, ledger.files)
-        MT_EACH (extent, *extents)
-            if (mt_map_get(&owners, extent->owner) != false)
-                mt_map_put(&owners, extent->owner, !extent->is_claim);
+    for (size_t id = 0; id < ledger.files.count; id++) {
+        bool is_there = mt_exists_fresh(ledger.paths.names.at[id]) || errno != ENOENT;
+        MT_EACH (extent, ledger.files.at[id]) {
+            uint32_t known = mt_map_get(&owners, extent->owner),
+                     state = extent->is_claim ? MT_SHARED_HAS_NO_COPY
+                             : is_there       ? MT_SHARED_IS_THERE
+                                              : MT_SHARED_WAS_DELETED;
+            mt_map_put(&owners, extent->owner, known == MT_NONE ? state : MT_MAX(known, state));
+        }
+    }
     mt_ledger_release(&ledger);
     free(path);
     return owners;

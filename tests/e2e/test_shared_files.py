@@ -113,6 +113,17 @@ def test_a_file_that_was_rearranged_is_refused_and_one_that_was_replaced_is_not(
     assert mt.lines("all.txt") == ["a new header", "second", "first"]
 
 
+@pytest.mark.parametrize("options", [[], ["--rerun", "part.b"]])
+def test_a_file_that_was_deleted_is_made_whole_again(mt, options):
+    mt.job([{"id": "part", "items": ["a", "b", "c"], "command": "echo {item}", "stdout": "all"}])
+    mt.run(ranks=None)
+    (mt.dir / "all").unlink()
+    assert "a shared file was deleted" in mt.run(*options, ranks=None).text
+    assert sorted(mt.lines("all")) == ["a", "b", "c"]
+    assert "deleted" not in mt.run("--rerun", "part.a", ranks=None).text
+    assert sorted(mt.lines("all")) == ["a", "b", "c"]
+
+
 def test_a_file_that_becomes_shared_keeps_what_its_first_task_wrote(mt):
     for array, options in [("1-1", []), ("1-3", []), ("1-3", ["--rerun", "t.1"])]:
         mt.job([{**PRINTS, "array": array}])
