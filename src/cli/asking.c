@@ -6,7 +6,7 @@ enum { REQUEST_NUMBER = 1 };
 
 mt_buf *mt_asking_begin(struct mt_asking *asking, const char *run_dir, enum mt_request_kind kind) {
     asking->connection = (struct mt_connection){.run_dir = run_dir, .deadline_us = MT_NEVER};
-    asking->begun_at = mt_api_begin(&asking->request, kind, REQUEST_NUMBER);
+    asking->begun_at = mt_api_begin(&asking->request, (uint8_t)kind, REQUEST_NUMBER);
     return &asking->request;
 }
 

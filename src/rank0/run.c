@@ -231,6 +231,7 @@ static void stop(struct mt_run *run, enum mt_stop_reason reason) {
     struct mt_preemption_record preemptions = mt_dispatch_preemptions(run->dispatch);
     mt_put_preemption(mt_journal_of(context), &preemptions);
     mt_attempt_log_close(run->log);
+    mt_waits_close(run->waits);
     run->stop_reason = reason;
     run->final_mark = mt_shutdown_record(run->shutdown, reason);
     run->phase = CLOSING;

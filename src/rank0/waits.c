@@ -49,6 +49,7 @@ struct mt_waits {
     MT_VEC(struct ending) endings; /* of the last attempts of watched tasks */
     struct mt_map ending_of_task;
     mt_buf id;
+    bool is_closed;
 };
 
 static uint64_t chain_of_def(uint32_t def) {
@@ -370,7 +371,7 @@ static void on_gone(void *context, struct mt_client *client) {
     }
     set_lending(waits, client, false);
     /* A run that is stopping ends them anyway, and its next start does not have them. */
-    if (mt_sched_is_stopping(run->sched) && client->task_id)
+    if (waits->is_closed || (mt_sched_is_stopping(run->sched) && client->task_id))
         orphans.count = 0;
     if (orphans.count > 0 && client->task_id)
         mt_revisions_detach_tasks(run->session->revisions, orphans.at, orphans.count,
@@ -455,8 +456,13 @@ bool mt_waits_step(struct mt_waits *waits, bool is_complete) {
         for (size_t i = waits->for_all.count; i-- > 0;)
             if (waits->for_all.at[i]->owed.count == 0)
                 finish(waits, waits->for_all.at[i], counts);
-    mt_lenders_step(&waits->lenders);
+    if (!waits->is_closed)
+        mt_lenders_step(&waits->lenders);
     return has_any_ended;
+}
+
+void mt_waits_close(struct mt_waits *waits) {
+    waits->is_closed = true;
 }
 
 struct mt_waits *mt_waits_create(const struct mt_run_context *run, struct mt_clients *clients,

@@ -27,4 +27,7 @@ void mt_waits_take_output(struct mt_waits *waits, mt_address from, struct mt_rea
  * about to add tasks by itself. Returns whether any wait has ended. */
 bool mt_waits_step(struct mt_waits *waits, bool is_complete);
 
+/* The run has stopped, so from now on a client that goes changes no task. */
+void mt_waits_close(struct mt_waits *waits);
+
 #endif

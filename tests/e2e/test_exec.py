@@ -184,6 +184,14 @@ def test_what_is_waited_for_goes_first(mt):
     assert mt.lines("log") == ["in", "out"] * 20
 
 
+def test_what_an_ended_attempt_started_with_exec_leaves_the_run(mt):
+    mt.write("child", '[ -e began ] || { echo $$ > began; exec sleep 999; }')
+    mt.job([{"id": "a", "retries": 1, "background": "kill", "command":
+             f"{EXEC} -- sh child & {await_files('began')}; [ {{attempt}} = 2 ] && wait $!"}])
+    mt.run("--slots", "1")
+    assert list(mt.report().states.values()) == ["succeeded"] * 2 and has_gone(mt)
+
+
 def test_a_task_cannot_wait_for_itself(mt):
     mt.job([{"id": "a", "command": f"{WAIT} a; echo $?; {WAIT} b; echo $?"},
             {"id": "b", "after": "a", "command": "true"}])

@@ -35,7 +35,7 @@ static void post(struct client client, const char *own_task, uint32_t attempt, m
     mt_put_fixed(&frames, attempt, 4);
     mt_api_put_text(&frames, own_task);
     mt_frame_end(&frames, begun_at);
-    begun_at = mt_api_begin(&frames, client.kind, 1);
+    begun_at = mt_api_begin(&frames, (uint8_t)client.kind, 1);
     mt_buf_add(&frames, body->at, body->count);
     mt_frame_end(&frames, begun_at);
     mt_put_link_event(&posted, (struct mt_link_event){MT_LINK_DATA, (uint32_t)clients.count,
