@@ -23,7 +23,9 @@ def await_start(run, number=1):
 
 
 def stay(mt, *options, **settings):
-    return await_start(mt.start("--stay", "--run-dir", RUN, *options, file=None, **settings))
+    """Without a launcher, which takes seconds to end a job that has failed."""
+    return await_start(mt.start("--stay", "--run-dir", RUN, *options, file=None, ranks=None,
+                                **settings))
 
 
 def stop(mt, run, code=None):

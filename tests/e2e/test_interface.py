@@ -56,7 +56,7 @@ class Client:
 
 
 def start(mt):
-    run = mt.start("--stay", "--run-dir", RUN, "--slots", "2", file=None)
+    run = mt.start("--stay", "--run-dir", RUN, "--slots", "2", file=None, ranks=None)
     run.wait_until(lambda: "no deadline" in run.stdout, "the run's first line")
     return run
 
