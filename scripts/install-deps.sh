@@ -7,9 +7,11 @@ build_packages=(gcc libc6-dev make cmake pkg-config openmpi-bin libopenmpi-dev l
     libcjson-dev libpmix-dev libexpat1-dev)
 test_packages=(libcmocka-dev python3-pytest libmpich-dev mpich python3-mpi4py hpcc lammps gromacs
     iproute2 nftables slurmctld slurmd slurm-client slurm-wlm-basic-plugins libpmi2-0-dev munge
-    chromium python3-jsonschema git dpkg-dev file groff-base bwa samtools snakemake)
+    chromium python3-jsonschema git dpkg-dev file groff-base bwa samtools snakemake
+    python3-cloudpickle python3-numpy python3-dask python3-distributed python3-sklearn python3-pip
+    python3-setuptools python3-wheel)
 lint_packages=(git clang-format clang-tidy shellcheck flake8 mypy libcmocka-dev libpmi2-0-dev
-    python3-pytest eslint)
+    python3-pytest eslint python3-cloudpickle)
 # These packages each bring a service of the same name. The tests start private copies instead.
 daemon_packages=(munge slurmctld slurmd)
 service_policy=/usr/sbin/policy-rc.d
