@@ -27,6 +27,8 @@ set_property(TARGET mtsched pi APPEND PROPERTY INSTALL_RPATH ${library_folders})
 
 set(generated ${PROJECT_BINARY_DIR}/to-install)
 set(data ${CMAKE_INSTALL_DATADIR})
+set(MTSCHED_PYTHON_DIR lib/python3/dist-packages CACHE STRING
+    "Where the Python package is installed, below the prefix")
 
 install(TARGETS mtsched)
 # These find mtsched beside themselves, in the build folder too.
@@ -36,6 +38,7 @@ foreach(name IN ITEMS mtsched-snakemake-status mtsched-snakemake-cancel)
 endforeach()
 install(FILES include/mtsched.h TYPE INCLUDE)
 install(FILES share/job.schema.json DESTINATION ${data}/mtsched)
+install(DIRECTORY python/mtsched DESTINATION ${MTSCHED_PYTHON_DIR} PATTERN __pycache__ EXCLUDE)
 
 # The man page and the completion come from the table of options, by a program that the build runs.
 function(fill_template template output)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what Debian lacks from conda-forge, each in build-conda/NAME. It needs micromamba. The
-# test suite runs programs of the MPI libraries that it finds there, and skips them otherwise.
-# Usage: install-from-conda.sh [openmpi5] [mpich5] [gcc8]        (default: all)
+# test suite runs Parsl and the MPI libraries that it finds there, and skips those tests otherwise.
+# Usage: install-from-conda.sh [openmpi5] [mpich5] [gcc8] [parsl]        (default: all)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,14 +10,15 @@ fail() {
     exit 1
 }
 
-(($# > 0)) || set -- openmpi5 mpich5 gcc8
+(($# > 0)) || set -- openmpi5 mpich5 gcc8 parsl
 for name in "$@"; do
     case $name in
     openmpi5) packages=(openmpi=5) ;;
     mpich5) packages=(mpich=5) ;;
     # The compiler and C library of RHEL 8, and libraries that can be linked with them.
     gcc8) packages=(gcc_impl_linux-64=8 sysroot_linux-64=2.28 expat cmocka) ;;
-    *) fail "unknown name \"$name\"; they are openmpi5, mpich5 and gcc8" ;;
+    parsl) packages=(parsl cloudpickle joblib) ;;
+    *) fail "unknown name \"$name\"; they are openmpi5, mpich5, gcc8 and parsl" ;;
     esac
     prefix=$PWD/build-conda/$name
     # The list is written last, so an installation that was cut short is made again.

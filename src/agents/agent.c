@@ -262,6 +262,8 @@ static void on_message(void *context, mt_address from, enum mt_message type,
         to_keeper(agent, MT_KEEPER_OUTPUT_TAKEN, body);
     } else if (type == MT_MSG_PAUSE) {
         to_keeper(agent, MT_KEEPER_PAUSE, body);
+    } else if (type == MT_MSG_END_WORKERS) {
+        to_keeper(agent, MT_KEEPER_END_WORKERS, body);
     } else if (type == MT_MSG_STOP) {
         struct mt_stop request = mt_get_stop_request(&body);
         stop(agent, &request);

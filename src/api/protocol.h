@@ -21,6 +21,20 @@ enum mt_request_kind {
     MT_REQUEST_EXPLAIN, /* an id */
     MT_REQUEST_WAIT,    /* u8 flags, names of tasks */
     MT_REQUEST_LEND,    /* u8: whether the client's task waits from now on */
+
+    /* For a client that makes calls: see rank0/callers.h. These change with the Python package. */
+    MT_REQUEST_CALLER = 32, /* u64 family of its workers, u8 whether they end with this client */
+    MT_REQUEST_PATTERN,     /* numbered from 0: u64 kind of worker, a job file of one task */
+    MT_REQUEST_CALLS,       /* with a pattern's number; for each: u32 tag, u32 size, a payload */
+    MT_REQUEST_TASK,        /* with a tag: u8 mt_call_flag, u64 kind, a job file, any payload */
+    MT_REQUEST_DROP,        /* with the tag of a call to cancel; it has no reply */
+    MT_REQUEST_LEAVE,       /* does what closing the connection does */
+};
+
+enum mt_call_flag {
+    MT_CALL_RUNS_ANEW = 1,   /* even if the run has its success */
+    MT_CALL_JOINS = 2,       /* it needs no client to run, so an unfinished like of it will do */
+    MT_CALL_IS_RECORDED = 4, /* its end is told once that is on disk */
 };
 
 enum mt_request_flag {
@@ -43,6 +57,10 @@ enum mt_reply_kind {
     MT_REPLY_RESULT,      /* mt_task_result */
     MT_REPLY_OUTPUT,      /* u32 task, u8 stream, the data */
     MT_REPLY_WARNING,     /* u8 mt_warning, the id that it concerns, a text with details */
+
+    MT_REPLY_SLOTS = 160, /* u32; the answer to MT_REQUEST_CALLER */
+    MT_REPLY_CALL_ENDED,  /* with its tag: u8 state or 255 if refused, id, reason, the reply */
+    MT_REPLY_LEFT,
 };
 
 enum mt_refusal {

@@ -2,6 +2,7 @@
  * that names no command starts the arguments of `run`. */
 #include "agents/nested.h"
 #include "api/bridge.h"
+#include "api/connection.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "formats/input.h"
@@ -125,6 +126,14 @@ static void save_address_space(void) {
         mallopt(M_ARENA_MAX, 1);
 }
 
+static int await_run(const char *run_dir) {
+    struct mt_connection connection = {.run_dir = run_dir, .deadline_us = MT_NEVER};
+    struct mt_error error;
+    enum mt_contact contact = mt_connection_open(&connection, &error);
+    mt_connection_close(&connection);
+    return contact == MT_CONTACT_MADE ? MT_EXIT_OK : MT_EXIT_FAILED;
+}
+
 int main(int argc, char **argv) {
     save_address_space();
     if (argc > 0 && mt_is_submitter(basename(argv[0])))
@@ -139,6 +148,8 @@ int main(int argc, char **argv) {
         mt_bridge_serve(argv[2], STDIN_FILENO);
         return MT_EXIT_OK;
     }
+    if (argc == 3 && strcmp(argv[1], MT_AWAIT_ARGUMENT) == 0)
+        return await_run(argv[2]);
     int status = dispatch(argc, argv);
     bool has_failed = fflush(stdout) != 0 || ferror(stdout);
     return mt_with_output_failure(status, !has_failed ? 0 : errno ? errno : EIO);

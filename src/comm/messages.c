@@ -138,6 +138,11 @@ void mt_put_order(mt_buf *out, const struct mt_order *order) {
     mt_put_uint(out, order->file_epoch);
     mt_put_uint(out, (uint32_t)(order->process + 1));
     mt_put_words(out, order->extra_env);
+    put_reader(out, order->call.payload);
+    if (order->call.payload.left > 0) {
+        mt_put_fixed(out, order->call.family, 8);
+        mt_put_fixed(out, order->call.kind, 8);
+    }
 }
 
 struct mt_order mt_get_order(struct mt_reader *in) {
@@ -160,6 +165,11 @@ struct mt_order mt_get_order(struct mt_reader *in) {
     order.file_epoch = mt_get_u32(in);
     order.process = mt_get_u32(in) - 1;
     order.extra_env = mt_get_words(in);
+    order.call.payload = mt_get_bytes(in);
+    if (order.call.payload.left > 0) {
+        order.call.family = mt_get_fixed(in, 8);
+        order.call.kind = mt_get_fixed(in, 8);
+    }
     return order;
 }
 
@@ -202,6 +212,7 @@ void mt_put_result(mt_buf *out, const struct mt_result *result) {
     mt_put_uint(out, result->output_bytes);
     mt_put_text(out, result->reason);
     put_reader(out, result->stamps);
+    put_reader(out, result->reply);
     put_flags(out, (bool[]){result->is_unsaved, result->left_background}, 2);
 }
 
@@ -221,6 +232,7 @@ struct mt_result mt_get_result(struct mt_reader *in) {
     result.output_bytes = mt_get_uint(in);
     result.reason = mt_get_optional_text(in);
     result.stamps = mt_get_bytes(in);
+    result.reply = mt_get_bytes(in);
     get_flags(in, (bool *[]){&result.is_unsaved, &result.left_background}, 2);
     return result;
 }

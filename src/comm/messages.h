@@ -38,6 +38,7 @@ enum mt_message {
     MT_MSG_SHELL,        /* mt_ticket, a command */
     MT_MSG_TO_CLIENT,    /* mt_link_event */
     MT_MSG_OUTPUT_TAKEN, /* mt_output_note: the process may write that much more */
+    MT_MSG_END_WORKERS,  /* a family of warm workers */
     MT_MSG_EXIT,         /* mt_dismissal */
 };
 
@@ -88,6 +89,13 @@ struct mt_placement {
     enum mt_gpu_kind gpu_kind;
 };
 
+/* What a client's call brings along for a warm worker: see exec/warm.h. */
+struct mt_order_call {
+    struct mt_reader payload; /* empty for any other task */
+    uint64_t family;          /* the workers of one client, and of the clients in its calls */
+    uint64_t kind;            /* a worker serves calls of one family and kind */
+};
+
 struct mt_order {
     struct mt_ticket ticket;
     struct mt_instance instance;
@@ -103,6 +111,7 @@ struct mt_order {
     /* For stdout and stderr: capture it although the command names a file. Rank 0, or the gang's
      * root, appends it to that file. */
     bool captures_file[2];
+    struct mt_order_call call;
     /* Only between an agent and its own helpers, for the processes of a multi-node task: */
     uint32_t process; /* MT_NONE for an ordinary task */
     struct mt_words extra_env;
@@ -122,6 +131,7 @@ struct mt_result {
     uint64_t output_offset, output_bytes;
     const char *reason;
     struct mt_reader stamps; /* of its files: see model/task_files.h */
+    struct mt_reader reply;  /* from a warm worker, for its client */
     bool is_unsaved;         /* its output is not on disk yet; MT_MSG_SAVED follows */
     bool left_background;    /* its only fault is that other processes outlived the main one */
 };

@@ -20,5 +20,9 @@ struct mt_affinity mt_affinity_of(struct mt_reader processors) {
 }
 
 void mt_affinity_apply(const struct mt_affinity *affinity) {
-    sched_setaffinity(0, sizeof affinity->bits, (const cpu_set_t *)affinity->bits);
+    mt_affinity_apply_to(0, affinity);
+}
+
+void mt_affinity_apply_to(int thread, const struct mt_affinity *affinity) {
+    sched_setaffinity(thread, sizeof affinity->bits, (const cpu_set_t *)affinity->bits);
 }

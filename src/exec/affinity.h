@@ -8,5 +8,6 @@ struct mt_affinity mt_affinity_own(void);
 struct mt_affinity mt_affinity_of(struct mt_reader processors);
 /* Errors are ignored, so that a task still runs if its processors have gone offline. */
 void mt_affinity_apply(const struct mt_affinity *affinity);
+void mt_affinity_apply_to(int thread, const struct mt_affinity *affinity);
 
 #endif

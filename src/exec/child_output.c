@@ -78,13 +78,23 @@ static uint32_t stream_of(const struct mt_child *child, const struct mt_forward 
     return MT_STREAM_FORWARD + (uint32_t)(forward - child->process.forwards.at);
 }
 
-static void on_output(void *context, int fd) {
-    struct mt_child *child = context;
+void mt_child_read_output(struct mt_child *child, int fd) {
     uint32_t stream = fd == child->process.pipes[MT_STDOUT][0] ? MT_STDOUT : MT_STDERR;
     MT_EACH (forward, child->process.forwards)
         if (forward->pipe[0] == fd)
             stream = stream_of(child, forward);
     capture(child, fd, stream);
+}
+
+static void on_output(void *child, int fd) {
+    mt_child_read_output(child, fd);
+}
+
+void mt_child_drain_output(struct mt_child *child) {
+    for (uint32_t stream = 0; stream < MT_STREAM_COUNT; stream++)
+        for (int reads = 0; reads < MOST_FINAL_READS; reads++)
+            if (capture(child, child->process.pipes[stream][0], stream) <= 0)
+                break;
 }
 
 /* Tells `mtsched output` where to find a stream that is not captured. */

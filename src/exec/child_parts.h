@@ -12,6 +12,9 @@ static inline int64_t mt_child_now_us(const struct mt_child *child) {
 /* Fails the child unless it already has a bad outcome, and has it killed. Takes over `reason`. */
 void mt_child_fail_output(struct mt_child *child, char *reason);
 void mt_child_watch_output(struct mt_child *child);
+void mt_child_read_output(struct mt_child *child, int fd);
+/* Captures what its stdout and stderr hold now, and leaves them open. */
+void mt_child_drain_output(struct mt_child *child);
 /* Call this once the child's processes have gone. Returns whether a stray still holds a pipe. */
 bool mt_child_close_pipes(struct mt_child *child);
 void mt_child_capture_forwarded_files(struct mt_child *child);

@@ -64,7 +64,8 @@ void mt_children_adopt_orphans(struct mt_children *children, struct mt_child *he
     mt_process_add_own_children(&own);
     MT_EACH (pid, own) {
         pid_t session = getsid(*pid);
-        if (mt_child_of_session(children, session))
+        if (mt_child_of_session(children, session) ||
+            mt_map_get(&children->warm_sessions, (uint64_t)session) != MT_NONE)
             continue;
         struct mt_child *child =
             mt_process_is_mpi_daemon(*pid) ? NULL : child_named_by(children, *pid, heir);

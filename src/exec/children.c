@@ -1,5 +1,6 @@
 #include "exec/child_parts.h"
 #include "exec/keeper.h"
+#include "exec/warm.h"
 #include "os/files.h"
 
 #include <signal.h>
@@ -124,19 +125,26 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     struct mt_children *children = child->owner;
     struct mt_error error;
     enum mt_spawning spawning = MT_SPAWN_MUST_WAIT;
+    bool is_call = order->call.payload.left > 0;
     mt_child_memory_begin(child, order->memory_bytes > 0);
-    if (!order->is_auxiliary &&
-        !mt_stamper_begin(children->stamper, order, &child->files, &error)) {
+    if (is_call && mt_warm_reuse(child, order)) {
+        spawning = MT_SPAWN_STARTED;
+    } else if (!order->is_auxiliary && !is_call &&
+               !mt_stamper_begin(children->stamper, order, &child->files, &error)) {
         spawning = MT_SPAWN_FAILED;
         child->result.cause = MT_CAUSE_MISSING_INPUT;
     } else if (order->process != MT_NONE || may_start_another(children)) {
-        spawning =
-            mt_spawn(children->spawner, order, child->waiting_socket, &child->process, &error);
+        mt_warm_make_room(children, order);
+        spawning = is_call ? mt_warm_spawn(child, order, &error)
+                           : mt_spawn(children->spawner, order, child->waiting_socket,
+                                      &child->process, &error);
     } else {
         mt_error_set(&error, "the limit on processes is near");
     }
-    if (spawning == MT_SPAWN_MUST_WAIT)
+    if (spawning == MT_SPAWN_MUST_WAIT) {
         children->shortage = error;
+        mt_warm_dismiss(children, 0);
+    }
     if (spawning == MT_SPAWN_MUST_WAIT || spawning == MT_SPAWN_AWAITS_TURN) {
         children->retry_at_us = mt_child_now_us(child) + START_RETRY_US;
         return false;
@@ -152,7 +160,8 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     child->memory.sample_at_us = mt_child_now_us(child) + FIRST_SAMPLE_US;
     MT_RELEASE(child->waiting_order);
     mt_close(&child->waiting_socket);
-    mt_child_watch_output(child);
+    if (!is_call)
+        mt_child_watch_output(child);
     struct mt_process_table table = {0};
     update_pause(child, &table);
     mt_process_table_release(&table);
@@ -215,6 +224,7 @@ static void free_child(struct mt_child *child) {
     MT_RELEASE(child->sessions);
     mt_task_files_release(&child->files);
     MT_RELEASE(child->ending.draining);
+    MT_RELEASE(child->reply);
     free(child->stop_reason);
     mt_backlog_release(&child->backlog);
     free(child);
@@ -277,6 +287,8 @@ static void report(struct mt_children *children, size_t index) {
         capture_the_rest(child);
         child->result.stamps = mt_stamper_end(children->stamper, &child->files);
     }
+    if (child->worker)
+        mt_warm_lose(child);
     char cause[128];
     judge(child, cause, sizeof cause);
     children->on_ended(children->context, child);
@@ -321,6 +333,8 @@ void mt_children_reap(struct mt_children *children) {
         mt_children_forget_spared(children, ended.si_pid);
         if (child)
             note_exit(child, ended.si_pid, status, &usage);
+        else
+            mt_warm_note_exit(children, ended.si_pid);
     }
 }
 
@@ -412,8 +426,8 @@ int64_t mt_children_step(struct mt_children *children) {
     if (now_us >= MT_MAX(sample_us, children->next_memory_check_us))
         enforce_memory_limits(children);
     wake_us = MT_MIN(wake_us, MT_MAX(sample_us, children->next_memory_check_us));
-    int64_t strays_us = mt_children_kill_strays(children);
-    return MT_MIN(wake_us, strays_us);
+    int64_t warm_us = mt_warm_step(children), strays_us = mt_children_kill_strays(children);
+    return MT_MIN(MT_MIN(wake_us, warm_us), strays_us);
 }
 
 void mt_children_abandon(struct mt_children *children) {

@@ -6,6 +6,7 @@
  *   child_tree.c      finding its processes, also those that have lost their parent
  *   child_ending.c    what becomes of the processes that outlive the main one
  *   child_memory.c    its peak memory and its memory limit
+ *   warm.c            processes that stay for the next call
  *
  * Times are by the loop's awake clock, except those in a result. */
 #ifndef MT_EXEC_CHILDREN_H
@@ -58,6 +59,8 @@ struct mt_child {
     int64_t report_at_us;
     struct mt_child_ending ending;
     struct mt_child_memory memory;
+    struct mt_warm_worker *worker; /* while one runs its call */
+    mt_buf reply;
     struct mt_backlog backlog; /* only keeper.c uses this and `results_held` */
     size_t results_held;
 };
@@ -89,6 +92,10 @@ struct mt_children {
     struct mt_process_budget budget;
     struct mt_kernel_kills kernel_kills;
     MT_VEC(struct mt_spared) spared; /* strays that get time to end by themselves */
+    MT_VEC(struct mt_warm_worker *) workers;
+    struct mt_map warm_sessions; /* of those workers, which are no strays while idle */
+    size_t most_at_once;         /* children */
+    int64_t warm_due_us;
     bool strays_are_possible;
     int64_t next_stray_search_us, next_memory_check_us;
 };

@@ -47,6 +47,7 @@ void mt_saver_add(struct mt_saver *saver, const struct mt_result *result,
     mt_buf stamps = {0};
     mt_buf_add(&stamps, result->stamps.at, result->stamps.left);
     save.result.stamps.at = stamps.at;
+    save.result.reply = (struct mt_reader){0};
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++) {
         save.files[stream] = process->files[stream];
         process->files[stream] = (struct mt_task_file){.fd = -1};

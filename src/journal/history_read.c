@@ -37,6 +37,18 @@ static void read_ranges(struct mt_history *history, struct mt_list_record list) 
             mt_get_range(&list.entries, def->ranges, def->record.task_count);
 }
 
+static void read_grown(struct mt_history *history, struct mt_reader *in) {
+    struct mt_past_def *def = last_def(history, mt_get_u32(in), MT_ELEMENTS_RANGES);
+    if (!def || !def->ranges || def->ranges->ranges.count != 1 || def->series.count > 0 ||
+        def->ranges->ranges.at[0].first != 1 || def->ranges->ranges.at[0].step != 1)
+        return;
+    uint32_t count = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - def->record.first_task);
+    if (count <= def->record.task_count)
+        return;
+    def->record.task_count = def->ranges->count = def->ranges->ranges.at[0].count = count;
+    history->task_count = MT_MAX(history->task_count, def->record.first_task + count);
+}
+
 static void read_items(struct mt_history *history, struct mt_list_record list) {
     struct mt_past_def *def = last_def(history, list.def, MT_ELEMENTS_ITEMS);
     struct mt_reader *in = &list.entries;
@@ -222,6 +234,8 @@ static void read_record(struct mt_history *history, struct mt_reader *in, enum m
         read_def(history, in);
     else if (type == MT_RECORD_RANGES)
         read_ranges(history, mt_get_list(in));
+    else if (type == MT_RECORD_GROWN)
+        read_grown(history, in);
     else if (type == MT_RECORD_ITEMS)
         read_items(history, mt_get_list(in));
     else if (type == MT_RECORD_SERIES)

@@ -544,6 +544,13 @@ void mt_put_clock(mt_buf *out, int64_t time_us) {
     mt_record_end(out, begun_at);
 }
 
+void mt_put_grown(mt_buf *out, uint32_t def, uint32_t task_count) {
+    size_t begun_at = mt_record_begin(out, MT_RECORD_GROWN);
+    mt_put_uint(out, def);
+    mt_put_uint(out, task_count);
+    mt_record_end(out, begun_at);
+}
+
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop) {
     size_t begun_at = mt_record_begin(out, MT_RECORD_STOP);
     mt_put_uint(out, stop->reason);

@@ -51,6 +51,7 @@ enum mt_record_type {
     MT_RECORD_REVISED,
     MT_RECORD_SERIES = 70, /* a list of the bytes of a definition's series: model/requests.h */
     MT_RECORD_CLOCK = 74,  /* time: the tasks that were running still are */
+    MT_RECORD_GROWN = 85,  /* definition, its tasks from now on: see resume/calls.h */
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */
@@ -217,6 +218,7 @@ void mt_put_retired(mt_buf *out, const struct mt_attempt_record *attempt,
 void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark);
 void mt_put_note(mt_buf *out, int64_t time_us, const char *text);
 void mt_put_clock(mt_buf *out, int64_t time_us);
+void mt_put_grown(mt_buf *out, uint32_t def, uint32_t task_count);
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
 void mt_put_pause(mt_buf *out, struct mt_pause_record pause);
 void mt_put_delivered(mt_buf *out, uint64_t fingerprint, uint32_t attempt);

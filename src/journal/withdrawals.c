@@ -231,6 +231,7 @@ static bool translate(struct translation *translation, enum mt_record_type type,
     case MT_RECORD_COLUMNS:
     case MT_RECORD_JOIN:
     case MT_RECORD_SERIES:
+    case MT_RECORD_GROWN:
         if ((ids[0] = new_def(translation, get_id(&in))) != MT_NONE)
             put_record(translation->out, type, ids, 1, in);
         return true;

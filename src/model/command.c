@@ -157,6 +157,8 @@ static bool is_valid_field(struct mt_field field) {
         return (uint64_t)mt_field_number(field) <= MT_WIDEST_ITEM_NUMBER;
     if (field.tag == MT_FIELD_ENVIRONMENT)
         return mt_field_text(field) != NULL;
+    if (field.tag == MT_FIELD_CALLER)
+        return true;
     if (field.tag >= MT_KEY_COUNT)
         return field.tag >= MT_FIELD_SCRIPT && field.tag <= MT_FIELD_COLUMNS &&
                mt_field_text(field);
@@ -215,6 +217,13 @@ uint64_t mt_command_hash(struct mt_reader encoded) {
             sum += mt_hash_pair(mt_hash_bytes(field.value.at, field.value.left), field.tag);
     }
     return sum;
+}
+
+bool mt_command_has_caller(struct mt_reader encoded) {
+    for (struct mt_field field; mt_next_field(&encoded, &field);)
+        if (field.tag == MT_FIELD_CALLER)
+            return true;
+    return false;
 }
 
 bool mt_command_names_files(struct mt_reader encoded) {

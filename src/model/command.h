@@ -71,6 +71,8 @@ void mt_command_take_fields(struct mt_command *command, struct mt_reader fields)
 bool mt_command_is_valid(struct mt_reader encoded);
 /* Hashes the keys that are part of what the task does, as they were written, in any order. */
 uint64_t mt_command_hash(struct mt_reader encoded);
+/* Whether it is a call that a client made, and waited for. */
+bool mt_command_has_caller(struct mt_reader encoded);
 /* Whether its stdout, its stderr or forwarded data go to a file. */
 bool mt_command_names_files(struct mt_reader encoded);
 

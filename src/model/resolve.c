@@ -143,6 +143,11 @@ static bool resolve_edge(struct mt_workload *workload, uint32_t index, struct mt
     if (!mt_workload_find(workload, edge->name, &span, error))
         return false;
     struct mt_def *source = &workload->defs.at[span.def];
+    if (mt_command_has_caller(mt_reader_of(source->command, source->command_size)))
+        return mt_fail(error,
+                       "\"%.200s\" is a script's call, which leaves the run with its script; "
+                       "only its future can be waited for",
+                       edge->name);
     bool names_element = strcmp(source->id, edge->name) != 0;
     if (edge->kind == MT_AFTER_EACH && (names_element || !source->array))
         return mt_fail(error, "\"%.200s\" is not an array; use \"after\"", edge->name);

@@ -27,6 +27,8 @@ struct mt_attempt_log {
 static void write_end(struct mt_attempt_log *log, const struct mt_attempt_record *record) {
     mt_put_attempt(mt_journal_of(log->run), MT_RECORD_END, record);
     log->on_ended(log->listener, record);
+    if (mt_state_is_final(record->state))
+        mt_call_table_end(log->run->calls, record->task, 1, record->state, record->reason);
     log->finished += record->state == MT_SUCCEEDED || record->state == MT_FAILED;
     if (record->state == MT_FAILED)
         mt_console_keep_failure(log->console, record);
@@ -229,6 +231,10 @@ void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *resu
                          mt_sched_def_of(sched, record.task)->terms->retries;
     struct mt_unsettled attempt =
         mt_sched_vacate(sched, record.end_us, result->ticket.booking, result->outcome);
+    mt_call_table_note_result(log->run->calls, result);
+    /* A call that raised an exception says nothing against its host. */
+    if (result->reply.left > 0 && result->outcome == MT_OUTCOME_FAILED)
+        attempt.host = MT_NONE;
     char *longer_reason = mt_attempt_raise_limit(sched, &attempt, &record);
     mt_settling_add(log->settling, attempt, &record,
                     result->is_unsaved && sites ? sites[0].rank : MT_NONE,

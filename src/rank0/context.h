@@ -4,6 +4,7 @@
  * The parts, each of which calls only those above it:
  *
  *   recorder      appends to the journal
+ *   call_table    the payloads and replies of clients' calls
  *   roster        who the agents are: their ids and addresses
  *   hosts         what their hosts offer
  *   allocation    when the batch job ends
@@ -23,6 +24,7 @@
  *   lenders       tasks that wait for others, and lend their slots
  *   waits         output and results for clients that wait; awaited finds their tasks
  *   requests      submit, cancel and explain
+ *   callers       clients that make calls, as the Python package does
  *   setup         loading the job file and resuming, off the loop
  *   run           the phases of a run, and which part gets each message */
 #ifndef MT_RANK0_CONTEXT_H
@@ -31,6 +33,7 @@
 #include "api/address.h"
 #include "comm/transport.h"
 #include "journal/events.h"
+#include "rank0/call_table.h"
 #include "rank0/options.h"
 #include "rank0/recorder.h"
 #include "resume/session.h"
@@ -46,6 +49,7 @@ struct mt_run_context {
     struct mt_pool *pool;
     struct mt_sched *sched;
     struct mt_session *session;
+    struct mt_call_table *calls;
     struct mt_recorder *recorder; /* NULL until the journal is in place */
     int64_t clock_offset_us; /* from the monotonic clock to the run's, which spans its sessions */
 };

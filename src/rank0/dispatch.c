@@ -120,6 +120,7 @@ static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) 
     if (run->options->replay_scale > 0)
         order.instance.command = replay_command(dispatch, def, ticket.task, ticket.booking);
     mt_deliveries_fill_order(mt_settling_deliveries(dispatch->settling), &order);
+    mt_call_table_fill_order(run->calls, &order);
     if (shape->layout != MT_LAYOUT_SINGLE) {
         mt_gangs_start(dispatch->gangs, order, dispatch->placements);
         return;
@@ -270,6 +271,7 @@ static void carry_out(struct mt_dispatcher *dispatch, const struct mt_action *ac
         break;
     case MT_ACTION_CANCELLED:
         mt_put_cancelled(mt_journal_of(run), action);
+        mt_call_table_end(run->calls, action->task, action->count, MT_CANCELLED, NULL);
         break;
     case MT_ACTION_STOP:
         stop_cancelled(dispatch, action->booking, action->task);
@@ -282,6 +284,8 @@ static void carry_out(struct mt_dispatcher *dispatch, const struct mt_action *ac
         break;
     case MT_ACTION_SKIPPED:
         mt_put_skipped(mt_journal_of(run), run->sched, action);
+        mt_call_table_end(run->calls, action->task, action->count, MT_SKIPPED,
+                          "it needs a task that did not succeed");
         break;
     }
 }

@@ -7,6 +7,7 @@
 #include "os/printer.h"
 #include "os/worker.h"
 #include "rank0/advice.h"
+#include "rank0/callers.h"
 #include "rank0/handshake.h"
 #include "rank0/heartbeats.h"
 #include "rank0/launch_report.h"
@@ -47,6 +48,8 @@ struct mt_run {
     struct mt_clients *clients;
     struct mt_waits *waits;
     struct mt_request_server *requests;
+    struct mt_call_table calls;
+    struct mt_callers *callers;
     struct mt_reviser *reviser;
     struct mt_worker *loader;
     struct mt_setup setup;
@@ -284,7 +287,7 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
         is_paused || is_appending || needs_round || mt_reviser_is_behind(run->reviser)
             ? MT_STOP_NONE
             : mt_sched_verdict(context->sched);
-    if (verdict == MT_STOP_NONE)
+    if (verdict == MT_STOP_NONE || (verdict == MT_STOP_DONE && mt_callers_keep_run(run->callers)))
         verdict = mt_shutdown_verdict(run->shutdown, now_us);
     if (verdict != MT_STOP_NONE) {
         stop(run, verdict);
@@ -435,6 +438,7 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
     *context = (struct mt_run_context){.options = options,
                                        .loop = loop,
                                        .transport = transport,
+                                       .calls = &run->calls,
                                        .heartbeat_timeout_us = world->settings.heartbeat_timeout_us,
                                        .socket_name = mt_socket_name_draw(),
                                        .start_dir = mt_current_folder(),
@@ -454,6 +458,7 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
     run->waits = mt_waits_create(context, run->clients, run->dispatch, run->log);
     run->requests =
         mt_requests_create(context, run->clients, run->waits, run->shutdown, deliveries);
+    run->callers = mt_callers_create(context, &run->roster, run->clients);
     run->reviser = mt_reviser_create(context, deliveries, run->console);
     run->loader = mt_worker_create(loop);
     run->setup = (struct mt_setup){.run = context,
@@ -474,6 +479,8 @@ void mt_run_destroy(struct mt_run *run) {
     mt_worker_destroy(run->loader);
     mt_reviser_destroy(run->reviser);
     mt_requests_destroy(run->requests);
+    mt_callers_destroy(run->callers);
+    mt_call_table_release(&run->calls);
     mt_waits_destroy(run->waits);
     mt_clients_destroy(run->clients);
     mt_shutdown_destroy(run->shutdown);

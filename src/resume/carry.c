@@ -294,6 +294,12 @@ static void retire_absent(struct carrier *carrier, struct mt_attempt_record atte
     retire(carrier, attempt, origin);
 }
 
+/* A client's call that has left the run never comes back. */
+static bool was_call(const struct mt_history *history, uint32_t task) {
+    const struct mt_past_def *def = mt_history_def_of(history, task);
+    return def && mt_command_has_caller(def->record.command);
+}
+
 static void retire_all_absent(struct carrier *carrier) {
     const struct mt_history *history = carrier->history;
     MT_EACH (retired, carrier->matching->retired)
@@ -302,7 +308,7 @@ static void retire_all_absent(struct carrier *carrier) {
                           (*retired)->origin);
     struct mt_attempt_record attempt;
     for (uint32_t was = 0; (was = mt_history_next_recorded(history, was)) != MT_NONE; was++)
-        if (!(carrier->has_place[was / 8] >> was % 8 & 1) &&
+        if (!(carrier->has_place[was / 8] >> was % 8 & 1) && !was_call(history, was) &&
             mt_history_last_attempt(history, was, &attempt)) {
             retire_absent(carrier, attempt, mt_origin_of(history, was));
             carrier->carried->removed_sharers +=

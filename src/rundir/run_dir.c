@@ -95,6 +95,15 @@ void mt_run_dir_take_death_notices(const char *run_dir, uint32_t session, mt_ids
     free(folder);
 }
 
+/* The results of Python's named calls: see python/mtsched/_files.py. */
+static bool clear_stored_results(const char *run_dir, struct mt_error *error) {
+    char *path = mt_format("%s/python/named", run_dir);
+    bool cleared =
+        mt_remove_tree(path) || mt_fail(error, "cannot remove %s: %s", path, strerror(errno));
+    free(path);
+    return cleared;
+}
+
 bool mt_run_dir_clear(const char *run_dir, struct mt_error *error) {
     char *journal = mt_run_dir_journal(run_dir);
     bool had_journal = unlink(journal) == 0;
@@ -102,5 +111,6 @@ bool mt_run_dir_clear(const char *run_dir, struct mt_error *error) {
                    mt_fail(error, "cannot remove %s: %s", journal, strerror(errno));
     free(journal);
     return cleared && (!had_journal || (clear_folder(run_dir, "output", error) &&
-                                        clear_folder(run_dir, "tasks", error)));
+                                        clear_folder(run_dir, "tasks", error) &&
+                                        clear_stored_results(run_dir, error)));
 }

@@ -135,6 +135,17 @@ void mt_sched_admit(struct mt_sched *sched, int64_t now_us) {
         mt_deps_admit(sched, workload->order.at[sched->admitted]);
 }
 
+void mt_sched_grow(struct mt_sched *sched) {
+    uint32_t def = (uint32_t)sched->defs.count - 1, first = (uint32_t)sched->tasks.count,
+             count = sched->workload->task_count - first;
+    for (uint32_t i = 0; i < count; i++)
+        MT_PUSH(sched->tasks, (struct mt_task){.def = def});
+    sched->counts[MT_WAITING] += count;
+    sched->defs.at[def].unfinished += count;
+    if (sched->defs.at[def].unmet == 0)
+        mt_ready_release(sched, first, count);
+}
+
 void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us) {
     bool is_later = deadline_us > sched->options.deadline_us;
     sched->options.deadline_us = deadline_us;

@@ -116,6 +116,8 @@ void mt_sched_restore(struct mt_sched *sched, uint32_t task, const struct mt_pas
 void mt_sched_restore_exceeded(struct mt_sched *sched, uint32_t task, struct mt_exceeded exceeded);
 /* Takes in the definitions that are new since the last call. Comes after all restores. */
 void mt_sched_admit(struct mt_sched *sched, int64_t now_us);
+/* Takes in new elements of the last definition: an array of like tasks that wait for nothing. */
+void mt_sched_grow(struct mt_sched *sched);
 
 /* Comes before the definition is admitted. None of its tasks starts until it is let go. */
 void mt_sched_hold(struct mt_sched *sched, uint32_t def);

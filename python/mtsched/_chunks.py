@@ -1,0 +1,156 @@
+"""Runs a map in chunks, so that a quick call costs less than a task does.
+
+The first chunks have one call each, and later ones what a worker gets through in a moment. If calls
+turn slow, the worker hands the rest of its chunk back. Chunks are sent as earlier ones end."""
+from __future__ import annotations
+
+import concurrent.futures
+import functools
+import heapq
+import threading
+import time
+from typing import Any, Callable, Iterable, Iterator
+
+from . import _replies
+from ._calls import Client, WarmCall
+from ._options import Options
+from ._packing import Parcel
+
+_TARGET_S = 0.02
+_MOST_CALLS, _MOST_GROWTH = 8192, 8
+
+
+class ChunkedMap:
+    def __init__(self, client: Client, options: Options, function: Callable[..., Any],
+                 rows: Iterable[tuple[Any, ...]], chunk_size: int | None) -> None:
+        self._client, self._options = client, options.for_chunks()
+        self._parcel = Parcel(client.store)  # the function's
+        self._changed = threading.Condition()
+        self._size, self._is_size_fixed = chunk_size or 1, chunk_size is not None
+        self._rows: list[Any] = []
+        self._needs: dict[int, Parcel] = {}  # by row, if it has files or futures
+        self._flying: set[concurrent.futures.Future[Any]] = set()
+        self._ended: dict[int, tuple[list[Any], BaseException | None]] = {}  # by first row
+        self._is_abandoned = False
+        try:
+            self._head = (client.context(options.cwd), self._options.mode,
+                          *client.functions.pack(function, self._parcel))
+            self._pack(rows)
+        except BaseException:
+            self._release()
+            raise
+        self._unsent = [(0, len(self._rows))] if self._rows else []  # a heap of spans
+        self._unsent_count = len(self._rows)
+        self._feed(False)
+
+    def _pack(self, rows: Iterable[tuple[Any, ...]]) -> None:
+        """Arguments that could change later are pickled now."""
+        are_atoms, append = _replies.ATOMS.issuperset, self._rows.append
+        for row in rows:
+            if are_atoms(map(type, row)):
+                append(row)
+                continue
+            parcel = Parcel(self._client.store)
+            parcel.inputs.update(self._parcel.inputs)
+            self._needs[len(self._rows)] = parcel
+            packed = parcel.arguments(row, {})
+            if not parcel.files and len(parcel.inputs) == len(self._parcel.inputs):
+                del self._needs[len(self._rows)]
+            append([packed])
+
+    def _release(self) -> None:
+        for parcel in (self._parcel, *self._needs.values()):
+            parcel.release()
+        self._needs.clear()
+        self._rows.clear()
+
+    def _has_own_futures(self, row: int) -> bool:
+        return row in self._needs and len(self._needs[row].inputs) > len(self._parcel.inputs)
+
+    def _next_chunk(self) -> tuple[WarmCall, int, int]:
+        first, last = heapq.heappop(self._unsent)
+        share = self._unsent_count // (2 * self._client.session.slots) + 1
+        end = min(last, first + (self._size if self._is_size_fixed else min(self._size, share)))
+        if self._needs:  # a row with futures goes alone
+            end = next((max(row, first + 1) for row in range(first, end)
+                        if self._has_own_futures(row)), end)
+        if end < last:
+            heapq.heappush(self._unsent, (end, last))
+        self._unsent_count -= end - first
+        chunk = WarmCall(self._client, self._options)
+        chunk.parcel.inputs.update(self._needs.get(first, self._parcel).inputs)
+        chunk.head = (*self._head, chunk.parcel.part(self._rows[first:end]))
+        return chunk, first, end
+
+    def _feed(self, is_follow_up: bool) -> None:
+        with self._changed:
+            while self._unsent and not self._is_abandoned and (
+                    len(self._flying) < 2 * self._client.session.slots + 2
+                    or self._has_own_futures(self._unsent[0][0])):
+                first = self._unsent[0][0]
+                try:
+                    chunk, first, end = self._next_chunk()
+                    future = chunk.start(is_follow_up)
+                except Exception as error:
+                    self._unsent.clear()
+                    if not is_follow_up:
+                        raise
+                    self._ended[first] = [], error
+                    break
+                is_follow_up = True
+                self._flying.add(future)
+                future.add_done_callback(functools.partial(self._on_done, first, end))
+            if not self._flying:
+                self._release()
+            self._changed.notify_all()
+
+    def _on_done(self, first: int, end: int, future: Any) -> None:
+        with self._changed:
+            self._flying.discard(future)
+            if future.cancelled():
+                self._is_abandoned = True
+            elif future.exception():
+                self._ended[first] = [], future.exception()
+            else:
+                self._take(first, end, future)
+            self._feed(True)
+
+    def _take(self, first: int, end: int, future: Any) -> None:
+        values, failure, took_s = future.result()
+        self._ended[first] = values, failure and _replies.exception_of(failure, future.task_id)
+        done = first + len(values) + bool(failure)
+        self._rows[first:done] = [None] * (done - first)
+        for row in range(first, done) if self._needs else ():
+            if row in self._needs:
+                self._needs.pop(row).release()
+        if done < end:
+            heapq.heappush(self._unsent, (done, end))
+            self._unsent_count += end - done
+        if not self._is_size_fixed:
+            fitting = int((done - first) * _TARGET_S / max(took_s, 1e-9))
+            self._size = max(min(fitting, (done - first) * _MOST_GROWTH, _MOST_CALLS), 1)
+
+    def results(self, deadline: float | None) -> Iterator[Any]:
+        row = 0
+        try:
+            while True:
+                with self._changed:
+                    if not self._changed.wait_for(
+                            lambda: row in self._ended or not self._flying,
+                            None if deadline is None else deadline - time.monotonic()):
+                        raise concurrent.futures.TimeoutError
+                    if row not in self._ended and self._is_abandoned:
+                        raise concurrent.futures.CancelledError
+                    if row not in self._ended:
+                        return
+                    values, error = self._ended.pop(row)
+                row += len(values)
+                yield from values
+                if error is not None:
+                    raise error
+        finally:
+            with self._changed:
+                self._is_abandoned = True
+                flying = list(self._flying)
+            for future in flying:
+                future.cancel()
