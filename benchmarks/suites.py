@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import peers
+import python_pools
 import up_to_date
 from bench import HERE, Bench, Case, Task, Unavailable, array, execute, sleeps, trues
 
@@ -339,10 +340,34 @@ def against_build(bench: Bench, other_build: Path) -> Suite:
                  [(("this", name), ("other", name)) for name in work])
 
 
+def python_calls(bench: Bench) -> list[Suite]:
+    def suite(name: str, unit: str, cases: list[tuple[str, str, str, int]]) -> Suite:
+        """Each case is a series, a pool, its work and a count. Ratios are to the first."""
+        def rate(pool: str, work: str, count: int, folder: Path) -> float:
+            return count / python_pools.seconds(bench, pool, work, count, folder)
+        return Suite(name, f"{unit} a second on 2 workers", "",
+                     [Case(series, "", partial(rate, pool, work, bench.size(count)))
+                      for series, pool, work, count in cases],
+                     [((cases[0][0], ""), (case[0], "")) for case in cases[1:]])
+
+    return [
+        suite("python-submit", "empty calls, one submit each,", [
+            ("mtsched", "mtsched", "submit", 20_000),
+            ("mpi4py.futures", "mpi4py", "submit", 20_000),
+            ("ProcessPoolExecutor", "processes", "submit", 20_000),
+            ("Dask", "dask", "submit", 5000), ("Parsl", "parsl", "submit", 5000)]),
+        suite("python-map", "empty calls in a map", [("mtsched", "mtsched", "map", 1_000_000)]),
+        suite("python-latency", "empty calls, one at a time,", [
+            ("ProcessPoolExecutor", "processes", "one-by-one", 2000),
+            ("mtsched", "mtsched", "one-by-one", 2000)]),
+        suite("python-numpy", "calls that import and use numpy", [
+            ("warm workers", "mtsched", "numpy", 200), ("commands", "mtsched", "commands", 200)])]
+
+
 def all_suites(bench: Bench) -> list[Suite]:
     return [spawn(bench), against_peers(bench), chain(bench), exec_latency(bench),
             nothing_to_do(bench),
-            calls(bench), pushed_calls(bench),
+            calls(bench), pushed_calls(bench), *python_calls(bench),
             idle(bench), dispatch(bench), memory(bench), task_count(bench), big_file(bench),
             scheduler_alone(bench), *ranks_and_hosts(bench), *efficiency(bench),
             multi_node(bench), slot_policy(bench), replay(bench), preemption(bench)]

@@ -40,6 +40,8 @@ def test_installed_files(mt):
         "bin/mtsched-snakemake-status", "bin/mtsched-snakemake-cancel",
         "bin/mtsched", "include/mtsched.h", "share/pkgconfig/mtsched.pc",
         "share/man/man1/mtsched.1", "share/bash-completion/completions/mtsched",
+        *(f"lib/python3/dist-packages/mtsched/{path.name}"
+          for path in (REPOSITORY / "python/mtsched").iterdir() if path.is_file()),
         "share/mtsched/job.schema.json", *(f"share/doc/mtsched/{name}" for name in manual)}
     assert os.access(installation.manual / "jobs/slurm.sbatch", os.X_OK)
 

@@ -1,10 +1,13 @@
 """The Python package and its run: attaching, restarts, named calls, and the script's death."""
 import os
+import shutil
 import signal
+import sys
 
 import pytest
 
-from harness import MARGIN_S, MTSCHED, wait_until
+from harness import MARGIN_S, MTSCHED, REPOSITORY, wait_until
+from harness.installation import Installation
 from harness.scripts import run_script, start_script
 
 pytest.importorskip("cloudpickle")
@@ -175,3 +178,19 @@ def test_delivered_results_take_no_memory(mt):
     before, after = sizes("warm"), sizes("done")
     script.wait()
     assert all(late - early < 30000 * 100 for early, late in zip(before, after)), (before, after)
+
+
+def test_the_package_works_as_pip_and_cmake_install_it(mt):
+    pytest.importorskip("pip")
+    shutil.copytree(REPOSITORY / "python", mt.dir / "source")
+    mt.spawn([sys.executable, "-m", "pip", "install", "--no-index", "--no-deps",
+              "--no-build-isolation", "--target", "by {id} pip", "./source"]).wait()
+    installed = Installation.of(mt).prefix / "lib/python3/dist-packages"
+    for folder in mt.dir / "by {id} pip", installed:
+        assert (folder / "mtsched/py.typed").exists()
+        script = run_script(mt, """
+            print(mtsched.Executor("my.run").submit(lambda: mtsched.__path__[0]).result())
+            print("mtsched", mtsched.__version__)
+            """, env={"PYTHONPATH": folder})
+        where, version = script.stdout.splitlines()
+        assert where == str(folder / "mtsched") and mt.cli("--version").stdout.startswith(version)
