@@ -72,7 +72,7 @@ static bool make_command(struct map *map, struct mt_error *error) {
 }
 
 static bool check_items(struct map *map, struct mt_error *error) {
-    static const char *const keys[] = {"array", "items", "items_from", "product"};
+    static const char *const keys[] = {"array", "items", "items_from", "items-from", "product"};
     const struct mt_settings *settings = map->settings;
     for (size_t i = 0; i < MT_COUNT_OF(keys); i++) {
         if (!mt_read_options_have_setting(&settings->run.reading, keys[i]))

@@ -378,13 +378,22 @@ static void add_command(struct translation *job, cJSON *task) {
     MT_RELEASE(renamed);
 }
 
-static void write_job(struct translation *job, mt_buf *out) {
+/* The file's name without its extension, so that one run can take several scripts. */
+static char *id_for(const char *file) {
+    const char *dot = strrchr(file, '.');
+    char *id = mt_strndup(file, dot && dot > file ? (size_t)(dot - file) : strlen(file));
+    for (char *at = id; *(at += strspn(at, NAME_CHARACTERS "-"));)
+        *at = '_';
+    return id;
+}
+
+static void write_job(struct translation *job, mt_buf *out, const char *file) {
     cJSON *top = cJSON_CreateObject(), *task = cJSON_CreateObject();
     cJSON_AddStringToObject(top, "name", job->name);
     cJSON_AddItemReferenceToObject(job->defaults, "env", job->env);
     cJSON_AddItemReferenceToObject(top, "defaults", job->defaults);
     cJSON_AddItemToArray(cJSON_AddArrayToObject(top, "tasks"), task);
-    cJSON_AddStringToObject(task, "id", "job");
+    put(task, "id", id_for(file));
     cJSON_AddStringToObject(task, "array", mt_buf_text(&job->array.ranges));
     add_command(job, task);
     char *text = cJSON_Print(top);
@@ -406,7 +415,7 @@ static bool translate(struct translation *job, mt_buf *out, const char *source) 
         !read_array(job) || !put_request(job) || !put_exports(job))
         return false;
     put_variables(job);
-    write_job(job, out);
+    write_job(job, out, file);
     return true;
 }
 

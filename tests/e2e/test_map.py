@@ -106,6 +106,8 @@ def test_items_may_be_none_or_come_from_a_setting(mt):
     assert start_map(mt, "--set=array=08-10", "echo").wait().stdout == "08\n09\n10\n"
     assert "2 of 2 tasks would run" in start_map(mt, "--dry-run", "touch", "a", "b").wait().stdout
     assert os.listdir(mt.dir) == []
+    mt.write("rows.csv", "a,b\n1,2\n")
+    assert start_map(mt, "--set=items-from=rows.csv", "echo {item.b}").wait().stdout == "2\n"
 
 
 @pytest.mark.parametrize("words, cause", [

@@ -32,6 +32,11 @@ def test_directives_become_keys(mt, directives, keys):
     assert {key: found.get(key) for key in keys} == keys
 
 
+def test_array_is_named_after_the_file(mt):
+    (mt.dir / script(mt, "-a 1")).rename(mt.dir / "my fit.v2.sh")
+    assert keys_of(mt, "my fit.v2.sh")["id"] == "my_fit_v2"
+
+
 def test_settings_overrule_directives(mt):
     found = keys_of(mt, script(mt, "--mem=1G"), "--set=array=3-5", "--set=memory=2G")
     assert (found["array"], found["memory"], found["env"]["SLURM_ARRAY_TASK_COUNT"]) == (
