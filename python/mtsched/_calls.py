@@ -28,6 +28,7 @@ class Client:
         self.session = Session(run_dir, launch_options)
         self.run_dir, self.folder = run_dir, self.session.run.folder
         self.store, self.functions = Store(run_dir, self.folder), Functions()
+        self.session.on_end = self.store.clear
         self.reporter = _Reporter(self.session)
         self._contexts: dict[str | None, tuple[str, list[str], str]] = {}
 
@@ -156,7 +157,8 @@ class FiledCall(WarmCall):
         super().pack(function, args, kwargs)
         if self.options.id is not None:
             self.stamp = stamp_of((function, tuple(args), sorted(kwargs.items()),
-                                   self.options.layout), self.parcel.inputs)
+                                   self.options.layout, self.options.cwd,
+                                   self.options.keys.get("env")), self.parcel.inputs)
 
     def prepare(self, inputs: list[Any]) -> None:
         client, name = self.client, self.options.id

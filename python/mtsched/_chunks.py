@@ -7,17 +7,35 @@ from __future__ import annotations
 import concurrent.futures
 import functools
 import heapq
+import itertools
+import pickle
 import threading
 import time
 from typing import Any, Callable, Iterable, Iterator
 
 from . import _replies
 from ._calls import Client, WarmCall
+from ._files import INLINE_BYTES
 from ._options import Options
 from ._packing import Parcel
+from ._worker import Part
 
 _TARGET_S = 0.02
 _MOST_CALLS, _MOST_GROWTH = 8192, 8
+
+
+def _pack_chunk(parcel: Parcel, rows: list[Any]) -> Part:
+    """A row is a tuple of plain values, or a list that holds its pickle."""
+    data = pickle.dumps(rows, 5)
+    if len(data) <= INLINE_BYTES:
+        return data, ()
+    if {str, bytes}.isdisjoint(map(type, itertools.chain.from_iterable(rows))):
+        return parcel.share(data), ()
+    # A long text gets a file of its own, since other chunks may have it too.
+    return parcel.part([
+        [parcel.arguments(row, {})] if isinstance(row, tuple) and any(
+            isinstance(each, (str, bytes)) and len(each) > INLINE_BYTES for each in row) else row
+        for row in rows])
 
 
 class ChunkedMap:
@@ -40,7 +58,7 @@ class ChunkedMap:
             self._release()
             raise
         self._unsent = [(0, len(self._rows))] if self._rows else []  # a heap of spans
-        self._unsent_count = len(self._rows)
+        self._count = self._unsent_count = len(self._rows)
         self._feed(False)
 
     def _pack(self, rows: Iterable[tuple[Any, ...]]) -> None:
@@ -79,7 +97,7 @@ class ChunkedMap:
         self._unsent_count -= end - first
         chunk = WarmCall(self._client, self._options)
         chunk.parcel.inputs.update(self._needs.get(first, self._parcel).inputs)
-        chunk.head = (*self._head, chunk.parcel.part(self._rows[first:end]))
+        chunk.head = (*self._head, _pack_chunk(chunk.parcel, self._rows[first:end]))
         return chunk, first, end
 
     def _feed(self, is_follow_up: bool) -> None:
@@ -133,16 +151,14 @@ class ChunkedMap:
     def results(self, deadline: float | None) -> Iterator[Any]:
         row = 0
         try:
-            while True:
+            while row < self._count:
                 with self._changed:
                     if not self._changed.wait_for(
                             lambda: row in self._ended or not self._flying,
                             None if deadline is None else deadline - time.monotonic()):
                         raise concurrent.futures.TimeoutError
-                    if row not in self._ended and self._is_abandoned:
-                        raise concurrent.futures.CancelledError
                     if row not in self._ended:
-                        return
+                        raise concurrent.futures.CancelledError
                     values, error = self._ended.pop(row)
                 row += len(values)
                 yield from values

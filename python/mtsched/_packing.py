@@ -69,6 +69,11 @@ class Store:
                 _files.remove(self.run_dir, oldest.name)
             files.clear()
 
+    def clear(self) -> None:
+        with self._lock:
+            for file in self._by_digest.values():
+                _files.remove(self.run_dir, file.name)
+
 
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     parcel: Parcel

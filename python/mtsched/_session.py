@@ -89,6 +89,7 @@ class Session:
         self.run = Run(run_dir)
         self.slots = 1
         self.is_closing = False
+        self.on_end: Callable[[], None] | None = None
         self._lock = threading.Lock()
         self._open: dict[Future[Any], Call] = {}
         self._in_flight: dict[int, Call] = {}
@@ -363,6 +364,8 @@ class Session:
                     link.sendall(self._out + frame(_STOP if stops_run else _LEAVE, 0))
                     while (data := link.recv(1 << 16)) and (stops_run or not data.endswith(_LEFT)):
                         pass
+            if self.on_end:
+                self.on_end()
             self.run.close(_STOP_PATIENCE_S if stops_run else 0)
         finally:
             for fd in self._wakeups:

@@ -2,13 +2,16 @@
 
 A pickle will not do: it holds line numbers and random ids, orders sets by chance, and has only the
 name of a function that can be imported. This hashes values by content, and the user's own functions
-and classes by their code and by the globals that they name. Installed ones count by name."""
+and classes by their code and by the globals and modules that they name.
+Installed ones count by name."""
 from __future__ import annotations
 
 import concurrent.futures
 import copyreg
+import dis
 import functools
 import hashlib
+import importlib.machinery
 import os
 import sys
 import sysconfig
@@ -25,13 +28,49 @@ _BOOKKEEPING = frozenset({"__dict__", "__weakref__", "__module__", "__doc__", "_
 
 
 @functools.lru_cache(maxsize=None)
-def _is_users_own(module: str | None) -> bool:
-    if module not in sys.modules or module == "__main__":
-        return True
-    path = getattr(sys.modules[module or ""], "__file__", None) or ""
+def _is_users_file(path: str) -> bool:
     return (path.endswith(".py") and not path.startswith(sysconfig.get_paths()["stdlib"] + os.sep)
             and "site-packages" not in path and "dist-packages" not in path
             and not path.startswith(os.path.dirname(__file__) + os.sep))
+
+
+def _is_users_own(module: str | None) -> bool:
+    return (module not in sys.modules or module == "__main__"
+            or _is_users_file(getattr(sys.modules[module or ""], "__file__", None) or ""))
+
+
+@functools.lru_cache(maxsize=1024)
+def _imports_in(code: types.CodeType, package: str) -> list[str]:
+    """Has all that may name a module, as absolute names."""
+    names: list[str] = []
+    constants: list[Any] = []
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            level, members = constants[-2:]
+            parent = package.rsplit(".", level - 1)[0] if level else ""
+            name = ".".join(filter(None, [parent, step.argval]))
+            names += [name, *(f"{name}.{member}" for member in members or ())]
+        elif step.opname.startswith("LOAD_"):
+            constants.append(step.argval)
+            if isinstance(step.argval, types.CodeType):
+                names += _imports_in(step.argval, package)
+    return names
+
+
+def _add_imported(code: types.CodeType, package: str, found: dict[str, Any]) -> dict[str, Any]:
+    """Adds the code of the user's modules that `code` imports, without importing them here."""
+    for name in _imports_in(code, package):
+        search, parts = None, name.split(".")
+        for depth in range(1, len(parts) + 1):
+            spec = importlib.machinery.PathFinder.find_spec(".".join(parts[:depth]), search)
+            if spec and spec.origin and spec.name not in found and _is_users_file(spec.origin):
+                with open(spec.origin, "rb") as file:
+                    found[spec.name] = compile(file.read(), spec.origin, "exec", dont_inherit=True)
+                _add_imported(found[spec.name], spec.parent or "", found)
+            if not spec or not spec.submodule_search_locations:
+                break
+            search = list(spec.submodule_search_locations)
+    return found
 
 
 def _code_parts(code: types.CodeType) -> list[Any]:
@@ -54,8 +93,7 @@ def _function_parts(function: types.FunctionType) -> list[Any]:
         return [function.__module__, *parts]
     names = sorted(set(names_in(function.__code__)))
     scopes = [function.__globals__]
-    scopes += (vars(sys.modules[name]) for name in names  # those that it imports itself
-               if name in sys.modules and _is_users_own(name))
+    parts.append(_add_imported(function.__code__, scopes[0].get("__package__") or "", {}))
     for scope in scopes:
         for name in filter(scope.__contains__, names):
             value = scope[name]

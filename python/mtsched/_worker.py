@@ -133,7 +133,7 @@ class _Worker:
 
     def serve(self) -> None:
         os.set_inheritable(_SOCKET, False)
-        requests, environ, last_cpu_s = open(_SOCKET, "rb"), os.environ, 0.0
+        requests, environ, last_cpu_s, last_attempt = open(_SOCKET, "rb"), os.environ, 0.0, 0
         while True:
             head = requests.read(_CALL.size)
             if len(head) < _CALL.size:
@@ -141,7 +141,8 @@ class _Worker:
             size, _, attempt, has_moved, id_size = _CALL.unpack(head)
             body = requests.read(size + 5 - _CALL.size)
             environ["MTSCHED_TASK_ID"] = body[:id_size].decode()
-            environ["MTSCHED_ATTEMPT"] = str(attempt)
+            if attempt != last_attempt:
+                environ["MTSCHED_ATTEMPT"], last_attempt = str(attempt), attempt
             if has_moved:
                 environ["MTSCHED_CPU_LIST"] = ",".join(map(str, sorted(os.sched_getaffinity(0))))
             reason, reply = self.run(body[id_size:])

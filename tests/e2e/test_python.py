@@ -194,6 +194,9 @@ def test_large_values_are_shared_kept_fresh_and_cleaned_up(mt):
 
             assert (pool.submit(np.arange, 1 << 20).result() == np.arange(1 << 20)).all()
             assert len(large_files()) == 5
+            text = "x" * 200000
+            assert list(pool.map(lambda a, b: len(a) + b, [text] * 30, range(30)))[29] == 200029
+            assert len(large_files()) == 6
             for number in range(40):
                 pool.submit(len, bytes([number]) * 200000).result()
             assert len(large_files()) <= 17

@@ -20,10 +20,11 @@ NAMED = """
         value: int
 
     def fit(x, kinds):
+        from tools import late
         note("ran", x)
-        return Fit(helper.scale(x) + %d)
+        return Fit(helper.scale(x) + late.BIAS + %d)
 
-    with mtsched.Executor("my.run", fresh="--fresh" in sys.argv) as pool:
+    with mtsched.Executor("my.run", **dict(map(json.loads, sys.argv[2:]))) as pool:
         first = pool.options(id="a").submit(fit, 1, {"x", "y", "z"})
         second = pool.options(id="b").submit(fit, pool.submit(int, sys.argv[1]), ())
         pool.submit(note, "unnamed")
@@ -40,6 +41,8 @@ def test_a_named_call_runs_again_only_if_it_has_changed(mt):
         return script.stdout.split(), sorted(mt.lines("ran"))
 
     mt.write("helper.py", "def scale(x): return 10 * x\n")
+    mt.write("tools/late.py", "from .bias import BIAS\n")
+    mt.write("tools/bias.py", "BIAS = 0\n")
     assert run("2") == (["10", "20"], ["1", "2"])
     assert run("2", 0, "\n    unrelated = 1\n") == (["10", "20"], [])
     assert mt.report("my.run")["a"]["state"] == "succeeded"
@@ -47,12 +50,17 @@ def test_a_named_call_runs_again_only_if_it_has_changed(mt):
     mt.write("helper.py", "def scale(x): return 100 * x\n")
     assert run("3") == (["100", "300"], ["1", "3"])
     assert run("3", 1) == (["101", "301"], ["1", "3"])
+    mt.write("tools/bias.py", "BIAS = 1\n")
+    assert run("3", 1) == (["102", "302"], ["1", "3"])
     results = list(mt.dir.glob("my.run/python/named/*/*"))
     assert len(results) == 2
     results[0].write_bytes(b"V")
     assert len(run("3", 1)[1]) == 1
-    assert (len(mt.lines("unnamed")), len(mt.lines("commands"))) == (6, 1)
-    assert run("3", 1, "", "--fresh")[1] == ["1", "3"]
+    assert run("3", 1, "", '["rerun", "b"]')[1] == ["3"]
+    summary = mt.report("my.run").summary
+    assert summary["succeeded"] == summary["tasks"]
+    assert (len(mt.lines("unnamed")), len(mt.lines("commands"))) == (8, 1)
+    assert run("3", 1, "", '["fresh", true]')[1] == ["1", "3"]
 
 
 HANGING = """
@@ -194,3 +202,43 @@ def test_the_package_works_as_pip_and_cmake_install_it(mt):
             """, env={"PYTHONPATH": folder})
         where, version = script.stdout.splitlines()
         assert where == str(folder / "mtsched") and mt.cli("--version").stdout.startswith(version)
+
+
+def test_garbled_requests_of_one_client_harm_no_other(mt):
+    run_script(mt, r"""
+        import random, struct
+        from mtsched._run import Run, frame
+
+        task = b'{"tasks": [{"id": "x", "command": ["true"], "resources": {}}]}\0'
+        requests = [(33, 0, bytes(8) + task), (34, 0, struct.pack("<II", 1, 2) + b"ab"),
+                    (35, 2, bytes(9) + task), (35, 3, bytes(9) + task + b"ab"), (36, 1, b""),
+                    (34, 0, struct.pack("<II", 4, 1) + b"a"), (37, 0, b"")]
+        chance = random.Random(1)
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            held = pool.submit(await_file, "go")
+            for _ in range(400):
+                with Run(pool.run_dir).connect() as link:
+                    frames = [frame(32, 0, struct.pack("<QB", 7, 1))]
+                    for kind, number, body in requests[:1] + chance.choices(requests, k=5):
+                        body = bytearray(body)
+                        if body and chance.random() < 0.3:
+                            at = chance.randrange(len(body))
+                            body[at:at + chance.choice([1, 99])] = [chance.randrange(256)]
+                        frames.append(frame(kind, number, bytes(body)))
+                    link.sendall(b"".join(frames))
+            assert Run(pool.run_dir).connect()
+            note("go")
+            assert held.result() is None and pool.submit(abs, -1).result() == 1
+        """)
+    assert mt.report("my.run").summary["cancelled"] > 100
+
+
+def test_files_pass_between_the_script_and_its_workers_on_nfs(mt):
+    mt.use_nfs()
+    run_script(mt, """
+        with mtsched.Executor("my.run", n=3, slots=1) as pool:
+            for number in range(5):
+                data = bytes([number]) * 100000
+                assert pool.submit(bytes, data).result() == data
+                assert pool.options(id="a").submit(bytes, data).result() == data
+        """)
