@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/formats.h"
 #include "model/extras.h"
+#include "rank0/lenders.h"
 #include "resume/calls.h"
 
 #include <stdio.h>
@@ -138,6 +139,15 @@ static uint32_t define(struct mt_callers *callers, struct mt_workload *task, uin
                            count, replaced, mt_run_time_us(run), error);
 }
 
+/* Calls that a task makes go first, or every task that will wait would start before any of them. */
+static void favour(const struct mt_run_context *run, const struct caller *caller, uint32_t id) {
+    uint32_t waiter = id == MT_NONE ? MT_NONE : mt_task_of_client(run, caller->client);
+    if (waiter == MT_NONE)
+        return;
+    const struct mt_def *def = &run->workload->defs.at[id];
+    mt_sched_favour(run->sched, (struct mt_span){id, def->first_task, def->task_count}, waiter);
+}
+
 static void await_task(const struct mt_callers *callers, struct caller *caller, uint32_t tag,
                        uint32_t task, uint64_t kind, struct mt_reader payload) {
     mt_map_put(&caller->task_by_tag, tag, task);
@@ -203,6 +213,7 @@ static bool take_calls(struct mt_callers *callers, struct caller *caller, struct
     struct mt_error error;
     if (pattern->task && !mt_calls_append(run->session->revisions, pattern->def, count))
         pattern->def = define(callers, pattern->task, count, MT_NONE, &error);
+    favour(run, caller, pattern->def);
     struct mt_reader payload;
     for (uint32_t tag; next_entry(&request.body, &tag, &payload);) {
         if (pattern->def == MT_NONE)
@@ -277,6 +288,7 @@ static bool take_task(struct mt_callers *callers, struct caller *caller, struct 
                  flags & MT_CALL_IS_RECORDED);
         return true;
     }
+    favour(run, caller, def);
     if (is_named)
         mt_map_put(&callers->named_tasks, task, 0);
     if (flags & MT_CALL_IS_RECORDED)

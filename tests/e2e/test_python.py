@@ -230,6 +230,10 @@ def test_futures_are_dependencies_and_calls_can_make_calls(mt):
 
             assert pool.submit(fibonacci, pool, 4).result() == 3
             assert pool.submit(attach).result() == 6
+            # Inner calls go first, so the outer ones do not all wait at once, each in a process.
+            outer = [pool.submit(lambda: pool.submit(abs, 1).result() * os.getpid())
+                     for _ in range(60)]
+            assert len({each.result() for each in outer}) < 20
         """)
 
 

@@ -57,6 +57,7 @@ int main(int argc, char **argv) {
             put_submission(&next);
             put_revision(&next);
         }
+        mt_put_grown(&next, 2, 9);
         mt_put_note(&next, 5, "note");
         mt_put_stop(&next, &(struct mt_stop_record){MT_STOP_SIGNAL, 20, 6});
         written = mt_write_file(argv[session], next.at, next.count);
