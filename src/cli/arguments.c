@@ -112,6 +112,9 @@ static const struct mt_option *find_option(const struct mt_subcommand *command, 
                      "unknown option %s; quote the whole COMMAND, and put -- before items "
                      "that start with a dash",
                      name);
+    else if (command->id == MT_FOR_BATCH && !near.best)
+        mt_error_set(error, "unknown option %s; put -- before the arguments of sbatch or qsub",
+                     name);
     else if (near.best)
         mt_error_set(error, "unknown option %s; did you mean --%s?", name, near.best);
     else
@@ -183,7 +186,9 @@ static bool take_words(struct mt_settings *settings, char **word, char **end) {
         if (strcmp(*dashes, "--") == 0)
             return take_program(settings, word, dashes);
     for (bool only_operands = false; word < end; word++) {
-        if (only_operands || (*word)[0] != '-' || (*word)[1] == '\0')
+        if (only_operands && settings->command->id == MT_FOR_BATCH)
+            MT_PUSH(settings->batch_arguments, *word);
+        else if (only_operands || (*word)[0] != '-' || (*word)[1] == '\0')
             MT_PUSH(settings->operands, *word);
         else if (strcmp(*word, "--") == 0)
             only_operands = true;
@@ -292,6 +297,7 @@ bool mt_arguments_parse(struct mt_settings *settings, const struct mt_subcommand
 void mt_arguments_release(struct mt_settings *settings) {
     MT_RELEASE(settings->operands);
     MT_RELEASE(settings->given);
+    MT_RELEASE(settings->batch_arguments);
     MT_RELEASE(settings->policies);
     MT_RELEASE(settings->resource_words);
     MT_RELEASE(settings->task_defaults);
@@ -310,4 +316,18 @@ bool mt_option_was_given(const struct mt_settings *settings, const char *option)
 
 bool mt_flag_is_on(const struct mt_settings *settings, const struct mt_option *flag) {
     return *(const bool *)((const char *)settings + flag->reader.offset);
+}
+
+void mt_pass_on_options(const struct mt_settings *settings, mt_strings *options,
+                        mt_strings *first_start_options) {
+    MT_EACH (given, settings->given) {
+        const struct mt_option *option = given->option;
+        mt_strings *words = option->traits & MT_FIRST_START_ONLY ? first_start_options : options;
+        if (!(option->commands & MT_FOR_RUN))
+            continue;
+        if (option->value)
+            MT_PUSH(*words, mt_format("%s=%s", option->name, given->value));
+        else if (mt_flag_is_on(settings, option))
+            MT_PUSH(*words, mt_strdup(option->name));
+    }
 }

@@ -12,5 +12,8 @@ bool mt_arguments_parse(struct mt_settings *settings, const struct mt_subcommand
 void mt_arguments_release(struct mt_settings *settings);
 bool mt_option_was_given(const struct mt_settings *settings, const char *option);
 bool mt_flag_is_on(const struct mt_settings *settings, const struct mt_option *flag);
+/* Appends the options that `run` takes, also those that came from variables, as words for it. */
+void mt_pass_on_options(const struct mt_settings *settings, mt_strings *options,
+                        mt_strings *first_start_options);
 
 #endif

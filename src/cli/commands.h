@@ -15,6 +15,18 @@ mt_command_fn mt_command_run, mt_command_launch, mt_command_check, mt_command_co
 mt_command_fn mt_command_map;
 mt_command_fn mt_command_exec, mt_command_wait;
 mt_command_fn mt_dry_run; /* stands in for `run` and `launch` */
+mt_command_fn mt_command_batch;
+
+struct mt_forecast {
+    uint32_t stale;
+    enum mt_exit status; /* as the run would begin */
+    bool is_settled;     /* it would neither run a task nor change what the journal says */
+};
+
+/* Takes the steps of a dry run, and prints them only if --dry-run was given. */
+bool mt_forecast_run(struct mt_settings *settings, struct mt_forecast *forecast);
+/* Ends the run's batch jobs. Returns false if it has none; else sets the exit status. */
+bool mt_cancel_batch(const char *run_dir, int *status);
 
 void mt_print_overview(void);
 void mt_print_help(const struct mt_subcommand *command);

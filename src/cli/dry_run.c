@@ -85,17 +85,7 @@ static void print_def(struct forecast *forecast, const struct mt_def *def) {
     MT_RELEASE(first);
 }
 
-static void print_forecast(struct mt_run_context *run) {
-    struct mt_new_journal journal = {.fd = -1};
-    struct mt_error unused;
-    mt_journal_put_header(&journal.pending);
-    run->pool = mt_pool_create(run->options->slot_policy);
-    run->sched = mt_sched_create(run->workload, run->pool, &run->options->sched);
-    mt_session_begin(run->session, run->sched, &journal);
-    mt_buf_add(&journal.pending, run->session->carried.accepted.at,
-               run->session->carried.accepted.count);
-    struct mt_history *history =
-        mt_history_parse(mt_reader_of(journal.pending.at, journal.pending.count), &unused);
+static void print_forecast(const struct mt_run_context *run, const struct mt_history *history) {
     struct forecast forecast = {.session = run->session, .history = history};
     MT_EACH (def, run->workload->defs)
         print_def(&forecast, def);
@@ -107,15 +97,43 @@ static void print_forecast(struct mt_run_context *run) {
     printf("\n");
     mt_task_text_release(&forecast.text);
     MT_RELEASE(forecast.why);
-    mt_history_destroy(history);
-    MT_RELEASE(journal.pending);
 }
 
-int mt_dry_run(struct mt_settings *settings) {
-    if (settings->run.error)
-        return mt_usage_error(settings->run.error);
-    if (!mt_speaks_for_all())
-        return MT_EXIT_OK;
+static bool has_same_outcome(const struct mt_history *one, const struct mt_history *other) {
+    uint32_t counts[2][MT_STATE_COUNT];
+    mt_history_count(one, counts[0]);
+    mt_history_count(other, counts[1]);
+    bool is_same = mt_history_count_stale(one) == mt_history_count_stale(other);
+    for (int state = 0; state < MT_STATE_COUNT; state++)
+        is_same &= counts[0][state] == counts[1][state];
+    return is_same;
+}
+
+static struct mt_forecast foresee(struct mt_run_context *run, const struct mt_history *past) {
+    struct mt_new_journal journal = {.fd = -1};
+    struct mt_error unused;
+    mt_journal_put_header(&journal.pending);
+    run->pool = mt_pool_create(run->options->slot_policy);
+    run->sched = mt_sched_create(run->workload, run->pool, &run->options->sched);
+    mt_session_begin(run->session, run->sched, &journal);
+    mt_buf_add(&journal.pending, run->session->carried.accepted.at,
+               run->session->carried.accepted.count);
+    struct mt_history *history =
+        mt_history_parse(mt_reader_of(journal.pending.at, journal.pending.count), &unused);
+    if (run->options->is_dry)
+        print_forecast(run, history);
+    uint32_t counts[MT_STATE_COUNT], stale = run->session->stale.task_count;
+    mt_history_count(history, counts);
+    struct mt_forecast forecast = {
+        stale, mt_exit_for(counts, stale),
+        counts[MT_WAITING] == 0 && past->stop.reason == MT_STOP_DONE && !run->options->keeps_done &&
+            run->session->carried.owing.count == 0 && has_same_outcome(past, history)};
+    mt_history_destroy(history);
+    MT_RELEASE(journal.pending);
+    return forecast;
+}
+
+bool mt_forecast_run(struct mt_settings *settings, struct mt_forecast *forecast) {
     mt_buf env = {0};
     mt_env_add_shared(&env);
     settings->run.env = mt_words_of(&env);
@@ -128,11 +146,11 @@ int mt_dry_run(struct mt_settings *settings) {
         struct mt_session_request request = mt_setup_request(&run, source);
         run.session = mt_session_open(run.workload, history, &request, error);
     }
-    int status = run.session ? MT_EXIT_OK : mt_usage_error(error->text);
+    bool is_valid = run.session != NULL;
     if (run.session) {
         MT_EACH (warning, run.workload->warnings)
             mt_say("warning: %s", *warning);
-        print_forecast(&run);
+        *forecast = foresee(&run, history);
     }
     mt_sched_destroy(run.sched);
     if (run.pool)
@@ -144,5 +162,14 @@ int mt_dry_run(struct mt_settings *settings) {
     free(run.start_dir);
     free(run.run_dir);
     MT_RELEASE(env);
-    return status;
+    return is_valid;
+}
+
+int mt_dry_run(struct mt_settings *settings) {
+    if (settings->run.error)
+        return mt_usage_error(settings->run.error);
+    if (!mt_speaks_for_all())
+        return MT_EXIT_OK;
+    struct mt_forecast unused;
+    return mt_forecast_run(settings, &unused) ? MT_EXIT_OK : mt_usage_error(settings->error.text);
 }

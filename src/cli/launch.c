@@ -10,20 +10,6 @@
 
 #include <signal.h>
 
-static void pass_on_options(struct mt_launch_order *order, const struct mt_settings *settings) {
-    MT_EACH (given, settings->given) {
-        const struct mt_option *option = given->option;
-        mt_strings *words =
-            option->traits & MT_FIRST_START_ONLY ? &order->first_start_options : &order->options;
-        if (!(option->commands & MT_FOR_RUN))
-            continue;
-        if (option->value)
-            MT_PUSH(*words, mt_format("%s=%s", option->name, given->value));
-        else if (mt_flag_is_on(settings, option))
-            MT_PUSH(*words, mt_strdup(option->name));
-    }
-}
-
 static bool prepare(struct mt_launch_order *order, struct mt_settings *settings,
                     struct mt_stdin_copy *copy) {
     struct mt_error *error = &settings->error;
@@ -34,7 +20,7 @@ static bool prepare(struct mt_launch_order *order, struct mt_settings *settings,
         !mt_host_list_parse(&order->hosts, settings->hosts, settings->ranks, error))
         return mt_fail_in(error, "--hosts: ");
     order->ranks = settings->ranks > 0 ? settings->ranks : MT_MAX(mt_batch_host_count(), 1) + 1;
-    pass_on_options(order, settings);
+    mt_pass_on_options(settings, &order->options, &order->first_start_options);
     if (!mt_mpirun_find(&order->mpirun, error))
         return false;
     if (!order->file || !mt_is_stdin(order->file))

@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "formats/input.h"
+#include "launch/chain_job.h"
+#include "launch/chain_tending.h"
 #include "os/worker.h"
 #include "pmi/pmix_server.h"
 #include "site/submitters.h"
@@ -27,7 +29,8 @@ static const struct {
                  {MT_FOR_REPORT, mt_command_report},   {MT_FOR_OUTPUT, mt_command_output},
                  {MT_FOR_EXPLAIN, mt_command_explain}, {MT_FOR_SUBMIT, mt_command_submit},
                  {MT_FOR_CANCEL, mt_command_cancel},   {MT_FOR_EXEC, mt_command_exec},
-                 {MT_FOR_WAIT, mt_command_wait},       {MT_FOR_DOCTOR, mt_command_doctor}};
+                 {MT_FOR_WAIT, mt_command_wait},       {MT_FOR_DOCTOR, mt_command_doctor},
+                 {MT_FOR_BATCH, mt_command_batch}};
 
 static bool has_flag(int argc, char **argv, const char *flag) {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
@@ -150,6 +153,8 @@ int main(int argc, char **argv) {
     }
     if (argc == 3 && strcmp(argv[1], MT_AWAIT_ARGUMENT) == 0)
         return await_run(argv[2]);
+    if (argc == 4 && strcmp(argv[1], MT_BATCH_JOB_ARGUMENT) == 0)
+        return mt_chain_job_run(argv[2], argv[3]);
     int status = dispatch(argc, argv);
     bool has_failed = fflush(stdout) != 0 || ferror(stdout);
     return mt_with_output_failure(status, !has_failed ? 0 : errno ? errno : EIO);

@@ -91,7 +91,7 @@ static bool read_launch_token(struct mt_settings *settings, const char *text) {
 }
 
 enum {
-    FILE_RUNS = MT_FOR_RUN | MT_FOR_LAUNCH,
+    FILE_RUNS = MT_FOR_RUN | MT_FOR_LAUNCH | MT_FOR_BATCH,
     LIVE = FILE_RUNS | MT_FOR_MAP,
     SCHEDULING = LIVE | MT_FOR_SIMULATE,
     READING = FILE_RUNS | MT_FOR_SIMULATE | MT_FOR_CHECK | MT_FOR_CONVERT,
@@ -141,6 +141,17 @@ const struct mt_option mt_options[] = {
     {"--launched", "COLUMNS:TOKEN", MT_FOR_RUN, 0, READ_BY(read_launch_token), NULL, NULL},
     {"--stdin-copy", "FILE", MT_FOR_RUN, 0, TEXT(run.reading.stdin_copy), NULL, NULL},
     {"--restarted", NULL, MT_FOR_RUN, 0, FLAG(run.is_restart), NULL, NULL},
+
+    {"--max-jobs", "N", MT_FOR_BATCH, 0, INTEGER(max_jobs, 1, 10000), "1",
+     "The most jobs that run at once."},
+    {"--max-total", "N", MT_FOR_BATCH, 0, INTEGER(max_total, 1, 10000), "100",
+     "The most jobs that are submitted in all."},
+    {"--batch-system", "slurm|pbs", MT_FOR_BATCH, MT_HAS_VARIABLE,
+     CHOICE(queue, MT_QUEUE_SLURM, MT_QUEUE_PBS), NULL,
+     "By default it is the one whose sbatch or qsub comes first on the PATH."},
+    {"--in-batch", "N", MT_FOR_RUN | MT_FOR_LAUNCH, 0, INTEGER(run.batch_jobs, 1, 10000), NULL,
+     NULL},
+    {"--continued", NULL, MT_FOR_RUN | MT_FOR_LAUNCH, 0, FLAG(run.is_continued), NULL, NULL},
 
     {"--cluster", "FILE", MT_FOR_SIMULATE, 0, NAME(cluster_file), NULL,
      "The hosts to simulate. Required."},
@@ -261,6 +272,9 @@ const struct mt_subcommand mt_subcommands[] = {
      "be left out."},
     {"launch", MT_FOR_LAUNCH, "FILE", "Start mpirun, and start it again after a crash.",
      "MTSCHED_MPIRUN names another mpirun than that of the MPI that mtsched was built with."},
+    {"batch", MT_FOR_BATCH, "FILE", "Run a workload over as many batch jobs as it needs.",
+     "The arguments of sbatch or qsub follow --, as in: mtsched batch jobs.json -- --nodes=2 "
+     "--time=4:00:00. It submits the first job and returns, and each job queues the next."},
     {"map", MT_FOR_MAP, "COMMAND [ITEM...]", "Run a command for each item or line of stdin.",
      "COMMAND is a shell string, in which {item} needs no quotes. Without {item}, the item is its "
      "last argument. The tasks' output is printed in the items' order. Items that start with a "

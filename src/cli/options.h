@@ -10,6 +10,7 @@
 #include "policies/learned.h"
 #include "rank0/options.h"
 #include "sim/simulator.h"
+#include "site/queue.h"
 
 /* Each command is a bit, so that an option can name all the commands that take it. */
 enum mt_subcommand_id {
@@ -29,6 +30,7 @@ enum mt_subcommand_id {
     MT_FOR_EXEC = 1 << 14,
     MT_FOR_WAIT = 1 << 15,
     MT_FOR_MAP = 1 << 20,
+    MT_FOR_BATCH = 1 << 24,
 };
 
 struct mt_subcommand {
@@ -64,6 +66,9 @@ struct mt_settings {
     const char *model, *hosts, *cluster_file, *html_file, *trace_file;
     bool splits_at_nul, must_fit;
     uint32_t ranks, attempt;
+    uint32_t max_jobs, max_total;
+    enum mt_queue_kind queue;
+    MT_VEC(const char *) batch_arguments; /* the words after -- */
     bool wants_json, wants_csv, wants_steps, wants_stderr, wants_tags, watches;
 };
 

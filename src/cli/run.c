@@ -123,6 +123,7 @@ int mt_command_run(struct mt_settings *settings) {
     mt_env_add_shared(&shared_env);
     mt_env_add_host_specific(&host_env);
     settings->run.env = mt_words_of(&shared_env);
+    settings->run.has_named_group = settings->agent.hello.group != NULL;
     settings->run.process_start_us = start_us;
     settings->agent.host_env = mt_words_of(&host_env);
     snprintf(settings->world.batch_job, sizeof settings->world.batch_job, "%s",

@@ -4,6 +4,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "launch/chain_run.h"
+#include "launch/chain_status.h"
+#include "os/files.h"
 #include "os/loop.h"
 #include "report/report.h"
 #include "rundir/run_dir.h"
@@ -14,6 +17,7 @@
 #define TERMINAL_INTERVAL_US MT_SECOND_US
 #define LOG_INTERVAL_US (10 * MT_SECOND_US)
 #define LIVENESS_INTERVAL_US (250 * MT_MILLISECOND_US)
+#define CLEAR "\033[H\033[2J"
 
 enum { MOST_TABLE_ROWS = 40, FEWEST_TABLE_ROWS = 2, OTHER_ROWS = 26, REST_PER_WORK = 10 };
 
@@ -33,9 +37,9 @@ static int show_state_alone(const char *run_dir, const char *clear, const char *
 }
 
 /* Returns the exit status. `screen_rows` is 0 unless it redraws a terminal. */
-static int show_status(const char *run_dir, unsigned screen_rows, bool *goes_on) {
+static int show_run(const char *run_dir, unsigned screen_rows, bool *goes_on) {
     struct mt_error error;
-    const char *clear = screen_rows > 0 ? "\033[H\033[2J" : "";
+    const char *clear = screen_rows > 0 ? CLEAR : "";
     if ((*goes_on = mt_run_dir_is_starting(run_dir)))
         return show_state_alone(run_dir, clear, "live, starting");
     struct mt_history *history = mt_open_run(run_dir, &error);
@@ -59,6 +63,33 @@ static int show_status(const char *run_dir, unsigned screen_rows, bool *goes_on)
     return *goes_on ? MT_EXIT_UNFINISHED : (int)status;
 }
 
+/* Until a chain's first start, any journal is that of an earlier command. */
+static bool awaits_first_job(const struct mt_tender *chain, const char *run_dir) {
+    char *journal = mt_run_dir_journal(run_dir);
+    bool awaits =
+        chain && !mt_run_dir_is_live(run_dir) &&
+        (!mt_exists_fresh(journal) ||
+         (mt_chain_goes_on(chain) &&
+          mt_chain_awaits_first_start(&chain->chain, mt_chain_run_read(run_dir).session_began)));
+    free(journal);
+    return awaits;
+}
+
+static int show_status(const char *run_dir, unsigned screen_rows, bool *goes_on) {
+    const struct mt_tender *chain = mt_chain_look(run_dir);
+    *goes_on = false;
+    int status = awaits_first_job(chain, run_dir)
+                     ? show_state_alone(run_dir, screen_rows > 0 ? CLEAR : "", "not started yet")
+                     : show_run(run_dir, screen_rows, goes_on);
+    if (!chain)
+        return status;
+    mt_chain_print(chain);
+    *goes_on |= mt_chain_goes_on(chain);
+    if (!*goes_on)
+        printf("the run's exit code is %d\n", status);
+    return *goes_on ? MT_EXIT_UNFINISHED : status;
+}
+
 static int watch(const char *run_dir) {
     for (;;) {
         struct winsize size = {0};
@@ -73,7 +104,8 @@ static int watch(const char *run_dir) {
             mt_now_us() + MT_MAX((mt_now_us() - began_us) * REST_PER_WORK,
                                  size.ws_row > 0 ? TERMINAL_INTERVAL_US : LOG_INTERVAL_US);
         while (mt_now_us() < until_us &&
-               (mt_run_dir_is_live(run_dir) || mt_run_dir_is_launched(run_dir)))
+               (mt_run_dir_is_live(run_dir) || mt_run_dir_is_launched(run_dir) ||
+                mt_chain_goes_on(mt_chain_look(run_dir))))
             usleep(LIVENESS_INTERVAL_US);
     }
 }
@@ -101,7 +133,7 @@ static int show_data(struct mt_settings *settings) {
         uint32_t counts[MT_STATE_COUNT];
         mt_history_count(history, counts);
         enum mt_exit own = mt_exit_for(counts, mt_history_count_stale(history));
-        bool goes_on = history->is_live ||
+        bool goes_on = history->is_live || mt_chain_goes_on(mt_chain_look(run_dir)) ||
                        (may_be_started_again(history, own) && mt_run_dir_is_launched(run_dir));
         mt_report_json_status(history, goes_on, &named.spans);
         if (settings->operands.count == 1)

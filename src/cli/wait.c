@@ -5,6 +5,11 @@
 #include "cli/asking.h"
 #include "cli/commands.h"
 #include "journal/history.h"
+#include "launch/chain_run.h"
+#include "launch/chain_status.h"
+#include "rundir/run_dir.h"
+
+#include <unistd.h>
 
 static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
     uint32_t *counts = asking->context;
@@ -46,15 +51,41 @@ static int conclude(const uint32_t *counts) {
     return have_all_succeeded ? MT_EXIT_OK : MT_EXIT_FAILED;
 }
 
-int mt_command_wait(struct mt_settings *settings) {
+/* Between two batch jobs, waits for the next unless the tasks have ended. Returns whether it did.
+ */
+static bool await_next_job(struct mt_settings *settings) {
+    const char *run_dir = settings->operands.at[0];
+    const struct mt_tender *chain = mt_chain_look(run_dir);
     uint32_t counts[MT_STATE_COUNT] = {0};
-    struct mt_asking asking = {.on_reply = on_reply, .context = counts};
-    mt_buf *body = mt_asking_begin(&asking, settings->operands.at[0], MT_REQUEST_WAIT);
+    if (!mt_chain_goes_on(chain) ||
+        (!mt_chain_awaits_first_start(&chain->chain, mt_chain_run_read(run_dir).session_began) &&
+         count_in_journal(settings, counts) && counts[MT_WAITING] + counts[MT_RUNNING] == 0))
+        return false;
+    do
+        usleep(250 * MT_MILLISECOND_US);
+    while (!mt_connection_signal() && !mt_run_dir_is_live(run_dir) &&
+           mt_chain_goes_on(mt_chain_look(run_dir)));
+    return true;
+}
+
+static enum mt_contact ask_run(struct mt_settings *settings, struct mt_asking *asking) {
+    mt_buf *body = mt_asking_begin(asking, settings->operands.at[0], MT_REQUEST_WAIT);
     mt_put_fixed(body, MT_LENDS, 1);
     for (size_t i = 1; i < settings->operands.count; i++)
         mt_api_put_text(body, settings->operands.at[i]);
-    enum mt_contact contact = mt_ask(&asking);
-    if (contact == MT_CONTACT_SIGNALLED)
+    return mt_ask(asking);
+}
+
+int mt_command_wait(struct mt_settings *settings) {
+    uint32_t counts[MT_STATE_COUNT] = {0};
+    struct mt_asking asking;
+    enum mt_contact contact;
+    do {
+        asking = (struct mt_asking){.on_reply = on_reply, .context = counts};
+        contact = ask_run(settings, &asking);
+    } while (contact == MT_CONTACT_NOT_LIVE && await_next_job(settings) && !mt_connection_signal());
+    if (contact == MT_CONTACT_SIGNALLED ||
+        (contact == MT_CONTACT_NOT_LIVE && mt_connection_signal()))
         return mt_die_of_signal(mt_connection_signal());
     if (contact == MT_CONTACT_NOT_LIVE)
         return count_in_journal(settings, counts) ? conclude(counts)

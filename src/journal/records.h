@@ -49,9 +49,10 @@ enum mt_record_type {
     MT_RECORD_WITHDRAWN = 64, /* this and the next two: see withdrawals.h */
     MT_RECORD_MOVED,
     MT_RECORD_REVISED,
-    MT_RECORD_SERIES = 70, /* a list of the bytes of a definition's series: model/requests.h */
-    MT_RECORD_CLOCK = 74,  /* time: the tasks that were running still are */
-    MT_RECORD_GROWN = 85,  /* definition, its tasks from now on: see resume/calls.h */
+    MT_RECORD_SERIES = 70,      /* a list of the bytes of a definition's series: model/requests.h */
+    MT_RECORD_CLOCK = 74,       /* time: the tasks that were running still are */
+    MT_RECORD_GROWN = 85,       /* definition, its tasks from now on: see resume/calls.h */
+    MT_RECORD_CHAIN_EVENT = 95, /* appears only in RUN/batch: see rundir/chain.h */
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */

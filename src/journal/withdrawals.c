@@ -253,6 +253,7 @@ static bool translate(struct translation *translation, enum mt_record_type type,
     /* These name no task or definition of this file. */
     case MT_RECORD_EXTENTS:
     case MT_RECORD_WRITTEN:
+    case MT_RECORD_CHAIN_EVENT:
     case MT_RECORD_AGENT:
     case MT_RECORD_RETIRED:
     case MT_RECORD_NOTE:

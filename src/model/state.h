@@ -27,6 +27,9 @@ enum mt_outcome {
     MT_OUTCOME_COUNT
 };
 
+/* The reason of an attempt starts so if it was interrupted after it was told to save itself. */
+#define MT_CHECKPOINT_REASON "interrupted: told to checkpoint"
+
 /* Why an attempt failed. The attempt's reason says the same in words. */
 enum mt_cause {
     MT_CAUSE_NONE,  /* it did not fail */

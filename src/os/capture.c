@@ -9,10 +9,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-pid_t mt_start_piped(const char *const *argv, int *output, int *errors) {
+static pid_t start_piped(const char *const *argv, char *const *variables, int *output,
+                         int *errors) {
     int ends[2], error_ends[2] = {-1, -1};
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
@@ -43,7 +45,7 @@ pid_t mt_start_piped(const char *const *argv, int *output, int *errors) {
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                               POSIX_SPAWN_SETPGROUP);
     pid_t pid;
-    errno = posix_spawnp(&pid, argv[0], &actions, &attributes, (char *const *)argv, environ);
+    errno = posix_spawnp(&pid, argv[0], &actions, &attributes, (char *const *)argv, variables);
     if (errno != 0) {
         pid = -1;
         mt_close(&ends[0]);
@@ -57,6 +59,10 @@ pid_t mt_start_piped(const char *const *argv, int *output, int *errors) {
     if (errors)
         *errors = error_ends[0];
     return pid;
+}
+
+pid_t mt_start_piped(const char *const *argv, int *output, int *errors) {
+    return start_piped(argv, environ, output, errors);
 }
 
 bool mt_capture(const char *const *argv, int64_t timeout_us, mt_buf *output) {
@@ -80,4 +86,43 @@ bool mt_capture(const char *const *argv, int64_t timeout_us, mt_buf *output) {
     }
     close(pipe.fd);
     return status == 0;
+}
+
+/* Returns whether there was anything. It closes a pipe that has ended. */
+static bool read_pipes(struct pollfd pipes[2], int timeout_ms, mt_buf *const texts[2]) {
+    bool any = poll(pipes, 2, timeout_ms) > 0;
+    for (int i = 0; any && i < 2; i++) {
+        char data[4096];
+        ssize_t size = pipes[i].revents ? read(pipes[i].fd, data, sizeof data) : -1;
+        mt_buf_add(texts[i], data, (size_t)MT_MAX(size, 0));
+        if (size == 0)
+            mt_close(&pipes[i].fd);
+    }
+    return any;
+}
+
+/* It waits for the program and not for its pipes, which a daemon of the program's may keep open. */
+enum mt_capture_end mt_capture_both(const char *const *argv, char *const *variables,
+                                    int64_t timeout_us, mt_buf *output, mt_buf *errors) {
+    struct pollfd pipes[2] = {{.events = POLLIN}, {.events = POLLIN}};
+    mt_buf *const texts[2] = {output, errors};
+    pid_t pid = start_piped(argv, variables, &pipes[0].fd, &pipes[1].fd);
+    if (pid < 0) {
+        mt_buf_printf(errors, "cannot run %s: %s", argv[0], strerror(errno));
+        return MT_CAPTURE_FAILED;
+    }
+    int64_t until_us = mt_now_us() + timeout_us;
+    int status = -1;
+    while (waitpid(pid, &status, WNOHANG) == 0) {
+        if (mt_now_us() >= until_us)
+            kill(-pid, SIGKILL);
+        read_pipes(pipes, 5, texts);
+    }
+    while (mt_now_us() < until_us && read_pipes(pipes, 0, texts))
+        continue;
+    mt_close(&pipes[0].fd);
+    mt_close(&pipes[1].fd);
+    return status == 0           ? MT_CAPTURE_SUCCEEDED
+           : WIFSIGNALED(status) ? MT_CAPTURE_CUT_SHORT
+                                 : MT_CAPTURE_FAILED;
 }

@@ -15,4 +15,10 @@ pid_t mt_start_piped(const char *const *argv, int *output, int *errors);
  * otherwise. */
 bool mt_capture(const char *const *argv, int64_t timeout_us, mt_buf *output);
 
+enum mt_capture_end { MT_CAPTURE_SUCCEEDED, MT_CAPTURE_FAILED, MT_CAPTURE_CUT_SHORT };
+
+/* The same with stderr, and with `variables`, which end in NULL, as the whole environment. */
+enum mt_capture_end mt_capture_both(const char *const *argv, char *const *variables,
+                                    int64_t timeout_us, mt_buf *output, mt_buf *errors);
+
 #endif

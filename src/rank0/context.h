@@ -19,6 +19,7 @@
  *   gangs         multi-node tasks, from their preparation to their one result
  *   dispatch      the core's actions as messages, and agents' results as events
  *   heartbeats    agents that die or fall silent
+ *   job_demand    how many jobs of `mtsched batch` the tasks can use
  *   shutdown      draining and stopping, on a signal or at a deadline
  *   clients       connections from other programs, and which part gets each request
  *   lenders       tasks that wait for others, and lend their slots

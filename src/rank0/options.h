@@ -54,6 +54,11 @@ struct mt_run_options {
     uint32_t launch_columns;
     bool is_restart;
 
+    /* These are set in the jobs of `mtsched batch`. */
+    uint32_t batch_jobs; /* its --max-jobs; else 0 */
+    bool is_continued;   /* an earlier job began the work, so failed tasks stay failed */
+    bool has_named_group;
+
     /* These were taken before MPI_Init. */
     struct mt_words env;
     int64_t process_start_us;

@@ -10,6 +10,7 @@
 #include "rank0/callers.h"
 #include "rank0/handshake.h"
 #include "rank0/heartbeats.h"
+#include "rank0/job_demand.h"
 #include "rank0/launch_report.h"
 #include "rank0/requests.h"
 #include "rank0/reviser.h"
@@ -51,6 +52,7 @@ struct mt_run {
     struct mt_call_table calls;
     struct mt_callers *callers;
     struct mt_reviser *reviser;
+    struct mt_job_demand *job_demand;
     struct mt_worker *loader;
     struct mt_setup setup;
 
@@ -287,6 +289,10 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
         is_paused || is_appending || needs_round || mt_reviser_is_behind(run->reviser)
             ? MT_STOP_NONE
             : mt_sched_verdict(context->sched);
+    int64_t demand_us = mt_job_demand_step(run->job_demand, now_us);
+    wake_us = MT_MIN(wake_us, demand_us);
+    if (verdict == MT_STOP_UNPLACEABLE && mt_job_demand_awaits_jobs(run->job_demand))
+        verdict = MT_STOP_NONE;
     if (verdict == MT_STOP_NONE || (verdict == MT_STOP_DONE && mt_callers_keep_run(run->callers)))
         verdict = mt_shutdown_verdict(run->shutdown, now_us);
     if (verdict != MT_STOP_NONE) {
@@ -343,6 +349,7 @@ static void close_if_idle(struct mt_run *run, int64_t *wake_us) {
     int failure = mt_recorder_failure(recorder);
     bool is_idle = mt_settling_close(mt_attempt_log_settling(run->log));
     is_idle &= mt_reviser_close(run->reviser);
+    is_idle &= mt_job_demand_close(run->job_demand);
     is_idle &= are_clients_served;
     if (is_idle && run->owes_last_look && mt_worker_is_idle(run->loader))
         mt_worker_submit(run->loader, take_last_look, on_last_look, run);
@@ -460,6 +467,7 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
         mt_requests_create(context, run->clients, run->waits, run->shutdown, deliveries);
     run->callers = mt_callers_create(context, &run->roster, run->clients);
     run->reviser = mt_reviser_create(context, deliveries, run->console);
+    run->job_demand = mt_job_demand_create(context, mt_shutdown_allocation(run->shutdown));
     run->loader = mt_worker_create(loop);
     run->setup = (struct mt_setup){.run = context,
                                    .by_agent = &run->roster.by_agent,
@@ -477,6 +485,7 @@ struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
 
 void mt_run_destroy(struct mt_run *run) {
     mt_worker_destroy(run->loader);
+    mt_job_demand_destroy(run->job_demand);
     mt_reviser_destroy(run->reviser);
     mt_requests_destroy(run->requests);
     mt_callers_destroy(run->callers);

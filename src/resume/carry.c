@@ -73,7 +73,8 @@ static void reopen(struct carrier *carrier, struct mt_attempt_record *attempt) {
         attempt->state = MT_WAITING;
         attempt->reason = "interrupted: the run ended while it ran";
     }
-    if (!carrier->is_restart && attempt->state != MT_SUCCEEDED && attempt->state != MT_CANCELLED) {
+    if (!carrier->is_restart && !carrier->review->wishes.keeps_failures &&
+        attempt->state != MT_SUCCEEDED && attempt->state != MT_CANCELLED) {
         attempt->state = MT_WAITING;
         attempt->failures = attempt->crashes = 0;
         attempt->is_suspect = false;

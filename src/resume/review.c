@@ -117,6 +117,7 @@ bool mt_review_keeps_failure(const struct mt_review *review, uint32_t def,
 static bool is_tried_again(const struct judging *judging, const struct mt_match *match) {
     const struct mt_review *review = judging->review;
     return match->attempt.state == MT_FAILED && !review->wishes.is_restart &&
+           !review->wishes.keeps_failures &&
            !mt_review_keeps_failure(review, judging->def, &match->attempt) &&
            !mt_counts_as_success(&review->matching->identities->workload->defs.at[judging->def],
                                  &match->attempt);

@@ -29,9 +29,8 @@ enum mt_change {
 struct mt_review_wishes {
     const mt_strings *rerun;
     bool reruns_changed, keeps_done;
-    /* After a crash, under `launch`: failed tasks stay failed, and those that were running are
-     * charged with the crash. */
-    bool is_restart;
+    bool is_restart;     /* after a crash, under `launch`: running tasks are charged with it */
+    bool keeps_failures; /* failed tasks stay failed, as they do in a restart */
 };
 
 struct mt_review {

@@ -1,8 +1,9 @@
 /* The run directory: its files, and the lock that keeps a second run out.
  *
  *   journal    lock    launch.lock    forwards.lock    ledger (see ledger.h)
- *   dead/SESSION-RANK.dead        address (see api/address.h)            environments/NAME
- *   output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]     requests/ (see api/)
+ *   dead/SESSION-RANK.dead        batch/ (see chain.h)        address (see api/address.h)
+ * environments/NAME output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]     requests/
+ * (see api/)
  *
  * Paths are returned for free(). */
 #ifndef MT_RUNDIR_RUN_DIR_H

@@ -17,6 +17,7 @@
  *   holds.c         holding definitions back, and withdrawing them
  *   lending.c       tasks that wait for others
  *   watching.c      tasks that a client waits for
+ *   demand.c        how large a pool the tasks could fill
  *   explain.c       why a task waits
  *   check.c         the invariants */
 #ifndef MT_SCHED_CORE_H

@@ -205,6 +205,21 @@ bool mt_sched_is_too_late(const struct mt_sched *sched, uint32_t task);
  * visits every task. */
 void mt_sched_explain(const struct mt_sched *sched, uint32_t task, mt_buf *out);
 
+struct mt_demand_limits {
+    double most_pools;  /* counting may stop here */
+    int64_t longest_us; /* a task that is too late for this pool counts if it takes no longer */
+    bool groups_grow;   /* further pools would add to a group, so that wider tasks fit */
+};
+
+struct mt_demand {
+    double pools;     /* how many pools like this one the running and the ready tasks could fill */
+    bool has_waiting; /* some of those tasks do not run */
+    bool awaits_growth; /* some fit only in a larger group */
+};
+
+/* It visits every shape, and may visit every task. */
+struct mt_demand mt_sched_demand(const struct mt_sched *sched, struct mt_demand_limits limits);
+
 /* Whether the task, or any, has failed on a host that may be to blame. */
 bool mt_sched_is_in_doubt(const struct mt_sched *sched, uint32_t task);
 bool mt_sched_has_doubts(const struct mt_sched *sched);

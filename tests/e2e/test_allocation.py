@@ -1,6 +1,5 @@
 """The end of an allocation, signals, and what PBS and LSF say through their variables."""
 import contextlib
-import json
 import os
 import signal
 import socket
@@ -125,25 +124,3 @@ def test_pbs_script(mt):
     mt.spawn([REPOSITORY / "jobs" / "pbs.sh"], cwd="/", env={
         **env, "PBS_O_WORKDIR": mt.dir, "PBS_JOBID": "7.pbs", "FILE": "work.json"}).wait()
     assert mt.exists("ran") and mt.report("work.run").agents[0]["group"] == "7.pbs"
-
-
-def test_resubmission_needs_a_deadline_progress_and_jobs_to_spare(mt):
-    env = with_programs(mt, mpirun='exec "$@"', sbatch="echo $JOB_NUMBER >> submitted")
-    env.update(SLURM_JOB_ID=1, MTSCHED_WALLTIME="1h")
-    tasks = []
-
-    def job_submits(*new_tasks, code=75, **more):
-        tasks.extend(new_tasks)
-        mt.write("jobs.json", json.dumps(tasks))
-        mt.write("submitted")
-        mt.spawn([REPOSITORY / "jobs" / "slurm-resubmit.sbatch", "jobs.json"],
-                 env={**env, **more}).wait(code)
-        return mt.lines("submitted")
-
-    assert job_submits("true 1", code=0) == []
-    assert job_submits("true 2", {"command": "true", "cpus": 9999}) == []
-    tasks.pop()
-    assert job_submits("true 3", {"command": "true", "estimate": "2h"}, JOB_NUMBER=9) == ["10"]
-    assert job_submits() == []
-    assert job_submits("true 4", JOB_NUMBER=10) == []
-    assert job_submits({"typo": 1}, code=2) == []

@@ -121,14 +121,16 @@ def test_plain_batch_script(mt):
 
 def test_long_workload_finishes_over_several_jobs(mt):
     # Each job holds four tasks, which last until it drains: the first by its deadline, which
-    # comes from Slurm, and the second, which has the script's hour, on a signal. The third has
+    # comes from Slurm, and the second, which is given an hour, on a signal. The third has
     # nothing to wait for.
     mt.job([{"id": "t", "array": "1-12", "command":
              "echo $SLURM_JOB_ID >> started; until [ {item} -gt 8 ] || "
              "grep -q 'starting nothing new' slurm-$SLURM_JOB_ID.out; do sleep 0.1; done; "
              "echo {item} >> finished"}])
-    first = sbatch(mt, "--time=1", REPOSITORY / "jobs" / "slurm-resubmit.sbatch", "jobs.json",
-                   env={"MTSCHED_DRAIN": "50s"})
+    for limit in ("--time=1", "--time=60"):
+        mt.cli("batch", "jobs.json", "--drain=50s", "--", "--nodes=2", "--exclusive", limit,
+               find_leaks=False)
+        first = wait_until(lambda: mt.lines("started"), "the first job's tasks")[0]
     wait_until(lambda: len(mt.lines("started")) >= 8, "the second job's tasks")
     second = mt.lines("started")[7]
     mt.spawn(["scancel", "--batch", "--signal=USR1", second]).wait()

@@ -1,9 +1,8 @@
 """GROMACS as two MPI tasks that span three Slurm jobs, each going on from its own checkpoint."""
 import itertools
-import os
 import re
 
-from harness import BUILD, REPOSITORY, await_files, launcher, wait_until
+from harness import REPOSITORY, await_files, launcher, wait_until
 from harness.mpi import need
 
 REPLICAS = ("a", "b")
@@ -45,11 +44,11 @@ def test_two_simulations_span_three_jobs_and_their_logs_are_whole(mt):
     manual = (REPOSITORY / "docs" / "failures.md").read_text()
     mt.write("jobs.json", re.search(r"```json\n([^`]*gmx_mpi[^`]*)```", manual)[1])
     # Each job waits for the test, so that nothing depends on the machine's speed.
-    starter = mt.write("starter", "#!/bin/sh\necho $SLURM_JOB_ID >> jobs; "
-                       + await_files("go.${JOB_NUMBER:-1}") + f'; exec {launcher().path} "$@"\n',
-                       0o755)
-    mt.spawn(["sbatch", REPOSITORY / "jobs" / "slurm-resubmit.sbatch", "jobs.json"],
-             env={"PATH": f"{BUILD}:{os.environ['PATH']}", "MPIRUN": starter}).wait()
+    starter = mt.write("starter", '#!/bin/sh\nif [ "$1" != --version ]; then '
+                       "echo $SLURM_JOB_ID >> jobs; " + await_files("go.$(wc -l < jobs)")
+                       + f'; fi; exec {launcher().path} "$@"\n', 0o755)
+    mt.cli("batch", "jobs.json", "--", "--nodes=2", "--exclusive", "--time=60",
+           env={"MTSCHED_MPIRUN": starter}, find_leaks=False)
     reached = dict.fromkeys(REPLICAS, 0)
     for number in (1, 2):
         mt.write(f"go.{number}")

@@ -91,12 +91,11 @@ def test_step_of_a_task_ends_with_the_task(mt):
     assert wait_until(lambda: mt.lines("code")) == ["1"]
 
 
-@pytest.mark.parametrize("script", ["slurm.sbatch", "slurm-resubmit.sbatch"])
-def test_scripts_start_srun_with_the_safe_fence(mt, script):
+def test_script_starts_srun_with_the_safe_fence(mt):
     mt.job([{"command": "true"}])
     starter = mt.write("starter", "#!/bin/sh\necho $SLURM_PMIX_FENCE > fence\n"
                        f'exec srun --mpi={MPI} "$@"\n', 0o755)
-    mt.spawn(["sbatch", "--wait", REPOSITORY / "jobs" / script, "jobs.json"],
+    mt.spawn(["sbatch", "--wait", REPOSITORY / "jobs" / "slurm.sbatch", "jobs.json"],
              env={"SLURM_PMIX_FENCE": None, "MPIRUN": starter,
                   "PATH": f"{BUILD}:{os.environ['PATH']}"}).wait()
     assert mt.lines("fence") == ["ring"] and mt.report().summary["succeeded"] == 1
