@@ -15,6 +15,7 @@ from typing import Any, Callable, Iterable, Iterator
 
 from . import _replies
 from ._calls import Client, WarmCall
+from ._errors import TaskError
 from ._files import INLINE_BYTES
 from ._options import Options
 from ._packing import Parcel
@@ -49,6 +50,7 @@ class ChunkedMap:
         self._needs: dict[int, Parcel] = {}  # by row, if it has files or futures
         self._flying: set[concurrent.futures.Future[Any]] = set()
         self._ended: dict[int, tuple[list[Any], BaseException | None]] = {}  # by first row
+        self._suspects: set[int] = set()  # the rows of chunks that crashed
         self._is_abandoned = False
         try:
             self._head = (client.context(options.cwd), self._options.mode,
@@ -89,6 +91,8 @@ class ChunkedMap:
         first, last = heapq.heappop(self._unsent)
         share = self._unsent_count // (2 * self._client.session.slots) + 1
         end = min(last, first + (self._size if self._is_size_fixed else min(self._size, share)))
+        if first in self._suspects:
+            end = first + 1
         if self._needs:  # a row with futures goes alone
             end = next((max(row, first + 1) for row in range(first, end)
                         if self._has_own_futures(row)), end)
@@ -127,11 +131,18 @@ class ChunkedMap:
             self._flying.discard(future)
             if future.cancelled():
                 self._is_abandoned = True
+            elif isinstance(future.exception(), TaskError) and end - first > 1:
+                self._suspects.update(range(first, end))
+                self._send_again(first, end)
             elif future.exception():
                 self._ended[first] = [], future.exception()
             else:
                 self._take(first, end, future)
             self._feed(True)
+
+    def _send_again(self, first: int, end: int) -> None:
+        heapq.heappush(self._unsent, (first, end))
+        self._unsent_count += end - first
 
     def _take(self, first: int, end: int, future: Any) -> None:
         values, failure, took_s = future.result()
@@ -142,8 +153,7 @@ class ChunkedMap:
             if row in self._needs:
                 self._needs.pop(row).release()
         if done < end:
-            heapq.heappush(self._unsent, (done, end))
-            self._unsent_count += end - done
+            self._send_again(done, end)
         if not self._is_size_fixed:
             fitting = int((done - first) * _TARGET_S / max(took_s, 1e-9))
             self._size = max(min(fitting, (done - first) * _MOST_GROWTH, _MOST_CALLS), 1)

@@ -91,6 +91,10 @@ def test_failures_reach_only_their_own_future_and_not_the_next_script(mt):
                 seen.extend(pool.map(lambda x: 1 // (x - 700), range(1000)))
                 assert False
             assert len(seen) == 700
+            with contextlib.suppress(mtsched.TaskError):
+                seen.extend(pool.map(lambda x: x == 300 and os._exit(1), range(1000)))
+                assert False
+            assert len(seen) == 1000
             second_try = pool.options(retries=1).submit(
                 lambda: 1 / (int(os.environ["MTSCHED_ATTEMPT"]) - 1))
             assert second_try.result() == 1
