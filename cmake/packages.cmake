@@ -11,7 +11,7 @@ set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS bash-completion)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, python3-cloudpickle")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "mtsched runs many serial programs, workflows and MPI programs inside one
 batch allocation. It needs no server, and continues a run that was cut short.")
