@@ -147,7 +147,7 @@ bool mt_forecast_run(struct mt_settings *settings, struct mt_forecast *forecast)
         run.session = mt_session_open(run.workload, history, &request, error);
     }
     bool is_valid = run.session != NULL;
-    if (run.session) {
+    if (history && is_valid) {
         MT_EACH (warning, run.workload->warnings)
             mt_say("warning: %s", *warning);
         *forecast = foresee(&run, history);

@@ -77,6 +77,10 @@ static bool awaits_first_job(const struct mt_tender *chain, const char *run_dir)
 
 static int show_status(const char *run_dir, unsigned screen_rows, bool *goes_on) {
     const struct mt_tender *chain = mt_chain_look(run_dir);
+    /* The jobs are history once the user has continued the run without them. */
+    if (chain && chain->chain.stop != MT_CHAIN_GOES_ON && !mt_chain_has_jobs_left(&chain->chain) &&
+        mt_chain_run_read(run_dir).session_began > chain->chain.last_event_us)
+        chain = NULL;
     *goes_on = false;
     int status = awaits_first_job(chain, run_dir)
                      ? show_state_alone(run_dir, screen_rows > 0 ? CLEAR : "", "not started yet")

@@ -115,24 +115,23 @@ static bool has_left_queue(const struct mt_tender *tender, uint32_t number) {
 static bool observe_job(struct mt_tender *tender, uint32_t number) {
     const struct mt_chain_job *job = mt_chain_job(&tender->chain, number);
     const struct mt_queue_entry *entry = mt_tender_entry(tender, job);
-    struct mt_chain_event event = {.kind = MT_EVENT_ENDED, .job = number};
-    if (job->stage == MT_JOB_ASKED && entry) {
-        event.kind = MT_EVENT_QUEUED;
-        event.text = entry->id;
-    } else if (job->stage == MT_JOB_ENDED || number == tender->own_job ||
-               !has_left_queue(tender, number)) {
+    if (job->stage == MT_JOB_ASKED && entry)
+        return mt_tender_record(
+            tender,
+            (struct mt_chain_event){.kind = MT_EVENT_QUEUED, .job = number, .text = entry->id});
+    if (job->stage == MT_JOB_ENDED || number == tender->own_job ||
+        !has_left_queue(tender, number) ||
+        (job->stage == MT_JOB_ASKED && !has_asker_gone(&tender->chain, job)))
         return true;
-    } else if (job->stage == MT_JOB_RUNNING) {
-        event.end = MT_JOB_KILLED;
-        event.has_progress = mt_chain_run_read(tender->chain.run_dir).progress != job->progress;
-    } else if (job->stage == MT_JOB_QUEUED) {
-        event.end = MT_JOB_VANISHED;
-    } else if (has_asker_gone(&tender->chain, job)) {
-        event.end = MT_JOB_ABANDONED;
-    } else {
-        return true;
-    }
-    return mt_tender_record(tender, event);
+    static const enum mt_chain_end ends[] = {[MT_JOB_ASKED] = MT_JOB_ABANDONED,
+                                             [MT_JOB_QUEUED] = MT_JOB_VANISHED,
+                                             [MT_JOB_RUNNING] = MT_JOB_KILLED};
+    bool has_progress = job->stage == MT_JOB_RUNNING &&
+                        mt_chain_run_read(tender->chain.run_dir).progress != job->progress;
+    return mt_tender_record(tender, (struct mt_chain_event){.kind = MT_EVENT_ENDED,
+                                                            .job = number,
+                                                            .end = ends[job->stage],
+                                                            .has_progress = has_progress});
 }
 
 void mt_tender_observe(struct mt_tender *tender) {
@@ -264,9 +263,9 @@ bool mt_tender_cancel_running(struct mt_tender *tender) {
 }
 
 static void stop(struct mt_tender *tender, struct mt_chain_decision decision) {
-    const char *details = decision.stop == MT_CHAIN_NO_FIT ? tender->obstacle
-                          : decision.job ? mt_chain_job(&tender->chain, decision.job)->details
-                                         : NULL;
+    const char *details = decision.job ? mt_chain_job(&tender->chain, decision.job)->details : NULL;
+    if (!details && (decision.stop == MT_CHAIN_NO_FIT || decision.stop == MT_CHAIN_NO_PROGRESS))
+        details = tender->obstacle;
     mt_tender_record(tender, (struct mt_chain_event){
                                  .kind = MT_EVENT_STOPPED, .stop = decision.stop, .text = details});
 }

@@ -15,7 +15,7 @@ struct mt_tender {
     uint32_t own_job; /* 0 outside the chain's jobs */
     bool only_looks;  /* events then change the chain in memory alone */
     bool may_submit;
-    const char *obstacle;   /* the details of the verdict in `facts`, or NULL */
+    const char *obstacle;   /* why a task was left waiting, or NULL */
     mt_queue_entries queue; /* as it was last listed */
     bool knows_queue;       /* if not, `queue_error` says why */
     struct mt_error queue_error;

@@ -202,6 +202,7 @@ static void advance_job(struct mt_chain *chain, struct mt_chain_job *job,
 }
 
 void mt_chain_apply(struct mt_chain *chain, const struct mt_chain_event *event) {
+    chain->last_event_us = event->time_us;
     if (event->order) {
         take_order(chain, event);
     } else if (event->kind == MT_EVENT_ASKED) {

@@ -109,6 +109,7 @@ struct mt_chain_job {
 struct mt_chain {
     char *run_dir;
     uint32_t event_count;
+    int64_t last_event_us;
     bool has_order;
     struct mt_chain_order order;
     MT_VEC(struct mt_chain_job) jobs;

@@ -19,9 +19,9 @@ enum mt_queue_kind mt_queue_detect(void) {
     char *folders = mt_strdup(getenv("PATH") ? getenv("PATH") : ""), *rest = folders;
     enum mt_queue_kind found = MT_QUEUE_UNKNOWN;
     for (const char *folder; !found && (folder = strsep(&rest, ":"));)
-        for (int kind = MT_QUEUE_SLURM; !found && kind < MT_QUEUE_KINDS; kind++) {
+        for (enum mt_queue_kind kind = MT_QUEUE_SLURM; !found && kind < MT_QUEUE_KINDS; kind++) {
             char *path = mt_format("%s/%s", *folder ? folder : ".", mt_queue_submitter(kind));
-            found = access(path, X_OK) == 0 ? (enum mt_queue_kind)kind : found;
+            found = access(path, X_OK) == 0 ? kind : found;
             free(path);
         }
     free(folders);

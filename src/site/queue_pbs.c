@@ -1,24 +1,27 @@
 /* The queue of PBS Professional, OpenPBS or Torque, through qsub, qselect, qstat and qdel. */
 #include "base/text.h"
+#include "os/files.h"
 #include "site/queue_system.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <pwd.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define JOB_LABEL "Job Id: "
 
 static const struct mt_argument_rule rules[] = {
-    {MT_ARGUMENT_REFUSED, 'J', NULL, true, NULL},
-    {MT_ARGUMENT_REFUSED, 't', NULL, true, NULL}, /* Torque's arrays */
-    {MT_ARGUMENT_REFUSED, 'I', NULL, false, NULL},
-    {MT_ARGUMENT_REFUSED, 'z', NULL, false, NULL},
-    {MT_ARGUMENT_REFUSED, 'W', NULL, true, "block="},
-    {MT_ARGUMENT_FIRST_ONLY, 'W', NULL, true, "depend="},
-    {MT_ARGUMENT_FIRST_ONLY, 'a', NULL, true, NULL},
-    {MT_ARGUMENT_FIRST_ONLY, 'h', NULL, false, NULL},
-    {MT_ARGUMENT_DESTINATION, 'q', NULL, true, NULL},
+    {MT_ARGUMENT_REFUSED, 'J', true, NULL, NULL},
+    {MT_ARGUMENT_REFUSED, 't', true, NULL, NULL}, /* Torque's arrays */
+    {MT_ARGUMENT_REFUSED, 'I', false, NULL, NULL},
+    {MT_ARGUMENT_REFUSED, 'z', false, NULL, NULL},
+    {MT_ARGUMENT_REFUSED, 'W', true, NULL, "block="},
+    {MT_ARGUMENT_FIRST_ONLY, 'W', true, NULL, "depend="},
+    {MT_ARGUMENT_FIRST_ONLY, 'a', true, NULL, NULL},
+    {MT_ARGUMENT_FIRST_ONLY, 'h', false, NULL, NULL},
+    {MT_ARGUMENT_DESTINATION, 'q', true, NULL, NULL},
     {0}};
 
 /* -V gives a job the caller's environment, as Slurm does unasked. */
@@ -46,12 +49,19 @@ static bool cancel(const struct mt_queue_access *access, const char *id, struct 
     return mt_queue_run(access, &words, NULL, error) == MT_CAPTURE_SUCCEEDED;
 }
 
-/* qsub cannot merely test, so this submits a held job, with its empty stdin as the script. */
+/* qsub cannot merely test, so this submits a held job and deletes it. */
 static bool try_out(const struct mt_queue_access *access, mt_strings *words,
                     struct mt_error *error) {
+    static const char text[] = "#!/bin/sh\ntrue\n";
+    char script[] = "/tmp/mtsched-trial-XXXXXX.sh";
+    int fd = mkostemps(script, strlen(".sh"), O_CLOEXEC);
+    mt_write_all(fd, text, strlen(text)); /* if that fails, qsub says so */
+    mt_close(&fd);
     mt_buf output = {0};
     MT_PUSH(*words, mt_strdup("-h"));
+    MT_PUSH(*words, mt_strdup(script));
     bool is_accepted = mt_queue_run(access, words, &output, error) == MT_CAPTURE_SUCCEEDED;
+    unlink(script);
     char *id = is_accepted ? mt_queue_id_in(&output) : NULL;
     if (id && !cancel(access, id, error))
         is_accepted = mt_fail_in(error, "cannot delete the held trial job %s: ", id);

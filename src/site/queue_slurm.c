@@ -6,15 +6,15 @@
 #include <string.h>
 
 static const struct mt_argument_rule rules[] = {
-    {MT_ARGUMENT_REFUSED, 'a', "array", true, NULL},
-    {MT_ARGUMENT_REFUSED, 0, "wrap", true, NULL},
-    {MT_ARGUMENT_REFUSED, 'W', "wait", false, NULL},
-    {MT_ARGUMENT_REFUSED, 0, "test-only", false, NULL},
-    {MT_ARGUMENT_REFUSED, 'Q', "quiet", false, NULL},
-    {MT_ARGUMENT_FIRST_ONLY, 'd', "dependency", true, NULL},
-    {MT_ARGUMENT_FIRST_ONLY, 'b', "begin", true, NULL},
-    {MT_ARGUMENT_FIRST_ONLY, 'H', "hold", false, NULL},
-    {MT_ARGUMENT_DESTINATION, 'M', "clusters", true, NULL},
+    {MT_ARGUMENT_REFUSED, 'a', true, "array", NULL},
+    {MT_ARGUMENT_REFUSED, 0, true, "wrap", NULL},
+    {MT_ARGUMENT_REFUSED, 'W', false, "wait", NULL},
+    {MT_ARGUMENT_REFUSED, 0, false, "test-only", NULL},
+    {MT_ARGUMENT_REFUSED, 'Q', false, "quiet", NULL},
+    {MT_ARGUMENT_FIRST_ONLY, 'd', true, "dependency", NULL},
+    {MT_ARGUMENT_FIRST_ONLY, 'b', true, "begin", NULL},
+    {MT_ARGUMENT_FIRST_ONLY, 'H', false, "hold", NULL},
+    {MT_ARGUMENT_DESTINATION, 'M', true, "clusters", NULL},
     {0}};
 
 /* The next job is queued already, so a job that is preempted need not come back. */

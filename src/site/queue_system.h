@@ -17,9 +17,9 @@ enum mt_argument_role {
 /* An option of the user's that needs care. */
 struct mt_argument_rule {
     enum mt_argument_role role;
-    char letter;      /* or 0 */
-    const char *name; /* its long name, or NULL */
+    char letter; /* or 0 */
     bool has_value;
+    const char *name;        /* its long name, or NULL */
     const char *value_start; /* the rule holds only for values that start so; or NULL */
 };
 

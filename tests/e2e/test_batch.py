@@ -40,7 +40,7 @@ def test_chain_goes_on_while_a_task_checkpoints_and_retries_no_failure(mt, syste
         assert "has yet to start" in queue.status()
     queue.run_next(code=1)
 
-    jobs = [job for job in queue.jobs() if job["script"]]
+    jobs = [job for job in queue.jobs() if "--batch-job" in job["script"]]
     assert [job["state"] for job in jobs] == ["ended"] * 3 + ["cancelled"]
     assert not queue.jobs("queued") and mt.lines("tries") == ["x"]
     for before, job in zip(jobs, jobs[1:]):
@@ -131,6 +131,9 @@ def test_jobs_that_fail_back_off_and_then_stop(mt, queue):
     assert delays[:2] == [[], []] and 0 < delays[2][0] <= 15 < delays[3][0] <= 60
     status = queue.status()
     assert "three jobs in a row brought no progress" in status and "comand" in status
+    mt.job([{"command": "true"}])
+    mt.run()
+    assert "batch:" not in queue.status(code=0)
 
 
 def test_max_total_ends_the_chain_and_the_same_command_continues(mt, queue):

@@ -37,7 +37,9 @@ class MockQueue:
         self.env = {"PATH": f"{self.folder}:{os.environ['PATH']}"}
 
     def cli(self, *arguments, env=None, **options):
-        return self.mt.cli(*arguments, env={**self.env, **(env or {})}, **options)
+        # The jobs inherit the sanitizer's options, and MPI libraries leak by design.
+        return self.mt.cli(*arguments, env={**self.env, **(env or {})},
+                           find_leaks=arguments[0] != "batch", **options)
 
     def batch(self, *arguments, **options):
         return self.cli("batch", "jobs.json", *arguments, **options)
@@ -87,7 +89,7 @@ def submit(folder, name, words):
         except FileExistsError:
             number += 1
     job_id = str(number) if name == "sbatch" else f"{number}.server"
-    script = Path(words[-1]).read_text() if words[-1].endswith(".sh") else sys.stdin.read()
+    script = Path(words[-1]).read_text()
     store(folder, {"number": number, "id": job_id, "state": "queued", "words": words,
                    "script": script, "env": dict(os.environ), "cwd": os.getcwd()})
     print(job_id)
