@@ -220,7 +220,7 @@ static int submit_what_is_due(struct request *request) {
         return mt_usage_error(tender->error.text);
     for (const struct mt_chain_job *job = chain->jobs.at + known;
          job < chain->jobs.at + chain->jobs.count; job++) {
-        if (job->end == MT_JOB_REFUSED && job->details)
+        if (job->end == MT_BATCH_REFUSED && job->details)
             return mt_usage_error(job->details);
         if (job->id && job->asker_pid == (uint32_t)getpid())
             mt_print_line(stdout, "mtsched: submitted job %s; follow it with: mtsched status %s",

@@ -54,7 +54,7 @@ static bool check_in(struct mt_tender *tender, struct mt_chain_run *run, bool *i
         if (chain->stop != MT_CHAIN_GOES_ON ||
             mt_chain_decide(chain, &tender->facts).action == MT_CHAIN_STOP)
             mt_tender_act(tender);
-        if (tender->has_failed || mt_chain_job(chain, tender->own_job)->stage > MT_JOB_QUEUED)
+        if (tender->has_failed || mt_chain_job(chain, tender->own_job)->stage > MT_BATCH_QUEUED)
             return false;
         *is_first = mt_chain_awaits_first_start(chain, run->session_began);
         if (mt_tender_record(tender, (struct mt_chain_event){.kind = MT_EVENT_BEGAN,
@@ -232,7 +232,7 @@ static void check_out(struct job *job, const struct mt_chain_run *before, bool i
     bool has_failed = job->exit_code == MT_EXIT_USAGE;
     struct mt_chain_event event = {.kind = MT_EVENT_ENDED,
                                    .job = tender->own_job,
-                                   .end = MT_JOB_EXITED,
+                                   .end = MT_BATCH_EXITED,
                                    .exit_code = (uint32_t)job->exit_code,
                                    .has_progress = !has_failed && run.progress != before->progress,
                                    .text = has_failed || run.session_began == before->session_began
@@ -249,7 +249,7 @@ static void check_out(struct job *job, const struct mt_chain_run *before, bool i
     /* The jobs that still run see to their own followers. */
     tender->may_submit = !job->is_terminated;
     MT_EACH (other, chain->jobs)
-        tender->may_submit &= other->stage != MT_JOB_RUNNING;
+        tender->may_submit &= other->stage != MT_BATCH_RUNNING;
     tend_now(tender);
     tender->obstacle = NULL;
 }

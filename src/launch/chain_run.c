@@ -70,7 +70,7 @@ static bool has_last_job_left_work(const struct mt_chain *chain) {
     for (size_t i = chain->ends.count; i-- > 0;) {
         const struct mt_chain_job *job = mt_chain_job(chain, chain->ends.at[i]);
         if (job->began_us > 0)
-            return job->end != MT_JOB_EXITED || job->exit_code == MT_EXIT_UNFINISHED;
+            return job->end != MT_BATCH_EXITED || job->exit_code == MT_EXIT_UNFINISHED;
     }
     return false;
 }

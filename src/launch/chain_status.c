@@ -70,15 +70,15 @@ static const char *id_of(const struct mt_chain *chain, uint32_t number) {
 }
 
 static void describe_end(mt_buf *text, const struct mt_chain_job *job) {
-    static const char *const ends[MT_JOB_END_COUNT] = {
-        [MT_JOB_NOT_ENDED] = "ended",
-        [MT_JOB_KILLED] = "killed, or its host failed",
-        [MT_JOB_VANISHED] = "cancelled, or failed before mtsched began; see the job's output",
-        [MT_JOB_WITHDRAWN] = "cancelled, as it was not needed",
-        [MT_JOB_REFUSED] = "refused",
-        [MT_JOB_ABANDONED] = "its submission was cut short",
-        [MT_JOB_ELSEWHERE] = "belongs to the directory that this one came from"};
-    if (job->end == MT_JOB_EXITED)
+    static const char *const ends[MT_BATCH_END_COUNT] = {
+        [MT_BATCH_NOT_ENDED] = "ended",
+        [MT_BATCH_KILLED] = "killed, or its host failed",
+        [MT_BATCH_VANISHED] = "cancelled, or failed before mtsched began; see the job's output",
+        [MT_BATCH_WITHDRAWN] = "cancelled, as it was not needed",
+        [MT_BATCH_REFUSED] = "refused",
+        [MT_BATCH_ABANDONED] = "its submission was cut short",
+        [MT_BATCH_ELSEWHERE] = "belongs to the directory that this one came from"};
+    if (job->end == MT_BATCH_EXITED)
         mt_buf_printf(text, "exited with %u after %s", job->exit_code,
                       show_seconds(job->ended_us - job->began_us).text);
     else
@@ -93,17 +93,17 @@ static void describe_job(mt_buf *text, const struct mt_tender *view,
                          const struct mt_chain_job *job) {
     const struct mt_queue_entry *entry = mt_tender_entry(view, job);
     int64_t now_us = view->facts.now_us;
-    if (job->stage == MT_JOB_ENDED) {
+    if (job->stage == MT_BATCH_ENDED) {
         describe_end(text, job);
-    } else if (job->stage == MT_JOB_RUNNING) {
+    } else if (job->stage == MT_BATCH_RUNNING) {
         mt_buf_printf(text, "running for %s", show_seconds(now_us - job->began_us).text);
-    } else if (job->stage == MT_JOB_ASKED) {
+    } else if (job->stage == MT_BATCH_ASKED) {
         mt_buf_add_text(text, "being submitted");
     } else if (entry && entry->has_started) {
         mt_buf_add_text(text, "starting");
     } else {
         mt_buf_printf(text, "queued for %s", show_seconds(now_us - job->asked_us).text);
-        if (job->after && mt_chain_job(&view->chain, job->after)->stage != MT_JOB_ENDED)
+        if (job->after && mt_chain_job(&view->chain, job->after)->stage != MT_BATCH_ENDED)
             mt_buf_printf(text, ", to follow %s", id_of(&view->chain, job->after));
         else
             add_details(text, entry ? entry->reason : NULL);
@@ -162,7 +162,7 @@ void mt_chain_print(const struct mt_tender *view) {
     mt_buf text = {0};
     MT_EACH (job, chain->jobs) {
         uint32_t number = mt_chain_number(chain, job);
-        bool is_shown = job->stage != MT_JOB_ENDED;
+        bool is_shown = job->stage != MT_BATCH_ENDED;
         for (size_t i = ended - MT_MIN(ended, MOST_ENDED_SHOWN); i < ended; i++)
             is_shown |= chain->ends.at[i] == number;
         text.count = 0;

@@ -98,7 +98,7 @@ static bool has_asker_gone(const struct mt_chain *chain, const struct mt_chain_j
     if (mt_wall_clock_us() - job->asked_us > 2 * MT_SUBMIT_TIMEOUT_US)
         return true;
     if (job->asker)
-        return mt_chain_job(chain, job->asker)->stage == MT_JOB_ENDED;
+        return mt_chain_job(chain, job->asker)->stage == MT_BATCH_ENDED;
     return job->asker_host && strcmp(job->asker_host, host) == 0 &&
            kill((pid_t)job->asker_pid, 0) != 0 && errno == ESRCH;
 }
@@ -115,18 +115,18 @@ static bool has_left_queue(const struct mt_tender *tender, uint32_t number) {
 static bool observe_job(struct mt_tender *tender, uint32_t number) {
     const struct mt_chain_job *job = mt_chain_job(&tender->chain, number);
     const struct mt_queue_entry *entry = mt_tender_entry(tender, job);
-    if (job->stage == MT_JOB_ASKED && entry)
+    if (job->stage == MT_BATCH_ASKED && entry)
         return mt_tender_record(
             tender,
             (struct mt_chain_event){.kind = MT_EVENT_QUEUED, .job = number, .text = entry->id});
-    if (job->stage == MT_JOB_ENDED || number == tender->own_job ||
+    if (job->stage == MT_BATCH_ENDED || number == tender->own_job ||
         !has_left_queue(tender, number) ||
-        (job->stage == MT_JOB_ASKED && !has_asker_gone(&tender->chain, job)))
+        (job->stage == MT_BATCH_ASKED && !has_asker_gone(&tender->chain, job)))
         return true;
-    static const enum mt_chain_end ends[] = {[MT_JOB_ASKED] = MT_JOB_ABANDONED,
-                                             [MT_JOB_QUEUED] = MT_JOB_VANISHED,
-                                             [MT_JOB_RUNNING] = MT_JOB_KILLED};
-    bool has_progress = job->stage == MT_JOB_RUNNING &&
+    static const enum mt_chain_end ends[] = {[MT_BATCH_ASKED] = MT_BATCH_ABANDONED,
+                                             [MT_BATCH_QUEUED] = MT_BATCH_VANISHED,
+                                             [MT_BATCH_RUNNING] = MT_BATCH_KILLED};
+    bool has_progress = job->stage == MT_BATCH_RUNNING &&
                         mt_chain_run_read(tender->chain.run_dir).progress != job->progress;
     return mt_tender_record(tender, (struct mt_chain_event){.kind = MT_EVENT_ENDED,
                                                             .job = number,
@@ -199,14 +199,14 @@ static void record_answer(struct mt_tender *tender, uint32_t number, enum mt_que
     if (answer != MT_QUEUE_ACCEPTED) {
         mt_tender_observe(tender);
         event.kind = MT_EVENT_ENDED;
-        event.end = MT_JOB_REFUSED;
+        event.end = MT_BATCH_REFUSED;
     }
     while (!tender->has_failed &&
            (answer == MT_QUEUE_ACCEPTED ||
-            mt_chain_job(&tender->chain, number)->stage == MT_JOB_ASKED) &&
+            mt_chain_job(&tender->chain, number)->stage == MT_BATCH_ASKED) &&
            !mt_tender_record(tender, event))
         continue;
-    tender->facts.was_just_refused = mt_chain_job(&tender->chain, number)->end == MT_JOB_REFUSED;
+    tender->facts.was_just_refused = mt_chain_job(&tender->chain, number)->end == MT_BATCH_REFUSED;
 }
 
 static void submit(struct mt_tender *tender, struct mt_chain_decision decision) {
@@ -235,12 +235,12 @@ static void submit(struct mt_tender *tender, struct mt_chain_decision decision) 
 }
 
 static bool is_unwanted(const struct mt_chain_job *job) {
-    return job->end == MT_JOB_WITHDRAWN || job->end == MT_JOB_REFUSED ||
-           job->end == MT_JOB_ABANDONED;
+    return job->end == MT_BATCH_WITHDRAWN || job->end == MT_BATCH_REFUSED ||
+           job->end == MT_BATCH_ABANDONED;
 }
 
 static bool is_running(const struct mt_chain_job *job) {
-    return job->stage == MT_JOB_RUNNING;
+    return job->stage == MT_BATCH_RUNNING;
 }
 
 /* A job that leaves the queue by itself meanwhile makes the command fail, which does no harm. */
@@ -286,7 +286,7 @@ struct mt_chain_decision mt_tender_act(struct mt_tender *tender) {
         else if (decision.action == MT_CHAIN_WITHDRAW)
             mt_tender_record(tender, (struct mt_chain_event){.kind = MT_EVENT_ENDED,
                                                              .job = decision.job,
-                                                             .end = MT_JOB_WITHDRAWN});
+                                                             .end = MT_BATCH_WITHDRAWN});
         else if (decision.action == MT_CHAIN_SUBMIT && tender->may_submit)
             submit(tender, decision);
         else

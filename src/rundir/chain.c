@@ -119,7 +119,7 @@ void mt_chain_apply_encoded(struct mt_chain *chain, struct mt_reader body) {
     event.after = mt_get_u32(in);
     event.asker = mt_get_u32(in);
     event.asker_pid = (uint32_t)mt_get_at_most(in, INT32_MAX);
-    event.end = (enum mt_chain_end)mt_get_at_most(in, MT_JOB_END_COUNT - 1);
+    event.end = (enum mt_chain_end)mt_get_at_most(in, MT_BATCH_END_COUNT - 1);
     event.exit_code = mt_get_u32(in);
     event.has_progress = mt_get_at_most(in, 1);
     event.stop = (enum mt_chain_stop)mt_get_at_most(in, MT_CHAIN_STOP_COUNT - 1);
@@ -138,8 +138,8 @@ void mt_chain_apply_encoded(struct mt_chain *chain, struct mt_reader body) {
 static void leave_jobs_elsewhere(struct mt_chain *chain) {
     MT_EACH (job, chain->jobs) {
         job->token = 0;
-        job->end = job->stage == MT_JOB_ENDED ? job->end : MT_JOB_ELSEWHERE;
-        job->stage = MT_JOB_ENDED;
+        job->end = job->stage == MT_BATCH_ENDED ? job->end : MT_BATCH_ELSEWHERE;
+        job->stage = MT_BATCH_ENDED;
     }
 }
 
@@ -169,7 +169,8 @@ static void add_job(struct mt_chain *chain, const struct mt_chain_event *event) 
         event->job > MT_MAX(chain->event_count, chain->jobs.count + 1))
         return;
     while (chain->jobs.count + 1 < event->job)
-        MT_PUSH(chain->jobs, (struct mt_chain_job){.stage = MT_JOB_ENDED, .end = MT_JOB_ABANDONED});
+        MT_PUSH(chain->jobs,
+                (struct mt_chain_job){.stage = MT_BATCH_ENDED, .end = MT_BATCH_ABANDONED});
     MT_PUSH(chain->jobs,
             (struct mt_chain_job){.token = event->token,
                                   .after = event->after < event->job ? event->after : 0,
@@ -183,14 +184,14 @@ static void advance_job(struct mt_chain *chain, struct mt_chain_job *job,
                         const struct mt_chain_event *event) {
     if (event->kind != MT_EVENT_ENDED && !job->id)
         job->id = copy_of(event->text);
-    if (event->kind == MT_EVENT_QUEUED && job->stage == MT_JOB_ASKED) {
-        job->stage = MT_JOB_QUEUED;
-    } else if (event->kind == MT_EVENT_BEGAN && job->stage < MT_JOB_RUNNING) {
-        job->stage = MT_JOB_RUNNING;
+    if (event->kind == MT_EVENT_QUEUED && job->stage == MT_BATCH_ASKED) {
+        job->stage = MT_BATCH_QUEUED;
+    } else if (event->kind == MT_EVENT_BEGAN && job->stage < MT_BATCH_RUNNING) {
+        job->stage = MT_BATCH_RUNNING;
         job->began_us = event->time_us;
         job->progress = event->progress;
-    } else if (event->kind == MT_EVENT_ENDED && job->stage < MT_JOB_ENDED) {
-        job->stage = MT_JOB_ENDED;
+    } else if (event->kind == MT_EVENT_ENDED && job->stage < MT_BATCH_ENDED) {
+        job->stage = MT_BATCH_ENDED;
         job->ended_us = event->time_us;
         job->end = event->end;
         job->exit_code = event->exit_code;
@@ -264,7 +265,7 @@ void mt_chain_release(struct mt_chain *chain) {
 
 bool mt_chain_has_jobs_left(const struct mt_chain *chain) {
     MT_EACH (job, chain->jobs)
-        if (job->stage != MT_JOB_ENDED)
+        if (job->stage != MT_BATCH_ENDED)
             return true;
     return false;
 }

@@ -34,16 +34,17 @@ struct mt_chain_order {
 
 /* Events store the values of the next three enums, so a new one goes at the end. */
 enum mt_chain_end {
-    MT_JOB_NOT_ENDED,
-    MT_JOB_EXITED,
-    MT_JOB_KILLED,    /* it began, and left the queue without a word */
-    MT_JOB_VANISHED,  /* it left the queue before mtsched began in it */
-    MT_JOB_WITHDRAWN, /* it was cancelled as not needed */
-    MT_JOB_REFUSED,   /* by the batch system */
-    MT_JOB_ABANDONED, /* whoever submitted it did not record the answer, and it is not in the queue
-                       */
-    MT_JOB_ELSEWHERE, /* it belongs to the run directory of which this is a copy */
-    MT_JOB_END_COUNT
+    MT_BATCH_NOT_ENDED,
+    MT_BATCH_EXITED,
+    MT_BATCH_KILLED,    /* it began, and left the queue without a word */
+    MT_BATCH_VANISHED,  /* it left the queue before mtsched began in it */
+    MT_BATCH_WITHDRAWN, /* it was cancelled as not needed */
+    MT_BATCH_REFUSED,   /* by the batch system */
+    MT_BATCH_ABANDONED, /* whoever submitted it did not record the answer, and it is not in the
+                         * queue
+                         */
+    MT_BATCH_ELSEWHERE, /* it belongs to the run directory of which this is a copy */
+    MT_BATCH_END_COUNT
 };
 
 enum mt_chain_stop {
@@ -88,7 +89,7 @@ struct mt_chain_event {
     enum mt_chain_stop stop; /* STOPPED */
 };
 
-enum mt_chain_stage { MT_JOB_ASKED, MT_JOB_QUEUED, MT_JOB_RUNNING, MT_JOB_ENDED };
+enum mt_chain_stage { MT_BATCH_ASKED, MT_BATCH_QUEUED, MT_BATCH_RUNNING, MT_BATCH_ENDED };
 
 struct mt_chain_job {
     enum mt_chain_stage stage;

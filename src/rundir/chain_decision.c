@@ -21,14 +21,14 @@ static struct tally tally_of(const struct mt_chain *chain) {
     struct tally tally = {0};
     MT_EACH (job, chain->jobs) {
         uint32_t number = mt_chain_number(chain, job);
-        if (job->stage == MT_JOB_ASKED) {
+        if (job->stage == MT_BATCH_ASKED) {
             tally.asked = number;
-        } else if (job->stage == MT_JOB_RUNNING) {
+        } else if (job->stage == MT_BATCH_RUNNING) {
             if (tally.running++ == 0 ||
                 job->began_us < mt_chain_job(chain, tally.oldest_running)->began_us)
                 tally.oldest_running = number;
-        } else if (job->stage == MT_JOB_QUEUED) {
-            bool follows = job->after && mt_chain_job(chain, job->after)->stage != MT_JOB_ENDED;
+        } else if (job->stage == MT_BATCH_QUEUED) {
+            bool follows = job->after && mt_chain_job(chain, job->after)->stage != MT_BATCH_ENDED;
             *(follows ? &tally.follower : &tally.newest_free) = number;
             tally.free += !follows;
             tally.outdated = job->is_outdated ? number : tally.outdated;
@@ -38,7 +38,7 @@ static struct tally tally_of(const struct mt_chain *chain) {
 }
 
 static bool was_never_a_job(const struct mt_chain_job *job) {
-    return job->end == MT_JOB_REFUSED || job->end == MT_JOB_ABANDONED;
+    return job->end == MT_BATCH_REFUSED || job->end == MT_BATCH_ABANDONED;
 }
 
 uint32_t mt_chain_total(const struct mt_chain *chain) {
@@ -54,9 +54,9 @@ static struct streaks streaks_of(const struct mt_chain *chain) {
         const struct mt_chain_job *job = mt_chain_job(chain, *number);
         if (job->has_progress) {
             streaks.fruitless = streaks.failed = (struct streak){0};
-        } else if (!was_never_a_job(job) && job->end != MT_JOB_WITHDRAWN) {
+        } else if (!was_never_a_job(job) && job->end != MT_BATCH_WITHDRAWN) {
             streaks.fruitless = (struct streak){streaks.fruitless.count + 1, *number};
-            if (job->end != MT_JOB_EXITED || job->exit_code == MT_EXIT_USAGE)
+            if (job->end != MT_BATCH_EXITED || job->exit_code == MT_EXIT_USAGE)
                 streaks.failed = (struct streak){streaks.failed.count + 1, *number};
         }
     }

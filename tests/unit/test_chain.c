@@ -45,11 +45,11 @@ static struct mt_chain chain_of(const char *jobs, uint32_t max_jobs, uint32_t ma
         if (*c >= 'a')
             apply(&chain, (struct mt_chain_event){.kind = MT_EVENT_ENDED,
                                                   .job = job,
-                                                  .end = *c == 'k'   ? MT_JOB_KILLED
-                                                         : *c == 'v' ? MT_JOB_VANISHED
-                                                         : *c == 'w' ? MT_JOB_WITHDRAWN
-                                                         : *c == 'x' ? MT_JOB_REFUSED
-                                                                     : MT_JOB_EXITED,
+                                                  .end = *c == 'k'   ? MT_BATCH_KILLED
+                                                         : *c == 'v' ? MT_BATCH_VANISHED
+                                                         : *c == 'w' ? MT_BATCH_WITHDRAWN
+                                                         : *c == 'x' ? MT_BATCH_REFUSED
+                                                                     : MT_BATCH_EXITED,
                                                   .exit_code = *c == 'f' ? 2 : 75,
                                                   .has_progress = *c == 'p'});
     }
