@@ -260,6 +260,8 @@ static void on_message(void *context, mt_address from, enum mt_message type,
         mt_listener_take(agent->listener, mt_get_link_event(&body));
     } else if (type == MT_MSG_OUTPUT_TAKEN) {
         to_keeper(agent, MT_KEEPER_OUTPUT_TAKEN, body);
+    } else if (type == MT_MSG_INPUT) {
+        to_keeper(agent, MT_KEEPER_INPUT, body);
     } else if (type == MT_MSG_PAUSE) {
         to_keeper(agent, MT_KEEPER_PAUSE, body);
     } else if (type == MT_MSG_END_WORKERS) {

@@ -12,6 +12,7 @@
 #include <netinet/in.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Below the ports that Linux hands out by itself. Each task has its own remainder, so tasks never
@@ -39,9 +40,13 @@ static int open_output_file(const struct mt_gang *gang, enum mt_stream stream, b
     struct mt_expansion expansion = {0};
     mt_expansion_fill(&expansion, &gang->order.instance);
     const char *path = mt_expansion_path(&expansion, (enum mt_path)(MT_PATH_STDOUT + stream));
+    bool has_umask = expansion.command.manners & MT_HAS_UMASK;
+    mode_t own_umask = has_umask ? umask(expansion.command.manners & MT_UMASK_BITS) : 0;
     int fd = path && !gang->order.captures_file[stream]
                  ? mt_open_for_appending(path, empties, error)
                  : -1;
+    if (has_umask)
+        umask(own_umask);
     mt_expansion_release(&expansion);
     return fd;
 }

@@ -53,17 +53,20 @@ const char *mt_own_task_in(const char *run_dir) {
 }
 
 /* `fd` may be -1. */
-static enum mt_contact await(int fd, short events, int64_t until_us) {
+static enum mt_contact await(int fd, short events, bool awaits_stdin, int64_t until_us) {
     for (;;) {
         int64_t left_us = MT_MIN(until_us - mt_now_us(), 3600 * MT_SECOND_US);
         if (left_us <= 0)
             return MT_CONTACT_TIMED_OUT;
-        struct pollfd fds[] = {{signalled, POLLIN, 0}, {fd, events, 0}};
+        struct pollfd fds[] = {
+            {signalled, POLLIN, 0}, {fd, events, 0}, {awaits_stdin ? STDIN_FILENO : -1, POLLIN, 0}};
         poll(fds, MT_COUNT_OF(fds), (int)(left_us / MT_MILLISECOND_US) + 1);
         if (fds[0].revents) {
             mt_wakeup_clear(signalled);
             return MT_CONTACT_SIGNALLED;
         }
+        if (fds[2].revents)
+            return MT_CONTACT_INPUT;
         if (fds[1].revents)
             return MT_CONTACT_MADE;
     }
@@ -77,7 +80,8 @@ enum mt_contact mt_connection_send(struct mt_connection *connection, const mt_bu
         if (size < 0 && errno != EAGAIN && errno != EINTR)
             break;
         enum mt_contact contact =
-            size < 0 ? await(connection->fd, POLLOUT, connection->deadline_us) : MT_CONTACT_MADE;
+            size < 0 ? await(connection->fd, POLLOUT, false, connection->deadline_us)
+                     : MT_CONTACT_MADE;
         if (contact != MT_CONTACT_MADE)
             return contact;
         done += (size_t)MT_MAX(size, 0);
@@ -98,7 +102,7 @@ static enum mt_contact next_by(struct mt_connection *connection, struct mt_frame
             return framing == MT_FRAME_WHOLE ? MT_CONTACT_MADE : MT_CONTACT_LOST;
         mt_buf_drop_front(in, connection->consumed);
         connection->consumed = 0;
-        enum mt_contact contact = await(connection->fd, POLLIN, until_us);
+        enum mt_contact contact = await(connection->fd, POLLIN, connection->awaits_stdin, until_us);
         if (contact != MT_CONTACT_MADE)
             return contact;
         ssize_t size = recv(connection->fd, in->at + in->count, READ_BYTES, MSG_DONTWAIT);
@@ -117,7 +121,7 @@ void mt_connection_close(struct mt_connection *connection) {
         close(connection->fd);
     if (connection->has_bridge)
         pthread_join(connection->bridge, NULL);
-    connection->is_open = connection->has_bridge = false;
+    connection->is_open = connection->has_bridge = connection->awaits_stdin = false;
     connection->consumed = 0;
     MT_RELEASE(connection->in);
 }
@@ -233,7 +237,7 @@ enum mt_contact mt_connection_open(struct mt_connection *connection, struct mt_e
         if (contact != MT_CONTACT_LOST)
             return contact;
         mt_connection_close(connection);
-        if (await(-1, 0, mt_now_us() + NAP_US) == MT_CONTACT_SIGNALLED)
+        if (await(-1, 0, false, mt_now_us() + NAP_US) == MT_CONTACT_SIGNALLED)
             return MT_CONTACT_SIGNALLED;
         if (mt_now_us() > connection->deadline_us)
             return MT_CONTACT_TIMED_OUT;

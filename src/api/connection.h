@@ -15,6 +15,7 @@ enum mt_contact {
     MT_CONTACT_SIGNALLED,
     MT_CONTACT_TIMED_OUT,
     MT_CONTACT_FAILED, /* the error says why */
+    MT_CONTACT_INPUT,  /* stdin is ready */
 };
 
 /* Set the first two members, and zero the rest. */
@@ -22,6 +23,7 @@ struct mt_connection {
     const char *run_dir;
     int64_t deadline_us; /* or MT_NEVER */
     bool has_seen_run;   /* live, at some time */
+    bool awaits_stdin;   /* while it waits for a frame; closing clears it */
     bool is_open, has_bridge;
     int fd, bridge_fd;
     pthread_t bridge;

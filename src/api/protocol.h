@@ -29,6 +29,9 @@ enum mt_request_kind {
     MT_REQUEST_TASK,        /* with a tag: u8 mt_call_flag, u64 kind, a job file, any payload */
     MT_REQUEST_DROP,        /* with the tag of a call to cancel; it has no reply */
     MT_REQUEST_LEAVE,       /* does what closing the connection does */
+
+    /* From `exec`, with its submission's number. */
+    MT_REQUEST_INPUT = 64, /* u32 serial of the wish; a piece of stdin, or nothing at its end */
 };
 
 enum mt_call_flag {
@@ -61,6 +64,8 @@ enum mt_reply_kind {
     MT_REPLY_SLOTS = 160, /* u32; the answer to MT_REQUEST_CALLER */
     MT_REPLY_CALL_ENDED,  /* with its tag: u8 state or 255 if refused, id, reason, the reply */
     MT_REPLY_LEFT,
+
+    MT_REPLY_INPUT_WANTED = 192, /* to `exec`: u32 serial, u8 whether it is an attempt's first */
 };
 
 enum mt_refusal {
@@ -74,7 +79,8 @@ enum mt_refusal {
     MT_REFUSED_OWN_TASK, /* the client's task would wait for itself */
     MT_REFUSED_RUN_ENDED,
     MT_REFUSED_JOURNAL,
-    MT_REFUSED_FILE, /* a request file cannot be used, and the connection ends */
+    MT_REFUSED_FILE,     /* a request file cannot be used, and the connection ends */
+    MT_REFUSED_DEADLOCK, /* ends a wait: the run can do nothing until that is over */
 };
 
 enum mt_warning { MT_WARNING_MISFIT = 1, MT_WARNING_STOPPING, MT_WARNING_AMBIGUOUS_NAME };

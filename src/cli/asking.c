@@ -2,11 +2,9 @@
 
 #include "base/text.h"
 
-enum { REQUEST_NUMBER = 1 };
-
 mt_buf *mt_asking_begin(struct mt_asking *asking, const char *run_dir, enum mt_request_kind kind) {
     asking->connection = (struct mt_connection){.run_dir = run_dir, .deadline_us = MT_NEVER};
-    asking->begun_at = mt_api_begin(&asking->request, (uint8_t)kind, REQUEST_NUMBER);
+    asking->begun_at = mt_api_begin(&asking->request, (uint8_t)kind, MT_ASKING_NUMBER);
     return &asking->request;
 }
 
@@ -30,6 +28,9 @@ static void describe_refusal(enum mt_refusal cause, const char *details, struct 
         mt_error_set(error, "task \"%.200s\" cannot wait for itself, or for what comes after it",
                      details);
         break;
+    case MT_REFUSED_DEADLOCK:
+        mt_error_set(error, "this wait could never end: %s", details);
+        break;
     case MT_REFUSED_JOURNAL:
         mt_error_set(error, "the run cannot write its journal, so it may forget this request");
         break;
@@ -48,7 +49,11 @@ static enum mt_contact follow_replies(struct mt_asking *asking) {
     while (contact == MT_CONTACT_MADE) {
         struct mt_frame reply;
         contact = mt_connection_next(&asking->connection, &reply);
-        if (contact == MT_CONTACT_SIGNALLED && asking->on_signal && asking->on_signal(asking)) {
+        if (contact == MT_CONTACT_INPUT) {
+            asking->on_input(asking);
+            contact = MT_CONTACT_MADE;
+        } else if (contact == MT_CONTACT_SIGNALLED && asking->on_signal &&
+                   asking->on_signal(asking)) {
             contact = MT_CONTACT_MADE;
         } else if (contact == MT_CONTACT_MADE && reply.kind != MT_REPLY_REFUSED) {
             if (asking->on_reply(asking, reply))
@@ -57,7 +62,7 @@ static enum mt_contact follow_replies(struct mt_asking *asking) {
             enum mt_refusal cause = (enum mt_refusal)mt_get_fixed(&reply.body, 1);
             /* The connection is about to end, and `launch` may then start the run again. */
             if (cause == MT_REFUSED_RUN_ENDED) {
-                asking->was_sent = was_sent_before || reply.request != REQUEST_NUMBER;
+                asking->was_sent = was_sent_before || reply.request != MT_ASKING_NUMBER;
                 continue;
             }
             asking->refusal = cause;

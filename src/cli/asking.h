@@ -4,6 +4,8 @@
 
 #include "api/connection.h"
 
+enum { MT_ASKING_NUMBER = 1 }; /* of the request */
+
 struct mt_asking {
     struct mt_connection connection;
     mt_buf request; /* a frame */
@@ -14,6 +16,7 @@ struct mt_asking {
      * whether to go on after a signal. */
     bool (*prepare)(struct mt_asking *asking);
     bool (*on_signal)(struct mt_asking *asking);
+    void (*on_input)(struct mt_asking *asking); /* for a connection that `awaits_stdin` */
     void *context;
 
     bool was_sent;

@@ -1,21 +1,27 @@
-/* `mtsched exec` runs one task in a live run as if it ran here: it passes on the task's output, and
- * exits with its code. The task is attached to the connection, so it ends if this process does. */
+/* `mtsched exec` runs one task in a live run as if it ran here: it passes on its input and output,
+ * and exits with its code. The task is attached to the connection, so it ends if this process does.
+ */
 #include "base/text.h"
 #include "cli/asking.h"
 #include "cli/commands.h"
+#include "cli/exec_input.h"
 #include "cli/program_task.h"
+#include "os/files.h"
 #include "rundir/environments.h"
 #include "rundir/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { SIGNAL_BASE = 128, CANCEL_NUMBER = 2 };
+enum { CANNOT_RUN_CODE = 126, NOT_FOUND_CODE = 127, SIGNAL_BASE = 128, CANCEL_NUMBER = 2 };
 
 struct execution {
     mt_buf environment;
+    struct mt_exec_input input;
+    uint32_t input_serial;
     char *id; /* NULL until the run has answered */
     bool is_giving_up;
     int status;
@@ -82,6 +88,10 @@ static int status_of(const struct mt_task_result *result) {
                mt_state_name(result->state),
                *result->reason && result->state == MT_FAILED ? ": " : "",
                result->state == MT_FAILED ? result->reason : "");
+    if (result->cause == MT_CAUSE_MISSING_PROGRAM)
+        return NOT_FOUND_CODE;
+    if (result->cause == MT_CAUSE_BAD_PROGRAM)
+        return CANNOT_RUN_CODE;
     if (result->signal > 0)
         return SIGNAL_BASE + result->signal;
     return result->exit_code > 0 ? result->exit_code : MT_EXIT_EXEC_FAILED;
@@ -93,6 +103,23 @@ static void give_up(struct mt_asking *asking) {
     cancel_if_given_up(asking);
 }
 
+static void on_input(struct mt_asking *asking) {
+    struct execution *execution = asking->context;
+    mt_buf frame = {0};
+    size_t begun_at = mt_api_begin(&frame, MT_REQUEST_INPUT, MT_ASKING_NUMBER);
+    mt_put_fixed(&frame, execution->input_serial, 4);
+    if (mt_exec_input_read(&execution->input, &frame) >= 0) {
+        asking->connection.awaits_stdin = false;
+        mt_frame_end(&frame, begun_at);
+        mt_connection_send(&asking->connection, &frame);
+    } else if (errno != EAGAIN && errno != EINTR) {
+        asking->connection.awaits_stdin = false;
+        mt_say("cannot read stdin: %s", strerror(errno));
+        give_up(asking);
+    }
+    MT_RELEASE(frame);
+}
+
 static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
     struct execution *execution = asking->context;
     if (reply.kind == MT_REPLY_OUTPUT) {
@@ -100,6 +127,14 @@ static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
         int fd = mt_get_fixed(&reply.body, 1) == MT_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
         if (!pass_on(fd, reply.body) && !execution->is_giving_up) {
             mt_say("cannot write the output: %s", strerror(errno));
+            give_up(asking);
+        }
+    } else if (reply.kind == MT_REPLY_INPUT_WANTED && !execution->is_giving_up) {
+        execution->input_serial = (uint32_t)mt_get_fixed(&reply.body, 4);
+        asking->connection.awaits_stdin =
+            mt_exec_input_expect(&execution->input, mt_get_fixed(&reply.body, 1), &asking->error);
+        if (!asking->connection.awaits_stdin) {
+            mt_say("%s", asking->error.text);
             give_up(asking);
         }
     } else if (reply.kind == MT_REPLY_ADDED) {
@@ -119,16 +154,30 @@ static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
     return reply.kind == MT_REPLY_RESULT;
 }
 
+/* A stream that is closed must not turn into the connection. It stays of no use. */
+static unsigned look_at_streams(struct mt_exec_input *input) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+    bool are_one = mt_is_same_file("/proc/self/fd/1", "/proc/self/fd/2") &&
+                   !mt_is_same_file("/proc/self/fd/1", "/dev/null");
+    return (mt_exec_input_open(input) ? MT_FEEDS_STDIN : 0) | (are_one ? MT_JOINS_STREAMS : 0);
+}
+
 int mt_command_exec(struct mt_settings *settings) {
     struct execution execution = {.status = MT_EXIT_EXEC_FAILED};
-    struct mt_asking asking = {
-        .on_reply = on_reply, .prepare = prepare, .on_signal = on_signal, .context = &execution};
+    struct mt_asking asking = {.on_reply = on_reply,
+                               .prepare = prepare,
+                               .on_signal = on_signal,
+                               .on_input = on_input,
+                               .context = &execution};
     mt_buf *body = mt_asking_begin(&asking, settings->operands.at[0], MT_REQUEST_SUBMIT);
     mt_put_fixed(
         body, MT_NO_SYNC | MT_WANTS_RESULTS | MT_WANTS_OUTPUT | MT_ATTACHED | MT_LENDS | MT_ENCODED,
         1);
     mt_put_fixed(body, mt_unique_token(), 8);
-    if (!mt_program_task_encode(settings, body, &execution.environment)) {
+    if (!mt_program_task_encode(settings, look_at_streams(&execution.input), body,
+                                &execution.environment)) {
         mt_say("%s", settings->error.text);
     } else {
         enum mt_contact contact = mt_ask(&asking);

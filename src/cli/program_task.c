@@ -7,10 +7,12 @@
 #include "formats/settings.h"
 #include "model/encoding.h"
 #include "model/placeholders.h"
-#include "os/files.h"
 #include "rundir/environments.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static bool is_list(enum mt_job_key key) {
     return mt_job_keys[key].type == MT_TYPE_EDGES || mt_job_keys[key].type == MT_TYPE_PATHS;
@@ -104,7 +106,8 @@ static struct mt_workload *read_keys(struct mt_settings *settings, const char *f
 }
 
 static void put_command(const struct mt_settings *settings, const struct mt_def *def,
-                        const char *folder, struct mt_words environment, mt_buf *out) {
+                        const char *folder, unsigned manners, struct mt_words environment,
+                        mt_buf *out) {
     struct mt_command command = mt_command_decode(mt_reader_of(def->command, def->command_size));
     mt_buf words = {0};
     for (char **word = settings->program; *word; word++) {
@@ -114,6 +117,10 @@ static void put_command(const struct mt_settings *settings, const struct mt_def 
     command.args = mt_words_of(&words);
     if (!command.paths[MT_PATH_CWD])
         command.paths[MT_PATH_CWD] = folder;
+    const char *input = command.paths[MT_PATH_STDIN];
+    if (input && settings->command->id == MT_FOR_EXEC && strcmp(input, "/dev/stdin") == 0)
+        command.paths[MT_PATH_STDIN] = NULL;
+    command.manners = command.paths[MT_PATH_STDIN] ? manners & ~(unsigned)MT_FEEDS_STDIN : manners;
     char *name = mt_environment_name(environment);
     command.environment = name;
     mt_command_encode(out, &command);
@@ -121,8 +128,13 @@ static void put_command(const struct mt_settings *settings, const struct mt_def 
     MT_RELEASE(words);
 }
 
-bool mt_program_task_encode(struct mt_settings *settings, mt_buf *tasks, mt_buf *environment) {
-    char *here = mt_current_folder();
+bool mt_program_task_encode(struct mt_settings *settings, unsigned manners, mt_buf *tasks,
+                            mt_buf *environment) {
+    char *here = getcwd(NULL, 0);
+    if (!here)
+        return mt_fail(&settings->error, "cannot find the current directory: %s", strerror(errno));
+    mode_t mask = umask(0);
+    umask(mask);
     mt_buf folder = {0}, command = {0};
     mt_placeholders_escape(&folder, here);
     free(here);
@@ -131,7 +143,8 @@ bool mt_program_task_encode(struct mt_settings *settings, mt_buf *tasks, mt_buf 
     if (valid) {
         struct mt_def *def = &workload->defs.at[0];
         mt_env_add_callers(environment);
-        put_command(settings, def, mt_buf_text(&folder), mt_words_of(environment), &command);
+        put_command(settings, def, mt_buf_text(&folder), manners | MT_HAS_UMASK | mask,
+                    mt_words_of(environment), &command);
         def->command = command.at;
         def->command_size = (uint32_t)command.count;
         mt_workload_encode(tasks, workload);

@@ -5,7 +5,9 @@
 
 #include "cli/options.h"
 
-/* Appends the encoded task to `tasks`, and the variables that it refers to to `environment`. */
-bool mt_program_task_encode(struct mt_settings *settings, mt_buf *tasks, mt_buf *environment);
+/* Appends the encoded task to `tasks`, and the variables that it refers to to `environment`.
+ * It adds the umask to `manners`, which has bits of mt_manner. */
+bool mt_program_task_encode(struct mt_settings *settings, unsigned manners, mt_buf *tasks,
+                            mt_buf *environment);
 
 #endif

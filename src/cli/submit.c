@@ -116,8 +116,9 @@ int mt_command_submit(struct mt_settings *settings) {
     mt_buf *body = mt_asking_begin(&asking, settings->operands.at[0], MT_REQUEST_SUBMIT);
     mt_put_fixed(body, MT_ENCODED, 1);
     mt_put_fixed(body, mt_unique_token(), 8);
-    bool is_read = sending.is_program ? mt_program_task_encode(settings, body, &sending.environment)
-                                      : encode_file(settings, body);
+    bool is_read = sending.is_program
+                       ? mt_program_task_encode(settings, 0, body, &sending.environment)
+                       : encode_file(settings, body);
     int status = !is_read                             ? mt_usage_error(settings->error.text)
                  : mt_ask(&asking) == MT_CONTACT_MADE ? MT_EXIT_OK
                                                       : mt_usage_error(asking.error.text);

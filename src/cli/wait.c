@@ -87,6 +87,10 @@ int mt_command_wait(struct mt_settings *settings) {
     if (contact == MT_CONTACT_SIGNALLED ||
         (contact == MT_CONTACT_NOT_LIVE && mt_connection_signal()))
         return mt_die_of_signal(mt_connection_signal());
+    if (asking.refusal == MT_REFUSED_DEADLOCK) {
+        mt_say("%s", asking.error.text);
+        return MT_EXIT_FAILED;
+    }
     if (contact == MT_CONTACT_NOT_LIVE)
         return count_in_journal(settings, counts) ? conclude(counts)
                                                   : mt_usage_error(settings->error.text);

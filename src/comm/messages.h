@@ -38,9 +38,13 @@ enum mt_message {
     MT_MSG_SHELL,        /* mt_ticket, a command */
     MT_MSG_TO_CLIENT,    /* mt_link_event */
     MT_MSG_OUTPUT_TAKEN, /* mt_output_note: the process may write that much more */
+    MT_MSG_INPUT,        /* mt_output_note, and a piece for its stdin; an empty one ends that */
     MT_MSG_END_WORKERS,  /* a family of warm workers */
     MT_MSG_EXIT,         /* mt_dismissal */
 };
+
+/* MT_MSG_OUTPUT with this stream asks for MT_MSG_INPUT. Its one byte says if that is the first. */
+enum { MT_WANTS_INPUT = 255, MT_INPUT_PIECE_BYTES = 64 << 10 };
 
 enum mt_gang_news {
     MT_NEWS_FAILED, /* a process failed or aborted */

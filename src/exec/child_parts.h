@@ -21,6 +21,10 @@ void mt_child_capture_forwarded_files(struct mt_child *child);
 /* Captures the end of the child's stdout and stderr files, which its next attempt will replace. */
 void mt_child_capture_file_tails(struct mt_child *child);
 
+/* These do nothing to a child whose stdin no client feeds. */
+void mt_child_watch_input(struct mt_child *child);
+void mt_child_close_input(struct mt_child *child);
+
 struct mt_child *mt_child_of_session(const struct mt_children *children, pid_t session);
 /* Assigns the orphans that the keeper has inherited to their children, and kills the strays, which
  * belong to none. An orphan that names no task goes to `heir`, unless that is NULL. */

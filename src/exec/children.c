@@ -150,6 +150,8 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
         return false;
     }
     if (spawning == MT_SPAWN_FAILED) {
+        if (child->process.cause != MT_CAUSE_NONE)
+            child->result.cause = child->process.cause;
         child->stop_reason = mt_strdup(error.text);
         end_unstarted(child);
         return true;
@@ -162,6 +164,7 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     mt_close(&child->waiting_socket);
     if (!is_call)
         mt_child_watch_output(child);
+    mt_child_watch_input(child);
     struct mt_process_table table = {0};
     update_pause(child, &table);
     mt_process_table_release(&table);
@@ -218,6 +221,7 @@ bool mt_children_are_starved(const struct mt_children *children) {
 }
 
 static void free_child(struct mt_child *child) {
+    mt_child_close_input(child);
     mt_spawned_release(&child->process);
     mt_close(&child->waiting_socket);
     MT_RELEASE(child->waiting_order);

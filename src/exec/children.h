@@ -3,6 +3,7 @@
  *
  *   children.c        starting, stopping, the time limit, and saying how it ended
  *   child_output.c    capturing what it writes
+ *   child_input.c     feeding it what a client has on its stdin
  *   child_tree.c      finding its processes, also those that have lost their parent
  *   child_ending.c    what becomes of the processes that outlive the main one
  *   child_memory.c    its peak memory and its memory limit
@@ -49,6 +50,8 @@ struct mt_child {
     enum mt_background background;
     bool is_awaited, checkpoints;
     int64_t untaken_bytes; /* of the output that it has passed on */
+    mt_buf input;          /* from its client, and yet to be written */
+    bool is_asking;        /* for more of that */
     int64_t time_limit_us, worked_us;
     int64_t working_since_us; /* 0 while it is paused or has not started */
     int64_t started_us;       /* by the real clock */
@@ -108,6 +111,7 @@ void mt_children_stop(struct mt_children *children, const struct mt_stop *stop);
 void mt_children_pause(struct mt_children *children, struct mt_ticket ticket, bool is_paused);
 void mt_children_pause_all(struct mt_children *children, bool is_paused);
 void mt_children_note_output_taken(struct mt_children *children, struct mt_output_note note);
+void mt_children_take_input(struct mt_children *children, struct mt_reader body); /* MT_MSG_INPUT */
 void mt_children_reap(struct mt_children *children);
 /* Fails every child that has captured output, since that output may be lost. */
 void mt_children_lose_output(struct mt_children *children, const char *why);

@@ -208,6 +208,8 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
         mt_children_pause(&keeper->children, ticket, mt_get_uint(&body));
     } else if (type == MT_KEEPER_OUTPUT_TAKEN) {
         mt_children_note_output_taken(&keeper->children, mt_get_output_note(&body));
+    } else if (type == MT_KEEPER_INPUT) {
+        mt_children_take_input(&keeper->children, body);
     } else if (type == MT_KEEPER_END_WORKERS) {
         mt_warm_dismiss(&keeper->children, mt_get_uint(&body));
     } else if (type == MT_KEEPER_OWN_FOLDER) {

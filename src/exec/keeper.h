@@ -24,6 +24,7 @@ enum mt_keeper_frame {
     MT_KEEPER_OWN_FOLDER,  /* a path to remove at the latest when the keeper ends */
     MT_KEEPER_DROP_FOLDER,
     MT_KEEPER_OUTPUT_TAKEN, /* as MT_MSG_OUTPUT_TAKEN */
+    MT_KEEPER_INPUT,        /* as MT_MSG_INPUT */
     MT_KEEPER_END_WORKERS,  /* as MT_MSG_END_WORKERS */
     MT_KEEPER_FAREWELL,     /* the agent is about to leave, rather than die */
 

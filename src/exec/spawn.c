@@ -237,11 +237,29 @@ static bool open_outputs(struct mt_spawner *spawner, const struct mt_order *orde
             return mt_fail(error, "cannot make a pipe: %s", strerror(errno));
         launch->fds[1 + stream] = path ? spawned->files[stream].fd : spawned->pipes[stream][1];
     }
+    int newest = launch->fds[1 + MT_STDERR];
+    /* Only one pipe keeps the order of the two streams. */
+    if ((spawner->expansion.command.manners & MT_JOINS_STREAMS) && spawned->passes_on[MT_STDOUT] &&
+        spawned->passes_on[MT_STDERR])
+        launch->fds[1 + MT_STDERR] = launch->fds[1 + MT_STDOUT];
     /* Descriptors are given out lowest first, so all above the newest one were free just now. */
-    if ((rlim_t)launch->fds[1 + MT_STDERR] + SPARE_FDS < spawner->user_file_limit.rlim_max)
+    if ((rlim_t)newest + SPARE_FDS < spawner->user_file_limit.rlim_max)
         return true;
     errno = EMFILE;
     return mt_fail(error, "cannot make a pipe: %s", strerror(EMFILE));
+}
+
+/* As under mpirun, the first process gets the input. */
+static bool open_fed_input(const struct mt_spawner *spawner, const struct mt_order *order,
+                           struct launch *launch, struct mt_spawned *spawned,
+                           struct mt_error *error) {
+    if (!(spawner->expansion.command.manners & MT_FEEDS_STDIN) || !order->is_followed ||
+        order->is_auxiliary || (order->process != MT_NONE && order->process != 0))
+        return true;
+    if (pipe2(spawned->input, O_CLOEXEC) != 0 || fcntl(spawned->input[1], F_SETFL, O_NONBLOCK) != 0)
+        return mt_fail(error, "cannot make a pipe: %s", strerror(errno));
+    launch->fds[0] = spawned->input[0];
+    return true;
 }
 
 /* Without blocking, because a FIFO that nobody has opened must not stop every other task. */
@@ -353,6 +371,7 @@ static bool prepare(struct mt_spawner *spawner, const struct mt_order *order, st
     build_environment(spawner, order, launch);
     return make_cwd(&spawner->expansion, launch->cwd, error) &&
            open_input(spawner, launch, error) &&
+           open_fed_input(spawner, order, launch, spawned, error) &&
            open_outputs(spawner, order, launch, spawned, error);
 }
 
@@ -381,15 +400,22 @@ enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *ord
         mt_spawned_release(spawned);
         return MT_SPAWN_AWAITS_TURN;
     }
+    bool has_umask = expansion->command.manners & MT_HAS_UMASK;
+    mode_t own_umask = has_umask ? umask(expansion->command.manners & MT_UMASK_BITS) : 0;
     bool started = has_pipes && prepare(spawner, order, &launch, spawned, error) &&
                    (start_child(spawner, &launch, &spawned->pid, error) ||
                     start_afresh(spawner, &launch, &spawned->pid, error));
     int cause = errno;
-    if (launch.fds[0] != spawner->null_fd)
+    if (has_umask)
+        umask(own_umask);
+    if (launch.fds[0] != spawner->null_fd && launch.fds[0] != spawned->input[0])
         mt_close(&launch.fds[0]);
     if (!started) {
         mt_spawned_release(spawned);
         bool is_shortage = cause == EMFILE || cause == ENFILE || cause == EAGAIN || cause == ENOMEM;
+        if (!is_shortage && launch.failure != 0 && !launch.failed_at_cwd)
+            spawned->cause =
+                launch.failure == ENOENT ? MT_CAUSE_MISSING_PROGRAM : MT_CAUSE_BAD_PROGRAM;
         return is_shortage ? MT_SPAWN_MUST_WAIT : MT_SPAWN_FAILED;
     }
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
@@ -408,6 +434,8 @@ void mt_spawned_release(struct mt_spawned *spawned) {
     }
     mt_forwards_release(&spawned->forwards);
     mt_close(&spawned->forward_lock);
+    mt_close(&spawned->input[0]);
+    mt_close(&spawned->input[1]);
     free(spawned->task_id);
     *spawned = MT_NOT_SPAWNED;
 }

@@ -28,11 +28,15 @@ struct mt_spawned {
     mt_forwards forwards;
     int forward_lock;
     bool has_memory_limit;
+    int input[2];        /* the pipe that a client feeds its stdin through, else -1 */
+    enum mt_cause cause; /* of a failure to start, if the program is to blame */
 };
 
 #define MT_NOT_SPAWNED                                                                             \
-    ((struct mt_spawned){                                                                          \
-        .pipes = {{-1, -1}, {-1, -1}}, .files = {{.fd = -1}, {.fd = -1}}, .forward_lock = -1})
+    ((struct mt_spawned){.pipes = {{-1, -1}, {-1, -1}},                                            \
+                         .input = {-1, -1},                                                        \
+                         .files = {{.fd = -1}, {.fd = -1}},                                        \
+                         .forward_lock = -1})
 
 enum mt_spawning {
     MT_SPAWN_STARTED,

@@ -44,8 +44,7 @@ struct translation {
     uint32_t array_id;
     int index_width; /* of %a; -1 while no path has it */
     cJSON *defaults, *env;
-    mt_buf unstamped; /* names of variables, with a space after each */
-    mt_buf readers;   /* the text of the script, and of the programs that it names */
+    mt_buf readers; /* the text of the script, and of the programs that it names */
     struct mt_error *error;
 };
 
@@ -72,19 +71,6 @@ static char *number(int64_t value) {
 static void put_count(struct translation *job, const char *key, int64_t count, const char *unit) {
     if (count > 0)
         put(job->defaults, key, mt_format("%" PRId64 "%s", count, unit));
-}
-
-static void put_unstamped(struct translation *job, const char *name, char *owned_text) {
-    put(job->env, name, owned_text);
-    mt_buf_printf(&job->unstamped, "%s ", name);
-}
-
-/* A longer array must not make finished elements run again, unless they can tell the difference. */
-static void put_variable(struct translation *job, const char *name, char *owned_text) {
-    if (memmem(job->readers.at, job->readers.count, name, strlen(name)))
-        put(job->env, name, owned_text);
-    else
-        put_unstamped(job, name, owned_text);
 }
 
 static bool is_named_as_program(const char *word) {
@@ -290,15 +276,14 @@ static void put_request_variables(struct translation *job) {
     bool is_own = !setting_of(job->options, "memory=");
     if (is_own && (request->memory_per_node_mb || request->memory_per_cpu_mb)) {
         bool is_per_node = request->memory_per_node_mb > 0;
-        put_unstamped(job, is_per_node ? "SLURM_MEM_PER_NODE" : "SLURM_MEM_PER_CPU",
-                      number(request->memory_per_node_mb + request->memory_per_cpu_mb));
+        put(job->env, is_per_node ? "SLURM_MEM_PER_NODE" : "SLURM_MEM_PER_CPU",
+            number(request->memory_per_node_mb + request->memory_per_cpu_mb));
         /* srun refuses to start if it finds two of them. */
-        put_unstamped(
-            job, "MTSCHED_SBATCH_UNSET",
+        put(job->env, "MTSCHED_SBATCH_UNSET",
             mt_format("SLURM_MEM_PER_GPU SLURM_MEM_PER_%s", is_per_node ? "CPU" : "NODE"));
     }
     if (request->tasks > 1 && !setting_of(job->options, "cpus="))
-        put_unstamped(job, "MTSCHED_SBATCH_CPUS", number(request->cpus_per_task));
+        put(job->env, "MTSCHED_SBATCH_CPUS", number(request->cpus_per_task));
     /* Programs such as Lightning take SLURM_NTASKS to mean that srun has started them. */
     if (strstr(body, "SLURM_NTASKS"))
         put(job->env, "SLURM_NTASKS", number(request->tasks));
@@ -312,21 +297,21 @@ static void put_request_variables(struct translation *job) {
     }
 }
 
+/* model/command.c says which of them are part of what the task does. */
 static void put_variables(struct translation *job) {
-    put_variable(job, "SLURM_ARRAY_JOB_ID", number(job->array_id));
-    put_variable(job, "SLURM_ARRAY_TASK_ID", mt_strdup("{item}"));
-    put_variable(job, "SLURM_ARRAY_TASK_COUNT", number(job->array.count));
-    put_variable(job, "SLURM_ARRAY_TASK_MIN", number(job->array.least));
-    put_variable(job, "SLURM_ARRAY_TASK_MAX", number(job->array.most));
-    put_variable(job, "SLURM_ARRAY_TASK_STEP", number(job->array.step));
-    put_variable(job, "SLURM_JOB_NAME", escaped(job->name));
-    put_variable(job, "SLURM_SUBMIT_DIR", escaped(job->folder));
-    put_unstamped(job, ELEMENT_ID, mt_format("%u{item}", job->array_id));
+    put(job->env, "SLURM_ARRAY_JOB_ID", number(job->array_id));
+    put(job->env, "SLURM_ARRAY_TASK_ID", mt_strdup("{item}"));
+    put(job->env, "SLURM_ARRAY_TASK_COUNT", number(job->array.count));
+    put(job->env, "SLURM_ARRAY_TASK_MIN", number(job->array.least));
+    put(job->env, "SLURM_ARRAY_TASK_MAX", number(job->array.most));
+    put(job->env, "SLURM_ARRAY_TASK_STEP", number(job->array.step));
+    put(job->env, "SLURM_JOB_NAME", escaped(job->name));
+    put(job->env, "SLURM_SUBMIT_DIR", escaped(job->folder));
+    put(job->env, ELEMENT_ID, mt_format("%u{item}", job->array_id));
     put_request_variables(job);
     /* These keep the line numbers of the interpreter's messages right. */
     char *line_ends = mt_alloc(job->script.lines_left_out + 1, 1);
-    put_unstamped(job, "MTSCHED_SBATCH_LINES", memset(line_ends, '\n', job->script.lines_left_out));
-    put(job->env, MT_UNSTAMPED_VARIABLE, mt_strdup(mt_buf_text(&job->unstamped)));
+    put(job->env, "MTSCHED_SBATCH_LINES", memset(line_ends, '\n', job->script.lines_left_out));
 }
 
 static void rename_job_id(mt_buf *out, const char *at) {
@@ -442,7 +427,6 @@ bool mt_sbatch_translate(mt_buf *out, const char *source, const char *text,
     cJSON_Delete(job.defaults);
     cJSON_Delete(job.env);
     MT_RELEASE(job.array.ranges);
-    MT_RELEASE(job.unstamped);
     MT_RELEASE(job.readers);
     free(job.folder);
     return valid;

@@ -11,7 +11,9 @@ void mt_drift_describe(mt_buf *out, struct mt_drift drift) {
         [MT_DRIFT_OUTPUT_REPLACED] = {"the output ", "has been replaced"},
         [MT_DRIFT_FILE_CHANGED] = {"", "has changed"},
         [MT_DRIFT_FILE_MISSING] = {"", "is missing"},
-        [MT_DRIFT_COLUMN_CHANGED] = {"the value in the column ", "has changed"}};
+        [MT_DRIFT_COLUMN_CHANGED] = {"the value in the column ", "has changed"},
+        [MT_DRIFT_DIRECTIVE_CHANGED] = {"the directive ",
+                                        "has changed, which the script's programs can see"}};
     mt_buf_printf(out, "%s\"%s\" %s", words[drift.kind][0], drift.name, words[drift.kind][1]);
 }
 

@@ -18,13 +18,14 @@ enum mt_drift_kind {
     MT_DRIFT_OUTPUT_REPLACED, /* while the result was retired */
     MT_DRIFT_FILE_CHANGED,    /* one that a word of the command names */
     MT_DRIFT_FILE_MISSING,
-    MT_DRIFT_COLUMN_CHANGED, /* one that the task does not name */
+    MT_DRIFT_COLUMN_CHANGED,    /* one that the task does not name */
+    MT_DRIFT_DIRECTIVE_CHANGED, /* of a script for sbatch */
     MT_DRIFT_KIND_COUNT
 };
 
 struct mt_drift {
     enum mt_drift_kind kind;
-    const char *name; /* of the file or the column */
+    const char *name; /* of the file, the column or the directive */
 };
 
 struct mt_drift_record {

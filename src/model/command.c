@@ -1,6 +1,7 @@
 #include "model/command.h"
 
 #include "base/hash.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -62,6 +63,9 @@ static bool take_field(struct mt_command *command, struct mt_field field) {
         return true;
     case MT_FIELD_ENVIRONMENT:
         command->environment = words.at;
+        return true;
+    case MT_FIELD_MANNERS:
+        command->manners = (uint32_t)mt_field_number(field);
         return true;
     case MT_FIELD_COLUMNS:
         command->columns = words;
@@ -125,6 +129,8 @@ void mt_command_encode(mt_buf *out, const struct mt_command *command) {
         mt_put_number_field(out, MT_KEY_LAUNCH, command->launch);
     if (command->is_pmc)
         mt_put_number_field(out, MT_KEY_PMC, true);
+    if (command->manners != 0)
+        mt_put_number_field(out, MT_FIELD_MANNERS, command->manners);
     if (command->item_width > 0)
         mt_put_number_field(out, MT_FIELD_ITEM_WIDTH, command->item_width);
     struct mt_reader rest = command->fields;
@@ -157,7 +163,7 @@ static bool is_valid_field(struct mt_field field) {
         return (uint64_t)mt_field_number(field) <= MT_WIDEST_ITEM_NUMBER;
     if (field.tag == MT_FIELD_ENVIRONMENT)
         return mt_field_text(field) != NULL;
-    if (field.tag == MT_FIELD_CALLER)
+    if (field.tag == MT_FIELD_CALLER || field.tag == MT_FIELD_MANNERS)
         return true;
     if (field.tag >= MT_KEY_COUNT)
         return field.tag >= MT_FIELD_SCRIPT && field.tag <= MT_FIELD_COLUMNS &&
@@ -182,37 +188,62 @@ bool mt_command_is_valid(struct mt_reader encoded) {
     return !encoded.bad && command.fields.left <= 2 * (size_t)MT_LONGEST_COMMAND_BYTES;
 }
 
-static bool is_listed(const char *names, const char *variable) {
-    size_t length = strcspn(variable, "=");
-    for (; *names; names += strspn(names, " ")) {
-        if (strcspn(names, " ") == length && strncmp(names, variable, length) == 0)
-            return true;
-        names += strcspn(names, " ");
+bool mt_command_is_sbatch_script(const struct mt_command *command) {
+    const char *last[3] = {"", "", ""};
+    bool has_starter = false;
+    struct mt_words shell = command->shell;
+    for (const char *word; (word = mt_words_next(&shell)); last[2] = word) {
+        memmove((void *)last, (void *)(last + 1), 2 * sizeof *last);
+        has_starter |= strstr(word, "MTSCHED_SBATCH_") != NULL;
     }
-    return false;
+    return has_starter && command->script && strcmp(last[0], MT_SBATCH_MARK) == 0;
+}
+
+void mt_command_add_directives(mt_buf *pairs, struct mt_reader encoded) {
+    static const char *const told[][2] = {{"--array", "SLURM_ARRAY_TASK_"},
+                                          {"--job-name", "SLURM_JOB_NAME="}};
+    struct mt_command command = mt_command_decode(encoded);
+    for (size_t i = 0; i < MT_COUNT_OF(told) && mt_command_is_sbatch_script(&command); i++) {
+        mt_words_add(pairs, told[i][0]);
+        struct mt_words env = command.env;
+        for (const char *variable; (variable = mt_words_next(&env));)
+            if (mt_text_starts_with(variable, told[i][1]))
+                mt_buf_add_text(pairs, variable);
+        MT_PUSH(*pairs, 0);
+    }
+}
+
+/* More memory or a longer array must not make finished elements run again. */
+static bool is_work_of_script(const char *variable, const char *script) {
+    if (mt_text_starts_with(variable, "MTSCHED_") ||
+        mt_text_starts_with(variable, "SLURM_MEM_PER_"))
+        return false;
+    bool describes_job = mt_text_starts_with(variable, "SLURM_ARRAY_") ||
+                         mt_text_starts_with(variable, "SLURM_JOB_NAME=") ||
+                         mt_text_starts_with(variable, "SLURM_SUBMIT_DIR=");
+    return !describes_job || memmem(script, strlen(script), variable, strcspn(variable, "="));
 }
 
 static uint64_t hash_env(struct mt_reader encoded) {
-    static const char start[] = MT_UNSTAMPED_VARIABLE "=";
-    struct mt_words env = {(const char *)encoded.at, encoded.left};
-    const char *list = env.size > 0 ? memmem(env.at, env.size, start, strlen(start)) : NULL;
-    if (!list || (list > env.at && list[-1] != '\0') || env.at[env.size - 1] != '\0')
-        return mt_hash_bytes(encoded.at, encoded.left);
+    struct mt_command command = mt_command_decode(encoded);
+    if (!mt_command_is_sbatch_script(&command))
+        return mt_hash_bytes(command.env.at, command.env.size);
     uint64_t sum = 0;
-    for (const char *variable; (variable = mt_words_next(&env));)
-        if (variable != list && !is_listed(list + strlen(start), variable))
+    for (const char *variable; (variable = mt_words_next(&command.env));)
+        if (is_work_of_script(variable, command.script))
             sum += mt_hash_text(variable);
     return sum;
 }
 
 uint64_t mt_command_hash(struct mt_reader encoded) {
     uint64_t sum = 0;
-    for (struct mt_field field; mt_next_field(&encoded, &field);) {
+    struct mt_reader rest = encoded;
+    for (struct mt_field field; mt_next_field(&rest, &field);) {
         bool is_work = field.tag < MT_KEY_COUNT
                            ? (mt_job_keys[field.tag].flags & MT_IS_WORK) != 0
                            : field.tag == MT_FIELD_SCRIPT || field.tag == MT_FIELD_ITEM_WIDTH;
         if (field.tag == MT_KEY_ENV)
-            sum += mt_hash_pair(hash_env(field.value), field.tag);
+            sum += mt_hash_pair(hash_env(encoded), field.tag);
         else if (is_work)
             sum += mt_hash_pair(mt_hash_bytes(field.value.at, field.value.left), field.tag);
     }

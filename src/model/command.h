@@ -21,9 +21,13 @@ enum {
 /* With `columns`, an item is the row and then each column's value, with this between them. */
 #define MT_COLUMN_SEPARATOR '\x1f'
 
-/* This variable lists others, with a space after each, whose values are no part of what the task
- * does. It stands for what a script of Slurm is told about its array and its requests. */
-#define MT_UNSTAMPED_VARIABLE "MTSCHED_UNSTAMPED"
+/* What a task takes over from the process that sent it, so that it runs as it would there. */
+enum mt_manner {
+    MT_UMASK_BITS = 0777,
+    MT_HAS_UMASK = 1 << 9,
+    MT_FEEDS_STDIN = 1 << 10,   /* see exec/child_input.c */
+    MT_JOINS_STREAMS = 1 << 11, /* its stdout and stderr are one file */
+};
 
 /* The shell of a script for sbatch ends in this word, the interpreter, and that one's argument. */
 #define MT_SBATCH_MARK "sbatch"
@@ -51,6 +55,7 @@ struct mt_command {
     /* SHELL: the program and arguments that get the script as one more argument. Empty: bash. */
     struct mt_words shell;
     uint32_t item_width;     /* zeros pad the item of a range to this many digits */
+    uint32_t manners;        /* mt_manner */
     struct mt_reader fields; /* encoded; these hold the keys that have no member above */
 };
 
@@ -71,6 +76,11 @@ void mt_command_take_fields(struct mt_command *command, struct mt_reader fields)
 bool mt_command_is_valid(struct mt_reader encoded);
 /* Hashes the keys that are part of what the task does, as they were written, in any order. */
 uint64_t mt_command_hash(struct mt_reader encoded);
+/* Whether it is a script for sbatch: see formats/sbatch.c. */
+bool mt_command_is_sbatch_script(const struct mt_command *command);
+/* Appends pairs of words: a directive of such a script, and what its variables say about that. They
+ * are no part of the hash unless the script names them, yet any program in it may read them. */
+void mt_command_add_directives(mt_buf *pairs, struct mt_reader encoded);
 /* Whether it is a call that a client made, and waited for. */
 bool mt_command_has_caller(struct mt_reader encoded);
 /* Whether its stdout, its stderr or forwarded data go to a file. */

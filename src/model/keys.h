@@ -138,6 +138,7 @@ enum mt_other_field {
     MT_FIELD_BY_POSITION,
     MT_FIELD_EXTRAS = 140,
     MT_FIELD_ENVIRONMENT = 150, /* in a command: see rundir/environments.h */
+    MT_FIELD_MANNERS,           /* in a command: mt_manner */
     MT_FIELD_CALLER = 160,      /* in the command of a client's call: see resume/calls.h */
 };
 

@@ -38,6 +38,10 @@ const char *mt_cause_name(enum mt_cause cause) {
         return "missing_input";
     case MT_CAUSE_MISSING_OUTPUT:
         return "missing_output";
+    case MT_CAUSE_MISSING_PROGRAM:
+        return "missing_program";
+    case MT_CAUSE_BAD_PROGRAM:
+        return "bad_program";
     case MT_CAUSE_OUTPUT:
         return "unsaved_output";
     case MT_CAUSE_NONE:

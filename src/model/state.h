@@ -33,7 +33,7 @@ enum mt_outcome {
 /* Why an attempt failed. The attempt's reason says the same in words. */
 enum mt_cause {
     MT_CAUSE_NONE,  /* it did not fail */
-    MT_CAUSE_OTHER, /* such as a program that could not be started */
+    MT_CAUSE_OTHER, /* such as a folder that could not be entered */
     MT_CAUSE_EXIT_CODE,
     MT_CAUSE_SIGNAL,
     MT_CAUSE_TIME_LIMIT,
@@ -42,6 +42,8 @@ enum mt_cause {
     MT_CAUSE_OUTPUT,        /* its output could not be saved */
     MT_CAUSE_MISSING_INPUT, /* so it was not started */
     MT_CAUSE_MISSING_OUTPUT,
+    MT_CAUSE_MISSING_PROGRAM,
+    MT_CAUSE_BAD_PROGRAM, /* it is there, and cannot be run */
     MT_CAUSE_COUNT
 };
 

@@ -211,7 +211,9 @@ void mt_get_stamps(struct mt_reader in, struct mt_task_files *files) {
 
 static struct mt_words unnamed_columns(const struct mt_def *def, uint32_t task, mt_buf *scratch) {
     scratch->count = 0;
-    if (def->array)
+    if (mt_array_kind(def->array) == MT_ELEMENTS_RANGES)
+        mt_command_add_directives(scratch, mt_reader_of(def->command, def->command_size));
+    else if (def->array)
         mt_array_add_unnamed_columns(scratch, def->array, task - def->first_task);
     return mt_words_of(scratch);
 }

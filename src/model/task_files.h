@@ -81,7 +81,8 @@ bool mt_next_stamp(struct mt_reader *in, uint64_t *key, struct mt_file_stamp *st
 void mt_put_stamps(mt_buf *out, const struct mt_task_files *files);
 /* Gives the files their stamps. A file's later stamp replaces its earlier one. */
 void mt_get_stamps(struct mt_reader in, struct mt_task_files *files);
-/* Appends a stamp for each column of the task's row that it does not name. */
+/* Appends a stamp for each column of the task's row that it does not name. The directives of a
+ * script for sbatch count as such columns. */
 void mt_put_column_stamps(mt_buf *out, const struct mt_def *def, uint32_t task, mt_buf *scratch);
 /* Returns the name of such a column whose value differs from its stamp, in `scratch`; or NULL. */
 const char *mt_changed_column(struct mt_reader stamps, const struct mt_def *def, uint32_t task,

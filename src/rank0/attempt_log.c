@@ -88,8 +88,7 @@ static void watch_files(struct mt_attempt_log *log, struct mt_attempt_record *re
         mt_watch_note_success(&run->session->watch, run->workload,
                               (uint32_t)(def - run->workload->defs.at), record->task,
                               record->stamps);
-    if (mt_array_kind(def->array) == MT_ELEMENTS_NONE ||
-        mt_array_kind(def->array) == MT_ELEMENTS_RANGES)
+    if (mt_array_kind(def->array) == MT_ELEMENTS_NONE)
         return;
     log->stamps.count = 0;
     mt_buf_add(&log->stamps, record->stamps.at, record->stamps.left);

@@ -1,5 +1,7 @@
 #include "rank0/awaited.h"
 
+#include "journal/unstarted.h"
+
 void mt_broods_add(struct mt_broods *broods, uint32_t task, uint32_t attempt, struct mt_words ids) {
     if (mt_map_get(&broods->place_of_task, task) == MT_NONE) {
         mt_map_put(&broods->place_of_task, task, (uint32_t)broods->list.count);
@@ -66,4 +68,17 @@ bool mt_span_needs_task(const struct mt_run_context *run, struct mt_span span, u
     MT_RELEASE(open);
     mt_map_release(&seen);
     return needs;
+}
+
+bool mt_spans_explain_misfit(const struct mt_run_context *run, const mt_spans *spans, mt_buf *out) {
+    bool is_found = false;
+    for (size_t i = 0; !is_found && i < spans->count; i++) {
+        struct mt_misfit misfit = mt_first_misfit(run->workload, run->pool, run->sched,
+                                                  &run->workload->defs.at[spans->at[i].def]);
+        is_found = misfit.why != NULL;
+        if (is_found)
+            mt_buf_printf(out, "task \"%s\" cannot run here: %s", misfit.id, misfit.why);
+        mt_misfit_release(&misfit);
+    }
+    return is_found;
 }

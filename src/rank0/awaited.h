@@ -27,5 +27,7 @@ bool mt_find_awaited(const struct mt_workload *workload, struct mt_words names,
                      struct mt_named *named, struct mt_error *error);
 /* Whether the span cannot end before `task` has. */
 bool mt_span_needs_task(const struct mt_run_context *run, struct mt_span span, uint32_t task);
+/* If one of the tasks fits no host, it appends which and why, and returns true. */
+bool mt_spans_explain_misfit(const struct mt_run_context *run, const mt_spans *spans, mt_buf *out);
 
 #endif

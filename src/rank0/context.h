@@ -23,7 +23,8 @@
  *   shutdown      draining and stopping, on a signal or at a deadline
  *   clients       connections from other programs, and which part gets each request
  *   lenders       tasks that wait for others, and lend their slots
- *   waits         output and results for clients that wait; awaited finds their tasks
+ *   waits         output and results for clients that wait; awaited finds their tasks,
+ *                 and deadlock ends the waits that nothing else would
  *   requests      submit, cancel and explain
  *   callers       clients that make calls, as the Python package does
  *   setup         loading the job file and resuming, off the loop

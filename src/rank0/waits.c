@@ -1,56 +1,7 @@
 #include "rank0/waits.h"
 
-#include "rank0/awaited.h"
+#include "rank0/wait_state.h"
 #include "resume/revisions.h"
-
-/* Output that has been passed on. Its process gets no room for more until the client has. */
-struct passed_output {
-    mt_address agent;
-    struct mt_output_note note;
-};
-
-struct mt_wait {
-    struct mt_client *client;
-    struct mt_wait *next, *previous; /* of that client */
-    size_t place;                    /* among all waits */
-    uint32_t request;
-    unsigned flags;
-    uint32_t own_task; /* the client's, or MT_NONE */
-    bool is_for_all, is_listed, is_outdated;
-    mt_buf names;
-    mt_spans spans;
-    uint32_t unfinished, counts[MT_STATE_COUNT];
-    mt_spans owed; /* tasks that had ended before it began, whose results are yet to be sent */
-    MT_VEC(struct passed_output) passed;
-};
-
-/* One span of a wait. Those for one task, or one definition, form a chain. */
-struct entry {
-    struct mt_wait *wait;
-    uint32_t first_task, count, next;
-};
-
-struct ending {
-    enum mt_cause cause;
-    int signal, exit_code;
-    char *reason;
-};
-
-typedef MT_VEC(struct mt_wait *) wait_list;
-
-struct mt_waits {
-    const struct mt_run_context *run;
-    struct mt_lenders lenders;
-    struct mt_broods broods;
-    MT_VEC(struct entry) entries;
-    mt_ids free_entries;
-    struct mt_map chains;
-    wait_list all, for_all, changed;
-    MT_VEC(struct ending) endings; /* of the last attempts of watched tasks */
-    struct mt_map ending_of_task;
-    mt_buf id;
-    bool is_closed;
-};
 
 static uint64_t chain_of_def(uint32_t def) {
     return UINT64_C(1) << 32 | def;
@@ -186,14 +137,10 @@ static void release_wait(struct mt_wait *wait) {
     free(wait);
 }
 
-static bool lends(const struct mt_wait *wait) {
-    return wait->own_task != MT_NONE && (wait->flags & MT_LENDS);
-}
-
-static void forget(struct mt_waits *waits, struct mt_wait *wait) {
+void mt_wait_forget(struct mt_waits *waits, struct mt_wait *wait) {
     unlink_spans(waits, wait);
     release_output(waits, wait);
-    if (lends(wait))
+    if (mt_wait_lends(wait))
         mt_lenders_end_wait(&waits->lenders, wait->own_task, wait->client->attempt);
     if (wait->is_listed)
         take_off(&waits->changed, wait);
@@ -229,7 +176,7 @@ static bool follow_names(struct mt_waits *waits, struct mt_wait *wait) {
         follow_span(waits, wait, named.spans.at[i]);
     mt_named_release(&named);
     if (!is_valid)
-        forget(waits, wait);
+        mt_wait_forget(waits, wait);
     return is_valid;
 }
 
@@ -286,7 +233,7 @@ static struct mt_wait *begin_wait(struct mt_waits *waits, struct mt_client *clie
     client->waits = wait;
     wait->place = waits->all.count;
     MT_PUSH(waits->all, wait);
-    if (lends(wait))
+    if (mt_wait_lends(wait))
         mt_lenders_begin_wait(&waits->lenders, wait->own_task, client->attempt);
     note_change(waits, wait);
     return wait;
@@ -318,16 +265,34 @@ static void wait_for_all(struct mt_waits *waits, struct mt_client *client, uint3
 }
 
 static void set_lending(struct mt_waits *waits, struct mt_client *client, bool is_lending) {
+    waits->free_lenders -= client->is_lending;
     if (client->is_lending)
         mt_lenders_end_wait(&waits->lenders, client->lender, client->attempt);
     client->lender = is_lending ? mt_task_of_client(waits->run, client) : MT_NONE;
     client->is_lending = client->lender != MT_NONE;
+    waits->free_lenders += client->is_lending;
     if (client->is_lending)
         mt_lenders_begin_wait(&waits->lenders, client->lender, client->attempt);
 }
 
+static void pass_input(const struct mt_waits *waits, struct mt_client *client,
+                       struct mt_frame request) {
+    uint64_t serial = mt_get_fixed(&request.body, 4);
+    for (struct mt_wait *wait = client->waits; wait; wait = wait->next) {
+        if (wait->request != request.request || serial == 0 || serial != wait->input_serial)
+            continue;
+        mt_buf *out = mt_message_begin(waits->run->transport, wait->reader.agent, MT_MSG_INPUT);
+        mt_put_output_note(out, wait->reader.note);
+        mt_buf_add(out, request.body.at, request.body.left);
+    }
+}
+
 static bool on_request(void *context, struct mt_client *client, struct mt_frame request) {
     struct mt_waits *waits = context;
+    if (request.kind == MT_REQUEST_INPUT) {
+        pass_input(waits, client, request);
+        return true;
+    }
     if (request.kind != MT_REQUEST_WAIT && request.kind != MT_REQUEST_LEND)
         return false;
     unsigned value = (unsigned)mt_get_fixed(&request.body, 1),
@@ -367,7 +332,7 @@ static void on_gone(void *context, struct mt_client *client) {
         MT_EACH (span, wait->spans)
             if ((wait->flags & MT_ATTACHED) && wait->unfinished > 0)
                 MT_PUSH(orphans, *span);
-        forget(waits, wait);
+        mt_wait_forget(waits, wait);
     }
     set_lending(waits, client, false);
     /* A run that is stopping ends them anyway, and its next start does not have them. */
@@ -393,6 +358,14 @@ static void pass_on(struct mt_waits *waits, struct mt_wait *wait, uint32_t task,
     (void)waits;
     if (!(wait->flags & MT_WANTS_OUTPUT))
         return;
+    if (arrival->stream == MT_WANTS_INPUT) {
+        wait->reader = arrival->passed;
+        arrival->is_held = true;
+        mt_buf *wish = mt_client_reply(wait->client, MT_REPLY_INPUT_WANTED, wait->request);
+        mt_put_fixed(wish, ++wait->input_serial, 4);
+        mt_buf_add(wish, arrival->data.at, arrival->data.left);
+        return;
+    }
     mt_buf *out = mt_client_reply(wait->client, MT_REPLY_OUTPUT, wait->request);
     mt_put_fixed(out, task, 4);
     mt_put_fixed(out, arrival->stream, 1);
@@ -421,7 +394,7 @@ static void finish(struct mt_waits *waits, struct mt_wait *wait, const uint32_t 
     mt_buf *out = mt_client_answer(wait->client, MT_REPLY_ENDED, wait->request, wait->flags);
     for (enum mt_state state = MT_SUCCEEDED; state < MT_STATE_COUNT; state++)
         mt_put_fixed(out, counts[state], 4);
-    forget(waits, wait);
+    mt_wait_forget(waits, wait);
 }
 
 /* Returns whether the wait is over. */

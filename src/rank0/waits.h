@@ -27,6 +27,10 @@ void mt_waits_take_output(struct mt_waits *waits, mt_address from, struct mt_rea
  * about to add tasks by itself. Returns whether any wait has ended. */
 bool mt_waits_step(struct mt_waits *waits, bool is_complete);
 
+/* Comes after those, if the core is deadlocked and the run expects no more tasks or agents. It ends
+ * one task's wait with an error, or stops the run, and returns whether it has done either. */
+bool mt_waits_break_deadlock(struct mt_waits *waits);
+
 /* The run has stopped, so from now on a client that goes changes no task. */
 void mt_waits_close(struct mt_waits *waits);
 

@@ -248,8 +248,7 @@ static bool add_sbatch_script(mt_buf *out, const struct mt_expansion *expansion,
     struct mt_words shell = command->shell;
     for (const char *word; (word = mt_words_next(&shell)); last[2] = word)
         memmove((void *)last, (void *)(last + 1), 2 * sizeof *last);
-    if (!number || strcmp(last[0], MT_SBATCH_MARK) != 0 ||
-        !mentions(command->shell, "MTSCHED_SBATCH_"))
+    if (!number || !mt_command_is_sbatch_script(command))
         return false;
     add_variable(out, "SLURM_ARRAY_TASK_ID", number + 1);
     for (size_t i = 0; i < MT_COUNT_OF(ids); i++)

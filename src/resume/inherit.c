@@ -147,7 +147,9 @@ static void record_move(struct mt_revisions *revisions, struct mt_move *open, st
 /* A script may read a column that its task does not name, so a row with another value there has not
  * been submitted unchanged. */
 static bool has_same_values(const struct mt_def *def, const struct mt_def *was, struct pair pair) {
-    if (!def->array || def->array == was->array || (!def->array->table && !def->array->product))
+    if (!def->array || def->array == was->array ||
+        (!def->array->table && !def->array->product &&
+         mt_array_kind(def->array) != MT_ELEMENTS_RANGES))
         return true;
     mt_buf stamps = {0}, scratch = {0};
     mt_put_column_stamps(&stamps, was, pair.was, &scratch);

@@ -87,6 +87,9 @@ bool mt_inspection_concerns(struct mt_inspection *inspection, uint32_t id) {
     const struct mt_def *def = &inspection->workload->defs.at[id];
     if (def->task_count < 2 || mt_array_kind(def->array) != MT_ELEMENTS_RANGES)
         return true;
+    struct mt_command command = mt_command_decode(mt_reader_of(def->command, def->command_size));
+    if (mt_command_is_sbatch_script(&command))
+        return true;
     files_of(inspection, &(struct mt_inspected){.def = id, .task = def->first_task});
     return inspection->lister.words.list.count > 0;
 }
@@ -142,9 +145,13 @@ void mt_inspection_add(struct mt_inspection *inspection, const struct mt_inspect
             ? NULL
             : mt_changed_column(result->stamps, &inspection->workload->defs.at[result->def],
                                 result->task, &inspection->scratch);
-    if (column)
+    if (column) {
+        bool is_range =
+            mt_array_kind(inspection->workload->defs.at[result->def].array) == MT_ELEMENTS_RANGES;
         mt_drifts_add(&inspection->columns, result->task, 1,
-                      (struct mt_drift){MT_DRIFT_COLUMN_CHANGED, column});
+                      (struct mt_drift){
+                          is_range ? MT_DRIFT_DIRECTIVE_CHANGED : MT_DRIFT_COLUMN_CHANGED, column});
+    }
     bool is_alike = is_like_last(inspection, result);
     inspection->last = *result;
     for (size_t i = inspection->last_checks; is_alike && i < inspection->checks.count; i++)

@@ -33,8 +33,9 @@ void mt_session_inspect_again(struct mt_session *session, const struct mt_sched 
     for (uint32_t task = 0; task < workload->task_count; task++) {
         struct mt_drift drift = mt_inspection_drift(inspection, task),
                         before = mt_revisions_drift_at_start(session->revisions, task);
-        /* A table is read only at the start. */
-        if (drift.kind == MT_DRIFT_NONE && before.kind == MT_DRIFT_COLUMN_CHANGED)
+        /* A table or a script is read only at the start. */
+        if (drift.kind == MT_DRIFT_NONE &&
+            (before.kind == MT_DRIFT_COLUMN_CHANGED || before.kind == MT_DRIFT_DIRECTIVE_CHANGED))
             drift = before;
         if (drift.kind != MT_DRIFT_NONE)
             mt_drifts_add(&stale, task, 1, drift);

@@ -26,6 +26,18 @@ bool mt_sched_is_at_rest(const struct mt_sched *sched) {
     return sched->counts[MT_RUNNING] == sched->lending;
 }
 
+/* What only the deadline holds back is no deadlock: the run stops there, and can be continued. */
+bool mt_sched_is_deadlocked(const struct mt_sched *sched) {
+    return sched->lending > 0 && mt_sched_is_at_rest(sched) &&
+           sched->live.count == sched->lending && sched->stop_reason == MT_STOP_NONE &&
+           sched->now_us <= sched->options.deadline_us && sched->queued_count == 0 &&
+           sched->arrivals.count == 0 && sched->active.count == 0 && sched->too_late_count == 0;
+}
+
+bool mt_sched_lacks_host(const struct mt_sched *sched) {
+    return sched->unplaceable.count > 0;
+}
+
 /* Returns whether there was anything to give. A claim stays in its place, with less in it. */
 static bool give(struct mt_sched *sched, struct mt_booking *booking, bool only_slots) {
     bool has_given = false;

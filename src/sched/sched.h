@@ -160,6 +160,10 @@ void mt_sched_lend(struct mt_sched *sched, uint32_t booking, bool is_lending);
 void mt_sched_favour(struct mt_sched *sched, struct mt_span awaited, uint32_t waiter);
 /* Whether no task runs but those that wait for others. */
 bool mt_sched_is_at_rest(const struct mt_sched *sched);
+/* After a round: whether there are such tasks, and time alone will start no other. */
+bool mt_sched_is_deadlocked(const struct mt_sched *sched);
+/* After a round: whether a task is ready that fits no host. */
+bool mt_sched_lacks_host(const struct mt_sched *sched);
 
 /* The end of a watched task is handed out once, however it comes about. A followed task is one
  * whose output is wanted too. */

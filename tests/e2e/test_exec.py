@@ -61,6 +61,31 @@ def test_exec_runs_a_program_as_if_it_ran_here(mt, way):
     assert len(os.listdir(mt.dir / RUN / "environments")) == 2
 
 
+@both_ways
+def test_exec_has_the_callers_streams_and_umask(mt, way):
+    run = stay(mt, "--slots", "2")
+    mt.write("twice", 'n=$(wc -l); [ $MTSCHED_ATTEMPT = 2 ] && echo $n')
+
+    def shell(script, code=0):
+        script = f'x() {{ {MTSCHED} exec {RUN} "$@"; }}; {script}'
+        return mt.spawn(["bash", "-c", script], env=way).wait(code)
+    shell("seq 100000 > list; cat list | x -- cat | cmp - list && x -- cat < list | cmp - list")
+    assert shell("{ read a; x -- head -1; } < list").stdout == "2\n"
+    assert shell("yes | x --stdin /dev/stdin -- head -2").stdout == "y\ny\n"
+    assert shell("echo a | x --procs 2 -- sh -c 'echo $RANK$(cat)' | sort").stdout == "0a\n1\n"
+    loop = "while read n; do x -- echo $n; done"
+    assert shell(f"seq 2 > two; {loop} < two; cat two | {loop}").stdout == "1\n2\n" * 2
+    assert shell("mkfifo open; x -- echo on <> open; x -- cat <&-").stdout == "on\n"
+    assert shell("x --retries 1 -- sh twice < list").stdout == "100000\n"
+    assert "started again" in shell("cat list | x --retries 1 -- sh twice", 125).stderr
+    mixed = shell("x -- bash -c 'for n in {1..200}; do echo $n; echo -$n >&2; done' 2>&1")
+    assert mixed.stdout == "".join(f"{n}\n-{n}\n" for n in range(1, 201))
+    assert shell("umask 077; x --stdout log -- touch made; x --procs 2 --stdout both -- true;"
+                 "umask 002; x -- touch shared; stat -c %a log made both shared"
+                 ).stdout.split() == ["600", "600", "600", "664"]
+    stop(mt, run)
+
+
 def test_exec_keeps_125_for_its_own_failures(mt):
     assert "not a run directory" in mt.cli("exec", RUN, "--", "true", code=125).stderr
     run = stay(mt)
@@ -69,8 +94,13 @@ def test_exec_keeps_125_for_its_own_failures(mt):
                          (["--array", "1-2", "--", "true"], "one task"),
                          (["--after", "nobody", "--", "true"], "nobody"),
                          (["--cpus", "999", "--", "true"], "needs 999 CPUs"),
-                         (["--", "no-such-program"], "not found")]:
+                         (["--cwd", "nowhere", "--", "true"], "nowhere")]:
         assert cause in mt.cli("exec", RUN, *words, code=125).stderr
+    assert "not found" in mt.cli("exec", RUN, "--", "no-such-program", code=127).stderr
+    assert "denied" in mt.cli("exec", RUN, "--", "/dev/null", code=126).stderr
+    gone = mt.spawn(["sh", "-c",
+                     f"mkdir x; cd x; rmdir ../x; {MTSCHED} exec {mt.dir / RUN} -- pwd"])
+    assert "current directory" in gone.wait(125).stderr
     client = mt.spawn([MTSCHED, "exec", RUN, "--", *FOREVER])
     client.wait_until(lambda: mt.lines("began"))
     stop(mt, run)
@@ -199,6 +229,35 @@ def test_a_task_cannot_wait_for_itself(mt):
             {"id": "b", "after": "a", "command": "true"}])
     mt.run()
     assert mt.output("a") == "2\n2\n" and "cannot wait for itself" in mt.output("a", "--stderr")
+
+
+@pytest.mark.parametrize("command, code", [
+    (f"{WAIT} wide", 1), (f"{EXEC} --after wide -- true", 125)], ids=["wait", "exec"])
+def test_a_wait_for_what_fits_nowhere_ends(mt, command, code):
+    mt.job([{"id": "outer", "command": f"{WAIT} a"}, {"id": "a", "command": f"{command}; echo $?"},
+            {"id": "wide", "cpus": 99, "command": "true"}])
+    mt.run("--slots", "1", code=None, ranks=None)
+    assert mt.output("a") == f"{code}\n" and "could never end" in mt.output("a", "--stderr")
+    assert code == 125 or "needs 99 CPUs" in mt.output("a", "--stderr")
+    assert mt.report().states["outer"] == "succeeded"
+
+
+def test_tasks_that_wait_for_each_other_end(mt):
+    mt.job([{"id": "a", "command": f"{WAIT} b"}, {"id": "b", "command": f"{WAIT} a"}])
+    run = await_start(mt.start("--stay", ranks=None))
+    assert "2 failed" in mt.cli("wait", RUN, code=1).stderr
+    stop(mt, run)
+    assert (mt.output("a", "--stderr") + mt.output("b", "--stderr")).count("could never end") == 1
+
+
+def test_a_run_that_stays_waits_for_a_host_that_fits(mt):
+    mt.job([{"id": "a", "command": f"{WAIT} wide"}, {"id": "wide", "cpus": 99, "command": "true"}])
+    run = await_start(mt.start("--stay", "--slots", "1", ranks=None))
+    mt.cli("exec", RUN, "--priority", "-1", "--", "true")
+    mt.cli("cancel", RUN, "wide")
+    mt.cli("wait", RUN, "a", code=1)
+    stop(mt, run)
+    assert "1 cancelled" in mt.output("a", "--stderr")
 
 
 def test_a_task_that_waits_does_not_keep_a_stopping_run(mt):

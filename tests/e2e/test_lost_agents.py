@@ -51,6 +51,20 @@ def test_run_that_loses_every_agent_ends_and_can_be_continued(mt):
     assert mt.lines("ran.log") == ["a"]
 
 
+def test_task_does_not_fail_for_awaiting_one_that_needs_a_lost_agent(mt):
+    mt.job([{"id": "a", "priority": 1, "command":
+             f'touch began; {await_files("go")}; '
+             f'{MTSCHED} wait "$MTSCHED_RUN" wide'},
+            {"id": "wide", "nodes": 2, "launch": "root", "command": "true"}])
+    run = mt.start("--slots=1", IMPATIENT, ranks=3, mpirun=recovery())
+    run.wait_until(lambda: mt.exists("began") and mt.report()["a"]["ranks"])
+    os.kill(mt.ranks()[3 - mt.report()["a"]["ranks"][0]].pid, signal.SIGKILL)
+    mt.write("go")
+    run.wait(None)
+    assert mt.report().states == {"a": "waiting", "wide": "waiting"}
+    assert mt.report().summary["stop_reason"] == "unplaceable"
+
+
 def test_plain_mpirun_fails_when_an_agent_dies_and_leaves_no_task(mt):
     mt.job([{"id": "a", "command": HANGS_ONCE}])
     run = mt.start()

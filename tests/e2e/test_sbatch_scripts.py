@@ -84,17 +84,26 @@ def test_script_may_be_in_another_language(mt):
 
 
 def test_continued_run_notices_edits_that_matter(mt):
-    def ran_after(directives, body, code=0):
+    def ran_after(directives, body, *options, code=0):
         (mt.dir / "ran").unlink(missing_ok=True)
-        mt.run(file=script(mt, directives, body), code=code)
+        mt.run(*options, file=script(mt, directives, body), code=code, ranks=None)
         return sorted(mt.lines("ran"))
-    mt.write("step.sh", "echo $SLURM_ARRAY_TASK_ID >> ran")
-    assert ran_after("-a 1-2 --mem=100", "sh step.sh") == ["1", "2"]
-    assert ran_after("-a 1-3 --mem=200\n#SBATCH -t 5", "sh step.sh\n \n") == ["3"]
     mt.write("step.sh", "echo $SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT >> ran")
-    assert ran_after("-a 1-2", "sh step.sh") == ["1/2", "2/2"]
-    assert ran_after("-a 1-2", "sh step.sh edited") == ["1/2", "2/2"]
-    assert ran_after("-a 1-3", "sh step.sh edited") == ["1/3", "2/3", "3/3"]
+    assert ran_after("-a 1 --mem=100", "sh step.sh") == ["1/1"]
+    assert ran_after("-a 1 --mem=200\n#SBATCH -t 5", "sh step.sh\n \n") == []
+    assert ran_after("-a 1-2", "sh step.sh", code=1) == ["2/2"]
+    assert '"--array" has changed' in mt.cli("explain", "job.run", "job.1").stdout
+    assert ran_after("-a 1-2", "sh step.sh", "--rerun-changed") == ["1/2"]
+    assert ran_after("-a 1-3", "sh step.sh", "--keep-done") == ["3/3"]
+    assert ran_after("-a 1-3", "sh step.sh") == []
+    assert ran_after("-a 1-2", "sh step.sh $SLURM_ARRAY_TASK_MAX") == ["1/2", "2/2"]
+    assert ran_after("-a 1-3", "sh step.sh $SLURM_ARRAY_TASK_MAX") == ["1/3", "2/3", "3/3"]
     mt.write("step.sh", mt.read("step.sh") + "; true")
-    assert ran_after("-a 1-3", "sh step.sh edited", code=1) == []
+    assert ran_after("-a 1-3", "sh step.sh $SLURM_ARRAY_TASK_MAX", code=1) == []
     assert mt.report("job.run").summary["stale"] == 3
+
+
+def test_a_longer_array_is_stale_where_the_script_names_no_file(mt):
+    mt.run(file=script(mt, "-a 1-2", "env"), ranks=None)
+    mt.run(file=script(mt, "-a 1-3", "env"), ranks=None, code=1)
+    assert mt.report("job.run").summary["stale"] == 2
