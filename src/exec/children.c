@@ -126,6 +126,8 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     struct mt_error error;
     enum mt_spawning spawning = MT_SPAWN_MUST_WAIT;
     bool is_call = order->call.payload.left > 0;
+    /* Before the start, since a busy host may let the task run long before this goes on. */
+    child->started_us = mt_now_us();
     mt_child_memory_begin(child, order->memory_bytes > 0);
     if (is_call && mt_warm_reuse(child, order)) {
         spawning = MT_SPAWN_STARTED;
@@ -156,7 +158,6 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
         end_unstarted(child);
         return true;
     }
-    child->started_us = mt_now_us();
     child->working_since_us = mt_child_now_us(child);
     child->memory.limit_bytes = child->process.has_memory_limit ? order->memory_bytes : 0;
     child->memory.sample_at_us = mt_child_now_us(child) + FIRST_SAMPLE_US;

@@ -6,8 +6,9 @@ import pytest
 
 from harness import PROGRAMS, await_files
 
-# Each prints its item with its version, in three chunks between which other tasks print.
-PRINTS = "for i in 1 2 3; do yes {item}-$(cat version) | head -n 2000; sleep 0.002; done"
+# Each prints its item with its version, in three chunks between which other tasks print. The
+# pattern keeps the file from making results stale.
+PRINTS = "for i in 1 2 3; do yes {item}-$(cat versio?) | head -n 2000; sleep 0.002; done"
 
 
 def stored_bytes(mt):

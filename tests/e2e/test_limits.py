@@ -110,7 +110,9 @@ def test_other_users_find_nothing_to_connect_or_write_to(mt):
     run = mt.start("--slots=2", "--run-dir=runs/a", umask=0)
     run.wait_until(lambda: mt.exists("plain"), "the plain task")
     of_mpi = all_listeners()
-    assert of_mpi == [] or not launcher().is_open_mpi
+    # The socket for clients turns other users away: see test_interface.py.
+    own = [kind for kind, name in of_mpi if name.startswith("@mtsched-")]
+    assert own == ["unix"] and (len(of_mpi) == 1 or not launcher().is_open_mpi)
     mt.write("next")
     run.wait_until(lambda: mt.exists("mpi"), "the MPI task")
     assert set(all_listeners()) - set(of_mpi) <= {("tcp", "0100007F")}
