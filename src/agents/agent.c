@@ -24,7 +24,7 @@ struct mt_node_agent {
     struct mt_error setup_error;
     MT_VEC(struct mt_gang *) gangs;
     struct mt_listener *listener; /* if it relays for this host's clients */
-    bool is_leaving, is_done;
+    bool has_checked_folders, is_leaving, is_done;
     int64_t exit_by_us; /* 0 until rank 0 says so */
     struct mt_dismissal exit;
     int64_t silence_us, last_step_us;
@@ -151,6 +151,7 @@ static void check_folders(void *context) {
 
 static void on_folders_checked(void *context) {
     struct mt_node_agent *agent = context;
+    agent->has_checked_folders = true;
     mt_put_text(to_rank0(agent, MT_MSG_READY),
                 agent->setup_error.text[0] ? agent->setup_error.text : NULL);
 }
@@ -173,6 +174,14 @@ static void add_nested_mpirun_defaults(mt_buf *env) {
 
 static void relay(void *context, struct mt_link_event event) {
     mt_put_link_event(to_rank0(context, MT_MSG_FROM_CLIENT), event);
+}
+
+/* Its clients lose their connections, and find the new leader as they would after a restart. */
+static void on_new_leader(struct mt_node_agent *agent, struct mt_welcome welcome) {
+    mt_listener_destroy(agent->listener);
+    agent->listener = mt_listener_create(agent->services.loop, welcome.socket_name, relay, agent);
+    if (agent->has_checked_folders)
+        on_folders_checked(agent);
 }
 
 static void on_welcome(struct mt_node_agent *agent, struct mt_welcome welcome) {
@@ -252,12 +261,13 @@ static void on_message(void *context, mt_address from, enum mt_message type,
     } else if (type == MT_MSG_PING) {
         answer_ping(agent);
     } else if (type == MT_MSG_WELCOME) {
-        on_welcome(agent, mt_get_welcome(&body));
+        (agent->start_dir ? on_new_leader : on_welcome)(agent, mt_get_welcome(&body));
     } else if (type == MT_MSG_RECALL) {
         to_keeper(agent, MT_KEEPER_RECALL, body);
         mt_calls_recall(agent->services.calls, mt_get_u32(&body));
     } else if (type == MT_MSG_TO_CLIENT) {
-        mt_listener_take(agent->listener, mt_get_link_event(&body));
+        if (agent->listener)
+            mt_listener_take(agent->listener, mt_get_link_event(&body));
     } else if (type == MT_MSG_OUTPUT_TAKEN) {
         to_keeper(agent, MT_KEEPER_OUTPUT_TAKEN, body);
     } else if (type == MT_MSG_INPUT) {

@@ -156,8 +156,8 @@ static void start(struct mt_gang *gang) {
 static void form_team(void *context) {
     struct mt_gang *gang = context;
     mt_ids ranks = {0};
-    MT_EACH (member, gang->members)
-        MT_PUSH(ranks, member->address);
+    for (uint32_t member = 0; member < gang->members.count; member++)
+        MT_PUSH(ranks, mt_gang_rank_of(gang, member));
     gang->team = mt_team_form(gang->services->world, &ranks, gang->layout.serial);
     MT_RELEASE(ranks);
 }

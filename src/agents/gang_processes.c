@@ -63,3 +63,14 @@ void mt_gang_fail(struct mt_gang *gang, uint32_t process, int exit_code, const c
     result.exit_code = exit_code;
     mt_gang_tell(gang, MT_NEWS_FAILED, &result);
 }
+
+mt_buf *mt_gang_to_member(const struct mt_gang *gang, uint32_t member) {
+    uint32_t rank = mt_gang_rank_of(gang, member);
+    bool is_near = rank < gang->services->world->size;
+    mt_buf *out = mt_message_begin(gang->services->transport, is_near ? rank : MT_RANK0_ADDRESS,
+                                   is_near ? MT_MSG_GANG_WIRING : MT_MSG_FOR_MEMBER);
+    if (!is_near)
+        mt_put_uint(out, gang->members.at[member].id);
+    mt_put_ticket(out, gang->order.ticket);
+    return out;
+}

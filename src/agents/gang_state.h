@@ -42,6 +42,14 @@ static inline const struct mt_gang_member *mt_gang_self(const struct mt_gang *ga
     return &gang->members.at[gang->layout.own_index];
 }
 
+/* The member's MPI rank; no less than the world's size if it is in another job. */
+static inline uint32_t mt_gang_rank_of(const struct mt_gang *gang, uint32_t member) {
+    return gang->members.at[member].id - gang->services->id + gang->services->world->rank;
+}
+
+/* Begins an MT_MSG_GANG_WIRING. To another job it travels by way of the leader. */
+mt_buf *mt_gang_to_member(const struct mt_gang *gang, uint32_t member);
+
 /* Starts the `index`th process of this member, or with `command` something else in its place.
  * Takes over `socket` unless it is -1. */
 void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt_command *command,

@@ -109,10 +109,7 @@ static bool is_same_host(const char *a, const char *b) {
 
 static void pass_on(struct mt_gang *gang, const char *host, const char *script) {
     if (strcmp(host, ENDED_MARK) == 0) {
-        mt_buf *out = mt_message_begin(gang->services->transport, gang->members.at[0].address,
-                                       MT_MSG_GANG_WIRING);
-        mt_put_ticket(out, gang->order.ticket);
-        mt_put_uint(out, strtoul(script, NULL, 10));
+        mt_put_uint(mt_gang_to_member(gang, 0), strtoul(script, NULL, 10));
         return;
     }
     MT_EACH (member, gang->members) {

@@ -85,11 +85,8 @@ static void send_to_member(struct mt_wiring *wiring, uint32_t member, enum frame
                            uint32_t number, struct mt_reader data) {
     const struct mt_gang *gang = wiring->gang;
     mt_buf own = {0}, *out = &own;
-    if (member != gang->layout.own_index) {
-        out = mt_message_begin(gang->services->transport, gang->members.at[member].address,
-                               MT_MSG_GANG_WIRING);
-        mt_put_ticket(out, gang->order.ticket);
-    }
+    if (member != gang->layout.own_index)
+        out = mt_gang_to_member(gang, member);
     mt_put_uint(out, type);
     mt_put_uint(out, number);
     mt_buf_add(out, data.at, data.left);

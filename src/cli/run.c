@@ -8,6 +8,7 @@
 #include "exec/affinity.h"
 #include "os/printer.h"
 #include "os/signals.h"
+#include "rank0/relay.h"
 #include "site/batch.h"
 #include "site/survey.h"
 
@@ -20,6 +21,7 @@ enum { START_BYTES = 128 << 20 };
 
 struct roles {
     struct mt_run *run;
+    struct mt_relay *relay; /* in place of the run, with --join */
     struct mt_node_agent *agent;
 };
 
@@ -28,6 +30,8 @@ static void on_signal(void *context, int fd) {
     for (int signal; (signal = mt_signals_next(fd)) != 0;) {
         if (roles->run)
             mt_run_signal(roles->run, signal);
+        else if (roles->relay)
+            mt_relay_signal(roles->relay, signal);
         else if (signal != SIGUSR1)
             mt_agent_interrupt(roles->agent);
     }
@@ -56,8 +60,6 @@ static void survey_host(const struct mt_world *world, struct mt_settings *settin
         mt_reader_of(survey->at, survey->count);
     hello->host = world->host_name;
     hello->host_id = world->host_id;
-    hello->agents_on_host = world->agents_on_host;
-    hello->time_left_us = MT_NEVER;
 }
 
 static struct mt_dismissal play_roles(struct mt_world *world, const struct mt_settings *settings,
@@ -69,11 +71,14 @@ static struct mt_dismissal play_roles(struct mt_world *world, const struct mt_se
         roles.agent = mt_agent_create(world, loop, transport, keeper, &settings->agent);
     else
         mt_keeper_dismiss(keeper);
-    if (world->rank == 0)
+    if (world->rank == 0 && settings->run.joins && !settings->run.error)
+        roles.relay = mt_relay_create(world, loop, transport, &settings->run);
+    else if (world->rank == 0)
         roles.run = mt_run_create(world, loop, transport, &settings->run);
     mt_mpi_transport_add_send_step(transport);
     mt_loop_watch(loop, signals, on_signal, &roles);
     while ((roles.run && !mt_run_is_over(roles.run)) ||
+           (roles.relay && !mt_relay_is_over(roles.relay)) ||
            (roles.agent && !mt_agent_is_done(roles.agent)))
         mt_loop_turn(loop);
     mt_mpi_transport_drain(transport);
@@ -83,10 +88,14 @@ static struct mt_dismissal play_roles(struct mt_world *world, const struct mt_se
     if (roles.run)
         exit =
             (struct mt_dismissal){mt_run_all_ranks_live(roles.run), (int)mt_run_status(roles.run)};
+    if (roles.relay)
+        exit = mt_relay_exit(roles.relay);
     if (!exit.all_ranks_live)
         return exit;
     if (roles.run)
         mt_run_destroy(roles.run);
+    else if (roles.relay)
+        mt_relay_destroy(roles.relay);
     else
         exit.status = MT_EXIT_OK; /* or a launcher would report the failure once per rank */
     mt_mpi_transport_destroy(transport);
@@ -133,6 +142,7 @@ int mt_command_run(struct mt_settings *settings) {
     if (world->size == 1 && launcher.size > 1) {
         mt_refuse_separate_worlds(launcher.size);
     } else {
+        settings->agent.hello.has_named_group = settings->agent.hello.group != NULL;
         settings->agent.hello.group = group_name(settings, world);
         mt_world_join_group(world, settings->agent.hello.group);
         survey_host(world, settings, &survey);

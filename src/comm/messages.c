@@ -25,10 +25,8 @@ void mt_put_hello(mt_buf *out, const struct mt_hello *hello) {
     mt_put_text(out, hello->error);
     mt_put_text(out, hello->host);
     mt_put_text(out, hello->group);
-    mt_put_uint(out, hello->job);
+    mt_put_uint(out, hello->has_named_group);
     mt_put_uint(out, hello->host_id);
-    mt_put_uint(out, hello->agents_on_host);
-    mt_put_int(out, hello->time_left_us);
     mt_put_uint(out, hello->slots);
     mt_put_uint(out, speed_bits);
     mt_put_int(out, hello->memory_bytes);
@@ -41,10 +39,8 @@ struct mt_hello mt_get_hello(struct mt_reader *in) {
     hello.error = mt_get_optional_text(in);
     hello.host = mt_get_text(in);
     hello.group = mt_get_text(in);
-    hello.job = mt_get_uint(in);
+    hello.has_named_group = mt_get_uint(in);
     hello.host_id = mt_get_u32(in);
-    hello.agents_on_host = mt_get_u32(in);
-    hello.time_left_us = mt_get_int(in);
     hello.slots = mt_get_u32(in);
     uint64_t speed_bits = mt_get_uint(in);
     memcpy(&hello.speed, &speed_bits, sizeof speed_bits);
@@ -269,7 +265,7 @@ struct mt_stop mt_get_stop_request(struct mt_reader *in) {
 }
 
 void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member) {
-    mt_put_uint(out, member->address);
+    mt_put_uint(out, member->id);
     mt_put_uint(out, member->host_id);
     mt_put_text(out, member->host);
     mt_put_uint(out, member->processes);
@@ -278,7 +274,7 @@ void mt_put_gang_member(mt_buf *out, const struct mt_gang_member *member) {
 
 struct mt_gang_member mt_get_gang_member(struct mt_reader *in) {
     struct mt_gang_member member;
-    member.address = mt_get_u32(in);
+    member.id = mt_get_u32(in);
     member.host_id = mt_get_u32(in);
     member.host = mt_get_text(in);
     member.processes = mt_get_u32(in);

@@ -21,11 +21,12 @@ enum mt_message {
     MT_MSG_GANG_READY,   /* mt_ticket, the port; why it cannot start, or no text */
     MT_MSG_GANG_NEWS,    /* mt_gang_news, the mt_result of the process concerned */
     MT_MSG_SHELL_WANTED, /* mt_ticket, a member, a command: from a task's own mpirun */
+    MT_MSG_FOR_MEMBER,   /* an agent of another job, and an MT_MSG_GANG_WIRING for it */
     MT_MSG_FROM_CLIENT,  /* mt_link_event: see api/link.h */
     MT_MSG_OUTPUT,       /* mt_output_note, the stream, the data: of a task that a client follows */
 
     MT_MSG_FIRST_TO_AGENT,
-    MT_MSG_WELCOME = MT_MSG_FIRST_TO_AGENT, /* mt_welcome */
+    MT_MSG_WELCOME = MT_MSG_FIRST_TO_AGENT, /* mt_welcome; each new leader sends it again */
     MT_MSG_PING,
     MT_MSG_RUN,          /* mt_order; waits its turn if the booking is busy */
     MT_MSG_RECALL,       /* a booking */
@@ -56,15 +57,13 @@ enum mt_gang_news {
 struct mt_hello {
     const char *error; /* a bad option of this rank, or NULL */
     const char *host, *group;
-    uint64_t job;     /* tells the MPI jobs of a run apart; 0 for rank 0's own */
-    uint32_t host_id; /* tells the hosts of that job apart */
-    uint32_t agents_on_host;
-    int64_t time_left_us; /* until its job ends; MT_NEVER if it ends with rank 0's */
-    uint32_t slots;       /* 0: a share of the host's cores */
+    bool has_named_group;
+    uint32_t host_id; /* tells the hosts of its job apart */
+    uint32_t slots;   /* 0: a share of the host's cores */
     double speed;
     int64_t memory_bytes;      /* -1: as detected */
     struct mt_words resources; /* NAME=N */
-    struct mt_reader survey;   /* see site/survey.h */
+    struct mt_reader survey;   /* see site/survey.h; from a relay, the host's capacity */
 };
 
 struct mt_dismissal {
@@ -154,7 +153,7 @@ struct mt_stop {
 };
 
 struct mt_gang_member {
-    uint32_t address; /* the transport's */
+    uint32_t id;
     uint32_t host_id;
     const char *host;
     uint32_t processes;

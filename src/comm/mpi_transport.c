@@ -228,7 +228,7 @@ struct mt_transport *mt_mpi_transport_create(struct mt_world *world, struct mt_l
 
 void mt_mpi_transport_add_send_step(struct mt_transport *transport) {
     struct mpi_transport *mpi = (struct mpi_transport *)transport;
-    mt_loop_add_step(mpi->loop, send_step, mpi);
+    mt_loop_add_last_step(mpi->loop, send_step, mpi);
 }
 
 void mt_mpi_transport_destroy(struct mt_transport *transport) {

@@ -71,7 +71,6 @@ static void split_hosts(struct mt_world *world) {
     MPI_Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, mpi->host);
     world->host_id = (uint32_t)all[0].rank;
     world->is_agent = world->rank > 0 || size == 1;
-    world->agents_on_host = (uint32_t)size - (world->host_id == 0 && size > 1);
     world->surveys_host = world->rank == all[world->host_id == 0 && size > 1].rank;
     mt_bells_connect(mpi->bells, all, (size_t)size);
 }

@@ -14,8 +14,7 @@ struct mt_world_settings {
 
 struct mt_world {
     uint32_t rank, size;
-    uint32_t host_id; /* the lowest rank on this host */
-    uint32_t agents_on_host;
+    uint32_t host_id;  /* the lowest rank on this host */
     bool is_agent;     /* every rank but 0, and rank 0 if it is alone on its host */
     bool surveys_host; /* the first agent of each host */
     bool has_threads;  /* MPI_THREAD_MULTIPLE, without which a call cannot use MPI */

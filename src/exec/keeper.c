@@ -9,6 +9,7 @@
 #include "os/channel.h"
 #include "os/files.h"
 #include "os/signals.h"
+#include "rundir/invitations.h"
 #include "rundir/run_dir.h"
 
 #include <signal.h>
@@ -320,7 +321,9 @@ void mt_keeper_serve(int socket, pid_t agent, char *folder) {
     mt_children_abandon(&keeper.children);
     MT_EACH (owned, keeper.folders)
         mt_private_folder_remove(*owned);
-    if (keeper.run_dir && !keeper.agent_said_farewell && !keeper.refuses_work)
+    /* Where other jobs go on, they wait for word even of an agent that was told to terminate. */
+    if (keeper.run_dir && !keeper.agent_said_farewell &&
+        (!keeper.refuses_work || mt_join_folder_exists(keeper.run_dir)))
         mt_run_dir_leave_death_notice(keeper.run_dir, keeper.session, keeper.agent_id);
     _Exit(EXIT_SUCCESS);
 }

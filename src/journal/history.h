@@ -4,7 +4,7 @@
 #define MT_JOURNAL_HISTORY_H
 
 #include "journal/drift.h"
-#include "journal/records.h"
+#include "journal/jobs.h"
 #include "model/join.h"
 
 enum { MT_HISTORY_PAGE_TASKS = 4096 };
@@ -74,6 +74,7 @@ struct mt_history {
     MT_VEC(struct mt_past_def) defs;   /* ascending; damage leaves gaps */
     MT_VEC(struct mt_past_edge) edges; /* ascending by `to` */
     MT_VEC(struct mt_agent_record) agents;
+    MT_VEC(struct mt_job_record) jobs;   /* ascending; the last record of each */
     MT_VEC(struct mt_mark_record) marks; /* ascending */
     MT_VEC(const char *) notes;
     MT_VEC(struct mt_drift_record) stale, outdated; /* each ascending */

@@ -183,6 +183,20 @@ static void read_drift(struct mt_history *history, struct mt_reader *in) {
         MT_PUSH(history->outdated, record);
 }
 
+static void read_job(struct mt_history *history, struct mt_reader *in) {
+    struct mt_job_record job = mt_get_job(in);
+    if (in->bad)
+        return;
+    history->last_time_us = MT_MAX(history->last_time_us, MT_MAX(job.came_us, job.left_us));
+    size_t place = history->jobs.count;
+    while (place > 0 && history->jobs.at[place - 1].number >= job.number)
+        place--;
+    if (place == history->jobs.count)
+        MT_PUSH(history->jobs, job);
+    else if (history->jobs.at[place].number == job.number)
+        history->jobs.at[place] = job;
+}
+
 static void read_session_record(struct mt_history *history, struct mt_reader *in,
                                 enum mt_record_type type) {
     if (type == MT_RECORD_RUN) {
@@ -197,6 +211,8 @@ static void read_session_record(struct mt_history *history, struct mt_reader *in
     } else if (type == MT_RECORD_AGENT) {
         MT_PUSH(history->agents, mt_get_agent(in));
         history->last_session = MT_MAX(history->last_session, MT_LAST(history->agents).session);
+    } else if (type == MT_RECORD_JOB) {
+        read_job(history, in);
     } else if (type == MT_RECORD_MARK) {
         MT_PUSH(history->marks, mt_get_mark(in));
         history->task_count = MT_MAX(history->task_count, MT_LAST(history->marks).first_task +
@@ -376,6 +392,7 @@ void mt_history_destroy(struct mt_history *history) {
     MT_RELEASE(history->defs);
     MT_RELEASE(history->edges);
     MT_RELEASE(history->agents);
+    MT_RELEASE(history->jobs);
     MT_RELEASE(history->marks);
     MT_RELEASE(history->notes);
     MT_RELEASE(history->stale);

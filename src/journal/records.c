@@ -239,6 +239,8 @@ struct mt_list_record mt_get_list(struct mt_reader *in) {
     return list;
 }
 
+enum { AGENT_JOB = 1 };
+
 void mt_put_agent(mt_buf *out, const struct mt_agent_record *agent) {
     size_t begun_at = mt_record_begin(out, MT_RECORD_AGENT);
     mt_put_uint(out, agent->session);
@@ -246,6 +248,8 @@ void mt_put_agent(mt_buf *out, const struct mt_agent_record *agent) {
     mt_put_uint(out, agent->slots);
     put_short_text(out, agent->host);
     put_short_text(out, agent->group);
+    if (agent->job > 0)
+        mt_put_number_field(out, AGENT_JOB, agent->job);
     mt_record_end(out, begun_at);
 }
 
@@ -256,6 +260,8 @@ struct mt_agent_record mt_get_agent(struct mt_reader *in) {
     agent.slots = get_counter(in);
     agent.host = mt_get_text(in);
     agent.group = mt_get_text(in);
+    struct mt_reader job = find_field(*in, AGENT_JOB);
+    agent.job = job.left > 0 ? (uint32_t)mt_field_number((struct mt_field){AGENT_JOB, job}) : 0;
     return agent;
 }
 

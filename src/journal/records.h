@@ -51,6 +51,7 @@ enum mt_record_type {
     MT_RECORD_REVISED,
     MT_RECORD_SERIES = 70,      /* a list of the bytes of a definition's series: model/requests.h */
     MT_RECORD_CLOCK = 74,       /* time: the tasks that were running still are */
+    MT_RECORD_JOB = 90,         /* see jobs.h */
     MT_RECORD_GROWN = 85,       /* definition, its tasks from now on: see resume/calls.h */
     MT_RECORD_CHAIN_EVENT = 95, /* appears only in RUN/batch: see rundir/chain.h */
 };
@@ -95,6 +96,7 @@ struct mt_list_record {
 struct mt_agent_record {
     uint32_t session, rank, slots;
     const char *host, *group;
+    uint32_t job; /* its number: see jobs.h */
 };
 
 /* One agent of an attempt, and the stretch of its output file that holds the attempt's chunks. */
@@ -123,7 +125,7 @@ struct mt_attempt_record {
     struct mt_exceeded exceeded; /* by the task's earlier attempts */
     int64_t estimate_us; /* for its hosts and the work that was left; 0: that of its definition */
     uint32_t attempt, session;
-    uint32_t output_key; /* the task's id in that session */
+    uint32_t output_key; /* the task's number in its agents' tickets */
     uint32_t slots, failures, crashes;
     bool is_suspect;
     int64_t start_us, first_start_us; /* or MT_NO_TIME */

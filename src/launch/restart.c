@@ -62,6 +62,9 @@ static uint64_t progress_of(const struct mt_history *history) {
 
 /* Where mpirun chose the hosts, the journal tells which they were. */
 static void learn_hosts(mt_host_list *hosts, const struct mt_history *history) {
+    MT_EACH (job, history->jobs)
+        if (job->session == history->last_session && job->first_rank > 0)
+            return; /* some are another job's */
     struct mt_names names = {0};
     MT_EACH (agent, history->agents) {
         if (agent->session != history->last_session)

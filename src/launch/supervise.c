@@ -44,9 +44,10 @@ static void read_report(struct watch *watch, char *fields) {
     watch->rank0 = strcmp(report.host, host) == 0 ? report.pid : 0;
     watch->holds_lock = report.stage == MT_LAUNCH_RUNNING;
     supervision->has_spoken = true;
-    if (watch->holds_lock && !supervision->has_session)
+    bool is_in_run = watch->holds_lock || report.stage == MT_LAUNCH_JOINED;
+    if (is_in_run && !supervision->has_session)
         supervision->mark = mt_run_dir_mark_launched(supervision->run_dir);
-    supervision->has_session |= watch->holds_lock;
+    supervision->has_session |= is_in_run;
     if (report.stage == MT_LAUNCH_OVER) {
         supervision->status = (int)report.status;
         supervision->is_final = !report.may_go_on;

@@ -30,6 +30,7 @@ struct mt_loop {
     int epoll;
     MT_VEC(struct watch) watches; /* by descriptor */
     MT_VEC(struct step) steps;
+    bool has_last_step;
     int64_t now_us, awake_us;
 };
 
@@ -86,16 +87,29 @@ void mt_loop_want(struct mt_loop *loop, int fd, bool reads, bool writes) {
     control(loop, EPOLL_CTL_MOD, fd, (reads ? EPOLLIN : 0U) | (writes ? EPOLLOUT : 0U));
 }
 
+void mt_loop_forget(struct mt_loop *loop, int fd) {
+    control(loop, EPOLL_CTL_DEL, fd, 0);
+    loop->watches.at[fd] = (struct watch){0};
+}
+
 void mt_loop_close(struct mt_loop *loop, int *fd) {
     if (*fd < 0)
         return;
-    control(loop, EPOLL_CTL_DEL, *fd, 0);
-    loop->watches.at[*fd] = (struct watch){0};
+    mt_loop_forget(loop, *fd);
     mt_close(fd);
 }
 
 void mt_loop_add_step(struct mt_loop *loop, mt_step_fn *step, void *context) {
     MT_PUSH(loop->steps, (struct step){step, context});
+    if (!loop->has_last_step)
+        return;
+    MT_LAST(loop->steps) = loop->steps.at[loop->steps.count - 2];
+    loop->steps.at[loop->steps.count - 2] = (struct step){step, context};
+}
+
+void mt_loop_add_last_step(struct mt_loop *loop, mt_step_fn *step, void *context) {
+    mt_loop_add_step(loop, step, context);
+    loop->has_last_step = true;
 }
 
 /* epoll_wait counts whole milliseconds, so a shorter sleep is spent in ppoll. */

@@ -22,10 +22,13 @@ void mt_loop_watch(struct mt_loop *loop, int fd, mt_ready_fn *ready, void *conte
 void mt_loop_want_write(struct mt_loop *loop, int fd, bool wanted);
 /* A hang-up is reported even if neither is wanted. */
 void mt_loop_want(struct mt_loop *loop, int fd, bool reads, bool writes);
+void mt_loop_forget(struct mt_loop *loop, int fd); /* stops watching it */
 /* Stops watching `*fd`, closes it and sets it to -1. It does nothing if `*fd` is -1 already. */
 void mt_loop_close(struct mt_loop *loop, int *fd);
 
 void mt_loop_add_step(struct mt_loop *loop, mt_step_fn *step, void *context);
+/* One step can stay behind all others, also those that are added later. */
+void mt_loop_add_last_step(struct mt_loop *loop, mt_step_fn *step, void *context);
 /* Runs the steps in the order they were added, sleeps, and handles what became ready. */
 void mt_loop_turn(struct mt_loop *loop);
 

@@ -37,6 +37,10 @@ struct mt_deadlines mt_deadlines_of(const struct mt_run_options *options, int64_
                                  NULL};
 }
 
+int64_t mt_grace_before(const struct mt_run_options *options, int64_t end_us, int64_t now_us) {
+    return MT_MAX(MT_MIN(options->kill_grace_us, end_us - now_us - MT_SECOND_US / 2), 0);
+}
+
 static void set_end(struct mt_allocation *allocation, int64_t end_us, const char *source) {
     allocation->deadlines =
         mt_deadlines_of(allocation->options, allocation->options->process_start_us, end_us);

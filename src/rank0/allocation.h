@@ -18,6 +18,9 @@ struct mt_deadlines {
 struct mt_deadlines mt_deadlines_of(const struct mt_run_options *options, int64_t start_us,
                                     int64_t end_us);
 
+/* The kill grace, shortened so that results can still arrive before `end_us`. */
+int64_t mt_grace_before(const struct mt_run_options *options, int64_t end_us, int64_t now_us);
+
 struct mt_allocation;
 
 struct mt_allocation *mt_allocation_create(struct mt_loop *loop,

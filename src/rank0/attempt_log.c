@@ -3,11 +3,19 @@
 #include "base/units.h"
 #include "model/task_files.h"
 #include "rank0/attempt_copy.h"
+#include "rank0/hub.h"
 #include "resume/revisions.h"
 
 /* Between these, the time is recorded to within a hundredth of the session's length. */
 #define SHORTEST_CLOCK_INTERVAL_US MT_SECOND_US
 #define LONGEST_CLOCK_INTERVAL_US (60 * MT_SECOND_US)
+
+/* An end of which a relay has to hear, once the journal is on disk up to `position`. */
+struct owed_word {
+    const struct mt_job *job;
+    uint32_t task, attempt;
+    uint64_t position;
+};
 
 struct mt_attempt_log {
     const struct mt_run_context *run;
@@ -16,6 +24,7 @@ struct mt_attempt_log {
     struct mt_settling *settling;
     MT_VEC(struct mt_attempt_record *) doubted;
     struct mt_map doubted_by_task;
+    MT_VEC(struct owed_word) owed;
     mt_buf sites, stamps, first_stamps, scratch;
     uint32_t finished, awaited_ends;
     int64_t next_clock_us; /* 0 while no task runs */
@@ -115,6 +124,33 @@ static void drop_what_was_not_submitted(const struct mt_attempt_log *log,
     MT_RELEASE(id);
 }
 
+static void owe_word_to_relays(struct mt_attempt_log *log, const struct mt_attempt_record *record) {
+    const struct mt_job *last = NULL;
+    for (struct mt_reader sites = record->sites; sites.left > 0;) {
+        const struct mt_job *job = log->run->hub->by_id.at[mt_get_site(&sites).rank];
+        if (job != last && job->is_relayed)
+            MT_PUSH(log->owed, (struct owed_word){job, record->task, record->attempt,
+                                                  mt_recorder_position(log->run->recorder)});
+        last = job;
+    }
+}
+
+static void tell_relays(struct mt_attempt_log *log) {
+    if (log->owed.count == 0 || !mt_recorder_has_synced(log->run->recorder, log->owed.at->position))
+        return;
+    size_t left = 0;
+    MT_EACH (word, log->owed) {
+        if (!mt_recorder_has_synced(log->run->recorder, word->position)) {
+            log->owed.at[left++] = *word;
+            continue;
+        }
+        mt_buf *out = mt_to_job(log->run->hub, word->job, MT_JOB_RECORDED);
+        mt_put_uint(out, word->task);
+        mt_put_uint(out, word->attempt);
+    }
+    log->owed.count = left;
+}
+
 static void on_settled(void *context, struct mt_unsettled attempt,
                        struct mt_attempt_record *record) {
     struct mt_attempt_log *log = context;
@@ -133,6 +169,8 @@ static void on_settled(void *context, struct mt_unsettled attempt,
     if (mt_sched_is_in_doubt(sched, record->task))
         keep_doubted(log, record);
     write_end(log, record);
+    if (log->run->hub->has_had_others)
+        owe_word_to_relays(log, record);
     mt_deliveries_note_end(mt_settling_deliveries(log->settling), record);
     free(verdict);
 }
@@ -153,6 +191,7 @@ void mt_attempt_log_destroy(struct mt_attempt_log *log) {
     MT_EACH (record, log->doubted)
         free(*record);
     MT_RELEASE(log->doubted);
+    MT_RELEASE(log->owed);
     MT_RELEASE(log->sites);
     MT_RELEASE(log->stamps);
     MT_RELEASE(log->first_stamps);
@@ -198,6 +237,7 @@ static struct mt_attempt_record attempt_on(struct mt_attempt_log *log, uint32_t 
     const struct mt_run_context *run = log->run;
     struct mt_attempt_record record =
         mt_attempt_on(run->session->identities, run->sched, booking, run->session->number);
+    record.output_key = mt_hub_output_key(run->hub, record.task, record.attempt);
     record.sites = encode_sites(log, mt_grant_of(run, booking), sites);
     record.first_part =
         mt_deliveries_first_part(mt_settling_deliveries(log->settling), record.task);
@@ -243,6 +283,7 @@ void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *resu
 
 int64_t mt_attempt_log_step(struct mt_attempt_log *log, int64_t now_us) {
     const struct mt_run_context *run = log->run;
+    tell_relays(log);
     if (mt_sched_counts(run->sched)[MT_RUNNING] == 0) {
         log->next_clock_us = 0;
         return MT_NEVER;

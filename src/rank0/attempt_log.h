@@ -27,7 +27,8 @@ void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *resu
 /* Records as final a failure that the core had held in doubt because the host might be faulty. */
 void mt_attempt_log_confirm_failure(struct mt_attempt_log *log, uint32_t task);
 
-/* Records the time now and then, so that attempts count for what they used if the run is killed. */
+/* Records the time now and then, so that attempts count for what they used if the run is killed.
+ * Tells relays which ends are on disk. */
 int64_t mt_attempt_log_step(struct mt_attempt_log *log, int64_t now_us);
 
 /* How many tasks have succeeded or failed since this start. */

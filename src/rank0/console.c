@@ -94,6 +94,8 @@ void mt_console_begin(struct mt_console *console, int64_t end_us) {
     console->columns = run->options->launch_token ? run->options->launch_columns : size.ws_col;
     console->next_progress_us =
         mt_now_us() + (console->columns > 0 ? TERMINAL_INTERVAL_US : SHORTEST_LOG_INTERVAL_US);
+    if (pool->agents.count == 0) /* after a handover, until the jobs have reported */
+        return;
     int64_t memory_bytes = 0;
     uint32_t gpus = 0;
     MT_EACH (host, pool->hosts) {

@@ -6,11 +6,13 @@
  *   recorder      appends to the journal
  *   call_table    the payloads and replies of clients' calls
  *   roster        who the agents are: their ids and addresses
+ *   hub           the run's MPI jobs, and the way to their agents
  *   hosts         what their hosts offer
  *   allocation    when the batch job ends
  *   console       what the user sees; advice adds warnings, and launch_report speaks to `launch`
  *   handshake     how an agent enters the run
  *   placements    the cores and GPUs of each process
+ *   warrants      what a relay keeps of each order, for the next leader
  *   deliveries    output for shared files; output_paths finds those
  *   outputs       whether a task has made the files that it promised
  *   settling      attempts that wait for their output to be on disk
@@ -21,6 +23,8 @@
  *   heartbeats    agents that die or fall silent
  *   job_demand    how many jobs of `mtsched batch` the tasks can use
  *   shutdown      draining and stopping, on a signal or at a deadline
+ *   adoption      attempts that the last leader began
+ *   jobs          other jobs that come and go
  *   clients       connections from other programs, and which part gets each request
  *   lenders       tasks that wait for others, and lend their slots
  *   waits         output and results for clients that wait; awaited finds their tasks,
@@ -28,7 +32,8 @@
  *   requests      submit, cancel and explain
  *   callers       clients that make calls, as the Python package does
  *   setup         loading the job file and resuming, off the loop
- *   run           the phases of a run, and which part gets each message */
+ *   run           the phases of a run, and which part gets each message
+ *   relay         rank 0 of a job that joins, with relay_agents and relay_attempts */
 #ifndef MT_RANK0_CONTEXT_H
 #define MT_RANK0_CONTEXT_H
 
@@ -43,7 +48,8 @@
 struct mt_run_context {
     const struct mt_run_options *options;
     struct mt_loop *loop;
-    struct mt_transport *transport;
+    struct mt_hub *hub;
+    struct mt_transport *transport; /* the hub's */
     int64_t heartbeat_timeout_us;
     struct mt_socket_name socket_name;
     char *start_dir, *run_dir;

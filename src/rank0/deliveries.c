@@ -116,6 +116,19 @@ static void add_part(struct mt_deliveries *deliveries, const struct mt_attempt_r
     mt_put_attempt(&parts_of(deliveries, attempt->task)->records, MT_RECORD_EARLIER, attempt);
 }
 
+void mt_deliveries_reopen(struct mt_deliveries *deliveries, uint32_t task, uint32_t attempt) {
+    struct parts *parts = parts_of(deliveries, task);
+    if (!parts)
+        return;
+    struct mt_reader in = mt_reader_of(parts->records.at, parts->records.count);
+    size_t kept = 0;
+    for (struct mt_attempt_record part; mt_next_attempt(&in, &part) && part.attempt < attempt;)
+        kept = parts->records.count - in.left;
+    parts->records.count = kept;
+    if (kept == 0)
+        mt_map_remove(&deliveries->parts_of_task, task);
+}
+
 bool mt_deliveries_owe(const struct mt_deliveries *deliveries, uint32_t task) {
     return mt_map_get(&deliveries->owed, task) != MT_NONE;
 }

@@ -32,6 +32,8 @@ bool mt_deliveries_open(struct mt_deliveries *deliveries, struct mt_delivery_set
 
 /* Says in the order what is captured, and whether it continues earlier attempts. */
 void mt_deliveries_fill_order(struct mt_deliveries *deliveries, struct mt_order *order);
+/* The attempt was carried over as one that was cut short, and turns out to go on. */
+void mt_deliveries_reopen(struct mt_deliveries *deliveries, uint32_t task, uint32_t attempt);
 /* For an order that came back unstarted. */
 void mt_deliveries_forget_order(struct mt_deliveries *deliveries, uint32_t task);
 /* The first of the attempts that the task's next or running one continues, or 0. */

@@ -2,6 +2,7 @@
 
 #include "model/replay.h"
 #include "rank0/gangs.h"
+#include "rank0/warrants.h"
 #include "resume/revisions.h"
 
 #include <signal.h>
@@ -101,7 +102,7 @@ static struct mt_reader replay_command(struct mt_dispatcher *dispatch, const str
     return mt_reader_of(command->at, command->count);
 }
 
-static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) {
+static struct mt_order make_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) {
     const struct mt_run_context *run = dispatch->run;
     const struct mt_def *def = mt_sched_def_of(run->sched, ticket.task);
     struct mt_task_request request = mt_sched_request(run->sched, ticket.task);
@@ -121,7 +122,17 @@ static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) 
         order.instance.command = replay_command(dispatch, def, ticket.task, ticket.booking);
     mt_deliveries_fill_order(mt_settling_deliveries(dispatch->settling), &order);
     mt_call_table_fill_order(run->calls, &order);
-    if (shape->layout != MT_LAYOUT_SINGLE) {
+    return order;
+}
+
+static bool needs_gang(const struct mt_dispatcher *dispatch, uint32_t task) {
+    return mt_sched_request(dispatch->run->sched, task).shape.layout != MT_LAYOUT_SINGLE;
+}
+
+static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) {
+    struct mt_order order = make_order(dispatch, ticket);
+    mt_warrant_send(dispatch->run, dispatch->roster, dispatch->placements, ticket);
+    if (needs_gang(dispatch, ticket.task)) {
         mt_gangs_start(dispatch->gangs, order, dispatch->placements);
         return;
     }
@@ -143,6 +154,18 @@ static void start(struct mt_dispatcher *dispatch, uint32_t booking) {
                 (struct held_start){ticket, mt_recorder_mark(run->recorder)});
     else
         send_order(dispatch, ticket);
+}
+
+void mt_dispatch_adopt(struct mt_dispatcher *dispatch, uint32_t booking, const mt_ids *cores) {
+    struct mt_ticket ticket = mt_ticket_of(dispatch->run, booking);
+    while (dispatch->lacks_start_record.count <= booking)
+        MT_PUSH(dispatch->lacks_start_record, false);
+    mt_deliveries_reopen(mt_settling_deliveries(dispatch->settling), ticket.task, ticket.attempt);
+    mt_placements_adopt(dispatch->placements, booking, cores);
+    mt_attempt_log_start(dispatch->log, booking);
+    struct mt_order order = make_order(dispatch, ticket);
+    if (needs_gang(dispatch, ticket.task))
+        mt_gangs_start(dispatch->gangs, order, NULL);
 }
 
 /* Returns whether the attempt was held, and so has reached no agent. */

@@ -15,6 +15,8 @@ void mt_dispatch_destroy(struct mt_dispatcher *dispatch);
 
 /* Carries out all the actions that the core has. */
 void mt_dispatch_actions(struct mt_dispatcher *dispatch);
+/* Does for an attempt that the core has adopted all that its start would, but send the order. */
+void mt_dispatch_adopt(struct mt_dispatcher *dispatch, uint32_t booking, const mt_ids *cores);
 /* Handles an agent's message about an attempt. */
 void mt_dispatch_message(struct mt_dispatcher *dispatch, const struct mt_peer *from,
                          enum mt_message type, struct mt_reader body);

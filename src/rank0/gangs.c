@@ -115,9 +115,9 @@ static void add_members(const struct mt_gangs *gangs, struct gang *gang, mt_buf 
         const struct mt_peer *peer = gangs->roster->by_agent.at[member->agent];
         uint32_t host = run->pool->agents.at[member->agent].host,
                  processes = mt_member_processes(run->workload, def, member);
-        mt_put_gang_member(
-            described, &(struct mt_gang_member){peer->address, host, peer->hello.host, processes,
-                                                counts_processes ? processes : member->slots});
+        mt_put_gang_member(described,
+                           &(struct mt_gang_member){peer->id, host, peer->hello.host, processes,
+                                                    counts_processes ? processes : member->slots});
         MT_PUSH(gang->members, (struct gang_member){peer, host, gang->process_count, false});
         MT_PUSH(gang->sites, (struct mt_site){peer->id, 0, MT_OUTPUT_TO_END});
         gang->process_count += processes;
@@ -163,7 +163,7 @@ void mt_gangs_start(struct mt_gangs *gangs, struct mt_order order,
     add_members(gangs, gang, &described, &layout.is_crowded);
     layout.members = mt_reader_of(described.at, described.count);
     int64_t memory_per_unit = order.memory_bytes;
-    for (; layout.own_index < gang->members.count; layout.own_index++) {
+    for (; placements && layout.own_index < gang->members.count; layout.own_index++) {
         const struct gang_member *member = &gang->members.at[layout.own_index];
         /* The root's host comes first, and is the only one that writes to the task's files. */
         if (member->host != gang->members.at[0].host)
@@ -373,6 +373,11 @@ static void on_news(const struct mt_gangs *gangs, struct mt_reader body) {
 void mt_gangs_message(struct mt_gangs *gangs, enum mt_message type, struct mt_reader body) {
     if (type == MT_MSG_GANG_NEWS) {
         on_news(gangs, body);
+        return;
+    }
+    if (type == MT_MSG_FOR_MEMBER) {
+        const struct mt_peer *to = mt_roster_with_id(gangs->roster, mt_get_u32(&body));
+        mt_buf_add(mt_to_peer(gangs->roster, to, MT_MSG_GANG_WIRING), body.at, body.left);
         return;
     }
     struct gang *gang = gang_of(gangs, mt_get_ticket(&body));

@@ -16,6 +16,7 @@ struct mt_gangs *mt_gangs_create(const struct mt_run_context *run, const struct 
                                  const mt_hosts *hosts, mt_gang_ended_fn *on_ended, void *context);
 void mt_gangs_destroy(struct mt_gangs *gangs);
 
+/* `placements` is NULL for an adopted attempt, whose members have their orders already. */
 void mt_gangs_start(struct mt_gangs *gangs, struct mt_order order,
                     const struct mt_placements *placements);
 bool mt_gangs_has_booking(const struct mt_gangs *gangs, uint32_t booking);

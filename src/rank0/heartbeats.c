@@ -37,22 +37,23 @@ void mt_heartbeats_destroy(struct mt_heartbeats *heartbeats) {
     free(heartbeats);
 }
 
-static void lose(const struct mt_heartbeats *heartbeats, struct mt_peer *peer, const char *sign) {
+void mt_heartbeats_lose(const struct mt_heartbeats *heartbeats, struct mt_peer *peer,
+                        const char *sign) {
     peer->is_lost = true;
     /* If the agent is alive after all, its tasks must not go on beside their reruns. */
     mt_put_stop_request(
         mt_to_peer(heartbeats->roster, peer, MT_MSG_STOP),
         &(struct mt_stop){
             {.booking = MT_NONE}, MT_OUTCOME_LOST, SIGKILL, 0, "its agent was declared lost"});
-    mt_transport_note_peer(heartbeats->run->transport, peer->address, MT_PEER_IS_DEAD);
+    mt_transport_note_peer(heartbeats->run->transport, peer->id, MT_PEER_IS_DEAD);
     heartbeats->handlers.on_lost(heartbeats->handlers.context, peer, sign);
 }
 
 static void ping(const struct mt_heartbeats *heartbeats, struct mt_peer *peer) {
     if (peer->missed_pings >= 2)
-        mt_transport_note_peer(heartbeats->run->transport, peer->address, MT_PEER_IS_LATE);
+        mt_transport_note_peer(heartbeats->run->transport, peer->id, MT_PEER_IS_LATE);
     if (peer->missed_pings++ >= MT_PINGS_PER_TIMEOUT)
-        lose(heartbeats, peer, "it has been silent for the heartbeat time-out");
+        mt_heartbeats_lose(heartbeats, peer, "it has been silent for the heartbeat time-out");
     else
         mt_to_peer(heartbeats->roster, peer, MT_MSG_PING);
 }
@@ -67,8 +68,12 @@ static void on_notices(void *context) {
     struct mt_heartbeats *heartbeats = context;
     MT_EACH (id, heartbeats->dead) {
         struct mt_peer *peer = mt_roster_with_id(heartbeats->roster, *id);
-        if (peer && !peer->is_lost && peer->address != MT_RANK0_ADDRESS && !heartbeats->is_closed)
-            lose(heartbeats, peer, "it died");
+        if (heartbeats->is_closed || (peer && peer->is_lost))
+            continue;
+        if (!peer)
+            heartbeats->handlers.on_absent_death(heartbeats->handlers.context, *id);
+        else if (!peer->job->is_own || *id != peer->job->record.first_rank)
+            mt_heartbeats_lose(heartbeats, peer, "it died");
     }
     heartbeats->dead.count = 0;
 }
@@ -76,7 +81,7 @@ static void on_notices(void *context) {
 int64_t mt_heartbeats_step(struct mt_heartbeats *heartbeats, int64_t now_us) {
     if (now_us >= heartbeats->ping_at_us) {
         MT_EACH (peer, heartbeats->roster->all)
-            if (!(*peer)->is_lost)
+            if (!(*peer)->is_lost && !(*peer)->job->is_relayed)
                 ping(heartbeats, *peer);
         heartbeats->ping_at_us =
             now_us + mt_ping_interval_us(heartbeats->run->heartbeat_timeout_us);

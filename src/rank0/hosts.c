@@ -1,11 +1,12 @@
 #include "rank0/hosts.h"
 
-#include "base/hash.h"
 #include "base/units.h"
+#include "rank0/hub.h"
 
 /* What the ranks of one host say about it. */
 struct host_draft {
     const char *name;
+    const struct mt_job *job;
     mt_surveys surveys;
     int64_t memory_bytes;
     MT_VEC(struct mt_need) resources;
@@ -76,7 +77,9 @@ static bool add_host(mt_hosts *hosts, struct host_draft *host, struct mt_batch_a
         if (mt_named_counter_find(&pool->shared, need->resource) != MT_NONE)
             return mt_fail(error, "\"%s\" is given both as a --resource and as a --shared-resource",
                            names->names.at[need->resource]);
-    struct mt_host_capacity found = mt_host_capacity_of(host->name, &host->surveys, answer);
+    struct mt_host_capacity found = host->job->is_relayed
+                                        ? mt_get_host_capacity(&host->surveys.at[0])
+                                        : mt_host_capacity_of(host->name, &host->surveys, answer);
     if (!apply_stated_gpus(&found, host, mt_names_intern(names, "gpus"), error)) {
         mt_host_capacity_release(&found);
         return false;
@@ -94,10 +97,10 @@ static bool add_host(mt_hosts *hosts, struct host_draft *host, struct mt_batch_a
         capacity->memory_bytes = host->memory_bytes;
         capacity->memory_source = "--memory";
     }
-    host->host =
-        mt_pool_add_host(pool, &(struct mt_host_spec){host->name, capacity->memory_bytes,
-                                                      (uint32_t)capacity->gpu_ids.count,
-                                                      host->resources.at, host->resources.count});
+    host->host = mt_pool_add_host(
+        pool, &(struct mt_host_spec){host->name, capacity->memory_bytes,
+                                     (uint32_t)capacity->gpu_ids.count, host->resources.at,
+                                     host->resources.count, host->job->record.first_rank});
     return true;
 }
 
@@ -124,11 +127,12 @@ struct host_drafts {
 
 static struct host_draft *draft_of(struct host_drafts *drafts, const struct mt_peer *peer,
                                    struct mt_reader own_survey) {
-    uint64_t key = mt_hash_pair(peer->hello.job, peer->hello.host_id);
+    uint64_t key = peer->hello.host_id;
     if (mt_map_get(&drafts->by_host, key) == MT_NONE) {
         mt_map_put(&drafts->by_host, key, (uint32_t)drafts->all.count);
-        MT_PUSH(drafts->all, (struct host_draft){.name = peer->hello.host, .memory_bytes = -1});
-        if (!peer->has_joined_later && peer->hello.host_id == 0 && own_survey.left > 0)
+        MT_PUSH(drafts->all, (struct host_draft){
+                                 .name = peer->hello.host, .job = peer->job, .memory_bytes = -1});
+        if (!peer->job->is_relayed && peer->hello.host_id == 0 && own_survey.left > 0)
             MT_PUSH(MT_LAST(drafts->all).surveys, own_survey);
     }
     return &drafts->all.at[mt_map_get(&drafts->by_host, key)];
@@ -144,7 +148,7 @@ bool mt_hosts_add(mt_hosts *hosts, const struct mt_run_context *run, const mt_pe
     MT_EACH (peer, *peers)
         valid = valid && merge_hello(draft_of(&drafts, *peer, own_survey), *peer, resources, error);
     MT_EACH (peer, *peers) {
-        if (!valid || ((*peer)->has_joined_later && (*peer)->is_lost))
+        if (!valid || ((*peer)->job->is_relayed && (*peer)->is_lost))
             continue;
         struct host_draft *host = draft_of(&drafts, *peer, own_survey);
         valid =

@@ -20,11 +20,7 @@ typedef struct mt_hosts {
     size_t count, capacity;
 } mt_hosts;
 
-static inline bool mt_share_a_host(const struct mt_peer *one, const struct mt_peer *other) {
-    return one->hello.job == other->hello.job && one->hello.host_id == other->hello.host_id;
-}
-
-/* `peers` must be all the agents of one or more hosts. Checks that their hellos agree, and adds
+/* `peers` must be all the agents of one job. Checks that their hellos agree, and adds
  * them to the pool in the given order. Agents that joined later and are lost are left out. */
 bool mt_hosts_add(mt_hosts *hosts, const struct mt_run_context *run, const mt_peers *peers,
                   mt_peers *by_agent, struct mt_error *error);

@@ -7,7 +7,7 @@
 
 #define MT_LAUNCH_MARKER "\001mtsched "
 
-enum mt_launch_stage { MT_LAUNCH_STARTING, MT_LAUNCH_RUNNING, MT_LAUNCH_OVER };
+enum mt_launch_stage { MT_LAUNCH_STARTING, MT_LAUNCH_RUNNING, MT_LAUNCH_OVER, MT_LAUNCH_JOINED };
 
 struct mt_launch_report {
     enum mt_launch_stage stage;

@@ -48,6 +48,8 @@ struct mt_run_options {
     int64_t walltime_us; /* 0: the allocation's */
     int64_t drain_us;    /* -1: the default */
     int64_t kill_grace_us;
+    bool joins;
+    int64_t idle_timeout_us;
 
     /* These are set by `mtsched launch`. */
     const char *launch_token;

@@ -36,6 +36,7 @@ struct mt_placements {
     mt_hosts *hosts;
     MT_VEC(struct placed_booking) bookings;
     struct share share; /* kept only for its buffers */
+    mt_ids given;       /* the cores that an adopted attempt has, and that are yet to be taken */
 };
 
 struct mt_placements *mt_placements_create(const struct mt_run_context *run, mt_hosts *hosts) {
@@ -114,6 +115,15 @@ static void divide(struct placed_booking *booking, const struct mt_host_devices 
     share->cores.count = share->gpus.count = share->slots = 0;
 }
 
+static void take_given(struct mt_placements *placements, struct mt_host_devices *host,
+                       uint32_t count) {
+    for (; count > 0; count--, placements->given.count--) {
+        uint32_t core = *placements->given.at++ % (uint32_t)host->cores.count;
+        host->cores.at[core].users++;
+        MT_PUSH(placements->share.cores, core);
+    }
+}
+
 static void add_unit(struct mt_placements *placements, struct placed_booking *booking,
                      uint32_t host_id, uint32_t slots, uint32_t gpu_milli,
                      const struct mt_claim **claim) {
@@ -122,7 +132,9 @@ static void add_unit(struct mt_placements *placements, struct placed_booking *bo
     share->wish.gpu_node = take_gpus(placements->run->pool, host, gpu_milli, claim, &share->gpus);
     size_t first = share->cores.count;
     share->slots += slots;
-    if (host->pins)
+    if (placements->given.count >= slots)
+        take_given(placements, host, slots);
+    else if (host->pins)
         mt_cores_take(&host->cores, slots, &share->wish, &share->cores);
     for (size_t i = first; i < share->cores.count; i++)
         MT_PUSH(booking->cores, (struct held_core){host_id, share->cores.at[i]});
@@ -184,6 +196,18 @@ void mt_placements_take(struct mt_placements *placements, uint32_t id) {
         place_on_host(placements, booking, task, first, member + 1, &claim);
         first = member + 1;
     }
+}
+
+void mt_placements_adopt(struct mt_placements *placements, uint32_t booking, const mt_ids *cores) {
+    placements->given = *cores;
+    mt_placements_take(placements, booking);
+    placements->given.count = 0;
+}
+
+void mt_placements_put_cores(const struct mt_placements *placements, uint32_t booking,
+                             mt_buf *out) {
+    MT_EACH (held, placements->bookings.at[booking].cores)
+        mt_put_uint(out, held->core);
 }
 
 void mt_placements_set_paused(struct mt_placements *placements, uint32_t id, bool is_paused) {

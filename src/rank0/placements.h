@@ -11,6 +11,9 @@ struct mt_placements *mt_placements_create(const struct mt_run_context *run, mt_
 void mt_placements_destroy(struct mt_placements *placements);
 
 void mt_placements_take(struct mt_placements *placements, uint32_t booking);
+/* These two carry a booking's cores over to the run's next leader. */
+void mt_placements_put_cores(const struct mt_placements *placements, uint32_t booking, mt_buf *out);
+void mt_placements_adopt(struct mt_placements *placements, uint32_t booking, const mt_ids *cores);
 /* A paused task keeps its cores, and others may use them meanwhile. */
 void mt_placements_set_paused(struct mt_placements *placements, uint32_t booking, bool is_paused);
 void mt_placements_give_back(struct mt_placements *placements, uint32_t booking);

@@ -6,6 +6,7 @@
 #include "rundir/run_dir.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 
 #define WRITE_INTERVAL_US (20 * MT_MILLISECOND_US)
 #define SYNC_INTERVAL_US (500 * MT_MILLISECOND_US)
@@ -21,6 +22,7 @@ struct chore {
 
 struct mt_recorder {
     char *path;
+    const char *run_dir;
     int journal, lock;
     mt_buf pending, writing;
     struct chore writer, syncer, renewer;
@@ -28,12 +30,15 @@ struct mt_recorder {
     uint64_t hurried;
     int failure;
     bool is_closing;
+    atomic_bool guards_lock, has_lost_lock;
+    int64_t renewing_since_us, held_until_us;
 };
 
 struct mt_recorder *mt_recorder_create(struct mt_loop *loop, const char *run_dir, int journal,
                                        int lock) {
     struct mt_recorder *recorder = mt_alloc(1, sizeof *recorder);
     *recorder = (struct mt_recorder){.path = mt_run_dir_journal(run_dir),
+                                     .run_dir = run_dir,
                                      .journal = journal,
                                      .lock = lock,
                                      .writer.worker = mt_worker_create(loop),
@@ -61,6 +66,27 @@ mt_buf *mt_recorder_buffer(struct mt_recorder *recorder) {
 
 uint64_t mt_recorder_mark(struct mt_recorder *recorder) {
     return recorder->hurried = recorder->handed_over + recorder->pending.count;
+}
+
+uint64_t mt_recorder_position(const struct mt_recorder *recorder) {
+    return recorder->handed_over + recorder->pending.count;
+}
+
+void mt_recorder_guard_lock(struct mt_recorder *recorder) {
+    recorder->guards_lock = true;
+}
+
+bool mt_recorder_holds_lock(const struct mt_recorder *recorder, int64_t now_us) {
+    return !recorder->guards_lock || (now_us < recorder->held_until_us && !recorder->has_lost_lock);
+}
+
+bool mt_recorder_has_lost_lock(const struct mt_recorder *recorder) {
+    return recorder->has_lost_lock;
+}
+
+static void check_lock(struct mt_recorder *recorder) {
+    if (recorder->guards_lock && !mt_run_dir_holds_lock(recorder->run_dir, recorder->lock))
+        recorder->has_lost_lock = true;
 }
 
 bool mt_recorder_has_synced(const struct mt_recorder *recorder, uint64_t mark) {
@@ -93,12 +119,14 @@ static void sync_journal(void *context) {
     /* Writes to a file that has been removed succeed, and record nothing. */
     if (!mt_sync_file(recorder->journal) || !mt_is_file_at(recorder->journal, recorder->path))
         recorder->syncer.failure = errno;
+    check_lock(recorder);
 }
 
 static void on_synced(void *context) {
     struct mt_recorder *recorder = context;
     recorder->failure = recorder->failure ? recorder->failure : recorder->syncer.failure;
-    recorder->synced = recorder->syncing;
+    if (!recorder->has_lost_lock)
+        recorder->synced = recorder->syncing;
 }
 
 /* A run that was frozen for long may find that another has taken over and written a new journal. */
@@ -108,11 +136,13 @@ static void renew_lock(void *context) {
         mt_run_dir_renew_lock(recorder->lock);
     else
         recorder->renewer.failure = errno;
+    check_lock(recorder);
 }
 
 static void on_renewed(void *context) {
     struct mt_recorder *recorder = context;
     recorder->failure = recorder->failure ? recorder->failure : recorder->renewer.failure;
+    recorder->held_until_us = recorder->renewing_since_us + MT_LOCK_HOLD_US;
 }
 
 /* Whether a wanted chore should start now. If it should later, `*wake_us` is lowered. */
@@ -131,14 +161,16 @@ static bool is_due(struct chore *chore, bool is_urgent, int64_t interval_us, int
 int64_t mt_recorder_step(struct mt_recorder *recorder, int64_t now_us) {
     int64_t wake_us = MT_NEVER;
     if (!recorder->is_closing &&
-        is_due(&recorder->renewer, false, RENEW_INTERVAL_US, now_us, &wake_us))
+        is_due(&recorder->renewer, false, RENEW_INTERVAL_US, now_us, &wake_us)) {
+        recorder->renewing_since_us = now_us;
         mt_worker_submit(recorder->renewer.worker, renew_lock, on_renewed, recorder);
+    }
     /* After a failure nothing is written: a result could appear without those it depends on. */
     if (recorder->failure) {
         recorder->pending.count = 0;
         return wake_us;
     }
-    if (recorder->pending.count > 0 &&
+    if (recorder->pending.count > 0 && mt_recorder_holds_lock(recorder, now_us) &&
         is_due(&recorder->writer, recorder->hurried > recorder->handed_over, WRITE_INTERVAL_US,
                now_us, &wake_us)) {
         mt_buf empty = recorder->writing;

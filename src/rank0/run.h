@@ -13,6 +13,20 @@ struct mt_run;
 /* `options` must outlive the run. */
 struct mt_run *mt_run_create(const struct mt_world *world, struct mt_loop *loop,
                              struct mt_transport *transport, const struct mt_run_options *options);
+
+/* What a job with --join brings along when it comes to lead. */
+struct mt_lead {
+    int lock;
+    uint64_t token;
+    int own_socket;        /* to its relay, if it takes a live run over; else -1 */
+    const char *start_dir; /* of that run, or NULL */
+};
+
+/* `transport` is NULL if the job has a relay. */
+struct mt_run *mt_run_lead(const struct mt_world *world, struct mt_loop *loop,
+                           struct mt_transport *transport, const struct mt_run_options *options,
+                           struct mt_lead lead);
+bool mt_run_can_be_destroyed(const struct mt_run *run); /* no thread of it is at work */
 void mt_run_destroy(struct mt_run *run);
 
 void mt_run_signal(struct mt_run *run, int signal);

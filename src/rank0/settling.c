@@ -152,6 +152,14 @@ void mt_settling_lose_agent(struct mt_settling *settling, uint32_t id) {
     }
 }
 
+bool mt_settling_concerns(const struct mt_settling *settling, uint32_t first_id, uint32_t count) {
+    MT_EACH (held, settling->held)
+        for (struct mt_reader sites = held->record->sites; sites.left > 0;)
+            if (mt_get_site(&sites).rank - first_id < count)
+                return true;
+    return false;
+}
+
 bool mt_settling_has_failures(const struct mt_settling *settling) {
     return settling->failures > 0;
 }

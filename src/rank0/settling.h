@@ -28,6 +28,8 @@ void mt_settling_add(struct mt_settling *settling, struct mt_unsettled attempt,
 void mt_settling_saved(struct mt_settling *settling, struct mt_ticket ticket, const char *failure);
 /* The attempts that waited for this agent run again. */
 void mt_settling_lose_agent(struct mt_settling *settling, uint32_t id);
+/* Whether an attempt of one of these agents waits. */
+bool mt_settling_concerns(const struct mt_settling *settling, uint32_t first_id, uint32_t count);
 bool mt_settling_has_failures(const struct mt_settling *settling);
 
 /* Returns when it next needs a turn. */

@@ -73,11 +73,16 @@ struct mt_history *mt_setup_history(const struct mt_run_context *run, const char
     return is_valid ? mt_history_empty() : NULL;
 }
 
+char *mt_setup_run_dir(const struct mt_run_options *options, const char *folder) {
+    char *default_dir = options->run_dir ? NULL : mt_run_dir_default(mt_input_name(options->file));
+    char *run_dir = mt_path_from(folder, options->run_dir ? options->run_dir : default_dir);
+    free(default_dir);
+    return run_dir;
+}
+
 bool mt_setup_workload(struct mt_run_context *run, struct mt_error *error) {
     const struct mt_run_options *options = run->options;
-    char *default_dir = options->run_dir ? NULL : mt_run_dir_default(mt_input_name(options->file));
-    run->run_dir = mt_path_from(run->start_dir, options->run_dir ? options->run_dir : default_dir);
-    free(default_dir);
+    run->run_dir = mt_setup_run_dir(options, run->start_dir);
     struct mt_read_options reading = options->reading;
     reading.needs_commands = options->replay_scale == 0;
     const struct mt_run_author *author = options->author;
@@ -96,6 +101,8 @@ static bool load(struct mt_setup *setup, struct past *past, const char *source) 
     struct mt_run_context *run = setup->run;
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &setup->error;
+    if (setup->is_handover && chdir(run->start_dir) != 0)
+        return mt_fail(error, "cannot enter %s: %s", run->start_dir, strerror(errno));
     if (!mt_setup_workload(run, error))
         return false;
     MT_EACH (assignment, options->shared_resources)
@@ -122,18 +129,64 @@ struct mt_session_request mt_setup_request(const struct mt_run_context *run, con
         .has_shared_files = mt_shared_files_exist(run->run_dir)};
 }
 
+/* Puts the session's jobs into the hub. Fails if this job is no longer among them. */
+static bool inherit_jobs(struct mt_setup *setup, const struct mt_history *history) {
+    struct mt_hub *hub = setup->run->hub;
+    uint32_t term = 0;
+    MT_EACH (job, history->jobs) {
+        if (job->session != history->last_session)
+            continue;
+        mt_hub_add_job(hub, job, job->token == setup->token && job->end == MT_NOT_LEFT);
+        term = MT_MAX(term, job->term);
+    }
+    setup->is_too_late = !hub->own;
+    if (!hub->own)
+        return mt_fail(&setup->error, "this job was cut off, and the run has gone on without it");
+    MT_EACH (agent, history->agents)
+        if (agent->session == history->last_session && agent->rank < hub->by_id.count &&
+            hub->by_id.at[agent->rank])
+            MT_PUSH(hub->by_id.at[agent->rank]->recorded_agents, agent->rank);
+    hub->own->record.term = ++term;
+    hub->ticket_offset = mt_ticket_offset(term);
+    setup->inherited = history->stop.reason;
+    return true;
+}
+
+static void record_own_job(const struct mt_setup *setup, const struct mt_history *history,
+                           mt_buf *out) {
+    const struct mt_run_context *run = setup->run;
+    struct mt_hub *hub = run->hub;
+    hub->next_number = history->jobs.count > 0 ? MT_LAST(history->jobs).number + 1 : 0;
+    if (setup->is_handover) {
+        MT_EACH (note, history->notes)
+            mt_put_note(out, run->session->opened_us, *note);
+    } else {
+        hub->own->record.number = hub->next_number++;
+        hub->own->record.session = run->session->number;
+        hub->own->record.came_us = run->session->began_us;
+    }
+    mt_put_job(out, &hub->own->record);
+}
+
 static bool begin_session(struct mt_setup *setup, struct past *past, const char *source) {
     struct mt_run_context *run = setup->run;
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &setup->error;
     struct mt_session_request request = mt_setup_request(run, source);
+    if (setup->is_handover) {
+        request.wishes = (struct mt_review_wishes){
+            .rerun = &options->rerun, .keeps_failures = true, .is_handover = true};
+        if (!inherit_jobs(setup, past->history))
+            return false;
+    }
     if (!(run->session = mt_session_open(run->workload, past->history, &request, error)) ||
         !lock_run_dir(setup, past))
         return false;
     if (options->is_fresh && !mt_run_dir_clear(run->run_dir, error))
         return false;
     /* Old death notices are discarded, since session numbers repeat after --fresh. */
-    mt_run_dir_take_death_notices(run->run_dir, MT_NONE, &(mt_ids){0});
+    if (!setup->is_handover)
+        mt_run_dir_take_death_notices(run->run_dir, MT_NONE, &(mt_ids){0});
     mt_mailbox_open(run->run_dir);
     if (!mt_address_publish(run->run_dir, run->socket_name.text))
         return mt_fail(error, "cannot write in %s: %s", run->run_dir, strerror(errno));
@@ -142,11 +195,19 @@ static bool begin_session(struct mt_setup *setup, struct past *past, const char 
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
     mt_session_begin(run->session, run->sched, &journal);
+    record_own_job(setup, past->history, &journal.pending);
     MT_EACH (peer, setup->first_agents) {
         struct mt_agent_record record = mt_peer_record(run, *peer);
         mt_put_agent(&journal.pending, &record);
     }
-    mt_sched_admit(run->sched, run->session->began_us);
+    mt_sched_admit(run->sched, run->session->opened_us);
+    /* Another job takes the lock from one that is stopped for long. */
+    if (setup->is_handover && !mt_run_dir_holds_lock(run->run_dir, setup->lock)) {
+        setup->is_too_late = true;
+        mt_close(&journal.fd);
+        MT_RELEASE(journal.pending);
+        return mt_fail(error, "another job has taken the run over");
+    }
     setup->journal = mt_new_journal_commit(&journal, run->run_dir, error);
     if (setup->journal < 0 ||
         !mt_deliveries_open(setup->deliveries,
@@ -174,13 +235,13 @@ void mt_setup_run(struct mt_setup *setup) {
     const struct mt_run_author *author = run->options->author;
     if (author)
         author->write_job(author->context, count_hosts(&setup->first_agents));
-    char *source = mt_setup_source(run);
-    struct past past = {0};
+    const char *source = setup->source = mt_setup_source(run);
+    struct past past = {.lock_renewer =
+                            setup->lock >= 0 ? mt_lock_renewer_start(setup->lock) : NULL};
     setup->has_failed = !load(setup, &past, source) || !begin_session(setup, &past, source);
     mt_lock_renewer_stop(past.lock_renewer);
     if (setup->journal >= 0)
         mt_run_dir_renew_lock(setup->lock);
     mt_session_drop_history(run->session);
     mt_history_destroy(past.history);
-    free(source);
 }

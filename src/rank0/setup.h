@@ -17,10 +17,16 @@ struct mt_setup {
     struct mt_allocation *allocation;
     struct mt_deliveries *deliveries;
 
-    bool has_leftovers; /* see resume/leftovers.h */
+    uint64_t token; /* of this job */
+    bool is_handover;
+
+    char *source;                  /* see mt_setup_source */
+    enum mt_stop_reason inherited; /* the stop that the last leader was carrying out, if any */
+    bool is_too_late;              /* for a handover: the run has gone on without this job */
+    bool has_leftovers;            /* see resume/leftovers.h */
     bool has_failed;
     struct mt_error error;
-    int lock, journal; /* descriptors; the caller sets them to -1 */
+    int lock, journal; /* descriptors; the caller sets them to -1, or passes the lock */
     mt_buf records;    /* the first records for the recorder to append */
 };
 
@@ -28,6 +34,7 @@ void mt_setup_run(struct mt_setup *setup); /* blocks */
 
 /* These are the steps that only read, which a dry run takes too. */
 char *mt_setup_source(const struct mt_run_context *run); /* the job file's path, for free() */
+char *mt_setup_run_dir(const struct mt_run_options *options, const char *folder); /* for free() */
 /* Sets the run's directory and its workload. */
 bool mt_setup_workload(struct mt_run_context *run, struct mt_error *error);
 /* Returns what the run continues from, or NULL if the run directory holds something else. */

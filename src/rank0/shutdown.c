@@ -8,12 +8,6 @@
 /* When one agent is signalled, the rest often follow, so nothing is started for this long. */
 #define LEAVING_PAUSE_US (250 * MT_MILLISECOND_US)
 
-struct departure {
-    const struct mt_peer *peer;
-    struct mt_deadlines deadlines;
-    bool is_draining;
-};
-
 struct mt_shutdown {
     const struct mt_run_context *run;
     struct mt_roster *roster;
@@ -26,8 +20,8 @@ struct mt_shutdown {
     enum mt_stop_reason reason; /* of the interruption */
     int64_t give_up_at_us;      /* 0 until the run is interrupted */
     int64_t paused_until_us;
-    MT_VEC(struct departure) departures;
-    size_t agents_seen;
+    enum mt_departure cause;  /* for which this job ends */
+    bool is_alone_in_leaving; /* the other jobs go on */
 };
 
 struct mt_shutdown *mt_shutdown_create(const struct mt_run_context *run, struct mt_roster *roster,
@@ -45,7 +39,6 @@ struct mt_shutdown *mt_shutdown_create(const struct mt_run_context *run, struct 
 
 void mt_shutdown_destroy(struct mt_shutdown *shutdown) {
     mt_allocation_destroy(shutdown->allocation);
-    MT_RELEASE(shutdown->departures);
     free(shutdown);
 }
 
@@ -70,9 +63,11 @@ void mt_shutdown_agent_leaves(struct mt_shutdown *shutdown, const struct mt_peer
                         cause);
         return;
     }
+    if (!peer->job->is_own)
+        return;
     shutdown->paused_until_us = mt_now_us() + LEAVING_PAUSE_US;
     shutdown->any_agent_was_signalled = true;
-    if (pool->tally.agents == 0)
+    if (!mt_job_has_usable_agents(shutdown->run, peer->job))
         mt_shutdown_wish(shutdown, MT_WISH_TERMINATE);
 }
 
@@ -88,44 +83,63 @@ uint64_t mt_shutdown_record(const struct mt_shutdown *shutdown, enum mt_stop_rea
     return mt_recorder_mark(run->recorder);
 }
 
-static bool uses_agent(const struct mt_grant *grant, uint32_t agent) {
-    MT_EACH (member, grant->members)
-        if (member->agent == agent)
-            return true;
-    return false;
-}
-
-/* Asks the tasks on `agent` to checkpoint, or those on all agents if it is MT_NONE. */
-static void ask_for_checkpoints(const struct mt_shutdown *shutdown, uint32_t agent,
-                                int64_t grace_us) {
+static void ask_for_checkpoints(const struct mt_shutdown *shutdown, const struct mt_job *job) {
     const struct mt_run_context *run = shutdown->run;
+    int64_t end_us = job->news.end_us;
+    int64_t grace_us = end_us == MT_NEVER
+                           ? MT_MAX(run->options->kill_grace_us, run->options->drain_us)
+                           : end_us - mt_now_us();
     MT_EACH (booking, *mt_sched_live_bookings(run->sched)) {
         struct mt_ticket ticket = mt_ticket_of(run, *booking);
         if (mt_sched_def_of(run->sched, ticket.task)->terms->preempt == MT_PREEMPT_CHECKPOINT &&
-            (agent == MT_NONE || uses_agent(mt_grant_of(run, *booking), agent)))
-            mt_dispatch_stop(shutdown->dispatch,
-                             &(struct mt_stop){ticket, MT_OUTCOME_INTERRUPTED, SIGUSR1, grace_us,
-                                               MT_CHECKPOINT_REASON " because the run is ending"});
+            mt_job_takes_part(run, shutdown->roster, job, *booking))
+            mt_dispatch_stop(
+                shutdown->dispatch,
+                &(struct mt_stop){ticket, MT_OUTCOME_INTERRUPTED, SIGUSR1, grace_us,
+                                  "interrupted: told to checkpoint because the run is ending"});
     }
 }
 
-static void drain(struct mt_shutdown *shutdown, enum mt_stop_reason reason, int64_t now_us) {
-    const struct mt_run_options *options = shutdown->run->options;
-    int64_t end_us = mt_allocation_deadlines(shutdown->allocation)->end_us;
-    shutdown->is_draining = true;
-    mt_sched_stop(shutdown->run->sched, reason);
-    mt_console_say(shutdown->console, "%s: starting nothing new",
-                   reason == MT_STOP_WALLTIME ? "the allocation is about to end"
-                                              : "received SIGUSR1");
-    ask_for_checkpoints(shutdown, MT_NONE,
-                        end_us == MT_NEVER ? MT_MAX(options->kill_grace_us, options->drain_us)
-                                           : end_us - now_us);
+void mt_shutdown_drain_job(const struct mt_shutdown *shutdown, struct mt_job *job) {
+    mt_job_drain(shutdown->run, job);
+    if (job->news.course == MT_JOB_DRAINS)
+        ask_for_checkpoints(shutdown, job);
 }
 
-/* Shortens the kill grace so that results can still arrive before `end_us`. */
-static int64_t grace_before(const struct mt_shutdown *shutdown, int64_t end_us, int64_t now_us) {
-    int64_t left_us = end_us - now_us - LAST_RESULTS_US / 4;
-    return MT_MAX(MT_MIN(shutdown->run->options->kill_grace_us, left_us), 0);
+bool mt_shutdown_job_is_at_rest(const struct mt_shutdown *shutdown, const struct mt_job *job) {
+    return !mt_job_has_bookings(shutdown->run, shutdown->roster, job) &&
+           !mt_settling_concerns(mt_attempt_log_settling(shutdown->log), job->record.first_rank,
+                                 job->record.ranks);
+}
+
+static enum mt_stop_reason reason_for(enum mt_departure cause) {
+    return cause == MT_LEFT_ON_SIGNAL ? MT_STOP_SIGNAL
+           : cause == MT_LEFT_LOST    ? MT_STOP_AGENTS_LOST
+                                      : MT_STOP_WALLTIME;
+}
+
+void mt_shutdown_leave(struct mt_shutdown *shutdown, enum mt_departure cause) {
+    if (shutdown->cause == MT_NOT_LEFT)
+        shutdown->cause = cause;
+    shutdown->is_alone_in_leaving = true;
+    mt_sched_go_on(shutdown->run->sched, reason_for(shutdown->cause));
+    mt_job_drain(shutdown->run, shutdown->run->hub->own);
+}
+
+enum mt_departure mt_shutdown_cause(const struct mt_shutdown *shutdown) {
+    return shutdown->cause;
+}
+
+static void drain(struct mt_shutdown *shutdown, enum mt_departure cause) {
+    shutdown->is_draining = true;
+    shutdown->cause = cause;
+    if (shutdown->run->hub->others == 0)
+        mt_sched_stop(shutdown->run->sched, reason_for(cause));
+    mt_console_say(shutdown->console, "%s: starting nothing new%s",
+                   cause == MT_LEFT_AT_DEADLINE ? "the allocation is about to end"
+                                                : "received SIGUSR1",
+                   shutdown->run->hub->others > 0 ? " in this job" : "");
+    ask_for_checkpoints(shutdown, shutdown->run->hub->own);
 }
 
 static void stop_agent(const struct mt_shutdown *shutdown, const struct mt_peer *peer,
@@ -140,11 +154,23 @@ static void stop_agent(const struct mt_shutdown *shutdown, const struct mt_peer 
 /* The launcher may follow up with SIGKILL within a second, so the stop is recorded first. */
 static void interrupt(struct mt_shutdown *shutdown, enum mt_stop_reason reason, const char *cause,
                       int64_t now_us) {
-    int64_t grace_us =
-        grace_before(shutdown, mt_allocation_deadlines(shutdown->allocation)->end_us, now_us);
+    struct mt_hub *hub = shutdown->run->hub;
+    int64_t grace_us = mt_grace_before(shutdown->run->options, hub->own->news.end_us, now_us);
     shutdown->is_draining = true;
     shutdown->reason = reason;
     shutdown->give_up_at_us = now_us + grace_us + LAST_RESULTS_US;
+    shutdown->is_alone_in_leaving = false;
+    bool concerns_job = reason == MT_STOP_SIGNAL || reason == MT_STOP_WALLTIME;
+    if (concerns_job && shutdown->cause == MT_NOT_LEFT)
+        shutdown->cause = reason == MT_STOP_SIGNAL ? MT_LEFT_ON_SIGNAL : MT_LEFT_AT_DEADLINE;
+    if (concerns_job && hub->others > 0) {
+        mt_shutdown_leave(shutdown, shutdown->cause);
+        mt_console_say(shutdown->console, "%s: stopping this job's tasks",
+                       reason == MT_STOP_SIGNAL ? "this job was told to terminate" : cause);
+        MT_EACH (peer, hub->own->peers)
+            stop_agent(shutdown, *peer, grace_us, cause);
+        return;
+    }
     mt_sched_stop(shutdown->run->sched, reason);
     mt_shutdown_record(shutdown, reason);
     size_t running = mt_sched_live_bookings(shutdown->run->sched)->count;
@@ -158,10 +184,11 @@ static void follow_allocation(struct mt_shutdown *shutdown, int64_t now_us) {
     const struct mt_run_context *run = shutdown->run;
     const struct mt_deadlines *deadlines = mt_allocation_deadlines(shutdown->allocation);
     bool has_moved = mt_allocation_take_change(shutdown->allocation);
-    if (has_moved || !shutdown->has_begun)
-        mt_sched_set_deadline(run->sched, deadlines->terminate_us == MT_NEVER
-                                              ? MT_NEVER
-                                              : deadlines->terminate_us + run->clock_offset_us);
+    if (has_moved || !shutdown->has_begun) {
+        run->hub->own->news.terminate_us = deadlines->terminate_us;
+        run->hub->own->news.end_us = deadlines->end_us;
+        mt_hub_set_deadlines(run);
+    }
     shutdown->has_begun = true;
     if (has_moved && deadlines->end_us == MT_NEVER)
         mt_console_note(shutdown->console, "the allocation no longer has a time limit");
@@ -170,40 +197,12 @@ static void follow_allocation(struct mt_shutdown *shutdown, int64_t now_us) {
                         mt_show_duration(MT_MAX(deadlines->end_us - now_us, 0)).text);
 }
 
-/* Returns when the next agent's deadline is. */
-static int64_t follow_departures(struct mt_shutdown *shutdown, int64_t now_us) {
-    const mt_peers *agents = &shutdown->roster->by_agent;
-    for (; shutdown->agents_seen < agents->count; shutdown->agents_seen++) {
-        const struct mt_peer *peer = agents->at[shutdown->agents_seen];
-        if (peer->end_us != MT_NEVER)
-            MT_PUSH(
-                shutdown->departures,
-                (struct departure){
-                    peer, mt_deadlines_of(shutdown->run->options, now_us, peer->end_us), false});
-    }
-    int64_t wake_us = MT_NEVER;
-    for (size_t i = shutdown->departures.count; i-- > 0;) {
-        struct departure *departure = &shutdown->departures.at[i];
-        const struct mt_deadlines *deadlines = &departure->deadlines;
-        if (!departure->is_draining && now_us >= deadlines->drain_us) {
-            departure->is_draining = true;
-            mt_pool_lose_agent(shutdown->run->pool, departure->peer->agent);
-            ask_for_checkpoints(shutdown, departure->peer->agent, deadlines->end_us - now_us);
-        }
-        if (now_us < deadlines->terminate_us) {
-            wake_us = MT_MIN(wake_us, departure->is_draining ? deadlines->terminate_us
-                                                             : deadlines->drain_us);
-            continue;
-        }
-        stop_agent(shutdown, departure->peer, grace_before(shutdown, deadlines->end_us, now_us),
-                   "its agent's allocation ends");
-        *departure = shutdown->departures.at[--shutdown->departures.count];
-    }
-    return wake_us;
-}
-
 int64_t mt_shutdown_step(struct mt_shutdown *shutdown, int64_t now_us) {
     struct mt_recorder *recorder = shutdown->run->recorder;
+    const struct mt_hub *hub = shutdown->run->hub;
+    if (mt_shutdown_has_interrupted(shutdown) && shutdown->is_alone_in_leaving &&
+        mt_shutdown_is_wished(shutdown, MT_WISH_CANCEL))
+        interrupt(shutdown, MT_STOP_CANCELLED, "the run was cancelled", now_us);
     /* The process may be killed at any moment now, so results go to the disk without delay. */
     if (mt_shutdown_has_interrupted(shutdown)) {
         mt_recorder_mark(recorder);
@@ -214,8 +213,13 @@ int64_t mt_shutdown_step(struct mt_shutdown *shutdown, int64_t now_us) {
     const struct mt_deadlines *deadlines = mt_allocation_deadlines(shutdown->allocation);
     bool is_sure = !mt_allocation_is_in_doubt(shutdown->allocation, now_us),
          wants_drain = mt_shutdown_is_wished(shutdown, MT_WISH_DRAIN);
-    if (!shutdown->is_draining && (wants_drain || (is_sure && now_us >= deadlines->drain_us)))
-        drain(shutdown, wants_drain ? MT_STOP_SIGNAL : MT_STOP_WALLTIME, now_us);
+    /* After a handover, this job's tasks must be known before they can be told to checkpoint. */
+    bool knows_tasks = hub->own->stage == MT_JOB_WORKING && !hub->own->owes_all_clear;
+    if (!shutdown->is_draining && knows_tasks &&
+        (wants_drain || (is_sure && now_us >= deadlines->drain_us)))
+        drain(shutdown, wants_drain ? MT_LEFT_ON_SIGNAL : MT_LEFT_AT_DEADLINE);
+    if (shutdown->is_draining && !shutdown->is_alone_in_leaving && hub->others > 0)
+        mt_shutdown_leave(shutdown, shutdown->cause);
     if (mt_recorder_failure(recorder))
         interrupt(shutdown, MT_STOP_IO_ERROR, "the journal cannot be written", now_us);
     else if (mt_shutdown_is_wished(shutdown, MT_WISH_CANCEL))
@@ -227,12 +231,11 @@ int64_t mt_shutdown_step(struct mt_shutdown *shutdown, int64_t now_us) {
     if (mt_shutdown_has_interrupted(shutdown))
         return shutdown->give_up_at_us;
     if (is_sure)
-        wake_us =
-            MT_MIN(wake_us, shutdown->is_draining ? deadlines->terminate_us : deadlines->drain_us);
+        wake_us = MT_MIN(wake_us, shutdown->is_draining || !knows_tasks ? deadlines->terminate_us
+                                                                        : deadlines->drain_us);
     if (now_us < shutdown->paused_until_us)
         wake_us = MT_MIN(wake_us, shutdown->paused_until_us);
-    int64_t departure_us = follow_departures(shutdown, now_us);
-    return MT_MIN(wake_us, departure_us);
+    return wake_us;
 }
 
 bool mt_shutdown_is_in_doubt(const struct mt_shutdown *shutdown, int64_t now_us) {
@@ -244,7 +247,13 @@ bool mt_shutdown_has_interrupted(const struct mt_shutdown *shutdown) {
     return shutdown->give_up_at_us > 0;
 }
 
-enum mt_stop_reason mt_shutdown_verdict(const struct mt_shutdown *shutdown, int64_t now_us) {
+enum mt_stop_reason mt_shutdown_verdict(const struct mt_shutdown *shutdown,
+                                        enum mt_stop_reason of_core, int64_t now_us) {
+    bool is_leaving = shutdown->is_alone_in_leaving;
+    if (of_core != MT_STOP_NONE && !(is_leaving && of_core == MT_STOP_AGENTS_LOST))
+        return of_core;
+    if (is_leaving && mt_shutdown_job_is_at_rest(shutdown, shutdown->run->hub->own))
+        return reason_for(shutdown->cause);
     return mt_shutdown_has_interrupted(shutdown) && now_us >= shutdown->give_up_at_us
                ? shutdown->reason
                : MT_STOP_NONE;

@@ -62,6 +62,9 @@ static void charge_crash(struct carrier *carrier, struct mt_attempt_record *atte
 
 /* Sets the state in which the new session finds the task. */
 static void reopen(struct carrier *carrier, struct mt_attempt_record *attempt) {
+    if (carrier->review->wishes.is_handover && attempt->end_us == MT_NO_TIME &&
+        !mt_state_is_final(attempt->state))
+        mt_map_put(&carrier->carried->unended, attempt->task, attempt->attempt);
     if (was_caught_in_crash(carrier, attempt)) {
         charge_crash(carrier, attempt);
         return;
@@ -317,6 +320,20 @@ static void retire_all_absent(struct carrier *carrier) {
         }
 }
 
+/* An allocation stays on record even if nothing came of it. */
+static void carry_jobs(const struct carrier *carrier) {
+    const struct mt_history *history = carrier->history;
+    MT_EACH (recorded, history->jobs) {
+        struct mt_job_record job = *recorded;
+        if (job.end == MT_NOT_LEFT && !carrier->review->wishes.is_handover) {
+            job.end = MT_LEFT_LOST;
+            job.left_us = history->last_time_us;
+        }
+        if (job.batch_id || mt_map_get(&carrier->sessions_in_use, job.session) != MT_NONE)
+            mt_put_job(&carrier->journal->pending, &job);
+    }
+}
+
 struct mt_carried mt_carry(struct mt_review *review, struct mt_sched *sched, struct mt_watch *watch,
                            struct mt_new_journal *journal) {
     const struct mt_history *history = review->matching->history;
@@ -345,6 +362,9 @@ struct mt_carried mt_carry(struct mt_review *review, struct mt_sched *sched, str
     mt_drifts_put(journal, &carried.stale, true);
     mt_drifts_put(journal, &carried.outdated, false);
     mt_put_own_changes(&journal->pending, &watch->own_changes);
+    if (review->wishes.is_handover)
+        mt_map_put(&carrier.sessions_in_use, history->last_session, 0);
+    carry_jobs(&carrier);
     MT_EACH (agent, history->agents)
         if (mt_map_get(&carrier.sessions_in_use, agent->session) != MT_NONE)
             mt_put_agent(&journal->pending, agent);
@@ -357,6 +377,7 @@ struct mt_carried mt_carry(struct mt_review *review, struct mt_sched *sched, str
 
 void mt_carried_release(struct mt_carried *carried) {
     mt_map_release(&carried->kept);
+    mt_map_release(&carried->unended);
     mt_drifts_release(&carried->stale);
     mt_drifts_release(&carried->outdated);
     MT_RELEASE(carried->parts);

@@ -22,7 +22,8 @@ struct mt_carried {
     /* The fingerprints of the results whose output stays in its files. In a run without shared
      * files, it has only those of tasks that name files. */
     struct mt_map kept;
-    mt_buf parts; /* records of the attempts that checkpointing tasks will continue */
+    struct mt_map unended; /* in a handover, by task: its last attempt, if that may still run */
+    mt_buf parts;          /* records of the attempts that checkpointing tasks will continue */
     /* Records of attempts that failed only for their background processes, and count as successes
      * now that the task has "background": "kill". The caller adds them to the journal once their
      * output is in the shared files. */

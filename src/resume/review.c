@@ -85,7 +85,7 @@ static void inspect_files(struct mt_review *review, struct mt_watch *watch) {
 
 static bool has_outdating_drift(const struct mt_review *review, uint32_t task) {
     enum mt_drift_kind kind = mt_inspection_drift(review->inspection, task).kind;
-    return kind != MT_DRIFT_NONE && !review->wishes.keeps_done &&
+    return kind != MT_DRIFT_NONE && !review->wishes.keeps_done && !review->wishes.is_handover &&
            (mt_drift_outdates(kind) || review->wishes.reruns_changed);
 }
 

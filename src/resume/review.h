@@ -31,6 +31,9 @@ struct mt_review_wishes {
     bool reruns_changed, keeps_done;
     bool is_restart;     /* after a crash, under `launch`: running tasks are charged with it */
     bool keeps_failures; /* failed tasks stay failed, as they do in a restart */
+    /* Another job goes on with the live session. As under its last leader, failed tasks stay failed
+     * and changed files make no task run again. */
+    bool is_handover;
 };
 
 struct mt_review {

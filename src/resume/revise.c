@@ -67,7 +67,7 @@ static bool rearrange(struct change *change, struct mt_error *error) {
     struct mt_revisions *revisions = change->revisions;
     struct mt_revision *revision = change->revision;
     struct mt_identities *identities = revisions->session->identities;
-    mt_identities_add_new(identities, revisions->session->number);
+    mt_identities_add_new(identities, revisions->session->generation);
     for (uint32_t id = change->first_def; id < change->first_copy; id++) {
         uint32_t old = revision->standings.at[id - change->first_def].predecessor;
         withdraw(change, old);
@@ -111,7 +111,7 @@ static void take_back(struct change *change) {
  * lie below these. */
 static uint32_t new_generation(const struct change *change) {
     enum { HIGH_BIT = 1 << 30 };
-    uint64_t hash = mt_hash_pair(change->revisions->session->number, change->first_def);
+    uint64_t hash = mt_hash_pair(change->revisions->session->generation, change->first_def);
     return (uint32_t)(hash % HIGH_BIT) | HIGH_BIT;
 }
 

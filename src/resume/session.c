@@ -1,5 +1,6 @@
 #include "resume/session.h"
 
+#include "base/hash.h"
 #include "base/units.h"
 #include "journal/definitions.h"
 #include "journal/migration.h"
@@ -24,19 +25,35 @@ static struct mt_inspection *first_inspection(struct mt_session *session,
                : NULL;
 }
 
+/* The session's number has served as a generation already, so this leader takes another. */
+static void go_on_with(struct mt_session *session, const struct mt_history *history,
+                       int64_t wall_clock_us) {
+    enum { HIGH_BIT = 1 << 30 };
+    const struct mt_run_record *run = &history->run;
+    session->number = history->last_session;
+    session->began_us = run->began_us;
+    session->opened_us =
+        MT_MAX(history->last_time_us, run->began_us + wall_clock_us - run->began_wall_clock_us);
+    session->generation =
+        (uint32_t)(mt_hash_pair(session->number, (uint64_t)session->opened_us) % HIGH_BIT) |
+        HIGH_BIT;
+}
+
 struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt_history *history,
                                    const struct mt_session_request *request,
                                    struct mt_error *error) {
     struct mt_session *session = mt_alloc(1, sizeof *session);
     struct mt_session_start *start = session->start = mt_alloc(1, sizeof *start);
-    session->number = history->last_session + 1;
-    session->began_us = history->last_time_us;
+    session->number = session->generation = history->last_session + 1;
+    session->began_us = session->opened_us = history->last_time_us;
+    if (request->wishes.is_handover)
+        go_on_with(session, history, request->wall_clock_us);
     session->file_setting = (struct mt_inspection_setting){request->start_dir, request->env, NULL};
     start->request = *request;
     start->submissions = mt_submissions_of(history);
     session->revisions = mt_revisions_create(session, workload);
     if (mt_revisions_restore(session->revisions, &start->submissions, error)) {
-        session->identities = mt_identities_create(workload, session->number);
+        session->identities = mt_identities_create(workload, session->generation);
         mt_inherit_identities(session->identities, history);
         const char *shared_files_of = request->has_shared_files ? request->run_dir : NULL;
         start->matching = mt_matching_create(session->identities, history, shared_files_of);
@@ -171,15 +188,38 @@ static struct mt_run_record run_record_of(const struct mt_session *session) {
                                   .is_replay = request->is_replay};
 }
 
+/* Readers add up the session's last attempts themselves, so those stay out of the earlier sums. */
+static void keep_totals(struct mt_run_record *run, const struct mt_history *history) {
+    struct mt_usage rest = {history->busy_us, history->cpu_us};
+    struct mt_attempt_record attempt;
+    for (uint32_t task = 0;
+         mt_history_last_attempt(history, task = mt_history_next_recorded(history, task), &attempt);
+         task++) {
+        if (attempt.session != run->session || attempt.end_us == MT_NO_TIME)
+            continue;
+        struct mt_usage usage = mt_history_attempt_usage(history, &attempt);
+        rest.slot_us -= usage.slot_us;
+        rest.cpu_us -= usage.cpu_us;
+    }
+    run->began_wall_clock_us = history->run.began_wall_clock_us;
+    run->earlier_offered_ms = history->run.earlier_offered_ms;
+    run->earlier_busy_ms = history->run.earlier_busy_ms + milliseconds(MT_MAX(rest.slot_us, 0));
+    run->earlier_cpu_ms = history->run.earlier_cpu_ms + milliseconds(MT_MAX(rest.cpu_us, 0));
+}
+
 void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
                       struct mt_new_journal *journal) {
     struct mt_session_start *start = session->start;
     struct mt_run_record run = run_record_of(session);
+    if (start->request.wishes.is_handover)
+        keep_totals(&run, start->matching->history);
     mt_put_run(&journal->pending, &run);
     mt_put_definitions(journal, session->identities, 0);
     bool is_continued = start->matching->history->file.left > 0;
     if (is_continued)
         session->carried = mt_carry(&start->review, sched, &session->watch, journal);
+    session->unended = session->carried.unended;
+    session->carried.unended = (struct mt_map){0};
     mt_revisions_begin(session->revisions, sched, !start->request.is_replay);
     if (!is_continued)
         return;
@@ -232,6 +272,7 @@ void mt_session_destroy(struct mt_session *session) {
     mt_revisions_destroy(session->revisions);
     mt_identities_destroy(session->identities);
     mt_map_release(&session->tokens);
+    mt_map_release(&session->unended);
     mt_receipts_release(&session->receipts);
     mt_watch_release(&session->watch);
     mt_drifts_release(&session->stale);

@@ -4,6 +4,8 @@
  *   mt_session_begin          gives that to the core, and writes it to a new journal
  *   mt_session_drop_history   frees what only the start needed
  *
+ * A handover makes the same calls, and keeps the session's number, agents and output files.
+ *
  * After that it records attempts with journal/events.h, and changes its tasks with revisions.h. */
 #ifndef MT_RESUME_SESSION_H
 #define MT_RESUME_SESSION_H
@@ -24,7 +26,10 @@ struct mt_session_request {
 
 struct mt_session {
     uint32_t number;
+    uint32_t generation; /* of the tasks that it decides to run anew */
     int64_t began_us;
+    int64_t opened_us;     /* later than `began_us` after a handover */
+    struct mt_map unended; /* see mt_carried */
     struct mt_identities *identities;
     struct mt_revisions *revisions;
     struct mt_map tokens; /* of the submissions that no known task has sent */

@@ -170,12 +170,14 @@ static void hold_for_submitters(struct mt_revisions *revisions) {
         if (past.state == MT_SUCCEEDED)
             continue;
         uint32_t first_part = mt_map_get(&first_parts, submitter->task);
+        /* After a handover its last attempt may still run. */
+        bool runs_again = past.state == MT_WAITING &&
+                          mt_map_get(&revisions->session->unended, submitter->task) == MT_NONE;
         uint64_t round = mt_round_of(
-            revisions,
-            (struct mt_submitting){submitter->task, past.attempts + (past.state == MT_WAITING),
-                                   first_part == MT_NONE ? 0 : first_part});
+            revisions, (struct mt_submitting){submitter->task, past.attempts + runs_again,
+                                              first_part == MT_NONE ? 0 : first_part});
         /* An attempt that began unrecorded has the number of the next one. */
-        bool starts_over = past.state == MT_WAITING && first_part == MT_NONE;
+        bool starts_over = runs_again && first_part == MT_NONE;
         MT_EACH (def, submitter->defs) {
             if (!starts_over && mt_standing_of(revisions, *def)->round == round)
                 continue;

@@ -39,6 +39,7 @@ static char *new_journal_path(const char *run_dir) {
 
 struct mt_new_journal mt_new_journal_begin(const char *run_dir) {
     char *path = new_journal_path(run_dir);
+    unlink(path); /* a leader that was stopped may still have it open */
     struct mt_new_journal journal = {.fd =
                                          mt_run_dir_create_file(run_dir, path, O_WRONLY | O_TRUNC)};
     journal.failure = journal.fd < 0 ? errno : 0;
@@ -52,7 +53,8 @@ int mt_new_journal_commit(struct mt_new_journal *journal, const char *run_dir,
     char *path = new_journal_path(run_dir), *final_path = mt_run_dir_journal(run_dir);
     mt_new_journal_flush(journal);
     MT_RELEASE(journal->pending);
-    if (!journal->failure && (fdatasync(journal->fd) != 0 || rename(path, final_path) != 0))
+    if (!journal->failure && (fdatasync(journal->fd) != 0 || !mt_is_file_at(journal->fd, path) ||
+                              rename(path, final_path) != 0))
         journal->failure = errno;
     if (journal->failure) {
         mt_error_set(error, "cannot write the journal %s: %s", final_path,

@@ -4,11 +4,16 @@
  * A file lock alone is not enough. Some file systems have none, and an NFS 3 server keeps the lock
  * of a host that has died. So the holder also writes the time into the file every second. A holder
  * on another host that has stopped doing so is dead, unless its job is suspended. If its file lock
- * stays, the next run puts a new file in the place of the locked one. */
+ * stays, the next run puts a new file in the place of the locked one.
+ *
+ * Each job that has joined the run holds such a lock too. While one of them lives the run is live,
+ * since that job will take it over. */
+#include "base/hash.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "os/files.h"
 #include "os/worker.h"
+#include "rundir/invitations.h"
 #include "rundir/run_dir.h"
 #include "site/suspension.h"
 
@@ -96,14 +101,49 @@ static bool is_live(const struct holder *holder) {
            mt_job_is_suspended(holder->job);
 }
 
+/* Returns whether any lives. If `tidies`, it removes the locks of dead ones. */
+static bool find_members(const char *run_dir, bool tidies) {
+    mt_tokens tokens = {0};
+    mt_join_files_list(run_dir, "member", &tokens);
+    bool has_members = false;
+    MT_EACH (token, tokens) {
+        char *name = mt_join_file_name(*token, "member");
+        struct holder member = read_holder(run_dir, name);
+        member.job = 0; /* a suspended job takes nothing over */
+        if (is_live(&member))
+            has_members = true;
+        else if (tidies && member.is_named)
+            mt_join_file_remove(run_dir, *token, "member");
+        free(name);
+    }
+    MT_RELEASE(tokens);
+    return has_members;
+}
+
+bool mt_run_dir_has_members(const char *run_dir) {
+    return find_members(run_dir, true);
+}
+
 bool mt_run_dir_is_live(const char *run_dir) {
     struct holder holder = read_holder(run_dir, RUN_LOCK);
-    return is_live(&holder);
+    return is_live(&holder) || find_members(run_dir, false);
 }
 
 bool mt_run_dir_is_starting(const char *run_dir) {
     struct holder holder = read_holder(run_dir, RUN_LOCK);
-    return is_live(&holder) && holder.is_starting;
+    return is_live(&holder) ? holder.is_starting : find_members(run_dir, false);
+}
+
+struct mt_lock_view mt_run_dir_view_lock(const char *run_dir) {
+    struct holder holder = read_holder(run_dir, RUN_LOCK);
+    struct mt_lock_view view = {.is_live = is_live(&holder),
+                                .is_starting = holder.is_starting,
+                                .is_out_of_reach = is_out_of_reach(&holder),
+                                .renewed_us = holder.renewed_us};
+    if (holder.is_named)
+        view.holder = mt_hash_pair(mt_hash_text(holder.host), (uint64_t)holder.pid) | 1;
+    snprintf(view.host, sizeof view.host, "%.64s", holder.host);
+    return view;
 }
 
 int64_t mt_run_dir_last_renewal(const char *run_dir) {
@@ -230,6 +270,13 @@ static void remove_forwards_lock(const char *run_dir) {
 int mt_run_dir_lock(const char *run_dir, struct mt_error *error) {
     struct holder holder = read_holder(run_dir, RUN_LOCK);
     bool is_remote = is_out_of_reach(&holder);
+    if (!is_live(&holder) && mt_run_dir_has_members(run_dir)) {
+        mt_error_set(error,
+                     "%s is in use by a live run, which another job is taking over; add --join, or "
+                     "choose another --run-dir",
+                     run_dir);
+        return -1;
+    }
     if (!is_remote || !proves_to_live(run_dir, &holder)) {
         int fd = mt_run_dir_make(run_dir) ? open_lock(run_dir, RUN_LOCK, O_RDWR) : -1;
         if (fd < 0) {
@@ -244,9 +291,53 @@ int mt_run_dir_lock(const char *run_dir, struct mt_error *error) {
     holder = read_holder(run_dir, RUN_LOCK);
     mt_error_set(
         error,
-        "%s is in use by a live run (process %lld on %s); stop it, or choose another --run-dir",
+        "%s is in use by a live run (process %lld on %s); stop it, or choose another --run-dir, "
+        "or add --join",
         run_dir, holder.pid, holder.host);
     return -1;
+}
+
+/* Without file locks, all who found the lock free have signed it within a second. The last wins. */
+static bool has_won(const char *run_dir, int fd) {
+    sleep(1);
+    struct holder holder = read_holder(run_dir, RUN_LOCK);
+    return holder.is_local && holder.pid == getpid() && mt_run_dir_holds_lock(run_dir, fd);
+}
+
+int mt_run_dir_take_lock(const char *run_dir, const struct mt_lock_view *seen,
+                         struct mt_error *error) {
+    int fd = mt_run_dir_make(run_dir) ? open_lock(run_dir, RUN_LOCK, O_RDWR) : -1;
+    if (fd < 0) {
+        mt_error_set(error, "cannot use %s as the run directory: %s", run_dir, strerror(errno));
+        return -1;
+    }
+    struct holder holder = read_holder(run_dir, RUN_LOCK);
+    bool may_live = seen->is_live || seen->is_out_of_reach;
+    if (holder.renewed_us != seen->renewed_us || may_live) {
+        mt_close(&fd);
+        fd = holder.renewed_us == seen->renewed_us ? replace_lock(run_dir, RUN_LOCK, &holder) : -1;
+    } else {
+        fd = take_lock(run_dir, RUN_LOCK, fd, NULL);
+    }
+    if (fd >= 0 && !holder.locks_work && !has_won(run_dir, fd))
+        mt_close(&fd);
+    if (fd < 0)
+        return -1;
+    /* The old holder may have renewed the lock just before it was replaced. */
+    struct mt_lock_renewer *renewer = mt_lock_renewer_start(fd);
+    if (may_live)
+        usleep(MT_LOCK_HOLD_US);
+    mt_lock_renewer_stop(renewer);
+    remove_forwards_lock(run_dir);
+    return fd;
+}
+
+bool mt_run_dir_holds_lock(const char *run_dir, int lock) {
+    char *path = mt_run_dir_lock_file(run_dir);
+    mt_refresh_path(path);
+    bool holds = mt_is_file_at(lock, path);
+    free(path);
+    return holds;
 }
 
 void mt_run_dir_unlock(int *lock) {
@@ -255,12 +346,16 @@ void mt_run_dir_unlock(int *lock) {
     mt_close(lock);
 }
 
-struct mt_lock_renewer *mt_run_dir_mark_launched(const char *run_dir) {
-    struct holder holder = read_holder(run_dir, LAUNCH_LOCK);
-    int fd = open_lock(run_dir, LAUNCH_LOCK, O_RDWR | O_CREAT);
+struct mt_lock_renewer *mt_run_dir_mark(const char *run_dir, const char *name) {
+    struct holder holder = read_holder(run_dir, name);
+    int fd = open_lock(run_dir, name, O_RDWR | O_CREAT);
     if (fd >= 0)
-        fd = take_lock(run_dir, LAUNCH_LOCK, fd, is_live(&holder) ? NULL : &holder);
+        fd = take_lock(run_dir, name, fd, is_live(&holder) ? NULL : &holder);
     return fd >= 0 ? mt_lock_renewer_start(fd) : NULL;
+}
+
+struct mt_lock_renewer *mt_run_dir_mark_launched(const char *run_dir) {
+    return mt_run_dir_mark(run_dir, LAUNCH_LOCK);
 }
 
 void mt_run_dir_unmark_launched(struct mt_lock_renewer **mark) {

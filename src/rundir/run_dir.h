@@ -4,12 +4,14 @@
  *   dead/SESSION-RANK.dead        batch/ (see chain.h)        address (see api/address.h)
  * environments/NAME output/SESSION-RANK.out       tasks/SESSION-TASK-ATTEMPT[.nodes]     requests/
  * (see api/)
+ *   join/ (see invitations.h)
  *
  * Paths are returned for free(). */
 #ifndef MT_RUNDIR_RUN_DIR_H
 #define MT_RUNDIR_RUN_DIR_H
 
 #include "base/error.h"
+#include "base/units.h"
 #include "journal/writer.h"
 
 char *mt_run_dir_default(const char *job_file);
@@ -42,6 +44,29 @@ bool mt_run_dir_is_starting(const char *run_dir);
 /* Returns a number that changes with every renewal. The lock's holder must not call it either. */
 int64_t mt_run_dir_last_renewal(const char *run_dir);
 
+/* The lock as a job that joins sees it: see comm/search.h. */
+struct mt_lock_view {
+    bool is_live, is_starting;
+    bool is_out_of_reach; /* only renewals show whether its holder lives */
+    int64_t renewed_us;
+    uint64_t holder; /* differs among processes; 0 if there is none */
+    char host[65];
+};
+
+/* A holder that has found the lock to be its own at a renewal may act on that for this long. */
+#define MT_LOCK_HOLD_US (3 * MT_SECOND_US)
+
+struct mt_lock_view mt_run_dir_view_lock(const char *run_dir);
+/* Takes the lock even from a holder that lives, unless it has changed since it was `seen`. Returns
+ * -1 without an error if another was quicker. It may block for some seconds. */
+int mt_run_dir_take_lock(const char *run_dir, const struct mt_lock_view *seen,
+                         struct mt_error *error);
+/* Whether a job that has joined the run lives. Such a job must not ask. */
+bool mt_run_dir_has_members(const char *run_dir);
+bool mt_run_dir_holds_lock(const char *run_dir, int lock);
+
+/* Takes a lock of that name, and keeps renewing it. Returns NULL on failure. */
+struct mt_lock_renewer *mt_run_dir_mark(const char *run_dir, const char *name);
 /* `launch` holds this second lock while it would restart the run. Returns NULL on failure. */
 struct mt_lock_renewer *mt_run_dir_mark_launched(const char *run_dir);
 void mt_run_dir_unmark_launched(struct mt_lock_renewer **mark);

@@ -18,6 +18,7 @@
  *   lending.c       tasks that wait for others
  *   watching.c      tasks that a client waits for
  *   demand.c        how large a pool the tasks could fill
+ *   adoption.c      attempts that an earlier leader began
  *   explain.c       why a task waits
  *   check.c         the invariants */
 #ifndef MT_SCHED_CORE_H

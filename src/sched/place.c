@@ -28,6 +28,8 @@ static int64_t gpu_units(const struct mt_pool *pool, const struct mt_host *host,
 /* Lowers `units` to what the host's memory, GPUs and named resources allow. */
 static int64_t limit_by_host(const struct mt_pool *pool, const struct mt_shape *shape,
                              const struct mt_host *host, int64_t units, enum mt_when when) {
+    if (pool->needed_until_us != 0 && host->deadline_us < pool->needed_until_us)
+        return 0;
     if (shape->memory_bytes > 0)
         units = MT_MIN(units, available(pool, host->memory_counter, when) / shape->memory_bytes);
     if (shape->gpu_milli > 0 && units > 0) {
@@ -62,12 +64,33 @@ static int64_t cell_units(const struct mt_pool *pool, const struct mt_shape *sha
     return units > 0 ? limit_by_host(pool, shape, &pool->hosts.at[cell->host], units, when) : 0;
 }
 
+/* Neighbours in a group's list of cells. */
+struct stretch {
+    const uint32_t *at;
+    size_t count;
+    int64_t units;
+};
+
+/* All of the group's cells, or for a call those of the job that has the most room. */
+static struct stretch usable_cells(const struct mt_pool *pool, const struct mt_shape *shape,
+                                   uint32_t group, enum mt_when when) {
+    struct stretch best = {0}, last = {0};
+    uint32_t last_job = 0;
+    MT_EACH (cell, pool->groups.at[group].cells) {
+        uint32_t job = shape->is_call ? pool->hosts.at[pool->cells.at[*cell].host].job : 0;
+        if (last.count == 0 || job != last_job)
+            last = (struct stretch){.at = cell};
+        last_job = job;
+        last.count++;
+        last.units += cell_units(pool, shape, *cell, when);
+        best = last.units >= best.units ? last : best;
+    }
+    return best;
+}
+
 int64_t mt_pool_group_units(const struct mt_pool *pool, const struct mt_shape *shape,
                             uint32_t group, enum mt_when when) {
-    int64_t units = 0;
-    MT_EACH (cell, pool->groups.at[group].cells)
-        units += cell_units(pool, shape, *cell, when);
-    return units;
+    return usable_cells(pool, shape, group, when).units;
 }
 
 static bool group_fits(const struct mt_pool *pool, const struct mt_shape *shape, uint32_t group,
@@ -192,7 +215,7 @@ static bool place_single(struct mt_pool *pool, const struct mt_shape *shape, uin
                          struct mt_grant *grant) {
     bool needs_only_a_slot = shape->cpus == 1 && !shape->is_call && shape->memory_bytes == 0 &&
                              shape->gpu_milli == 0 && shape->need_count == 0;
-    if (lead == MT_NONE && needs_only_a_slot)
+    if (lead == MT_NONE && needs_only_a_slot && pool->needed_until_us == 0)
         return mt_pool_reserve(pool, 1, grant) == 1;
     if (lead == MT_NONE) {
         uint32_t host = best_host(pool, shape);
@@ -238,7 +261,8 @@ static int compare_offers(const void *left, const void *right) {
 static offer_list choose_cells(const struct mt_pool *pool, const struct mt_shape *shape,
                                uint32_t group) {
     offer_list offers = {0};
-    MT_EACH (cell, pool->groups.at[group].cells) {
+    struct stretch cells = usable_cells(pool, shape, group, MT_NOW);
+    MT_EACH (cell, cells) {
         struct offer offer = {*cell, cell_units(pool, shape, *cell, MT_NOW),
                               pool->cells.at[*cell].freed_at};
         if (offer.units > 0)

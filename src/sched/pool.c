@@ -125,7 +125,9 @@ void mt_pool_add_shared(struct mt_pool *pool, struct mt_need resource) {
 uint32_t mt_pool_add_host(struct mt_pool *pool, const struct mt_host_spec *spec) {
     struct mt_host host = {.memory_counter =
                                add_counter(pool, spec->memory_bytes, MT_COUNTER_OTHER, 0),
-                           .gpu_count = spec->gpus};
+                           .gpu_count = spec->gpus,
+                           .job = spec->job,
+                           .deadline_us = MT_NEVER};
     host.first_gpu_counter = (uint32_t)pool->counters.count;
     for (uint32_t device = 0; device < spec->gpus; device++)
         add_counter(pool, MT_GPU_MILLI, MT_COUNTER_GPU, device);
@@ -177,6 +179,11 @@ uint32_t mt_pool_add_agent_and_reserve(struct mt_pool *pool, const struct mt_age
 void mt_pool_lose_agent(struct mt_pool *pool, uint32_t agent) {
     pool->agents.at[agent].is_lost = true;
     update_usability(pool, agent);
+}
+
+void mt_pool_set_deadline(struct mt_pool *pool, uint32_t host, int64_t deadline_us) {
+    pool->hosts.at[host].deadline_us = deadline_us;
+    pool->has_deadlines |= deadline_us != MT_NEVER;
 }
 
 void mt_pool_set_host_aside(struct mt_pool *pool, uint32_t host, bool aside) {

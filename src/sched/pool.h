@@ -72,6 +72,8 @@ struct mt_host {
     struct mt_heap open_agents; /* usable, with a free slot, best first */
     uint32_t memory_counter, first_gpu_counter, gpu_count;
     mt_named_counters resources;
+    uint32_t job;        /* a call stays within one; the hosts of a job are added together */
+    int64_t deadline_us; /* of its job, if the run has several; else MT_NEVER */
     bool is_set_aside;
 };
 
@@ -105,6 +107,8 @@ struct mt_pool {
     uint64_t releases;
     uint64_t version; /* changes with the capacity */
     double top_speed;
+    bool has_deadlines;
+    int64_t needed_until_us; /* while it is not 0, placing leaves out hosts that end earlier */
 };
 
 struct mt_host_spec {
@@ -113,6 +117,7 @@ struct mt_host_spec {
     uint32_t gpus;
     const struct mt_need *resources;
     size_t resource_count;
+    uint32_t job;
 };
 
 struct mt_agent_spec {
@@ -133,6 +138,7 @@ uint32_t mt_pool_add_agent_and_reserve(struct mt_pool *pool, const struct mt_age
                                        uint32_t count, struct mt_grant *grant);
 /* Claims on a lost agent or a host set aside stay valid until they are cancelled. */
 void mt_pool_lose_agent(struct mt_pool *pool, uint32_t agent);
+void mt_pool_set_deadline(struct mt_pool *pool, uint32_t host, int64_t deadline_us);
 void mt_pool_set_host_aside(struct mt_pool *pool, uint32_t host, bool aside);
 
 /* Adds up to `count` single slots to `grant`, in the policy's order. Returns how many. */

@@ -44,8 +44,8 @@ static bool is_steady(const struct mt_sched *sched, uint32_t task) {
 
 static bool may_wait_on_agent(const struct mt_sched *sched, uint32_t task) {
     bool is_long = mt_task_estimate_us(sched, task) > HORIZON_US;
-    if (is_long &&
-        (sched->options.dispatch == MT_DISPATCH_AUTO || sched->options.deadline_us != MT_NEVER))
+    if (is_long && (sched->options.dispatch == MT_DISPATCH_AUTO ||
+                    sched->options.deadline_us != MT_NEVER || sched->pool->has_deadlines))
         return false;
     return is_steady(sched, task) && !sched->tasks.at[task].is_push_only;
 }

@@ -40,7 +40,28 @@ bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
 }
 
 bool mt_ends_in_time(const struct mt_sched *sched, uint32_t task, const struct mt_grant *grant) {
-    return mt_expected_run_us(sched, task, grant) <= sched->options.deadline_us - sched->now_us;
+    const struct mt_pool *pool = sched->pool;
+    int64_t deadline_us = sched->options.deadline_us;
+    for (size_t i = 0; pool->has_deadlines && i < grant->members.count; i++)
+        deadline_us =
+            MT_MIN(deadline_us,
+                   pool->hosts.at[pool->agents.at[grant->members.at[i].agent].host].deadline_us);
+    return mt_expected_run_us(sched, task, grant) <= deadline_us - sched->now_us;
+}
+
+/* The slot policy chose a job that ends too soon: one that lasts longer may have room as well. */
+static bool offer_longer_job(struct mt_sched *sched, uint32_t task, const struct mt_shape *shape,
+                             int64_t run_us) {
+    if (!sched->pool->has_deadlines)
+        return false;
+    sched->pool->needed_until_us = sched->now_us + run_us;
+    bool is_offered = mt_pool_place(sched->pool, shape, MT_NONE, &sched->offer) &&
+                      (sched->hold_count == 0 || mt_backfill_try_pass(sched, task) == MT_PASSES) &&
+                      mt_ends_in_time(sched, task, &sched->offer);
+    sched->pool->needed_until_us = 0;
+    if (!is_offered)
+        mt_pool_undo_reserve(sched->pool, &sched->offer);
+    return is_offered;
 }
 
 /* The slot policy chose an agent too slow for the deadline: a faster one may be free as well. */
@@ -76,8 +97,10 @@ static bool consider(struct mt_sched *sched, uint32_t queue) {
     }
     enum mt_passage passage = sched->hold_count > 0 ? mt_backfill_try_pass(sched, task) : MT_PASSES;
     if (passage == MT_PASSES && !mt_ends_in_time(sched, task, &sched->offer)) {
+        int64_t run_us = mt_expected_run_us(sched, task, &sched->offer);
         mt_pool_undo_reserve(sched->pool, &sched->offer);
-        if (!offer_faster_agent(sched, task, mt_queue_shape(sched, queue)))
+        if (!offer_longer_job(sched, task, mt_queue_shape(sched, queue), run_us) &&
+            !offer_faster_agent(sched, task, mt_queue_shape(sched, queue)))
             passage = MT_SHORTER_MAY_PASS;
     }
     if (passage == MT_PASSES && !mt_ready_take_turn(sched, task))

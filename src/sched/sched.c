@@ -165,6 +165,11 @@ void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason) {
         sched->stop_reason = reason;
 }
 
+void mt_sched_go_on(struct mt_sched *sched, enum mt_stop_reason reason) {
+    if (sched->stop_reason == reason)
+        sched->stop_reason = MT_STOP_NONE;
+}
+
 bool mt_sched_is_stopping(const struct mt_sched *sched) {
     return sched->stop_reason != MT_STOP_NONE;
 }

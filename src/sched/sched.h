@@ -131,6 +131,19 @@ void mt_sched_fail_held(struct mt_sched *sched, uint32_t def);
  * they are in no count. */
 void mt_sched_withdraw(struct mt_sched *sched, const mt_ids *defs);
 
+/* An attempt that an earlier leader of the run began. The claims of its grant are yet to be made.
+ */
+struct mt_adopted {
+    uint32_t task, number;
+    const struct mt_grant *grant;
+    int64_t started_us;
+};
+
+/* Whether the task waits for nothing but room. */
+bool mt_sched_can_adopt(const struct mt_sched *sched, uint32_t task);
+/* Returns its booking, and emits no action. */
+uint32_t mt_sched_adopt(struct mt_sched *sched, int64_t now_us, const struct mt_adopted *attempt);
+
 /* Whether a result is about the attempt that runs on that booking. The driver must ignore any other
  * result as late. It must also ignore all that a lost agent sends: tasks that were queued there
  * keep their attempt numbers, so this check would not catch their results. */
@@ -180,6 +193,8 @@ void mt_sched_set_work(struct mt_sched *sched, uint32_t booking, int64_t work_us
 void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us);
 /* Nothing starts from now on. The first reason given is kept. */
 void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason);
+/* Takes a stop back, if it was for that reason. */
+void mt_sched_go_on(struct mt_sched *sched, enum mt_stop_reason reason);
 
 bool mt_sched_is_stopping(const struct mt_sched *sched);
 

@@ -317,7 +317,7 @@ static void begin_journal(struct simulation *sim) {
             &(struct mt_agent_record){
                 1, agent + 1, (uint32_t)mt_agent_slots(pool, agent)->capacity,
                 mt_agent_host_name(pool, agent),
-                pool->group_names.names.at[pool->cells.at[pool->agents.at[agent].cell].group]});
+                pool->group_names.names.at[pool->cells.at[pool->agents.at[agent].cell].group], 0});
 }
 
 mt_buf mt_simulate(const struct mt_identities *identities, struct mt_pool *pool,

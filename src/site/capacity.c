@@ -198,6 +198,44 @@ struct mt_host_capacity mt_host_capacity_of(const char *host, const mt_surveys *
     return capacity;
 }
 
+void mt_put_host_capacity(mt_buf *out, const struct mt_host_capacity *capacity) {
+    mt_put_text(out, capacity->host);
+    mt_put_bytes(out, capacity->cores.at, capacity->cores.count);
+    mt_put_uint(out, capacity->usable_cores);
+    mt_put_uint(out, capacity->masks_differ);
+    mt_put_int(out, capacity->memory_bytes);
+    mt_put_uint(out, capacity->gpu_kind);
+    mt_put_uint(out, capacity->cards);
+    mt_put_uint(out, capacity->promised_gpus);
+    mt_put_text(out, capacity->cores_source);
+    mt_put_text(out, capacity->memory_source);
+    mt_put_text(out, capacity->gpus_source);
+    for (size_t i = 0; i < capacity->gpu_ids.count; i++) {
+        mt_put_text(out, capacity->gpu_ids.at[i]);
+        mt_put_uint(out, capacity->gpu_nodes.at[i]);
+    }
+}
+
+struct mt_host_capacity mt_get_host_capacity(struct mt_reader *in) {
+    struct mt_host_capacity capacity = {.host = mt_get_text(in)};
+    struct mt_reader cores = mt_get_bytes(in);
+    mt_buf_add(&capacity.cores, cores.at, cores.left);
+    capacity.usable_cores = mt_get_u32(in);
+    capacity.masks_differ = mt_get_uint(in);
+    capacity.memory_bytes = mt_get_int(in);
+    capacity.gpu_kind = (enum mt_gpu_kind)mt_get_uint(in);
+    capacity.cards = mt_get_u32(in);
+    capacity.promised_gpus = mt_get_u32(in);
+    capacity.cores_source = mt_get_text(in);
+    capacity.memory_source = mt_get_text(in);
+    capacity.gpus_source = mt_get_text(in);
+    while (in->left > 0 && !in->bad) {
+        MT_PUSH(capacity.gpu_ids, mt_strdup(mt_get_text(in)));
+        MT_PUSH(capacity.gpu_nodes, mt_get_u32(in));
+    }
+    return capacity;
+}
+
 void mt_host_capacity_release(struct mt_host_capacity *capacity) {
     MT_RELEASE(capacity->cores);
     mt_strings_release(&capacity->gpu_ids);

@@ -26,6 +26,9 @@ typedef MT_VEC(struct mt_reader) mt_surveys;
  */
 struct mt_host_capacity mt_host_capacity_of(const char *host, const mt_surveys *surveys,
                                             struct mt_batch_answer *answer);
+/* For the leader of a run that this host's job has joined. Decoded texts point into the bytes. */
+void mt_put_host_capacity(mt_buf *out, const struct mt_host_capacity *capacity);
+struct mt_host_capacity mt_get_host_capacity(struct mt_reader *in);
 void mt_host_capacity_release(struct mt_host_capacity *capacity);
 
 #endif

@@ -85,7 +85,7 @@ static bool has_started(const struct task_process *task) {
 
 static void start(struct mt_keeper *keeper, struct task_process *task) {
     static const uint32_t longest_us[] = {300, 300, 300, 5000, 5000, 100000, 100000, 3000000};
-    bool has_limit = truth_request(task->result.ticket.task).shape.memory_bytes > 0;
+    bool has_limit = truth_request(task->result.ticket).shape.memory_bytes > 0;
     task->state = RUNNING;
     task->due_us = mt_now_us() + below(PICK(longest_us));
     /* A submitter mostly lasts until it has its answer, and often has to run again. */
@@ -101,7 +101,7 @@ static void start(struct mt_keeper *keeper, struct task_process *task) {
         task->result.cause = below(2) ? MT_CAUSE_MEMORY_LIMIT : MT_CAUSE_TIME_LIMIT;
         task->result.reason = "it exceeded a limit";
     }
-    tally->attempts_on_agents_that_joined += keeper->process->options.hello.job > 0;
+    tally->attempts_on_agents_that_joined += keeper->process->job->has_joined;
     truth_process_starts(task->result.ticket);
 }
 
@@ -132,7 +132,7 @@ static void run(struct mt_keeper *keeper, struct mt_order order, bool is_call) {
     struct task_process task = {mt_result_of(order.ticket, MT_OUTCOME_SUCCEEDED, NULL), QUEUED,
                                 false, is_call, MT_NEVER};
     task.result.process = order.process;
-    struct mt_task_request request = truth_request(order.ticket.task);
+    struct mt_task_request request = truth_request(order.ticket);
     expect(order.process != MT_NONE || (order.memory_bytes == request.shape.memory_bytes &&
                                         order.time_limit_us == request.time_limit_us),
            "task %u is sent with limits that are not its own", order.ticket.task);

@@ -6,17 +6,18 @@
 
 enum { MOST_IDLE_TURNS = 50 };
 
-struct job {
+struct chore {
     mt_job_fn *work, *done;
     void *context;
 };
 
 struct mt_worker {
-    MT_VEC(struct job) jobs;
+    MT_VEC(struct chore) jobs;
     int64_t due_us;
     bool has_worked; /* on the first job */
 };
 
+struct mt_loop *current;
 static int64_t clock_us, suspended_us;
 
 int64_t mt_now_us(void) {
@@ -62,6 +63,8 @@ NOT_SIMULATED(mt_loop_watch)
 NOT_SIMULATED(mt_loop_want)
 NOT_SIMULATED(mt_loop_want_write)
 NOT_SIMULATED(mt_loop_close)
+NOT_SIMULATED(mt_loop_forget)
+NOT_SIMULATED(mt_loop_add_last_step)
 NOT_SIMULATED(mt_loop_turn)
 NOT_SIMULATED(mt_signals_open)
 NOT_SIMULATED(mt_signals_next)
@@ -104,7 +107,7 @@ static int64_t job_due_us(void) {
 void mt_worker_submit(struct mt_worker *worker, mt_job_fn *work, mt_job_fn *done, void *context) {
     if (worker->jobs.count == 0)
         worker->due_us = job_due_us();
-    MT_PUSH(worker->jobs, (struct job){work, done, context});
+    MT_PUSH(worker->jobs, (struct chore){work, done, context});
 }
 
 bool mt_worker_is_idle(const struct mt_worker *worker) {
@@ -112,7 +115,7 @@ bool mt_worker_is_idle(const struct mt_worker *worker) {
 }
 
 static void advance(struct mt_worker *worker) {
-    struct job job = worker->jobs.at[0];
+    struct chore job = worker->jobs.at[0];
     worker->has_worked = !worker->has_worked;
     if (worker->has_worked) {
         job.work(job.context);
@@ -132,18 +135,22 @@ static void turn(struct mt_loop *process) {
         process->turn_at_us = MT_MIN(process->turn_at_us, wanted_us);
     }
     process->idle_turns = process->turn_at_us <= clock_us ? process->idle_turns + 1 : 0;
-    expect(process->idle_turns < MOST_IDLE_TURNS || (process->run && mt_run_is_over(process->run)),
+    expect(process->idle_turns < MOST_IDLE_TURNS ||
+               (process->run && mt_run_is_over(process->run)) ||
+               (process->relay && mt_relay_is_over(process->relay)),
            "rank %u spins", process->world.rank);
 }
 
-static void wake(struct mt_loop *process) {
+void wake(struct mt_loop *process) {
     process->turn_at_us = clock_us;
     process->idle_turns = 0;
 }
 
-static void deliver(const processes *all, struct mt_memory_network *network, size_t place) {
+static void deliver(const struct job *job) {
+    struct mt_memory_network *network = job->network;
+    size_t place = below(mt_memory_network_busy_routes(network));
     struct mt_route route = mt_memory_network_route(network, place);
-    struct mt_loop *from = all->at[route.from], *to = all->at[route.to];
+    struct mt_loop *from = job->ranks.at[route.from], *to = job->ranks.at[route.to];
     bool is_lost = to->is_dead || (from != to && (from->is_cut_off || to->is_cut_off));
     mt_memory_network_pass(network, place, is_lost);
     if (!is_lost)
@@ -152,8 +159,8 @@ static void deliver(const processes *all, struct mt_memory_network *network, siz
 
 struct event {
     struct mt_loop *process;
+    enum { TURN, WORKER, KEEPER, MESSAGE, FRAMES } kind;
     struct mt_worker *worker;
-    bool is_keepers;
 };
 
 static MT_VEC(struct event) due;
@@ -164,41 +171,49 @@ static void consider(struct event event, int64_t at_us, int64_t *next_us) {
     *next_us = MT_MIN(*next_us, at_us);
 }
 
-void run_next_event(const processes *all, struct mt_memory_network *network, int64_t until_us) {
-    due.count = 0;
-    MT_EACH (each, *all) {
-        struct mt_loop *process = *each;
-        if (process->is_dead)
-            continue;
-        consider((struct event){.process = process}, process->turn_at_us, &until_us);
-        if (process->keeper)
-            consider((struct event){.process = process, .is_keepers = true},
-                     keeper_due_us(process->keeper), &until_us);
-        MT_EACH (worker, process->workers)
-            if ((*worker)->jobs.count > 0)
-                consider((struct event){.process = process, .worker = *worker}, (*worker)->due_us,
-                         &until_us);
+static void consider_process(struct mt_loop *process, int64_t *next_us) {
+    for (size_t routes =
+             process->world.rank == 0 ? mt_memory_network_busy_routes(process->job->network) : 0;
+         routes > 0; routes--)
+        consider((struct event){process, MESSAGE, NULL}, 0, next_us);
+    if (process->is_dead)
+        return;
+    if (process->frozen_until_us > clock_us) {
+        *next_us = MT_MIN(*next_us, process->frozen_until_us);
+        return;
     }
-    size_t choices = due.count + mt_memory_network_busy_routes(network);
-    if (choices == 0) {
+    consider((struct event){process, TURN, NULL}, process->turn_at_us, next_us);
+    if (process->keeper)
+        consider((struct event){process, KEEPER, NULL}, keeper_due_us(process->keeper), next_us);
+    if (process->world.rank == 0 && links_have_frames_for(process))
+        consider((struct event){process, FRAMES, NULL}, 0, next_us);
+    MT_EACH (worker, process->workers)
+        if ((*worker)->jobs.count > 0)
+            consider((struct event){process, WORKER, *worker}, (*worker)->due_us, next_us);
+}
+
+void run_next_event(const processes *all, int64_t until_us) {
+    due.count = 0;
+    MT_EACH (process, *all)
+        consider_process(*process, &until_us);
+    if (due.count == 0) {
         expect(until_us != MT_NEVER, "the run hangs");
         clock_us = MT_MAX(clock_us, until_us);
         return;
     }
     clock_us += below(100);
-    size_t choice = below(choices);
-    if (choice >= due.count) {
-        deliver(all, network, choice - due.count);
-        return;
-    }
-    struct event event = due.at[choice];
-    if (!event.worker && !event.is_keepers) {
+    struct event event = due.at[below(due.count)];
+    current = event.process;
+    if (event.kind == TURN)
         turn(event.process);
-        return;
-    }
-    if (event.worker)
+    else if (event.kind == MESSAGE)
+        deliver(event.process->job);
+    else if (event.kind == WORKER)
         advance(event.worker);
-    else
+    else if (event.kind == KEEPER)
         keeper_act(event.process->keeper);
-    wake(event.process);
+    else
+        links_deliver_to(event.process);
+    if (event.kind != TURN && event.kind != MESSAGE)
+        wake(event.process);
 }

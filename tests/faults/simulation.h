@@ -6,6 +6,7 @@
  *   session.c     one start of the run, and the faults that strike it
  *   scheduler.c   stands in for the clock, the event loops and their threads
  *   keeper.c      stands in for the keeper and for calls: tasks only take time
+ *   links.c       stands in for the connections between jobs, and for their finding each other
  *   requests.c    stands in for the request files
  *   submitters.c  tasks that submit something else in each attempt
  *   truth.c       what really happened, and the promises that are checked against it
@@ -20,7 +21,7 @@
 #include "comm/memory_transport.h"
 #include "journal/history.h"
 #include "os/worker.h"
-#include "rank0/run.h"
+#include "rank0/relay.h"
 
 enum { SUBMITTERS = 2, MOST_DEFS = 10, MOST_TASKS = 40 * MOST_DEFS };
 #define JOB_FILE "jobs.json"
@@ -40,6 +41,8 @@ uint32_t below(uint64_t limit);
     X(agents_killed) X(agents_cut_off) X(agents_at_their_deadline) X(signals) X(suspensions)       \
     X(journals_cut) X(submissions) X(cancellations) X(preemptions) X(outputs_not_saved) \
     X(definitions_withdrawn) X(submitted_successes_kept)          \
+    X(jobs_killed) X(jobs_cut_off) X(jobs_idle) X(leaders_frozen) X(leaders_deposed)               \
+    X(handovers_in_order) X(handovers_after_a_kill) X(attempts_adopted)                            \
     X(attempts_with_more_memory) X(attempts_with_more_time)
 // clang-format on
 
@@ -65,16 +68,26 @@ void invent_jobs(void);
 const struct host_kind *invent_host(uint32_t index);
 void invent_options(struct mt_run_options *options);
 
-/* A process of the MPI job, or of one that joins. */
+struct job {
+    struct mt_memory_network *network;
+    MT_VEC(struct mt_loop *) ranks;
+    struct mt_run_options options;
+    bool has_joined, is_cut_off; /* the second: from the other jobs */
+};
+
+/* A process of one of the MPI jobs. */
 struct mt_loop {
+    struct job *job;
     struct mt_world world;
     struct mt_agent_options options;
     mt_buf resources, survey;
     struct mt_run *run;
+    struct mt_relay *relay;
     struct mt_node_agent *agent;
     struct mt_keeper *keeper;
-    bool is_dead, is_cut_off, fails_everything;
+    bool is_dead, is_killed, is_cut_off, fails_everything;
     int64_t end_us; /* of its job, or MT_NEVER */
+    int64_t frozen_until_us;
 
     MT_VEC(struct loop_step {
         mt_step_fn *run;
@@ -85,14 +98,23 @@ struct mt_loop {
     uint32_t idle_turns; /* in a row, each of which asked for the next at once */
 };
 
-typedef MT_VEC(struct mt_loop *) processes; /* by address */
+typedef MT_VEC(struct mt_loop *) processes;
+
+extern struct mt_loop *current; /* whose turn it is, or whose thread works */
 
 void run_session(void);
 
 void reset_clock(void);
 void suspend_all(int64_t duration_us);
 /* Lets one thing happen that is due, or else moves the clock on, but not beyond `until_us`. */
-void run_next_event(const processes *all, struct mt_memory_network *network, int64_t until_us);
+void run_next_event(const processes *all, int64_t until_us);
+void wake(struct mt_loop *process);
+
+/* `first` holds the run's lock, or is the one to take it. */
+void links_reset(struct mt_loop *first);
+struct mt_loop *links_leader(void);
+bool links_have_frames_for(const struct mt_loop *process);
+void links_deliver_to(struct mt_loop *process);
 
 struct mt_keeper *keeper_create(struct mt_loop *process);
 int64_t keeper_due_us(const struct mt_keeper *keeper);
@@ -116,7 +138,9 @@ void submitters_end_session(const struct mt_history *history);
 void truth_reset(void);
 void truth_begin_session(void);
 const struct mt_workload *truth_workload(void); /* NULL until the run has made a round */
-struct mt_task_request truth_request(uint32_t task);
+/* Another job has taken the lock. */
+void truth_change_leader(void);
+struct mt_task_request truth_request(struct mt_ticket ticket);
 void truth_process_starts(struct mt_ticket ticket);
 void truth_process_ends(struct mt_ticket ticket);
 void truth_process_succeeded(struct mt_ticket ticket); /* and its output is saved */

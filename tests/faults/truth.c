@@ -3,10 +3,13 @@
  * - A task never runs twice at once, nor before what it waits for has succeeded.
  * - The journal calls a task succeeded only if it has. Such a task never runs again, unless it
  *   came after a failure.
+ * - All of that holds across handovers too.
  * - A submission or a cancellation that was answered outlives any kill.
  * - The exit status says what the journal says, and a calm session finishes everything. */
 #include "journal/history.h"
 #include "model/extras.h"
+#include "os/files.h"
+#include "rank0/hub.h"
 #include "rundir/run_dir.h"
 #include "simulation.h"
 
@@ -17,13 +20,24 @@
 #define JOURNAL RUN_DIR "/journal"
 
 struct fate {
-    uint32_t session, attempt;   /* of the last attempt that began */
-    uint32_t running, succeeded; /* its processes */
-    enum mt_state recorded;      /* when the last session ended */
+    uint32_t session, term, attempt;    /* of the last attempt that began */
+    uint32_t width, running, succeeded; /* its processes */
+    enum mt_state recorded;             /* when the last session ended */
     bool was_cancelled;
 };
 
+enum { MOST_TERMS = 32 };
+
+/* What one leader of the session works with. */
+struct core {
+    const struct mt_workload *workload;
+    const struct mt_sched *sched;
+};
+
 static struct truth {
+    struct core cores[MOST_TERMS];
+    uint32_t terms;
+    bool expects_core;
     struct fate fates[MOST_TASKS];
     uint32_t session, granted_tasks;
     const struct mt_workload *workload;
@@ -39,6 +53,7 @@ static struct truth {
 WATCH(mt_sched_create);
 WATCH(mt_sched_round);
 WATCH(mt_sched_verdict);
+WATCH(mt_sched_adopt);
 WATCH(fdatasync);
 
 void truth_reset(void) {
@@ -48,6 +63,8 @@ void truth_reset(void) {
 void truth_begin_session(void) {
     truth.session++;
     truth.has_made_round = false;
+    truth.expects_core = true;
+    truth.terms = 0;
     truth.synced_bytes = -1;
 }
 
@@ -55,18 +72,31 @@ const struct mt_workload *truth_workload(void) {
     return truth.has_made_round ? truth.workload : NULL;
 }
 
-struct mt_task_request truth_request(uint32_t task) {
-    return mt_sched_request(truth.sched, task);
+/* Returns the term of the leader that sent the order, and gives the ticket that leader's task
+ * number. Without submitters, every leader numbers the tasks alike. */
+static uint32_t read_ticket(struct mt_ticket *ticket) {
+    uint32_t term = 0;
+    while (ticket->task - mt_ticket_offset(term) >= truth.cores[term].workload->task_count)
+        expect(++term < truth.terms, "no leader knows task %u", ticket->task);
+    ticket->task -= mt_ticket_offset(term);
+    return term;
+}
+
+struct mt_task_request truth_request(struct mt_ticket ticket) {
+    const struct core *core = &truth.cores[read_ticket(&ticket)];
+    return mt_sched_request(core->sched, ticket.task);
 }
 
 static bool has_succeeded(uint32_t task) {
-    return truth.fates[task].succeeded == truth_request(task).shape.width;
+    const struct fate *fate = &truth.fates[task];
+    return fate->succeeded > 0 && fate->succeeded == fate->width;
 }
 
 /* Every join here is on the half of its product in which an element lies. */
-static bool is_awaited(const struct mt_edge *edge, uint32_t position, uint32_t task) {
-    const struct mt_def *from = &truth.workload->defs.at[edge->from],
-                        *to = &truth.workload->defs.at[edge->to];
+static bool is_awaited(const struct core *core, const struct mt_edge *edge, uint32_t position,
+                       uint32_t task) {
+    const struct mt_def *from = &core->workload->defs.at[edge->from],
+                        *to = &core->workload->defs.at[edge->to];
     if (edge->join)
         return 2 * position / to->task_count == 2 * (task - from->first_task) / from->task_count;
     uint32_t only = edge->kind == MT_AFTER_EACH ? from->first_task + position : edge->from_task;
@@ -74,18 +104,19 @@ static bool is_awaited(const struct mt_edge *edge, uint32_t position, uint32_t t
 }
 
 /* `position` is the waiting element's; every array here is numbered from 1. */
-static void expect_dependencies_met(const struct mt_def *def, uint32_t position) {
+static void expect_dependencies_met(const struct core *core, const struct mt_def *def,
+                                    uint32_t position) {
     for (uint32_t i = 0; i < def->edge_count; i++) {
-        const struct mt_edge *edge = &truth.workload->edges.at[def->first_edge + i];
-        const struct mt_def *from = &truth.workload->defs.at[edge->from];
+        const struct mt_edge *edge = &core->workload->edges.at[def->first_edge + i];
+        const struct mt_def *from = &core->workload->defs.at[edge->from];
         if (edge->kind == MT_AFTER_EACH && def->task_count == 0)
             continue;
         if (edge->kind == MT_AFTER && from->task_count == 0)
-            expect_dependencies_met(from, 0);
+            expect_dependencies_met(core, from, 0);
         for (uint32_t task = from->first_task; task < from->first_task + from->task_count; task++)
-            expect(!is_awaited(edge, position, task) || has_succeeded(task) ||
+            expect(!is_awaited(core, edge, position, task) || has_succeeded(task) ||
                        (edge->kind == MT_AFTER_ANY &&
-                        mt_sched_task(truth.sched, task).state > MT_SUCCEEDED),
+                        mt_sched_task(core->sched, task).state > MT_SUCCEEDED),
                    "%s began before %s had ended", def->id, edge->name);
     }
 }
@@ -96,19 +127,24 @@ void truth_process_starts(struct mt_ticket ticket) {
         submitters_process_starts(mt_sched_def_of(truth.sched, ticket.task), ticket);
         return;
     }
+    uint32_t term = read_ticket(&ticket);
+    const struct core *core = &truth.cores[term];
     struct fate *fate = &truth.fates[ticket.task];
-    const struct mt_def *def = mt_sched_def_of(truth.sched, ticket.task);
-    bool is_whole = mt_def_shape(truth.workload, def)->layout == MT_LAYOUT_SINGLE;
-    if (is_whole || fate->session != truth.session || fate->attempt != ticket.attempt) {
+    const struct mt_def *def = mt_sched_def_of(core->sched, ticket.task);
+    bool is_whole = mt_def_shape(core->workload, def)->layout == MT_LAYOUT_SINGLE;
+    if (is_whole || fate->session != truth.session || fate->term != term ||
+        fate->attempt != ticket.attempt) {
         expect(fate->running == 0, "task %u runs twice at once", ticket.task);
         expect(fate->recorded != MT_SUCCEEDED, "task %u had succeeded", ticket.task);
         expect(fate->recorded != MT_CANCELLED, "task %u was cancelled", ticket.task);
-        expect_dependencies_met(def, ticket.task - def->first_task);
+        expect_dependencies_met(core, def, ticket.task - def->first_task);
         fate->session = truth.session;
+        fate->term = term;
+        fate->width = mt_sched_request(core->sched, ticket.task).shape.width;
         fate->attempt = ticket.attempt;
         fate->succeeded = 0;
         tally->attempts++;
-        struct mt_exceeded exceeded = mt_sched_exceeded(truth.sched, ticket.task);
+        struct mt_exceeded exceeded = mt_sched_exceeded(core->sched, ticket.task);
         tally->attempts_with_more_memory += exceeded.memory_bytes > 0;
         tally->attempts_with_more_time += exceeded.time_us > 0;
         tally->attempts_on_several_agents += !is_whole;
@@ -123,6 +159,7 @@ void truth_process_ends(struct mt_ticket ticket) {
         submitters_process_ends(mt_sched_def_of(truth.sched, ticket.task), ticket);
         return;
     }
+    read_ticket(&ticket);
     truth.fates[ticket.task].running--;
     truth.has_changed = true;
 }
@@ -133,8 +170,9 @@ void truth_process_succeeded(struct mt_ticket ticket) {
         submitters_process_succeeded(mt_sched_def_of(truth.sched, ticket.task), ticket);
         return;
     }
+    uint32_t term = read_ticket(&ticket);
     struct fate *fate = &truth.fates[ticket.task];
-    fate->succeeded += fate->attempt == ticket.attempt;
+    fate->succeeded += fate->term == term && fate->attempt == ticket.attempt;
 }
 
 void truth_submission_granted(void) {
@@ -152,12 +190,32 @@ struct mt_sched *watched_mt_sched_create(const struct mt_workload *workload, str
                                          const struct mt_sched_options *options) {
     struct mt_sched *sched = real_mt_sched_create(workload, pool, options);
     /* A policy that plans makes cores of its own later. */
-    if (!truth.has_made_round && truth.synced_bytes < 0) {
+    if (truth.expects_core) {
+        truth.expects_core = false;
+        truth.cores[truth.terms++] = (struct core){workload, sched};
         truth.workload = workload;
         truth.pool = pool;
         truth.sched = sched;
     }
     return sched;
+}
+
+uint32_t watched_mt_sched_adopt(struct mt_sched *sched, int64_t now_us,
+                                const struct mt_adopted *attempt) {
+    tally->attempts_adopted++;
+    truth.has_changed = true;
+    return real_mt_sched_adopt(sched, now_us, attempt);
+}
+
+void truth_change_leader(void) {
+    struct mt_error error;
+    struct mt_history *history = mt_history_open(RUN_DIR, false, &error);
+    expect(history, "%s", error.text);
+    for (uint32_t task = 0; task < history->task_count; task++)
+        if (mt_history_state(history, task) == MT_SUCCEEDED)
+            truth.fates[task].recorded = MT_SUCCEEDED;
+    mt_history_destroy(history);
+    truth.expects_core = true;
 }
 
 int64_t watched_mt_sched_round(struct mt_sched *sched, int64_t now_us) {
@@ -188,7 +246,7 @@ enum mt_stop_reason watched_mt_sched_verdict(const struct mt_sched *sched) {
         expect(past.state != MT_FAILED || mt_def_flaw(def) || past.failures > def->terms->retries ||
                    past.crashes >= def->terms->crash_limit,
                "task %u failed with retries left", task);
-        struct mt_shape shape = truth_request(task).shape;
+        struct mt_shape shape = mt_sched_request(sched, task).shape;
         any_misfit |= past.state == MT_WAITING && !mt_pool_fits(truth.pool, &shape, MT_WHEN_EMPTY);
     }
     expect(verdict != MT_STOP_UNPLACEABLE || any_misfit, "called unplaceable, but all fits");
@@ -199,7 +257,8 @@ enum mt_stop_reason watched_mt_sched_verdict(const struct mt_sched *sched) {
 int watched_fdatasync(int fd) {
     struct stat status;
     expect(fstat(fd, &status) == 0, "a closed file was synced");
-    truth.synced_bytes = status.st_size;
+    if (mt_is_file_at(fd, JOURNAL) || mt_is_file_at(fd, JOURNAL ".new"))
+        truth.synced_bytes = status.st_size;
     return 0;
 }
 
@@ -243,6 +302,12 @@ void truth_end_session(int status) {
     struct mt_history *history = mt_history_open(RUN_DIR, true, &error);
     expect(history, "%s", error.text);
     expect(status != MT_EXIT_USAGE, "the run was refused");
+    MT_EACH (job, history->jobs)
+        tally->jobs_idle += job->session == history->last_session && job->end == MT_LEFT_IDLE;
+    /* The last leader has left the run to a job that did not take it over, or came too late to. */
+    if (status == MT_EXIT_UNFINISHED &&
+        (history->stop.reason == MT_STOP_NONE || truth.expects_core))
+        status = -1;
     expect(history->task_count >= truth.granted_tasks, "a submission was lost");
     uint32_t counts[MT_STATE_COUNT] = {0};
     /* Only one calm session may do that, since it finishes the rest. */

@@ -31,7 +31,8 @@ static struct mt_pool *small_pool(void) {
     struct mt_pool *pool = mt_pool_create(MT_SLOTS_BIAS);
     mt_pool_add_shared(pool, (struct mt_need){1, 2});
     for (uint32_t host = 0; host < 2; host++) {
-        mt_pool_add_host(pool, &(struct mt_host_spec){"h", 1 << 30, 2, &(struct mt_need){0, 2}, 1});
+        mt_pool_add_host(pool,
+                         &(struct mt_host_spec){"h", 1 << 30, 2, &(struct mt_need){0, 2}, 1, 0});
         for (uint32_t slots = 1; slots <= 2; slots++)
             mt_pool_add_agent(pool, &(struct mt_agent_spec){host, "default", slots, 1});
     }

@@ -44,7 +44,7 @@ int main(int argc, char **argv) {
         struct mt_history *history =
             mt_history_parse(mt_reader_of(journal.at, journal.count), &error);
         mt_buf next = fuzz_session(fuzz_journal_jobs(), history, false, 6);
-        mt_put_agent(&next, &(struct mt_agent_record){session, 1, 4, "h", "default"});
+        mt_put_agent(&next, &(struct mt_agent_record){session, 1, 4, "h", "default", 0});
         mt_put_attempt(&next, session == 1 ? MT_RECORD_START : MT_RECORD_EARLIER,
                        &(struct mt_attempt_record){.task = 7, .session = session, .first_part = 1});
         mt_put_retired(&next, &(struct mt_attempt_record){.session = 1, .state = MT_SUCCEEDED},

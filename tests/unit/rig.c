@@ -55,7 +55,7 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
         mt_put_agent(&rig->journal.pending,
                      &(struct mt_agent_record){rig->session->number, id + 1,
                                                (uint32_t)mt_agent_slots(rig->pool, id)->capacity,
-                                               mt_agent_host_name(rig->pool, id), "default"});
+                                               mt_agent_host_name(rig->pool, id), "default", 0});
     rig->now_us = rig->session->began_us;
     rig_admit(rig, 0);
     return rig;

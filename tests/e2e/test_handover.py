@@ -1,0 +1,112 @@
+"""A job takes the run over when its leader goes."""
+import json
+import signal
+
+import pytest
+
+from harness import MTSCHED, await_files
+from harness.jobs import Job, is_live
+
+STARTS = "echo $E2E_JOB >> {id}.starts; "
+# Keeps the first job's only slot busy, and ends at once elsewhere.
+BLOCKER = {"id": "blocker", "priority": 9,
+           "command": "exec 9> lock; flock -n 9 || exit 9; " + STARTS
+           + "[ $E2E_JOB != first ] || { " + await_files("never") + "; }"}
+LONG = STARTS + "echo before; " + await_files("go") + "; echo after"
+
+
+def starts(mt, task):
+    return mt.lines(f"{task}.starts")
+
+
+def start_two(mt, *options, started="long", **second_options):
+    first = Job(mt, "first", *options).await_agents(1)
+    second = Job(mt, "second", *options, **second_options)
+    second.wait_until(lambda: not started or starts(mt, started))
+    return first, second
+
+
+def await_takeover(job):
+    job.wait_until(lambda: "takes the run over" in job.text, "the takeover")
+
+
+@pytest.mark.parametrize("fate", ["terminated", "killed", "stopped"])
+def test_task_of_a_joined_job_goes_on_whatever_becomes_of_the_leader(mt, fate):
+    mt.job([{"id": "fails", "command": STARTS + "false", "priority": 10}, BLOCKER,
+            {"id": "long", "command": LONG}, {"id": "last", "command": "echo last", "after": "long"}])
+    first, second = start_two(mt)
+    waiter = mt.spawn([MTSCHED, "wait", "jobs.run", "last"])
+    if fate == "stopped":
+        with first.stopped(only_rank0=True):
+            await_takeover(second)
+    elif fate == "killed":
+        first.kill()
+    else:
+        first.signal_rank0(signal.SIGTERM)
+    assert first.wait(75 if fate == "terminated" else None).code != 0
+    assert is_live(mt)
+    await_takeover(second)
+    second.wait_until(lambda: mt.report().states["long"] == "running")
+    mt.write("go")
+    second.wait(1), waiter.wait()
+    assert starts(mt, "long") == ["second"] and starts(mt, "fails") == ["first"]
+    assert starts(mt, "blocker") == ["first", "second"]
+    assert mt.report()["long"]["attempts"] == 1
+    assert mt.output("long") == "before\nafter\n" and mt.output("last") == "last\n"
+
+
+def test_leader_drains_alone_at_its_deadline(mt):
+    mt.job([BLOCKER, {"id": "long", "command": LONG, "estimate": "1h"}])
+    first = Job(mt, "first", "--walltime=4s", "--stay").await_agents(1)
+    second = Job(mt, "second")
+    first.wait(75)
+    mt.write("go")
+    second.wait()
+    assert starts(mt, "long") == ["second"]
+
+
+def test_results_that_no_leader_recorded_count_and_shared_output_is_there_once(mt):
+    mt.job([BLOCKER, {"id": "t", "array": "1-2", "command": LONG, "stdout": "shared"},
+            {"id": "saves", "command": LONG, "stdout": "shared", "preempt": "checkpoint"}])
+    first, second = start_two(mt, started="saves", ranks=4)
+    with first.stopped(only_rank0=True):
+        mt.write("go")
+        second.wait_until(lambda: not any(mt.processes(task) for task in ("t.1", "t.2", "saves")))
+        first.kill()
+    first.wait(None), second.wait()
+    assert [starts(mt, task) for task in ("t.1", "t.2", "saves")] == [["second"]] * 3
+    assert mt.lines("shared") == ["before", "after"] * 3
+
+
+def test_multi_node_task_goes_on_through_two_handovers_and_a_renumbering(mt):
+    tasks = [BLOCKER, {"id": "long", "nodes": 2, "launch": "each", "command": LONG}]
+    mt.job(tasks)
+    first, third = start_two(mt, "--stay", ranks=3)
+    other = Job(mt, "other", "--stay").await_agents(4)
+    mt.job([{"id": "new", "array": "1-3", "command": "echo {id}"}, *tasks])
+    with third.stopped(only_rank0=True):
+        first.signal_rank0(signal.SIGTERM)
+        await_takeover(other)
+    other.wait_until(lambda: mt.report().states["new.3"] == "succeeded")
+    other.signal_rank0(signal.SIGUSR1)
+    first.wait(75), other.wait(75)
+    mt.write("go")
+    mt.cli("wait", "jobs.run")
+    mt.cli("cancel", "jobs.run")
+    third.wait()
+    assert starts(mt, "long") == ["second"] * 2
+    assert mt.output("long") == "before\nafter\n" * 2 and mt.output("new.2") == "new.2\n"
+
+
+def test_task_that_waits_for_what_it_submitted_goes_on(mt):
+    child = json.dumps([{"id": "long", "command": LONG.replace("{id}", "long")}])
+    mt.write("child.json", child)
+    mt.job([BLOCKER, {"id": "parent", "command": STARTS + f"{MTSCHED} submit $MTSCHED_RUN child.json"
+                      f" && {MTSCHED} wait $MTSCHED_RUN long"}])
+    first, second = start_two(mt)
+    first.signal_rank0(signal.SIGTERM)
+    first.wait(75)
+    await_takeover(second)
+    mt.write("go")
+    second.wait()
+    assert starts(mt, "parent") == starts(mt, "long") == ["second"]
