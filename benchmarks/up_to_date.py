@@ -86,6 +86,8 @@ class Trial:
 def cases(bench: Bench, count: int) -> list[Case]:
     tools: dict[str, Preparer] = {
         "mtsched, an array": partial(mtsched, True), "mtsched, listed": partial(mtsched, False),
-        "make": partial(make, []), "make -r": partial(make, ["-r"]), "ninja": ninja,
-        "Snakemake": snakemake}
-    return [Case(name, "", Trial(bench, prepare, count)) for name, prepare in tools.items()]
+        "make": partial(make, []), "make -r": partial(make, ["-r"]), "ninja": ninja}
+    tenth = Trial(bench, snakemake, max(count // 10, 1))
+    return [*(Case(name, "", Trial(bench, prepare, count)) for name, prepare in tools.items()),
+            Case("Snakemake, scaled from a tenth", "",
+                 lambda folder: tenth(folder) * count / tenth.count)]

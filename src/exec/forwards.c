@@ -66,7 +66,7 @@ bool mt_forwards_take_turn(const mt_forwards *forwards, const char *start_dir,
 
 bool mt_forward_open_source(const struct mt_forward *forward, int *fd, struct mt_error *error) {
     struct stat status;
-    *fd = open(forward->source, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    *fd = mt_open_fresh(forward->source, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (*fd < 0 || fstat(*fd, &status) != 0)
         return errno == ENOENT ||
                mt_fail(error, "cannot forward \"%s\": %s", forward->source, strerror(errno));
