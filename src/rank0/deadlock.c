@@ -5,7 +5,7 @@ static bool may_have_more_hosts_later(const struct mt_run_context *run) {
     MT_EACH (agent, run->pool->agents)
         if (agent->is_lost)
             return true;
-    return false;
+    return run->options->joins;
 }
 
 /* One wait ends at a time, since that may free all others. */

@@ -334,7 +334,8 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     bool has_wait_ended =
         mt_waits_step(run->waits, !needs_round && !mt_reviser_is_behind(run->reviser));
     if (!has_wait_ended && !is_paused && !needs_round && mt_sched_is_deadlocked(context->sched) &&
-        !mt_reviser_is_behind(run->reviser) && !mt_job_demand_awaits_jobs(run->job_demand))
+        !mt_reviser_is_behind(run->reviser) && !mt_job_demand_awaits_jobs(run->job_demand) &&
+        !mt_jobs_are_entering(run->jobs))
         has_wait_ended = mt_waits_break_deadlock(run->waits);
     bool is_appending = mt_deliveries_record(run->setup.deliveries, mt_journal_of(context));
     enum mt_stop_reason verdict =

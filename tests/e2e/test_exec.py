@@ -260,6 +260,14 @@ def test_a_run_that_stays_waits_for_a_host_that_fits(mt):
     assert "1 cancelled" in mt.output("a", "--stderr")
 
 
+def test_a_larger_job_continues_a_task_that_waited_for_more_room(mt):
+    mt.job([{"id": "a", "priority": 1, "command": f"{WAIT} wide"},
+            {"id": "wide", "cpus": 2, "command": "true"}])
+    mt.run("--join", "--slots", "1", ranks=None, code=75)
+    assert mt.report().states == {"a": "waiting", "wide": "waiting"}
+    mt.run("--join", "--slots", "2", ranks=None)
+
+
 def test_a_task_that_waits_does_not_keep_a_stopping_run(mt):
     mt.job([{"id": "a", "command": f"{SUBMIT} -- false; {SUBMIT} -- true; {WAIT}"}])
     mt.run("--slots", "1", "--max-failures", "1", code=None)
