@@ -80,7 +80,7 @@ static uint64_t read_chunks(struct mt_output_reader *reader,
 }
 
 static void read_compacted_head(struct mt_output_reader *reader) {
-    uint8_t head[MT_COMPACTED_HEAD_BYTES];
+    uint8_t head[MT_COMPACTED_HEAD_BYTES] = {0};
     struct mt_reader in = mt_reader_of(head, sizeof head);
     bool is_compacted = pread(fileno(reader->file), head, sizeof head, 0) == sizeof head &&
                         mt_get_fixed(&in, 8) == MT_COMPACTED_MARK;
