@@ -26,7 +26,7 @@ struct mt_argument mt_argument_at(const struct mt_argument_rule *rules, const mt
         bool is_apart = rule->has_value && *rest == '\0' && place + 1 < arguments->count;
         const char *value = is_apart ? arguments->at[place + 1] : rest + (*rest == '=');
         if (!rule->value_start || mt_text_starts_with(value, rule->value_start))
-            return (struct mt_argument){rule->role, value, 1 + is_apart};
+            return (struct mt_argument){rule->role, value, is_apart ? 2 : 1};
     }
     return (struct mt_argument){MT_ARGUMENT_PLAIN, NULL, 1};
 }
