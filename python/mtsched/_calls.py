@@ -11,11 +11,12 @@ import sys
 from typing import Any, Callable, Mapping, Sequence
 
 from . import _files, _replies, _worker
+from ._editions import Editions
 from ._errors import RunError, TaskError
 from ._options import Options
 from ._packing import Functions, Parcel, Store
 from ._session import (CANCELLED, IS_RECORDED, JOINS, REFUSED, RUNS_ANEW, SUCCEEDED, Call, Future,
-                       Session)
+                       Pattern, Session)
 from ._stamp import stamp_of
 
 _MOST_IDS_PER_STATUS = 500
@@ -30,17 +31,23 @@ class Client:
         self.store, self.functions = Store(run_dir, self.folder), Functions()
         self.session.on_end = self.store.clear
         self.reporter = _Reporter(self.session)
-        self._contexts: dict[str | None, tuple[str, list[str], str]] = {}
+        self.editions = Editions()
+        self._contexts: dict[str | None, tuple[str, list[str], str, int]] = {}
 
     def context(self, cwd: str | None) -> str:
         """Names the file that has the directory and the import path for a call made now."""
         here, known = os.getcwd(), self._contexts.get(cwd)
-        if known is None or known[0] != here or known[1] != sys.path:
+        edition = self.editions.update()
+        if known is None or known[0] != here or known[1] != sys.path or known[3] != edition:
             path = list(sys.path)
             data = pickle.dumps((cwd or here, [os.path.join(here, each) for each in path], sys.argv,
-                                 self.folder))
-            known = self._contexts[cwd] = here, path, self.store.take(data).name
+                                 self.folder, edition))
+            known = self._contexts[cwd] = here, path, self.store.take(data).name, edition
         return known[2]
+
+    def for_current_workers(self, pattern: Pattern) -> Pattern:
+        edition = self.editions.current
+        return Pattern(pattern.json, pattern.kind ^ edition) if edition else pattern
 
 
 class _Task(Call):
@@ -56,6 +63,9 @@ class _Task(Call):
 
     def release(self) -> None:
         self.parcel.release()
+
+    def is_from(self, view: object) -> bool:
+        return view in self.options.views
 
     def start(self, is_follow_up: bool = False) -> Future[Any]:
         session = self.client.session
@@ -129,7 +139,8 @@ class WarmCall(_Task):
         return pickle.dumps(self.parcel.share(payload))
 
     def prepare(self, inputs: list[Any]) -> None:
-        self.pattern, self.payload = self.options.pattern, self.make_payload(inputs, "")
+        self.pattern = self.client.for_current_workers(self.options.pattern)
+        self.payload = self.make_payload(inputs, "")
 
     def on_end(self, state: int, task_id: str, reason: str, reply: bytes) -> None:
         self.future.task_id = task_id
@@ -139,7 +150,7 @@ class WarmCall(_Task):
         letter, value = _replies.decode(reply, self.client.run_dir)
         if letter == _replies.ERROR:
             self.client.session.settle(self.future, None, _replies.exception_of(value, task_id))
-        elif state == SUCCEEDED or self.options.mode == _worker.CHUNK and value[1]:
+        elif state == SUCCEEDED:
             self.client.session.settle(self.future, value)
         else:
             self.end_without_reply(state, task_id, reason)
@@ -155,10 +166,16 @@ class FiledCall(WarmCall):
              kwargs: Mapping[str, Any]) -> None:
         self.stem = ""
         super().pack(function, args, kwargs)
-        if self.options.id is not None:
+        if self.options.id is None:
+            return
+        try:
+            cwd = os.path.relpath(self.options.cwd or os.getcwd(), self.client.run_dir)
             self.stamp = stamp_of((function, tuple(args), sorted(kwargs.items()),
-                                   self.options.layout, self.options.cwd,
-                                   self.options.keys.get("env")), self.parcel.inputs)
+                                   self.options.layout, cwd, self.options.keys.get("env")),
+                                  self.parcel.inputs, self.client.editions.note_file)
+        except BaseException:
+            self.release()
+            raise
 
     def prepare(self, inputs: list[Any]) -> None:
         client, name = self.client, self.options.id
@@ -166,11 +183,11 @@ class FiledCall(WarmCall):
             folder, stem = f"{client.folder}/{_files.new_token()}", "call"
         else:
             folder = f"{_files.FOLDER}/named/{hashlib.sha256(name.encode()).hexdigest()[:32]}"
-            stem = stamp_of((self.stamp, inputs), {})
+            stem = stamp_of((self.stamp, inputs), {}, client.editions.note_file)
         _files.make_folder(client.run_dir, folder)
         self.stem = f"{folder}/{stem}"
         self.flags = 0 if name is None else IS_RECORDED
-        self.pattern = self.options.pattern_for(self.stem)
+        self.pattern = client.for_current_workers(self.options.pattern_for(self.stem))
         payload = self.make_payload(inputs, f"{self.stem}.result")
         if self.options.is_warm:
             self.payload = payload

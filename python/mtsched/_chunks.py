@@ -13,12 +13,12 @@ import threading
 import time
 from typing import Any, Callable, Iterable, Iterator
 
-from . import _replies
+from . import _replies, _worker
 from ._calls import Client, WarmCall
-from ._errors import TaskError
 from ._files import INLINE_BYTES
 from ._options import Options
 from ._packing import Parcel
+from ._session import CANCELLED
 from ._worker import Part
 
 _TARGET_S = 0.02
@@ -39,6 +39,31 @@ def _pack_chunk(parcel: Parcel, rows: list[Any]) -> Part:
         for row in rows])
 
 
+class _Chunk(WarmCall):
+    """Its result is the values so far, the exception of the next call if any, and their time."""
+    __slots__ = ("owner",)
+    owner: ChunkedMap
+
+    def on_recall(self) -> None:
+        self.owner.is_abandoned = True
+
+    def on_end(self, state: int, task_id: str, reason: str, reply: bytes) -> None:
+        run_dir, error, took_s = self.client.run_dir, None, _TARGET_S
+        values: list[Any] = []
+        try:
+            if state == CANCELLED or not reply or reply[:1] == _replies.PROGRESS:
+                _replies.read_entries(reply[1:] if state != CANCELLED else b"", run_dir, values)
+                self.end_without_reply(state, task_id, reason)
+                return
+            letter, value = _replies.decode(reply, run_dir)
+            entries, failure, took_s = (b"", value, took_s) if letter == _replies.ERROR else value
+            _replies.read_entries(entries, run_dir, values)
+            error = _replies.exception_of(failure, task_id) if failure else None
+        except Exception as raised:
+            error = raised
+        self.client.session.settle(self.future, (values, error, took_s))
+
+
 class ChunkedMap:
     def __init__(self, client: Client, options: Options, function: Callable[..., Any],
                  rows: Iterable[tuple[Any, ...]], chunk_size: int | None) -> None:
@@ -50,11 +75,12 @@ class ChunkedMap:
         self._needs: dict[int, Parcel] = {}  # by row, if it has files or futures
         self._flying: set[concurrent.futures.Future[Any]] = set()
         self._ended: dict[int, tuple[list[Any], BaseException | None]] = {}  # by first row
-        self._suspects: set[int] = set()  # the rows of chunks that crashed
-        self._is_abandoned = False
+        self.is_abandoned = False
         try:
-            self._head = (client.context(options.cwd), self._options.mode,
-                          *client.functions.pack(function, self._parcel))
+            code, lifetime = client.functions.pack(function, self._parcel)
+            if chunk_size:  # the calls of such a chunk share their function, as in other executors
+                lifetime = max(lifetime, _worker.FOR_ONE_TASK)
+            self._head = client.context(options.cwd), self._options.mode, code, lifetime
             self._pack(rows)
         except BaseException:
             self._release()
@@ -91,22 +117,21 @@ class ChunkedMap:
         first, last = heapq.heappop(self._unsent)
         share = self._unsent_count // (2 * self._client.session.slots) + 1
         end = min(last, first + (self._size if self._is_size_fixed else min(self._size, share)))
-        if first in self._suspects:
-            end = first + 1
         if self._needs:  # a row with futures goes alone
             end = next((max(row, first + 1) for row in range(first, end)
                         if self._has_own_futures(row)), end)
         if end < last:
             heapq.heappush(self._unsent, (end, last))
         self._unsent_count -= end - first
-        chunk = WarmCall(self._client, self._options)
+        chunk = _Chunk(self._client, self._options)
+        chunk.owner = self
         chunk.parcel.inputs.update(self._needs.get(first, self._parcel).inputs)
         chunk.head = (*self._head, _pack_chunk(chunk.parcel, self._rows[first:end]))
         return chunk, first, end
 
     def _feed(self, is_follow_up: bool) -> None:
         with self._changed:
-            while self._unsent and not self._is_abandoned and (
+            while self._unsent and not self.is_abandoned and (
                     len(self._flying) < 2 * self._client.session.slots + 2
                     or self._has_own_futures(self._unsent[0][0])):
                 first = self._unsent[0][0]
@@ -130,10 +155,7 @@ class ChunkedMap:
         with self._changed:
             self._flying.discard(future)
             if future.cancelled():
-                self._is_abandoned = True
-            elif isinstance(future.exception(), TaskError) and end - first > 1:
-                self._suspects.update(range(first, end))
-                self._send_again(first, end)
+                self.is_abandoned = True
             elif future.exception():
                 self._ended[first] = [], future.exception()
             else:
@@ -145,9 +167,11 @@ class ChunkedMap:
         self._unsent_count += end - first
 
     def _take(self, first: int, end: int, future: Any) -> None:
-        values, failure, took_s = future.result()
-        self._ended[first] = values, failure and _replies.exception_of(failure, future.task_id)
-        done = first + len(values) + bool(failure)
+        values, error, took_s = future.result()
+        if len(values) == end - first:  # its worker may have died after the last call
+            error = None
+        self._ended[first] = values, error
+        done = first + len(values) + (error is not None)
         self._rows[first:done] = [None] * (done - first)
         for row in range(first, done) if self._needs else ():
             if row in self._needs:
@@ -156,7 +180,8 @@ class ChunkedMap:
             self._send_again(done, end)
         if not self._is_size_fixed:
             fitting = int((done - first) * _TARGET_S / max(took_s, 1e-9))
-            self._size = max(min(fitting, (done - first) * _MOST_GROWTH, _MOST_CALLS), 1)
+            growth = _MOST_GROWTH if done == end else 1
+            self._size = max(min(fitting, (done - first) * growth, _MOST_CALLS), 1)
 
     def results(self, deadline: float | None) -> Iterator[Any]:
         row = 0
@@ -175,8 +200,6 @@ class ChunkedMap:
                 if error is not None:
                     raise error
         finally:
-            with self._changed:
-                self._is_abandoned = True
-                flying = list(self._flying)
-            for future in flying:
-                future.cancel()
+            self.is_abandoned = True
+            if row < self._count:
+                self._client.session.recall(lambda: list(self._flying), False)

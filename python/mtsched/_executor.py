@@ -32,13 +32,17 @@ class Executor(concurrent.futures.Executor):
     def __init__(self, run_dir: str | os.PathLike[str], **launch_options: Any) -> None:
         self._client = Client(os.path.abspath(os.path.expanduser(run_dir)), launch_options)
         self._options = Options({})
-        self._is_view = False
         _sessions.difference_update([each for each in list(_sessions) if each.has_ended])
         _sessions.add(self._client.session)
 
     @property
     def run_dir(self) -> str:
         return self._client.run_dir
+
+    @property
+    def _view(self) -> object:
+        """None for the executor that the script has opened."""
+        return self._options.views[-1] if self._options.views else None
 
     @property
     def _max_workers(self) -> int:
@@ -49,8 +53,7 @@ class Executor(concurrent.futures.Executor):
     def options(self, **keys: Any) -> Executor:
         """Returns an executor for the same run, whose tasks have these keys of a job file."""
         view = copy.copy(self)
-        view._options = Options({**self._options.keys, **keys})
-        view._is_view = True
+        view._options = Options({**self._options.keys, **keys}, (*self._options.views, object()))
         return view
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
@@ -70,30 +73,48 @@ class Executor(concurrent.futures.Executor):
             chunks = ChunkedMap(self._client, self._options, fn, zip(*iterables), chunksize)
             return chunks.results(deadline)
         name = self._options.id
-        return _results([(self if name is None else self.options(id=f"{name}-{number}"))
-                         .submit(fn, *row) for number, row in enumerate(zip(*iterables), 1)],
-                        deadline)
+        futures = [(self if name is None else self.options(id=f"{name}-{number}")).submit(fn, *row)
+                   for number, row in enumerate(zip(*iterables), 1)]
+        return _results(self._client.session, futures, deadline)
 
     def command(self, command: str | Sequence[Any], *, check: bool = False,
                 **keys: Any) -> Future[dict[str, Any]]:
         """Runs a program, or a string in the shell. The result is the task as in the JSON report,
         also if it failed; with `check`, a failure raises TaskError."""
-        call = Command(self._client, Options({**self._options.keys, **keys}))
+        call = Command(self._client, Options({**self._options.keys, **keys}, self._options.views))
         call.pack(command, check)
         return call.start()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """`cancel_futures` also ends the calls that have started. This does nothing on an executor
-        that came from `options`."""
-        if not self._is_view:
-            _close(self._client.session, wait, cancel_futures)
+        """`cancel_futures` cancels the calls that have not started. On an executor that came from
+        `options`, this concerns only its own calls, and the run goes on."""
+        session, view = self._client.session, self._view
+        if view is None:
+            session.close(False)
+        try:
+            if cancel_futures:
+                session.recall(lambda: session.futures(view), True)
+            if view is None:
+                session.close(wait)
+            while wait and not session.is_own_thread and (futures := session.futures(view)):
+                concurrent.futures.wait(futures)
+        except KeyboardInterrupt:
+            self.terminate()
+            raise
+
+    def terminate(self) -> None:
+        """Shuts down at once, and also ends the calls that have started."""
+        _terminate(self._client.session, self._view)
 
     def __enter__(self) -> Executor:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None,
                  trace: TracebackType | None) -> None:
-        self.shutdown(cancel_futures=isinstance(error, KeyboardInterrupt))
+        if isinstance(error, KeyboardInterrupt):
+            self.terminate()
+        else:
+            self.shutdown()
 
     def __copy__(self) -> Executor:
         twin = object.__new__(type(self))
@@ -106,7 +127,7 @@ class Executor(concurrent.futures.Executor):
 
 def _within_call(run_dir: str, keys: dict[str, Any]) -> Executor:
     view = object.__new__(_Received)
-    view._run_dir, view._options, view._is_view = run_dir, Options(keys), True
+    view._run_dir, view._options = run_dir, Options(keys, (object(),))
     return view
 
 
@@ -127,7 +148,7 @@ class _Received(Executor):
         return self._run_dir
 
 
-def _results(futures: list[Future[T]], deadline: float | None) -> Iterator[T]:
+def _results(session: Session, futures: list[Future[T]], deadline: float | None) -> Iterator[T]:
     futures.reverse()
     try:
         while futures:
@@ -135,27 +156,27 @@ def _results(futures: list[Future[T]], deadline: float | None) -> Iterator[T]:
             futures.pop()
             yield value
     finally:
-        for future in futures:
-            future.cancel()
+        if futures:
+            session.recall(futures.copy, False)
 
 
-def _close(session: Session, waits: bool, cancels: bool) -> None:
-    session.close(False)
-    if cancels:
-        session.cancel_all()
-    try:
-        session.close(waits)
-    except KeyboardInterrupt:
-        session.cancel_all()
+def _terminate(session: Session, view: object = None) -> None:
+    if view is None:
+        session.close(False)
+    session.cancel_all(view)
+    if view is None:
         session.close(True)
-        raise
 
 
 @atexit.register
 def _close_all() -> None:
     was_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    for session in list(_sessions):
-        _close(session, True, was_interrupted)
+    try:
+        for session in [] if was_interrupted else list(_sessions):
+            session.close(True)
+    finally:
+        for session in list(_sessions):
+            _terminate(session)
 
 
 def _disown_all() -> None:

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import os
 from typing import BinaryIO
 
@@ -58,6 +59,12 @@ def read_own(run_dir: str, name: str) -> bytearray:
         if file.readinto(data) != len(data):  # type: ignore[attr-defined]
             raise RunError(f"{os.path.join(run_dir, name)} is cut short")
         return data
+
+
+def map_own(run_dir: str, name: str) -> mmap.mmap:
+    """A copy that costs only the pages that are used."""
+    with open_own(run_dir, name) as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
 
 def create(run_dir: str, name: str) -> BinaryIO:

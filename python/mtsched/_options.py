@@ -64,7 +64,8 @@ def _encode(task: Mapping[str, Any]) -> bytes:
 
 
 class Options:
-    def __init__(self, keys: Mapping[str, Any]) -> None:
+    def __init__(self, keys: Mapping[str, Any], views: tuple[object, ...] = ()) -> None:
+        self.views = views  # a token for each use of `options` that has led to these
         self.keys = {name: value for name, value in keys.items() if value is not None}
         for name in _NOT_FOR_CALLS:
             if name in self.keys:

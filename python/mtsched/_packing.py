@@ -3,6 +3,7 @@ that calls share it, each host reads it once, and a changed value can never pass
 from __future__ import annotations
 
 import concurrent.futures
+import functools
 import hashlib
 import io
 import operator
@@ -172,7 +173,7 @@ def names_in(code: types.CodeType) -> Iterator[str]:
 def is_importable(item: Any) -> bool:
     module = getattr(item, "__module__", None)
     found = sys.modules.get(module) if module and module != "__main__" else None
-    for name in item.__qualname__.split("."):
+    for name in str(item.__qualname__).split("."):
         found = getattr(found, name, None)
     return found is item
 
@@ -206,42 +207,70 @@ def _gather(item: Any, state: list[Any]) -> bool:
         return False
 
 
-def _may_be_kept(function: Any) -> bool:
-    """A worker keeps a function, with its globals, unless it brings data that a call may change."""
-    if type(function) is types.FunctionType:
-        return (not function.__closure__ and not function.__kwdefaults__
-                and ATOMS.issuperset(map(type, function.__defaults__ or ())))
-    return type(function) is types.BuiltinFunctionType and is_importable(function)
+def _brings_data(item: Any, depth: int = 0) -> bool:
+    """Whether a callable holds anything, apart from globals, that a call could change in place."""
+    kind = type(item)
+    if kind in ATOMS or isinstance(item, (type, types.ModuleType)):
+        return False
+    if kind.__name__ == "ufunc" or (
+            callable(item) and hasattr(item, "__qualname__") and is_importable(item)):
+        return False
+    held: Sequence[Any]
+    if kind is tuple:
+        held = item
+    elif kind is functools.partial:
+        held = item.func, *item.args, *item.keywords.values()
+    elif kind is types.FunctionType:
+        try:
+            held = [*(item.__defaults__ or ()), *(item.__kwdefaults__ or {}).values(),
+                    *(cell.cell_contents for cell in item.__closure__ or ())]
+        except ValueError:  # an empty cell
+            return True
+    else:
+        return True
+    return depth > 4 or any(each is not item and _brings_data(each, depth + 1) for each in held)
+
+
+def _lifetime(function: Any, data: bytes) -> int:
+    """For how long a worker may use one copy of a function, with its globals."""
+    if _brings_data(function):
+        return _worker.FOR_ONE_CALL
+    # All copies of a class that travels by value are one on the worker, with the last one's state.
+    if getattr(function, "__closure__", None) or b"_make_skeleton_" in data:
+        return _worker.FOR_ONE_TASK
+    return _worker.FOR_GOOD
 
 
 class Functions:
     """Pickles a function again only if it may have changed, and shares one that is used again."""
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[list[Any], int, bytes, bool]] = {}
+        self._known: dict[int, tuple[list[Any], int, bytes, int]] = {}
         self._sent: set[int] = set()
 
-    def pack(self, function: Callable[..., Any], parcel: Parcel) -> tuple[Part, bool]:
+    def pack(self, function: Callable[..., Any], parcel: Parcel) -> tuple[Part, int]:
         state: list[Any] = []
         is_steady = _gather(function, state) and not cloudpickle.list_registry_pickle_by_value()
         known = self._known.get(id(function)) if is_steady else None
         buffers: tuple[str, ...] = ()
         if (known and known[1] == len(sys.modules) and len(known[0]) == len(state)
                 and all(map(operator.is_, known[0], state))):
-            data, is_kept = known[2:]
+            data, lifetime = known[2:]
         else:
             inputs = len(parcel.inputs)
             data, buffers = parcel.dump(function)
-            is_kept = _may_be_kept(function) and len(parcel.inputs) == inputs
+            lifetime = _lifetime(function, data)
+            if len(parcel.inputs) > inputs:
+                lifetime = min(lifetime, _worker.FOR_ONE_TASK)
             if len(self._known) >= _MOST_REMEMBERED:
                 self._known.clear()
             if is_steady and len(data) <= _files.INLINE_BYTES:
-                self._known[id(function)] = state, len(sys.modules), data, is_kept
+                self._known[id(function)] = state, len(sys.modules), data, lifetime
         if len(data) <= _SHARED_FUNCTION_BYTES:
-            return (data, buffers), is_kept
+            return (data, buffers), lifetime
         if len(data) > _files.INLINE_BYTES or hash(data) in self._sent:
-            return (parcel.share(data), buffers), is_kept
+            return (parcel.share(data), buffers), lifetime
         if len(self._sent) >= _MOST_REMEMBERED:
             self._sent.clear()
         self._sent.add(hash(data))
-        return (data, buffers), is_kept
+        return (data, buffers), lifetime

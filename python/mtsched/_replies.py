@@ -15,6 +15,7 @@ from . import _files
 from ._errors import RemoteError, RemoteTraceback
 
 VALUE, ERROR, IN_FILE, STORED = b"V", b"E", b"F", b"S"
+PROGRESS = b"P"  # what a worker that died had noted: see `entry_of`
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _SMALL_ATOMS = frozenset({type(None), bool, float})
 
@@ -129,6 +130,24 @@ def decode(reply: bytes, run_dir: str) -> tuple[bytes, Any]:
         return load(run_dir, reply[1:].decode())
     finally:
         discard(reply, run_dir)
+
+
+def entry_of(value: Any, run_dir: str, folder: str) -> bytes:
+    """One of a chunk's results, which follow each other as pickles. A bytearray holds a reply."""
+    kind = type(value)
+    if kind in ATOMS or kind in (tuple, list, dict) and ATOMS.issuperset(map(type, value)) and (
+            kind is not dict or ATOMS.issuperset(map(type, value.values()))):
+        data = pickle.dumps(value, 5)
+        if len(data) <= _files.INLINE_BYTES:
+            return data
+    return pickle.dumps(bytearray(encode(VALUE, value, run_dir, folder)), 5)
+
+
+def read_entries(entries: bytes, run_dir: str, values: list[Any]) -> None:
+    stream = io.BytesIO(entries)
+    while stream.tell() < len(entries):
+        value = pickle.load(stream)
+        values.append(decode(bytes(value), run_dir)[1] if type(value) is bytearray else value)
 
 
 def discard(reply: bytes, run_dir: str) -> None:

@@ -13,6 +13,7 @@ import select
 import socket
 import struct
 import threading
+import time
 from typing import TYPE_CHECKING, Any, Callable, Mapping, NamedTuple, TypeVar
 
 from . import _replies
@@ -24,14 +25,16 @@ T = TypeVar("T")
 SUCCEEDED, FAILED, SKIPPED, CANCELLED, REFUSED = 2, 3, 4, 5, 255
 RUNS_ANEW, JOINS, IS_RECORDED = 1, 2, 4
 
-_STOP, _LEND, _CALLER, _PATTERN, _CALLS, _TASK, _DROP, _LEAVE = 4, 7, 32, 33, 34, 35, 36, 37
-_REFUSAL, _SLOTS, _ENDED = 128, 160, 161
+_STOP, _LEND = 4, 7
+_CALLER, _PATTERN, _CALLS, _TASK, _DROP, _LEAVE, _RECALL = range(32, 39)
+_REFUSAL, _SLOTS, _ENDED, _RUNNING = 128, 160, 161, 163
 _LEFT = frame(162, 0)
 _RUN_ENDED = 9
 _ENTRY = struct.Struct("<II")
 # Rank 0 holds the payloads of unfinished calls. Beyond this much, calls wait here.
 _WINDOW_BYTES, _WINDOW_BYTES_PER_SLOT, _CALL_BYTES = 16 << 20, 64 << 10, 200
 _STOP_PATIENCE_S = 60
+_RECALL_INTERVAL_S = 0.02
 
 
 class Pattern(NamedTuple):
@@ -57,6 +60,12 @@ class Call:
     def release(self) -> None:
         """Comes once, however the future has ended."""
 
+    def on_recall(self) -> None:
+        """Comes when it is wanted only if it has started."""
+
+    def is_from(self, view: object) -> bool:
+        raise NotImplementedError
+
 
 if TYPE_CHECKING:
     _Base = concurrent.futures.Future
@@ -72,6 +81,10 @@ class Future(_Base[T]):
     task_id: str | None = None  # for `mtsched output`, once the call has ended
     _session: Session | None = None
     _failure: BaseException | None = None  # of a command, which has a result all the same
+
+    def running(self) -> bool:
+        session = self._session
+        return session is not None and session.is_running(self) and not self.done()
 
     def cancel(self) -> bool:
         if not super().cancel():
@@ -90,11 +103,15 @@ class Session:
         self.slots = 1
         self.is_closing = False
         self.on_end: Callable[[], None] | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the collector may close a map's iterator at any moment
         self._open: dict[Future[Any], Call] = {}
         self._in_flight: dict[int, Call] = {}
         self._unsent: collections.deque[Call] = collections.deque()
         self._chores: collections.deque[Callable[[], None]] = collections.deque()
+        self._recalled: set[Call] = set()  # not known to run, and not yet cancelled
+        self._questions: collections.deque[threading.Event] = collections.deque()
+        self._running: set[int] = set()  # tags, as of the last answer
+        self._answered_s = self._trusted_until_s = 0.0
         self._tags = itertools.count()
         self._patterns: dict[Pattern, int] = {}
         self._out, self._in = bytearray(), b""
@@ -118,6 +135,10 @@ class Session:
     @property
     def has_ended(self) -> bool:
         return self._has_ended.is_set()
+
+    @property
+    def is_own_thread(self) -> bool:
+        return threading.current_thread() is self._thread
 
     def open_future(self, call: Call, is_follow_up: bool = False) -> None:
         with self._lock:
@@ -167,25 +188,47 @@ class Session:
                 self._wake()
         call.release()
 
-    def cancel_all(self) -> None:
-        while self._open:
-            with self._lock:
-                futures = list(self._open)
+    def futures(self, view: object = None) -> list[Future[Any]]:
+        """The unfinished ones, or those of them that came from a view."""
+        with self._lock:
+            return [future for future, call in self._open.items()
+                    if view is None or call.is_from(view)]
+
+    def cancel_all(self, view: object = None) -> None:
+        while futures := self.futures(view):
             for future in reversed(futures):
                 if not future.cancel():
                     self.close_future(future)
+
+    def recall(self, choose: Callable[[], list[Any]], waits: bool) -> None:
+        """Cancels those of the chosen futures whose calls have not started."""
+        answered = threading.Event()
+        self.defer(lambda: self._begin_recall(choose(), answered))
+        while waits and not self.is_own_thread and not self.has_ended and not answered.wait(0.1):
+            pass
+
+    def is_running(self, future: Future[Any]) -> bool:
+        call, asked_s = self._open.get(future), time.monotonic()
+        if call is None or not call.is_sent:
+            return False
+        if asked_s > self._trusted_until_s:
+            self.recall(list, True)
+            # A loop over many futures spends only a part of its time on asking.
+            now_s = time.monotonic()
+            self._trusted_until_s = now_s + min(4 * (now_s - asked_s), 0.1)
+        return call.tag in self._running
 
     def close(self, waits: bool) -> None:
         """The thread ends the run when the last future has ended."""
         with self._lock:
             self.is_closing = True
             self._wake()
-        if waits and threading.current_thread() is not self._thread:
+        if waits and not self.is_own_thread:
             self._has_ended.wait()
 
     def disown(self) -> None:
         """In a forked copy of the script, which must not keep the run or the calls alive."""
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._broken = "an executor cannot be used after a fork"
         self._open.clear()
         self._is_woken = True
@@ -253,6 +296,34 @@ class Session:
 
     # The thread.
 
+    def _begin_recall(self, futures: list[Future[Any]], answered: threading.Event) -> None:
+        with self._lock:
+            calls = [self._open[future] for future in futures if future in self._open]
+            unsent = [call for call in calls if not call.is_sent]
+            for call in unsent:
+                if self._in_flight.get(call.tag) is call:
+                    self._forget(call.tag)
+            self._recalled.update(call for call in calls if call.is_sent)
+        for call in calls:
+            call.on_recall()
+        for call in reversed(unsent):
+            call.future.cancel()
+        self._ask(answered)
+
+    def _ask(self, answered: threading.Event) -> None:
+        with self._lock:
+            self._recalled = {call for call in self._recalled
+                              if self._in_flight.get(call.tag) is call}
+            self._out += frame(_RECALL, 0, struct.pack(
+                f"<{len(self._recalled)}I", *(call.tag for call in self._recalled)))
+            self._questions.append(answered)
+
+    def _take_answer(self, body: bytes) -> None:
+        self._running = set(struct.unpack(f"<{len(body) // 4}I", body))
+        self._recalled = {call for call in self._recalled if call.tag not in self._running}
+        self._answered_s = time.monotonic()
+        self._questions.popleft().set()
+
     def _introduce(self, link: socket.socket) -> bool:
         try:
             link.sendall(frame(_CALLER, 0,
@@ -271,6 +342,8 @@ class Session:
             self._link, self._in, self._sent_bytes, self._is_lending = link, b"", 0, False
             self._out.clear()
             self._patterns.clear()
+            while self._questions:
+                self._questions.pop().set()
             self._unsent = collections.deque(self._in_flight.values())
             for call in self._unsent:
                 call.is_sent = False
@@ -289,7 +362,7 @@ class Session:
                 return
 
     def _take(self, data: bytes) -> None:
-        data, at, ended = self._in + data, 0, []
+        data, at, ended, answers = self._in + data, 0, [], []
         with self._lock:
             while len(data) - at >= HEAD.size:
                 size, kind, tag = HEAD.unpack_from(data, at)
@@ -298,6 +371,8 @@ class Session:
                 body, at = data[at + HEAD.size:at + size + 5], at + size + 5
                 if kind == _ENDED:
                     ended.append((self._forget(tag), body))
+                elif kind == _RUNNING:
+                    answers.append(body)
                 elif kind == _REFUSAL and body[0] != _RUN_ENDED and tag != 0:
                     raise RunError(f"the run in {self.run.dir} refused a request, with cause "
                                    f"{body[0]}: {body[1:-1].decode(errors='replace')}")
@@ -311,12 +386,18 @@ class Session:
                 call.on_end(body[0], task_id.decode(), reason.decode(errors="replace"), reply)
             except BaseException as error:
                 self.settle(call.future, None, error)
+        for body in answers:
+            self._take_answer(body)
 
     def _converse(self) -> None:
         """Returns when the executor is shut down and has no future left."""
         while True:
             while self._chores:
                 self._chores.popleft()()
+            # A call that waits on an agent can be cancelled once rank 0 has taken it back.
+            asks_again = bool(self._recalled) and not self._questions
+            if asks_again and time.monotonic() >= self._answered_s + _RECALL_INTERVAL_S:
+                self._ask(threading.Event())
             with self._lock:
                 if self.is_closing and not self._open and not self._chores:
                     return
@@ -325,7 +406,7 @@ class Session:
             poller = select.poll()
             poller.register(self._wakeups[0], select.POLLIN)
             poller.register(self._link, select.POLLIN | (0 if has_sent_all else select.POLLOUT))
-            for fd, events in poller.poll():
+            for fd, events in poller.poll(_RECALL_INTERVAL_S * 1000 if asks_again else None):
                 if fd == self._wakeups[0]:
                     os.read(fd, 1)
                     self._is_woken = False

@@ -14,29 +14,28 @@ import hashlib
 import importlib.machinery
 import os
 import sys
-import sysconfig
 import types
-from typing import Any, Iterable, Mapping
+from typing import Any, Callable, Iterable, Mapping
 
 import cloudpickle  # type: ignore
 
+from ._editions import is_users_file, users_modules
 from ._packing import names_in
 
 # What Python adds to a class by itself, some of it only once the class has been used.
 _BOOKKEEPING = frozenset({"__dict__", "__weakref__", "__module__", "__doc__", "__slotnames__",
                           "__firstlineno__", "_abc_impl", "_value2member_map_"})
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 
 
-@functools.lru_cache(maxsize=None)
-def _is_users_file(path: str) -> bool:
-    return (path.endswith(".py") and not path.startswith(sysconfig.get_paths()["stdlib"] + os.sep)
-            and "site-packages" not in path and "dist-packages" not in path
-            and not path.startswith(os.path.dirname(__file__) + os.sep))
+class _Source(str):
+    """The path of a module that counts as a whole."""
+    package = ""
 
 
 def _is_users_own(module: str | None) -> bool:
     return (module not in sys.modules or module == "__main__"
-            or _is_users_file(getattr(sys.modules[module or ""], "__file__", None) or ""))
+            or is_users_file(getattr(sys.modules[module or ""], "__file__", None) or ""))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -57,20 +56,77 @@ def _imports_in(code: types.CodeType, package: str) -> list[str]:
     return names
 
 
-def _add_imported(code: types.CodeType, package: str, found: dict[str, Any]) -> dict[str, Any]:
-    """Adds the code of the user's modules that `code` imports, without importing them here."""
+@functools.lru_cache(maxsize=None)
+def _source(path: str, package: str) -> _Source:
+    """There is one object for each, so that modules that import each other are hashed once."""
+    source = _Source(path)
+    source.package = package
+    return source
+
+
+@functools.lru_cache(maxsize=1024)
+def _content_of(path: str, *version: int) -> Any:
+    with open(path, "rb") as file:
+        if path.endswith(".py"):
+            return compile(file.read(), path, "exec", dont_inherit=True)
+        return hashlib.sha256(file.read()).digest()
+
+
+def _imported_by(code: types.CodeType, package: str) -> list[_Source]:
+    """Finds the user's modules that `code` imports, without importing them here."""
+    found = []
     for name in _imports_in(code, package):
         search, parts = None, name.split(".")
         for depth in range(1, len(parts) + 1):
             spec = importlib.machinery.PathFinder.find_spec(".".join(parts[:depth]), search)
-            if spec and spec.origin and spec.name not in found and _is_users_file(spec.origin):
-                with open(spec.origin, "rb") as file:
-                    found[spec.name] = compile(file.read(), spec.origin, "exec", dont_inherit=True)
-                _add_imported(found[spec.name], spec.parent or "", found)
+            if spec and spec.origin and is_users_file(spec.origin):
+                found.append(_source(spec.origin, spec.parent or ""))
             if not spec or not spec.submodule_search_locations:
                 break
             search = list(spec.submodule_search_locations)
     return found
+
+
+@functools.lru_cache(maxsize=1)
+def _compiled_objects(module_count: int) -> dict[int, tuple[Any, str, _Source]]:
+    """What the user's extension modules offer, by id. It counts by its name and their file."""
+    return {id(value): (value, name, _source(scope["__file__"], ""))
+            for scope in users_modules().values() if scope["__file__"].endswith(".so")
+            for name, value in scope.items()
+            if callable(value) and getattr(value, "__module__", None) in (
+                None, scope["__name__"], scope["__name__"].rpartition(".")[2])}
+
+
+def _module_parts(module: types.ModuleType) -> list[Any]:
+    """For a module of which any part may be used."""
+    if not _is_users_module(module):
+        return [module.__name__]
+    path = getattr(module, "__file__", None)
+    return [module.__name__,
+            _source(path, module.__package__ or "") if path and os.path.exists(path) else None,
+            [each for each in vars(module).values() if _is_users_module(each)
+             and each.__name__.startswith(module.__name__ + ".")]]
+
+
+def _is_users_module(value: Any) -> bool:
+    """A folder without an __init__.py is a package that has no file."""
+    return isinstance(value, types.ModuleType) and (
+        _is_users_own(value.__name__) or not getattr(value, "__file__", None) and any(
+            is_users_file(f"{folder}/__init__.py") for folder in getattr(value, "__path__", ())))
+
+
+@functools.lru_cache(maxsize=1024)
+def _passed_on(code: types.CodeType) -> frozenset[str]:
+    """The names whose values are used otherwise than for an attribute."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    names: set[str] = set()
+    for step, following in zip(steps, steps[1:]):
+        if isinstance(step.argval, types.CodeType):
+            names |= _passed_on(step.argval)
+        elif (step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", *_ATTRIBUTE_LOADS)
+              and following.opname not in _ATTRIBUTE_LOADS):
+            names.add(step.argval)
+    return frozenset(names)
 
 
 def _code_parts(code: types.CodeType) -> list[Any]:
@@ -87,19 +143,26 @@ def _cell_value(cell: Any) -> Any:
 
 
 def _function_parts(function: types.FunctionType) -> list[Any]:
-    parts = [function.__qualname__, function.__code__, function.__defaults__,
-             function.__kwdefaults__, [_cell_value(cell) for cell in function.__closure__ or ()]]
-    if not _is_users_own(function.__globals__.get("__name__")):
-        return [function.__module__, *parts]
-    names = sorted(set(names_in(function.__code__)))
-    scopes = [function.__globals__]
-    parts.append(_add_imported(function.__code__, scopes[0].get("__package__") or "", {}))
+    code, own = function.__code__, function.__globals__
+    parts = [function.__qualname__, code, function.__defaults__, function.__kwdefaults__]
+    cells = dict(zip(code.co_freevars, map(_cell_value, function.__closure__ or ())))
+    if not _is_users_own(own.get("__name__")):
+        return [function.__module__, cells, *parts]
+    names = sorted({*names_in(code), *cells})
+    parts.append(_imported_by(code, own.get("__package__") or ""))
+    if ("globals" in names or "eval" in names) and own.get("__name__") != "__main__":
+        parts.append(sys.modules.get(own.get("__name__", "")))
+    scopes = [cells, own]
     for scope in scopes:
         for name in filter(scope.__contains__, names):
             value = scope[name]
-            parts += name, value
-            if (isinstance(value, types.ModuleType) and _is_users_own(value.__name__)
-                    and not any(vars(value) is known for known in scopes)):
+            if not _is_users_module(value):
+                parts += name, value
+                continue
+            is_whole = name in _passed_on(code) or "__dict__" in names or str(
+                getattr(value, "__file__", "")).endswith(".so")
+            parts += name, value if is_whole else value.__name__
+            if not any(vars(value) is known for known in scopes):
                 scopes.append(vars(value))
     return [function.__dict__, *parts]
 
@@ -126,12 +189,15 @@ def _reduced(item: Any) -> list[Any]:
 
 
 class _Hasher:
-    def __init__(self, inputs: Mapping[Any, int]) -> None:
-        self.inputs = inputs
+    def __init__(self, inputs: Mapping[Any, int], on_file: Callable[[str], None]) -> None:
+        self.inputs, self.on_file = inputs, on_file
+        self.compiled = _compiled_objects(len(sys.modules))
         self.known: dict[int, tuple[Any, bytes]] = {}
 
     def parts_of(self, item: Any) -> Iterable[Any]:
         kind = type(item)
+        if id(item) in self.compiled:
+            return self.compiled[id(item)][1:]
         if kind is list or kind is tuple:
             return list(item)
         if kind is dict or kind is types.MappingProxyType:
@@ -140,6 +206,12 @@ class _Hasher:
             return [*sorted(map(self.digest, item)), getattr(item, "__dict__", None)]
         if kind is types.FunctionType:
             return _function_parts(item)
+        if kind is _Source:
+            self.on_file(item)
+            status = os.stat(item)
+            content = _content_of(item, status.st_mtime_ns, status.st_size)
+            is_code = isinstance(content, types.CodeType)
+            return content, _imported_by(content, item.package) if is_code else None
         if kind is types.CodeType:
             return _code_parts(item)
         if kind is types.MethodType:
@@ -147,7 +219,7 @@ class _Hasher:
         if isinstance(item, type):
             return _class_parts(item)
         if isinstance(item, types.ModuleType):
-            return [item.__name__]
+            return _module_parts(item)
         if isinstance(item, (staticmethod, classmethod)):
             return [item.__func__]
         if isinstance(item, property):
@@ -180,6 +252,6 @@ class _Hasher:
         return hasher.digest()
 
 
-def stamp_of(value: Any, inputs: Mapping[Any, int]) -> str:
-    """A future counts by its place in `inputs`."""
-    return _Hasher(inputs).digest(value).hex()[:32]
+def stamp_of(value: Any, inputs: Mapping[Any, int], on_file: Callable[[str], None]) -> str:
+    """A future counts by its place in `inputs`. `on_file` hears of the files that are read."""
+    return _Hasher(inputs, on_file).digest(value).hex()[:32]

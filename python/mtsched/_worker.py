@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import importlib
+import mmap
 import os
 import pickle
 import resource
@@ -14,13 +15,14 @@ import threading
 import time
 from typing import Any, Callable, NamedTuple, Tuple, Union
 
-from . import _files, _replies
+from . import _environment, _files, _replies
 
 # A pickle or the name of its file, and the names of the files that hold its buffers.
 Part = Tuple[Union[bytes, str], Tuple[str, ...]]
 
 FAMILY_VARIABLE = "MTSCHED_PYTHON_FOLDER"
 SINGLE, CHUNK, MPI, ONE_OF_SEVERAL = range(4)
+FOR_ONE_CALL, FOR_ONE_TASK, FOR_GOOD = range(3)  # how long a copy of a function is used
 CHUNK_BUDGET_S = 0.2  # then the rest of a chunk goes back, for other workers to share
 
 _LIBC = ctypes.PyDLL(None)
@@ -34,6 +36,7 @@ _inputs: list[Any] = []
 # The executors that the running call has received. They are shut down when it ends.
 executors: dict[str, Any] = {}
 executors_lock = threading.Lock()
+edition = 0  # of the user's modules: see _editions
 
 
 class Arguments(NamedTuple):
@@ -48,27 +51,33 @@ def input_at(index: int) -> Any:
 
 
 class _Worker:
+    progress: mmap.mmap
+
     def __init__(self) -> None:
         self.run_dir = os.environ["MTSCHED_RUN"]
         self.context, self.cwd, self.folder = "", "", ""
         self.functions: dict[Part, Callable[..., Any]] = {}
+        self.is_fork = False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "is_fork", True))
 
-    def load(self, part: Part) -> Any:
+    def load(self, part: Part, read: Callable[[str, str], Any] = _files.read_own) -> Any:
         data, buffers = part
         return pickle.loads(_files.read_own(self.run_dir, data) if isinstance(data, str) else data,
-                            buffers=[_files.read_own(self.run_dir, name) for name in buffers])
+                            buffers=[read(self.run_dir, name) for name in buffers])
 
     def enter(self, context: str) -> None:
+        global edition
         if context != self.context:
-            self.cwd, sys.path[:], sys.argv[:], self.folder = self.load((context, ()))
-            os.environ[FAMILY_VARIABLE] = self.folder
-            os.environ["PWD"] = self.cwd
+            self.cwd, sys.path[:], sys.argv[:], self.folder, edition = self.load((context, ()))
+            _environment.put(FAMILY_VARIABLE, self.folder)
+            _environment.put("PWD", self.cwd)
             importlib.invalidate_caches()
             self.context = context
         os.chdir(self.cwd)
 
-    def function(self, part: Part, is_kept: bool) -> Any:
+    def function(self, part: Part, lifetime: int) -> Any:
         function: Any = self.functions.get(part)
+        is_kept = lifetime == FOR_GOOD
         if function is None:
             try:
                 function = self.load(part)
@@ -88,18 +97,39 @@ class _Worker:
         return ([values[index] for index in packed.args],
                 {name: values[index] for name, index in packed.kwargs.items()})
 
-    def run_chunk(self, function: Callable[..., Any], rows: list[Any]) -> tuple[Any, str]:
-        values: list[Any] = []
-        clock = time.perf_counter
+    def run_chunk(self, code: Part, lifetime: int, rows: list[Any]) -> tuple[Any, str]:
+        """Notes each result where it outlives a crash, so that its call need not run again."""
+        is_shared, progress = lifetime != FOR_ONE_CALL, self.progress
+        function = self.function(code, lifetime) if is_shared else self.load(code, _files.map_own)
+        size = memoryview(progress).cast("I")
+        room = len(progress) - 2 * _files.INLINE_BYTES
+        progress.seek(size.itemsize)
+        written = progress.write(_replies.PROGRESS)
+        clock, here = time.perf_counter, os.getcwd()
         began, failure = clock(), None
         try:
-            for row in rows:
-                values.append(function(*(row if type(row) is tuple else self.arguments(row[0])[0])))
-                if clock() - began > CHUNK_BUDGET_S:
+            for number, row in enumerate(rows):
+                if number > 0 and not is_shared:
+                    function = self.load(code, _files.map_own)
+                value = function(*(row if type(row) is tuple else self.arguments(row[0])[0]))
+                if self.is_fork:
                     break
+                written += progress.write(_replies.entry_of(value, self.run_dir, self.folder))
+                size[0] = written
+                if written > room or clock() - began > CHUNK_BUDGET_S:
+                    break
+                if _environment.changed:
+                    _environment.restore()
+                try:
+                    has_moved = os.getcwd() != here
+                except OSError:
+                    has_moved = True
+                if has_moved:
+                    os.chdir(here)
         except BaseException as error:
             failure = _replies.failure_of(error)
-        return (values, failure, clock() - began), _report(failure) if failure else ""
+        entries = progress[size.itemsize + 1:size.itemsize + written]
+        return (entries, failure, clock() - began), _report(failure) if failure else ""
 
     def run(self, payload: bytes) -> tuple[str, bytes]:
         """Returns why the call failed, or nothing, and the reply."""
@@ -108,14 +138,14 @@ class _Worker:
             try:
                 call = pickle.loads(payload)
                 call = self.load((call, ())) if isinstance(call, str) else call
-                context, mode, code, is_kept, packed, inputs, store_as = call
+                context, mode, code, lifetime, packed, inputs, store_as = call
                 self.enter(context)
                 store_as += _suffix(mode)
                 _inputs[:] = [self.load(part) for part in inputs]
-                function = self.function(code, is_kept)
                 if mode == CHUNK:
-                    value, reason = self.run_chunk(function, self.load(packed))
+                    value, reason = self.run_chunk(code, lifetime, self.load(packed))
                 else:
+                    function = self.function(code, lifetime)
                     args, kwargs = self.arguments(packed)
                     value = function(*args, **kwargs)
                     del args, kwargs
@@ -124,29 +154,46 @@ class _Worker:
                     os._exit(0)
                 _inputs.clear()
                 while executors:
-                    executors.popitem()[1].shutdown(cancel_futures=sys.exc_info()[0] is not None)
+                    executor = executors.popitem()[1]
+                    (executor.terminate if sys.exc_info()[0] else executor.shutdown)()
             return reason, _replies.encode(_replies.VALUE, value, self.run_dir, self.folder,
                                            store_as)
         except BaseException as error:
             failure = _replies.failure_of(error)
         return _report(failure), _replies.encode(_replies.ERROR, failure, self.run_dir, self.folder)
 
+    def receive_progress(self) -> bytes:
+        """Returns the byte with which the shared memory comes."""
+        link = importlib.import_module("_socket").socket(fileno=_SOCKET)  # quicker than `socket`
+        first, passed, _, _ = link.recvmsg(1, 64)
+        link.detach()
+        if first:
+            fd, = struct.unpack("i", passed[0][2])
+            self.progress = mmap.mmap(fd, 0)
+            os.close(fd)
+        return bytes(first)
+
     def serve(self) -> None:
         os.set_inheritable(_SOCKET, False)
-        requests, environ, last_cpu_s, last_attempt = open(_SOCKET, "rb"), os.environ, 0.0, 0
+        _environment.watch()
+        first, streams = self.receive_progress(), (sys.stdout, sys.stderr)
+        requests, put, last_cpu_s, last_attempt = open(_SOCKET, "rb"), _environment.put, 0.0, 0
         while True:
-            head = requests.read(_CALL.size)
+            head, first = first + requests.read(_CALL.size - len(first)), b""
             if len(head) < _CALL.size:
                 return
             size, _, attempt, has_moved, id_size = _CALL.unpack(head)
             body = requests.read(size + 5 - _CALL.size)
-            environ["MTSCHED_TASK_ID"] = body[:id_size].decode()
+            put("MTSCHED_TASK_ID", body[:id_size].decode())
             if attempt != last_attempt:
-                environ["MTSCHED_ATTEMPT"], last_attempt = str(attempt), attempt
+                put("MTSCHED_ATTEMPT", str(attempt))
+                last_attempt = attempt
             if has_moved:
-                environ["MTSCHED_CPU_LIST"] = ",".join(map(str, sorted(os.sched_getaffinity(0))))
+                put("MTSCHED_CPU_LIST", ",".join(map(str, sorted(os.sched_getaffinity(0)))))
             reason, reply = self.run(body[id_size:])
             _flush_streams()
+            sys.stdout, sys.stderr = streams
+            _environment.restore()
             usage = resource.getrusage(resource.RUSAGE_SELF)
             cpu_s, why = usage.ru_utime + usage.ru_stime, reason.encode(errors="replace")
             frame = _RETURNED.pack(_RETURNED.size - 5 + len(why) + len(reply), 2,

@@ -41,7 +41,7 @@ class MtschedExecutor(ParslExecutor):  # type: ignore[misc]
 
     def shutdown(self) -> None:
         if self._executor is not None and self._executor is not self._run:
-            self._executor.shutdown(cancel_futures=True)
+            self._executor.terminate()
         super().shutdown()
 
     def monitor_resources(self) -> bool:

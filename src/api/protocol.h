@@ -29,6 +29,7 @@ enum mt_request_kind {
     MT_REQUEST_TASK,        /* with a tag: u8 mt_call_flag, u64 kind, a job file, any payload */
     MT_REQUEST_DROP,        /* with the tag of a call to cancel; it has no reply */
     MT_REQUEST_LEAVE,       /* does what closing the connection does */
+    MT_REQUEST_RECALL,      /* u32 tags of calls, to cancel those that no agent has yet */
 
     /* From `exec`, with its submission's number. */
     MT_REQUEST_INPUT = 64, /* u32 serial of the wish; a piece of stdin, or nothing at its end */
@@ -64,6 +65,7 @@ enum mt_reply_kind {
     MT_REPLY_SLOTS = 160, /* u32; the answer to MT_REQUEST_CALLER */
     MT_REPLY_CALL_ENDED,  /* with its tag: u8 state or 255 if refused, id, reason, the reply */
     MT_REPLY_LEFT,
+    MT_REPLY_RUNNING, /* u32 tags of all its running calls; it answers MT_REQUEST_RECALL */
 
     MT_REPLY_INPUT_WANTED = 192, /* to `exec`: u32 serial, u8 whether it is an attempt's first */
 };

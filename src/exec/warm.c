@@ -8,9 +8,11 @@
 #include "os/files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -24,6 +26,11 @@
 
 enum { FRAME_CALL = 1, FRAME_RETURNED, SPARE_WORKERS = 4 };
 
+struct progress {
+    volatile uint32_t size;
+    uint8_t bytes[(256 << 10) - sizeof(uint32_t)];
+};
+
 struct mt_warm_worker {
     struct mt_children *owner;
     uint64_t family, key;
@@ -32,6 +39,7 @@ struct mt_warm_worker {
     uint32_t cpus;
     pid_t session;
     struct mt_channel *channel;
+    struct progress *progress;
     struct mt_child *child;    /* NULL while it is idle */
     struct mt_spawned process; /* while it is idle; the child has these two otherwise */
     mt_pids sessions;
@@ -155,6 +163,7 @@ static void on_frame(void *context, uint8_t type, struct mt_reader body) {
 static void send_call(struct mt_warm_worker *worker, struct mt_child *child,
                       const struct mt_order *order, bool has_moved) {
     worker->child = child;
+    worker->progress->size = 0;
     worker->processors = processors_of(order);
     child->worker = worker;
     child->background = MT_BACKGROUND_KILL;
@@ -208,12 +217,32 @@ bool mt_warm_reuse(struct mt_child *child, const struct mt_order *order) {
     return true;
 }
 
+/* Returns NULL and sets errno if it fails. */
+static struct progress *share_progress(int *fd) {
+    void *memory = MAP_FAILED;
+    *fd = memfd_create("progress", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (*fd >= 0 && ftruncate(*fd, sizeof(struct progress)) == 0 &&
+        fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0)
+        memory = mmap(NULL, sizeof(struct progress), PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
+    if (memory == MAP_FAILED && *fd >= 0)
+        close(*fd);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
 enum mt_spawning mt_warm_spawn(struct mt_child *child, const struct mt_order *order,
                                struct mt_error *error) {
     struct mt_children *children = child->owner;
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0) {
         mt_error_set(error, "cannot make a socket: %s", strerror(errno));
+        return MT_SPAWN_MUST_WAIT;
+    }
+    int progress_fd;
+    struct progress *progress = share_progress(&progress_fd);
+    if (!progress) {
+        mt_error_set(error, "cannot make shared memory: %s", strerror(errno));
+        close(sockets[0]);
+        close(sockets[1]);
         return MT_SPAWN_MUST_WAIT;
     }
     struct mt_order first = *order;
@@ -223,6 +252,8 @@ enum mt_spawning mt_warm_spawn(struct mt_child *child, const struct mt_order *or
     close(sockets[1]);
     if (spawning != MT_SPAWN_STARTED) {
         close(sockets[0]);
+        close(progress_fd);
+        munmap(progress, sizeof *progress);
         return spawning;
     }
     struct mt_warm_worker *worker = mt_alloc(1, sizeof *worker);
@@ -234,7 +265,9 @@ enum mt_spawning mt_warm_spawn(struct mt_child *child, const struct mt_order *or
         .cpus = order->placement.cpus,
         .session = child->process.pid,
         .channel = mt_channel_create(children->loop, sockets[0], on_frame, worker),
+        .progress = progress,
         .process = MT_NOT_SPAWNED};
+    mt_channel_attach_fd(worker->channel, progress_fd);
     MT_PUSH(children->workers, worker);
     mt_map_put(&children->warm_sessions, (uint64_t)worker->session, 0);
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
@@ -285,6 +318,10 @@ void mt_warm_lose(struct mt_child *child) {
         child->stop_reason = mt_strdup("its worker exited before the call returned");
         result->exit_code = -1;
     }
+    size_t noted = worker->progress->size;
+    mt_buf_add(&child->reply, worker->progress->bytes,
+               MT_MIN(noted, sizeof worker->progress->bytes));
+    result->reply = mt_reader_of(child->reply.at, child->reply.count);
     /* The kernel's figure covers the earlier calls too. */
     if (worker->measured_us != 0)
         result->cpu_us = -1;
@@ -313,6 +350,7 @@ static void free_worker(struct mt_warm_worker *worker) {
     struct mt_children *children = worker->owner;
     children->strays_are_possible = true;
     mt_channel_destroy(worker->channel);
+    munmap(worker->progress, sizeof *worker->progress);
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
         mt_loop_close(children->loop, &worker->process.pipes[stream][0]);
     mt_spawned_release(&worker->process);

@@ -10,7 +10,11 @@
  *   1, to the worker    attempt (4), whether its cores have changed (1), length of the task's id
  *                       (2), the id, the payload
  *   2, from the worker  CPU microseconds (8), its highest memory so far in bytes (8), length of the
- *                       reason (2; 0 for a success), the reason, the reply */
+ *                       reason (2; 0 for a success), the reason, the reply
+ *
+ * With the first frame comes a descriptor of shared memory, where the worker can note its progress:
+ * a length (4, in the host's byte order) and that many bytes. If the worker dies during a call,
+ * these are the call's reply. */
 #ifndef MT_EXEC_WARM_H
 #define MT_EXEC_WARM_H
 

@@ -37,12 +37,14 @@ static void read_ranges(struct mt_history *history, struct mt_list_record list) 
             mt_get_range(&list.entries, def->ranges, def->record.task_count);
 }
 
-static void read_grown(struct mt_history *history, struct mt_reader *in) {
-    struct mt_past_def *def = last_def(history, mt_get_u32(in), MT_ELEMENTS_RANGES);
+static void read_grown(struct mt_history *history, struct mt_grown_record grown) {
+    const struct mt_past_def *found = mt_history_def(history, grown.def);
+    struct mt_past_def *def = found ? &history->defs.at[found - history->defs.at] : NULL;
     if (!def || !def->ranges || def->ranges->ranges.count != 1 || def->series.count > 0 ||
         def->ranges->ranges.at[0].first != 1 || def->ranges->ranges.at[0].step != 1)
         return;
-    uint32_t count = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - def->record.first_task);
+    uint32_t end = def == &MT_LAST(history->defs) ? MT_MAX_TASKS : def[1].record.first_task,
+             count = MT_MIN(grown.task_count, end - def->record.first_task);
     if (count <= def->record.task_count)
         return;
     def->record.task_count = def->ranges->count = def->ranges->ranges.at[0].count = count;
@@ -251,7 +253,7 @@ static void read_record(struct mt_history *history, struct mt_reader *in, enum m
     else if (type == MT_RECORD_RANGES)
         read_ranges(history, mt_get_list(in));
     else if (type == MT_RECORD_GROWN)
-        read_grown(history, in);
+        read_grown(history, mt_get_grown(in));
     else if (type == MT_RECORD_ITEMS)
         read_items(history, mt_get_list(in));
     else if (type == MT_RECORD_SERIES)
@@ -316,7 +318,7 @@ static int compare_drifts(const void *a, const void *b) {
                       ((const struct mt_drift_record *)b)->first_task);
 }
 
-/* The translation has no WITHDRAWN record, so this happens only once. */
+/* No record of the translation hides tasks, so this happens only once. */
 static struct mt_history *parse_revised(struct mt_reader journal, size_t header_size,
                                         struct mt_error *error) {
     mt_buf translated = {0};
@@ -356,7 +358,7 @@ struct mt_history *mt_history_parse(struct mt_reader journal, struct mt_error *e
             history->has_cut_tail = true;
             break;
         }
-        if (type == MT_RECORD_WITHDRAWN) {
+        if (mt_record_hides_tasks(type, body)) {
             struct mt_history *revised = parse_revised(journal, header_size, error);
             mt_history_destroy(history);
             return revised;

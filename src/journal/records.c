@@ -550,11 +550,25 @@ void mt_put_clock(mt_buf *out, int64_t time_us) {
     mt_record_end(out, begun_at);
 }
 
-void mt_put_grown(mt_buf *out, uint32_t def, uint32_t task_count) {
+void mt_put_grown(mt_buf *out, struct mt_grown_record grown) {
     size_t begun_at = mt_record_begin(out, MT_RECORD_GROWN);
-    mt_put_uint(out, def);
-    mt_put_uint(out, task_count);
+    mt_put_uint(out, grown.def);
+    mt_put_uint(out, grown.task_count);
+    if (grown.spare > 0) {
+        mt_put_uint(out, grown.first_spare);
+        mt_put_uint(out, grown.spare);
+    }
     mt_record_end(out, begun_at);
+}
+
+struct mt_grown_record mt_get_grown(struct mt_reader *in) {
+    struct mt_grown_record grown = {.def = get_task_number(in)};
+    grown.task_count = get_task_number(in);
+    if (in->left > 0) {
+        grown.first_spare = get_task_number(in);
+        grown.spare = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - grown.first_spare);
+    }
+    return in->bad ? (struct mt_grown_record){.def = MT_NONE} : grown;
 }
 
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop) {

@@ -52,7 +52,7 @@ enum mt_record_type {
     MT_RECORD_SERIES = 70,      /* a list of the bytes of a definition's series: model/requests.h */
     MT_RECORD_CLOCK = 74,       /* time: the tasks that were running still are */
     MT_RECORD_JOB = 90,         /* see jobs.h */
-    MT_RECORD_GROWN = 85,       /* definition, its tasks from now on: see resume/calls.h */
+    MT_RECORD_GROWN = 85,       /* an array of calls has more tasks: see resume/calls.h */
     MT_RECORD_CHAIN_EVENT = 95, /* appears only in RUN/batch: see rundir/chain.h */
 };
 
@@ -221,7 +221,15 @@ void mt_put_retired(mt_buf *out, const struct mt_attempt_record *attempt,
 void mt_put_mark(mt_buf *out, const struct mt_mark_record *mark);
 void mt_put_note(mt_buf *out, int64_t time_us, const char *text);
 void mt_put_clock(mt_buf *out, int64_t time_us);
-void mt_put_grown(mt_buf *out, uint32_t def, uint32_t task_count);
+/* `spare` ids follow the array's tasks. They are no tasks yet, and withdrawals.h hides them. */
+struct mt_grown_record {
+    uint32_t def, task_count;
+    uint32_t first_spare, spare;
+};
+
+void mt_put_grown(mt_buf *out, struct mt_grown_record grown);
+struct mt_grown_record mt_get_grown(struct mt_reader *in);
+
 void mt_put_stop(mt_buf *out, const struct mt_stop_record *stop);
 void mt_put_pause(mt_buf *out, struct mt_pause_record pause);
 void mt_put_delivered(mt_buf *out, uint64_t fingerprint, uint32_t attempt);

@@ -1,5 +1,7 @@
 #include "journal/withdrawals.h"
 
+#include "base/map.h"
+
 void mt_put_withdrawn(mt_buf *out, struct mt_span tasks) {
     size_t begun_at = mt_record_begin(out, MT_RECORD_WITHDRAWN);
     mt_put_uint(out, tasks.def);
@@ -20,9 +22,17 @@ void mt_put_revised(mt_buf *out) {
     mt_record_end(out, mt_record_begin(out, MT_RECORD_REVISED));
 }
 
+bool mt_record_hides_tasks(enum mt_record_type type, struct mt_reader body) {
+    return type == MT_RECORD_WITHDRAWN ||
+           (type == MT_RECORD_GROWN && mt_get_grown(&body).spare > 0);
+}
+
+/* A withdrawn definition, or the spare ids behind one. */
 struct gap {
     uint32_t def, first_task, count;
+    bool is_spare;
     uint32_t tasks_before; /* in the gaps before it */
+    uint32_t defs_so_far;  /* withdrawn, with this one */
 };
 
 struct translation {
@@ -53,11 +63,16 @@ static size_t count_below(const void *items, size_t count, size_t size, size_t f
     count_below((vec).at, (vec).count, sizeof *(vec).at, offsetof(__typeof__(*(vec).at), field),   \
                 value)
 
+static uint32_t withdrawn_below(const struct translation *translation, uint64_t def) {
+    size_t before = COUNT_BELOW(translation->gaps, def, def);
+    const struct gap *gap = before > 0 ? &translation->gaps.at[before - 1] : NULL;
+    return gap ? gap->defs_so_far : 0;
+}
+
 /* Returns MT_NONE for one that is withdrawn. */
 static uint32_t new_def(const struct translation *translation, uint32_t def) {
-    size_t before = COUNT_BELOW(translation->gaps, def, def);
-    bool is_gone = before < translation->gaps.count && translation->gaps.at[before].def == def;
-    return is_gone ? MT_NONE : def - (uint32_t)before;
+    uint32_t before = withdrawn_below(translation, def);
+    return withdrawn_below(translation, def + 1ULL) > before ? MT_NONE : def - before;
 }
 
 /* How many tasks stay among those below `task`. */
@@ -88,7 +103,8 @@ static void note_revision_record(struct translation *translation, enum mt_record
     uint32_t first = get_id(&in), second = get_id(&in);
     uint32_t count = (uint32_t)mt_get_at_most(&in, MT_MAX_TASKS - second);
     if (!in.bad && type == MT_RECORD_WITHDRAWN)
-        MT_PUSH(translation->gaps, (struct gap){first, second, count, 0});
+        MT_PUSH(translation->gaps,
+                (struct gap){.def = first, .first_task = second, .count = count});
     else if (!in.bad && first + count <= second)
         MT_PUSH(translation->moves, (struct mt_move){first, second, count});
 }
@@ -97,15 +113,44 @@ static int compare_first_fields(const void *a, const void *b) {
     return MT_COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
+static int compare_gaps(const void *a, const void *b) {
+    const struct gap *one = a, *other = b;
+    return one->def != other->def ? MT_COMPARE(one->def, other->def)
+                                  : MT_COMPARE(one->is_spare, other->is_spare);
+}
+
+/* An array's last record says which of its ids are still spare. */
+static void find_spare_ids(struct translation *translation, struct mt_reader journal,
+                           size_t offset) {
+    struct mt_map place_of_def = {0};
+    enum mt_record_type type;
+    struct mt_reader body;
+    for (size_t size; (size = mt_record_find(journal, &offset, &type, &body)) > 0; offset += size) {
+        if (type != MT_RECORD_GROWN)
+            continue;
+        struct mt_grown_record grown = mt_get_grown(&body);
+        struct gap gap = {grown.def, grown.first_spare, grown.spare, .is_spare = true};
+        uint32_t place = mt_map_get(&place_of_def, grown.def);
+        if (place < translation->gaps.count) {
+            translation->gaps.at[place] = gap;
+        } else if (grown.spare > 0) {
+            mt_map_put(&place_of_def, grown.def, (uint32_t)translation->gaps.count);
+            MT_PUSH(translation->gaps, gap);
+        }
+    }
+    mt_map_release(&place_of_def);
+}
+
 /* Gaps that contradict each other can only come from damage. */
 static void order_gaps(struct translation *translation) {
-    mt_sort(translation->gaps.at, translation->gaps.count, sizeof(struct gap),
-            compare_first_fields);
+    mt_sort(translation->gaps.at, translation->gaps.count, sizeof(struct gap), compare_gaps);
     size_t kept = 0;
     struct gap last = {.def = MT_NONE};
     MT_EACH (gap, translation->gaps) {
-        if (gap->def == last.def || gap->first_task < last.first_task + last.count)
+        if ((gap->is_spare ? gap->count == 0 : gap->def == last.def) ||
+            gap->first_task < last.first_task + last.count)
             continue;
+        gap->defs_so_far = last.defs_so_far + !gap->is_spare;
         gap->tasks_before = last.tasks_before + last.count;
         last = translation->gaps.at[kept++] = *gap;
     }
@@ -134,7 +179,6 @@ static size_t find_revisions(struct translation *translation, struct mt_reader j
         translation->gaps.count = gaps;
         translation->moves.count = moves;
     }
-    order_gaps(translation);
     mt_sort(translation->moves.at, translation->moves.count, sizeof(struct mt_move),
             compare_first_fields);
     return MT_MIN(open_at, journal.left);
@@ -185,6 +229,13 @@ static void translate_edges(const struct translation *translation, struct mt_rea
     mt_list_end(out, open);
 }
 
+static void translate_grown(const struct translation *translation, struct mt_grown_record grown) {
+    grown.def = grown.def == MT_NONE ? MT_NONE : new_def(translation, grown.def);
+    grown.spare = 0;
+    if (grown.def != MT_NONE)
+        mt_put_grown(translation->out, grown);
+}
+
 /* For a record that starts with a first task and a count. What it says of a success goes along. */
 static void translate_span(const struct translation *translation, enum mt_record_type type,
                            struct mt_reader in) {
@@ -225,13 +276,15 @@ static bool translate(struct translation *translation, enum mt_record_type type,
     case MT_RECORD_EDGES:
         translate_edges(translation, in);
         return true;
+    case MT_RECORD_GROWN:
+        translate_grown(translation, mt_get_grown(&in));
+        return true;
     /* These start with a definition. */
     case MT_RECORD_RANGES:
     case MT_RECORD_ITEMS:
     case MT_RECORD_COLUMNS:
     case MT_RECORD_JOIN:
     case MT_RECORD_SERIES:
-    case MT_RECORD_GROWN:
         if ((ids[0] = new_def(translation, get_id(&in))) != MT_NONE)
             put_record(translation->out, type, ids, 1, in);
         return true;
@@ -272,7 +325,7 @@ static bool translate(struct translation *translation, enum mt_record_type type,
 /* What the withdrawn tasks have used still belongs to the run's totals. */
 static void put_run(const struct translation *translation, mt_buf *out, struct mt_run_record run) {
     run.task_count = staying_below(translation, run.task_count);
-    run.def_count -= (uint32_t)COUNT_BELOW(translation->gaps, def, run.def_count);
+    run.def_count -= withdrawn_below(translation, run.def_count);
     run.earlier_busy_ms += (int64_t)MT_MIN(translation->busy_us / 1e3, 0x1p59);
     run.earlier_cpu_ms += (int64_t)MT_MIN(translation->cpu_us / 1e3, 0x1p59);
     mt_put_run(out, &run);
@@ -282,6 +335,8 @@ struct mt_hidden mt_hide_withdrawn(struct mt_reader journal, size_t header_size,
     mt_buf rest = {0};
     struct translation translation = {.out = &rest};
     journal.left = find_revisions(&translation, journal, header_size);
+    find_spare_ids(&translation, journal, header_size);
+    order_gaps(&translation);
     struct mt_run_record run = {0};
     enum mt_record_type type;
     struct mt_reader body;

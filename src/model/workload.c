@@ -194,6 +194,12 @@ uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task) {
     return (uint32_t)low;
 }
 
+uint32_t mt_workload_spare_ids(const struct mt_workload *workload, uint32_t id) {
+    const struct mt_def *def = &workload->defs.at[id];
+    uint32_t end = id + 1 < workload->defs.count ? def[1].first_task : workload->task_count;
+    return end - def->first_task - def->task_count;
+}
+
 struct mt_edges mt_def_written_edges(const struct mt_workload *workload, const struct mt_def *def) {
     if (def->extras && def->extras->written.at)
         return def->extras->written;

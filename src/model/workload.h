@@ -176,6 +176,8 @@ struct mt_span {
 bool mt_workload_find(const struct mt_workload *workload, const char *id, struct mt_span *span,
                       struct mt_error *error);
 uint32_t mt_workload_def_of(const struct mt_workload *workload, uint32_t task);
+/* The ids behind a definition's tasks that are kept for it to grow into: see resume/calls.h. */
+uint32_t mt_workload_spare_ids(const struct mt_workload *workload, uint32_t def);
 /* Whether any task depends on this one. */
 bool mt_def_is_awaited(const struct mt_workload *workload, const struct mt_def *def, uint32_t task);
 /* Appends the task's id. */

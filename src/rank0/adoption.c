@@ -55,8 +55,8 @@ static uint64_t fingerprint_of(const struct mt_run_context *run, uint32_t task) 
 static uint32_t find_task(struct mt_adoption *adoption, const struct mt_warrant *warrant) {
     const struct mt_run_context *run = adoption->run;
     if (warrant->task < run->workload->task_count &&
-        fingerprint_of(run, warrant->task) == warrant->fingerprint &&
-        !mt_sched_def_of(run->sched, warrant->task)->is_withdrawn)
+        !mt_sched_is_hidden(run->sched, warrant->task) &&
+        fingerprint_of(run, warrant->task) == warrant->fingerprint)
         return warrant->task;
     for (; adoption->indexed < run->workload->task_count; adoption->indexed++)
         if (!mt_state_is_final(mt_sched_task(run->sched, adoption->indexed).state))

@@ -71,6 +71,18 @@ bool mt_call_table_forget(struct mt_call_table *table, uint32_t task, struct mt_
     return false;
 }
 
+void mt_call_table_put_tags(const struct mt_call_table *table, uint32_t task, uint32_t caller,
+                            mt_buf *out) {
+    const struct mt_held_call *held = held_of(table, task);
+    if (!held)
+        return;
+    if (held->first.caller == caller)
+        mt_put_fixed(out, held->first.tag, 4);
+    MT_EACH (other, held->others)
+        if (other->caller == caller)
+            mt_put_fixed(out, other->tag, 4);
+}
+
 void mt_call_table_fill_order(const struct mt_call_table *table, struct mt_order *order) {
     const struct mt_held_call *held = held_of(table, order->ticket.task);
     if (held)

@@ -35,6 +35,9 @@ void mt_call_table_add(struct mt_call_table *table, uint32_t task, struct mt_awa
 /* Takes an awaiter off a task. Returns whether that was the last. */
 bool mt_call_table_forget(struct mt_call_table *table, uint32_t task, struct mt_awaiter awaiter);
 
+/* Appends the tags by which the caller knows the task, in 4 bytes each. */
+void mt_call_table_put_tags(const struct mt_call_table *table, uint32_t task, uint32_t caller,
+                            mt_buf *out);
 void mt_call_table_fill_order(const struct mt_call_table *table, struct mt_order *order);
 void mt_call_table_note_result(struct mt_call_table *table, const struct mt_result *result);
 /* Hands over the results of those of the tasks that are calls. */

@@ -10,13 +10,17 @@
 #include <string.h>
 
 enum { STATE_REFUSED = 255, LONGEST_PAYLOAD_BYTES = 1 << 20 };
+/* Enough to make an array's own cost small. Its later calls go ahead of those in newer arrays, so
+ * more would be unfair. */
+enum { MOST_SPARE_IDS = 128 };
 
 /* What the calls of an array have in common. */
 struct pattern {
     struct mt_workload *task; /* NULL if it was refused */
     char *refusal;
     uint64_t kind;
-    uint32_t def; /* its latest array, or MT_NONE */
+    uint32_t def;   /* its latest array, or MT_NONE */
+    uint32_t calls; /* so far */
 };
 
 struct caller {
@@ -205,14 +209,21 @@ static uint32_t count_entries(const struct caller *caller, struct mt_reader in) 
 
 static bool take_calls(struct mt_callers *callers, struct caller *caller, struct mt_frame request) {
     const struct mt_run_context *run = callers->run;
-    uint32_t count = count_entries(caller, request.body), first = run->workload->task_count;
+    uint32_t count = count_entries(caller, request.body);
     struct pattern *pattern =
         request.request < caller->patterns.count ? &caller->patterns.at[request.request] : NULL;
     if (count == 0 || !pattern || (pattern->task && !can_be_warm(pattern->task)))
         return false;
     struct mt_error error;
-    if (pattern->task && !mt_calls_append(run->session->revisions, pattern->def, count))
+    if (pattern->task && !mt_calls_append(run->session->revisions, pattern->def, count)) {
         pattern->def = define(callers, pattern->task, count, MT_NONE, &error);
+        if (pattern->def != MT_NONE)
+            mt_calls_reserve(run->session->revisions, MT_MIN(pattern->calls, MOST_SPARE_IDS));
+    }
+    pattern->calls += count;
+    const struct mt_def *def =
+        pattern->def == MT_NONE ? NULL : &run->workload->defs.at[pattern->def];
+    uint32_t first = def ? def->first_task + def->task_count - count : 0;
     favour(run, caller, pattern->def);
     struct mt_reader payload;
     for (uint32_t tag; next_entry(&request.body, &tag, &payload);) {
@@ -330,6 +341,35 @@ static void drop(struct mt_callers *callers, struct caller *caller, uint32_t tag
     cancel(callers, &unwanted);
 }
 
+static bool may_have_started(const struct mt_sched *sched, uint32_t task) {
+    return mt_sched_task(sched, task).state != MT_WAITING || mt_sched_is_queued(sched, task) ||
+           mt_sched_is_in_doubt(sched, task);
+}
+
+static bool recall(struct mt_callers *callers, struct caller *caller, struct mt_frame request) {
+    const struct mt_run_context *run = callers->run;
+    if (request.body.left % 4 != 0)
+        return false;
+    spans unwanted = {0};
+    while (request.body.left > 0) {
+        uint32_t tag = (uint32_t)mt_get_fixed(&request.body, 4),
+                 task = mt_map_get(&caller->task_by_tag, tag);
+        if (task == MT_NONE || may_have_started(run->sched, task))
+            continue;
+        tell_end(callers, caller, tag, &(struct mt_call_end){.task = task, .state = MT_CANCELLED},
+                 false);
+        forget(callers, caller, tag, task, &unwanted);
+        mt_map_remove(&caller->task_by_tag, tag);
+        mt_map_remove(&caller->recorded_tags, tag);
+    }
+    cancel(callers, &unwanted);
+    mt_buf *out = mt_client_reply(caller->client, MT_REPLY_RUNNING, request.request);
+    MT_EACH (booking, *mt_sched_live_bookings(run->sched))
+        mt_call_table_put_tags(run->calls, mt_sched_booking(run->sched, *booking)->task,
+                               caller->client->serial, out);
+    return true;
+}
+
 static bool greet(struct mt_callers *callers, struct mt_client *client, struct mt_frame request) {
     uint64_t family = mt_get_fixed(&request.body, 8), owns_family = mt_get_fixed(&request.body, 1);
     if (request.body.bad || family == 0)
@@ -384,7 +424,7 @@ static void leave(struct mt_callers *callers, struct mt_client *client, uint32_t
 
 static bool on_request(void *context, struct mt_client *client, struct mt_frame request) {
     struct mt_callers *callers = context;
-    if (request.kind < MT_REQUEST_CALLER || request.kind > MT_REQUEST_LEAVE)
+    if (request.kind < MT_REQUEST_CALLER || request.kind > MT_REQUEST_RECALL)
         return false;
     struct caller *caller = caller_of(callers, client->serial);
     bool is_valid = true;
@@ -396,6 +436,8 @@ static bool on_request(void *context, struct mt_client *client, struct mt_frame 
         is_valid = take_calls(callers, caller, request);
     else if (request.kind == MT_REQUEST_TASK)
         is_valid = take_task(callers, caller, request);
+    else if (request.kind == MT_REQUEST_RECALL)
+        is_valid = recall(callers, caller, request);
     else if (request.kind == MT_REQUEST_DROP)
         drop(callers, caller, request.request);
     else

@@ -260,7 +260,7 @@ static void wait_for_all(struct mt_waits *waits, struct mt_client *client, uint3
     watch_all_if_wanted(waits);
     for (uint32_t task = flags & MT_WANTS_RESULTS ? run->workload->task_count : 0; task-- > 0;)
         if (mt_state_is_final(mt_sched_task(run->sched, task).state) &&
-            !mt_sched_def_of(run->sched, task)->is_withdrawn)
+            !mt_sched_is_hidden(run->sched, task))
             owe_result(wait, task);
 }
 

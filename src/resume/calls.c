@@ -35,19 +35,39 @@ uint32_t mt_calls_define(struct mt_revisions *revisions, struct mt_workload *pat
     return mt_revise(revisions, &revision, error) ? added : MT_NONE;
 }
 
-bool mt_calls_append(struct mt_revisions *revisions, uint32_t id, uint32_t count) {
-    struct mt_workload *workload = revisions->workload;
-    if (id == MT_NONE || id + 1 != workload->defs.count ||
-        count > MT_MAX_TASKS - workload->task_count)
-        return false;
-    struct mt_def *def = &workload->defs.at[id];
-    if (def->edge_count > 0 || def->is_withdrawn)
-        return false;
-    workload->task_count += count;
+static bool can_grow(const struct mt_def *def) {
+    return def->edge_count == 0 && def->first_out == MT_NONE && !def->is_withdrawn;
+}
+
+static void grow(struct mt_revisions *revisions, uint32_t id, uint32_t count) {
+    struct mt_def *def = &revisions->workload->defs.at[id];
+    struct mt_span added = {id, def->first_task + def->task_count, count};
     def->task_count += count;
     def->array->count = def->array->ranges.at[0].count = def->task_count;
-    mt_put_grown(revisions->journal, id, def->task_count);
-    mt_sched_grow(revisions->sched);
+    mt_put_grown(revisions->journal,
+                 (struct mt_grown_record){id, def->task_count, added.first_task + count,
+                                          mt_workload_spare_ids(revisions->workload, id)});
+    mt_sched_grow(revisions->sched, added);
+}
+
+void mt_calls_reserve(struct mt_revisions *revisions, uint32_t count) {
+    struct mt_workload *workload = revisions->workload;
+    if (count == 0 || count > MT_MAX_TASKS - workload->task_count ||
+        !can_grow(&MT_LAST(workload->defs)))
+        return;
+    workload->task_count += count;
+    grow(revisions, (uint32_t)workload->defs.count - 1, 0);
+}
+
+bool mt_calls_append(struct mt_revisions *revisions, uint32_t id, uint32_t count) {
+    struct mt_workload *workload = revisions->workload;
+    if (id == MT_NONE || !can_grow(&workload->defs.at[id]))
+        return false;
+    uint32_t lacking = count - MT_MIN(count, mt_workload_spare_ids(workload, id));
+    if (lacking > (id + 1 == workload->defs.count ? MT_MAX_TASKS - workload->task_count : 0))
+        return false;
+    workload->task_count += lacking;
+    grow(revisions, id, count);
     return true;
 }
 

@@ -176,6 +176,7 @@ static bool check_defs(const struct mt_sched *sched, struct mt_error *error) {
             if (!check_task(sched, task, error))
                 return false;
         }
+        counts[MT_COUNT_WITHDRAWN] += mt_workload_spare_ids(sched->workload, id);
         if (def->task_count > 0 && (unfinished != sched->defs.at[id].unfinished ||
                                     is_spoiled != sched->defs.at[id].is_spoiled))
             return mt_fail(error, "definition %u is miscounted", id);

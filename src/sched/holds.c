@@ -56,6 +56,10 @@ bool mt_sched_is_queued(const struct mt_sched *sched, uint32_t task) {
     return sched->tasks.at[task].phase == MT_PHASE_QUEUED;
 }
 
+bool mt_sched_is_hidden(const struct mt_sched *sched, uint32_t task) {
+    return sched->tasks.at[task].is_withdrawn;
+}
+
 uint32_t mt_sched_task_count(const struct mt_sched *sched) {
     return (uint32_t)sched->tasks.count - sched->counts[MT_COUNT_WITHDRAWN];
 }

@@ -135,15 +135,18 @@ void mt_sched_admit(struct mt_sched *sched, int64_t now_us) {
         mt_deps_admit(sched, workload->order.at[sched->admitted]);
 }
 
-void mt_sched_grow(struct mt_sched *sched) {
-    uint32_t def = (uint32_t)sched->defs.count - 1, first = (uint32_t)sched->tasks.count,
-             count = sched->workload->task_count - first;
-    for (uint32_t i = 0; i < count; i++)
-        MT_PUSH(sched->tasks, (struct mt_task){.def = def});
-    sched->counts[MT_WAITING] += count;
-    sched->defs.at[def].unfinished += count;
-    if (sched->defs.at[def].unmet == 0)
-        mt_ready_release(sched, first, count);
+void mt_sched_grow(struct mt_sched *sched, struct mt_span added) {
+    /* A spare id looks like a withdrawn task, which nothing counts or starts. */
+    struct mt_task spare = {.def = added.def, .phase = MT_PHASE_CANCELLED, .is_withdrawn = true};
+    for (; sched->tasks.count < sched->workload->task_count; sched->counts[MT_COUNT_WITHDRAWN]++)
+        MT_PUSH(sched->tasks, spare);
+    for (uint32_t i = 0; i < added.count; i++)
+        sched->tasks.at[added.first_task + i] = (struct mt_task){.def = added.def};
+    sched->counts[MT_COUNT_WITHDRAWN] -= added.count;
+    sched->counts[MT_WAITING] += added.count;
+    sched->defs.at[added.def].unfinished += added.count;
+    if (sched->defs.at[added.def].unmet == 0)
+        mt_ready_release(sched, added.first_task, added.count);
 }
 
 void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us) {

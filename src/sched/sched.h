@@ -116,8 +116,9 @@ void mt_sched_restore(struct mt_sched *sched, uint32_t task, const struct mt_pas
 void mt_sched_restore_exceeded(struct mt_sched *sched, uint32_t task, struct mt_exceeded exceeded);
 /* Takes in the definitions that are new since the last call. Comes after all restores. */
 void mt_sched_admit(struct mt_sched *sched, int64_t now_us);
-/* Takes in new elements of the last definition: an array of like tasks that wait for nothing. */
-void mt_sched_grow(struct mt_sched *sched);
+/* Takes in new elements of an array of like tasks that wait for nothing, and for which nothing
+ * waits. Other new ids of the workload are that array's spare ones. */
+void mt_sched_grow(struct mt_sched *sched, struct mt_span added);
 
 /* Comes before the definition is admitted. None of its tasks starts until it is let go. */
 void mt_sched_hold(struct mt_sched *sched, uint32_t def);
@@ -208,6 +209,8 @@ const struct mt_booking *mt_sched_booking(const struct mt_sched *sched, uint32_t
 const mt_ids *mt_sched_live_bookings(const struct mt_sched *sched);
 const uint32_t *mt_sched_counts(const struct mt_sched *sched); /* by mt_state */
 uint32_t mt_sched_task_count(const struct mt_sched *sched);    /* the sum of those */
+/* Whether the task is withdrawn, or only a spare id. */
+bool mt_sched_is_hidden(const struct mt_sched *sched, uint32_t task);
 /* Whether it waits on an agent, which may have started it by now. */
 bool mt_sched_is_queued(const struct mt_sched *sched, uint32_t task);
 /* How many tasks of the definition have yet to end. */

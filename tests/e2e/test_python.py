@@ -191,6 +191,10 @@ def test_large_values_are_shared_kept_fresh_and_cleaned_up(mt):
             assert [each.result() for each in after] == [(1 << 18) + 1, "new"]
             assert pool.submit(lambda a, b: a is b[0], table, [table]).result()
 
+            def spoiler(held):
+                return lambda extra: spoil(held, extra) - extra
+            assert set(pool.map(spoiler(array), range(200))) == {(1 << 18) + 1}
+
             def reused_buffer(buffer=[0]):
                 for buffer[0] in range(300):
                     yield buffer

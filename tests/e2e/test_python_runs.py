@@ -166,12 +166,15 @@ def test_pickles_of_another_user_are_not_read(mt):
         assert f"{path} belongs to another user" in start_script(mt, named).wait(1).stderr
 
 
-def test_delivered_results_take_no_memory(mt):
-    script = start_script(mt, """
-        with mtsched.Executor("my.run", n=3, slots=1) as pool:
-            for stage, rounds in ("warm", 6), ("done", 30):
-                for _ in range(rounds):
-                    cf.wait([pool.submit(bytes, bytes(500)) for _ in range(1000)])
+@pytest.mark.parametrize("streams, at_once, calls", [(1, 1000, 30000), (4, 4, 6000)])
+def test_delivered_results_take_no_memory(mt, streams, at_once, calls):
+    script = start_script(mt, f"""
+        with mtsched.Executor("my.run", n=3, slots=1) as pool, mtsched.Executor("my.run") as other:
+            views = [each.options(priority=x) for each in (pool, other) for x in (0, 1)]
+            for stage, calls in ("warm", {calls // 5}), ("done", {calls}):
+                for _ in range(calls // {at_once}):
+                    cf.wait([views[x % {streams}].submit(bytes, bytes(500))
+                             for x in range({at_once})])
                 note(stage)
                 await_file(stage + ".seen")
         """, env={"ASAN_OPTIONS": "quarantine_size_mb=0:detect_leaks=0"})
@@ -185,7 +188,9 @@ def test_delivered_results_take_no_memory(mt):
         return found
     before, after = sizes("warm"), sizes("done")
     script.wait()
-    assert all(late - early < 30000 * 100 for early, late in zip(before, after)), (before, after)
+    assert all(late - early < calls * 100 for early, late in zip(before, after)), (before, after)
+    summary = mt.report("my.run").summary
+    assert summary["tasks"] == summary["succeeded"] == calls + calls // 5
 
 
 def test_the_package_works_as_pip_and_cmake_install_it(mt):

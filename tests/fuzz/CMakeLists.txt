@@ -51,3 +51,7 @@ endforeach()
 foreach(file IN ITEMS pmi_server pmi_state pmi_request pmi1 pmi2)
   target_sources(fuzz_pmi PRIVATE ${PROJECT_SOURCE_DIR}/src/pmi/${file}.c)
 endforeach()
+
+# Likewise the service for calls.
+target_sources(fuzz_requests PRIVATE callers.c ${PROJECT_SOURCE_DIR}/src/rank0/callers.c
+                                     ${PROJECT_SOURCE_DIR}/src/rank0/call_table.c)

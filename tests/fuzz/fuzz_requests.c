@@ -1,5 +1,7 @@
-/* Any bytes as a stream of frames, each read as every kind of body that has a reader. */
+/* Any bytes as a stream of frames, each read as every kind of body that has a reader, and then
+ * as the requests of clients that make calls. */
 #include "api/protocol.h"
+#include "callers.h"
 #include "fuzz.h"
 #include "model/encoding.h"
 
@@ -38,5 +40,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             mt_api_get_text(&frame.body);
     }
     MT_ASSERT(stream.left == left);
+    fuzz_callers(mt_reader_of(data, size));
     return 0;
 }

@@ -27,7 +27,7 @@ bool fuzz_decode(struct mt_reader bytes, mt_buf *text) {
     return mt_text_decode(text, &error);
 }
 
-static struct mt_pool *small_pool(void) {
+struct mt_pool *fuzz_pool(void) {
     struct mt_pool *pool = mt_pool_create(MT_SLOTS_BIAS);
     mt_pool_add_shared(pool, (struct mt_need){1, 2});
     for (uint32_t host = 0; host < 2; host++) {
@@ -62,7 +62,7 @@ static void end_one(struct mt_sched *sched, const struct mt_session *session, in
 }
 
 static mt_buf run(struct mt_session *session, uint32_t most_ends) {
-    struct mt_pool *pool = small_pool();
+    struct mt_pool *pool = fuzz_pool();
     struct mt_sched *sched =
         mt_sched_create(session->identities->workload, pool,
                         &(struct mt_sched_options){.policy = &mt_policy_blevel,

@@ -3,6 +3,10 @@
 #define MT_TESTS_FUZZ_SESSION_H
 
 #include "journal/history.h"
+#include "sched/pool.h"
+
+/* Two hosts of two agents each. */
+struct mt_pool *fuzz_pool(void);
 
 /* Resumes `jobs` from `history`, runs up to `most_ends` tasks with every third failing, and
  * returns the new journal. That is empty if the job file is refused or too large to run. */

@@ -57,7 +57,9 @@ int main(int argc, char **argv) {
             put_submission(&next);
             put_revision(&next);
         }
-        mt_put_grown(&next, 2, 9);
+        mt_put_grown(&next, (struct mt_grown_record){.def = 2, .task_count = 9});
+        if (session == 2)
+            mt_put_grown(&next, (struct mt_grown_record){40, 1, 900, 3});
         mt_put_note(&next, 5, "note");
         mt_put_stop(&next, &(struct mt_stop_record){MT_STOP_SIGNAL, 20, 6});
         written = mt_write_file(argv[session], next.at, next.count);

@@ -1,0 +1,180 @@
+"""The Python package against what concurrent.futures promises, and against stale state."""
+import shutil
+import subprocess
+import sysconfig
+
+import pytest
+
+from harness.scripts import run_script
+
+pytest.importorskip("cloudpickle")
+
+
+def test_only_cancel_and_terminate_end_a_call_that_has_started(mt):
+    run_script(mt, """
+        def work(name, gate):
+            note("started", name), note(name), await_file(gate), note("finished", name)
+            return name
+
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            for view, name in (pool, "a"), (pool.options(time_limit=600), "b"):
+                results = view.map(work, [name + x for x in "123"], [".", name + ".go", "."])
+                assert next(results) == name + "1"
+                await_file(name + "2")
+                results.close()
+                probe = pool.submit(abs, 1)
+                while not probe._session.futures()[0].running() or len(
+                        probe._session.futures()) > 2:
+                    time.sleep(0.01)
+                note(name + ".go")
+                probe.result()
+
+            with pool.options(priority=1) as view:
+                last = view.submit(work, "c", ".")
+            assert last.done()
+            view = pool.options(priority=1)
+            ended = view.submit(work, "d", "never")
+            await_file("d")
+            view.terminate()
+            assert ended.cancelled()
+
+            # After quick calls, the next ones wait on the agent.
+            cf.wait([pool.submit(abs, 1) for _ in range(200)])
+            first, *rest = [pool.submit(work, f"e{x}", "go") for x in range(50)]
+            rest.append(pool.submit(abs, first))
+            await_file("e0")
+            while not first.running():
+                time.sleep(0.01)
+            assert not any(each.running() for each in rest)
+            pool.shutdown(wait=False, cancel_futures=True)
+            assert not cf.wait(rest, 60).not_done and all(each.cancelled() for each in rest)
+            assert first.running() and not first.done()
+            note("go")
+        assert first.result() == "e0" and not first.running()
+        """)
+    assert mt.lines("started") == ["a1", "a2", "b1", "b2", "c", "d", "e0"]
+    assert mt.lines("finished") == ["a1", "a2", "b1", "b2", "c", "e0"]
+
+
+def test_the_calls_of_a_chunk_run_once_and_do_not_affect_each_other(mt):
+    run_script(mt, """
+        import functools, threading
+
+        def crash(x):
+            note("ran", x)
+            if x == 300:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return {"x": x} if x % 2 else bytes(100 * x)
+
+        def until_failure(kind, results):
+            seen = []
+            try:
+                seen.extend(results)
+            except kind:
+                return seen
+
+        def append(kept, x):
+            kept.append(x)
+            return kept
+
+        def wander(x):
+            found = os.getcwd(), os.getenv("CUDA_VISIBLE_DEVICES"), os.getenv("NEW")
+            os.chdir("/")
+            os.environ.update(CUDA_VISIBLE_DEVICES="7", NEW="1")
+            return found
+
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            seen = until_failure(mtsched.TaskError, pool.map(crash, range(400), chunksize=200))
+            assert seen == [{"x": x} if x % 2 else bytes(100 * x) for x in range(300)]
+            assert until_failure(TypeError, pool.map(
+                lambda x: threading.Lock() if x == 7 else x, range(9), chunksize=9)) == [*range(7)]
+            alone = [[x] for x in range(300)]
+            assert list(pool.map(functools.partial(append, []), range(300))) == alone
+            assert sum(map(len, pool.map(bytes, [9000] * 300))) == 2700000
+            assert len({*pool.map(wander, range(300)), pool.submit(wander, 0).result()}) == 1
+        """)
+    assert len(mt.lines("ran")) == len(set(mt.lines("ran"))) > 300
+
+
+def test_a_warm_worker_has_the_code_and_the_classes_of_its_call(mt):
+    mt.write("helper.py", "import os\nos.environ['HELPER'] = 'set'\ndef value(): return 1\n")
+    mt.write("late.py", "VALUE = 1\n")
+    run_script(mt, """
+        import importlib, helper
+
+        class Settings:
+            scale = 1
+
+        def scale():
+            return Settings.scale
+
+        def late_value():
+            import late
+            return late.VALUE
+
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            for Settings.scale in 1, 1, 1, 2, 2, 1:
+                assert pool.submit(scale).result() == Settings.scale
+            assert pool.submit(helper.value).result() == 1
+            assert pool.submit(os.getenv, "HELPER").result() == "set"
+            note("helper.py", "def value(): return 2")
+            importlib.reload(helper)
+            assert pool.submit(helper.value).result() == 2
+            assert pool.options(id="a").submit(late_value).result() == 1
+            note("late.py", "VALUE = 2")
+            assert pool.options(id="a").submit(late_value).result() == 2
+            assert len({pool.submit(os.getpid).result() for _ in range(5)}) == 1
+        """)
+
+
+def test_a_named_call_follows_its_modules_however_it_reaches_them(mt):
+    script = """
+        import helper, folder.inner
+
+        def main():
+            import helper as local
+            calls = [(lambda: local.value(),), (lambda module: module.value(), helper),
+                     (lambda name: getattr(helper, name)(), "value"), (helper.by_name, "value"),
+                     (lambda module=helper: module.value(),), (lambda: folder.inner.value(),)]
+            with mtsched.Executor("my.run", n=2, slots=1) as pool:
+                for number, call in enumerate(calls):
+                    print(pool.options(id=f"call-{number}").submit(*call).result())
+                for place in "ab":
+                    os.makedirs(place, exist_ok=True)
+                    os.chdir(place)
+                    assert pool.options(id="where").submit(os.getcwd).result() == os.getcwd()
+                    os.chdir("..")
+        main()
+        """
+    for value, runs in ("1", 6), ("1", 0), ("22", 6):
+        mt.write("ran")
+        for path in "helper.py", "folder/inner.py":
+            mt.write(path, f"def value():\n    print(file=open('ran', 'a'))\n    return {value}\n"
+                           "def by_name(name): return globals()[name]()\n")
+        assert run_script(mt, script).stdout.split() == [value] * 6
+        assert len((mt.dir / "ran").read_text()) == runs
+
+
+EXTENSION = """
+#include <Python.h>
+static PyObject *value(PyObject *self, PyObject *args) { return PyLong_FromLong(VALUE); }
+static PyMethodDef methods[] = {{"value", value, METH_NOARGS}, {0}};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "solver", NULL, -1, methods};
+PyMODINIT_FUNC PyInit_solver(void) { return PyModule_Create(&module); }
+"""
+
+
+def test_a_named_call_runs_again_when_its_extension_is_rebuilt(mt):
+    headers = sysconfig.get_paths()["include"]
+    if not shutil.which("cc") or not (mt.dir / headers / "Python.h").exists():
+        pytest.skip("it needs a compiler and Python's headers")
+    mt.write("solver.c", EXTENSION)
+    for value in "12":
+        subprocess.run(["cc", "-shared", "-fPIC", f"-I{headers}", f"-DVALUE={value}", "solver.c",
+                        "-o", "solver.so"], cwd=mt.dir, check=True)
+        assert run_script(mt, """
+            import solver
+            with mtsched.Executor("my.run", n=2, slots=1) as pool:
+                print(pool.options(id="a").submit(solver.value).result(),
+                      pool.options(id="b").submit(lambda: solver.value()).result())
+            """).stdout.split() == [value] * 2
