@@ -351,12 +351,24 @@ double mt_history_busy_us(const struct mt_history *history) {
     return busy_us;
 }
 
+int64_t mt_history_agent_span_us(const struct mt_history *history,
+                                 const struct mt_agent_record *agent) {
+    for (size_t i = history->jobs.count; i-- > 0;) {
+        const struct mt_job_record *job = &history->jobs.at[i];
+        if (job->number == agent->job && job->session == agent->session)
+            return MT_MAX((job->left_us == MT_NO_TIME ? history->last_time_us : job->left_us) -
+                              job->came_us,
+                          0);
+    }
+    return history->last_time_us - history->run.began_us;
+}
+
 double mt_history_offered_us(const struct mt_history *history) {
-    double slots = 0;
+    double offered_us = (double)history->run.earlier_offered_ms * 1e3;
     MT_EACH (agent, history->agents)
-        slots += agent->session == history->last_session ? agent->slots : 0;
-    return (double)history->run.earlier_offered_ms * 1e3 +
-           slots * (double)(history->last_time_us - history->run.began_us);
+        if (agent->session == history->last_session)
+            offered_us += agent->slots * (double)mt_history_agent_span_us(history, agent);
+    return offered_us;
 }
 
 double mt_history_cpu_us(const struct mt_history *history) {

@@ -75,6 +75,7 @@ struct mt_history {
     MT_VEC(struct mt_past_edge) edges; /* ascending by `to` */
     MT_VEC(struct mt_agent_record) agents;
     MT_VEC(struct mt_job_record) jobs;   /* ascending; the last record of each */
+    MT_VEC(struct mt_reader) job_uses;   /* bodies of records */
     MT_VEC(struct mt_mark_record) marks; /* ascending */
     MT_VEC(const char *) notes;
     MT_VEC(struct mt_drift_record) stale, outdated; /* each ascending */
@@ -150,6 +151,9 @@ bool mt_history_find(const struct mt_history *history, const char *id, struct mt
 
 /* Marks the run as live, and brings `last_time_us` up to the wall clock. */
 void mt_history_set_live(struct mt_history *history, int64_t wall_clock_us);
+/* How long an agent of the last session was in the run: as long as its job. */
+int64_t mt_history_agent_span_us(const struct mt_history *history,
+                                 const struct mt_agent_record *agent);
 /* Slot time used and offered, over all sessions, up to `last_time_us`. */
 double mt_history_busy_us(const struct mt_history *history);
 double mt_history_offered_us(const struct mt_history *history);

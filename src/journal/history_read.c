@@ -215,6 +215,8 @@ static void read_session_record(struct mt_history *history, struct mt_reader *in
         history->last_session = MT_MAX(history->last_session, MT_LAST(history->agents).session);
     } else if (type == MT_RECORD_JOB) {
         read_job(history, in);
+    } else if (type == MT_RECORD_JOB_USE) {
+        MT_PUSH(history->job_uses, *in);
     } else if (type == MT_RECORD_MARK) {
         MT_PUSH(history->marks, mt_get_mark(in));
         history->task_count = MT_MAX(history->task_count, MT_LAST(history->marks).first_task +
@@ -395,6 +397,7 @@ void mt_history_destroy(struct mt_history *history) {
     MT_RELEASE(history->edges);
     MT_RELEASE(history->agents);
     MT_RELEASE(history->jobs);
+    MT_RELEASE(history->job_uses);
     MT_RELEASE(history->marks);
     MT_RELEASE(history->notes);
     MT_RELEASE(history->stale);

@@ -54,6 +54,7 @@ enum mt_record_type {
     MT_RECORD_JOB = 90,         /* see jobs.h */
     MT_RECORD_GROWN = 85,       /* an array of calls has more tasks: see resume/calls.h */
     MT_RECORD_CHAIN_EVENT = 95, /* appears only in RUN/batch: see rundir/chain.h */
+    MT_RECORD_JOB_USE,          /* see job_uses.h */
 };
 
 /* A session is one start of mtsched on the run directory. Time goes on from one to the next. */

@@ -309,6 +309,7 @@ static bool translate(struct translation *translation, enum mt_record_type type,
     case MT_RECORD_CHAIN_EVENT:
     case MT_RECORD_AGENT:
     case MT_RECORD_JOB:
+    case MT_RECORD_JOB_USE:
     case MT_RECORD_RETIRED:
     case MT_RECORD_NOTE:
     case MT_RECORD_STOP:

@@ -70,6 +70,7 @@ static mt_strings launch_words(const struct mt_chain_order *order, const struct 
     mt_strings words = {0};
     MT_PUSH(words, mt_strdup(order->program));
     MT_PUSH(words, mt_strdup("launch"));
+    MT_PUSH(words, mt_strdup("--join"));
     MT_EACH (option, order->options)
         MT_PUSH(words, mt_strdup(*option));
     for (size_t i = 0; is_first && i < order->first_start_options.count; i++)

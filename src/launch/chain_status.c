@@ -168,7 +168,7 @@ void mt_chain_print(const struct mt_tender *view) {
         text.count = 0;
         describe_job(&text, view, job);
         if (is_shown)
-            mt_print_line(stdout, "  job %s: %s", id_of(chain, number), mt_buf_text(&text));
+            mt_print_line(stdout, "  batch job %s: %s", id_of(chain, number), mt_buf_text(&text));
     }
     if (!view->knows_queue)
         mt_print_line(stdout, "this may be out of date, as the queue cannot be listed: %s",

@@ -1,6 +1,7 @@
 #include "rank0/job_demand.h"
 
 #include "os/worker.h"
+#include "rank0/hub.h"
 #include "rundir/chain.h"
 
 #include <math.h>
@@ -11,20 +12,16 @@ enum { REST_PER_WORK = 200 };
 
 struct mt_job_demand {
     const struct mt_run_context *run;
-    const struct mt_allocation *allocation;
     struct mt_worker *worker;
-    int64_t job_slots; /* of one job; 0 until the first step */
-    uint32_t wanted;   /* the worker thread reads this while it works */
+    uint32_t wanted; /* the worker thread reads this while it works */
     int64_t next_us;
 };
 
-struct mt_job_demand *mt_job_demand_create(const struct mt_run_context *run,
-                                           const struct mt_allocation *allocation) {
+struct mt_job_demand *mt_job_demand_create(const struct mt_run_context *run) {
     if (run->options->batch_jobs == 0)
         return NULL;
     struct mt_job_demand *demand = mt_alloc(1, sizeof *demand);
-    *demand = (struct mt_job_demand){
-        .run = run, .allocation = allocation, .worker = mt_worker_create(run->loop)};
+    *demand = (struct mt_job_demand){.run = run, .worker = mt_worker_create(run->loop)};
     return demand;
 }
 
@@ -34,13 +31,20 @@ void mt_job_demand_destroy(struct mt_job_demand *demand) {
     free(demand);
 }
 
+/* Returns 0 while a job is on its way in, since the pool then says little. */
 static double jobs_in_pool(const struct mt_job_demand *demand) {
-    return (double)demand->run->pool->tally.slots / (double)MT_MAX(demand->job_slots, 1);
+    uint32_t count = 0;
+    MT_EACH (job, demand->run->hub->jobs) {
+        if ((*job)->stage < MT_JOB_WORKING)
+            return 0;
+        count += (*job)->stage == MT_JOB_WORKING && !(*job)->is_draining;
+    }
+    return demand->run->pool->tally.slots > 0 ? count : 0;
 }
 
 static struct mt_demand measure(const struct mt_job_demand *demand) {
     const struct mt_run_options *options = demand->run->options;
-    int64_t end_us = mt_allocation_deadlines(demand->allocation)->terminate_us;
+    int64_t end_us = demand->run->hub->own->news.terminate_us;
     return mt_sched_demand(demand->run->sched,
                            (struct mt_demand_limits){
                                .most_pools = options->batch_jobs / jobs_in_pool(demand),
@@ -58,12 +62,12 @@ static void on_published(void *context) {
 }
 
 int64_t mt_job_demand_step(struct mt_job_demand *demand, int64_t now_us) {
-    if (!demand || !mt_worker_is_idle(demand->worker) || demand->run->pool->tally.slots == 0)
+    if (!demand || !mt_worker_is_idle(demand->worker))
         return MT_NEVER;
     if (now_us < demand->next_us)
         return demand->next_us;
-    if (demand->job_slots == 0)
-        demand->job_slots = demand->run->pool->tally.slots;
+    if (jobs_in_pool(demand) == 0)
+        return demand->next_us = now_us + SHORTEST_INTERVAL_US;
     int64_t began_us = mt_now_us();
     struct mt_demand measured = measure(demand);
     /* Tasks that need different things can share a job, so running ones alone ask for no more. */
@@ -79,8 +83,7 @@ int64_t mt_job_demand_step(struct mt_job_demand *demand, int64_t now_us) {
 }
 
 bool mt_job_demand_awaits_jobs(const struct mt_job_demand *demand) {
-    return demand && demand->job_slots > 0 && demand->run->pool->tally.slots > 0 &&
-           measure(demand).awaits_growth;
+    return demand && jobs_in_pool(demand) > 0 && measure(demand).awaits_growth;
 }
 
 bool mt_job_demand_close(const struct mt_job_demand *demand) {

@@ -2,14 +2,12 @@
 #ifndef MT_RANK0_JOB_DEMAND_H
 #define MT_RANK0_JOB_DEMAND_H
 
-#include "rank0/allocation.h"
 #include "rank0/context.h"
 
 struct mt_job_demand;
 
 /* Returns NULL for a run that is in no such job. The other functions accept that. */
-struct mt_job_demand *mt_job_demand_create(const struct mt_run_context *run,
-                                           const struct mt_allocation *allocation);
+struct mt_job_demand *mt_job_demand_create(const struct mt_run_context *run);
 void mt_job_demand_destroy(struct mt_job_demand *demand);
 
 /* Call this only while tasks are being scheduled. Returns when it next needs a turn. */

@@ -589,7 +589,7 @@ struct mt_run *mt_run_lead(const struct mt_world *world, struct mt_loop *loop,
         mt_requests_create(context, run->clients, run->waits, run->shutdown, deliveries);
     run->callers = mt_callers_create(context, &run->roster, run->clients);
     run->reviser = mt_reviser_create(context, deliveries, run->console);
-    run->job_demand = mt_job_demand_create(context, mt_shutdown_allocation(run->shutdown));
+    run->job_demand = mt_job_demand_create(context);
     run->loader = mt_worker_create(loop);
     run->setup = (struct mt_setup){.run = context,
                                    .by_agent = &run->roster.by_agent,

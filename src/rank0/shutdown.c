@@ -93,10 +93,9 @@ static void ask_for_checkpoints(const struct mt_shutdown *shutdown, const struct
         struct mt_ticket ticket = mt_ticket_of(run, *booking);
         if (mt_sched_def_of(run->sched, ticket.task)->terms->preempt == MT_PREEMPT_CHECKPOINT &&
             mt_job_takes_part(run, shutdown->roster, job, *booking))
-            mt_dispatch_stop(
-                shutdown->dispatch,
-                &(struct mt_stop){ticket, MT_OUTCOME_INTERRUPTED, SIGUSR1, grace_us,
-                                  "interrupted: told to checkpoint because the run is ending"});
+            mt_dispatch_stop(shutdown->dispatch,
+                             &(struct mt_stop){ticket, MT_OUTCOME_INTERRUPTED, SIGUSR1, grace_us,
+                                               MT_CHECKPOINT_REASON " because the run is ending"});
     }
 }
 

@@ -8,7 +8,7 @@ extern const unsigned char mt_page_page_html[], mt_page_style_css[], mt_page_for
     mt_page_families_js[], mt_page_skips_js[], mt_page_search_js[], mt_page_run_js[],
     mt_page_view_js[], mt_page_summary_js[], mt_page_details_js[], mt_page_bars_js[],
     mt_page_gantt_js[], mt_page_gestures_js[], mt_page_utilization_js[], mt_page_path_js[],
-    mt_page_requests_js[], mt_page_tasks_js[], mt_page_main_js[];
+    mt_page_requests_js[], mt_page_jobs_js[], mt_page_tasks_js[], mt_page_main_js[];
 
 /* Copies the template up to `marker`, and returns what follows that. */
 static const char *copy_up_to(mt_buf *out, const char *template, const char *marker) {
@@ -23,7 +23,8 @@ void mt_report_html(const struct mt_history *history, const char *run_dir, struc
         mt_page_format_js, mt_page_families_js, mt_page_run_js,      mt_page_skips_js,
         mt_page_search_js, mt_page_view_js,     mt_page_summary_js,  mt_page_details_js,
         mt_page_bars_js,   mt_page_gantt_js,    mt_page_gestures_js, mt_page_utilization_js,
-        mt_page_path_js,   mt_page_requests_js, mt_page_tasks_js,    mt_page_main_js};
+        mt_page_path_js,   mt_page_requests_js, mt_page_jobs_js,     mt_page_tasks_js,
+        mt_page_main_js};
     mt_buf *out = &sink->pending;
     const char *rest = copy_up_to(out, (const char *)mt_page_page_html, "/* STYLE */");
     mt_buf_add_text(out, (const char *)mt_page_style_css);

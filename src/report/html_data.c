@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "journal/job_uses.h"
 #include "report/html_choice.h"
 #include "report/html_labels.h"
 #include "report/html_skips.h"
@@ -129,6 +130,17 @@ static void add_summary(struct page *page) {
     begin_table(page, "kinds");
     for (int kind = 0; kind < MT_STRETCH_KIND_COUNT; kind++)
         ADD_ROW(page, text_id(page, mt_stretch_kind_name((enum mt_stretch_kind)kind)));
+}
+
+static void add_jobs(struct page *page) {
+    mt_job_uses jobs = mt_job_uses_of(page->history);
+    begin_table(page, "jobs");
+    MT_EACH (job, jobs)
+        ADD_ROW(page, job->number, job->hosts, job->slots, job->came_wall_clock_us, job->came_us,
+                job->left_us, mt_usage_whole_us(job->busy_us), job->finished,
+                text_id(page, job->end == MT_NOT_LEFT ? "running" : mt_departure_name(job->end)),
+                text_id(page, job->batch_id));
+    MT_RELEASE(jobs);
 }
 
 static void add_cluster(struct page *page) {
@@ -314,6 +326,7 @@ void mt_html_write_data(const struct mt_history *history, const char *run_dir,
     page.skips = mt_html_skips(history, &page.tasks, &page.task_rows);
     add_summary(&page);
     add_cluster(&page);
+    add_jobs(&page);
     add_tasks(&page);
     add_blocks(&page);
     add_bands(&page);

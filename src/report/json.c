@@ -1,6 +1,7 @@
 /* Writes the JSON report as a stream, since a tree of a million tasks would need more memory than a
  * login node allows. */
 #include "base/text.h"
+#include "journal/job_uses.h"
 #include "report/report.h"
 #include "report/summary.h"
 
@@ -67,6 +68,27 @@ static void add_arrays(mt_buf *out, const struct mt_history *history) {
     mt_buf_add_text(out, *separator ? "\n  ],\n" : "],\n");
 }
 
+static void add_jobs(mt_buf *out, const struct mt_history *history) {
+    mt_job_uses jobs = mt_job_uses_of(history);
+    mt_buf_add_text(out, "  \"jobs\": [");
+    MT_EACH (job, jobs) {
+        mt_buf_printf(out, "%s\n    {\"job\": %u", job == jobs.at ? "" : ",", job->number);
+        add_text(out, "batch_id", job->batch_id);
+        add_integer(out, "hosts", job->hosts);
+        add_integer(out, "slots", job->slots);
+        add_seconds(out, "start_epoch_s",
+                    job->came_wall_clock_us > 0 ? job->came_wall_clock_us : -1);
+        add_seconds(out, "start_s", job->came_us);
+        add_seconds(out, "end_s", job->end == MT_NOT_LEFT ? -1 : job->left_us);
+        add_text(out, "end", mt_departure_name(job->end));
+        add_seconds(out, "slot_s", mt_usage_whole_us(job->busy_us));
+        add_integer(out, "finished", job->finished);
+        mt_buf_printf(out, ", \"utilization\": %.6f}", mt_job_utilization(job));
+    }
+    mt_buf_add_text(out, jobs.count > 0 ? "\n  ],\n" : "],\n");
+    MT_RELEASE(jobs);
+}
+
 static void add_agents_and_notes(mt_buf *out, const struct mt_history *history) {
     const char *separator = "";
     mt_buf_add_text(out, "  \"agents\": [");
@@ -76,7 +98,7 @@ static void add_agents_and_notes(mt_buf *out, const struct mt_history *history) 
         mt_buf_printf(out, "%s\n    {\"rank\": %u", separator, agent->rank);
         add_text(out, "host", agent->host);
         add_text(out, "group", agent->group);
-        mt_buf_printf(out, ", \"slots\": %u}", agent->slots);
+        mt_buf_printf(out, ", \"slots\": %u, \"job\": %u}", agent->slots, agent->job);
         separator = ",";
     }
     mt_buf_add_text(out, "\n  ],\n  \"notes\": [");
@@ -141,6 +163,7 @@ void mt_report_json(const struct mt_history *history, const char *more_summary) 
     add_summary(&out, history);
     mt_buf_printf(&out, "%s},\n", more_summary);
     add_agents_and_notes(&out, history);
+    add_jobs(&out, history);
     add_arrays(&out, history);
     mt_buf_add_text(&out, "  \"tasks\": [");
     for (uint32_t task = 0; task < history->task_count; task++) {
@@ -163,7 +186,10 @@ void mt_report_json_status(const struct mt_history *history, bool is_live, const
     const char *separator = "";
     mt_buf_printf(&out, "{\n  \"live\": %s,\n", is_live ? "true" : "false");
     add_summary(&out, history);
-    mt_buf_add_text(&out, "},\n  \"tasks\": [");
+    mt_buf_add_text(&out, "},\n");
+    if (spans->count == 0)
+        add_jobs(&out, history);
+    mt_buf_add_text(&out, "  \"tasks\": [");
     MT_EACH (span, *spans) {
         for (uint32_t i = 0; i < span->count; i++, separator = ",") {
             mt_buf_add_text(&out, separator);

@@ -14,5 +14,8 @@ void mt_report_json_status(const struct mt_history *history, bool is_live, const
 void mt_report_csv(const struct mt_history *history, struct mt_sink *sink);
 void mt_report_trace(const struct mt_history *history, struct mt_sink *sink);
 void mt_report_html(const struct mt_history *history, const char *run_dir, struct mt_sink *sink);
+/* Prints `lead` and a table of the run's jobs, unless there was only one, outside a batch system.
+ * Returns whether it did. */
+bool mt_report_jobs(const struct mt_history *history, const char *lead, size_t most_rows);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "report/report.h"
 #include "report/status_tally.h"
 #include "report/summary.h"
 #include "report/time_left.h"
@@ -9,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { BAR_COLUMNS = 30, MOST_NOTES = 3 };
+enum { BAR_COLUMNS = 30, MOST_NOTES = 3, MOST_JOBS = 8 };
 
 static struct mt_shown show_seconds(int64_t time_us) {
     return mt_show_duration(time_us < MT_SECOND_US ? time_us
@@ -83,12 +84,11 @@ static void print_pace(const struct mt_history *history, const struct mt_status_
            mt_show_core_time(mt_history_busy_us(history)).text);
 }
 
-static void print_use(const char *kind, const struct mt_use *use, int64_t lasted_us) {
-    double offered_us = (double)use->slots * (double)lasted_us;
+static void print_use(const char *kind, const struct mt_use *use) {
     mt_print_line(stdout, "%-6s %7u %9.0f %8.0f%% %10u %7u  %s", kind, use->slots,
                   fmin(use->busy_slots, use->slots),
-                  offered_us > 0 ? fmin(use->busy_us / offered_us, 1) * 100 : 0, use->succeeded,
-                  use->failed, use->name);
+                  use->offered_us > 0 ? fmin(use->busy_us / use->offered_us, 1) * 100 : 0,
+                  use->succeeded, use->failed, use->name);
 }
 
 static int compare_uses(const void *a, const void *b) {
@@ -97,7 +97,7 @@ static int compare_uses(const void *a, const void *b) {
                                         : strverscmp(one->name, other->name);
 }
 
-static void print_uses(struct mt_status_tally *tally, int64_t lasted_us, size_t most_rows) {
+static void print_uses(struct mt_status_tally *tally, size_t most_rows) {
     printf("\n%-6s %7s %9s %9s %10s %7s  %s\n", "", "SLOTS", "BUSY NOW", "MEAN USE", "SUCCEEDED",
            "FAILED", "NAME");
     const char *const kinds[] = {"group", "host"};
@@ -108,7 +108,7 @@ static void print_uses(struct mt_status_tally *tally, int64_t lasted_us, size_t 
         size_t most = uses == &tally->groups ? group_rows : most_rows - group_rows;
         mt_sort(uses->at, uses->count, sizeof *uses->at, compare_uses);
         for (size_t i = 0; i < MT_MIN(uses->count, most); i++)
-            print_use(kinds[kind], &uses->at[i], lasted_us);
+            print_use(kinds[kind], &uses->at[i]);
         if (uses->count > most)
             printf("and %zu more %s%s\n", uses->count - most, kinds[kind],
                    mt_plural(uses->count - most));
@@ -145,7 +145,8 @@ void mt_report_status(const char *run_dir, const struct mt_history *history, siz
     print_progress(history, counts, left);
     print_stale_files(history);
     print_pace(history, &tally, left);
-    print_uses(&tally, now_us - history->run.began_us, most_rows);
+    print_uses(&tally, most_rows);
+    mt_report_jobs(history, "\n", MT_MIN(most_rows, MOST_JOBS));
     print_troubles(history, &tally, counts[MT_FAILED]);
     mt_status_tally_release(&tally);
 }

@@ -43,6 +43,10 @@ static void list_places(struct counter *counter) {
         struct place place = {
             add_slots(&counter->tally->groups, &groups, agent->group, agent->slots),
             add_slots(&counter->tally->hosts, &hosts, agent->host, agent->slots), agent->slots};
+        double offered_us =
+            agent->slots * (double)mt_history_agent_span_us(counter->history, agent);
+        counter->tally->groups.at[place.group].offered_us += offered_us;
+        counter->tally->hosts.at[place.host].offered_us += offered_us;
         mt_map_put(&counter->place_by_rank, agent->rank, (uint32_t)counter->places.count);
         MT_PUSH(counter->places, place);
     }

@@ -7,8 +7,8 @@
 struct mt_use {
     const char *name;
     uint32_t slots, succeeded, failed;
-    double busy_slots; /* now */
-    double busy_us;    /* slot time so far */
+    double busy_slots;          /* now */
+    double busy_us, offered_us; /* slot time so far */
 };
 
 typedef MT_VEC(struct mt_use) mt_uses;

@@ -119,6 +119,8 @@ void mt_report_table(const struct mt_history *history) {
     print_rows(history, &task_text);
     print_failed_commands(history, &task_text);
     mt_task_text_release(&task_text);
+    if (mt_report_jobs(history, "", SIZE_MAX))
+        putchar('\n');
     mt_buf text = {0};
     MT_EACH (note, history->notes)
         mt_print_line(stdout, "%s", *note);

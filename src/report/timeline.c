@@ -108,19 +108,48 @@ static void read_records(struct reading *reading, const struct mt_history *histo
     }
 }
 
-/* An attempt with no recorded end is taken to last until the last known time of its session. */
+/* Whether the attempt went on after a handover, so that a later record has all of it. */
+static bool was_adopted(const struct mt_history *history, const struct mt_attempt_record *cut_off) {
+    struct mt_attempt_record later;
+    if (!mt_history_last_attempt(history, cut_off->task, &later))
+        return false;
+    size_t end;
+    for (size_t i = mt_history_earlier_of(history, cut_off->task, &end); i < end; i++)
+        if (history->earlier.at[i].attempt == cut_off->attempt)
+            later = mt_history_attempt_at(history, history->earlier.at[i].offset);
+    return later.attempt == cut_off->attempt &&
+           (later.end_us != MT_NO_TIME || later.state == MT_RUNNING);
+}
+
+/* When the job of its first agent left, or MT_NEVER. */
+static int64_t job_end_us(const struct mt_history *history,
+                          const struct mt_attempt_record *attempt) {
+    struct mt_reader sites = attempt->sites;
+    uint32_t rank = mt_get_site(&sites).rank;
+    MT_EACH (job, history->jobs)
+        if (job->session == attempt->session && rank >= job->first_rank &&
+            rank - job->first_rank < job->ranks && job->left_us != MT_NO_TIME)
+            return job->left_us;
+    return MT_NEVER;
+}
+
+/* An attempt with no recorded end is taken to last until the last known time of its job. */
 static void add_open_attempts(struct reading *reading, const struct mt_history *history) {
     for (uint32_t task = mt_history_next_recorded(history, 0); task != MT_NONE;
          task = mt_history_next_recorded(history, task + 1)) {
-        struct mt_attempt_record attempt = mt_history_task(history, task);
-        if (attempt.start_us == MT_NO_TIME || attempt.end_us != MT_NO_TIME ||
+        struct mt_attempt_record attempt = mt_history_task(history, task), recorded;
+        if (!mt_history_last_attempt(history, task, &recorded) || recorded.state != MT_RUNNING ||
+            attempt.start_us == MT_NO_TIME || attempt.end_us != MT_NO_TIME ||
             attempt.session != history->last_session)
             continue;
         attempt.end_us = reading->timeline->end_us;
         add_attempt(reading, &attempt);
     }
     MT_EACH (attempt, reading->cut_off) {
-        attempt->end_us = mt_timeline_session(reading->timeline, attempt->session)->end_us;
+        if (was_adopted(history, attempt))
+            continue;
+        int64_t session_end_us = mt_timeline_session(reading->timeline, attempt->session)->end_us;
+        attempt->end_us = MT_MIN(session_end_us, job_end_us(history, attempt));
         add_attempt(reading, attempt);
     }
 }

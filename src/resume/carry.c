@@ -1,5 +1,6 @@
 #include "resume/carry.h"
 
+#include "journal/job_uses.h"
 #include "model/command.h"
 #include "rundir/shared_files.h"
 
@@ -63,8 +64,11 @@ static void charge_crash(struct carrier *carrier, struct mt_attempt_record *atte
 /* Sets the state in which the new session finds the task. */
 static void reopen(struct carrier *carrier, struct mt_attempt_record *attempt) {
     if (carrier->review->wishes.is_handover && attempt->end_us == MT_NO_TIME &&
-        !mt_state_is_final(attempt->state))
+        !mt_state_is_final(attempt->state)) {
         mt_map_put(&carrier->carried->unended, attempt->task, attempt->attempt);
+        /* It goes on, and its end will account for all of its time. */
+        carrier->unrecorded.slot_us -= mt_history_attempt_usage(carrier->history, attempt).slot_us;
+    }
     if (was_caught_in_crash(carrier, attempt)) {
         charge_crash(carrier, attempt);
         return;
@@ -365,6 +369,7 @@ struct mt_carried mt_carry(struct mt_review *review, struct mt_sched *sched, str
     if (review->wishes.is_handover)
         mt_map_put(&carrier.sessions_in_use, history->last_session, 0);
     carry_jobs(&carrier);
+    mt_carry_job_uses(&journal->pending, history);
     MT_EACH (agent, history->agents)
         if (mt_map_get(&carrier.sessions_in_use, agent->session) != MT_NONE)
             mt_put_agent(&journal->pending, agent);

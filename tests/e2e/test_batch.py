@@ -267,3 +267,32 @@ def test_job_that_starts_after_cancel_exits_at_once(mt, queue):
     assert "controller is down" in queue.cli("cancel", "jobs.run", code=1).stderr
     assert "no longer needed" in queue.run_next(code=0).stderr
     assert not mt.exists("ran") and len(queue.jobs()) == 1
+
+
+def test_second_job_comes_for_ready_work_and_joins(mt, queue):
+    wait = "touch {id}.began; " + await_files("go")
+    mt.job([HOLD | {"command": "touch held; " + await_files("release")},
+            {"id": "t", "array": "1-2", "after": ["hold"], "command": wait}])
+    queue.batch("--max-jobs=3", "--slots=1")
+    first = queue.start()
+    wait_until(lambda: mt.exists("held", "jobs.run/batch/wanted"))
+    assert "can use no more jobs" in queue.status() and len(queue.jobs()) == 2
+    mt.write("release")
+    extra = wait_until(lambda: queue.jobs()[2:], "a second job")[0]
+    assert not any("--dependency" in word for word in extra["words"])
+    second = queue.start(extra)
+    wait_until(lambda: mt.exists("t.1.began", "t.2.began"))
+    mt.write("go")
+    queue.finish(first, 0)
+    queue.finish(second, 0)
+    assert len(queue.jobs()) == 3 and not queue.jobs("queued")
+
+
+def test_task_that_is_wider_than_a_job_waits_for_its_group_to_grow(mt, queue):
+    mt.job([{"id": "wide", "procs": 2, "launch": "each", "command": "true"}])
+    queue.batch("--max-jobs=2", "--slots=1", "--group=all")
+    first = queue.start()
+    second = queue.start(wait_until(lambda: queue.jobs()[2:], "a second job")[0])
+    queue.finish(first, 0)
+    queue.finish(second, 0)
+    assert [job["batch_id"] for job in mt.report().jobs] == ["100", "102"]

@@ -4,6 +4,7 @@ showHeader();
 showFigures();
 showNotes();
 showLegends();
+showJobs();
 showPath();
 showRequests();
 setUpTasks();

@@ -123,12 +123,31 @@ function readRun(data) {
     name: text(data.name), source: text(data.source), stopReason: text(data.stopReason),
     end: Math.max(data.end, 1000),
     sessions: data.sessions.map(([number, slots, start, end]) => ({number, slots, start, end})),
+    jobs: data.jobs.map(([number, hosts, slots, beganAt, start, end, busy, finished, how, id]) => (
+      {number, hosts, slots, beganAt, start, end, busy, finished,
+       outcome: text(how).replace("_", " "), batchId: text(id)})),
     notes: data.notes.map(([time, note]) => ({time, text: text(note)})),
     path: data.path.map(([task, ready, end, ran]) => ({task: tasks[task], ready, end, ran}))};
 }
 
 const run = readRun(JSON.parse(byId("data").textContent));
-const mostSlots = run.sessions.reduce((most, session) => Math.max(most, session.slots), 1);
+
+// The slots that there were, as spans that do not overlap. Jobs come and go within a session.
+function measureOffers() {
+  const changes = run.jobs
+    .flatMap(({start, end, slots}) => [[start, slots], [end, -slots]]).sort((a, b) => a[0] - b[0]);
+  const offers = run.sessions.filter(session => !(session.end > changes[0]?.[0]));
+  let slots = 0;
+  changes.forEach(([start, change], place) => {
+    slots += change;
+    const end = changes[place + 1]?.[0];
+    if (slots > 0 && end > start) offers.push({start, end, slots});
+  });
+  return offers;
+}
+
+const offers = measureOffers();
+const mostSlots = offers.reduce((most, offer) => Math.max(most, offer.slots), 1);
 
 function agentsOf(task, attempt = task.attempts) {
   return [...new Set(task.blocks.filter(b => b.attempt === attempt).map(b => b.agent))];

@@ -32,7 +32,7 @@ function paintUtilization() {
   const y = slots => height - Math.min(slots / mostSlots, 1) * (height - 6);
   if (view.barsAreStale) load.byTone = measureLoad(columns);
   pen.fillStyle = colourOf("idle");
-  for (const {start, end, slots} of run.sessions) {
+  for (const {start, end, slots} of offers) {
     const [left, right] = [start, end].map(time => clamp(x(time), view.left, width));
     pen.fillRect(left, y(slots), right - left, height - y(slots));
   }
@@ -60,7 +60,7 @@ function paintUtilization() {
 function describeLoad({x, across}) {
   const time = view.from + across * (view.to - view.from);
   const busy = [...load.byTone.values()].reduce((sum, tone) => sum + tone[Math.floor(x)], 0);
-  const slots = run.sessions.find(s => s.start <= time && time <= s.end)?.slots ?? mostSlots;
+  const slots = offers.find(s => s.start <= time && time <= s.end)?.slots ?? mostSlots;
   return [element("b", {}, `${+Math.abs(busy).toFixed(1)} of ${showPlural(slots, "slot")} busy`),
           quiet(`at ${showStart(time, (view.to - view.from) / 10)}; drag to zoom in`)];
 }

@@ -10,6 +10,7 @@ class Report:
         document = json.loads(text)
         self.summary = document["summary"]
         self.agents = document["agents"]
+        self.jobs = document["jobs"]
         self.arrays = {array["id"]: array for array in document["arrays"]}
         self.tasks = document["tasks"]
         self._by_id = {task["id"]: task for task in self.tasks}
