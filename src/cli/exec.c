@@ -161,7 +161,7 @@ static unsigned look_at_streams(struct mt_exec_input *input) {
             open("/dev/null", O_RDONLY);
     bool are_one = mt_is_same_file("/proc/self/fd/1", "/proc/self/fd/2") &&
                    !mt_is_same_file("/proc/self/fd/1", "/dev/null");
-    return (mt_exec_input_open(input) ? MT_FEEDS_STDIN : 0) | (are_one ? MT_JOINS_STREAMS : 0);
+    return (mt_exec_input_open(input) ? MT_FEEDS_STDIN : 0U) | (are_one ? MT_JOINS_STREAMS : 0U);
 }
 
 int mt_command_exec(struct mt_settings *settings) {

@@ -214,7 +214,7 @@ TEST(a_large_product_has_one_value_for_each_in_its_entry) {
     struct mt_workload *workload = linked_jobs(
         "[{'id':'a','product':{'seed':'1-50000000','gb':[1,8]},'memory':'{item.gb}G'}]");
     const struct mt_def *def = workload->defs.at;
-    assert_in_range(def->terms->series_size, 1, 32);
+    assert_true(def->terms->series_size >= 1 && def->terms->series_size <= 32);
     assert_int_equal(mt_request_of(workload, def, 99999998, MT_FIRST_STEPS).shape.memory_bytes,
                      GIB);
     mt_workload_destroy(workload);
