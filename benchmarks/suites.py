@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -364,10 +365,40 @@ def python_calls(bench: Bench) -> list[Suite]:
             ("warm workers", "mtsched", "numpy", 200), ("commands", "mtsched", "commands", 200)])]
 
 
+def joined_job(bench: Bench) -> Suite:
+    """Both jobs work at once, with a slot each, so that they meet the same machine."""
+    count, seconds = bench.size(2000), 0.01
+    program = str(bench.build / "mtsched")
+
+    def efficiency_of(job: int, folder: Path) -> float:
+        (folder / "more.json").write_text(json.dumps(sleeps(count, seconds)))
+        words = [*bench.launch_words(2), program, "--join", "--stay", "--run-dir", "jobs.run",
+                 "--slots", "1"]
+        with ExitStack() as jobs:
+            for _ in range(2):
+                run = jobs.enter_context(subprocess.Popen(
+                    words, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE))
+                jobs.callback(subprocess.run, [program, "cancel", "jobs.run"], cwd=folder,
+                              capture_output=True, check=False)
+                assert run.stdout and run.stdout.readline()
+            execute([program, "submit", "jobs.run", "more.json"], folder)
+            execute([program, "wait", "jobs.run"], folder)
+        report = json.loads(execute([program, "report", "jobs.run", "--json"], folder).stdout)
+        own = [task for task in report["tasks"] if task["ranks"] == [report["agents"][job]["rank"]]]
+        span_s = max(task["end_s"] for task in own) - min(task["start_s"] for task in own)
+        return float(len(own) * seconds / span_s)
+
+    return Suite("joined", "share of a slot's time that 10 ms tasks use", "", [
+        Case("leader's agent", "", partial(efficiency_of, 0)),
+        Case("joined job's agent", "", partial(efficiency_of, 1)),
+    ], [(("joined job's agent", ""), ("leader's agent", ""))])
+
+
 def all_suites(bench: Bench) -> list[Suite]:
     return [spawn(bench), against_peers(bench), chain(bench), exec_latency(bench),
             nothing_to_do(bench),
             calls(bench), pushed_calls(bench), *python_calls(bench),
             idle(bench), dispatch(bench), memory(bench), task_count(bench), big_file(bench),
             scheduler_alone(bench), *ranks_and_hosts(bench), *efficiency(bench),
+            joined_job(bench),
             multi_node(bench), slot_policy(bench), replay(bench), preemption(bench)]

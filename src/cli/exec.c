@@ -1,7 +1,11 @@
 /* `mtsched exec` runs one task in a live run as if it ran here: it passes on its input and output,
  * and exits with its code. The task is attached to the connection, so it ends if this process does.
- */
+
+ *
+ * A handover leaves a gap in the output. The rest of it then comes from the run directory, when the
+ * task has ended. */
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/asking.h"
 #include "cli/commands.h"
 #include "cli/exec_input.h"
@@ -9,12 +13,15 @@
 #include "os/files.h"
 #include "rundir/environments.h"
 #include "rundir/output.h"
+#include "rundir/run_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
+
+#define RECORD_PATIENCE_US (60 * MT_SECOND_US)
 
 enum { CANNOT_RUN_CODE = 126, NOT_FOUND_CODE = 127, SIGNAL_BASE = 128, CANCEL_NUMBER = 2 };
 
@@ -23,7 +30,8 @@ struct execution {
     struct mt_exec_input input;
     uint32_t input_serial;
     char *id; /* NULL until the run has answered */
-    bool is_giving_up;
+    bool is_giving_up, has_gap;
+    uint64_t passed_bytes[MT_STREAM_COUNT];
     int status;
 };
 
@@ -97,6 +105,65 @@ static int status_of(const struct mt_task_result *result) {
     return result->exit_code > 0 ? result->exit_code : MT_EXIT_EXEC_FAILED;
 }
 
+struct remainder {
+    int fd;
+    uint64_t skipped_bytes;
+    bool has_failed;
+};
+
+static void pass_remainder(void *context, struct mt_reader data) {
+    struct remainder *rest = context;
+    size_t skipped = (size_t)MT_MIN(rest->skipped_bytes, data.left);
+    rest->skipped_bytes -= skipped;
+    rest->has_failed = rest->has_failed ||
+                       !pass_on(rest->fd, mt_reader_of(data.at + skipped, data.left - skipped));
+}
+
+/* The journal may be a moment behind the run's word. Returns NULL if it stays so. */
+static struct mt_history *await_record(const char *run_dir, const char *id, uint32_t *task,
+                                       struct mt_error *error) {
+    for (int64_t until_us = mt_now_us() + RECORD_PATIENCE_US;
+         mt_now_us() < until_us && !mt_connection_signal(); usleep(100 * MT_MILLISECOND_US)) {
+        struct mt_span span;
+        struct mt_history *history = mt_history_open(run_dir, false, error);
+        if (history && mt_history_find(history, id, &span, error) &&
+            mt_state_is_final(mt_history_state(history, *task = span.first_task)))
+            return history;
+        mt_history_destroy(history);
+    }
+    mt_error_set(error, "its end is not in the journal");
+    return NULL;
+}
+
+static int finish_from_record(const char *run_dir, const struct execution *execution,
+                              struct mt_task_result result) {
+    struct mt_error error = {"cannot write it"};
+    uint32_t task;
+    struct mt_history *history = await_record(run_dir, result.id, &task, &error);
+    struct mt_attempt_record attempt;
+    struct mt_output_reader reader = {.run_dir = run_dir};
+    bool is_whole = history != NULL;
+    if (history && mt_history_last_attempt(history, task, &attempt)) {
+        result.cause = attempt.cause;
+        result.signal = attempt.signal;
+        result.exit_code = attempt.exit_code;
+        result.reason = attempt.reason ? attempt.reason : "";
+        for (uint32_t stream = 0; is_whole && stream < MT_STREAM_COUNT; stream++) {
+            struct remainder rest = {stream == MT_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
+                                     attempt.attempt == 1 ? execution->passed_bytes[stream] : 0,
+                                     false};
+            is_whole = mt_output_read(&reader, &attempt, stream, pass_remainder, &rest, &error) &&
+                       !rest.has_failed;
+        }
+    }
+    if (!is_whole)
+        mt_say("some output of task %s is missing: %s", result.id, error.text);
+    int status = is_whole ? status_of(&result) : MT_EXIT_EXEC_FAILED;
+    mt_output_reader_close(&reader);
+    mt_history_destroy(history);
+    return status;
+}
+
 static void give_up(struct mt_asking *asking) {
     struct execution *execution = asking->context;
     execution->is_giving_up = true;
@@ -122,9 +189,10 @@ static void on_input(struct mt_asking *asking) {
 
 static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
     struct execution *execution = asking->context;
-    if (reply.kind == MT_REPLY_OUTPUT) {
+    if (reply.kind == MT_REPLY_OUTPUT && !execution->has_gap) {
         mt_get_fixed(&reply.body, 4);
         int fd = mt_get_fixed(&reply.body, 1) == MT_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
+        execution->passed_bytes[fd == STDOUT_FILENO ? MT_STDOUT : MT_STDERR] += reply.body.left;
         if (!pass_on(fd, reply.body) && !execution->is_giving_up) {
             mt_say("cannot write the output: %s", strerror(errno));
             give_up(asking);
@@ -138,7 +206,9 @@ static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
             give_up(asking);
         }
     } else if (reply.kind == MT_REPLY_ADDED) {
-        mt_api_get_added(&reply.body);
+        execution->has_gap = mt_api_get_added(&reply.body).unchanged > 0;
+        if (!execution->has_gap)
+            execution->passed_bytes[MT_STDOUT] = execution->passed_bytes[MT_STDERR] = 0;
         mt_get_fixed(&reply.body, 8);
         execution->id = mt_strdup(mt_api_get_text(&reply.body));
         cancel_if_given_up(asking);
@@ -149,7 +219,9 @@ static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
         give_up(asking);
     } else if (reply.kind == MT_REPLY_RESULT && !execution->is_giving_up) {
         struct mt_task_result result = mt_api_get_result(&reply.body);
-        execution->status = status_of(&result);
+        execution->status = execution->has_gap
+                                ? finish_from_record(asking->connection.run_dir, execution, result)
+                                : status_of(&result);
     }
     return reply.kind == MT_REPLY_RESULT;
 }

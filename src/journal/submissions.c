@@ -134,12 +134,13 @@ static void drop_attached(mt_submissions *submissions) {
     mt_map_release(&needed);
 }
 
-static void drop_replaced(mt_submissions *submissions) {
+static void drop_replaced(mt_submissions *submissions, bool keeps_attached) {
     struct mt_map settled = {0};
     for (size_t i = submissions->count; i-- > 0;)
         if (!drop_settled(&submissions->at[i], &settled))
             MT_RELEASE(submissions->at[i].tasks);
-    drop_attached(submissions);
+    if (!keeps_attached)
+        drop_attached(submissions);
     size_t kept = 0;
     MT_EACH (submission, *submissions)
         if (submission->tasks.at)
@@ -148,7 +149,7 @@ static void drop_replaced(mt_submissions *submissions) {
     mt_map_release(&settled);
 }
 
-mt_submissions mt_submissions_of(const struct mt_history *history) {
+mt_submissions mt_submissions_of(const struct mt_history *history, bool keeps_attached) {
     mt_submissions whole = {0};
     struct mt_submission next = {0};
     MT_EACH (record, history->submitted) {
@@ -158,7 +159,7 @@ mt_submissions mt_submissions_of(const struct mt_history *history) {
         }
     }
     MT_RELEASE(next.tasks);
-    drop_replaced(&whole);
+    drop_replaced(&whole, keeps_attached);
     return whole;
 }
 

@@ -37,7 +37,7 @@ void mt_put_submission(mt_buf *out, const struct mt_submission *submission);
 bool mt_submission_add_piece(struct mt_submission *next, struct mt_reader body);
 /* Returns those that are whole, oldest first, each with only the definitions that still hold.
  * Attached ones are left out, unless another depends on them. */
-mt_submissions mt_submissions_of(const struct mt_history *history);
+mt_submissions mt_submissions_of(const struct mt_history *history, bool keeps_attached);
 void mt_submissions_release(mt_submissions *submissions);
 
 /* Steps through encoded tasks, and returns the id of the next definition, or NULL at the end. */

@@ -26,6 +26,7 @@
  *   adoption      attempts that the last leader began
  *   jobs          other jobs that come and go
  *   clients       connections from other programs, and which part gets each request
+ *   reattaching   clients that a handover has cut off from their tasks
  *   lenders       tasks that wait for others, and lend their slots
  *   waits         output and results for clients that wait; awaited finds their tasks,
  *                 and deadlock ends the waits that nothing else would
@@ -33,7 +34,7 @@
  *   callers       clients that make calls, as the Python package does
  *   setup         loading the job file and resuming, off the loop
  *   run           the phases of a run, and which part gets each message
- *   relay         rank 0 of a job that joins, with relay_agents and relay_attempts */
+ *   relay         rank 0 of a job that joins, with relay_agents, relay_attempts and relay_course */
 #ifndef MT_RANK0_CONTEXT_H
 #define MT_RANK0_CONTEXT_H
 

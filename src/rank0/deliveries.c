@@ -461,6 +461,7 @@ static void keep_first_failure(void *context, uint32_t task, const char *failure
 bool mt_deliveries_open(struct mt_deliveries *deliveries, struct mt_delivery_setting setting,
                         const struct mt_carried *carried, struct mt_error *error) {
     deliveries->setting = setting;
+    deliveries->files.lock = setting.lock;
     deliveries->paths = mt_output_paths_create(setting.identities->workload, setting.start_dir);
     mt_output_paths_scan(deliveries->paths);
     mt_strings in_use = {0};

@@ -22,6 +22,7 @@ struct mt_delivery_setting {
     const char *run_dir, *start_dir;
     const struct mt_identities *identities;
     const struct mt_sched *sched;
+    const int *lock;
 };
 
 /* Once the session's journal is in place. It blocks: it cuts out of the files what no longer

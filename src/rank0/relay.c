@@ -9,6 +9,7 @@
 #include "rank0/launch_report.h"
 #include "rank0/relay_agents.h"
 #include "rank0/relay_attempts.h"
+#include "rank0/relay_course.h"
 #include "rank0/setup.h"
 
 #include <errno.h>
@@ -29,7 +30,6 @@ struct mt_relay {
     const struct mt_run_options *options;
     enum phase phase;
     struct mt_worker *worker;
-    struct mt_allocation *allocation;
     mt_relay_agents agents;
     size_t hellos_due;
     struct mt_relay_attempts *attempts;
@@ -46,8 +46,8 @@ struct mt_relay {
     int64_t blind_us;   /* for how long the run directory has given no answer */
     int64_t stepped_us;
 
-    struct mt_job_news news;
-    bool was_warned, was_terminated, was_cut_off;
+    struct mt_relay_course course;
+    bool was_cut_off;
     int64_t give_up_at_us;
 
     struct mt_run *run; /* if this job leads */
@@ -66,9 +66,9 @@ static int64_t timeout_us(const struct mt_relay *relay) {
 
 static void report_to_launch(const struct mt_relay *relay) {
     bool has_lost_ranks = relay->was_cut_off || !relay->exit.all_ranks_live;
-    bool may_go_on = relay->exit.status == MT_EXIT_UNFINISHED && !relay->was_warned &&
-                     relay->news.cause != MT_LEFT_AT_DEADLINE &&
-                     (has_lost_ranks || relay->was_terminated);
+    bool may_go_on = relay->exit.status == MT_EXIT_UNFINISHED && !relay->course.was_warned &&
+                     relay->course.news.cause != MT_LEFT_AT_DEADLINE &&
+                     (has_lost_ranks || relay->course.was_terminated);
     enum mt_launch_stage stage = relay->phase >= TIDYING ? MT_LAUNCH_OVER
                                  : relay->is_member      ? MT_LAUNCH_JOINED
                                                          : MT_LAUNCH_STARTING;
@@ -202,7 +202,8 @@ static void hang_up(struct mt_relay *relay) {
 
 static void send_news(const struct mt_relay *relay) {
     if (relay->leader)
-        mt_put_job_news(mt_channel_begin(relay->leader, MT_JOB_NEWS), &relay->news, mt_now_us());
+        mt_put_job_news(mt_channel_begin(relay->leader, MT_JOB_NEWS), &relay->course.news,
+                        mt_now_us());
 }
 
 static void say_hello(struct mt_relay *relay, int socket) {
@@ -262,9 +263,9 @@ static void lead(struct mt_relay *relay) {
         take_over(relay, lead);
     else
         step_aside(relay, lead);
-    if (relay->was_warned)
+    if (relay->course.was_warned)
         mt_run_signal(relay->run, SIGUSR1);
-    if (relay->was_terminated)
+    if (relay->course.was_terminated)
         mt_run_signal(relay->run, SIGTERM);
 }
 
@@ -326,7 +327,7 @@ static int64_t watch_leader(struct mt_relay *relay, int64_t now_us) {
         finish(relay, MT_EXIT_UNFINISHED, "the run has not let this job in; it may be suspended");
     } else if (!is_looking && now_us >= relay->looked_us + LOOK_INTERVAL_US) {
         relay->search.is_member = relay->is_member;
-        relay->search.may_lead = relay->news.course != MT_JOB_STOPS;
+        relay->search.may_lead = relay->course.news.course != MT_JOB_STOPS;
         relay->search.linked_to = relay->leader ? relay->holder : 0;
         relay->search.has_hung_up |= relay->has_hung_up;
         relay->has_hung_up = false;
@@ -335,43 +336,23 @@ static int64_t watch_leader(struct mt_relay *relay, int64_t now_us) {
     return now_us + LOOK_INTERVAL_US;
 }
 
-static void change_course(struct mt_relay *relay, enum mt_job_course course, bool is_signalled,
-                          int64_t now_us) {
-    if (course <= relay->news.course)
-        return;
-    relay->news.course = course;
-    relay->news.cause = is_signalled ? MT_LEFT_ON_SIGNAL : MT_LEFT_AT_DEADLINE;
-    send_news(relay);
-    if (course != MT_JOB_STOPS)
-        return;
-    int64_t grace_us = mt_grace_before(relay->options, relay->news.end_us, now_us);
-    relay->give_up_at_us = now_us + grace_us + LAST_RESULTS_US;
-    MT_EACH (agent, relay->agents)
-        stop_tasks(relay, agent->rank, SIGTERM, grace_us,
-                   is_signalled ? "interrupted: its job was told to terminate"
-                                : "interrupted: its job's allocation ends");
-}
-
-static int64_t follow_allocation(struct mt_relay *relay, int64_t now_us) {
-    int64_t wake_us = mt_allocation_step(relay->allocation, now_us);
-    const struct mt_deadlines *deadlines = mt_allocation_deadlines(relay->allocation);
-    if (deadlines->end_us != relay->news.end_us) {
-        relay->news.terminate_us = deadlines->terminate_us;
-        relay->news.end_us = deadlines->end_us;
+static int64_t follow_course(struct mt_relay *relay, int64_t now_us) {
+    const struct mt_job_news *news = &relay->course.news;
+    int64_t wake_us;
+    if (mt_relay_course_step(&relay->course, now_us, &wake_us))
         send_news(relay);
+    if (news->course == MT_JOB_STOPS && relay->give_up_at_us == MT_NEVER) {
+        int64_t grace_us = mt_grace_before(relay->options, news->end_us, now_us);
+        relay->give_up_at_us = now_us + grace_us + LAST_RESULTS_US;
+        MT_EACH (agent, relay->agents)
+            stop_tasks(relay, agent->rank, SIGTERM, grace_us,
+                       relay->course.was_terminated ? "interrupted: its job was told to terminate"
+                                                    : "interrupted: its job's allocation ends");
     }
-    bool is_sure = !mt_allocation_is_in_doubt(relay->allocation, now_us);
-    if (relay->was_terminated || (is_sure && now_us >= deadlines->terminate_us))
-        change_course(relay, MT_JOB_STOPS, relay->was_terminated, now_us);
-    else if (relay->was_warned || (is_sure && now_us >= deadlines->drain_us))
-        change_course(relay, MT_JOB_DRAINS, relay->was_warned, now_us);
-    if (now_us >= relay->give_up_at_us || (relay->news.course != MT_JOB_WORKS && !relay->leader &&
+    if (now_us >= relay->give_up_at_us || (news->course != MT_JOB_WORKS && !relay->leader &&
                                            mt_relay_attempts_are_recorded(relay->attempts)))
         finish(relay, MT_EXIT_UNFINISHED, "this job ends, and leaves the run");
-    int64_t next_us = relay->news.course == MT_JOB_WORKS    ? deadlines->drain_us
-                      : relay->news.course == MT_JOB_DRAINS ? deadlines->terminate_us
-                                                            : relay->give_up_at_us;
-    return is_sure ? MT_MIN(wake_us, next_us) : wake_us;
+    return MT_MIN(wake_us, relay->give_up_at_us);
 }
 
 static void survey(void *context) {
@@ -382,7 +363,7 @@ static void survey(void *context) {
     if (file && !mt_is_stdin(file) && access(relay->file, R_OK) != 0)
         mt_error_set(&relay->error, "%s: %s", file, strerror(errno));
     else if (mt_relay_agents_introduce(&relay->agents, relay->options->own_survey, &relay->error))
-        mt_allocation_find_end(relay->allocation);
+        mt_allocation_find_end(relay->course.allocation);
 }
 
 static void on_surveyed(void *context) {
@@ -414,7 +395,7 @@ static int64_t relay_step(struct mt_relay *relay, int64_t now_us) {
     if (relay->run && mt_run_is_over(relay->run)) {
         finish(relay, (int)mt_run_status(relay->run), NULL);
     } else if (!relay->run) {
-        int64_t allocation_us = follow_allocation(relay, now_us);
+        int64_t allocation_us = follow_course(relay, now_us);
         int64_t leader_us = relay->phase == RELAYING ? watch_leader(relay, now_us) : now_us;
         wake_us = MT_MIN(allocation_us, leader_us);
     }
@@ -490,13 +471,13 @@ struct mt_relay *mt_relay_create(const struct mt_world *world, struct mt_loop *l
                           .transport = transport,
                           .options = options,
                           .worker = mt_worker_create(loop),
-                          .allocation = mt_allocation_create(loop, options),
+                          .course.allocation = mt_allocation_create(loop, options),
                           .attempts = mt_relay_attempts_create(transport, options->kill_grace_us),
                           .run_dir = mt_setup_run_dir(options, folder),
                           .file = !file               ? NULL
                                   : mt_is_stdin(file) ? mt_strdup(file)
                                                       : mt_path_from(folder, file),
-                          .news = {.terminate_us = MT_NEVER, .end_us = MT_NEVER},
+                          .course.news = {.terminate_us = MT_NEVER, .end_us = MT_NEVER},
                           .exit.all_ranks_live = true,
                           .give_up_at_us = MT_NEVER};
     free(folder);
@@ -516,7 +497,7 @@ void mt_relay_destroy(struct mt_relay *relay) {
     if (relay->run)
         mt_run_destroy(relay->run);
     mt_worker_destroy(relay->worker);
-    mt_allocation_destroy(relay->allocation);
+    mt_allocation_destroy(relay->course.allocation);
     mt_relay_attempts_destroy(relay->attempts);
     mt_relay_agents_release(&relay->agents);
     free(relay->run_dir);
@@ -527,7 +508,7 @@ void mt_relay_destroy(struct mt_relay *relay) {
 }
 
 void mt_relay_signal(struct mt_relay *relay, int signal) {
-    *(signal == SIGUSR1 ? &relay->was_warned : &relay->was_terminated) = true;
+    *(signal == SIGUSR1 ? &relay->course.was_warned : &relay->course.was_terminated) = true;
     if (relay->run)
         mt_run_signal(relay->run, signal);
 }

@@ -35,6 +35,8 @@ struct attempt {
     bool is_gang, spans_jobs, is_paused;
     MT_VEC(struct member) members;
     MT_VEC(struct untaken) untaken;
+    mt_buf input_wish; /* the MT_MSG_OUTPUT by which it waits for a piece of its stdin, or empty */
+    uint32_t input_rank;
     mt_buf warrant;
     mt_buf story; /* a time, a rank, an mt_message and the bytes of its body, for each message */
 };
@@ -62,6 +64,7 @@ void mt_relay_attempts_destroy(struct mt_relay_attempts *attempts) {
     MT_EACH (attempt, attempts->all) {
         MT_RELEASE(attempt->members);
         MT_RELEASE(attempt->untaken);
+        MT_RELEASE(attempt->input_wish);
         MT_RELEASE(attempt->warrant);
         MT_RELEASE(attempt->story);
     }
@@ -95,7 +98,7 @@ static void forget(struct mt_relay_attempts *attempts, struct attempt *attempt) 
         mt_map_remove(&attempts->by_led, key_of(attempt->led));
     attempt->standing = FREE;
     attempt->members.count = attempt->untaken.count = 0;
-    attempt->warrant.count = attempt->story.count = 0;
+    attempt->input_wish.count = attempt->warrant.count = attempt->story.count = 0;
     MT_PUSH(attempts->free, place_of(attempts, attempt));
 }
 
@@ -118,7 +121,8 @@ static uint32_t own_booking(const struct mt_relay_attempts *attempts, uint32_t l
     return adopted != MT_NONE ? adopted : led + attempts->ticket_offset;
 }
 
-/* Where a message has its ticket. Returns false if it has none. */
+/* Where a message has its ticket. Returns false if it has none. Without a default, the compiler
+ * asks about each new type. */
 static bool seek_ticket(enum mt_message type, struct mt_reader *body) {
     switch (type) {
     case MT_MSG_RESULT:
@@ -140,10 +144,23 @@ static bool seek_ticket(enum mt_message type, struct mt_reader *body) {
     case MT_MSG_GANG_WIRING:
     case MT_MSG_SHELL:
     case MT_MSG_OUTPUT_TAKEN:
+    case MT_MSG_INPUT:
         return true;
-    default:
-        return false;
+    case MT_MSG_HELLO:
+    case MT_MSG_READY:
+    case MT_MSG_ALIVE:
+    case MT_MSG_LEAVING:
+    case MT_MSG_WARNED:
+    case MT_MSG_FROM_CLIENT:
+    case MT_MSG_WELCOME:
+    case MT_MSG_PING:
+    case MT_MSG_RECALL:
+    case MT_MSG_TO_CLIENT:
+    case MT_MSG_END_WORKERS:
+    case MT_MSG_EXIT:
+        break;
     }
+    return false;
 }
 
 static void copy_with_ticket(mt_buf *out, enum mt_message type, struct mt_reader body,
@@ -204,6 +221,26 @@ static void count_output(struct attempt *attempt, uint32_t rank, struct mt_reade
         MT_PUSH(attempt->untaken, (struct untaken){rank, note});
 }
 
+static void note_output(struct mt_relay_attempts *attempts, struct attempt *attempt, uint32_t rank,
+                        struct mt_reader body) {
+    struct mt_reader in = body;
+    struct mt_output_note note = mt_get_output_note(&in);
+    if (attempt && mt_get_uint(&in) == MT_WANTS_INPUT) {
+        attempt->input_rank = rank;
+        mt_buf_add(&attempt->input_wish, body.at, body.left);
+    } else if (attempt && attempt->standing == LED) {
+        count_output(attempt, rank, body, 1);
+    } else {
+        let_output_go_on(attempts, (struct untaken){rank, note});
+    }
+}
+
+/* A piece of its stdin that was on its way is lost, unless that is the first, which is a copy. */
+static bool may_have_lost_input(const struct attempt *attempt) {
+    return attempt->standing == LED && attempt->input_wish.count > 0 &&
+           !MT_LAST(attempt->input_wish) && !is_over(attempt);
+}
+
 void mt_relay_attempts_from_agent(struct mt_relay_attempts *attempts, uint32_t rank,
                                   enum mt_message type, struct mt_reader body) {
     struct mt_reader in = body;
@@ -217,10 +254,8 @@ void mt_relay_attempts_from_agent(struct mt_relay_attempts *attempts, uint32_t r
     bool is_led = member && attempt->standing == LED;
     if (is_led)
         copy_with_ticket(to_leader(attempts, rank, type), type, body, attempt->led);
-    if (type == MT_MSG_OUTPUT && is_led)
-        count_output(attempt, rank, body, 1);
-    else if (type == MT_MSG_OUTPUT)
-        let_output_go_on(attempts, (struct untaken){rank, mt_get_output_note(&body)});
+    if (type == MT_MSG_OUTPUT)
+        note_output(attempts, member ? attempt : NULL, rank, body);
     if (!member || type == MT_MSG_OUTPUT || type == MT_MSG_FOR_MEMBER)
         return;
     if (type == MT_MSG_RETURNED && attempt->standing != OFFERED) {
@@ -271,6 +306,8 @@ void mt_relay_attempts_to_agent(struct mt_relay_attempts *attempts, uint32_t ran
         MT_PUSH(attempt->members, (struct member){.rank = rank});
     } else if (type == MT_MSG_PAUSE) {
         attempt->is_paused = mt_get_uint(&in);
+    } else if (type == MT_MSG_INPUT) {
+        attempt->input_wish.count = 0;
     } else if (type == MT_MSG_OUTPUT_TAKEN) {
         count_output(attempt, rank, body, -1);
     }
@@ -339,6 +376,9 @@ static void adopt(struct mt_relay_attempts *attempts, struct attempt *attempt,
         mt_put_uint(out, false);
     }
     attempt->is_paused = false;
+    if (attempt->input_wish.count > 0)
+        copy_with_ticket(to_leader(attempts, attempt->input_rank, MT_MSG_OUTPUT), MT_MSG_OUTPUT,
+                         mt_reader_of(attempt->input_wish.at, attempt->input_wish.count), ticket);
     retell(attempts, attempt);
 }
 
@@ -376,13 +416,14 @@ void mt_relay_attempts_lose_leader(struct mt_relay_attempts *attempts) {
     MT_EACH (attempt, attempts->all) {
         if (attempt->standing != LED && attempt->standing != OFFERED)
             continue;
+        bool is_damaged = may_have_lost_input(attempt);
         attempt->standing = ORPHANED;
         MT_EACH (untaken, attempt->untaken)
             let_output_go_on(attempts, *untaken);
         attempt->untaken.count = 0;
         /* A gang whose orders were cut short would wait for the missing members for ever. */
         bool is_unfinished_gang = attempt->is_gang && !is_over(attempt);
-        if (attempt->members.count == 0 || attempt->spans_jobs ||
+        if (attempt->members.count == 0 || attempt->spans_jobs || is_damaged ||
             (is_unfinished_gang && attempt->members.at[0].sent[GO] == 0))
             end(attempts, attempt);
         else if (!is_over(attempt) && mt_map_tally(&unfinished, attempt->own.booking) == 1)

@@ -169,8 +169,10 @@ static void submit(struct mt_request_server *server, struct mt_client *client,
         return;
     }
     struct mt_words ids = mt_receipt_of(&run->session->receipts, submission.token);
-    bool is_repeat = ids.at != NULL;
-    while (mt_words_next(&ids))
+    /* Attached tasks leave the run if their client is slow to come back after a handover. */
+    bool is_repeat = ids.at && !((submission.flags & MT_ATTACHED) &&
+                                 mt_workload_def_named(run->workload, ids.at) == MT_NONE);
+    while (is_repeat && mt_words_next(&ids))
         submission.outcome.unchanged++;
     if (!is_repeat && client->task_id && task == MT_NONE) {
         refuse(&submission, MT_REFUSED_OLD_ATTEMPT, client->task_id);

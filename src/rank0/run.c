@@ -13,6 +13,7 @@
 #include "rank0/job_demand.h"
 #include "rank0/jobs.h"
 #include "rank0/launch_report.h"
+#include "rank0/reattaching.h"
 #include "rank0/requests.h"
 #include "rank0/reviser.h"
 #include "rank0/setup.h"
@@ -51,6 +52,7 @@ struct mt_run {
     struct mt_jobs *jobs;
     int own_socket; /* see mt_lead */
     struct mt_clients *clients;
+    struct mt_reattaching reattaching;
     struct mt_waits *waits;
     struct mt_request_server *requests;
     struct mt_call_table calls;
@@ -179,6 +181,7 @@ static void load(struct mt_run *run) {
 static void take_over(struct mt_run *run) {
     const struct mt_job_record *own = &run->context.hub->own->record;
     mt_console_note(run->console, "job %u on %s takes the run over", own->number, own->host);
+    mt_reattaching_begin(&run->reattaching, &run->context);
     if (run->setup.inherited == MT_STOP_CANCELLED)
         mt_shutdown_wish(run->shutdown, MT_WISH_CANCEL);
     else if (run->setup.inherited == MT_STOP_MAX_FAILURES)
@@ -309,7 +312,8 @@ static bool must_pause(const struct mt_run *run, int64_t now_us) {
     /* A failure that is still being saved may be the one that reaches --max-failures. */
     bool may_be_last_failure = run->context.options->sched.max_failures > 0 &&
                                mt_settling_has_failures(mt_attempt_log_settling(run->log));
-    if (mt_jobs_are_awaited(run->jobs) && !mt_sched_is_stopping(run->context.sched))
+    if ((mt_jobs_are_awaited(run->jobs) || run->reattaching.defs.count > 0) &&
+        !mt_sched_is_stopping(run->context.sched))
         return true;
     return !mt_shutdown_has_interrupted(run->shutdown) &&
            (may_be_last_failure || mt_recorder_is_congested(run->context.recorder) ||
@@ -325,6 +329,10 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
         mt_clients_serve(run->clients);
     mt_waits_step(run->waits, false);
     int64_t wake_us = mt_shutdown_step(run->shutdown, now_us);
+    if (!mt_jobs_are_awaited(run->jobs)) {
+        int64_t clients_us = mt_reattaching_step(&run->reattaching, context, now_us);
+        wake_us = MT_MIN(wake_us, clients_us);
+    }
     bool is_paused = must_pause(run, now_us);
     int64_t round_us =
         is_paused ? MT_NEVER : mt_sched_round(context->sched, now_us + context->clock_offset_us);
@@ -630,6 +638,7 @@ void mt_run_destroy(struct mt_run *run) {
     MT_RELEASE(run->setup.records);
     mt_strings_release(&run->left_waiting);
     MT_RELEASE(run->last_records);
+    MT_RELEASE(run->reattaching.defs);
     struct mt_run_context *context = &run->context;
     mt_recorder_destroy(context->recorder);
     mt_hub_destroy(context->hub);

@@ -212,7 +212,8 @@ static bool begin_session(struct mt_setup *setup, struct past *past, const char 
     if (setup->journal < 0 ||
         !mt_deliveries_open(setup->deliveries,
                             (struct mt_delivery_setting){run->run_dir, run->start_dir,
-                                                         run->session->identities, run->sched},
+                                                         run->session->identities, run->sched,
+                                                         &setup->lock},
                             &run->session->carried, error))
         return false;
     setup->has_leftovers =

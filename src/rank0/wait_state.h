@@ -11,6 +11,12 @@ struct passed_output {
     struct mt_output_note note;
 };
 
+/* An adopted task's wish for input, which has come before its client is back. */
+struct early_wish {
+    struct passed_output from;
+    uint8_t is_first;
+};
+
 struct mt_wait {
     struct mt_client *client;
     struct mt_wait *next, *previous; /* of that client */
@@ -53,6 +59,7 @@ struct mt_waits {
     wait_list all, for_all, changed;
     MT_VEC(struct ending) endings; /* of the last attempts of watched tasks */
     struct mt_map ending_of_task;
+    MT_VEC(struct early_wish) early_wishes;
     mt_buf id;
     bool is_closed;
 };

@@ -239,11 +239,29 @@ static struct mt_wait *begin_wait(struct mt_waits *waits, struct mt_client *clie
     return wait;
 }
 
+static void ask_for_input(struct mt_wait *wait, struct passed_output from, uint8_t is_first) {
+    wait->reader = from;
+    mt_buf *wish = mt_client_reply(wait->client, MT_REPLY_INPUT_WANTED, wait->request);
+    mt_put_fixed(wish, ++wait->input_serial, 4);
+    mt_put_fixed(wish, is_first, 1);
+}
+
+static void pass_early_wishes(struct mt_waits *waits, struct mt_wait *wait) {
+    for (size_t i = waits->early_wishes.count; wait->unfinished > 0 && i-- > 0;) {
+        struct early_wish wish = waits->early_wishes.at[i];
+        if (wish.from.note.ticket.task != wait->spans.at[0].first_task)
+            continue;
+        ask_for_input(wait, wish.from, wish.is_first);
+        waits->early_wishes.at[i] = waits->early_wishes.at[--waits->early_wishes.count];
+    }
+}
+
 void mt_waits_add(struct mt_waits *waits, struct mt_client *client, uint32_t request,
                   unsigned flags, struct mt_words names) {
     struct mt_wait *wait = begin_wait(waits, client, request, flags);
     mt_buf_add(&wait->names, names.at, names.size);
-    follow_names(waits, wait);
+    if (follow_names(waits, wait) && (flags & MT_WANTS_OUTPUT))
+        pass_early_wishes(waits, wait);
 }
 
 static void wait_for_all(struct mt_waits *waits, struct mt_client *client, uint32_t request,
@@ -359,11 +377,8 @@ static void pass_on(struct mt_waits *waits, struct mt_wait *wait, uint32_t task,
     if (!(wait->flags & MT_WANTS_OUTPUT))
         return;
     if (arrival->stream == MT_WANTS_INPUT) {
-        wait->reader = arrival->passed;
         arrival->is_held = true;
-        mt_buf *wish = mt_client_reply(wait->client, MT_REPLY_INPUT_WANTED, wait->request);
-        mt_put_fixed(wish, ++wait->input_serial, 4);
-        mt_buf_add(wish, arrival->data.at, arrival->data.left);
+        ask_for_input(wait, arrival->passed, *arrival->data.at);
         return;
     }
     mt_buf *out = mt_client_reply(wait->client, MT_REPLY_OUTPUT, wait->request);
@@ -381,7 +396,9 @@ void mt_waits_take_output(struct mt_waits *waits, mt_address from, struct mt_rea
     arrival.stream = (uint8_t)mt_get_uint(&body);
     arrival.data = body;
     visit_waits_for(waits, arrival.passed.note.ticket.task, pass_on, &arrival);
-    if (!arrival.is_held)
+    if (!arrival.is_held && arrival.stream == MT_WANTS_INPUT)
+        MT_PUSH(waits->early_wishes, (struct early_wish){arrival.passed, *body.at});
+    else if (!arrival.is_held)
         make_room_for_output(waits, arrival.passed);
 }
 
@@ -462,6 +479,7 @@ void mt_waits_destroy(struct mt_waits *waits) {
     MT_RELEASE(waits->for_all);
     MT_RELEASE(waits->changed);
     MT_RELEASE(waits->id);
+    MT_RELEASE(waits->early_wishes);
     mt_map_release(&waits->chains);
     mt_map_release(&waits->ending_of_task);
     free(waits);

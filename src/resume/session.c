@@ -50,7 +50,7 @@ struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt
         go_on_with(session, history, request->wall_clock_us);
     session->file_setting = (struct mt_inspection_setting){request->start_dir, request->env, NULL};
     start->request = *request;
-    start->submissions = mt_submissions_of(history);
+    start->submissions = mt_submissions_of(history, request->wishes.is_handover);
     session->revisions = mt_revisions_create(session, workload);
     if (mt_revisions_restore(session->revisions, &start->submissions, error)) {
         session->identities = mt_identities_create(workload, session->generation);

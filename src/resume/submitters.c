@@ -50,6 +50,7 @@ static bool restore_one(struct mt_revisions *revisions, const struct mt_submissi
     if (!mt_workload_decode(workload, tasks, in_file, error))
         return false;
     for (; id < workload->defs.count; id++) {
+        workload->defs.at[id].is_attached = sender.kind == MT_SENT_ATTACHED;
         standing.body_hash = mt_def_body_hash(workload, &workload->defs.at[id]);
         *mt_standing_of(revisions, id) = standing;
     }

@@ -33,6 +33,8 @@ typedef MT_VEC(struct mt_piece) mt_pieces;
 struct mt_shared_files {
     char *run_dir, *ledger_path, *rewrite_path;
     int ledger;
+    const int *lock; /* the run's, or NULL; set it before the files are opened */
+    int64_t lock_checked_us;
     struct mt_map in_use;     /* by the hash of its path: the files that hold output which counts */
     struct mt_map left_alone; /* likewise, those that still hold output which does not */
     atomic_bool gives_up;     /* another thread sets it to end a wait for somebody's lock */

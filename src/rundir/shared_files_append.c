@@ -64,15 +64,27 @@ static bool fail_to_append(const struct batch *batch, int cause, struct mt_error
     return mt_fail(error, "cannot append to \"%s\": %s", batch->path, strerror(cause));
 }
 
+struct guarded_copy {
+    struct mt_shared_files *files;
+    struct mt_output_copy copy;
+};
+
+static void copy_if_allowed(void *context, struct mt_reader data) {
+    struct guarded_copy *guarded = context;
+    if (guarded->copy.failure == 0 && !mt_shared_files_may_change(guarded->files))
+        guarded->copy.failure = errno;
+    mt_output_copy(&guarded->copy, data);
+}
+
 static bool write_pieces(struct batch *batch, struct mt_error *error) {
-    struct mt_output_copy copy = {.fd = batch->fd};
-    for (size_t i = 0; i < batch->pieces.count && copy.failure == 0; i++)
+    struct guarded_copy out = {batch->files, {.fd = batch->fd}};
+    for (size_t i = 0; i < batch->pieces.count && out.copy.failure == 0; i++)
         if (batch->extents.at[i].size > 0 && !batch->pieces.at[i]->is_claim &&
-            !read_piece(batch->reader, batch->pieces.at[i], mt_output_copy, &copy, error))
+            !read_piece(batch->reader, batch->pieces.at[i], copy_if_allowed, &out, error))
             return false;
-    if (copy.failure == 0 && !mt_sync_file(batch->fd))
-        copy.failure = errno;
-    return copy.failure == 0 || fail_to_append(batch, copy.failure, error);
+    if (out.copy.failure == 0 && !mt_sync_file(batch->fd))
+        out.copy.failure = errno;
+    return out.copy.failure == 0 || fail_to_append(batch, out.copy.failure, error);
 }
 
 static bool announce(struct batch *batch, uint64_t file_size, struct mt_error *error) {
@@ -107,7 +119,7 @@ static bool append_to_regular_file(struct batch *batch, struct mt_error *error) 
     struct mt_error ignored;
     if (is_written)
         mt_ledger_put_written(&records, batch->path);
-    else if (ftruncate(batch->fd, size) == 0)
+    else if (mt_shared_files_may_change(batch->files) && ftruncate(batch->fd, size) == 0)
         mt_ledger_put(&records, batch->path, (uint64_t)size, NULL, 0);
     mt_shared_files_note(batch->files, &records, false, &ignored);
     MT_RELEASE(records);
@@ -125,6 +137,8 @@ static bool append_batch(struct batch *batch, struct mt_error *error) {
     bool empties = mt_map_get(&batch->files->in_use, key) == MT_NONE;
     MT_EACH (piece, batch->pieces)
         empties &= (*piece)->may_empty;
+    if (!mt_shared_files_may_change(batch->files))
+        return fail_to_append(batch, errno, error);
     struct stat status;
     if ((batch->fd = mt_open_for_appending(batch->path, empties, error)) < 0)
         return false;

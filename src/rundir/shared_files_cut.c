@@ -7,7 +7,10 @@
 #include "base/hash.h"
 #include "base/units.h"
 #include "os/files.h"
+#include "os/loop.h"
 #include "rundir/extent_search.h"
+#include "rundir/invitations.h"
+#include "rundir/run_dir.h"
 #include "rundir/shared_files_internal.h"
 
 #include <errno.h>
@@ -21,6 +24,21 @@
 
 enum { NOBODY = 0 }; /* the owner of output that no longer counts, but has been left in its file */
 
+/* This thread may have been stopped anywhere. A job that takes the lock waits before it acts, so
+ * one look is good for a while. */
+bool mt_shared_files_may_change(struct mt_shared_files *files) {
+    int64_t now_us = mt_now_us();
+    if (!files->lock || now_us - files->lock_checked_us < MT_LOCK_HOLD_US / 2)
+        return true;
+    if (mt_join_folder_exists(files->run_dir) &&
+        !mt_run_dir_holds_lock(files->run_dir, *files->lock)) {
+        errno = ENOLCK;
+        return false;
+    }
+    files->lock_checked_us = now_us;
+    return true;
+}
+
 /* The length of a lock, which is beyond any file's end, says which run took it. One of this run's
  * that is in the way was left by an earlier start, and NFS has kept it after its host died. */
 bool mt_shared_file_lock(struct mt_shared_files *files, int fd) {
@@ -29,12 +47,12 @@ bool mt_shared_file_lock(struct mt_shared_files *files, int fd) {
            (errno == EAGAIN || errno == EACCES)) {
         struct flock other = {.l_type = F_WRLCK};
         if (fcntl(fd, F_GETLK, &other) == 0 && other.l_len == length)
-            return true;
+            break;
         if (files->gives_up)
             return false;
         usleep(LOCK_RETRY_US);
     }
-    return true;
+    return mt_shared_files_may_change(files);
 }
 
 bool mt_shared_files_note(struct mt_shared_files *files, const mt_buf *records, bool syncs,
@@ -43,7 +61,8 @@ bool mt_shared_files_note(struct mt_shared_files *files, const mt_buf *records, 
         files->ledger = open(files->ledger_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
         mt_sync_parent_folder(files->ledger_path);
     }
-    return (files->ledger >= 0 && mt_write_all(files->ledger, records->at, records->count) &&
+    return (files->ledger >= 0 && mt_shared_files_may_change(files) &&
+            mt_write_all(files->ledger, records->at, records->count) &&
             (!syncs || mt_sync_file(files->ledger))) ||
            mt_fail(error, "cannot write %s: %s", files->ledger_path, strerror(errno));
 }
@@ -64,15 +83,17 @@ static struct rewrite read_rewrite(struct mt_reader *in) {
 }
 
 /* The size changes last, so it tells whether this has been done. */
-static bool apply(int fd, const struct rewrite *rewrite, struct mt_error *error) {
+static bool apply(struct mt_shared_files *files, int fd, const struct rewrite *rewrite,
+                  struct mt_error *error) {
     uint64_t size = (uint64_t)lseek(fd, 0, SEEK_END),
              new_size = rewrite->offset + rewrite->data.left;
     if (size != rewrite->old_size)
         return size == new_size ||
                mt_fail(error, "something else changed it while mtsched was rewriting it");
-    return (lseek(fd, (off_t)rewrite->offset, SEEK_SET) >= 0 &&
+    return (lseek(fd, (off_t)rewrite->offset, SEEK_SET) >= 0 && mt_shared_files_may_change(files) &&
             mt_write_all(fd, rewrite->data.at, rewrite->data.left) && mt_sync_file(fd) &&
-            ftruncate(fd, (off_t)new_size) == 0 && mt_sync_file(fd)) ||
+            mt_shared_files_may_change(files) && ftruncate(fd, (off_t)new_size) == 0 &&
+            mt_sync_file(fd)) ||
            mt_fail(error, "%s", strerror(errno));
 }
 
@@ -88,7 +109,7 @@ static bool finish_rewrite(struct mt_shared_files *files, int fd, struct mt_erro
     mt_buf records = {0};
     mt_buf_add(&records, rewrite.records.at, rewrite.records.left);
     bool is_done = MT_MAX(fd, opened) < 0 ||
-                   (apply(MT_MAX(fd, opened), &rewrite, error) &&
+                   (apply(files, MT_MAX(fd, opened), &rewrite, error) &&
                     mt_shared_files_note(files, &records, true, error)) ||
                    mt_fail_in(error,
                               "cannot finish taking old output out of %s, whose new end is "
@@ -105,7 +126,7 @@ static bool finish_rewrite(struct mt_shared_files *files, int fd, struct mt_erro
 }
 
 /* Writes what remains of `content` from the first of the cuts on. */
-static bool prepare_rewrite(const struct mt_shared_files *files, const char *path,
+static bool prepare_rewrite(struct mt_shared_files *files, const char *path,
                             struct mt_reader content, const mt_extents *cuts,
                             const mt_buf *records) {
     mt_buf head = {0};
@@ -121,7 +142,8 @@ static bool prepare_rewrite(const struct mt_shared_files *files, const char *pat
                  to = cut == &MT_LAST(*cuts) ? content.left : cut[1].offset;
         is_written = is_written && mt_write_all(fd, content.at + from, to - from);
     }
-    is_written = is_written && mt_sync_file(fd) && rename(draft, files->rewrite_path) == 0;
+    is_written = is_written && mt_sync_file(fd) && mt_shared_files_may_change(files) &&
+                 rename(draft, files->rewrite_path) == 0;
     int cause = errno;
     mt_sync_parent_folder(draft);
     unlink(draft);
@@ -327,8 +349,10 @@ static bool disown_the_rest(struct mt_shared_files *files, const char *path, mt_
 bool mt_shared_files_open(struct mt_shared_files *files, const char *run_dir,
                           const struct mt_map *kept, mt_path_test_fn *is_written,
                           const void *context, mt_strings *paths, struct mt_error *error) {
-    *files = (struct mt_shared_files){
-        .run_dir = mt_strdup(run_dir), .ledger_path = ledger_path(run_dir), .ledger = -1};
+    *files = (struct mt_shared_files){.run_dir = mt_strdup(run_dir),
+                                      .ledger_path = ledger_path(run_dir),
+                                      .ledger = -1,
+                                      .lock = files->lock};
     files->rewrite_path = mt_format("%s.rewrite", files->ledger_path);
     struct mt_ledger ledger = {0};
     struct choice choice = {kept, true, is_written, context};

@@ -15,5 +15,7 @@ bool mt_shared_file_take_up(struct mt_shared_files *files, const char *path,
 /* Cuts out of every file what the tasks in `owners` added. */
 bool mt_shared_files_cut(struct mt_shared_files *files, const struct mt_map *owners,
                          struct mt_error *error);
+/* False, with ENOLCK, once another job has taken the run over. Ask right before each change. */
+bool mt_shared_files_may_change(struct mt_shared_files *files);
 
 #endif

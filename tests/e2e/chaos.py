@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 """Kills agents, keepers, rank 0 and mpirun in real runs of a random dependency graph, and suspends
-whole runs.
+whole runs. With --jobs, three jobs share each run, and whole jobs are killed, stopped and signalled
+too.
 
 The seed decides the graph, how the job is started, the victims and how far the run has got when
 each dies. A failing seed's folder is kept.
@@ -8,9 +9,11 @@ each dies. A failing seed's folder is kept.
 import argparse
 import collections
 import contextlib
+import functools
 import multiprocessing
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -20,6 +23,7 @@ import pytest
 
 from harness import MTSCHED, Workspace, launcher, poll, wait_until
 from harness.faults import HEARTBEAT_TIMEOUT_S, IMPATIENT, kill_together, suspended
+from harness.jobs import Job
 
 TASKS = 40
 RANKS = 4
@@ -188,12 +192,85 @@ class Chaos:
         return self.tally
 
 
-def play_seed(seed):
+class ChaosOfJobs(Chaos):
+    """Three jobs start at once. For each that is struck another is started, as by a queue."""
+    JOBS = 3
+    FATES = ["killed", "rank 0 killed", "agent killed", "terminated", "drained", "rank 0 stopped"]
+
+    def __init__(self, mt, seed):
+        super().__init__(mt, seed)
+        self.tally.clear()
+        self.jobs, self.struck = [], []
+        # Long enough for jobs to come and go meanwhile.
+        for task in self.tasks:
+            task["env"]["PAUSE"] = self.dice.choice(["0", "0.2", "0.6", "1.5"])
+
+    def start(self):
+        name = f"job{len(self.jobs)}"
+        self.jobs.append(Job(self.mt, name, "--group=all", ranks=3))
+        self.tally["jobs"] += 1
+
+    def live_jobs(self):
+        return [job for job in self.jobs if job.code is None and job.ranks()]
+
+    def whole_jobs(self):
+        """Those that are in the run, and have not been struck."""
+        return [job for job in self.live_jobs() if job.stdout and job not in self.struck]
+
+    def leader_pid(self):
+        return int([*self.mt.read("jobs.run/lock").split(), 0, 0, 0][2])
+
+    def strike(self, lines, fate, hits_leader, pick):
+        wait_until(lambda: len(self.mt.lines("log")) >= lines or not self.live_jobs()
+                   and self.mt.exists("log"), "the run to get on")
+        self.note_recorded()
+        wait_until(lambda: self.whole_jobs() or not self.live_jobs(), "a job to strike")
+        if not (jobs := self.whole_jobs()):
+            return
+        leaders = [job for job in jobs
+                   if self.leader_pid() in (process.pid for process in job.ranks().values())]
+        job = leaders[0] if hits_leader and leaders else jobs[pick % len(jobs)]
+        self.struck.append(job)
+        with contextlib.suppress(ProcessLookupError, KeyError):
+            if fate == "killed":
+                job.kill()
+            elif fate.endswith("killed"):
+                kill_together([job.ranks()[0 if fate == "rank 0 killed" else 1 + pick % 2]])
+            elif fate == "rank 0 stopped":
+                with job.stopped(only_rank0=True):
+                    time.sleep(self.dice.choice([0.5, 1.5, 2.5]) * HEARTBEAT_TIMEOUT_S)
+            else:
+                job.signal_rank0(signal.SIGTERM if fate == "terminated" else signal.SIGUSR1)
+            self.tally[f"{'leaders' if job in leaders else 'other jobs'}: {fate}"] += 1
+        self.start()
+
+    def play(self):
+        self.mt.job(self.tasks)
+        strikes = sorted((self.dice.randrange(4, TASKS + 15), self.dice.choice(self.FATES),
+                          self.dice.random() < 0.7, self.dice.randrange(6))
+                         for _ in range(self.dice.randint(1, MOST_KILLS)))
+        self.mt.write("forwarded", FOREIGN + "\n")
+        self.mt.write("plan", f"{strikes}\n")
+        for _ in range(self.JOBS):
+            self.start()
+        for strike in strikes:
+            self.strike(*strike)
+        wait_until(lambda: self.note_recorded() or not self.live_jobs(), "the run's end", 120)
+        codes = [job.wait(None).code for job in self.jobs]
+        assert poll(lambda: not self.mt.processes(), 20), f"left: {self.mt.processes()}"
+        assert self.note_recorded() and 0 in codes, "\n".join(map(str, self.jobs))
+        self.tally["handovers"] += sum(job.text.count("takes the run over") for job in self.jobs)
+        self.check_log()
+        self.check_shared_files()
+        return self.tally
+
+
+def play_seed(seed, kind=Chaos):
     folder = Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-"))
     mt = Workspace(folder)
     began = time.monotonic()
     try:
-        tally = Chaos(mt, seed).play()
+        tally = kind(mt, seed).play()
         mt.close()
     except (AssertionError, pytest.fail.Exception) as error:
         mt.kill()
@@ -209,10 +286,12 @@ def main():
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--at-once", type=int, default=1, help="runs side by side")
+    parser.add_argument("--jobs", action="store_true", help="three jobs share each run")
     options = parser.parse_args()
+    play = functools.partial(play_seed, kind=ChaosOfJobs if options.jobs else Chaos)
     seeds = range(options.first_seed, options.first_seed + options.runs)
     with multiprocessing.Pool(options.at_once) as pool:
-        total = sum(pool.imap_unordered(play_seed, seeds), collections.Counter())
+        total = sum(pool.imap_unordered(play, seeds), collections.Counter())
     print(f"{options.runs - total['failures']} of {options.runs} runs complete")
     for name, count in sorted(total.items()):
         print(f"  {name}: {count}")

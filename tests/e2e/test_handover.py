@@ -1,11 +1,14 @@
 """A job takes the run over when its leader goes."""
 import json
+import os
 import signal
 
 import pytest
 
-from harness import MTSCHED, await_files
+from harness import MARGIN_S, MTSCHED, await_files
+from harness.faults import bad_disk
 from harness.jobs import Job, is_live
+from harness.scripts import start_script
 
 STARTS = "echo $E2E_JOB >> {id}.starts; "
 # Keeps the first job's only slot busy, and ends at once elsewhere.
@@ -110,3 +113,65 @@ def test_task_that_waits_for_what_it_submitted_goes_on(mt):
     mt.write("go")
     second.wait()
     assert starts(mt, "parent") == starts(mt, "long") == ["second"]
+
+
+@pytest.mark.parametrize("fate", ["terminated", "killed"])
+def test_exec_and_python_carry_on(mt, fate):
+    mt.job([BLOCKER])
+    first, second = start_two(mt, "--stay", started=None, ranks=3)
+    second.await_agents(3)
+    reading, writing = os.pipe()
+    client = mt.spawn([MTSCHED, "exec", "jobs.run", "--", "sh", "-c",
+                       LONG.replace("{id}", "long") + "; seq $(cat); exit 7"], stdin=reading)
+    os.close(reading)
+    script = start_script(mt, """
+        def slow():
+            note("call.starts")
+            await_file("go")
+            return 42
+        with mtsched.Executor("jobs.run") as pool:
+            assert pool.submit(slow).result() == 42
+            assert pool.submit(abs, -1).result() == 1
+        """)
+    second.wait_until(lambda: client.stdout and starts(mt, "call"))
+    first.kill() if fate == "killed" else first.signal_rank0(signal.SIGTERM)
+    first.wait(None)
+    await_takeover(second)
+    mt.write("go")
+    os.write(writing, b"100000")
+    os.close(writing)
+    assert client.wait(7).stdout.split() == ["before", "after", *map(str, range(1, 100001))]
+    script.wait()
+    assert len(starts(mt, "long")) == 1
+    mt.cli("cancel", "jobs.run")
+    second.wait(None)
+
+
+def test_task_of_an_exec_that_died_during_the_handover_is_ended(mt):
+    mt.job([BLOCKER])
+    first, second = start_two(mt, "--stay", started=None)
+    second.await_agents(2)
+    client = mt.spawn([MTSCHED, "exec", "jobs.run", "--id", "long", "--", "sh", "-c",
+                       "echo begun; exec sleep 999"])
+    second.wait_until(lambda: mt.report().states.get("long") == "running" and client.stdout)
+    with first.stopped(only_rank0=True):
+        client.signal(signal.SIGKILL)
+        first.kill()
+    first.wait(None), client.wait(None)
+    mt.cli("wait", "jobs.run")
+    assert not mt.processes("long")
+    mt.cli("cancel", "jobs.run")
+    second.wait()
+
+
+def test_leader_that_was_stopped_while_it_appended_adds_nothing_when_it_wakes(mt):
+    mt.job([{"id": "t", "command": "echo once; " + await_files("go"), "stdout": "shared"},
+            {"id": "u", "command": "true", "stdout": "shared", "after": "t"}])
+    first = Job(mt, "first", env=bad_disk("ledger", delay_ms=MARGIN_S * 1000)).await_agents(1)
+    second = Job(mt, "second").await_agents(2)
+    mt.write("go")
+    first.wait_until(lambda: mt.exists("jobs.run/ledger"))
+    with first.stopped():
+        second.wait()
+    assert "no longer holds the lock" in first.wait(75).text
+    assert mt.lines("shared") == ["once"] and mt.report().summary["succeeded"] == 2

@@ -148,6 +148,8 @@ def test_exec_and_python_calls_run_on_a_joined_host(mt):
     second = Job(mt, "second").await_agents(2)
     done = mt.cli("exec", "jobs.run", "--", "sh", "-c", "echo $MTSCHED_AGENT; seq 200000")
     assert done.stdout.split() == ["3", *map(str, range(1, 200001))]
+    with mt.write("lines", "line\n" * 100000).open() as lines:
+        assert mt.cli("exec", "jobs.run", "--", "wc", "-l", stdin=lines).stdout == "100000\n"
     run_script(mt, """
         with mtsched.Executor("jobs.run") as pool:
             assert pool.submit(os.getenv, "MTSCHED_AGENT").result() == "3"

@@ -195,7 +195,7 @@ void mt_search_look(struct mt_search *search) {
     bool is_leaderless =
         !search->view.is_live ||
         (search->is_member && now_us - search->changed_us >= search->heartbeat_timeout_us);
-    if (!links.has_begun) {
+    if (!links.has_begun && !links.leader->is_dead) {
         if (current == links.leader)
             take_lock(search);
     } else if (is_leaderless && (!search->is_member || scenario.has_submitters)) {

@@ -11,7 +11,7 @@ if(MTSCHED_FUZZ)
 endif()
 
 set(imported_formats commands dag dax wfformat gpu_trace swf)
-foreach(input IN ITEMS chain job_file json_lines settings table ledger output cluster pmi requests sbatch
+foreach(input IN ITEMS chain joining job_file json_lines settings table ledger output cluster pmi requests sbatch
                        ${imported_formats})
   file(GLOB ${input}_seeds CONFIGURE_DEPENDS seeds/${input}/*)
 endforeach()
@@ -27,7 +27,7 @@ add_custom_target(fuzz_targets ALL DEPENDS ${journal_seeds})
 file(GLOB stored_journals ${PROJECT_SOURCE_DIR}/tests/e2e/fixtures/*/*run/journal)
 list(APPEND journal_seeds ${stored_journals})
 
-foreach(input IN ITEMS chain job_file json_lines settings table ledger output journal model cluster pmi requests sbatch
+foreach(input IN ITEMS chain joining job_file json_lines settings table ledger output journal model cluster pmi requests sbatch
                        ${imported_formats})
   if(input IN_LIST imported_formats)
     string(TOUPPER MT_FORMAT_${input} format)

@@ -97,7 +97,7 @@ static void examine(struct mt_reader journal) {
     MT_EACH (def, history->defs)
         if (def->record.task_count > 0)
             ask_about(history, def->record.first_task + def->record.task_count - 1);
-    mt_submissions submissions = mt_submissions_of(history);
+    mt_submissions submissions = mt_submissions_of(history, false);
     mt_submissions_release(&submissions);
     mt_buf next = fuzz_session(fuzz_journal_jobs(), history, journal.left % 2, 3);
     fuzz_require_intact(&next);

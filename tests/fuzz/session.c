@@ -93,7 +93,7 @@ static uint64_t count_with_submitted(const struct mt_workload *workload,
                                      const struct mt_history *history) {
     struct mt_error unused;
     struct mt_workload *submitted = mt_workload_create("");
-    mt_submissions submissions = mt_submissions_of(history);
+    mt_submissions submissions = mt_submissions_of(history, false);
     MT_EACH (submission, submissions)
         mt_workload_decode(submitted, mt_reader_of(submission->tasks.at, submission->tasks.count),
                            NULL, &unused);

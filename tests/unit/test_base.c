@@ -1,6 +1,7 @@
 /* Units, text, strict JSON, containers, hashes and the binary encoding. */
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/siphash.h"
 #include "base/text.h"
 #include "support.h"
 
@@ -270,6 +271,14 @@ TEST(hashes_never_change) {
     assert_int_equal(mt_hash_text("more than eight"), 0x463db823600387d9);
 }
 
+/* The example of the SipHash paper, and the first vector of its reference code. */
+TEST(siphash_gives_the_published_values) {
+    const uint64_t key[] = {0x0706050403020100, 0x0f0e0d0c0b0a0908};
+    const uint8_t message[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14};
+    assert_int_equal(mt_siphash(key, message, sizeof message), 0xa129ca6149be45e5);
+    assert_int_equal(mt_siphash(key, message, 0), 0x726fdb47dd0e0e31);
+}
+
 TEST(frames_round_trip_and_wait_for_their_end) {
     mt_buf out = {0};
     size_t begun_at = mt_frame_begin(&out, 7);
@@ -311,6 +320,7 @@ int main(void) {
         cmocka_unit_test(the_heap_agrees_with_a_plain_search),
         cmocka_unit_test(maps_keep_everything_as_they_grow),
         cmocka_unit_test(hashes_never_change),
+        cmocka_unit_test(siphash_gives_the_published_values),
         cmocka_unit_test(frames_round_trip_and_wait_for_their_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

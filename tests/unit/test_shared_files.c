@@ -19,6 +19,7 @@ static void open_files(struct mt_shared_files *files, const char *kept_owners) {
         mt_map_put(&kept, (uint64_t)(*owner - '0'), 0);
     mt_strings paths = {0};
     struct mt_error error;
+    files->lock = NULL;
     expect(mt_shared_files_open(files, "run", &kept, NULL, NULL, &paths, &error), "%s", error.text);
     mt_strings_release(&paths);
     mt_map_release(&kept);

@@ -77,12 +77,14 @@ class Workspace:
         self._commands.append(command)
         return command
 
-    def start(self, *options, file="jobs.json", ranks=2, hosts=None, mpirun=(), **spawn_options):
+    def start(self, *options, file="jobs.json", ranks=2, hosts=None, mpirun=(), on=None,
+              **spawn_options):
         """Starts `mtsched FILE OPTIONS` in the background.
 
         ranks:  a count; None for no launcher; or (count, own options) pairs for MPMD
         hosts:  in a bed, the ranks of each host, as in {"h1": 2, "h2": 2}
         mpirun: more options for the launcher
+        on:     in a bed, the host on which the launcher runs
         """
         argv = [MTSCHED, *([] if file is None else [file]), *options]
         if ranks is None:
@@ -90,7 +92,8 @@ class Workspace:
         if isinstance(ranks, int):
             ranks = [(sum(hosts.values()) if hosts else ranks, [])]
         apps = [(count, [*argv, *own]) for count, own in ranks]
-        return self.spawn(launcher().command(apps, hosts, mpirun), **spawn_options)
+        there = ["bed-host", "run", on] if on else []
+        return self.spawn([*there, *launcher().command(apps, hosts, mpirun)], **spawn_options)
 
     def run(self, *options, code=0, timeout=TIMEOUT_S, **start_options):
         """Like start, but waits for the end and checks the exit code; None accepts any."""
