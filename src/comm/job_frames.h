@@ -35,7 +35,7 @@ struct mt_job_hello {
     uint32_t ranks;
     int64_t lease_us, idle_timeout_us;
     const char *batch_id, *host;
-    const char *source; /* its job file, or NULL if it named the run directory */
+    const char *source; /* its job file, which must be the run's; NULL if any path will do */
 };
 
 enum mt_job_course { MT_JOB_WORKS, MT_JOB_DRAINS, MT_JOB_STOPS };

@@ -105,8 +105,8 @@ static void on_hello(struct line *line, struct mt_reader body) {
         return;
     }
     if (!job && hello.source && strcmp(hello.source, jobs->source) != 0) {
-        char *text = mt_format("%s holds the live run of another file, %s; name a directory with "
-                               "--run-dir (this one, to join it)",
+        char *text = mt_format("%s holds the live run of another file, %s; name that file to "
+                               "join it, or choose another --run-dir",
                                jobs->parts.run->run_dir, jobs->source);
         dismiss_line(line, MT_EXIT_USAGE, text);
         free(text);

@@ -11,10 +11,12 @@
 #include "rank0/relay_attempts.h"
 #include "rank0/relay_course.h"
 #include "rank0/setup.h"
+#include "rundir/job_copy.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define LOOK_INTERVAL_US (50 * MT_MILLISECOND_US)
@@ -36,6 +38,7 @@ struct mt_relay {
     char *run_dir, *file, *source, *start_dir;
     struct mt_search search; /* the thread owns this while it works */
     struct mt_error error;   /* and this */
+    bool has_other_text;     /* and this: whether its job file reads otherwise than the run's */
 
     struct mt_channel *leader; /* or NULL */
     uint64_t holder;           /* of the lock, when it was last seen */
@@ -208,6 +211,7 @@ static void send_news(const struct mt_relay *relay) {
 
 static void say_hello(struct mt_relay *relay, int socket) {
     const char *batch_id = relay->world->settings.batch_job;
+    bool must_name_file = !relay->options->run_dir || relay->has_other_text;
     hang_up(relay);
     relay->leader = mt_channel_create(relay->loop, socket, on_frame, relay);
     relay->has_hung_up = false;
@@ -217,7 +221,7 @@ static void say_hello(struct mt_relay *relay, int socket) {
                               relay->search.token, relay->is_member, relay->world->size,
                               mt_job_lease_us(timeout_us(relay)), relay->options->idle_timeout_us,
                               *batch_id ? batch_id : NULL, relay->world->host_name,
-                              relay->options->run_dir ? NULL : relay->source});
+                              must_name_file ? relay->source : NULL});
     MT_EACH (agent, relay->agents) {
         mt_put_uint(out, agent->rank);
         mt_put_bytes(out, agent->introduction.at, agent->introduction.count);
@@ -269,8 +273,24 @@ static void lead(struct mt_relay *relay) {
         mt_run_signal(relay->run, SIGTERM);
 }
 
-static void look(void *relay) {
-    mt_search_look(&((struct mt_relay *)relay)->search);
+/* A pipe can be read only once, so it is taken on trust. */
+static bool has_other_text(const struct mt_relay *relay) {
+    struct stat status;
+    mt_buf own = {0}, copy = {0};
+    bool differs = relay->file && !mt_is_stdin(relay->file) && stat(relay->file, &status) == 0 &&
+                   S_ISREG(status.st_mode) && mt_job_copy_read(relay->run_dir, &copy) &&
+                   mt_read_input(relay->file, &own, &(struct mt_error){""}) &&
+                   strcmp(mt_buf_text(&own), mt_buf_text(&copy)) != 0;
+    MT_RELEASE(own);
+    MT_RELEASE(copy);
+    return differs;
+}
+
+static void look(void *context) {
+    struct mt_relay *relay = context;
+    mt_search_look(&relay->search);
+    if (relay->search.socket >= 0 && !relay->search.is_member && relay->options->run_dir)
+        relay->has_other_text = has_other_text(relay);
 }
 
 /* A step in the lock's time shows that the leader has run, for at most as long as one renewal lets

@@ -7,6 +7,7 @@
 #include "rank0/handshake.h"
 #include "resume/leftovers.h"
 #include "rundir/environments.h"
+#include "rundir/job_copy.h"
 #include "rundir/run_dir.h"
 #include "rundir/shared_files.h"
 
@@ -29,6 +30,7 @@ char *mt_setup_source(const struct mt_run_context *run) {
 struct past {
     struct mt_history *history;
     struct mt_lock_renewer *lock_renewer;
+    mt_buf job_text; /* with --join: see rundir/job_copy.h */
 };
 
 static bool lock_run_dir(struct mt_setup *setup, struct past *past) {
@@ -80,39 +82,68 @@ char *mt_setup_run_dir(const struct mt_run_options *options, const char *folder)
     return run_dir;
 }
 
-bool mt_setup_workload(struct mt_run_context *run, struct mt_error *error) {
+static bool parse_job(struct mt_run_context *run, const char *name, mt_buf *text,
+                      struct mt_error *error) {
     const struct mt_run_options *options = run->options;
-    run->run_dir = mt_setup_run_dir(options, run->start_dir);
     struct mt_read_options reading = options->reading;
     reading.needs_commands = options->replay_scale == 0;
-    const struct mt_run_author *author = options->author;
-    if (author && author->read_job)
-        run->workload = author->read_job(author->context, &reading, error);
-    else if (options->file)
-        run->workload = mt_workload_read(options->file, &reading, error);
-    else
-        run->workload = mt_workload_parse(NO_FILE, (char[]){"[]"}, &reading, error);
+    run->workload = text ? mt_workload_parse(name, mt_buf_text(text), &reading, error)
+                         : options->author->read_job(options->author->context, &reading, error);
     if (run->workload && options->replay_scale > 0)
         mt_workload_make_replay(run->workload, options->replay_scale);
     return run->workload != NULL;
 }
 
-static bool load(struct mt_setup *setup, struct past *past, const char *source) {
+/* `file` may be NULL. The text is added to `kept`, unless that is NULL. */
+static bool read_job(struct mt_run_context *run, const char *file, mt_buf *kept,
+                     struct mt_error *error) {
+    const struct mt_run_options *options = run->options;
+    if (options->author && options->author->read_job)
+        return parse_job(run, NULL, NULL, error);
+    const char *stdin_copy = options->reading.stdin_copy;
+    mt_buf text = {0};
+    if (!file)
+        mt_buf_add_text(&text, "[]");
+    bool is_read = !file || mt_read_input(stdin_copy ? stdin_copy : file, &text, error);
+    if (is_read && kept)
+        mt_buf_add(kept, text.at, text.count);
+    is_read = is_read && parse_job(run, file ? mt_input_name(file) : NO_FILE, &text, error);
+    MT_RELEASE(text);
+    return is_read;
+}
+
+bool mt_setup_workload(struct mt_run_context *run, struct mt_error *error) {
+    run->run_dir = mt_setup_run_dir(run->options, run->start_dir);
+    return read_job(run, run->options->file, NULL, error);
+}
+
+static bool fill_pool(struct mt_setup *setup) {
+    struct mt_run_context *run = setup->run;
+    MT_EACH (assignment, run->options->shared_resources)
+        mt_pool_add_shared(run->pool, mt_need_of(&run->workload->resources, *assignment));
+    if (!mt_hosts_add(setup->hosts, run, &setup->first_agents, setup->by_agent, &setup->error))
+        return false;
+    mt_allocation_find_end(setup->allocation);
+    return true;
+}
+
+static bool open_session(struct mt_setup *setup, const struct past *past, struct mt_error *error) {
+    struct mt_run_context *run = setup->run;
+    struct mt_session_request request = mt_setup_request(run, setup->source);
+    if (setup->is_handover)
+        request.wishes = (struct mt_review_wishes){
+            .rerun = &run->options->rerun, .keeps_failures = true, .is_handover = true};
+    return (run->session = mt_session_open(run->workload, past->history, &request, error)) != NULL;
+}
+
+static bool load(struct mt_setup *setup, struct past *past) {
     struct mt_run_context *run = setup->run;
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &setup->error;
-    if (setup->is_handover && chdir(run->start_dir) != 0)
-        return mt_fail(error, "cannot enter %s: %s", run->start_dir, strerror(errno));
-    if (!mt_setup_workload(run, error))
-        return false;
-    MT_EACH (assignment, options->shared_resources)
-        mt_pool_add_shared(run->pool, mt_need_of(&run->workload->resources, *assignment));
-    if (!mt_hosts_add(setup->hosts, run, &setup->first_agents, setup->by_agent, error))
-        return false;
-    mt_allocation_find_end(setup->allocation);
-    if (mt_exists_fresh(run->run_dir) && !lock_run_dir(setup, past))
-        return false;
-    return (past->history = mt_setup_history(run, source, error)) != NULL;
+    return read_job(run, options->file, options->joins ? &past->job_text : NULL, error) &&
+           fill_pool(setup) && (!mt_exists_fresh(run->run_dir) || lock_run_dir(setup, past)) &&
+           (past->history = mt_setup_history(run, setup->source, error)) &&
+           open_session(setup, past, error);
 }
 
 struct mt_session_request mt_setup_request(const struct mt_run_context *run, const char *source) {
@@ -168,19 +199,56 @@ static void record_own_job(const struct mt_setup *setup, const struct mt_history
     mt_put_job(out, &hub->own->record);
 }
 
-static bool begin_session(struct mt_setup *setup, struct past *past, const char *source) {
+static bool open_with_copy(struct mt_setup *setup, struct past *past) {
+    struct mt_run_context *run = setup->run;
+    struct mt_error error = {""};
+    mt_buf text = {0};
+    mt_workload_destroy(run->workload);
+    run->workload = NULL;
+    MT_RELEASE(past->job_text);
+    bool is_open = mt_job_copy_read(run->run_dir, &text);
+    if (is_open)
+        mt_buf_add(&past->job_text, text.at, text.count);
+    is_open = is_open && parse_job(run, setup->source, &text, &error) &&
+              open_session(setup, past, &error);
+    MT_RELEASE(text);
+    if (!is_open && !setup->error.text[0])
+        mt_error_set(&setup->error, "cannot take the run over without its job file");
+    return is_open;
+}
+
+/* A job file that is being edited or has been moved must not cost the run its jobs and their tasks.
+ * A job that names no file goes on with the run's. */
+static bool load_for_handover(struct mt_setup *setup, struct past *past) {
+    struct mt_run_context *run = setup->run;
+    struct mt_error *error = &setup->error;
+    if (chdir(run->start_dir) != 0)
+        return mt_fail(error, "cannot enter %s: %s", run->start_dir, strerror(errno));
+    if (!(past->history = mt_history_open(run->run_dir, true, error)) ||
+        !inherit_jobs(setup, past->history))
+        return false;
+    const char *file = run->options->file;
+    if (!file) {
+        free(setup->source);
+        setup->source = mt_strdup(past->history->run.source);
+        if (strcmp(setup->source, MT_STDIN_NAME) == 0)
+            return open_with_copy(setup, past) && fill_pool(setup);
+        file = strcmp(setup->source, NO_FILE) == 0 ? NULL : setup->source;
+    }
+    if (read_job(run, file, &past->job_text, error) && open_session(setup, past, error))
+        return fill_pool(setup);
+    if (!open_with_copy(setup, past))
+        return false;
+    mt_say("warning: %s; going on with the job file as the last leader read it", error->text);
+    *error = (struct mt_error){""};
+    return fill_pool(setup);
+}
+
+static bool begin_session(struct mt_setup *setup, struct past *past) {
     struct mt_run_context *run = setup->run;
     const struct mt_run_options *options = run->options;
     struct mt_error *error = &setup->error;
-    struct mt_session_request request = mt_setup_request(run, source);
-    if (setup->is_handover) {
-        request.wishes = (struct mt_review_wishes){
-            .rerun = &options->rerun, .keeps_failures = true, .is_handover = true};
-        if (!inherit_jobs(setup, past->history))
-            return false;
-    }
-    if (!(run->session = mt_session_open(run->workload, past->history, &request, error)) ||
-        !lock_run_dir(setup, past))
+    if (!lock_run_dir(setup, past))
         return false;
     if (options->is_fresh && !mt_run_dir_clear(run->run_dir, error))
         return false;
@@ -216,6 +284,7 @@ static bool begin_session(struct mt_setup *setup, struct past *past, const char 
                                                          &setup->lock},
                             &run->session->carried, error))
         return false;
+    mt_job_copy_replace(run->run_dir, options->joins ? &past->job_text : NULL);
     setup->has_leftovers =
         mt_leftovers_free_at_start(run->run_dir, past->history, run->session->carried.succeeded);
     mt_buf_add(&setup->records, run->session->carried.accepted.at,
@@ -236,10 +305,13 @@ void mt_setup_run(struct mt_setup *setup) {
     const struct mt_run_author *author = run->options->author;
     if (author)
         author->write_job(author->context, count_hosts(&setup->first_agents));
-    const char *source = setup->source = mt_setup_source(run);
+    setup->source = mt_setup_source(run);
+    run->run_dir = mt_setup_run_dir(run->options, run->start_dir);
     struct past past = {.lock_renewer =
                             setup->lock >= 0 ? mt_lock_renewer_start(setup->lock) : NULL};
-    setup->has_failed = !load(setup, &past, source) || !begin_session(setup, &past, source);
+    setup->has_failed = !(setup->is_handover ? load_for_handover : load)(setup, &past) ||
+                        !begin_session(setup, &past);
+    MT_RELEASE(past.job_text);
     mt_lock_renewer_stop(past.lock_renewer);
     if (setup->journal >= 0)
         mt_run_dir_renew_lock(setup->lock);

@@ -58,6 +58,35 @@ def test_task_of_a_joined_job_goes_on_whatever_becomes_of_the_leader(mt, fate):
     assert mt.output("long") == "before\nafter\n" and mt.output("last") == "last\n"
 
 
+@pytest.mark.parametrize("text", ["[{", '[{"id": "a", "command": "true", "after": "typo"}]', None])
+def test_job_file_that_has_become_unusable_costs_no_job_and_no_task(mt, text):
+    mt.job([BLOCKER, {"id": "long", "command": LONG}, {"id": "last", "command": "echo last", "after": "long"}])
+    first, second = start_two(mt)
+    if text:
+        mt.write("jobs.json", text)
+    else:
+        (mt.dir / "jobs.json").unlink()
+    first.signal_rank0(signal.SIGTERM)
+    first.wait(75)
+    await_takeover(second)
+    mt.write("go")
+    assert "as the last leader read it" in second.wait().text
+    assert starts(mt, "long") == ["second"] and mt.output("last") == "last\n"
+
+
+def test_job_without_a_file_takes_over_with_that_of_the_run(mt):
+    mt.job([BLOCKER, {"id": "long", "command": LONG}])
+    first, second = start_two(mt, "--stay", "--run-dir=jobs.run", file=None)
+    first.signal_rank0(signal.SIGTERM)
+    first.wait(75)
+    await_takeover(second)
+    mt.write("go")
+    mt.cli("wait", "jobs.run", "long", "blocker")
+    mt.cli("cancel", "jobs.run")
+    second.wait()
+    assert starts(mt, "long") == ["second"]
+
+
 def test_leader_drains_alone_at_its_deadline(mt):
     mt.job([BLOCKER, {"id": "long", "command": LONG, "estimate": "1h"}])
     first = Job(mt, "first", "--walltime=4s", "--stay").await_agents(1)
