@@ -65,8 +65,7 @@ static bool check_in(struct mt_tender *tender, struct mt_chain_run *run, bool *i
     }
 }
 
-static mt_strings launch_words(const struct mt_chain_order *order, const struct mt_chain_run *run,
-                               bool is_first) {
+static mt_strings launch_words(const struct mt_chain_order *order, bool is_first) {
     mt_strings words = {0};
     MT_PUSH(words, mt_strdup(order->program));
     MT_PUSH(words, mt_strdup("launch"));
@@ -77,9 +76,6 @@ static mt_strings launch_words(const struct mt_chain_order *order, const struct 
         MT_PUSH(words, mt_strdup(order->first_start_options.at[i]));
     if (!is_first)
         MT_PUSH(words, mt_strdup("--continued"));
-    /* A session counts only its own failures, and the limit is meant for all jobs together. */
-    if (!is_first && order->max_failures > run->failed)
-        MT_PUSH(words, mt_format("--max-failures=%u", order->max_failures - run->failed));
     MT_PUSH(words, mt_format("--in-batch=%u", order->max_jobs));
     MT_PUSH(words, mt_format("--run-dir=%s", order->run_dir));
     if (order->file)
@@ -89,7 +85,7 @@ static mt_strings launch_words(const struct mt_chain_order *order, const struct 
 }
 
 /* Its stderr passes through here, so that `status` can tell why a job failed. */
-static bool start_launch(struct job *job, const struct mt_chain_run *run, bool is_first) {
+static bool start_launch(struct job *job, bool is_first) {
     const struct mt_chain_order *order = &job->tender.chain.order;
     int ends[2];
     if (chdir(order->start_dir) != 0 || pipe2(ends, O_CLOEXEC) != 0) {
@@ -100,7 +96,7 @@ static bool start_launch(struct job *job, const struct mt_chain_run *run, bool i
     char *input = order->file && mt_is_stdin(order->file)
                       ? mt_chain_path(order->run_dir, order->token, "stdin")
                       : mt_strdup("/dev/null");
-    mt_strings words = launch_words(order, run, is_first);
+    mt_strings words = launch_words(order, is_first);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, input, O_RDONLY, 0);
@@ -283,7 +279,7 @@ static int run_own_job(struct job *job, int signals) {
         mt_tender_act(tender);
     job->began_us = job->listed_us = mt_now_us();
     job->exit_code = job->is_terminated ? MT_EXIT_UNFINISHED : MT_EXIT_USAGE;
-    if (!job->is_terminated && start_launch(job, &run, is_first))
+    if (!job->is_terminated && start_launch(job, is_first))
         watch_launch(job, signals);
     else if (!job->is_terminated)
         mt_say("%s", mt_buf_text(&job->last_words));

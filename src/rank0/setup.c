@@ -1,5 +1,6 @@
 #include "rank0/setup.h"
 
+#include ""
 #include "api/mailbox.h"
 #include "formats/input.h"
 #include "model/replay.h"
@@ -263,6 +264,8 @@ static bool begin_session(struct mt_setup *setup, struct past *past) {
     run->sched = mt_sched_create(run->workload, run->pool, &options->sched);
     struct mt_new_journal journal = mt_new_journal_begin(run->run_dir);
     mt_session_begin(run->session, run->sched, &journal);
+    if (setup->is_handover || options->is_continued)
+        mt_sched_count_earlier_failures(run->sched);
     record_own_job(setup, past->history, &journal.pending);
     MT_EACH (peer, setup->first_agents) {
         struct mt_agent_record record = mt_peer_record(run, *peer);

@@ -168,6 +168,12 @@ void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason) {
         sched->stop_reason = reason;
 }
 
+void mt_sched_count_earlier_failures(struct mt_sched *sched) {
+    sched->failed_this_run = mt_sched_counts(sched)[MT_FAILED];
+    if (sched->options.max_failures > 0 && sched->failed_this_run >= sched->options.max_failures)
+        mt_sched_stop(sched, MT_STOP_MAX_FAILURES);
+}
+
 void mt_sched_go_on(struct mt_sched *sched, enum mt_stop_reason reason) {
     if (sched->stop_reason == reason)
         sched->stop_reason = MT_STOP_NONE;

@@ -194,6 +194,8 @@ void mt_sched_set_work(struct mt_sched *sched, uint32_t booking, int64_t work_us
 void mt_sched_set_deadline(struct mt_sched *sched, int64_t deadline_us);
 /* Nothing starts from now on. The first reason given is kept. */
 void mt_sched_stop(struct mt_sched *sched, enum mt_stop_reason reason);
+/* The tasks that are failed already count towards `max_failures`. */
+void mt_sched_count_earlier_failures(struct mt_sched *sched);
 /* Takes a stop back, if it was for that reason. */
 void mt_sched_go_on(struct mt_sched *sched, enum mt_stop_reason reason);
 

@@ -87,6 +87,19 @@ def test_job_without_a_file_takes_over_with_that_of_the_run(mt):
     assert starts(mt, "long") == ["second"]
 
 
+def test_max_failures_counts_over_all_leaders(mt):
+    mt.job([{"id": "fails", "command": "false", "priority": 10}, BLOCKER,
+            {"id": "long", "command": LONG + "; false"},
+            {"id": "last", "command": STARTS + "true", "after_any": "long"}])
+    first, second = start_two(mt, "--max-failures=2")
+    first.signal_rank0(signal.SIGTERM)
+    first.wait(75)
+    await_takeover(second)
+    mt.write("go")
+    assert "max-failures" in second.wait(None).text.replace("_", "-")
+    assert mt.report().states["last"] == "waiting"
+
+
 def test_leader_drains_alone_at_its_deadline(mt):
     mt.job([BLOCKER, {"id": "long", "command": LONG, "estimate": "1h"}])
     first = Job(mt, "first", "--walltime=4s", "--stay").await_agents(1)
