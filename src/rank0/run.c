@@ -266,6 +266,14 @@ void mt_run_signal(struct mt_run *run, int signal) {
     mt_shutdown_wish(run->shutdown, signal == SIGUSR1 ? MT_WISH_DRAIN : MT_WISH_TERMINATE);
 }
 
+/* If not, none may come to take over, and the run must not look as if it had been killed. */
+static bool another_job_works(const struct mt_hub *hub) {
+    MT_EACH (job, hub->jobs)
+        if (!(*job)->is_own && (*job)->stage != MT_JOB_GONE && (*job)->news.course == MT_JOB_WORKS)
+            return true;
+    return false;
+}
+
 static void stop(struct mt_run *run, enum mt_stop_reason reason) {
     const struct mt_run_context *context = &run->context;
     enum mt_departure cause = mt_shutdown_cause(run->shutdown);
@@ -284,8 +292,9 @@ static void stop(struct mt_run *run, enum mt_stop_reason reason) {
     mt_attempt_log_close(run->log);
     mt_waits_close(run->waits);
     run->stop_reason = reason;
-    run->final_mark = run->hands_over ? mt_recorder_mark(context->recorder)
-                                      : mt_shutdown_record(run->shutdown, reason);
+    run->final_mark = run->hands_over && another_job_works(context->hub)
+                          ? mt_recorder_mark(context->recorder)
+                          : mt_shutdown_record(run->shutdown, reason);
     run->phase = CLOSING;
     /* An interrupted run has no time for it, and promises nothing unless all its work is done. */
     run->owes_last_look = context->session->file_setting.start_dir && !run->hands_over &&
@@ -434,7 +443,10 @@ static void close_if_idle(struct mt_run *run, int64_t *wake_us) {
                        run->context.run_dir, strerror(failure));
         end(run, MT_EXIT_UNFINISHED);
     } else if (run->hands_over) {
-        mt_console_say(run->console, "this job leaves, and another takes over the run in %s",
+        mt_console_say(run->console,
+                       another_job_works(run->context.hub)
+                           ? "this job leaves, and another takes over the run in %s"
+                           : "this job leaves the run in %s, whose other jobs are ending too",
                        run->context.run_dir);
         end(run, MT_EXIT_UNFINISHED);
     } else {

@@ -1,7 +1,7 @@
 #include "rank0/setup.h"
 
-#include ""
 #include "api/mailbox.h"
+#include "base/text.h"
 #include "formats/input.h"
 #include "model/replay.h"
 #include "os/files.h"

@@ -246,12 +246,21 @@ bool mt_shutdown_has_interrupted(const struct mt_shutdown *shutdown) {
     return shutdown->give_up_at_us > 0;
 }
 
+/* A job that is stopping never takes over, so its last results count only if this leader waits. */
+static bool awaits_last_results(const struct mt_shutdown *shutdown) {
+    MT_EACH (job, shutdown->run->hub->jobs)
+        if (!(*job)->is_own && (*job)->channel && (*job)->news.course == MT_JOB_STOPS)
+            return true;
+    return false;
+}
+
 enum mt_stop_reason mt_shutdown_verdict(const struct mt_shutdown *shutdown,
                                         enum mt_stop_reason of_core, int64_t now_us) {
     bool is_leaving = shutdown->is_alone_in_leaving;
     if (of_core != MT_STOP_NONE && !(is_leaving && of_core == MT_STOP_AGENTS_LOST))
         return of_core;
-    if (is_leaving && mt_shutdown_job_is_at_rest(shutdown, shutdown->run->hub->own))
+    if (is_leaving && mt_shutdown_job_is_at_rest(shutdown, shutdown->run->hub->own) &&
+        !awaits_last_results(shutdown))
         return reason_for(shutdown->cause);
     return mt_shutdown_has_interrupted(shutdown) && now_us >= shutdown->give_up_at_us
                ? shutdown->reason

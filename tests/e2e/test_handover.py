@@ -100,6 +100,38 @@ def test_max_failures_counts_over_all_leaders(mt):
     assert mt.report().states["last"] == "waiting"
 
 
+def test_leader_waits_for_the_last_results_of_a_job_that_ends_with_it(mt):
+    saves = f"trap 'touch told; {await_files('go')}; exit 0' TERM; " + STARTS + await_files("never")
+    mt.job([BLOCKER, {"id": "long", "command": saves}])
+    first, second = start_two(mt, "--kill-grace=20s")
+    second.signal_rank0(signal.SIGTERM)
+    second.wait_until(lambda: mt.exists("told"))
+    first.signal_rank0(signal.SIGTERM)
+    first.wait_until(lambda: "stopping" in first.text and not mt.processes("blocker"))
+    mt.write("go")
+    assert "the same command continues" in first.wait(75).text
+    second.wait(75)
+    assert "dead" not in mt.cli("status", "jobs.run", code=75).stdout
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_leader_that_leaves_only_draining_jobs_records_a_stop(mt, is_killed):
+    mt.job([BLOCKER, {"id": "long", "command": LONG},
+            {"id": "saves", "preempt": "checkpoint", "command": STARTS + await_files("never")}])
+    first, second = start_two(mt, started="saves", ranks=3)
+    second.signal_rank0(signal.SIGUSR1)
+    second.wait_until(lambda: not mt.processes("saves"))
+    with second.stopped(only_rank0=True):
+        first.signal_rank0(signal.SIGTERM)
+        assert "ending too" in first.wait(75).text
+        if is_killed:
+            second.kill()
+    mt.write("go")
+    second.wait(None if is_killed else 75)
+    assert "dead" not in mt.cli("status", "jobs.run", code=75).stdout
+    assert is_killed or (mt.report().states["long"], starts(mt, "long")) == ("succeeded", ["second"])
+
+
 def test_leader_drains_alone_at_its_deadline(mt):
     mt.job([BLOCKER, {"id": "long", "command": LONG, "estimate": "1h"}])
     first = Job(mt, "first", "--walltime=4s", "--stay").await_agents(1)
