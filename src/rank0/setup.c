@@ -152,7 +152,7 @@ struct mt_session_request mt_setup_request(const struct mt_run_context *run, con
     return (struct mt_session_request){
         .source = source,
         .wishes = {&options->rerun, options->reruns_changed, options->keeps_done,
-                   options->is_restart, options->is_continued},
+                   options->is_restart, options->is_continued, false},
         .start_dir = options->replay_scale > 0 ? NULL : run->start_dir,
         .env = options->env,
         .is_replay = options->replay_scale > 0,

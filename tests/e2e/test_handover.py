@@ -60,7 +60,8 @@ def test_task_of_a_joined_job_goes_on_whatever_becomes_of_the_leader(mt, fate):
 
 @pytest.mark.parametrize("text", ["[{", '[{"id": "a", "command": "true", "after": "typo"}]', None])
 def test_job_file_that_has_become_unusable_costs_no_job_and_no_task(mt, text):
-    mt.job([BLOCKER, {"id": "long", "command": LONG}, {"id": "last", "command": "echo last", "after": "long"}])
+    mt.job([BLOCKER, {"id": "long", "command": LONG},
+            {"id": "last", "command": "echo last", "after": "long"}])
     first, second = start_two(mt)
     if text:
         mt.write("jobs.json", text)
@@ -129,7 +130,8 @@ def test_leader_that_leaves_only_draining_jobs_records_a_stop(mt, is_killed):
     mt.write("go")
     second.wait(None if is_killed else 75)
     assert "dead" not in mt.cli("status", "jobs.run", code=75).stdout
-    assert is_killed or (mt.report().states["long"], starts(mt, "long")) == ("succeeded", ["second"])
+    assert starts(mt, "long") == ["second"]
+    assert is_killed or mt.report().states["long"] == "succeeded"
 
 
 def test_leader_drains_alone_at_its_deadline(mt):

@@ -166,7 +166,8 @@ def test_job_of_another_file_or_with_bad_options_is_refused(mt):
     mt.write("other/jobs.json", "[]")
     first = Job(mt, "first").await_agents(1)
     assert "another file" in Job(mt, "other", file="other/jobs.json").wait(2).text
-    assert "another file" in Job(mt, "named", "--run-dir=jobs.run", file="other/jobs.json").wait(2).text
+    named = Job(mt, "named", "--run-dir=jobs.run", file="other/jobs.json")
+    assert "another file" in named.wait(2).text
     mt.write("copy.json", mt.read("jobs.json"))
     copy = Job(mt, "copy", "--run-dir=jobs.run", file="copy.json").await_agents(2)
     disagreeing = [(2, ["--memory=1G"]), (1, ["--memory=2G"])]
