@@ -149,16 +149,20 @@ static bool load(struct mt_setup *setup, struct past *past) {
 
 struct mt_session_request mt_setup_request(const struct mt_run_context *run, const char *source) {
     const struct mt_run_options *options = run->options;
-    return (struct mt_session_request){
-        .source = source,
-        .wishes = {&options->rerun, options->reruns_changed, options->keeps_done,
-                   options->is_restart, options->is_continued, false},
-        .start_dir = options->replay_scale > 0 ? NULL : run->start_dir,
-        .env = options->env,
-        .is_replay = options->replay_scale > 0,
-        .wall_clock_us = mt_wall_clock_us(),
-        .run_dir = run->run_dir,
-        .has_shared_files = mt_shared_files_exist(run->run_dir)};
+    return (struct mt_session_request){.source = source,
+                                       .wishes = {.rerun = &options->rerun,
+                                                  .reruns_changed = options->reruns_changed,
+                                                  .keeps_done = options->keeps_done,
+                                                  .is_restart = options->is_restart,
+                                                  .keeps_failures = options->is_continued,
+                                                  .is_handover = false},
+                                       .start_dir =
+                                           options->replay_scale > 0 ? NULL : run->start_dir,
+                                       .env = options->env,
+                                       .is_replay = options->replay_scale > 0,
+                                       .wall_clock_us = mt_wall_clock_us(),
+                                       .run_dir = run->run_dir,
+                                       .has_shared_files = mt_shared_files_exist(run->run_dir)};
 }
 
 /* Puts the session's jobs into the hub. Fails if this job is no longer among them. */
