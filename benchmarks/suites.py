@@ -370,6 +370,10 @@ def joined_job(bench: Bench) -> Suite:
     count, seconds = bench.size(2000), 0.01
     program = str(bench.build / "mtsched")
 
+    def cancel(folder: Path) -> None:
+        subprocess.run([program, "cancel", "jobs.run"], cwd=folder, capture_output=True,
+                       check=False)
+
     def efficiency_of(job: int, folder: Path) -> float:
         (folder / "more.json").write_text(json.dumps(sleeps(count, seconds)))
         words = [*bench.launch_words(2), program, "--join", "--stay", "--run-dir", "jobs.run",
@@ -377,9 +381,9 @@ def joined_job(bench: Bench) -> Suite:
         with ExitStack() as jobs:
             for _ in range(2):
                 run = jobs.enter_context(subprocess.Popen(
-                    words, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE))
-                jobs.callback(subprocess.run, [program, "cancel", "jobs.run"], cwd=folder,
-                              capture_output=True, check=False)
+                    words, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL))
+                jobs.callback(cancel, folder)
                 assert run.stdout and run.stdout.readline()
             execute([program, "submit", "jobs.run", "more.json"], folder)
             execute([program, "wait", "jobs.run"], folder)

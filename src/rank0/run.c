@@ -535,8 +535,8 @@ static int64_t step_phase(struct mt_run *run, int64_t now_us) {
 
 static int64_t step(void *context, int64_t now_us) {
     struct mt_run *run = context;
-    if (run->phase == OVER)
-        return now_us;
+    if (run->phase == OVER) /* a relay still has its own end to see to */
+        return run->setup.is_handover ? MT_NEVER : now_us;
     int64_t phase_us = run->phase < PARTING ? step_phase(run, now_us) : MT_NEVER;
     int64_t jobs_us = mt_jobs_step(run->jobs, now_us);
     if (run->phase != PARTING || !mt_jobs_are_dismissed(run->jobs))

@@ -36,7 +36,8 @@ def await_takeover(job):
 @pytest.mark.parametrize("fate", ["terminated", "killed", "stopped"])
 def test_task_of_a_joined_job_goes_on_whatever_becomes_of_the_leader(mt, fate):
     mt.job([{"id": "fails", "command": STARTS + "false", "priority": 10}, BLOCKER,
-            {"id": "long", "command": LONG}, {"id": "last", "command": "echo last", "after": "long"}])
+            {"id": "long", "command": LONG},
+            {"id": "last", "command": "echo last", "after": "long"}])
     first, second = start_two(mt)
     waiter = mt.spawn([MTSCHED, "wait", "jobs.run", "last"])
     if fate == "stopped":
@@ -180,8 +181,8 @@ def test_multi_node_task_goes_on_through_two_handovers_and_a_renumbering(mt):
 def test_task_that_waits_for_what_it_submitted_goes_on(mt):
     child = json.dumps([{"id": "long", "command": LONG.replace("{id}", "long")}])
     mt.write("child.json", child)
-    mt.job([BLOCKER, {"id": "parent", "command": STARTS + f"{MTSCHED} submit $MTSCHED_RUN child.json"
-                      f" && {MTSCHED} wait $MTSCHED_RUN long"}])
+    parent = f"{MTSCHED} submit $MTSCHED_RUN child.json && {MTSCHED} wait $MTSCHED_RUN long"
+    mt.job([BLOCKER, {"id": "parent", "command": STARTS + parent}])
     first, second = start_two(mt)
     first.signal_rank0(signal.SIGTERM)
     first.wait(75)
