@@ -4,7 +4,7 @@
 
 struct pending {
     const struct mt_job *job;
-    mt_buf offer;
+    size_t offset; /* in `offers` */
     int64_t received_us;
 };
 
@@ -14,6 +14,7 @@ struct mt_adoption {
     const struct mt_run_context *run;
     const struct mt_roster *roster;
     struct mt_dispatcher *dispatch;
+    mt_buf offers;
     MT_VEC(struct pending) pending;
     MT_VEC(struct mt_ticket) replaying; /* adopted attempts that are over */
     /* Is made only if a task's number has changed, and covers the tasks below `indexed`. */
@@ -30,8 +31,7 @@ struct mt_adoption *mt_adoption_create(const struct mt_run_context *run,
 }
 
 void mt_adoption_destroy(struct mt_adoption *adoption) {
-    MT_EACH (pending, adoption->pending)
-        MT_RELEASE(pending->offer);
+    MT_RELEASE(adoption->offers);
     MT_RELEASE(adoption->pending);
     MT_RELEASE(adoption->replaying);
     mt_map_release(&adoption->task_by_fingerprint);
@@ -40,8 +40,9 @@ void mt_adoption_destroy(struct mt_adoption *adoption) {
 
 void mt_adoption_offer(struct mt_adoption *adoption, const struct mt_job *job,
                        struct mt_reader offer) {
-    MT_PUSH(adoption->pending, (struct pending){job, {0}, mt_run_time_us(adoption->run)});
-    mt_buf_add(&MT_LAST(adoption->pending).offer, offer.at, offer.left);
+    MT_PUSH(adoption->pending,
+            (struct pending){job, adoption->offers.count, mt_run_time_us(adoption->run)});
+    mt_buf_add(&adoption->offers, offer.at, offer.left);
 }
 
 static uint32_t def_of(const struct mt_run_context *run, uint32_t task) {
@@ -98,7 +99,8 @@ static bool decide(struct mt_adoption *adoption, const struct pending *pending, 
     const struct mt_run_context *run = adoption->run;
     if (pending->job->stage != MT_JOB_WORKING)
         return pending->job->stage == MT_JOB_GONE;
-    struct mt_reader in = mt_reader_of(pending->offer.at, pending->offer.count);
+    struct mt_reader in = mt_reader_of(adoption->offers.at + pending->offset,
+                                       adoption->offers.count - pending->offset);
     struct mt_offer offer = mt_get_offer(&in);
     struct mt_warrant warrant;
     struct mt_ticket ticket = {MT_NONE, MT_NONE, offer.attempt};
@@ -130,12 +132,9 @@ static bool decide(struct mt_adoption *adoption, const struct pending *pending, 
 /* Returns whether any offer was decided. */
 static bool decide_all(struct mt_adoption *adoption, bool is_last_call) {
     size_t left = 0, count = adoption->pending.count;
-    MT_EACH (pending, adoption->pending) {
-        if (decide(adoption, pending, is_last_call))
-            MT_RELEASE(pending->offer);
-        else
+    MT_EACH (pending, adoption->pending)
+        if (!decide(adoption, pending, is_last_call))
             adoption->pending.at[left++] = *pending;
-    }
     adoption->pending.count = left;
     return left < count;
 }

@@ -11,6 +11,7 @@ import collections
 import contextlib
 import functools
 import multiprocessing
+import os
 import random
 import shutil
 import signal
@@ -203,7 +204,7 @@ class ChaosOfJobs(Chaos):
         self.jobs, self.struck = [], []
         # Long enough for jobs to come and go meanwhile.
         for task in self.tasks:
-            task["env"]["PAUSE"] = self.dice.choice(["0", "0.2", "0.6", "1.5"])
+            task["env"]["PAUSE"] = self.dice.choice(["0", "0.1", "0.3", "0.6"])
 
     def start(self):
         name = f"job{len(self.jobs)}"
@@ -215,40 +216,50 @@ class ChaosOfJobs(Chaos):
 
     def whole_jobs(self):
         """Those that are in the run, and have not been struck."""
-        return [job for job in self.live_jobs() if job.stdout and job not in self.struck]
+        return [job for job in self.jobs
+                if job.code is None and job.stdout and job not in self.struck]
 
     def leader_pid(self):
         return int([*self.mt.read("jobs.run/lock").split(), 0, 0, 0][2])
 
-    def strike(self, lines, fate, hits_leader, pick):
-        wait_until(lambda: len(self.mt.lines("log")) >= lines or not self.live_jobs()
-                   and self.mt.exists("log"), "the run to get on")
+    def strike(self, gate, fate, hits_leader, pick):
+        """Some tasks wait at the gate until just before, so that no run is over too soon."""
+        wait_until(lambda: self.mt.exists(f"{gate}.reached"), "the run to get on", 120)
         self.note_recorded()
-        wait_until(lambda: self.whole_jobs() or not self.live_jobs(), "a job to strike")
-        if not (jobs := self.whole_jobs()):
-            return
+        jobs = wait_until(lambda: len(jobs := self.whole_jobs()) > 1 and jobs, "jobs to strike")
+        ranks = {job: job.ranks() for job in jobs}
         leaders = [job for job in jobs
-                   if self.leader_pid() in (process.pid for process in job.ranks().values())]
+                   if self.leader_pid() in (process.pid for process in ranks[job].values())]
         job = leaders[0] if hits_leader and leaders else jobs[pick % len(jobs)]
         self.struck.append(job)
+        self.mt.write(gate)
+        time.sleep(self.dice.random() / 5)
         with contextlib.suppress(ProcessLookupError, KeyError):
             if fate == "killed":
-                job.kill()
+                kill_together(list(ranks[job].values()))
             elif fate.endswith("killed"):
-                kill_together([job.ranks()[0 if fate == "rank 0 killed" else 1 + pick % 2]])
+                kill_together([ranks[job][0 if fate == "rank 0 killed" else 1 + pick % 2]])
             elif fate == "rank 0 stopped":
                 with job.stopped(only_rank0=True):
                     time.sleep(self.dice.choice([0.5, 1.5, 2.5]) * HEARTBEAT_TIMEOUT_S)
             else:
-                job.signal_rank0(signal.SIGTERM if fate == "terminated" else signal.SIGUSR1)
+                os.kill(ranks[job][0].pid,
+                        signal.SIGTERM if fate == "terminated" else signal.SIGUSR1)
             self.tally[f"{'leaders' if job in leaders else 'other jobs'}: {fate}"] += 1
         self.start()
 
     def play(self):
+        gated = sorted(self.dice.sample(range(5, TASKS - 10), self.dice.randint(1, MOST_KILLS)))
+        strikes = [(f"gate{number}", self.dice.choice(self.FATES), self.dice.random() < 0.7,
+                    self.dice.randrange(6)) for number in gated]
+        for number in gated:
+            task, gate = self.tasks[number], f"gate{number}"
+            del task["time_limit"]
+            task["command"] = COMMAND.replace(
+                "sleep $PAUSE", f"touch {gate}.reached; until [ -e {gate} ]; do sleep 0.05; done")
+            for later in self.tasks[number + 8:]:
+                later["after"] = sorted({*later["after"], task["id"]})
         self.mt.job(self.tasks)
-        strikes = sorted((self.dice.randrange(4, TASKS + 15), self.dice.choice(self.FATES),
-                          self.dice.random() < 0.7, self.dice.randrange(6))
-                         for _ in range(self.dice.randint(1, MOST_KILLS)))
         self.mt.write("forwarded", FOREIGN + "\n")
         self.mt.write("plan", f"{strikes}\n")
         for _ in range(self.JOBS):
