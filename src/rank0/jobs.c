@@ -432,6 +432,11 @@ bool mt_jobs_have_lost_lead(const struct mt_jobs *jobs) {
 
 void mt_jobs_record_end(struct mt_jobs *jobs, enum mt_departure own_end, bool hands_over) {
     mt_jobs_close(jobs);
+    /* Tasks that this job has given up on may still run, so the next leader must wait for them. */
+    const struct mt_job *own = jobs->hub->own;
+    if (hands_over &&
+        (own->owes_all_clear || mt_job_has_bookings(jobs->parts.run, jobs->parts.roster, own)))
+        return;
     MT_EACH (job, jobs->hub->jobs)
         if ((*job)->stage != MT_JOB_GONE && ((*job)->is_own || !hands_over))
             mt_hub_note_end(jobs->parts.run, *job, (*job)->is_own ? own_end : MT_LEFT_WITH_RUN);

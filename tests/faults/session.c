@@ -15,6 +15,7 @@ static struct session {
     processes all;
     struct mt_run_options options;
     uint32_t hosts;
+    uint64_t attempts_on_joined_before;
     int status; /* -1 until a leader exits */
 } session;
 
@@ -129,7 +130,8 @@ static void start_job(struct mt_run_options options, uint32_t hosts) {
 /* In a calm session the first job stays to the end, since only it fits every task. */
 static void start_first_job(void) {
     write_job_file();
-    session = (struct session){.status = -1};
+    session = (struct session){.attempts_on_joined_before = tally->attempts_on_agents_that_joined,
+                               .status = -1};
     invent_options(&session.options);
     session.options.joins = below(2);
     session.options.idle_timeout_us = scenario.is_calm || below(2) ? MT_NEVER : below(MT_SECOND_US);
@@ -193,7 +195,7 @@ static void harm_job(struct job *job) {
         /* The memory transport cannot hold messages back, so its agents never hear it again. */
         tally->leaders_frozen += rank0 == links_leader();
         rank0->is_cut_off = true;
-        rank0->frozen_until_us = mt_now_us() + below(3 * HEARTBEAT_TIMEOUT_US);
+        rank0->frozen_until_us = mt_now_us() + below(6 * HEARTBEAT_TIMEOUT_US);
     } else if (!rank0->is_dead) {
         int signal = below(2) ? SIGTERM : SIGUSR1;
         rank0->run ? mt_run_signal(rank0->run, signal) : mt_relay_signal(rank0->relay, signal);
@@ -214,7 +216,9 @@ static void suspend(void) {
 static void strike(void) {
     uint32_t kind = below(scenario.is_calm ? 4 : 16);
     bool has_several_jobs = MT_LAST(session.all)->job->has_joined;
-    if (!scenario.is_calm && has_several_jobs && below(3) == 0) {
+    /* Most of these wait until another job works, and so could take over. */
+    bool has_heir = tally->attempts_on_agents_that_joined > session.attempts_on_joined_before;
+    if (!scenario.is_calm && has_several_jobs && below(6) < (has_heir ? 4U : 1U)) {
         harm_job((below(3) ? links_leader() : session.all.at[below(session.all.count)])->job);
     } else if (kind < 3) {
         start_further_job();
@@ -266,7 +270,7 @@ void run_session(void) {
     truth_begin_session();
     requests_reset();
     start_first_job();
-    for (uint32_t jobs = below(3) ? 0 : 1 + below(2); jobs > 0; jobs--)
+    for (uint32_t jobs = below(2) ? 0 : 1 + below(2); jobs > 0; jobs--)
         start_further_job();
     uint32_t strikes = below(scenario.is_calm ? 3 : 12), rarity = 20U << below(5);
     int64_t next_end_us = MT_NEVER;

@@ -216,6 +216,7 @@ void truth_change_leader(void) {
             truth.fates[task].recorded = MT_SUCCEEDED;
     mt_history_destroy(history);
     truth.expects_core = true;
+    truth.synced_bytes = -1;
 }
 
 int64_t watched_mt_sched_round(struct mt_sched *sched, int64_t now_us) {
