@@ -1,6 +1,7 @@
 /* Opens the journal of a run directory, and replaces it. A new journal is synced before it is
  * renamed into place, so a crash leaves either the old one or the new one. */
 #include "journal/history.h"
+#include "os/file_state.h"
 #include "os/files.h"
 #include "rundir/run_dir.h"
 
@@ -39,7 +40,9 @@ static char *new_journal_path(const char *run_dir) {
 
 struct mt_new_journal mt_new_journal_begin(const char *run_dir) {
     char *path = new_journal_path(run_dir);
-    unlink(path); /* a leader that was stopped may still have it open */
+    /* A leader that was stopped may still have such a file open, so it is not used again. */
+    if (mt_file_look(path, MT_LOOK_AT_LINK).kind == MT_FILE_REGULAR)
+        unlink(path);
     struct mt_new_journal journal = {.fd =
                                          mt_run_dir_create_file(run_dir, path, O_WRONLY | O_TRUNC)};
     journal.failure = journal.fd < 0 ? errno : 0;
