@@ -39,10 +39,13 @@ def mtsched(is_array: bool, bench: Bench, folder: Path, count: int) -> Sequence[
 
 def make(options: Sequence[str], _: Bench, folder: Path, count: int) -> Sequence[Word]:
     require("make")
-    write_lines(folder / "rules", "all: out/{0}\nout/{0}: in/{0}\n\tcp in/{0} out/{0}", count)
+    write_lines(folder / "rules", "out/{0}: in/{0}\n\tcp in/{0} out/{0}", count)
+    # On one line, since make is slow to add to a long list of prerequisites.
+    goals = " ".join(f"out/{number}" for number in range(count))
+    (folder / "Makefile").write_text(f"all: {goals}\ninclude rules\n")
     write_files(folder, "out", count)
-    execute(["make", "-r", "-q", "-f", "rules"], folder)  # it fails if there is anything to do
-    return ["make", *options, "-f", "rules"]
+    execute(["make", "-r", "-q"], folder)  # it fails if there is anything to do
+    return ["make", *options]
 
 
 def ninja(_: Bench, folder: Path, count: int) -> Sequence[Word]:

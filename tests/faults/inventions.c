@@ -60,7 +60,7 @@ void invent_jobs(void) {
     static const char *const preemptions[] = {"", "", ",'preempt':'suspend'",
                                               ",'preempt':'checkpoint'",
                                               ",'preempt':'checkpoint','restart_overhead':0.5"};
-    static const char *const own_requests[] = {"", ",'cpus':'{item}'", ",'procs':'{item}'" EACH,
+    static const char *const own_requests[] = {"", ",'cpus':'{item}'", (",'procs':'{item}'" EACH),
                                                ",'gpus':'0.{item}','memory':['{item}G','3G']"};
     static const uint32_t possible_sizes[] = {MT_NONE, MT_NONE, MT_NONE, 0, 3, 3, 8, 40};
     uint32_t sizes[MOST_DEFS];

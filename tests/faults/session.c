@@ -117,6 +117,7 @@ static void start_job(struct mt_run_options options, uint32_t hosts) {
         add_host(job, invent_host(job->has_joined ? MT_NONE : session.hosts));
     MT_EACH (process, job->ranks)
         (*process)->world.size = (uint32_t)job->ranks.count;
+    MT_ASSERT(job->ranks.at);
     struct mt_loop *rank0 = job->ranks.at[0];
     transport = transport ? transport : first_agent;
     if (!job->has_joined)
