@@ -59,4 +59,7 @@ enum { MT_EXIT_EXEC_FAILED = 125 }; /* `exec` leaves the other codes to its task
 /* Ends this process as the signal would have, so that a shell's loop stops too. */
 int mt_die_of_signal(int number);
 
+/* Reads standard input to its end. It can serve as the function of a thread. */
+void *mt_discard_stdin(void *unused);
+
 #endif

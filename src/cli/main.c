@@ -8,7 +8,6 @@
 #include "formats/input.h"
 #include "launch/chain_job.h"
 #include "launch/chain_tending.h"
-#include "os/worker.h"
 #include "pmi/pmix_server.h"
 #include "site/submitters.h"
 
@@ -39,31 +38,18 @@ static bool has_flag(int argc, char **argv, const char *flag) {
     return false;
 }
 
-static void *discard_stdin(void *unused) {
-    char data[1 << 14];
-    while (read(STDIN_FILENO, data, sizeof data) > 0)
-        continue;
-    return unused;
-}
-
 /* Only rank 0 uses standard input. But srun sends it to all ranks, and stalls unless all read it.
  * Returns whether this rank has any work left. */
-static bool leave_stdin_to_rank_0(const struct mt_settings *settings) {
+static bool leave_stdin_to_rank_0(struct mt_settings *settings) {
     enum mt_subcommand_id id = settings->command->id;
     bool is_read = id == MT_FOR_MAP || (settings->run.file && mt_is_stdin(settings->run.file));
     if (!is_read || mt_speaks_for_all())
         return true;
     if (id & (MT_FOR_CHECK | MT_FOR_CONVERT | MT_FOR_SIMULATE)) {
-        discard_stdin(NULL);
+        mt_discard_stdin(NULL);
         return false;
     }
-    if (!(id & (MT_FOR_RUN | MT_FOR_MAP)))
-        return true;
-    sigset_t all, before; /* the thread must take none of the run's signals */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_detach(mt_thread_start(discard_stdin, NULL, MT_SMALL_STACK_BYTES));
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    settings->discards_stdin = true;
     return true;
 }
 

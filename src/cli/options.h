@@ -48,6 +48,7 @@ struct mt_given_option {
 
 /* Everything that a command line can say. A command reads only the parts that concern it. */
 struct mt_settings {
+    bool discards_stdin; /* it is meant for rank 0, and this is another */
     const struct mt_subcommand *command;
     MT_VEC(const char *) operands;
     char **program; /* for `exec` and `submit`: the words after --, up to a NULL; or NULL */

@@ -8,6 +8,7 @@
 #include "exec/affinity.h"
 #include "os/printer.h"
 #include "os/signals.h"
+#include "os/worker.h"
 #include "rank0/relay.h"
 #include "site/batch.h"
 #include "site/survey.h"
@@ -15,6 +16,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 /* An MPI library that runs out of memory as it starts may crash or hang, and names no cause. */
 enum { START_BYTES = 128 << 20 };
@@ -103,6 +105,21 @@ static struct mt_dismissal play_roles(struct mt_world *world, const struct mt_se
     return exit;
 }
 
+void *mt_discard_stdin(void *unused) {
+    char data[1 << 14];
+    while (read(STDIN_FILENO, data, sizeof data) > 0)
+        continue;
+    return unused;
+}
+
+static void start_discarding_stdin(void) {
+    sigset_t all, before; /* the thread must take none of the run's signals */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_detach(mt_thread_start(mt_discard_stdin, NULL, MT_SMALL_STACK_BYTES));
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 int mt_command_run(struct mt_settings *settings) {
     if (settings->run.is_dry)
         return mt_dry_run(settings);
@@ -127,6 +144,9 @@ int mt_command_run(struct mt_settings *settings) {
         mt_say("cannot start a process: %s", strerror(errno));
         return MT_EXIT_USAGE;
     }
+    /* Threads start only now, or the keeper could inherit a lock that one of them held. */
+    if (settings->discards_stdin)
+        start_discarding_stdin();
     mt_printer_start();
     mt_buf shared_env = {0}, host_env = {0}, survey = {0};
     mt_env_add_shared(&shared_env);
