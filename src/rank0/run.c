@@ -1,8 +1,8 @@
 #include "rank0/run.h"
-#include "journal/unstarted.h"
 
 #include "base/text.h"
 #include "base/units.h"
+#include "journal/unstarted.h"
 #include "os/files.h"
 #include "os/printer.h"
 #include "os/worker.h"

@@ -5,7 +5,7 @@ import os
 import signal
 
 from .faults import IMPATIENT, kill_together
-from .settings import MTSCHED
+from .processes import ranks_among
 
 NAME = "E2E_JOB"
 
@@ -35,14 +35,7 @@ class Job:
 
     def ranks(self):
         """Its live ranks' processes by rank."""
-        own = {process.pid: process for process in self.processes()
-               if process.argv[:1] == [str(MTSCHED)] and process.rank is not None}
-        ranks = {}
-        for process in own.values():
-            with contextlib.suppress(OSError):
-                if process.parent not in own:
-                    ranks[process.rank] = process
-        return ranks
+        return ranks_among(self.processes())
 
     def signal_rank0(self, number):
         os.kill(self.ranks()[0].pid, number)

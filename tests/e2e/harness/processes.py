@@ -1,8 +1,11 @@
 """Finds the processes of one test in /proc, however far they strayed from their parent."""
+import contextlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from .settings import MTSCHED
 
 # Every process of a test inherits this variable, whose value is the test's folder.
 MARK = "E2E_WORKSPACE"
@@ -77,3 +80,15 @@ def processes_of(folder):
     everyone = (read_process(int(name)) for name in os.listdir("/proc") if name.isdigit())
     return [process for process in everyone if process and process.pid != os.getpid()
             and (process.env.get(MARK) == str(folder) or process.cwd.is_relative_to(folder))]
+
+
+def ranks_among(processes):
+    """The ranks' processes by rank, without any copies that they forked."""
+    own = {process.pid: process for process in processes
+           if process.argv[:1] == [str(MTSCHED)] and process.rank is not None}
+    ranks = {}
+    for process in own.values():
+        with contextlib.suppress(OSError):
+            if process.parent not in own:
+                ranks[process.rank] = process
+    return ranks

@@ -9,7 +9,7 @@ import pytest
 
 from .command import Command
 from .launcher import launcher
-from .processes import MARK, has_ended, processes_of
+from .processes import MARK, has_ended, processes_of, ranks_among
 from .report import Report
 from .settings import MARGIN_S, MTSCHED, PROGRAMS, TIMEOUT_S
 from .waiting import poll
@@ -138,14 +138,7 @@ class Workspace:
 
     def ranks(self):
         """The live ranks' processes by rank, without any copies that they forked."""
-        own = {process.pid: process for process in self.processes()
-               if process.argv[:1] == [str(MTSCHED)] and process.rank is not None}
-        ranks = {}
-        for process in own.values():
-            with contextlib.suppress(OSError):
-                if process.parent not in own:
-                    ranks[process.rank] = process
-        return ranks
+        return ranks_among(self.processes())
 
     def keepers(self):
         """The processes that start and watch the tasks, by their agent's rank."""
