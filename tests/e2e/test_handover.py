@@ -211,6 +211,7 @@ def test_exec_and_python_carry_on(mt, fate):
             assert pool.submit(abs, -1).result() == 1
         """)
     second.wait_until(lambda: client.stdout and starts(mt, "call"))
+    mt.await_running(3)
     first.kill() if fate == "killed" else first.signal_rank0(signal.SIGTERM)
     first.wait(None)
     await_takeover(second)

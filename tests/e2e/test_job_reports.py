@@ -34,6 +34,7 @@ def three_jobs(module_mt):
     first.wait_until(lambda: mt.exists("small.began"))
     second = mt.start("--join", "--slots=2", ranks=None)
     second.wait_until(lambda: mt.exists("wide.began"))
+    mt.await_running(2)
     live = json.loads(mt.cli("status", "jobs.run", "--json", code=75).stdout)
     assert [(job["end"], job["end_s"]) for job in live["jobs"]] == [(None, None)] * 2
     assert [agent["job"] for agent in mt.report().agents] == [0, 1]

@@ -12,7 +12,7 @@ from .launcher import launcher
 from .processes import MARK, has_ended, processes_of, ranks_among
 from .report import Report
 from .settings import MARGIN_S, MTSCHED, PROGRAMS, TIMEOUT_S
-from .waiting import poll
+from .waiting import poll, wait_until
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|:\d+: runtime error: ")
 # The tests may themselves be running in a batch job, on a GPU host or as a task.
@@ -110,6 +110,10 @@ class Workspace:
 
     def report(self, run="jobs.run"):
         return Report(self.cli("report", run, "--json").stdout)
+
+    def await_running(self, count):
+        """A task can be at work a moment before the journal says so."""
+        wait_until(lambda: self.report().summary["running"] == count, f"{count} recorded starts")
 
     def output(self, task, *options, run="jobs.run"):
         return self.cli("output", run, task, *options).stdout

@@ -82,6 +82,7 @@ def test_grant_holds_after_a_restart_by_launch(mt, neighbour):
              "command": f"{SHOW}; touch at.$RANK; {await_files('go')}"}])
     submit(mt, [MTSCHED, "launch", "jobs.json"], "--nodelist=h1,h2", "--nodes=2", "--gres=gpu:2")
     wait_until(lambda: mt.exists("at.0", "at.1"), "the task to start")
+    mt.await_running(1)
     os.kill(mt.ranks()[0].pid, signal.SIGKILL)
     wait_until(lambda: "starting it again" in mt.read("batch.log"), "the restart")
     mt.write("go")

@@ -11,6 +11,7 @@ def test_tasks_go_on_after_scontrol_resume(mt):
     run = mt.spawn(["srun", "--mpi=pmix", "--nodes=2", "--ntasks=2",
                     MTSCHED, "jobs.json", "--slots=1", IMPATIENT])
     run.wait_until(lambda: mt.lines("t.1") and mt.lines("t.2"), "the tasks to start")
+    mt.await_running(2)
     job, = mt.lines("t.1")
     mt.spawn(["scontrol", "suspend", job]).wait()
     time.sleep(4 * MARGIN_S)  # The span that the test is about.
