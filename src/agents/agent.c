@@ -1,6 +1,7 @@
 #include "agents/agent.h"
 
 #include "agents/gang.h"
+#include "agents/neighbours.h"
 #include "api/listener.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -23,6 +24,9 @@ struct mt_node_agent {
     int64_t kill_grace_us;
     struct mt_error setup_error;
     MT_VEC(struct mt_gang *) gangs;
+    struct mt_neighbours neighbours;
+    mt_buf common_part, order; /* of the last MT_MSG_RUN; an order that is put together with it */
+    bool is_call;              /* that last order */
     struct mt_listener *listener; /* if it relays for this host's clients */
     bool has_checked_folders, is_leaving, is_done;
     int64_t exit_by_us; /* 0 until rank 0 says so */
@@ -195,7 +199,7 @@ static void on_welcome(struct mt_node_agent *agent, struct mt_welcome welcome) {
     agent->listener = mt_listener_create(services->loop, welcome.socket_name, relay, agent);
     mt_set_out_of_memory_status(MT_EXIT_UNFINISHED);
     mt_buf env = {0};
-    mt_buf_add(&env, welcome.env.at, welcome.env.size);
+    mt_buf_add(&env, agent->options->job_env.at, agent->options->job_env.size);
     mt_buf_add(&env, agent->options->host_env.at, agent->options->host_env.size);
     add_nested_mpirun_defaults(&env);
     mt_buf_printf(&env, "MTSCHED_AGENT=%u%cMTSCHED_RUN=%s%c", welcome.id, 0, welcome.run_dir, 0);
@@ -206,10 +210,24 @@ static void on_welcome(struct mt_node_agent *agent, struct mt_welcome welcome) {
     mt_worker_submit(services->disk, check_folders, on_folders_checked, agent);
 }
 
-static void run(struct mt_node_agent *agent, struct mt_reader encoded) {
-    struct mt_reader in = encoded;
-    struct mt_order order = mt_get_order(&in);
-    if (mt_command_decode(order.instance.command).kind == MT_COMMAND_CALL) {
+static void note_order(struct mt_node_agent *agent, struct mt_reader encoded) {
+    struct mt_reader common = mt_order_common_part(encoded);
+    agent->common_part.count = 0;
+    mt_buf_add(&agent->common_part, common.at, common.left);
+    agent->is_call =
+        mt_command_decode(mt_get_order(&encoded).instance.command).kind == MT_COMMAND_CALL;
+}
+
+static void run(struct mt_node_agent *agent, enum mt_message type, struct mt_reader encoded) {
+    if (type == MT_MSG_RUN) {
+        note_order(agent, encoded);
+    } else {
+        agent->order.count = 0;
+        mt_buf_add(&agent->order, encoded.at, encoded.left);
+        mt_buf_add(&agent->order, agent->common_part.at, agent->common_part.count);
+        encoded = mt_reader_of(agent->order.at, agent->order.count);
+    }
+    if (agent->is_call) {
         mt_calls_run(agent->services.calls, encoded, NULL);
     } else {
         agent->services.processes++;
@@ -219,7 +237,7 @@ static void run(struct mt_node_agent *agent, struct mt_reader encoded) {
 
 /* While its keeper is stopped, an agent answers no pings. Just before rank 0 would declare it lost,
  * it wakes the keeper to kill the tasks, which must be gone before they run elsewhere. */
-static void answer_ping(struct mt_node_agent *agent) {
+static void answer_ping(struct mt_node_agent *agent, mt_address from, struct mt_reader others) {
     if (keeper_lease_is_over(agent))
         return;
     if (agent->services.processes > 0 && mt_keeper_is_stopped(agent->services.keeper)) {
@@ -234,7 +252,10 @@ static void answer_ping(struct mt_node_agent *agent) {
         return;
     }
     agent->keeper_stopped_us = 0;
-    to_rank0(agent, MT_MSG_ALIVE);
+    if (from == MT_RANK0_ADDRESS)
+        mt_neighbours_take_ping(&agent->neighbours, &agent->services, others);
+    else
+        mt_message_begin(agent->services.transport, from, MT_MSG_PING_ANSWERED);
     if (agent->services.processes > 0)
         mt_keeper_begin(agent->services.keeper, MT_KEEPER_RENEW, -1);
 }
@@ -254,12 +275,14 @@ static void pass_to_gang(struct mt_node_agent *agent, enum mt_message type, stru
 static void on_message(void *context, mt_address from, enum mt_message type,
                        struct mt_reader body) {
     struct mt_node_agent *agent = context;
-    if (from == MT_RANK0_ADDRESS)
+    if (from == MT_RANK0_ADDRESS || type == MT_MSG_PING)
         agent->silence_us = 0;
-    if (type == MT_MSG_RUN) {
-        run(agent, body);
+    if (type == MT_MSG_RUN || type == MT_MSG_RUN_ALIKE) {
+        run(agent, type, body);
     } else if (type == MT_MSG_PING) {
-        answer_ping(agent);
+        answer_ping(agent, from, body);
+    } else if (type == MT_MSG_PING_ANSWERED) {
+        mt_neighbours_take_answer(&agent->neighbours, &agent->services, from);
     } else if (type == MT_MSG_WELCOME) {
         (agent->start_dir ? on_new_leader : on_welcome)(agent, mt_get_welcome(&body));
     } else if (type == MT_MSG_RECALL) {
@@ -346,8 +369,9 @@ static int64_t step(void *context, int64_t now_us) {
         agent->is_done = mt_worker_is_idle(agent->services.disk) || now_us >= agent->exit_by_us;
         return agent->is_done ? now_us : agent->exit_by_us;
     }
-    int64_t lease_us = watch_rank0(agent, now_us);
-    return MT_MIN(MT_MIN(wake_us, gangs_us), lease_us);
+    int64_t lease_us = watch_rank0(agent, now_us),
+            answer_us = mt_neighbours_step(&agent->neighbours, &agent->services, now_us);
+    return MT_MIN(MT_MIN(wake_us, gangs_us), MT_MIN(lease_us, answer_us));
 }
 
 struct mt_node_agent *mt_agent_create(struct mt_world *world, struct mt_loop *loop,
@@ -389,6 +413,9 @@ struct mt_dismissal mt_agent_destroy(struct mt_node_agent *agent) {
     mt_worker_destroy(services->disk);
     mt_worker_destroy(services->teams);
     MT_RELEASE(agent->gangs);
+    MT_RELEASE(agent->neighbours.alive);
+    MT_RELEASE(agent->common_part);
+    MT_RELEASE(agent->order);
     free(services->run_dir);
     free(agent->start_dir);
     free(agent);

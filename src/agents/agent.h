@@ -9,6 +9,7 @@
 
 struct mt_agent_options {
     struct mt_hello hello;
+    struct mt_words job_env;  /* from rank 0 of its own job */
     struct mt_words host_env; /* variables that differ between hosts, so are not rank 0's */
 };
 

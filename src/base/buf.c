@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { VARINT_MAX_BYTES = 10, FRAME_SIZE_BYTES = 4, FRAME_HEADER_BYTES = 5 };
+enum { FRAME_SIZE_BYTES = 4, FRAME_HEADER_BYTES = 5 };
 
 void mt_buf_add(mt_buf *buf, const void *data, size_t size) {
     if (size == 0)
@@ -47,30 +47,6 @@ void mt_buf_drop_front(mt_buf *buf, size_t size) {
         memmove(buf->at, buf->at + size, buf->count);
 }
 
-void mt_put_uint(mt_buf *buf, uint64_t value) {
-    MT_RESERVE(*buf, buf->count + VARINT_MAX_BYTES);
-    uint8_t *out = buf->at + buf->count;
-    for (; value >= 0x80; value >>= 7)
-        *out++ = (uint8_t)(value | 0x80);
-    *out++ = (uint8_t)value;
-    buf->count = (size_t)(out - buf->at);
-}
-
-void mt_put_int(mt_buf *buf, int64_t value) {
-    mt_put_uint(buf, value < 0 ? ~((uint64_t)value << 1) : (uint64_t)value << 1);
-}
-
-static void store_fixed(uint8_t *out, uint64_t value, size_t size) {
-    for (size_t i = 0; i < size; i++)
-        out[i] = (uint8_t)(value >> (8 * i));
-}
-
-void mt_put_fixed(mt_buf *buf, uint64_t value, size_t size) {
-    MT_RESERVE(*buf, buf->count + size);
-    store_fixed(buf->at + buf->count, value, size);
-    buf->count += size;
-}
-
 void mt_put_bytes(mt_buf *buf, const void *data, size_t size) {
     mt_put_uint(buf, size);
     mt_buf_add(buf, data, size);
@@ -86,14 +62,16 @@ static uint64_t spoil(struct mt_reader *in) {
     return 0;
 }
 
-uint64_t mt_get_uint(struct mt_reader *in) {
+uint64_t mt_get_long_uint(struct mt_reader *in) {
     uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64 && in->left > 0; shift += 7) {
-        uint8_t byte = *in->at++;
-        in->left--;
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
+    const uint8_t *at = in->at;
+    for (size_t i = 0, most = MT_MIN(in->left, MT_VARINT_MAX_BYTES); i < most; i++) {
+        value |= (uint64_t)(at[i] & 0x7f) << (7 * i);
+        if (at[i] < 0x80) {
+            in->at += i + 1;
+            in->left -= i + 1;
             return value;
+        }
     }
     return spoil(in);
 }
@@ -105,11 +83,6 @@ uint64_t mt_get_at_most(struct mt_reader *in, uint64_t limit) {
 
 uint32_t mt_get_u32(struct mt_reader *in) {
     return (uint32_t)mt_get_at_most(in, UINT32_MAX);
-}
-
-int64_t mt_get_int(struct mt_reader *in) {
-    uint64_t value = mt_get_uint(in);
-    return (int64_t)(value & 1 ? ~(value >> 1) : value >> 1);
 }
 
 static const uint8_t *take(struct mt_reader *in, size_t size) {
@@ -160,7 +133,8 @@ size_t mt_frame_begin(mt_buf *buf, uint8_t type) {
 void mt_frame_end(mt_buf *buf, size_t begun_at) {
     size_t size = buf->count - begun_at - FRAME_HEADER_BYTES;
     MT_ASSERT(size <= UINT32_MAX);
-    store_fixed(buf->at + begun_at, size, FRAME_SIZE_BYTES);
+    uint32_t word = htole32((uint32_t)size);
+    memcpy(buf->at + begun_at, &word, FRAME_SIZE_BYTES);
 }
 
 bool mt_frame_next(struct mt_reader *stream, uint8_t *type, struct mt_reader *body) {

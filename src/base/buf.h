@@ -5,6 +5,9 @@
 
 #include "base/mem.h"
 
+#include <endian.h>
+#include <string.h>
+
 typedef MT_VEC(uint8_t) mt_buf;
 
 void mt_buf_add(mt_buf *buf, const void *data, size_t size);
@@ -14,9 +17,30 @@ void mt_buf_printf(mt_buf *buf, const char *format, ...) MT_PRINTF(2, 3);
 char *mt_buf_text(mt_buf *buf);
 void mt_buf_drop_front(mt_buf *buf, size_t size);
 
-void mt_put_uint(mt_buf *buf, uint64_t value);
-void mt_put_int(mt_buf *buf, int64_t value);
-void mt_put_fixed(mt_buf *buf, uint64_t value, size_t size);
+enum { MT_VARINT_MAX_BYTES = 10 };
+
+/* Integers are inline, since rank 0 writes and reads about a hundred for each task. */
+static inline void mt_put_uint(mt_buf *buf, uint64_t value) {
+    MT_RESERVE(*buf, buf->count + MT_VARINT_MAX_BYTES);
+    uint8_t *start = buf->at;
+    size_t count = buf->count;
+    for (; value >= 0x80; value >>= 7)
+        start[count++] = (uint8_t)(value | 0x80);
+    start[count] = (uint8_t)value;
+    buf->count = count + 1;
+}
+
+static inline void mt_put_int(mt_buf *buf, int64_t value) {
+    mt_put_uint(buf, value < 0 ? ~((uint64_t)value << 1) : (uint64_t)value << 1);
+}
+
+static inline void mt_put_fixed(mt_buf *buf, uint64_t value, size_t size) {
+    MT_RESERVE(*buf, buf->count + sizeof value);
+    value = htole64(value);
+    memcpy(buf->at + buf->count, &value, sizeof value);
+    buf->count += size;
+}
+
 void mt_put_bytes(mt_buf *buf, const void *data, size_t size);
 void mt_put_text(mt_buf *buf, const char *text); /* NULL is kept apart from "" */
 
@@ -32,10 +56,22 @@ static inline struct mt_reader mt_reader_of(const void *data, size_t size) {
     return (struct mt_reader){.at = data, .left = size};
 }
 
-uint64_t mt_get_uint(struct mt_reader *in);
+uint64_t mt_get_long_uint(struct mt_reader *in); /* only for mt_get_uint */
+
+static inline uint64_t mt_get_uint(struct mt_reader *in) {
+    if (in->left == 0 || *in->at >= 0x80)
+        return mt_get_long_uint(in);
+    in->left--;
+    return *in->at++;
+}
+
+static inline int64_t mt_get_int(struct mt_reader *in) {
+    uint64_t value = mt_get_uint(in);
+    return (int64_t)(value & 1 ? ~(value >> 1) : value >> 1);
+}
+
 uint64_t mt_get_at_most(struct mt_reader *in, uint64_t limit);
 uint32_t mt_get_u32(struct mt_reader *in);
-int64_t mt_get_int(struct mt_reader *in);
 uint64_t mt_get_fixed(struct mt_reader *in, size_t size);
 /* These point into the reader's data. */
 struct mt_reader mt_get_bytes(struct mt_reader *in);

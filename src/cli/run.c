@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "comm/launcher.h"
+#include "comm/lone_transport.h"
 #include "comm/mpi_transport.h"
 #include "exec/affinity.h"
 #include "os/printer.h"
@@ -67,7 +68,9 @@ static void survey_host(const struct mt_world *world, struct mt_settings *settin
 static struct mt_dismissal play_roles(struct mt_world *world, const struct mt_settings *settings,
                                       struct mt_keeper *keeper, int signals) {
     struct mt_loop *loop = mt_loop_create();
-    struct mt_transport *transport = mt_mpi_transport_create(world, loop);
+    struct mt_memory_network *own = world->mpi ? NULL : mt_memory_network_create();
+    struct mt_transport *transport =
+        own ? mt_lone_transport_create(own, loop) : mt_mpi_transport_create(world, loop);
     struct roles roles = {0};
     if (world->is_agent)
         roles.agent = mt_agent_create(world, loop, transport, keeper, &settings->agent);
@@ -77,13 +80,13 @@ static struct mt_dismissal play_roles(struct mt_world *world, const struct mt_se
         roles.relay = mt_relay_create(world, loop, transport, &settings->run);
     else if (world->rank == 0)
         roles.run = mt_run_create(world, loop, transport, &settings->run);
-    mt_mpi_transport_add_send_step(transport);
     mt_loop_watch(loop, signals, on_signal, &roles);
     while ((roles.run && !mt_run_is_over(roles.run)) ||
            (roles.relay && !mt_relay_is_over(roles.relay)) ||
            (roles.agent && !mt_agent_is_done(roles.agent)))
         mt_loop_turn(loop);
-    mt_mpi_transport_drain(transport);
+    if (!own)
+        mt_mpi_transport_drain(transport);
     struct mt_dismissal exit = {0};
     if (roles.agent)
         exit = mt_agent_destroy(roles.agent);
@@ -100,7 +103,10 @@ static struct mt_dismissal play_roles(struct mt_world *world, const struct mt_se
         mt_relay_destroy(roles.relay);
     else
         exit.status = MT_EXIT_OK; /* or a launcher would report the failure once per rank */
-    mt_mpi_transport_destroy(transport);
+    if (own)
+        mt_memory_network_destroy(own);
+    else
+        mt_mpi_transport_destroy(transport);
     mt_loop_destroy(loop);
     return exit;
 }
@@ -151,13 +157,15 @@ int mt_command_run(struct mt_settings *settings) {
     mt_buf shared_env = {0}, host_env = {0}, survey = {0};
     mt_env_add_shared(&shared_env);
     mt_env_add_host_specific(&host_env);
-    settings->run.env = mt_words_of(&shared_env);
     settings->run.has_named_group = settings->agent.hello.group != NULL;
     settings->run.process_start_us = start_us;
     settings->agent.host_env = mt_words_of(&host_env);
     snprintf(settings->world.batch_job, sizeof settings->world.batch_job, "%s",
              mt_batch_job_id() ? mt_batch_job_id() : "");
-    struct mt_world *world = mt_world_start(settings->world);
+    struct mt_world *world = mt_launcher_may_be_present() ? mt_world_start(settings->world)
+                                                          : mt_world_alone(settings->world);
+    mt_world_share(world, &shared_env);
+    settings->run.env = settings->agent.job_env = mt_words_of(&shared_env);
     struct mt_dismissal exit = {true, MT_EXIT_USAGE};
     if (world->size == 1 && launcher.size > 1) {
         mt_refuse_separate_worlds(launcher.size);

@@ -115,3 +115,23 @@ struct mt_launcher mt_launcher_detect(void) {
                ? (struct mt_launcher){true, false, (uint32_t)mt_env_number("SLURM_PROCID"), tasks}
                : (struct mt_launcher){0};
 }
+
+bool mt_launcher_may_be_present(void) {
+    static const char *const signs[] = {"PMI_FD=",
+                                        "PMI_PORT=",
+                                        "PMI_ID=",
+                                        "PMIX_NAMESPACE=",
+                                        "OMPI_MCA_ess_base_",
+                                        "ALPS_APP_",
+                                        "PALS_RANKID",
+                                        "FLUX_TASK_RANK=",
+                                        "MPIRUN_RANK=",
+                                        "MV2_COMM_WORLD_",
+                                        "JSM_NAMESPACE_",
+                                        "MP_CHILD=",
+                                        NULL};
+    for (char **variable = environ; *variable; variable++)
+        if (has_prefix_among(*variable, signs))
+            return true;
+    return mt_launcher_detect().is_present;
+}

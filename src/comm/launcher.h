@@ -12,6 +12,8 @@ struct mt_launcher {
 };
 
 struct mt_launcher mt_launcher_detect(void);
+/* Whether there is any sign of a launcher, also of one whose ranks only MPI can count. */
+bool mt_launcher_may_be_present(void);
 
 /* Appends this process's variables that tasks inherit: those that are the same on every host, or
  * those that belong to this one. */

@@ -22,7 +22,8 @@ struct mt_memory_network {
     mt_ids busy;
     struct queue *open_queue; /* has a frame that is still being written */
     size_t open_frame;
-    mt_buf discarded;
+    uint32_t last_queue;
+    mt_buf discarded, spare;
 };
 
 static void end_frame(struct mt_memory_network *network) {
@@ -34,12 +35,17 @@ static void end_frame(struct mt_memory_network *network) {
 static uint32_t queue_to(struct endpoint *from, mt_address to) {
     struct mt_memory_network *network = from->network;
     uint64_t key = (uint64_t)from->address << 32 | to;
+    if (network->queues.count > 0) {
+        struct mt_route last = network->queues.at[network->last_queue]->route;
+        if (last.from == from->address && last.to == to)
+            return network->last_queue;
+    }
     if (mt_map_get(&network->queue_by_route, key) == MT_NONE) {
         mt_map_put(&network->queue_by_route, key, (uint32_t)network->queues.count);
         MT_PUSH(network->queues, mt_alloc(1, sizeof(struct queue)));
         MT_LAST(network->queues)->route = (struct mt_route){from->address, to};
     }
-    return mt_map_get(&network->queue_by_route, key);
+    return network->last_queue = mt_map_get(&network->queue_by_route, key);
 }
 
 static mt_buf *begin(struct mt_transport *transport, mt_address to, enum mt_message type) {
@@ -78,6 +84,7 @@ void mt_memory_network_destroy(struct mt_memory_network *network) {
     MT_RELEASE(network->queues);
     MT_RELEASE(network->busy);
     MT_RELEASE(network->discarded);
+    MT_RELEASE(network->spare);
     mt_map_release(&network->queue_by_route);
     free(network);
 }
@@ -118,4 +125,21 @@ void mt_memory_network_pass(struct mt_memory_network *network, size_t place, boo
         mt_transport_deliver(&network->endpoints.at[queue->route.to]->transport, queue->route.from,
                              (enum mt_message)type, mt_reader_of(copy.at, copy.count));
     MT_RELEASE(copy);
+}
+
+size_t mt_memory_network_pass_all(struct mt_memory_network *network, size_t place) {
+    end_frame(network);
+    struct queue *queue = network->queues.at[network->busy.at[place]];
+    network->busy.at[place] = network->busy.at[--network->busy.count];
+    mt_buf frames = queue->frames;
+    size_t bytes = frames.count - queue->delivered_bytes;
+    struct mt_reader rest = mt_reader_of(frames.at + queue->delivered_bytes, bytes), body;
+    queue->frames = network->spare;
+    queue->delivered_bytes = 0;
+    for (uint8_t type; mt_frame_next(&rest, &type, &body);)
+        mt_transport_deliver(&network->endpoints.at[queue->route.to]->transport, queue->route.from,
+                             (enum mt_message)type, body);
+    frames.count = 0;
+    network->spare = frames;
+    return bytes;
 }

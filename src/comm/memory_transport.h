@@ -21,5 +21,7 @@ size_t mt_memory_network_busy_routes(const struct mt_memory_network *network);
 struct mt_route mt_memory_network_route(const struct mt_memory_network *network, size_t place);
 /* Takes the route's oldest message, and hands it to its listener unless it is to be lost. */
 void mt_memory_network_pass(struct mt_memory_network *network, size_t place, bool is_lost);
+/* Hands over all of the route's messages, and returns their size in bytes. */
+size_t mt_memory_network_pass_all(struct mt_memory_network *network, size_t place);
 
 #endif

@@ -6,11 +6,11 @@ static void put_reader(mt_buf *out, struct mt_reader bytes) {
     mt_put_bytes(out, bytes.at, bytes.left);
 }
 
-static void put_flags(mt_buf *out, const bool *flags, size_t count) {
+static uint64_t bits_of(const bool *flags, size_t count) {
     uint64_t bits = 0;
     for (size_t i = 0; i < count; i++)
         bits |= (uint64_t)flags[i] << i;
-    mt_put_uint(out, bits);
+    return bits;
 }
 
 static void get_flags(struct mt_reader *in, bool *const *flags, size_t count) {
@@ -114,24 +114,57 @@ struct mt_placement mt_get_placement(struct mt_reader *in) {
     return placement;
 }
 
-void mt_put_order(mt_buf *out, const struct mt_order *order) {
+void mt_put_own_part(mt_buf *out, const struct mt_order *order) {
     mt_put_ticket(out, order->ticket);
-    mt_put_text(out, order->instance.def_id);
     mt_put_int(out, order->instance.number);
     mt_buf item = {0};
     mt_put_text(out, mt_instance_item(&order->instance, &item));
     MT_RELEASE(item);
+    mt_put_placement(out, &order->placement);
+    mt_put_int(out, order->hold_us);
+    mt_put_uint(out, order->file_epoch);
+}
+
+void mt_get_own_part(struct mt_reader *in, struct mt_order *order) {
+    order->ticket = mt_get_ticket(in);
+    order->instance.attempt = order->ticket.attempt;
+    order->instance.number = mt_get_int(in);
+    order->instance.item = mt_get_optional_text(in);
+    order->placement = mt_get_placement(in);
+    order->hold_us = mt_get_int(in);
+    order->file_epoch = mt_get_u32(in);
+}
+
+struct mt_reader mt_order_common_part(struct mt_reader encoded) {
+    struct mt_order order;
+    mt_get_own_part(&encoded, &order);
+    return encoded;
+}
+
+static uint64_t flags_of(const struct mt_order *order) {
+    return bits_of((bool[]){order->is_awaited, order->checkpoints, order->is_continued,
+                            order->captures_file[0], order->captures_file[1], order->has_socket,
+                            order->is_auxiliary, order->is_followed},
+                   8);
+}
+
+bool mt_orders_are_alike(const struct mt_order *a, const struct mt_order *b) {
+    return a->instance.def_id == b->instance.def_id &&
+           a->instance.command.at == b->instance.command.at &&
+           a->time_limit_us == b->time_limit_us && a->memory_bytes == b->memory_bytes &&
+           a->background == b->background && flags_of(a) == flags_of(b) &&
+           a->process == b->process && a->extra_env.size + b->extra_env.size == 0 &&
+           a->call.payload.left + b->call.payload.left == 0;
+}
+
+void mt_put_order(mt_buf *out, const struct mt_order *order) {
+    mt_put_own_part(out, order);
+    mt_put_text(out, order->instance.def_id);
     put_reader(out, order->instance.command);
     mt_put_int(out, order->time_limit_us);
     mt_put_int(out, order->memory_bytes);
-    mt_put_placement(out, &order->placement);
     mt_put_uint(out, order->background);
-    put_flags(out,
-              (bool[]){order->is_awaited, order->checkpoints, order->is_continued,
-                       order->captures_file[0], order->captures_file[1], order->has_socket,
-                       order->is_auxiliary, order->is_followed},
-              8);
-    mt_put_uint(out, order->file_epoch);
+    mt_put_uint(out, flags_of(order));
     mt_put_uint(out, (uint32_t)(order->process + 1));
     mt_put_words(out, order->extra_env);
     put_reader(out, order->call.payload);
@@ -143,22 +176,17 @@ void mt_put_order(mt_buf *out, const struct mt_order *order) {
 
 struct mt_order mt_get_order(struct mt_reader *in) {
     struct mt_order order = {0};
-    order.ticket = mt_get_ticket(in);
-    order.instance.attempt = order.ticket.attempt;
+    mt_get_own_part(in, &order);
     order.instance.def_id = mt_get_text(in);
-    order.instance.number = mt_get_int(in);
-    order.instance.item = mt_get_optional_text(in);
     order.instance.command = mt_get_bytes(in);
     order.time_limit_us = mt_get_int(in);
     order.memory_bytes = mt_get_int(in);
-    order.placement = mt_get_placement(in);
     order.background = (enum mt_background)mt_get_uint(in);
     get_flags(in,
               (bool *[]){&order.is_awaited, &order.checkpoints, &order.is_continued,
                          &order.captures_file[0], &order.captures_file[1], &order.has_socket,
                          &order.is_auxiliary, &order.is_followed},
               8);
-    order.file_epoch = mt_get_u32(in);
     order.process = mt_get_u32(in) - 1;
     order.extra_env = mt_get_words(in);
     order.call.payload = mt_get_bytes(in);
@@ -209,7 +237,7 @@ void mt_put_result(mt_buf *out, const struct mt_result *result) {
     mt_put_text(out, result->reason);
     put_reader(out, result->stamps);
     put_reader(out, result->reply);
-    put_flags(out, (bool[]){result->is_unsaved, result->left_background}, 2);
+    mt_put_uint(out, bits_of((bool[]){result->is_unsaved, result->left_background}, 2));
 }
 
 struct mt_result mt_get_result(struct mt_reader *in) {

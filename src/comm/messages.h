@@ -10,9 +10,9 @@
 
 /* The comment beside each type lists what its body holds. */
 enum mt_message {
-    MT_MSG_HELLO = 1, /* mt_hello */
-    MT_MSG_READY,     /* why it cannot work, or no text */
-    MT_MSG_ALIVE,
+    MT_MSG_HELLO = 1,    /* mt_hello */
+    MT_MSG_READY,        /* why it cannot work, or no text */
+    MT_MSG_ALIVE,        /* the addresses of other agents that have answered a shared ping */
     MT_MSG_RESULT,       /* the sender's clock, mt_result */
     MT_MSG_SAVED,        /* mt_ticket; why its output could not be saved, or no text */
     MT_MSG_RETURNED,     /* mt_ticket of a queued task that was not started */
@@ -27,8 +27,10 @@ enum mt_message {
 
     MT_MSG_FIRST_TO_AGENT,
     MT_MSG_WELCOME = MT_MSG_FIRST_TO_AGENT, /* mt_welcome; each new leader sends it again */
-    MT_MSG_PING,
-    MT_MSG_RUN,          /* mt_order; waits its turn if the booking is busy */
+    MT_MSG_PING,                            /* the addresses of other agents to pass it on to */
+    MT_MSG_PING_ANSWERED,                   /* to the agent that passed it on */
+    MT_MSG_RUN,                             /* mt_order; waits its turn if the booking is busy */
+    MT_MSG_RUN_ALIKE,    /* mt_put_own_part: the rest is as in the last MT_MSG_RUN */
     MT_MSG_RECALL,       /* a booking */
     MT_MSG_STOP,         /* mt_stop */
     MT_MSG_PAUSE,        /* mt_ticket, whether to pause or go on */
@@ -76,7 +78,7 @@ struct mt_welcome {
     const char *run_dir, *start_dir;
     uint32_t session;
     int64_t kill_grace_us, lease_us;
-    struct mt_words env;
+    struct mt_words env;     /* only from an agent to its helpers: see mt_world_share */
     const char *socket_name; /* see api/address.h */
 };
 
@@ -103,6 +105,7 @@ struct mt_order {
     struct mt_ticket ticket;
     struct mt_instance instance;
     int64_t time_limit_us, memory_bytes; /* 0: none */
+    int64_t hold_us;                     /* see mt_sched_hold_us */
     struct mt_placement placement;
     enum mt_background background;
     bool is_awaited;  /* other tasks wait for it, so its output is saved without delay */
@@ -181,6 +184,8 @@ void mt_put_dismissal(mt_buf *out, struct mt_dismissal dismissal);
 void mt_put_ticket(mt_buf *out, struct mt_ticket ticket);
 void mt_put_placement(mt_buf *out, const struct mt_placement *placement);
 void mt_put_order(mt_buf *out, const struct mt_order *order);
+/* The part of an order that differs between the elements of an array. */
+void mt_put_own_part(mt_buf *out, const struct mt_order *order);
 void mt_put_result(mt_buf *out, const struct mt_result *result);
 void mt_put_output_note(mt_buf *out, struct mt_output_note note);
 void mt_put_stop_request(mt_buf *out, const struct mt_stop *stop);
@@ -193,11 +198,17 @@ struct mt_dismissal mt_get_dismissal(struct mt_reader *in);
 struct mt_ticket mt_get_ticket(struct mt_reader *in);
 struct mt_placement mt_get_placement(struct mt_reader *in);
 struct mt_order mt_get_order(struct mt_reader *in);
+void mt_get_own_part(struct mt_reader *in, struct mt_order *order);
 struct mt_result mt_get_result(struct mt_reader *in);
 struct mt_output_note mt_get_output_note(struct mt_reader *in);
 struct mt_stop mt_get_stop_request(struct mt_reader *in);
 struct mt_gang_member mt_get_gang_member(struct mt_reader *in);
 struct mt_gang_layout mt_get_gang_layout(struct mt_reader *in);
+
+/* Whether they differ only in their own parts. Texts count as equal only at one address. */
+bool mt_orders_are_alike(const struct mt_order *a, const struct mt_order *b);
+/* What follows the own part in an encoded order. */
+struct mt_reader mt_order_common_part(struct mt_reader encoded);
 
 /* A result with nothing measured. */
 struct mt_result mt_result_of(struct mt_ticket ticket, enum mt_outcome outcome, const char *reason);

@@ -8,6 +8,11 @@
 
 enum { MOST_MESSAGES_PER_TURN = 256 };
 #define DRAIN_TIMEOUT_US MT_SECOND_US
+/* After a result, the next order is often there before a watcher would notice it. */
+#define AWAITS_ANSWER_US (2 * MT_MILLISECOND_US)
+/* A task on another host can end at any time, and the next may wait for it. So after news of tasks,
+ * rank 0 polls more keenly than mt_next_poll_us has it. */
+enum { SHORTEST_KEEN_PAUSE_US = 500, SILENCE_PER_KEEN_PAUSE = 96 };
 
 /* The transport's own frames, whose types lie above those of messages. */
 enum {
@@ -37,7 +42,14 @@ struct mpi_transport {
     bool was_rung;
     int64_t announced; /* messages rung for and not yet received */
     int64_t last_activity_us, last_look_us;
+    bool has_work; /* has just sent or received more than heartbeats */
+    bool has_sent_result;
+    int64_t last_work_us, awaits_answer_until_us;
 };
+
+static bool is_heartbeat(int type) {
+    return type == MT_MSG_PING || type == MT_MSG_ALIVE || type == MT_MSG_PING_ANSWERED;
+}
 
 static bool can_watch(const struct place *place, uint32_t host_id) {
     return place->is_located && place->host_id == host_id && place->can_ring &&
@@ -104,6 +116,7 @@ static void on_frame(void *context, uint32_t from, uint8_t type, struct mt_reade
         mpi->places[from].is_doubted = false;
         review_watcher(mpi, mpi->places[from].host_id);
     }
+    mpi->has_work |= !is_heartbeat(type);
     if (type == FRAME_RING)
         ring(mpi, body);
     else if (type == FRAME_PLACE)
@@ -144,7 +157,8 @@ static int64_t receive_step(void *context, int64_t now_us) {
     bool is_routine = now_us >= next_routine_look_us(mpi);
     /* A look that finds nothing makes an oversubscribed MPI yield the processor, so a rank normally
      * looks only for as many messages as were announced. */
-    bool looks_until_empty = mpi->polls || is_routine || (mpi->was_rung && mpi->announced <= 0);
+    bool looks_until_empty = mpi->polls || is_routine || now_us < mpi->awaits_answer_until_us ||
+                             (mpi->was_rung && mpi->announced <= 0);
     mpi->was_rung = false;
     for (int count = 0; looks_until_empty || mpi->announced > 0; count++) {
         if (count == MOST_MESSAGES_PER_TURN)
@@ -154,7 +168,7 @@ static int64_t receive_step(void *context, int64_t now_us) {
             (mpi->polls || mt_stream_receive(mpi->stream) == MT_NONE))
             break;
         mpi->announced--;
-        mpi->last_activity_us = mpi->last_look_us = now_us;
+        mpi->last_look_us = now_us;
     }
     if (is_routine || mpi->polls) {
         mpi->announced = 0;
@@ -169,19 +183,29 @@ static int64_t send_step(void *context, int64_t now_us) {
     /* Agents are not told of each other's deaths, and a send to a dead one may never end. */
     if (!mpi->places)
         mt_stream_give_up_before(mpi->stream, now_us - mpi->world->settings.heartbeat_timeout_us);
-    if (has_sent)
-        mpi->last_activity_us = now_us;
+    if (mpi->has_work)
+        mpi->last_activity_us = mpi->last_work_us = now_us;
+    if (mpi->has_sent_result && !mpi->polls && mpi->world->host_id != 0)
+        mpi->awaits_answer_until_us = now_us + AWAITS_ANSWER_US;
+    mpi->has_work = mpi->has_sent_result = false;
     /* The flush has just delivered this rank's frames to itself, after the steps that act on them
      * have run, so those steps need another turn. */
     if (has_sent && mpi->world->rank == 0 && mpi->world->is_agent)
         return now_us;
-    if (mt_stream_progress(mpi->stream) || mpi->polls || mpi->announced > 0)
-        return mt_next_poll_us(now_us, mpi->last_activity_us);
-    return next_routine_look_us(mpi);
+    if (!mt_stream_progress(mpi->stream) && !mpi->polls && mpi->announced <= 0 &&
+        now_us >= mpi->awaits_answer_until_us)
+        return next_routine_look_us(mpi);
+    int64_t poll_us = mt_next_poll_us(now_us, mpi->last_activity_us);
+    int64_t keen_pause_us = (now_us - mpi->last_work_us) / SILENCE_PER_KEEN_PAUSE;
+    return mpi->places ? MT_MIN(poll_us, now_us + MT_MAX(keen_pause_us, SHORTEST_KEEN_PAUSE_US))
+                       : poll_us;
 }
 
 static mt_buf *begin(struct mt_transport *transport, mt_address to, enum mt_message type) {
-    return mt_stream_begin(((struct mpi_transport *)transport)->stream, to, (uint8_t)type);
+    struct mpi_transport *mpi = (struct mpi_transport *)transport;
+    mpi->has_work |= !is_heartbeat(type);
+    mpi->has_sent_result |= type == MT_MSG_RESULT || type == MT_MSG_SAVED;
+    return mt_stream_begin(mpi->stream, to, (uint8_t)type);
 }
 
 static void note_peer(struct mt_transport *transport, mt_address rank, enum mt_peer_news news) {
@@ -223,12 +247,8 @@ struct mt_transport *mt_mpi_transport_create(struct mt_world *world, struct mt_l
     mt_put_uint(place, mpi->polls);
     mt_loop_watch(loop, mt_bells_fd(mpi->bells), on_bell, mpi);
     mt_loop_add_step(loop, receive_step, mpi);
+    mt_loop_add_last_step(loop, send_step, mpi);
     return &mpi->transport;
-}
-
-void mt_mpi_transport_add_send_step(struct mt_transport *transport) {
-    struct mpi_transport *mpi = (struct mpi_transport *)transport;
-    mt_loop_add_last_step(mpi->loop, send_step, mpi);
 }
 
 void mt_mpi_transport_destroy(struct mt_transport *transport) {

@@ -14,10 +14,9 @@
 #include "comm/world.h"
 #include "os/loop.h"
 
-/* Adds the step that receives. Add the steps that write messages next, and the one that sends
- * last, so that what a turn of the loop has written leaves in that turn. */
+/* Adds a step that receives, and a last step that sends, so that what a turn of the loop has
+ * written leaves in that turn. */
 struct mt_transport *mt_mpi_transport_create(struct mt_world *world, struct mt_loop *loop);
-void mt_mpi_transport_add_send_step(struct mt_transport *transport);
 /* Sends all that is written and waits, for a bounded time, until it has left. */
 void mt_mpi_transport_drain(struct mt_transport *transport);
 void mt_mpi_transport_destroy(struct mt_transport *transport);

@@ -9,7 +9,6 @@
 #endif
 
 enum {
-    MESSAGE_BYTES = 3968, /* Open MPI's smallest eager limit is 4 KiB, with its header */
     TAG = 7001,
     SHORTEST_PAUSE_US = 20,
     LONGEST_PAUSE_US = 8000,
@@ -41,7 +40,7 @@ struct mt_stream {
     MT_VEC(struct send) sends;
     uint64_t messages_received;
     MPI_Request receipt;
-    uint8_t inbox[MESSAGE_BYTES];
+    uint8_t inbox[MT_STREAM_MESSAGE_BYTES];
 };
 
 int64_t mt_next_poll_us(int64_t now_us, int64_t last_activity_us) {
@@ -61,8 +60,8 @@ static bool post_receive(struct mt_stream *stream) {
         !has_come)
         return false;
 #endif
-    return MPI_Irecv(stream->inbox, MESSAGE_BYTES, MPI_BYTE, found.MPI_SOURCE, TAG, stream->comm,
-                     &stream->receipt) == MPI_SUCCESS;
+    return MPI_Irecv(stream->inbox, MT_STREAM_MESSAGE_BYTES, MPI_BYTE, found.MPI_SOURCE, TAG,
+                     stream->comm, &stream->receipt) == MPI_SUCCESS;
 }
 
 struct mt_stream *mt_stream_create(MPI_Comm comm, mt_stream_frame_fn *on_frame, void *context) {
@@ -136,8 +135,8 @@ static void deliver(struct mt_stream *stream, uint32_t from, const uint8_t *data
 static size_t send_messages(struct mt_stream *stream, uint32_t to, const mt_buf *out) {
     size_t messages = 0;
     int64_t now_us = mt_now_us();
-    for (size_t at = 0; at < out->count; at += MESSAGE_BYTES, messages++) {
-        size_t size = MT_MIN(out->count - at, MESSAGE_BYTES);
+    for (size_t at = 0; at < out->count; at += MT_STREAM_MESSAGE_BYTES, messages++) {
+        size_t size = MT_MIN(out->count - at, MT_STREAM_MESSAGE_BYTES);
         struct send send = {.to = to,
                             .begun_us = now_us,
                             .data = memcpy(mt_realloc(NULL, size, 1), out->at + at, size)};

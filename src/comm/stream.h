@@ -9,6 +9,9 @@
 
 #include <mpi.h>
 
+/* Open MPI's smallest eager limit is 4 KiB, with its header. */
+enum { MT_STREAM_MESSAGE_BYTES = 3968 };
+
 typedef void mt_stream_frame_fn(void *context, uint32_t from, uint8_t type, struct mt_reader body);
 typedef void mt_stream_sent_fn(void *context, uint32_t to, size_t messages);
 

@@ -75,7 +75,13 @@ static void split_hosts(struct mt_world *world) {
     mt_bells_connect(mpi->bells, all, (size_t)size);
 }
 
-struct mt_world *mt_world_start(struct mt_world_settings settings) {
+bool mt_mpi_start(void) {
+    int is_started, provided;
+    MPI_Initialized(&is_started);
+    if (is_started) {
+        MPI_Query_thread(&provided);
+        return provided == MPI_THREAD_MULTIPLE;
+    }
     /* Without a launcher, Open MPI 4 would start a daemon that only MPI_Comm_spawn needs. */
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5
@@ -83,28 +89,50 @@ struct mt_world *mt_world_start(struct mt_world_settings settings) {
     if (!getenv("PMIX_RANK"))
         setenv("OMPI_MCA_btl", "self", 1);
 #endif
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
+    return provided == MPI_THREAD_MULTIPLE;
+}
+
+struct mt_world *mt_world_alone(struct mt_world_settings settings) {
+    struct mt_world *world = mt_alloc(1, sizeof *world);
+    *world =
+        (struct mt_world){.size = 1, .is_agent = true, .surveys_host = true, .settings = settings};
+    gethostname(world->host_name, sizeof world->host_name - 1);
+    return world;
+}
+
+struct mt_world *mt_world_start(struct mt_world_settings settings) {
     enforce(&start_deadline,
             MT_MAX(settings.heartbeat_timeout_us / MT_SECOND_US * HEARTBEAT_TIMEOUTS_TO_START,
                    SHORTEST_START_TIMEOUT_S),
             MT_EXIT_UNFINISHED,
             "MPI did not start: a rank has died, or else raise --heartbeat-timeout");
-    int provided, rank, size;
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
+    struct mt_world *world = mt_world_alone(settings);
+    world->has_threads = mt_mpi_start();
+    int rank, size;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    struct mt_world *world = mt_alloc(1, sizeof *world);
-    *world = (struct mt_world){.rank = (uint32_t)rank,
-                               .size = (uint32_t)size,
-                               .has_threads = provided == MPI_THREAD_MULTIPLE,
-                               .settings = settings,
-                               .mpi = mt_alloc(1, sizeof *world->mpi)};
-    gethostname(world->host_name, sizeof world->host_name - 1);
+    world->rank = (uint32_t)rank;
+    world->size = (uint32_t)size;
+    world->mpi = mt_alloc(1, sizeof *world->mpi);
     split_hosts(world);
     MPI_Bcast(&world->settings, sizeof world->settings, MPI_BYTE, 0, MPI_COMM_WORLD);
     return world;
 }
 
+void mt_world_share(const struct mt_world *world, mt_buf *data) {
+    if (!world->mpi)
+        return;
+    uint64_t size = data->count;
+    MPI_Bcast(&size, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
+    MT_RESERVE(*data, size);
+    data->count = size;
+    MPI_Bcast(data->at, (int)size, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
 void mt_world_join_group(struct mt_world *world, const char *group) {
+    if (!world->mpi)
+        return;
     /* Two groups whose names hash alike would share a communicator, but still never a task. */
     int colour = world->is_agent ? (int)(mt_hash_text(group) >> 33) : MPI_UNDEFINED;
     MPI_Comm_split(MPI_COMM_WORLD, colour, 0, &world->mpi->group);
@@ -118,13 +146,20 @@ void mt_world_join_group(struct mt_world *world, const char *group) {
 
 void mt_world_finish(struct mt_world *world, int status) {
     fflush(NULL);
+    int is_started;
+    MPI_Initialized(&is_started);
+    if (!is_started) {
+        free(world);
+        return;
+    }
     /* Rank 0 gives up first, because a launcher reports the first exit that it sees. */
     enforce(&finish_deadline, FINALIZE_TIMEOUT_S + (world->rank > 0 ? 2 : 0), status, NULL);
-    if (world->mpi->stream)
+    if (world->mpi && world->mpi->stream)
         mt_stream_close(world->mpi->stream);
     MPI_Finalize();
     finish_deadline.is_met = true;
-    mt_bells_destroy(world->mpi->bells);
+    if (world->mpi)
+        mt_bells_destroy(world->mpi->bells);
     free(world->mpi);
     free(world);
 }

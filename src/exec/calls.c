@@ -1,6 +1,7 @@
 #include "exec/calls.h"
 
 #include "base/units.h"
+#include "comm/world.h"
 #include "exec/affinity.h"
 #include "exec/backlog.h"
 #include "exec/stamper.h"
@@ -176,9 +177,6 @@ struct mt_calls *mt_calls_create(struct mt_loop *loop, struct mt_call_handlers h
     calls->handlers = handlers;
     calls->wakeup = mt_wakeup_open();
     calls->caller.unpinned = mt_affinity_own();
-    int thread_level;
-    MPI_Query_thread(&thread_level);
-    calls->caller.may_use_mpi = thread_level == MPI_THREAD_MULTIPLE;
     calls->booking = MT_NONE;
     pthread_mutex_init(&calls->lock, NULL);
     pthread_cond_init(&calls->changed, NULL);
@@ -216,6 +214,7 @@ bool mt_calls_destroy(struct mt_calls *calls) {
 
 /* The thread's stack is large, so it starts with the first call, which fails if it cannot. */
 static bool start_thread(struct mt_calls *calls, struct mt_reader encoded) {
+    calls->caller.may_use_mpi = mt_mpi_start();
     calls->has_thread = mt_thread_try(&calls->thread, serve, calls, THREAD_STACK_BYTES) == 0;
     if (calls->has_thread)
         return true;

@@ -185,6 +185,7 @@ struct mt_child *mt_children_start(struct mt_children *children, struct mt_reade
                                .is_awaited = order.is_awaited,
                                .checkpoints = order.checkpoints,
                                .time_limit_us = order.time_limit_us,
+                               .hold_us = order.hold_us,
                                .kill_at_us = MT_NEVER};
     child->result.process = order.process;
     MT_PUSH(children->list, child);

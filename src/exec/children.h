@@ -64,8 +64,9 @@ struct mt_child {
     struct mt_child_memory memory;
     struct mt_warm_worker *worker; /* while one runs its call */
     mt_buf reply;
-    struct mt_backlog backlog; /* only keeper.c uses this and `results_held` */
+    struct mt_backlog backlog; /* only keeper.c uses this and the next two */
     size_t results_held;
+    int64_t hold_us;
 };
 
 /* The child is out of the list by then, and is freed afterwards. */

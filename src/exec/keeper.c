@@ -97,9 +97,8 @@ static void on_child_ended(void *context, struct mt_child *child) {
                      child->is_awaited || !has_succeeded || !is_whole_task);
     if (is_whole_task || !has_output)
         send_result(keeper, result);
-    /* Sent by the time half the backlog is used, so that more work arrives before it runs dry. */
-    bool is_due = ++child->results_held >= mt_backlog_count(&child->backlog) || !has_succeeded;
-    send_by(keeper, is_due ? 0 : result->ended_us + MT_RESULT_HOLD_US);
+    send_by(keeper, mt_result_due_us(result, child->hold_us, ++child->results_held,
+                                     mt_backlog_count(&child->backlog)));
     if (mt_backlog_count(&child->backlog) == 0)
         return;
     struct mt_child *next =
@@ -139,6 +138,7 @@ static void run(struct keeper *keeper, struct mt_reader encoded) {
         mt_close(&socket);
     } else if (ahead) {
         mt_backlog_push(&ahead->backlog, encoded);
+        ahead->hold_us = ahead->is_awaited ? ahead->hold_us : order.hold_us;
     } else {
         mt_children_start(&keeper->children, encoded, socket);
     }
@@ -149,6 +149,7 @@ static void stop(struct keeper *keeper, const struct mt_stop *request) {
         MT_EACH (child, keeper->children.list)
             give_back_all(keeper, &(*child)->backlog);
     mt_children_stop(&keeper->children, request);
+    send_by(keeper, 0);
 }
 
 static void interrupt_all(struct keeper *keeper, int64_t grace_us, const char *reason) {

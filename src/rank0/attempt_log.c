@@ -19,15 +19,16 @@ struct owed_word {
 
 struct mt_attempt_log {
     const struct mt_run_context *run;
-    const struct mt_roster *roster;
     struct mt_console *console;
     struct mt_settling *settling;
     MT_VEC(struct mt_attempt_record *) doubted;
     struct mt_map doubted_by_task;
     MT_VEC(struct owed_word) owed;
-    mt_buf sites, stamps, first_stamps, scratch;
+    struct mt_sites sites;
+    mt_buf stamps, first_stamps, scratch;
     uint32_t finished, awaited_ends;
-    int64_t next_clock_us; /* 0 while no task runs */
+    uint32_t def_without_columns; /* the last range whose elements have none to stamp */
+    int64_t next_clock_us;        /* 0 while no task runs */
     bool is_closed;
     mt_attempt_ended_fn *on_ended;
     void *listener;
@@ -85,6 +86,7 @@ static void use_first_stamps(struct mt_attempt_log *log, struct mt_attempt_recor
 static void watch_files(struct mt_attempt_log *log, struct mt_attempt_record *record) {
     const struct mt_run_context *run = log->run;
     const struct mt_def *def = mt_sched_def_of(run->sched, record->task);
+    uint32_t id = (uint32_t)(def - run->workload->defs.at);
     log->awaited_ends += mt_def_is_awaited(run->workload, def, record->task);
     if (record->first_part != 0 && record->state == MT_SUCCEEDED)
         use_first_stamps(log, record);
@@ -94,14 +96,15 @@ static void watch_files(struct mt_attempt_log *log, struct mt_attempt_record *re
         return;
     }
     if (record->state == MT_SUCCEEDED)
-        mt_watch_note_success(&run->session->watch, run->workload,
-                              (uint32_t)(def - run->workload->defs.at), record->task,
+        mt_watch_note_success(&run->session->watch, run->workload, id, record->task,
                               record->stamps);
-    if (mt_array_kind(def->array) == MT_ELEMENTS_NONE)
+    if (mt_array_kind(def->array) == MT_ELEMENTS_NONE || id == log->def_without_columns)
         return;
     log->stamps.count = 0;
     mt_buf_add(&log->stamps, record->stamps.at, record->stamps.left);
     mt_put_column_stamps(&log->stamps, def, record->task, &log->scratch);
+    if (log->stamps.count == record->stamps.left && mt_array_kind(def->array) == MT_ELEMENTS_RANGES)
+        log->def_without_columns = id;
     record->stamps = mt_reader_of(log->stamps.at, log->stamps.count);
 }
 
@@ -180,8 +183,9 @@ struct mt_attempt_log *mt_attempt_log_create(const struct mt_run_context *run,
                                              struct mt_console *console) {
     struct mt_attempt_log *log = mt_alloc(1, sizeof *log);
     *log = (struct mt_attempt_log){.run = run,
-                                   .roster = roster,
+                                   .sites = {.run = run, .roster = roster},
                                    .console = console,
+                                   .def_without_columns = MT_NONE,
                                    .settling = mt_settling_create(run, on_settled, log)};
     return log;
 }
@@ -192,7 +196,7 @@ void mt_attempt_log_destroy(struct mt_attempt_log *log) {
         free(*record);
     MT_RELEASE(log->doubted);
     MT_RELEASE(log->owed);
-    MT_RELEASE(log->sites);
+    mt_sites_release(&log->sites);
     MT_RELEASE(log->stamps);
     MT_RELEASE(log->first_stamps);
     MT_RELEASE(log->scratch);
@@ -210,26 +214,8 @@ struct mt_settling *mt_attempt_log_settling(const struct mt_attempt_log *log) {
     return log->settling;
 }
 
-/* The members come first, and then the agents that only lend the task slots. */
-static struct mt_reader encode_sites(struct mt_attempt_log *log, const struct mt_grant *grant,
-                                     const struct mt_site *known) {
-    struct mt_peer *const *peers = log->roster->by_agent.at;
-    log->sites.count = 0;
-    for (size_t i = 0; i < grant->members.count; i++)
-        mt_put_site(&log->sites, known ? known[i]
-                                       : (struct mt_site){peers[grant->members.at[i].agent]->id, 0,
-                                                          MT_OUTPUT_TO_END});
-    size_t next = 0;
-    MT_EACH (claim, grant->claims) {
-        const struct mt_counter *counter = &log->run->pool->counters.at[claim->counter];
-        if (counter->kind != MT_COUNTER_SLOTS)
-            continue;
-        if (next < grant->members.count && counter->owner == grant->members.at[next].agent)
-            next++;
-        else
-            mt_put_site(&log->sites, (struct mt_site){.rank = peers[counter->owner]->id});
-    }
-    return mt_reader_of(log->sites.at, log->sites.count);
+struct mt_sites *mt_attempt_log_sites(struct mt_attempt_log *log) {
+    return &log->sites;
 }
 
 static struct mt_attempt_record attempt_on(struct mt_attempt_log *log, uint32_t booking,
@@ -238,7 +224,7 @@ static struct mt_attempt_record attempt_on(struct mt_attempt_log *log, uint32_t 
     struct mt_attempt_record record =
         mt_attempt_on(run->session->identities, run->sched, booking, run->session->number);
     record.output_key = mt_hub_output_key(run->hub, record.task, record.attempt);
-    record.sites = encode_sites(log, mt_grant_of(run, booking), sites);
+    record.sites = mt_sites_encode(&log->sites, booking, sites);
     record.first_part =
         mt_deliveries_first_part(mt_settling_deliveries(log->settling), record.task);
     return record;

@@ -5,6 +5,7 @@
 
 #include "rank0/console.h"
 #include "rank0/settling.h"
+#include "rank0/sites.h"
 
 struct mt_attempt_log;
 
@@ -16,6 +17,7 @@ void mt_attempt_log_destroy(struct mt_attempt_log *log);
 typedef void mt_attempt_ended_fn(void *context, const struct mt_attempt_record *record);
 void mt_attempt_log_listen(struct mt_attempt_log *log, mt_attempt_ended_fn *on_ended,
                            void *context);
+struct mt_sites *mt_attempt_log_sites(struct mt_attempt_log *log);
 struct mt_settling *mt_attempt_log_settling(const struct mt_attempt_log *log);
 
 void mt_attempt_log_start(struct mt_attempt_log *log, uint32_t booking);

@@ -16,11 +16,12 @@
  *   deliveries    output for shared files; output_paths finds those
  *   outputs       whether a task has made the files that it promised
  *   settling      attempts that wait for their output to be on disk
+ *   sites         the agents of each booking
  *   attempt_log   attempts as journal records
  *   reviser       lists that tasks make, and the inputs of resubmitted tasks
  *   gangs         multi-node tasks, from their preparation to their one result
  *   dispatch      the core's actions as messages, and agents' results as events
- *   heartbeats    agents that die or fall silent
+ *   heartbeats    agents that die or fall silent; pings sends one round
  *   job_demand    how many jobs of `mtsched batch` the tasks can use
  *   shutdown      draining and stopping, on a signal or at a deadline
  *   adoption      attempts that the last leader began

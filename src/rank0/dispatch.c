@@ -2,6 +2,7 @@
 
 #include "model/replay.h"
 #include "rank0/gangs.h"
+#include "rank0/hub.h"
 #include "rank0/warrants.h"
 #include "resume/revisions.h"
 
@@ -26,6 +27,10 @@ struct mt_dispatcher {
      * messages, and then need no START record. */
     mt_ids taken_over;
     MT_VEC(bool) lacks_start_record; /* by booking */
+    struct mt_sites *sites;
+    /* The last whole order of this batch of actions, which later ones to that agent refer to. */
+    struct mt_order last_order;
+    uint32_t last_receiver;
     mt_buf sleep_command;
     struct mt_preemption_record preemptions;
 };
@@ -37,8 +42,8 @@ static bool is_running(const struct mt_dispatcher *dispatch, struct mt_ticket ti
 /* Begins a message to the booking's first member, which is the only one for a single process. */
 static mt_buf *to_lead(const struct mt_dispatcher *dispatch, uint32_t booking,
                        enum mt_message type) {
-    return mt_to_agent(dispatch->roster, mt_grant_of(dispatch->run, booking)->members.at[0].agent,
-                       type);
+    return mt_message_begin(dispatch->run->transport, mt_sites_first(dispatch->sites, booking),
+                            type);
 }
 
 void mt_dispatch_lend(struct mt_dispatcher *dispatch, uint32_t booking, bool is_lending) {
@@ -73,6 +78,8 @@ struct mt_dispatcher *mt_dispatch_create(const struct mt_run_context *run,
                                .console = console,
                                .log = log,
                                .settling = mt_attempt_log_settling(log),
+                               .sites = mt_attempt_log_sites(log),
+                               .last_receiver = MT_NONE,
                                .placements = mt_placements_create(run, hosts),
                                .gangs = mt_gangs_create(run, roster, hosts, end_attempt, dispatch)};
     return dispatch;
@@ -118,6 +125,10 @@ static struct mt_order make_order(struct mt_dispatcher *dispatch, struct mt_tick
                              .is_followed = mt_sched_is_followed(run->sched, ticket.task),
                              .file_epoch = mt_attempt_log_file_epoch(dispatch->log),
                              .process = MT_NONE};
+    /* In bulk there is plenty else to run, so only a client is worth a hurry. */
+    if (!mt_sched_is_watched(run->sched, ticket.task))
+        order.hold_us = mt_sched_hold_us(run->sched, ticket.booking);
+    order.is_awaited &= order.hold_us == 0;
     if (run->options->replay_scale > 0)
         order.instance.command = replay_command(dispatch, def, ticket.task, ticket.booking);
     mt_deliveries_fill_order(mt_settling_deliveries(dispatch->settling), &order);
@@ -126,7 +137,9 @@ static struct mt_order make_order(struct mt_dispatcher *dispatch, struct mt_tick
 }
 
 static bool needs_gang(const struct mt_dispatcher *dispatch, uint32_t task) {
-    return mt_sched_request(dispatch->run->sched, task).shape.layout != MT_LAYOUT_SINGLE;
+    const struct mt_run_context *run = dispatch->run;
+    return mt_def_shape(run->workload, mt_sched_def_of(run->sched, task))->layout !=
+           MT_LAYOUT_SINGLE;
 }
 
 static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) {
@@ -137,14 +150,29 @@ static void send_order(struct mt_dispatcher *dispatch, struct mt_ticket ticket) 
         return;
     }
     order.placement = mt_placement_of(dispatch->placements, ticket.booking, 0, 0);
+    uint32_t receiver = mt_sites_first(dispatch->sites, ticket.booking);
+    if (receiver == dispatch->last_receiver && dispatch->run->options->replay_scale == 0 &&
+        mt_orders_are_alike(&order, &dispatch->last_order)) {
+        mt_put_own_part(to_lead(dispatch, ticket.booking, MT_MSG_RUN_ALIKE), &order);
+        return;
+    }
     mt_put_order(to_lead(dispatch, ticket.booking, MT_MSG_RUN), &order);
+    dispatch->last_order = order;
+    /* A relay drops the orders of attempts that it has given up, so each must stand alone. */
+    dispatch->last_receiver =
+        dispatch->run->hub->by_id.at[receiver]->is_relayed ? MT_NONE : receiver;
+}
+
+static void note_booking(struct mt_dispatcher *dispatch, uint32_t booking) {
+    while (dispatch->lacks_start_record.count <= booking)
+        MT_PUSH(dispatch->lacks_start_record, false);
+    mt_sites_note_booking(dispatch->sites, booking);
 }
 
 static void start(struct mt_dispatcher *dispatch, uint32_t booking) {
     const struct mt_run_context *run = dispatch->run;
     struct mt_ticket ticket = mt_ticket_of(run, booking);
-    while (dispatch->lacks_start_record.count <= booking)
-        MT_PUSH(dispatch->lacks_start_record, false);
+    note_booking(dispatch, booking);
     mt_placements_take(dispatch->placements, booking);
     mt_attempt_log_start(dispatch->log, booking);
     /* A suspect task may have caused an earlier crash. If it brings the whole job down, the journal
@@ -158,8 +186,7 @@ static void start(struct mt_dispatcher *dispatch, uint32_t booking) {
 
 void mt_dispatch_adopt(struct mt_dispatcher *dispatch, uint32_t booking, const mt_ids *cores) {
     struct mt_ticket ticket = mt_ticket_of(dispatch->run, booking);
-    while (dispatch->lacks_start_record.count <= booking)
-        MT_PUSH(dispatch->lacks_start_record, false);
+    note_booking(dispatch, booking);
     mt_deliveries_reopen(mt_settling_deliveries(dispatch->settling), ticket.task, ticket.attempt);
     mt_placements_adopt(dispatch->placements, booking, cores);
     mt_attempt_log_start(dispatch->log, booking);
@@ -323,6 +350,7 @@ void mt_dispatch_actions(struct mt_dispatcher *dispatch) {
     }
     dispatch->taken_over.count = 0;
     release_held_starts(dispatch);
+    dispatch->last_receiver = MT_NONE;
 }
 
 static void take_result(struct mt_dispatcher *dispatch, const struct mt_peer *from,
@@ -334,9 +362,21 @@ static void take_result(struct mt_dispatcher *dispatch, const struct mt_peer *fr
                     &(struct mt_site){from->id, result->output_offset, result->output_bytes});
 }
 
+/* In a large run each of these is a cache miss, and this lets the misses overlap. */
+static void prefetch(const struct mt_dispatcher *dispatch, struct mt_reader result) {
+    struct mt_ticket ticket = mt_get_ticket(&result);
+    if (ticket.booking >= dispatch->lacks_start_record.count)
+        return;
+    mt_sched_prefetch(dispatch->run->sched, ticket.booking, ticket.task);
+    mt_placements_prefetch(dispatch->placements, ticket.booking);
+    __builtin_prefetch(&dispatch->sites->bookings.at[ticket.booking]);
+    __builtin_prefetch(&dispatch->lacks_start_record.at[ticket.booking]);
+}
+
 static void on_result(struct mt_dispatcher *dispatch, const struct mt_peer *from,
                       struct mt_reader body) {
     int64_t sent_us = mt_get_int(&body);
+    prefetch(dispatch, body);
     struct mt_result result = mt_get_result(&body);
     if (!is_running(dispatch, result.ticket))
         return;

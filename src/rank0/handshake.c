@@ -8,12 +8,14 @@ void mt_handshake_hello(struct mt_handshake *handshake, struct mt_peer *peer,
 
 void mt_peer_welcome(const struct mt_run_context *run, const struct mt_roster *roster,
                      const struct mt_peer *peer) {
-    /* A relay fills in the environment of its own job. */
-    struct mt_words env = peer->job->is_relayed ? (struct mt_words){0} : run->options->env;
     mt_put_welcome(mt_to_peer(roster, peer, MT_MSG_WELCOME),
-                   &(struct mt_welcome){peer->id, run->run_dir, run->start_dir,
-                                        run->session->number, run->options->kill_grace_us,
-                                        mt_lease_us(run->heartbeat_timeout_us), env,
+                   &(struct mt_welcome){peer->id,
+                                        run->run_dir,
+                                        run->start_dir,
+                                        run->session->number,
+                                        run->options->kill_grace_us,
+                                        mt_lease_us(run->heartbeat_timeout_us),
+                                        {0},
                                         run->socket_name.text});
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "os/worker.h"
+#include "rank0/pings.h"
 #include "rundir/run_dir.h"
 
 #include <signal.h>
@@ -49,13 +50,21 @@ void mt_heartbeats_lose(const struct mt_heartbeats *heartbeats, struct mt_peer *
     heartbeats->handlers.on_lost(heartbeats->handlers.context, peer, sign);
 }
 
-static void ping(const struct mt_heartbeats *heartbeats, struct mt_peer *peer) {
-    if (peer->missed_pings >= 2)
-        mt_transport_note_peer(heartbeats->run->transport, peer->id, MT_PEER_IS_LATE);
-    if (peer->missed_pings++ >= MT_PINGS_PER_TIMEOUT)
-        mt_heartbeats_lose(heartbeats, peer, "it has been silent for the heartbeat time-out");
-    else
-        mt_to_peer(heartbeats->roster, peer, MT_MSG_PING);
+static void ping_all(const struct mt_heartbeats *heartbeats) {
+    struct mt_pings pings = {.transport = heartbeats->run->transport};
+    MT_EACH (each, heartbeats->roster->all) {
+        struct mt_peer *peer = *each;
+        uint32_t host = peer->is_ready ? peer->hello.host_id : MT_NONE;
+        if (!peer->is_lost && !peer->job->is_relayed &&
+            !mt_pings_add(&pings, peer->id, host, &peer->missed_pings))
+            mt_heartbeats_lose(heartbeats, peer, "it has been silent for the heartbeat time-out");
+    }
+    mt_pings_finish(&pings);
+}
+
+void mt_heartbeats_take_answers(const struct mt_heartbeats *heartbeats, struct mt_reader ids) {
+    while (ids.left > 0)
+        mt_roster_with_id(heartbeats->roster, mt_get_u32(&ids))->missed_pings = 0;
 }
 
 static void read_notices(void *context) {
@@ -80,9 +89,7 @@ static void on_notices(void *context) {
 
 int64_t mt_heartbeats_step(struct mt_heartbeats *heartbeats, int64_t now_us) {
     if (now_us >= heartbeats->ping_at_us) {
-        MT_EACH (peer, heartbeats->roster->all)
-            if (!(*peer)->is_lost && !(*peer)->job->is_relayed)
-                ping(heartbeats, *peer);
+        ping_all(heartbeats);
         heartbeats->ping_at_us =
             now_us + mt_ping_interval_us(heartbeats->run->heartbeat_timeout_us);
         heartbeats->handlers.on_beat(heartbeats->handlers.context);

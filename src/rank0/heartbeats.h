@@ -23,6 +23,8 @@ struct mt_heartbeats *mt_heartbeats_create(const struct mt_run_context *run,
                                            struct mt_heartbeat_handlers handlers);
 void mt_heartbeats_destroy(struct mt_heartbeats *heartbeats);
 
+/* For the body of an MT_MSG_ALIVE. */
+void mt_heartbeats_take_answers(const struct mt_heartbeats *heartbeats, struct mt_reader ids);
 int64_t mt_heartbeats_step(struct mt_heartbeats *heartbeats, int64_t now_us);
 /* `sign` is what showed it, or NULL if the user has been told about its whole job. */
 void mt_heartbeats_lose(const struct mt_heartbeats *heartbeats, struct mt_peer *peer,

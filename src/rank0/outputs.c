@@ -29,6 +29,7 @@ struct mt_outputs {
     const struct mt_run_context *run;
     mt_outputs_checked_fn *on_checked;
     void *context;
+    uint32_t def_without_any; /* the last that was found to have no outputs */
     struct mt_worker *worker;
     struct mt_file_lister lister;
     checks waiting, late;
@@ -46,6 +47,7 @@ struct mt_outputs *mt_outputs_create(const struct mt_run_context *run,
                             .on_checked = on_checked,
                             .context = context,
                             .worker = mt_worker_create(run->loop),
+                            .def_without_any = MT_NONE,
                             .lister = {.start_dir = run->start_dir, .env = run->options->env}};
     return outputs;
 }
@@ -66,10 +68,16 @@ void mt_outputs_destroy(struct mt_outputs *outputs) {
     free(outputs);
 }
 
-bool mt_outputs_concern(const struct mt_outputs *outputs, const struct mt_attempt_record *attempt) {
+bool mt_outputs_concern(struct mt_outputs *outputs, const struct mt_attempt_record *attempt) {
     const struct mt_def *def = mt_sched_def_of(outputs->run->sched, attempt->task);
-    return attempt->outcome == MT_OUTCOME_SUCCEEDED && outputs->run->options->replay_scale == 0 &&
-           mt_command_has_outputs(mt_reader_of(def->command, def->command_size));
+    uint32_t id = (uint32_t)(def - outputs->run->workload->defs.at);
+    if (attempt->outcome != MT_OUTCOME_SUCCEEDED || outputs->run->options->replay_scale > 0 ||
+        id == outputs->def_without_any)
+        return false;
+    if (mt_command_has_outputs(mt_reader_of(def->command, def->command_size)))
+        return true;
+    outputs->def_without_any = id;
+    return false;
 }
 
 void mt_outputs_add(struct mt_outputs *outputs, const struct mt_attempt_record *attempt) {

@@ -17,7 +17,7 @@ struct mt_outputs *mt_outputs_create(const struct mt_run_context *run,
 void mt_outputs_destroy(struct mt_outputs *outputs);
 
 /* Whether the attempt's outputs have to be checked. */
-bool mt_outputs_concern(const struct mt_outputs *outputs, const struct mt_attempt_record *attempt);
+bool mt_outputs_concern(struct mt_outputs *outputs, const struct mt_attempt_record *attempt);
 void mt_outputs_add(struct mt_outputs *outputs, const struct mt_attempt_record *attempt);
 /* Returns when it next needs a turn. */
 int64_t mt_outputs_step(struct mt_outputs *outputs, int64_t now_us);

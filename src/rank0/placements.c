@@ -1,5 +1,7 @@
 #include "rank0/placements.h"
 
+#include <string.h>
+
 struct held_core {
     uint32_t host, core;
 };
@@ -13,6 +15,16 @@ struct process {
 
 struct process_span {
     size_t first, count;
+};
+
+enum { NEAR_BYTES = 19 };
+
+/* A copy of a booking's first placement, if that is short, which costs one cache miss to read. */
+struct first_placement {
+    uint32_t cpus; /* 0: there is no copy */
+    enum mt_gpu_kind gpu_kind;
+    uint8_t processor_bytes;
+    uint8_t bytes[NEAR_BYTES];
 };
 
 struct placed_booking {
@@ -35,6 +47,7 @@ struct mt_placements {
     const struct mt_run_context *run;
     mt_hosts *hosts;
     MT_VEC(struct placed_booking) bookings;
+    MT_VEC(struct first_placement) firsts;
     struct share share; /* kept only for its buffers */
     mt_ids given;       /* the cores that an adopted attempt has, and that are yet to be taken */
 };
@@ -54,6 +67,7 @@ void mt_placements_destroy(struct mt_placements *placements) {
         MT_RELEASE(booking->bytes);
     }
     MT_RELEASE(placements->bookings);
+    MT_RELEASE(placements->firsts);
     MT_RELEASE(placements->share.cores);
     MT_RELEASE(placements->share.gpus);
     MT_RELEASE(placements->share.gpus_on_host);
@@ -179,12 +193,25 @@ static void place_on_host(struct mt_placements *placements, struct placed_bookin
         divide(booking, host, share, 1);
 }
 
+static struct first_placement copy_first(const struct placed_booking *booking) {
+    if (booking->bytes.count > NEAR_BYTES)
+        return (struct first_placement){0};
+    MT_ASSERT(booking->processes.at && booking->bytes.at);
+    const struct process *process = &booking->processes.at[0];
+    struct first_placement first = {
+        process->cpus, process->gpu_kind, (uint8_t)process->gpus_at, {0}};
+    memcpy(first.bytes, booking->bytes.at, booking->bytes.count);
+    return first;
+}
+
 void mt_placements_take(struct mt_placements *placements, uint32_t id) {
     const struct mt_run_context *run = placements->run;
     const struct mt_grant *grant = mt_grant_of(run, id);
     uint32_t task = mt_sched_booking(run->sched, id)->task;
-    while (placements->bookings.count <= id)
+    while (placements->bookings.count <= id) {
         MT_PUSH(placements->bookings, (struct placed_booking){0});
+        MT_PUSH(placements->firsts, (struct first_placement){0});
+    }
     struct placed_booking *booking = &placements->bookings.at[id];
     booking->processes.count = booking->members.count = booking->bytes.count = 0;
     const struct mt_claim *claim = grant->claims.at;
@@ -196,6 +223,7 @@ void mt_placements_take(struct mt_placements *placements, uint32_t id) {
         place_on_host(placements, booking, task, first, member + 1, &claim);
         first = member + 1;
     }
+    placements->firsts.at[id] = copy_first(booking);
 }
 
 void mt_placements_adopt(struct mt_placements *placements, uint32_t booking, const mt_ids *cores) {
@@ -224,6 +252,10 @@ void mt_placements_give_back(struct mt_placements *placements, uint32_t id) {
     placements->bookings.at[id].is_paused = false;
 }
 
+void mt_placements_prefetch(const struct mt_placements *placements, uint32_t booking) {
+    __builtin_prefetch(&placements->firsts.at[booking]);
+}
+
 size_t mt_placements_count(const struct mt_placements *placements, uint32_t booking,
                            size_t member) {
     return placements->bookings.at[booking].members.at[member].count;
@@ -231,6 +263,11 @@ size_t mt_placements_count(const struct mt_placements *placements, uint32_t book
 
 struct mt_placement mt_placement_of(const struct mt_placements *placements, uint32_t id,
                                     size_t member, size_t index) {
+    const struct first_placement *first = &placements->firsts.at[id];
+    if (member == 0 && index == 0 && first->cpus > 0)
+        return (struct mt_placement){
+            first->cpus, mt_reader_of(first->bytes, first->processor_bytes),
+            (const char *)first->bytes + first->processor_bytes, first->gpu_kind};
     const struct placed_booking *booking = &placements->bookings.at[id];
     const struct process *process =
         &booking->processes.at[booking->members.at[member].first + index];

@@ -18,6 +18,8 @@ void mt_placements_adopt(struct mt_placements *placements, uint32_t booking, con
 void mt_placements_set_paused(struct mt_placements *placements, uint32_t booking, bool is_paused);
 void mt_placements_give_back(struct mt_placements *placements, uint32_t booking);
 
+/* For mt_placement_of, a little later. */
+void mt_placements_prefetch(const struct mt_placements *placements, uint32_t booking);
 /* How many processes the member of a booking starts, counting from its grant's first member. */
 size_t mt_placements_count(const struct mt_placements *placements, uint32_t booking, size_t member);
 /* Valid until the booking is given back. */

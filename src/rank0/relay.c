@@ -125,6 +125,11 @@ static void on_message(void *context, mt_address from, enum mt_message type,
         relay->hellos_due--;
         return;
     }
+    if (type == MT_MSG_ALIVE) {
+        while (body.left > 0)
+            agent_at(relay, mt_get_u32(&body))->missed_pings = 0;
+        return;
+    }
     if (type == MT_MSG_WARNED) {
         mt_relay_signal(relay, SIGUSR1);
         return;
@@ -135,15 +140,13 @@ static void on_message(void *context, mt_address from, enum mt_message type,
         agent->is_retired = mt_get_optional_text(&cause) != NULL;
     }
     agent->serves_old_clients &= type != MT_MSG_READY;
-    if (type != MT_MSG_ALIVE && (type != MT_MSG_FROM_CLIENT || !agent->serves_old_clients))
+    if (type != MT_MSG_FROM_CLIENT || !agent->serves_old_clients)
         mt_relay_attempts_from_agent(relay->attempts, from, type, body);
 }
 
-/* Tasks get the environment of their own job. */
 static void pass_welcome(struct mt_relay *relay, struct mt_relay_agent *agent,
                          struct mt_reader body) {
     struct mt_welcome welcome = mt_get_welcome(&body);
-    welcome.env = relay->options->env;
     welcome.lease_us = mt_lease_us(timeout_us(relay));
     if (!relay->start_dir)
         relay->start_dir = mt_strdup(welcome.start_dir);
@@ -396,8 +399,9 @@ static void on_surveyed(void *context) {
 }
 
 static void ping_agents(struct mt_relay *relay, int64_t now_us) {
+    struct mt_pings pings = {.transport = relay->transport};
     MT_EACH (agent, relay->agents) {
-        if (agent->is_lost || mt_relay_agent_ping(agent, relay->transport))
+        if (agent->is_lost || mt_relay_agent_ping(agent, &pings))
             continue;
         lose_agent(relay, agent);
         if (relay->leader)
@@ -405,6 +409,7 @@ static void ping_agents(struct mt_relay *relay, int64_t now_us) {
         else if (!relay->is_member)
             finish(relay, MT_EXIT_UNFINISHED, "a rank died or fell silent while this job started");
     }
+    mt_pings_finish(&pings);
     relay->ping_at_us = now_us + mt_ping_interval_us(timeout_us(relay));
     if (relay->phase < TIDYING)
         report_to_launch(relay);

@@ -50,13 +50,9 @@ bool mt_relay_agents_introduce(mt_relay_agents *agents, struct mt_reader own_sur
     return true;
 }
 
-bool mt_relay_agent_ping(struct mt_relay_agent *agent, struct mt_transport *transport) {
-    if (agent->missed_pings >= 2)
-        mt_transport_note_peer(transport, agent->rank, MT_PEER_IS_LATE);
-    if (agent->missed_pings++ >= MT_PINGS_PER_TIMEOUT)
-        return false;
-    mt_message_begin(transport, agent->rank, MT_MSG_PING);
-    return true;
+bool mt_relay_agent_ping(struct mt_relay_agent *agent, struct mt_pings *pings) {
+    return mt_pings_add(pings, agent->rank, agent->was_welcomed ? hello_of(agent).host_id : MT_NONE,
+                        &agent->missed_pings);
 }
 
 void mt_relay_agents_release(mt_relay_agents *agents) {

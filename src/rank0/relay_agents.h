@@ -4,7 +4,7 @@
 #define MT_RANK0_RELAY_AGENTS_H
 
 #include "base/error.h"
-#include "comm/transport.h"
+#include "rank0/pings.h"
 
 struct mt_relay_agent {
     uint32_t rank;
@@ -23,7 +23,7 @@ typedef MT_VEC(struct mt_relay_agent) mt_relay_agents;
 bool mt_relay_agents_introduce(mt_relay_agents *agents, struct mt_reader own_survey,
                                struct mt_error *error);
 /* Returns false, and sends nothing, if the agent has been silent for the heartbeat time-out. */
-bool mt_relay_agent_ping(struct mt_relay_agent *agent, struct mt_transport *transport);
+bool mt_relay_agent_ping(struct mt_relay_agent *agent, struct mt_pings *pings);
 void mt_relay_agents_release(mt_relay_agents *agents);
 
 #endif

@@ -136,6 +136,7 @@ static bool seek_ticket(enum mt_message type, struct mt_reader *body) {
     case MT_MSG_SHELL_WANTED:
     case MT_MSG_OUTPUT:
     case MT_MSG_RUN:
+    case MT_MSG_RUN_ALIKE:
     case MT_MSG_STOP:
     case MT_MSG_PAUSE:
     case MT_MSG_GANG_PREPARE:
@@ -154,6 +155,7 @@ static bool seek_ticket(enum mt_message type, struct mt_reader *body) {
     case MT_MSG_FROM_CLIENT:
     case MT_MSG_WELCOME:
     case MT_MSG_PING:
+    case MT_MSG_PING_ANSWERED:
     case MT_MSG_RECALL:
     case MT_MSG_TO_CLIENT:
     case MT_MSG_END_WORKERS:

@@ -258,7 +258,9 @@ static void on_message(void *context, mt_address from, enum mt_message type,
         mt_clients_relayed(run->clients, from, body);
     else if (type == MT_MSG_OUTPUT)
         mt_waits_take_output(run->waits, from, body);
-    else if (type != MT_MSG_ALIVE && run->phase == RUNNING)
+    else if (type == MT_MSG_ALIVE)
+        mt_heartbeats_take_answers(run->heartbeats, body);
+    else if (run->phase == RUNNING)
         mt_dispatch_message(run->dispatch, peer, type, body);
 }
 

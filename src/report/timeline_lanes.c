@@ -107,11 +107,15 @@ static void place_anew(struct layout *layout, uint32_t id) {
         uint32_t agent = mt_timeline_agent(timeline, stretch->session, mt_get_site(&sites).rank);
         later_slots += timeline->agents.at[agent].slots;
     }
-    for (struct mt_reader sites = stretch->sites; later_sites-- > 0;) {
+    /* With more agents than slots, the first only started the task, on the slots of the others. */
+    bool skips_first = slots_left > 0 && later_sites > slots_left;
+    for (struct mt_reader sites = stretch->sites; later_sites-- > 0; skips_first = false) {
         uint32_t agent = mt_timeline_agent(timeline, stretch->session, mt_get_site(&sites).rank);
         int64_t slots = timeline->agents.at[agent].slots,
                 busy = timeline->agents.at[agent].lanes - room_of(layout, agent)->free;
         later_slots -= slots;
+        if (skips_first)
+            continue;
         int64_t share = MT_MAX(slots - busy, slots_left - later_slots);
         share = MT_MAX(MT_MIN(share, slots_left - later_sites), 1);
         take_lanes(layout, id, agent, (uint32_t)share);

@@ -117,6 +117,7 @@ static void plan_hold(struct mt_sched *sched, struct mt_hold *hold) {
     MT_EACH (id, awaited)
         mt_pool_take(pool, &sched->bookings.at[*id].grant);
     hold->is_current = true;
+    hold->counted_at = UINT64_MAX;
     mt_grant_release(&future);
     MT_RELEASE(awaited);
     MT_RELEASE(running);
@@ -150,29 +151,92 @@ static void use_up_spare(struct mt_sched *sched) {
                     spare->amount = MT_MAX(spare->amount - claim->amount, 0);
 }
 
-static bool borrow_slots(struct mt_sched *sched, int64_t slots) {
+static bool can_borrow(const struct mt_sched *sched, int64_t slots) {
     for (size_t i = 0; i < sched->hold_count; i++)
         if (sched->queues.at[sched->holds[i].queue].lendable_slots < slots)
             return false;
+    return true;
+}
+
+static bool borrow_slots(struct mt_sched *sched, int64_t slots) {
+    if (!can_borrow(sched, slots))
+        return false;
     for (size_t i = 0; i < sched->hold_count; i++)
         sched->queues.at[sched->holds[i].queue].lendable_slots -= slots;
     return true;
+}
+
+/* The time until the first blocked task should start, and whether estimates tell that of all. */
+static int64_t window_of(const struct mt_sched *sched, bool *is_known) {
+    int64_t window_us = MT_NEVER;
+    *is_known = true;
+    for (const struct mt_hold *hold = sched->holds; hold < sched->holds + sched->hold_count;
+         hold++) {
+        *is_known &= hold->start_us != MT_NEVER;
+        window_us = MT_MIN(window_us, hold->start_us - sched->now_us);
+    }
+    return window_us;
+}
+
+static enum mt_passage refusal(int64_t window_us, bool window_is_known) {
+    return window_is_known && window_us > 0 ? MT_SHORTER_MAY_PASS : MT_SHAPE_MAY_NOT_PASS;
+}
+
+/* How many of the free slots the hold keeps from others. That changes only when a task starts. */
+static int64_t slots_held(const struct mt_sched *sched, struct mt_hold *hold) {
+    if (hold->counted_at == sched->slots_started)
+        return hold->slots;
+    hold->counted_at = sched->slots_started;
+    hold->slots = 0;
+    MT_EACH (spare, hold->held.claims) {
+        const struct mt_counter *counter = &sched->pool->counters.at[spare->counter];
+        if (counter->kind == MT_COUNTER_SLOTS)
+            hold->slots += MT_MAX(counter->free - spare->amount, 0);
+    }
+    return hold->slots;
+}
+
+enum mt_passage mt_backfill_rule_out(struct mt_sched *sched, uint32_t queue, uint32_t task) {
+    const struct mt_shape *shape = mt_queue_shape(sched, queue);
+    int64_t slots = (int64_t)shape->width * (mt_shape_takes_whole_agents(shape) ? 1 : shape->cpus);
+    int64_t free_slots = sched->pool->tally.free_slots, held = 0;
+    if (sched->hold_count == 0 || slots > free_slots || sched->queues.at[queue].is_starved)
+        return MT_PASSES;
+    for (struct mt_hold *hold = sched->holds; hold < sched->holds + sched->hold_count; hold++) {
+        if (!hold->is_current)
+            plan_hold(sched, hold);
+        int64_t own = slots_held(sched, hold);
+        held = MT_MAX(held, own);
+    }
+    bool window_is_known;
+    int64_t window_us = window_of(sched, &window_is_known);
+    bool can_tell = window_is_known && mt_sched_def_of(sched, task)->estimate_us != MT_UNKNOWN_US;
+    if (slots <= free_slots - held ||
+        (can_tell ? mt_least_run_us(sched, task) < (double)window_us + 1
+                  : can_borrow(sched, slots)))
+        return MT_PASSES;
+    enum mt_passage passage = refusal(window_us, window_is_known);
+    return passage == MT_SHORTER_MAY_PASS && !mt_pool_fits(sched->pool, shape, MT_NOW) ? MT_PASSES
+                                                                                       : passage;
+}
+
+static void plan_holds_without_offer(struct mt_sched *sched) {
+    for (struct mt_hold *hold = sched->holds; hold < sched->holds + sched->hold_count; hold++) {
+        if (hold->is_current)
+            continue;
+        mt_pool_give(sched->pool, &sched->offer);
+        plan_hold(sched, hold);
+        mt_pool_take(sched->pool, &sched->offer);
+    }
 }
 
 enum mt_passage mt_backfill_try_pass(struct mt_sched *sched, uint32_t task) {
     const struct mt_shape *shape = mt_queue_shape(sched, mt_queue_of(sched, task));
     int64_t run_us = mt_expected_run_us(sched, task, &sched->offer);
     int64_t slots = sched->offer.slots;
-    int64_t window_us = MT_NEVER;
-    bool window_is_known = true;
-    mt_pool_give(sched->pool, &sched->offer);
-    for (struct mt_hold *hold = sched->holds; hold < sched->holds + sched->hold_count; hold++) {
-        if (!hold->is_current)
-            plan_hold(sched, hold);
-        window_is_known &= hold->start_us != MT_NEVER;
-        window_us = MT_MIN(window_us, hold->start_us - sched->now_us);
-    }
-    mt_pool_take(sched->pool, &sched->offer);
+    plan_holds_without_offer(sched);
+    bool window_is_known;
+    int64_t window_us = window_of(sched, &window_is_known);
     bool can_tell = window_is_known && run_us != MT_UNKNOWN_US;
     if (can_tell && run_us <= window_us)
         return MT_PASSES;
@@ -183,5 +247,5 @@ enum mt_passage mt_backfill_try_pass(struct mt_sched *sched, uint32_t task) {
         use_up_spare(sched);
         return MT_PASSES;
     }
-    return window_is_known && window_us > 0 ? MT_SHORTER_MAY_PASS : MT_SHAPE_MAY_NOT_PASS;
+    return refusal(window_us, window_is_known);
 }

@@ -52,6 +52,13 @@ static void count_booking(struct mt_sched *sched, uint32_t queue, int change) {
         family->bookings += (uint32_t)change;
 }
 
+static mt_ids *bookings_beside(struct mt_sched *sched, const struct mt_grant *grant) {
+    size_t place = grant->members.count == 1 ? grant->members.at[0].agent + 1 : 0;
+    while (sched->bookings_by_agent.count <= place)
+        MT_PUSH(sched->bookings_by_agent, (mt_ids){0});
+    return &sched->bookings_by_agent.at[place];
+}
+
 void mt_booking_start(struct mt_sched *sched, uint32_t task) {
     if (sched->free_bookings.count == 0) {
         MT_PUSH(sched->free_bookings, (uint32_t)sched->bookings.count);
@@ -65,8 +72,15 @@ void mt_booking_start(struct mt_sched *sched, uint32_t task) {
     booking->queue = mt_queue_of(sched, task);
     booking->live_index = (uint32_t)sched->live.count;
     MT_PUSH(sched->live, id);
+    mt_ids *beside = bookings_beside(sched, &booking->grant);
+    booking->agent_index = (uint32_t)beside->count;
+    MT_PUSH(*beside, id);
     struct mt_queue *queue = &sched->queues.at[booking->queue];
     count_booking(sched, booking->queue, 1);
+    booking->host = booking->grant.members.count == 1
+                        ? sched->pool->agents.at[booking->grant.members.at[0].agent].host
+                        : MT_NONE;
+    booking->is_gathered = queue->is_gathered;
     queue->is_starved = false;
     queue->is_blocked = false;
     begin_attempt(sched, id, task);
@@ -76,6 +90,9 @@ void mt_booking_start(struct mt_sched *sched, uint32_t task) {
 
 static void free_booking(struct mt_sched *sched, uint32_t id) {
     struct mt_booking *booking = &sched->bookings.at[id];
+    mt_ids *beside = bookings_beside(sched, &booking->grant);
+    beside->at[booking->agent_index] = beside->at[--beside->count];
+    sched->bookings.at[beside->at[booking->agent_index]].agent_index = booking->agent_index;
     mt_pool_undo_reserve(sched->pool, &booking->grant);
     if (booking->has_loan)
         mt_loan_end(sched, id);
@@ -141,9 +158,9 @@ static enum mt_state state_after(struct mt_task *task, const struct mt_terms *te
 /* The host that the booking's outcome says something about, or MT_NONE. */
 static uint32_t watched_host(const struct mt_sched *sched, const struct mt_booking *booking) {
     bool is_watched = sched->options.watches_hosts && sched->options.max_failures == 0 &&
-                      sched->pool->hosts.count > 1 && booking->grant.members.count == 1 &&
+                      sched->pool->hosts.count > 1 &&
                       !mt_sched_def_of(sched, booking->task)->is_attached;
-    return is_watched ? sched->pool->agents.at[booking->grant.members.at[0].agent].host : MT_NONE;
+    return is_watched ? booking->host : MT_NONE;
 }
 
 void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum mt_outcome outcome) {
@@ -166,6 +183,15 @@ void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum m
         mt_sched_stop(sched, MT_STOP_MAX_FAILURES);
 }
 
+void mt_sched_prefetch(const struct mt_sched *sched, uint32_t id, uint32_t task) {
+    const struct mt_booking *booking = &sched->bookings.at[id];
+    __builtin_prefetch(booking);
+    __builtin_prefetch(&booking->host);
+    __builtin_prefetch(&booking->grant.slots);
+    if (task < sched->tasks.count)
+        __builtin_prefetch(&sched->tasks.at[task]);
+}
+
 bool mt_sched_is_running(const struct mt_sched *sched, uint32_t booking, uint32_t task,
                          uint32_t attempt) {
     return booking < sched->bookings.count && task != MT_NONE &&
@@ -175,11 +201,11 @@ bool mt_sched_is_running(const struct mt_sched *sched, uint32_t booking, uint32_
 struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint32_t id,
                                     enum mt_outcome outcome) {
     struct mt_booking *booking = &sched->bookings.at[id];
-    __builtin_prefetch(&booking->grant);
-    __builtin_prefetch(&booking->is_recalling);
     uint32_t task = booking->task;
-    __builtin_prefetch(&sched->tasks.at[task]);
-    mt_pool_prefetch(sched->pool, &booking->grant);
+    if (mt_booking_queued(booking) > 0)
+        __builtin_prefetch(booking->queued.at + booking->next_queued);
+    else
+        mt_pool_prefetch(sched->pool, &booking->grant);
     uint32_t host = watched_host(sched, booking);
     int64_t run_us = now_us - booking->started_us;
     sched->now_us = now_us;
@@ -188,7 +214,7 @@ struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint
         mt_sched_lend(sched, id, false);
     mt_preempt_note_end(sched, id, outcome);
     mt_timetable_note_end(sched, task);
-    if (outcome == MT_OUTCOME_LOST && sched->options.isolates_early)
+    if (outcome == MT_OUTCOME_LOST && sched->options.isolates_early && !booking->is_gathered)
         sched->tasks.at[task].is_suspect |=
             mt_agent_slots(sched->pool, booking->grant.members.at[0].agent)->capacity <=
             MT_MOST_ISOLATED;
@@ -211,12 +237,19 @@ void mt_sched_task_ended(struct mt_sched *sched, int64_t now_us, uint32_t bookin
     mt_sched_settle(sched, mt_sched_vacate(sched, now_us, booking, outcome), outcome);
 }
 
-void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent) {
-    mt_pool_lose_agent(sched->pool, agent);
-    MT_EACH (id, sched->live) {
+static void orphan_among(struct mt_sched *sched, size_t place, uint32_t agent) {
+    if (place >= sched->bookings_by_agent.count)
+        return;
+    MT_EACH (id, sched->bookings_by_agent.at[place]) {
         const struct mt_booking *booking = &sched->bookings.at[*id];
         MT_EACH (member, booking->grant.members)
             if (member->agent == agent)
                 mt_emit(sched, MT_ACTION_ORPHANED, booking->task, *id);
     }
+}
+
+void mt_sched_agent_lost(struct mt_sched *sched, uint32_t agent) {
+    mt_pool_lose_agent(sched->pool, agent);
+    orphan_among(sched, 0, agent);
+    orphan_among(sched, agent + 1, agent);
 }

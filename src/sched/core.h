@@ -9,6 +9,7 @@
  *   round.c         choosing what starts
  *   backfill.c      holding room for a blocked task
  *   prefetch.c      queueing tasks behind running ones, and taking them back
+ *   bulk.c          when long tasks are queued too, and a host's results travel together
  *   health.c        hosts that fail everything
  *   timetable.c     following a plan
  *   work.c          the work that tasks have left, and their order by it
@@ -67,14 +68,16 @@ struct mt_def_state {
     bool is_held, is_given_up; /* the second: its tasks were skipped while it was held */
 };
 
-/* The queues of one array that has `max_parallel`, or elements of several kinds. Only the first of
- * them is among the active ones, so that the array can be left out at once, however many it has. */
+/* The queues of one array that has `max_parallel`; or a band, whose shapes differ only in memory,
+ * and by less than a quarter. Only a family's first queue is among the active ones, so that all can
+ * be left out at once, however many they are. */
 struct mt_family {
     struct mt_heap queues; /* those that have a task to start */
     uint32_t max_parallel; /* UINT32_MAX: no limit */
     uint32_t bookings;
     uint32_t active_queue; /* or MT_NONE */
     uint32_t passed;       /* its queues that are passed over for now */
+    bool is_passed_over;   /* as a whole */
 };
 
 /* The ready tasks of one shape. An entry covers the task `id`, and those of its kind (see
@@ -94,6 +97,9 @@ struct mt_queue {
 
     double mean_run_us; /* 0 until one has ended */
     uint32_t run_samples;
+    double typical_run_us; /* a mean that long tasks count for in full; at first an estimate */
+    uint32_t typical_samples;
+    bool is_bulk, is_gathered; /* the second: one agent of each host starts its tasks */
     struct mt_shape shape;
 };
 
@@ -109,6 +115,8 @@ struct mt_hold {
     bool is_current;
     int64_t start_us; /* when the task should fit; MT_NEVER if estimates do not tell */
     struct mt_grant held;
+    int64_t slots;       /* of those that are free, the ones that it keeps from others */
+    uint64_t counted_at; /* `slots_started` when that was counted */
 };
 
 struct mt_deferred {
@@ -156,7 +164,7 @@ struct mt_sched {
 
     MT_VEC(struct mt_queue) queues;
     mt_ids queue_by_shape; /* for the workload's shapes */
-    struct mt_map queue_by_hash;
+    struct mt_map queue_by_hash, band_by_hash;
     MT_VEC(struct mt_variety *) varieties;
     MT_VEC(struct mt_overrun) overruns;
     MT_VEC(struct mt_family) families;
@@ -171,6 +179,8 @@ struct mt_sched {
 
     MT_VEC(struct mt_booking) bookings;
     mt_ids live, free_bookings;
+    /* The live bookings of one member by that agent plus one, and first those of several. */
+    MT_VEC(mt_ids) bookings_by_agent;
     uint64_t slots_started, next_starvation_check;
 
     struct mt_grant offer; /* the placement under consideration */
@@ -200,6 +210,7 @@ struct mt_sched {
     bool watches_all;
 
     mt_ids refills;
+    int64_t lowest_priority;
     size_t queued_count, unsettled_count;
     int64_t last_sweep_us;
 };
@@ -231,10 +242,21 @@ static inline const struct mt_shape *mt_queue_shape(const struct mt_sched *sched
     return &sched->queues.at[queue].shape;
 }
 
-/* NULL for a queue that definitions share. */
 static inline struct mt_family *mt_family_of(const struct mt_sched *sched, uint32_t queue) {
     uint32_t family = sched->queues.at[queue].family;
     return family == MT_NONE ? NULL : &sched->families.at[family];
+}
+
+static inline bool mt_queue_has_limit(const struct mt_sched *sched, const struct mt_queue *queue) {
+    return queue->family != MT_NONE && sched->families.at[queue->family].max_parallel != UINT32_MAX;
+}
+
+/* Whether the task may be queued, or have others queued behind it. A suspect may not, since its
+ * start must be in the journal before it runs. Nor may a task that can be preempted, since it may
+ * lose its booking before it ends. */
+static inline bool mt_is_steady(const struct mt_sched *sched, uint32_t task) {
+    return !sched->tasks.at[task].is_suspect &&
+           mt_sched_def_of(sched, task)->terms->preempt == MT_PREEMPT_NEVER;
 }
 
 static inline const struct mt_variety *mt_variety_of(const struct mt_sched *sched, uint32_t task) {
@@ -293,7 +315,11 @@ void mt_ready_defer_entry(struct mt_sched *sched, uint32_t queue);
 void mt_ready_defer_task(struct mt_sched *sched, uint32_t queue);
 void mt_ready_bring_back(struct mt_sched *sched);
 
+/* Until the first deadline of the grant's jobs. */
+int64_t mt_time_left_us(const struct mt_sched *sched, const struct mt_grant *grant);
 bool mt_ends_in_time(const struct mt_sched *sched, uint32_t task, const struct mt_grant *grant);
+/* On the fastest agent, for a task with an estimate. */
+double mt_least_run_us(const struct mt_sched *sched, uint32_t task);
 bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task);
 
 void mt_timetable_make(struct mt_sched *sched);
@@ -338,6 +364,9 @@ int64_t mt_expected_run_us(const struct mt_sched *sched, uint32_t task,
 void mt_backfill_mark_starved(struct mt_sched *sched);
 void mt_backfill_note_blocked(struct mt_sched *sched, uint32_t queue);
 enum mt_passage { MT_PASSES, MT_SHORTER_MAY_PASS, MT_SHAPE_MAY_NOT_PASS };
+/* Refuses most tasks that may not pass by counting slots, which is far cheaper than placing them.
+ * MT_PASSES only says that the task has to be tried. */
+enum mt_passage mt_backfill_rule_out(struct mt_sched *sched, uint32_t queue, uint32_t task);
 /* Decides whether the task, placed in `sched->offer`, may start ahead of the blocked tasks. If so,
  * the offer holds a placement afterwards, perhaps another one. If not, it is empty. */
 enum mt_passage mt_backfill_try_pass(struct mt_sched *sched, uint32_t task);
@@ -359,6 +388,10 @@ void mt_loans_settle(struct mt_sched *sched);
 bool mt_loans_raise(struct mt_sched *sched);
 void mt_loan_end(struct mt_sched *sched, uint32_t booking);
 void mt_loan_return_turn(struct mt_sched *sched, uint32_t booking);
+
+void mt_bulk_note_end(struct mt_sched *sched, struct mt_queue *queue, int64_t run_us);
+/* Comes just before the task starts on `sched->offer`, whose member it may change. */
+void mt_bulk_prepare_start(struct mt_sched *sched, uint32_t task);
 
 void mt_prefetch_note_end(struct mt_sched *sched, uint32_t booking, int64_t run_us);
 void mt_prefetch_note_start(struct mt_sched *sched, uint32_t booking);

@@ -58,21 +58,28 @@ static void reindex(struct mt_pool *pool, uint32_t id) {
         mt_heap_remove(&pool->open_hosts, &pool->host_places, agent->host);
 }
 
-/* Adds the agent to the sums above it (sign 1) or takes it out of them (sign -1). */
-static void count_agent(struct mt_pool *pool, uint32_t id, int64_t sign) {
-    const struct mt_agent *agent = &pool->agents.at[id];
+/* Adds to the sums above the agent. */
+static void add_to_tallies(struct mt_pool *pool, const struct mt_agent *agent,
+                           struct mt_tally change) {
     if (!agent->is_usable)
         return;
-    const struct mt_counter *slots = mt_agent_slots(pool, id);
     struct mt_cell *cell = &pool->cells.at[agent->cell];
     struct mt_tally *tallies[] = {&cell->tally, &pool->hosts.at[agent->host].tally,
                                   &pool->groups.at[cell->group].tally, &pool->tally};
     for (size_t i = 0; i < MT_COUNT_OF(tallies); i++) {
-        tallies[i]->slots += sign * slots->capacity;
-        tallies[i]->free_slots += sign * slots->free;
-        tallies[i]->agents += sign;
-        tallies[i]->idle_agents += sign * (slots->free == slots->capacity);
+        tallies[i]->slots += change.slots;
+        tallies[i]->free_slots += change.free_slots;
+        tallies[i]->agents += change.agents;
+        tallies[i]->idle_agents += change.idle_agents;
     }
+}
+
+/* Adds the agent to those sums (sign 1) or takes it out of them (sign -1). */
+static void count_agent(struct mt_pool *pool, uint32_t id, int64_t sign) {
+    const struct mt_counter *slots = mt_agent_slots(pool, id);
+    add_to_tallies(pool, &pool->agents.at[id],
+                   (struct mt_tally){sign * slots->capacity, sign * slots->free, sign,
+                                     sign * (slots->free == slots->capacity)});
 }
 
 static void update_usability(struct mt_pool *pool, uint32_t id) {
@@ -91,9 +98,12 @@ static void adjust(struct mt_pool *pool, uint32_t id, int64_t change) {
         counter->free += change;
         return;
     }
-    count_agent(pool, counter->owner, -1);
+    bool was_idle = counter->free == counter->capacity;
     counter->free += change;
-    count_agent(pool, counter->owner, 1);
+    add_to_tallies(
+        pool, &pool->agents.at[counter->owner],
+        (struct mt_tally){.free_slots = change,
+                          .idle_agents = (counter->free == counter->capacity) - was_idle});
     reindex(pool, counter->owner);
     if (change > 0)
         pool->cells.at[pool->agents.at[counter->owner].cell].freed_at = ++pool->releases;

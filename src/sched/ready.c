@@ -2,9 +2,10 @@
  * never hide one that does. */
 #include "sched/core.h"
 
-/* Bounds the search, per round, among the shapes of one array. Where each row of a table asks for
- * other memory, a full search would take time in proportion to the rows at every task's end. */
-enum { MOST_PASSED_IN_FAMILY = 128 };
+/* These bound a round's search. Where each task asks for other memory, a full one would take time
+ * in proportion to the tasks at every task's end. Once a round has passed over MOST_PASSED queues,
+ * the first that it meets of each band stands for the band. */
+enum { MOST_PASSED = 8, MOST_PASSED_IN_ARRAY = 128 };
 
 static uint32_t next_alike(const struct mt_sched *sched, uint32_t task) {
     const struct mt_variety *variety = mt_variety_of(sched, task);
@@ -39,7 +40,7 @@ static void drop_stale_entries(const struct mt_sched *sched, uint32_t queue) {
 
 static void activate_first(struct mt_sched *sched, struct mt_family *family) {
     bool may_start = family->queues.count > 0 && family->bookings < family->max_parallel &&
-                     family->passed < MOST_PASSED_IN_FAMILY;
+                     !family->is_passed_over;
     uint32_t first = may_start ? family->queues.at[0].id : MT_NONE;
     if (family->active_queue != MT_NONE && family->active_queue != first)
         mt_heap_remove(&sched->active, &sched->active_places, family->active_queue);
@@ -170,7 +171,9 @@ bool mt_ready_take_turn(struct mt_sched *sched, uint32_t task) {
 void mt_ready_pass_over(struct mt_sched *sched, uint32_t queue) {
     struct mt_family *family = mt_family_of(sched, queue);
     if (family)
-        family->passed++;
+        family->is_passed_over = family->max_parallel == UINT32_MAX
+                                     ? sched->passed_queues.count >= MOST_PASSED
+                                     : ++family->passed >= MOST_PASSED_IN_ARRAY;
     deactivate(sched, queue);
     MT_PUSH(sched->passed_queues, queue);
 }
@@ -198,8 +201,10 @@ void mt_ready_bring_back(struct mt_sched *sched) {
     }
     MT_EACH (queue, sched->passed_queues) {
         struct mt_family *family = mt_family_of(sched, *queue);
-        if (family)
+        if (family) {
             family->passed = 0;
+            family->is_passed_over = false;
+        }
         mt_ready_refresh(sched, *queue);
     }
     sched->deferred.count = sched->passed_queues.count = 0;

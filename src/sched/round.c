@@ -30,23 +30,31 @@ static bool retire_if_unplaceable(struct mt_sched *sched, uint32_t id) {
     return true;
 }
 
-bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
-    const struct mt_def *def = mt_sched_def_of(sched, task);
-    if (def->estimate_us == MT_UNKNOWN_US || sched->options.deadline_us == MT_NEVER ||
-        sched->pool->agents.count == 0)
-        return false;
-    return mt_attempt_us(sched, task, mt_best_host_factor(def) / sched->pool->top_speed) >
-           (double)(sched->options.deadline_us - sched->now_us);
+double mt_least_run_us(const struct mt_sched *sched, uint32_t task) {
+    return mt_attempt_us(
+        sched, task, mt_best_host_factor(mt_sched_def_of(sched, task)) / sched->pool->top_speed);
 }
 
-bool mt_ends_in_time(const struct mt_sched *sched, uint32_t task, const struct mt_grant *grant) {
+bool mt_is_too_late_anywhere(const struct mt_sched *sched, uint32_t task) {
+    if (sched->options.deadline_us == MT_NEVER ||
+        mt_sched_def_of(sched, task)->estimate_us == MT_UNKNOWN_US ||
+        sched->pool->agents.count == 0)
+        return false;
+    return mt_least_run_us(sched, task) > (double)(sched->options.deadline_us - sched->now_us);
+}
+
+int64_t mt_time_left_us(const struct mt_sched *sched, const struct mt_grant *grant) {
     const struct mt_pool *pool = sched->pool;
     int64_t deadline_us = sched->options.deadline_us;
     for (size_t i = 0; pool->has_deadlines && i < grant->members.count; i++)
         deadline_us =
             MT_MIN(deadline_us,
                    pool->hosts.at[pool->agents.at[grant->members.at[i].agent].host].deadline_us);
-    return mt_expected_run_us(sched, task, grant) <= deadline_us - sched->now_us;
+    return deadline_us - sched->now_us;
+}
+
+bool mt_ends_in_time(const struct mt_sched *sched, uint32_t task, const struct mt_grant *grant) {
+    return mt_expected_run_us(sched, task, grant) <= mt_time_left_us(sched, grant);
 }
 
 /* The slot policy chose a job that ends too soon: one that lasts longer may have room as well. */
@@ -86,7 +94,9 @@ static bool consider(struct mt_sched *sched, uint32_t queue) {
         mt_ready_refresh(sched, queue);
         return true;
     }
-    if (!mt_pool_place(sched->pool, mt_queue_shape(sched, queue), MT_NONE, &sched->offer)) {
+    enum mt_passage passage = mt_backfill_rule_out(sched, queue, task);
+    if (passage == MT_PASSES &&
+        !mt_pool_place(sched->pool, mt_queue_shape(sched, queue), MT_NONE, &sched->offer)) {
         if (retire_if_unplaceable(sched, queue))
             return true;
         bool passes_freely = sched->options.policy->weight != NULL;
@@ -95,7 +105,8 @@ static bool consider(struct mt_sched *sched, uint32_t queue) {
         mt_ready_pass_over(sched, queue);
         return (sched->options.backfill || passes_freely) && sched->pool->tally.free_slots > 0;
     }
-    enum mt_passage passage = sched->hold_count > 0 ? mt_backfill_try_pass(sched, task) : MT_PASSES;
+    if (passage == MT_PASSES && sched->hold_count > 0)
+        passage = mt_backfill_try_pass(sched, task);
     if (passage == MT_PASSES && !mt_ends_in_time(sched, task, &sched->offer)) {
         int64_t run_us = mt_expected_run_us(sched, task, &sched->offer);
         mt_pool_undo_reserve(sched->pool, &sched->offer);
@@ -103,14 +114,16 @@ static bool consider(struct mt_sched *sched, uint32_t queue) {
             !offer_faster_agent(sched, task, mt_queue_shape(sched, queue)))
             passage = MT_SHORTER_MAY_PASS;
     }
-    if (passage == MT_PASSES && !mt_ready_take_turn(sched, task))
+    if (passage == MT_PASSES && !mt_ready_take_turn(sched, task)) {
         mt_pool_undo_reserve(sched->pool, &sched->offer);
-    else if (passage == MT_PASSES)
+    } else if (passage == MT_PASSES) {
+        mt_bulk_prepare_start(sched, task);
         mt_booking_start(sched, task);
-    else if (passage == MT_SHORTER_MAY_PASS && sched->deferred.count < MOST_DEFERRED)
+    } else if (passage == MT_SHORTER_MAY_PASS && sched->deferred.count < MOST_DEFERRED) {
         mt_ready_defer_entry(sched, queue);
-    else
+    } else {
         mt_ready_pass_over(sched, queue);
+    }
     return true;
 }
 

@@ -8,6 +8,7 @@ void mt_sched_cover(struct mt_sched *sched) {
         const struct mt_def *def = &workload->defs.at[id];
         MT_PUSH(sched->defs, (struct mt_def_state){.first_each = MT_NONE});
         mt_ready_open_queues(sched, id);
+        sched->lowest_priority = MT_MIN(sched->lowest_priority, def->terms->priority);
         for (uint32_t i = 0; i < def->task_count; i++)
             MT_PUSH(sched->tasks, (struct mt_task){.def = id});
         sched->counts[MT_WAITING] += def->task_count;
@@ -21,6 +22,7 @@ struct mt_sched *mt_sched_create(const struct mt_workload *workload, struct mt_p
     sched->pool = pool;
     sched->options = *options;
     sched->suspect_out = MT_NONE;
+    sched->lowest_priority = INT64_MAX;
     mt_sched_cover(sched);
     return sched;
 }
@@ -39,12 +41,16 @@ void mt_sched_destroy(struct mt_sched *sched) {
     MT_RELEASE(sched->varieties);
     MT_RELEASE(sched->overruns);
     mt_map_release(&sched->queue_by_hash);
+    mt_map_release(&sched->band_by_hash);
     MT_EACH (booking, sched->bookings) {
         mt_grant_release(&booking->grant);
         mt_grant_release(&booking->parked);
         MT_RELEASE(booking->queued);
         MT_RELEASE(booking->lent);
     }
+    MT_EACH (list, sched->bookings_by_agent)
+        MT_RELEASE(*list);
+    MT_RELEASE(sched->bookings_by_agent);
     for (size_t i = 0; i < MT_MAX_HOLDS; i++)
         mt_grant_release(&sched->holds[i].held);
     MT_EACH (health, sched->health)

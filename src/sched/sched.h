@@ -31,13 +31,13 @@ struct mt_sched_options {
     uint64_t seed;
     const struct mt_learned_options *learned;
     uint32_t max_failures; /* 0: no limit */
+    uint32_t bulk_from;    /* the bookings at which bulk.c begins, for tests; 0: its own number */
     int64_t deadline_us;   /* a task starts only if its estimate ends by then; or MT_NEVER */
 };
 
 /* A grant in use. Tasks of the same shape can be queued behind the running one, and take the
  * grant over in turn without a round trip to the scheduler. Ids are reused. */
 struct mt_booking {
-    struct mt_grant grant;
     uint32_t task; /* the running one; MT_NONE if the booking is free */
     uint32_t queue;
     int64_t started_us, expected_end_us;
@@ -45,10 +45,12 @@ struct mt_booking {
     uint64_t sequence;       /* the slots started in the run before this attempt */
     mt_ids queued;           /* the tasks that wait behind it are those from `next_queued` on */
     uint32_t next_queued;
-    uint32_t live_index;
-    bool is_recalling, wants_refill;
-    /* Only for a task that has waited for others: see lending.c. */
+    uint32_t host; /* of its only member, or MT_NONE */
+    bool is_recalling, wants_refill, is_gathered;
+    /* These three are only for a task that has waited for others: see lending.c. */
     bool is_lending, has_loan, has_lent_turn;
+    struct mt_grant grant;
+    uint32_t live_index, agent_index;
     MT_VEC(int64_t) lent; /* what each claim of the grant lacks */
 
     /* Only for a task that may be preempted. */
@@ -145,6 +147,8 @@ bool mt_sched_can_adopt(const struct mt_sched *sched, uint32_t task);
 /* Returns its booking, and emits no action. */
 uint32_t mt_sched_adopt(struct mt_sched *sched, int64_t now_us, const struct mt_adopted *attempt);
 
+/* Has the processor fetch what the end of that attempt will touch. */
+void mt_sched_prefetch(const struct mt_sched *sched, uint32_t booking, uint32_t task);
 /* Whether a result is about the attempt that runs on that booking. The driver must ignore any other
  * result as late. It must also ignore all that a lost agent sends: tasks that were queued there
  * keep their attempt numbers, so this check would not catch their results. */
@@ -208,6 +212,8 @@ bool mt_sched_next_action(struct mt_sched *sched, struct mt_action *action);
 enum mt_stop_reason mt_sched_verdict(const struct mt_sched *sched);
 
 const struct mt_booking *mt_sched_booking(const struct mt_sched *sched, uint32_t booking);
+/* How long the agent may keep the booking's results, to send them with others; mostly 0. */
+int64_t mt_sched_hold_us(const struct mt_sched *sched, uint32_t booking);
 const mt_ids *mt_sched_live_bookings(const struct mt_sched *sched);
 const uint32_t *mt_sched_counts(const struct mt_sched *sched); /* by mt_state */
 uint32_t mt_sched_task_count(const struct mt_sched *sched);    /* the sum of those */
