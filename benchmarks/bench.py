@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Callable, Sequence, Union
 
@@ -29,12 +29,22 @@ class Case:
 
 
 @dataclass(frozen=True)
+class Suite:
+    name: str
+    unit: str
+    x_label: str
+    cases: list[Case]
+    # The median at the first (series, x) over that at the second.
+    ratios: list[tuple[tuple[str, object], tuple[str, object]]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Outcome:
     wall_s: float
     stdout: str
 
 
-def execute(words: Sequence[Word], folder: Path) -> Outcome:
+def execute(words: Sequence[Word], folder: Path, codes: Sequence[int] = (0,)) -> Outcome:
     command = [str(word) for word in words]
     began = time.perf_counter()
     done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True,
@@ -42,7 +52,7 @@ def execute(words: Sequence[Word], folder: Path) -> Outcome:
     wall_s = time.perf_counter() - began
     if done.returncode == CANNOT_MAKE_HOSTS:
         raise Unavailable(done.stderr.strip())
-    if done.returncode != 0:
+    if done.returncode not in codes:
         raise RuntimeError(f"{shlex.join(command)} exited {done.returncode}\n"
                            f"{done.stdout}{done.stderr}")
     return Outcome(wall_s, done.stdout)

@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import HERE, Bench, Case, Unavailable
+from bench import HERE, Bench, Case, Suite, Unavailable
 from plots import Point, plot, show
-from suites import Suite, against_build, all_suites
+from suites import against_build, all_suites
 
 LAUNCHER = "mpirun --oversubscribe -n {ranks}"
 HOSTS_LAUNCHER = (shlex.quote(str(HERE.parent / "tests/beds/hosts.sh"))

@@ -4,28 +4,21 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator
 
+import corners
+import growth
+import million
 import peers
 import python_pools
 import up_to_date
-from bench import HERE, Bench, Case, Task, Unavailable, array, execute, sleeps, trues
+from bench import HERE, Bench, Case, Suite, Task, Unavailable, array, execute, sleeps, trues
 
 TWO_SLOTS = ("--slots", 1)  # on three ranks
 IDLE_S = 7.5  # two heartbeats
-
-
-@dataclass(frozen=True)
-class Suite:
-    name: str
-    unit: str
-    x_label: str
-    cases: list[Case]
-    # The median at the first (series, x) over that at the second.
-    ratios: list[tuple[tuple[str, object], tuple[str, object]]] = field(default_factory=list)
 
 
 def empty_calls(bench: Bench, count: int) -> Task:
@@ -405,4 +398,5 @@ def all_suites(bench: Bench) -> list[Suite]:
             idle(bench), dispatch(bench), memory(bench), task_count(bench), big_file(bench),
             scheduler_alone(bench), *ranks_and_hosts(bench), *efficiency(bench),
             joined_job(bench),
-            multi_node(bench), slot_policy(bench), replay(bench), preemption(bench)]
+            multi_node(bench), slot_policy(bench), replay(bench), preemption(bench),
+            *corners.suites(bench), *million.suites(bench), growth.suite(bench)]

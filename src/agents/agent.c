@@ -2,6 +2,7 @@
 
 #include "agents/gang.h"
 #include "agents/neighbours.h"
+#include "agents/pmix_servers.h"
 #include "api/listener.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -59,6 +60,8 @@ static void on_result(void *context, struct mt_reader encoded) {
         mt_buf *out = to_rank0(agent, MT_MSG_RESULT);
         mt_put_int(out, mt_now_us());
         mt_buf_add(out, encoded.at, encoded.left);
+    } else if (result.process == MT_HELPER_PROCESS) {
+        mt_pmix_servers_note_end(&agent->services, &result);
     } else if (gang_of(agent, result.ticket)) {
         mt_gang_process_ended(gang_of(agent, result.ticket), &result);
     }
@@ -364,6 +367,8 @@ static int64_t step(void *context, int64_t now_us) {
         return MT_NEVER;
     int64_t wake_us = mt_calls_step(agent->services.calls, now_us);
     int64_t gangs_us = step_gangs(agent, now_us);
+    int64_t servers_us = mt_pmix_servers_step(&agent->services, now_us);
+    wake_us = MT_MIN(wake_us, servers_us);
     mt_keeper_flush(agent->services.keeper);
     if (agent->exit_by_us > 0) {
         agent->is_done = mt_worker_is_idle(agent->services.disk) || now_us >= agent->exit_by_us;
@@ -410,6 +415,7 @@ struct mt_dismissal mt_agent_destroy(struct mt_node_agent *agent) {
         return exit;
     MT_EACH (gang, agent->gangs)
         mt_gang_destroy(*gang);
+    mt_pmix_servers_release(services);
     mt_worker_destroy(services->disk);
     mt_worker_destroy(services->teams);
     MT_RELEASE(agent->gangs);

@@ -224,29 +224,8 @@ static void add_up(struct mt_result *sum, const struct mt_result *part) {
     sum->output_bytes = end - sum->output_offset;
 }
 
-static void drop_private_dir(struct mt_gang *gang) {
-    if (gang->has_ended && !gang->has_helper && gang->private_dir)
-        mt_put_text(mt_keeper_begin(gang->services->keeper, MT_KEEPER_DROP_FOLDER, -1),
-                    gang->private_dir);
-}
-
-static void helper_ended(struct mt_gang *gang, const struct mt_result *result) {
-    gang->has_helper = false;
-    drop_private_dir(gang);
-    if (result->outcome != MT_OUTCOME_FAILED || gang->has_ended)
-        return;
-    char *reason =
-        mt_format("its PMIx server on %s ended: %s", mt_gang_self(gang)->host, result->reason);
-    mt_gang_fail(gang, MT_NONE, -1, reason);
-    free(reason);
-}
-
 void mt_gang_process_ended(struct mt_gang *gang, const struct mt_result *ended) {
     struct mt_result result = *ended;
-    if (result.process == MT_HELPER_PROCESS) {
-        helper_ended(gang, &result);
-        return;
-    }
     gang->running--;
     if (gang->wiring && (result.outcome == MT_OUTCOME_SUCCEEDED || result.left_background))
         mt_gang_tell(gang, MT_NEWS_EXITED, &result);
@@ -277,11 +256,10 @@ void mt_gang_end(struct mt_gang *gang, struct mt_reader message) {
     }
     gang->has_ended = gang->is_stopped = true;
     gang->over_at_us = succeeded || !needs_team(gang) ? 0 : mt_now_us() + QUARANTINE_US;
-    if (gang->has_helper)
-        mt_put_stop_request(
-            mt_keeper_begin(gang->services->keeper, MT_KEEPER_STOP, -1),
-            &(struct mt_stop){gang->order.ticket, MT_OUTCOME_SUCCEEDED, SIGKILL, 0, ""});
-    drop_private_dir(gang);
+    mt_wiring_end(gang->wiring, succeeded);
+    if (gang->private_dir)
+        mt_put_text(mt_keeper_begin(gang->services->keeper, MT_KEEPER_DROP_FOLDER, -1),
+                    gang->private_dir);
     if (succeeded && owns_files(gang)) {
         gang->disk_jobs++;
         mt_worker_submit(gang->services->disk, mt_gang_remove_files, on_files_removed, gang);
@@ -292,13 +270,12 @@ int64_t mt_gang_step(struct mt_gang *gang, int64_t now_us) {
     /* No timer is needed: each ping wakes the agent, which then checks for a stuck gang. */
     if (gang->forming_since_us > 0)
         return MT_NEVER;
-    mt_wiring_flush(gang->wiring);
     return gang->has_ended && gang->over_at_us > now_us ? gang->over_at_us : MT_NEVER;
 }
 
 bool mt_gang_is_over(const struct mt_gang *gang, int64_t now_us) {
-    return gang->has_ended && !gang->has_helper && gang->disk_jobs == 0 &&
-           gang->forming_since_us == 0 && now_us >= gang->over_at_us;
+    return gang->has_ended && gang->disk_jobs == 0 && gang->forming_since_us == 0 &&
+           now_us >= gang->over_at_us;
 }
 
 bool mt_gang_is_stuck(const struct mt_gang *gang) {

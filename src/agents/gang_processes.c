@@ -40,15 +40,6 @@ void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt
     MT_RELEASE(words);
 }
 
-void mt_gang_start_helper(struct mt_gang *gang, const struct mt_command *command, int socket) {
-    struct mt_order order = gang->order;
-    order.process = MT_HELPER_PROCESS;
-    order.time_limit_us = order.memory_bytes = 0;
-    order.background = MT_BACKGROUND_KILL;
-    send_to_keeper(gang, order, command, socket);
-    gang->has_helper = true;
-}
-
 void mt_gang_tell(struct mt_gang *gang, enum mt_gang_news news, const struct mt_result *result) {
     if (gang->is_stopped)
         return;

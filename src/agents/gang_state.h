@@ -30,7 +30,6 @@ struct mt_gang {
     struct mt_nested *nested;
     size_t disk_jobs;
     size_t running;
-    bool has_helper;
     bool is_stopped, has_reported, has_ended;
     int64_t started_us, over_at_us;
     mt_buf stamps; /* of the files of the processes that have ended */
@@ -54,7 +53,6 @@ mt_buf *mt_gang_to_member(const struct mt_gang *gang, uint32_t member);
  * Takes over `socket` unless it is -1. */
 void mt_gang_start_process(struct mt_gang *gang, uint32_t index, const struct mt_command *command,
                            struct mt_words env, int socket);
-void mt_gang_start_helper(struct mt_gang *gang, const struct mt_command *command, int socket);
 void mt_gang_tell(struct mt_gang *gang, enum mt_gang_news news, const struct mt_result *result);
 /* Has rank 0 stop the whole task. `process` may be MT_NONE, and `exit_code` -1. */
 void mt_gang_fail(struct mt_gang *gang, uint32_t process, int exit_code, const char *reason);
@@ -73,7 +71,7 @@ void mt_gang_add_batch_variables(const struct mt_gang *gang, uint32_t cpus, mt_b
 bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error);
 void mt_wiring_destroy(struct mt_wiring *wiring);
 bool mt_wiring_has_processes_to_start(const struct mt_wiring *wiring);
-void mt_wiring_flush(struct mt_wiring *wiring); /* accepts NULL */
+void mt_wiring_end(struct mt_wiring *wiring, bool has_succeeded); /* accepts NULL */
 
 bool mt_nested_start(struct mt_gang *gang, struct mt_error *error);
 /* Lets the stand-in for ssh with this process id exit, since its remote command has ended. */

@@ -16,6 +16,8 @@ struct mt_services {
     struct mt_calls *calls;
     struct mt_worker *disk;  /* for the run directory */
     struct mt_worker *teams; /* forms sub-communicators, in the order that rank 0 gave */
+    MT_VEC(struct mt_pmix_server *) pmix_servers;
+    uint32_t pmix_servers_started;
     char *run_dir;
     uint32_t session, id;
     size_t processes; /* orders with the keeper whose result or output is still to come */

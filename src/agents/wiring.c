@@ -5,15 +5,12 @@
  * beside it. Fences and barriers are gathered at the root. Members send each other these frames
  * from their loops, so no thread and no sub-communicator is needed. */
 #include "agents/gang_state.h"
+#include "agents/pmix_servers.h"
 #include "exec/private_folder.h"
 #include "pmi/pmi_server.h"
 #include "pmi/pmix_server.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 enum protocol { PMIX, PMI, PROTOCOL_COUNT };
 
@@ -35,7 +32,7 @@ struct gathering {
 struct mt_wiring {
     struct mt_gang *gang;
     char *name;
-    struct mt_channel *pmix;
+    struct mt_pmix_server *server;
     struct mt_pmi *pmi;
     mt_ids processes_by_host;
     uint32_t host_index;
@@ -113,7 +110,7 @@ static void gather(struct mt_wiring *wiring, enum protocol protocol, struct mt_r
 }
 
 static mt_buf *to_server(struct mt_wiring *wiring, enum mt_pmix_frame type, struct mt_reader body) {
-    mt_buf *out = mt_channel_begin(wiring->pmix, (uint8_t)type);
+    mt_buf *out = mt_channel_begin(mt_pmix_server_channel(wiring->server), (uint8_t)type);
     mt_buf_add(out, body.at, body.left);
     return out;
 }
@@ -121,6 +118,9 @@ static mt_buf *to_server(struct mt_wiring *wiring, enum mt_pmix_frame type, stru
 static void on_frame(struct mt_wiring *wiring, struct mt_reader frame) {
     enum frame type = (enum frame)mt_get_uint(&frame);
     uint32_t number = mt_get_u32(&frame);
+    /* Its server may have gone on to another task. */
+    if (wiring->gang->has_ended)
+        return;
     if (type == FRAME_ENV) {
         start_process(wiring, number, frame);
     } else if (type == FRAME_GATHER) {
@@ -205,17 +205,20 @@ static void on_server_frame(void *context, uint8_t type, struct mt_reader body) 
     }
 }
 
-static bool start_server(struct mt_wiring *wiring, struct mt_error *error) {
-    static const char words[] = "/proc/self/exe\0" MT_PMIX_SERVER_ARGUMENT;
+static void on_server_failure(void *context, const char *cause) {
+    struct mt_gang *gang = ((struct mt_wiring *)context)->gang;
+    char *reason = mt_format("its PMIx server on %s ended: %s", mt_gang_self(gang)->host, cause);
+    mt_gang_fail(gang, MT_NONE, -1, reason);
+    free(reason);
+}
+
+static bool set_up_server(struct mt_wiring *wiring, struct mt_error *error) {
     struct mt_gang *gang = wiring->gang;
-    int sockets[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
-        return mt_fail(error, "cannot start its PMIx server: %s", strerror(errno));
-    mt_gang_start_helper(
-        gang, &(struct mt_command){.kind = MT_COMMAND_ARGV, .args = {words, sizeof words}},
-        sockets[1]);
-    wiring->pmix = mt_channel_create(gang->services->loop, sockets[0], on_server_frame, wiring);
-    mt_buf *out = mt_channel_begin(wiring->pmix, MT_PMIX_SETUP);
+    wiring->server = mt_pmix_server_take(
+        gang->services, (struct mt_pmix_user){on_server_frame, on_server_failure, wiring}, error);
+    if (!wiring->server)
+        return false;
+    mt_buf *out = to_server(wiring, MT_PMIX_SETUP, mt_reader_of(NULL, 0));
     mt_put_text(out, wiring->name);
     mt_put_text(out, gang->private_dir);
     mt_put_uint(out, wiring->host_index);
@@ -277,7 +280,7 @@ bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
                                on_rejected, on_barrier, on_host_key, wiring});
     if (!mt_pmix_is_built_in())
         start_process(wiring, 0, mt_reader_of(NULL, 0));
-    else if (leads_host(gang, gang->layout.own_index) && !start_server(wiring, error))
+    else if (leads_host(gang, gang->layout.own_index) && !set_up_server(wiring, error))
         return false;
     wiring->has_started = true;
     struct mt_reader early = mt_reader_of(wiring->early_frames.at, wiring->early_frames.count);
@@ -289,7 +292,7 @@ bool mt_wiring_start(struct mt_gang *gang, struct mt_error *error) {
 void mt_wiring_destroy(struct mt_wiring *wiring) {
     if (!wiring)
         return;
-    mt_channel_destroy(wiring->pmix);
+    mt_wiring_end(wiring, false);
     mt_pmi_destroy(wiring->pmi);
     for (int protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
         MT_RELEASE(wiring->gatherings[protocol].data);
@@ -303,7 +306,9 @@ bool mt_wiring_has_processes_to_start(const struct mt_wiring *wiring) {
     return wiring->unstarted > 0;
 }
 
-void mt_wiring_flush(struct mt_wiring *wiring) {
-    if (wiring && wiring->pmix)
-        mt_channel_flush(wiring->pmix);
+void mt_wiring_end(struct mt_wiring *wiring, bool has_succeeded) {
+    if (!wiring || !wiring->server)
+        return;
+    mt_pmix_server_give_back(wiring->server, has_succeeded);
+    wiring->server = NULL;
 }

@@ -20,6 +20,10 @@ static bool is_waiting(const struct mt_child *child) {
     return child->waiting_order.count > 0;
 }
 
+static bool awaits_files(const struct mt_child *child) {
+    return child->opening.state == MT_OPENING_UNDER_WAY;
+}
+
 static bool should_be_paused(const struct mt_child *child) {
     bool is_paused = child->owner->are_all_paused;
     MT_EACH (ticket, child->owner->paused)
@@ -110,12 +114,24 @@ void mt_children_lose_output(struct mt_children *children, const char *why) {
             mt_child_fail_output(*child, mt_strdup(why));
 }
 
+static bool is_helper(const struct mt_child *child) {
+    return child->result.process == MT_HELPER_PROCESS;
+}
+
+bool mt_children_has_tasks(const struct mt_children *children) {
+    MT_EACH (child, children->list)
+        if (!is_helper(*child))
+            return true;
+    return false;
+}
+
 /* If nothing runs, one task may start despite the budget, since waiting would not help. */
 static bool may_start_another(struct mt_children *children) {
     if (mt_process_budget_take(&children->budget, mt_loop_awake_us(children->loop)))
         return true;
     MT_EACH (child, children->list)
-        if ((*child)->process.pid != 0)
+        if (((*child)->process.pid != 0 && !is_helper(*child)) ||
+            (*child)->opening.state != MT_OPENING_UNBEGUN)
             return false;
     return true;
 }
@@ -126,23 +142,26 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     struct mt_error error;
     enum mt_spawning spawning = MT_SPAWN_MUST_WAIT;
     bool is_call = order->call.payload.left > 0;
+    bool is_prepared = child->opening.state == MT_OPENING_DONE;
     /* Before the start, since a busy host may let the task run long before this goes on. */
     child->started_us = mt_now_us();
     mt_child_memory_begin(child, order->memory_bytes > 0);
     if (is_call && mt_warm_reuse(child, order)) {
         spawning = MT_SPAWN_STARTED;
-    } else if (!order->is_auxiliary && !is_call &&
+    } else if (!order->is_auxiliary && !is_call && !is_prepared &&
                !mt_stamper_begin(children->stamper, order, &child->files, &error)) {
         spawning = MT_SPAWN_FAILED;
         child->result.cause = MT_CAUSE_MISSING_INPUT;
-    } else if (order->process != MT_NONE || may_start_another(children)) {
+    } else if (order->process != MT_NONE || is_prepared || may_start_another(children)) {
         mt_warm_make_room(children, order);
         spawning = is_call ? mt_warm_spawn(child, order, &error)
                            : mt_spawn(children->spawner, order, child->waiting_socket,
-                                      &child->process, &error);
+                                      &child->opening, &child->process, &error);
     } else {
         mt_error_set(&error, "the limit on processes is near");
     }
+    if (spawning == MT_SPAWN_AWAITS_FILES)
+        return false;
     if (spawning == MT_SPAWN_MUST_WAIT) {
         children->shortage = error;
         mt_warm_dismiss(children, 0);
@@ -198,7 +217,7 @@ struct mt_child *mt_children_start(struct mt_children *children, struct mt_reade
 static void start_waiting(struct mt_children *children) {
     children->shortage.text[0] = '\0';
     MT_EACH (child, children->list) {
-        if (!is_waiting(*child))
+        if (!is_waiting(*child) || awaits_files(*child))
             continue;
         struct mt_reader in =
             mt_reader_of((*child)->waiting_order.at, (*child)->waiting_order.count);
@@ -212,7 +231,7 @@ bool mt_children_are_starved(const struct mt_children *children) {
     if (!children->shortage.text[0])
         return false;
     MT_EACH (child, children->list) {
-        bool waits_for_a_sibling = false;
+        bool waits_for_a_sibling = is_helper(*child);
         MT_EACH (other, children->list)
             waits_for_a_sibling |= is_waiting(*other) && mt_ticket_equal((*other)->result.ticket,
                                                                          (*child)->result.ticket);
@@ -224,10 +243,12 @@ bool mt_children_are_starved(const struct mt_children *children) {
 
 static void free_child(struct mt_child *child) {
     mt_child_close_input(child);
+    mt_opening_release(&child->opening);
     mt_spawned_release(&child->process);
     mt_close(&child->waiting_socket);
     MT_RELEASE(child->waiting_order);
     MT_RELEASE(child->sessions);
+    MT_RELEASE(child->memory.clocks);
     mt_task_files_release(&child->files);
     MT_RELEASE(child->ending.draining);
     MT_RELEASE(child->reply);
@@ -410,6 +431,11 @@ int64_t mt_children_step(struct mt_children *children) {
     bool any_waits = false;
     for (size_t i = 0; i < children->list.count;) {
         struct mt_child *child = children->list.at[i];
+        /* Even a stopped one stays, or its thread could empty a file of the next attempt. */
+        if (awaits_files(child)) {
+            i++;
+            continue;
+        }
         int64_t due_us = attend(child);
         if (child->has_ended && due_us <= now_us) {
             report(children, i);
@@ -442,6 +468,8 @@ void mt_children_abandon(struct mt_children *children) {
             kill(-(*child)->process.pid, SIGKILL);
     mt_process_kill_all_descendants();
     MT_EACH (child, children->list) {
+        if (awaits_files(*child))
+            continue;
         mt_child_close_pipes(*child);
         if ((*child)->checkpoints)
             mt_child_capture_forwarded_files(*child);

@@ -35,6 +35,9 @@ struct mt_child_memory {
     int64_t latest_bytes, peak_bytes, most_file_bytes;
     int64_t largest_process_bytes; /* as the kernel counts it, with mapped files */
     int64_t sample_at_us;
+    uint64_t samples;
+    MT_VEC(clockid_t) clocks;    /* of its processes' CPU time, as they were at the last sample */
+    int64_t cpu_ns;              /* their sum then, or -1 */
     int64_t kernel_kills_before; /* the count at its start */
     bool was_killed_by_kernel;
 };
@@ -43,6 +46,7 @@ struct mt_child {
     struct mt_children *owner;
     mt_buf waiting_order; /* encoded, until it can start */
     int waiting_socket;
+    struct mt_opening opening;
     struct mt_spawned process;
     mt_pids sessions; /* the sessions that its processes had made at the last look */
     struct mt_result result;
@@ -118,6 +122,7 @@ void mt_children_reap(struct mt_children *children);
 void mt_children_lose_output(struct mt_children *children, const char *why);
 /* Whether children wait for a shortage to pass, and no task here will end to relieve it. */
 bool mt_children_are_starved(const struct mt_children *children);
+bool mt_children_has_tasks(const struct mt_children *children); /* beside PMIx servers */
 /* Returns when it next needs a turn. */
 int64_t mt_children_step(struct mt_children *children);
 /* Kills everything at once, keeps what it had written, and reports nothing. */

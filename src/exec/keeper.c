@@ -72,6 +72,10 @@ static void on_saved(void *context, const struct mt_save *save) {
     send_by(keeper, 0);
 }
 
+static void on_opened(void *context) {
+    ((struct keeper *)context)->children.retry_at_us = 0;
+}
+
 static void on_capture_lost(void *context, const char *why) {
     mt_children_lose_output(&((struct keeper *)context)->children, why);
 }
@@ -164,8 +168,9 @@ static void on_welcome(struct keeper *keeper, struct mt_reader in) {
     keeper->run_dir = mt_strdup(welcome.run_dir);
     keeper->session = welcome.session;
     keeper->agent_id = welcome.id;
-    keeper->children.spawner = mt_spawner_create(welcome.env, welcome.start_dir, welcome.run_dir,
-                                                 keeper->own_folder, keeper->agent_id);
+    keeper->children.spawner = mt_spawner_create(
+        welcome.env, welcome.start_dir, welcome.run_dir, keeper->own_folder, keeper->agent_id,
+        mt_openers_create(keeper->children.loop, welcome.start_dir, on_opened, keeper));
     keeper->children.stamper = mt_stamper_create(welcome.start_dir, welcome.env, false);
     keeper->children.output.path =
         mt_run_dir_output(welcome.run_dir, welcome.session, keeper->agent_id);
@@ -278,7 +283,7 @@ static int64_t attend_tasks(struct keeper *keeper, int64_t awake_us) {
     int64_t children_us = mt_children_step(children);
     if (children->shortage.text[0])
         mt_saver_hurry(keeper->saver);
-    int64_t saver_us = mt_saver_step(keeper->saver, children->list.count > 0);
+    int64_t saver_us = mt_saver_step(keeper->saver, mt_children_has_tasks(children));
     return MT_MIN(MT_MIN(children_us, saver_us),
                   children->list.count > 0 ? keeper->tick_at_us : MT_NEVER);
 }

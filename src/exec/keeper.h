@@ -10,8 +10,8 @@
 
 #include <sys/types.h>
 
-/* The process number of a task's PMIx server. It serves until the task has ended, also while the
- * task is being stopped, so only a stop whose outcome is success reaches it. */
+/* The process number of a PMIx server, which has a ticket of its own. It serves also while its task
+ * is being stopped, so only a stop whose outcome is success reaches it. */
 #define MT_HELPER_PROCESS (MT_NONE - 1)
 
 enum mt_keeper_frame {

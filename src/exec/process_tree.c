@@ -87,9 +87,11 @@ static int compare_parents(const void *a, const void *b) {
 
 static void read_table(struct mt_process_table *table) {
     mt_pids pids = mt_process_list_folder("/proc");
-    MT_EACH (pid, pids)
-        if (getsid(*pid) > 0) /* Kernel threads have no session, and can be most of the list. */
+    MT_EACH (pid, pids) {
+        pid_t session = getsid(*pid); /* Kernel threads have none, and can be most of the list. */
+        if (session > 0 && mt_map_get(&table->left_out_sessions, (uint64_t)session) == MT_NONE)
             MT_PUSH(table->by_parent, (struct mt_parentage){*pid, mt_process_status(*pid).parent});
+    }
     mt_sort(table->by_parent.at, table->by_parent.count, sizeof *table->by_parent.at,
             compare_parents);
     MT_RELEASE(pids);
@@ -155,6 +157,7 @@ void mt_process_add_descendants(struct mt_process_table *table, mt_pids *pids) {
 
 void mt_process_table_release(struct mt_process_table *table) {
     MT_RELEASE(table->by_parent);
+    mt_map_release(&table->left_out_sessions);
 }
 
 /* The kernel keeps a session's number in use for as long as it has members, and F_SETOWN refuses a

@@ -3,6 +3,7 @@
 #define MT_EXEC_PROCESS_TREE_H
 
 #include "base/buf.h"
+#include "base/map.h"
 #include "base/units.h"
 
 #include <sys/types.h>
@@ -34,6 +35,7 @@ struct mt_parentage {
  * the kernel cannot list a process's children by itself. */
 struct mt_process_table {
     MT_VEC(struct mt_parentage) by_parent;
+    struct mt_map left_out_sessions; /* of no interest, so not worth reading */
 };
 
 void mt_process_table_release(struct mt_process_table *table);

@@ -39,6 +39,8 @@ struct mt_spawner {
     char *start_dir, *forward_lock_path;
     const char *submitters; /* the folder that leads a task's PATH, or NULL */
     uint32_t rank;
+    struct mt_openers *openers;
+    mode_t umask;
     struct mt_expansion expansion;
     struct mt_plain_tasks plain_tasks;
     int null_fd;
@@ -50,6 +52,8 @@ struct mt_spawner {
 struct launch {
     struct mt_shell_call call; /* an argument vector counts as its own shell */
     const char *cwd;
+    struct mt_opening *opening;
+    bool may_await_files;
     int fds[CHILD_FDS];
     const mt_forwards *forwards;
     bool is_pinned;
@@ -104,7 +108,8 @@ static void inherit(struct mt_spawner *spawner, struct mt_words env, const char 
 }
 
 struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
-                                     const char *run_dir, const char *folder, uint32_t rank) {
+                                     const char *run_dir, const char *folder, uint32_t rank,
+                                     struct mt_openers *openers) {
     struct mt_spawner *spawner = mt_alloc(1, sizeof *spawner);
     inherit(spawner, env, folder);
     mt_vector_add_words(&spawner->own, mt_words_of(&spawner->inherited_words));
@@ -115,6 +120,8 @@ struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
     spawner->folder = folder;
     spawner->forward_lock_path = mt_format("%s/forwards.lock", run_dir);
     spawner->rank = rank;
+    spawner->openers = openers;
+    umask(spawner->umask = umask(0));
     spawner->null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     spawner->stack = mt_alloc(CHILD_STACK_BYTES, 1);
     /* Each task takes four descriptors here; the tasks get the user's limit back. */
@@ -208,34 +215,47 @@ static void build_environment(struct mt_spawner *spawner, const struct mt_order 
     MT_PUSH(spawner->envp, NULL);
 }
 
-static bool open_output_file(struct mt_spawner *spawner, const struct mt_order *order,
-                             const char *path, struct mt_task_file *file, struct mt_error *error) {
-    /* The root of a multi-node task has emptied the files that its processes share. */
-    bool empties = order->process == MT_NONE && !order->is_continued;
-    struct stat status;
-    if ((file->fd = mt_open_for_appending(path, empties, error)) < 0)
-        return false;
-    if (fstat(file->fd, &status) == 0 && S_ISREG(status.st_mode)) {
-        file->path = mt_path_from(spawner->start_dir, path);
-        file->size_before = status.st_size;
-    }
-    return true;
+static char *copy_of_path(struct mt_spawner *spawner, enum mt_path which) {
+    const char *path = mt_expansion_path(&spawner->expansion, which);
+    return path ? mt_strdup(path) : NULL;
 }
 
-static bool open_outputs(struct mt_spawner *spawner, const struct mt_order *order,
-                         struct launch *launch, struct mt_spawned *spawned,
-                         struct mt_error *error) {
+/* Returns false also while a thread is at it. */
+static bool open_files(struct mt_spawner *spawner, const struct mt_order *order,
+                       struct launch *launch, struct mt_error *error) {
+    struct mt_opening *opening = launch->opening;
+    if (opening->state == MT_OPENING_UNBEGUN) {
+        opening->input_path = copy_of_path(spawner, MT_PATH_STDIN);
+        for (int stream = 0; stream < MT_STREAM_COUNT; stream++)
+            if (!order->captures_file[stream])
+                opening->paths[stream] =
+                    copy_of_path(spawner, (enum mt_path)(MT_PATH_STDOUT + stream));
+        /* The root of a multi-node task has emptied the files that its processes share. */
+        opening->empties = order->process == MT_NONE && !order->is_continued;
+        mt_opening_begin(opening, spawner->openers, launch->may_await_files);
+    }
+    if (opening->state == MT_OPENING_UNDER_WAY)
+        return false;
+    if (opening->input >= 0)
+        launch->fds[0] = opening->input;
+    errno = opening->failure;
+    return opening->failure == 0 || (*error = opening->error, false);
+}
+
+static bool connect_outputs(struct mt_spawner *spawner, const struct mt_order *order,
+                            struct launch *launch, struct mt_spawned *spawned,
+                            struct mt_error *error) {
     for (int stream = 0; stream < MT_STREAM_COUNT; stream++) {
-        const char *path =
-            mt_expansion_path(&spawner->expansion, (enum mt_path)(MT_PATH_STDOUT + stream));
-        spawned->passes_on[stream] = order->is_followed && !path;
-        path = order->captures_file[stream] ? NULL : path;
-        if (path && !open_output_file(spawner, order, path, &spawned->files[stream], error))
-            return false;
-        if (!path && (pipe2(spawned->pipes[stream], O_CLOEXEC) != 0 ||
-                      fcntl(spawned->pipes[stream][0], F_SETFL, O_NONBLOCK) != 0))
+        spawned->passes_on[stream] =
+            order->is_followed &&
+            !mt_expansion_path(&spawner->expansion, (enum mt_path)(MT_PATH_STDOUT + stream));
+        spawned->files[stream] = launch->opening->files[stream];
+        launch->opening->files[stream] = (struct mt_task_file){.fd = -1};
+        bool has_file = spawned->files[stream].fd >= 0;
+        if (!has_file && (pipe2(spawned->pipes[stream], O_CLOEXEC) != 0 ||
+                          fcntl(spawned->pipes[stream][0], F_SETFL, O_NONBLOCK) != 0))
             return mt_fail(error, "cannot make a pipe: %s", strerror(errno));
-        launch->fds[1 + stream] = path ? spawned->files[stream].fd : spawned->pipes[stream][1];
+        launch->fds[1 + stream] = has_file ? spawned->files[stream].fd : spawned->pipes[stream][1];
     }
     int newest = launch->fds[1 + MT_STDERR];
     /* Only one pipe keeps the order of the two streams. */
@@ -260,16 +280,6 @@ static bool open_fed_input(const struct mt_spawner *spawner, const struct mt_ord
         return mt_fail(error, "cannot make a pipe: %s", strerror(errno));
     launch->fds[0] = spawned->input[0];
     return true;
-}
-
-/* Without blocking, because a FIFO that nobody has opened must not stop every other task. */
-static bool open_input(struct mt_spawner *spawner, struct launch *launch, struct mt_error *error) {
-    const char *path = mt_expansion_path(&spawner->expansion, MT_PATH_STDIN);
-    if (!path)
-        return true;
-    launch->fds[0] = mt_open_fresh(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    return (launch->fds[0] >= 0 && fcntl(launch->fds[0], F_SETFL, 0) == 0) ||
-           mt_fail(error, "cannot read stdin from \"%s\": %s", path, strerror(errno));
 }
 
 /* A folder that is named after the item or the task cannot have been made beforehand. */
@@ -370,13 +380,15 @@ static bool prepare(struct mt_spawner *spawner, const struct mt_order *order, st
         return false;
     build_environment(spawner, order, launch);
     return make_cwd(&spawner->expansion, launch->cwd, error) &&
-           open_input(spawner, launch, error) &&
+           open_files(spawner, order, launch, error) &&
            open_fed_input(spawner, order, launch, spawned, error) &&
-           open_outputs(spawner, order, launch, spawned, error);
+           connect_outputs(spawner, order, launch, spawned, error);
 }
 
 enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,
-                          struct mt_spawned *spawned, struct mt_error *error) {
+                          struct mt_opening *opening, struct mt_spawned *spawned,
+                          struct mt_error *error) {
+    struct mt_opening own_opening = {0};
     struct mt_expansion *expansion = &spawner->expansion;
     mt_expansion_fill(expansion, &order->instance);
     char **words = expansion->argv.at;
@@ -387,6 +399,7 @@ enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *ord
                                     ? mt_shell_call(&spawner->shell, &expansion->command, *words)
                                     : (struct mt_shell_call){NULL, *words, words},
                             .cwd = mt_expansion_path(expansion, MT_PATH_CWD),
+                            .opening = opening ? opening : &own_opening,
                             .fds = {spawner->null_fd, [SOCKET_FD] = socket},
                             .forwards = &spawned->forwards,
                             .is_pinned = order->placement.processors.left > 0,
@@ -400,16 +413,26 @@ enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *ord
         mt_spawned_release(spawned);
         return MT_SPAWN_AWAITS_TURN;
     }
-    bool has_umask = expansion->command.manners & MT_HAS_UMASK;
-    mode_t own_umask = has_umask ? umask(expansion->command.manners & MT_UMASK_BITS) : 0;
+    mode_t mask = expansion->command.manners & MT_UMASK_BITS;
+    bool has_umask = (expansion->command.manners & MT_HAS_UMASK) && mask != spawner->umask;
+    launch.may_await_files = opening && !has_umask;
+    if (has_umask) {
+        mt_openers_pause(spawner->openers);
+        umask(mask);
+    }
     bool started = has_pipes && prepare(spawner, order, &launch, spawned, error) &&
                    (start_child(spawner, &launch, &spawned->pid, error) ||
                     start_afresh(spawner, &launch, &spawned->pid, error));
     int cause = errno;
-    if (has_umask)
-        umask(own_umask);
-    if (launch.fds[0] != spawner->null_fd && launch.fds[0] != spawned->input[0])
-        mt_close(&launch.fds[0]);
+    if (has_umask) {
+        umask(spawner->umask);
+        mt_openers_resume(spawner->openers);
+    }
+    if (launch.opening->state == MT_OPENING_UNDER_WAY) {
+        mt_spawned_release(spawned);
+        return MT_SPAWN_AWAITS_FILES;
+    }
+    mt_opening_release(launch.opening);
     if (!started) {
         mt_spawned_release(spawned);
         bool is_shortage = cause == EMFILE || cause == ENFILE || cause == EAGAIN || cause == ENOMEM;

@@ -6,16 +6,9 @@
 #include "base/error.h"
 #include "comm/messages.h"
 #include "exec/forwards.h"
-#include "rundir/output.h"
+#include "exec/openers.h"
 
 #include <sys/types.h>
-
-/* A regular file to which a task writes by itself. It stays open to be synced. */
-struct mt_task_file {
-    int fd; /* -1: none */
-    char *path;
-    off_t size_before;
-};
 
 struct mt_spawned {
     pid_t pid; /* also its session and process group; 0 if it has not started */
@@ -41,8 +34,9 @@ struct mt_spawned {
 enum mt_spawning {
     MT_SPAWN_STARTED,
     MT_SPAWN_FAILED,
-    MT_SPAWN_AWAITS_TURN, /* another task is using the source of one of its forwards */
-    MT_SPAWN_MUST_WAIT,   /* descriptors, processes or memory are short, which is not its fault */
+    MT_SPAWN_AWAITS_TURN,  /* another task is using the source of one of its forwards */
+    MT_SPAWN_AWAITS_FILES, /* call again with the same opening, once that is done */
+    MT_SPAWN_MUST_WAIT,    /* descriptors, processes or memory are short, which is not its fault */
 };
 
 struct mt_spawner;
@@ -50,10 +44,13 @@ struct mt_spawner;
 /* `env` holds what every task inherits. The caller has no descriptor that survives an exec.
  * `folder` is a private one, or NULL. A spawner lasts as long as its process. */
 struct mt_spawner *mt_spawner_create(struct mt_words env, const char *start_dir,
-                                     const char *run_dir, const char *folder, uint32_t rank);
-/* `socket` becomes descriptor 3 unless it is -1. Only a start leaves something to release. */
+                                     const char *run_dir, const char *folder, uint32_t rank,
+                                     struct mt_openers *openers);
+/* `socket` becomes descriptor 3 unless it is -1. With an `opening`, slow files are not waited for.
+ * Only a start leaves something to release. */
 enum mt_spawning mt_spawn(struct mt_spawner *spawner, const struct mt_order *order, int socket,
-                          struct mt_spawned *spawned, struct mt_error *error);
+                          struct mt_opening *opening, struct mt_spawned *spawned,
+                          struct mt_error *error);
 void mt_spawned_release(struct mt_spawned *spawned);
 
 #endif

@@ -248,7 +248,7 @@ enum mt_spawning mt_warm_spawn(struct mt_child *child, const struct mt_order *or
     struct mt_order first = *order;
     first.extra_env = (struct mt_words){WORKER_VARIABLE, sizeof WORKER_VARIABLE};
     enum mt_spawning spawning =
-        mt_spawn(children->spawner, &first, sockets[1], &child->process, error);
+        mt_spawn(children->spawner, &first, sockets[1], NULL, &child->process, error);
     close(sockets[1]);
     if (spawning != MT_SPAWN_STARTED) {
         close(sockets[0]);

@@ -23,6 +23,7 @@ int mt_pmix_serve(void) {
 #include <pmix_server.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -36,12 +37,15 @@ struct request {
 
 /* Global, because PMIx calls back, on its own thread, with no context of ours. */
 static struct {
+    char *folder;
+    bool has_started;
     pmix_nspace_t name;
     uint32_t size, first_local, local_count;
     pthread_mutex_t lock;           /* guards the socket and the lists */
     MT_VEC(struct request) fences;  /* oldest first */
     MT_VEC(struct request) fetches; /* by number */
     mt_ids free_numbers;
+    atomic_uint supplies; /* that PMIx has yet to answer */
 } server = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Takes over `body`. The agent always reads, so writing may block. */
@@ -175,6 +179,7 @@ static void on_supplied(pmix_status_t status, char *data, size_t size, void *con
     mt_buf_add(body, data, size);
     tell_agent(MT_PMIX_SUPPLIED, *body);
     free(body);
+    server.supplies--;
 }
 
 /* PMIx holds the request until that process has committed its data. */
@@ -185,6 +190,7 @@ static void supply(struct mt_reader in) {
     mt_buf *body = mt_alloc(1, sizeof *body);
     mt_put_uint(body, asker);
     mt_put_uint(body, number);
+    server.supplies++;
     pmix_status_t status = PMIx_server_dmodex_request(&wanted, on_supplied, body);
     if (status != PMIX_SUCCESS)
         on_supplied(status, NULL, 0, body);
@@ -193,7 +199,10 @@ static void supply(struct mt_reader in) {
 static void require(pmix_status_t status, const char *step) {
     if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
         return;
-    mt_say("%s: %s", step, PMIx_Error_string(status));
+    char *cause = mt_format("its PMIx server failed: %s: %s", step, PMIx_Error_string(status));
+    mt_buf body = {0};
+    mt_put_text(&body, cause);
+    tell_agent(MT_PMIX_REJECTED, body);
     _Exit(EXIT_FAILURE);
 }
 
@@ -233,22 +242,31 @@ static struct layout read_layout(struct mt_reader in) {
     return layout;
 }
 
-static void register_world(struct layout *layout) {
+static void start_library(const struct layout *layout) {
     static pmix_server_module_t callbacks = {.client_connected = on_connected,
                                              .client_finalized = on_finalized,
                                              .abort = on_abort,
                                              .fence_nb = on_fence,
                                              .direct_modex = on_fetch};
-    static info_list settings, job; /* PMIx may refer to them for as long as it runs */
-    add_info(&settings, PMIX_SERVER_TMPDIR, layout->folder, PMIX_STRING);
-    add_info(&settings, PMIX_SYSTEM_TMPDIR, layout->folder, PMIX_STRING);
+    static info_list settings; /* PMIx may refer to them for as long as it runs */
+    add_info(&settings, PMIX_SERVER_TMPDIR, server.folder, PMIX_STRING);
+    add_info(&settings, PMIX_SYSTEM_TMPDIR, server.folder, PMIX_STRING);
     add_info(&settings, PMIX_HOSTNAME, layout->own_host, PMIX_STRING);
     /* The server's own name would otherwise be made of its host and its process id. */
     char *own_name = mt_format("%s.server", layout->name);
     add_info(&settings, PMIX_SERVER_NSPACE, own_name, PMIX_STRING);
     add_info(&settings, PMIX_SERVER_RANK, &layout->first_local, PMIX_PROC_RANK);
     free(own_name);
+#ifdef PMIX_SERVER_SHARE_TOPOLOGY
+    /* Otherwise each process of each task would discover the topology for itself. */
+    add_info(&settings, PMIX_SERVER_SHARE_TOPOLOGY, &(bool){true}, PMIX_BOOL);
+#endif
     require(PMIx_server_init(&callbacks, settings.at, settings.count), "PMIx_server_init");
+    server.has_started = true;
+}
+
+static void register_world(struct layout *layout) {
+    info_list job = {0}; /* never freed, since PMIx may refer to it */
     char *node_map, *process_map;
     require(PMIx_generate_regex(mt_buf_text(&layout->hosts), &node_map), "PMIx_generate_regex");
     require(PMIx_generate_ppn(mt_buf_text(&layout->ranks), &process_map), "PMIx_generate_ppn");
@@ -283,6 +301,8 @@ static void set_up(struct mt_reader in) {
     server.size = layout.size;
     server.first_local = layout.first_local;
     server.local_count = layout.local_count;
+    if (!server.has_started)
+        start_library(&layout);
     register_world(&layout);
     for (uint32_t rank = layout.first_local; rank < layout.first_local + layout.local_count;
          rank++) {
@@ -303,9 +323,24 @@ static void set_up(struct mt_reader in) {
     MT_RELEASE(layout.ranks);
 }
 
+/* A request that is still open could be answered in the time of the next task. */
+static void reset(void) {
+    PMIx_server_deregister_nspace(server.name, NULL, NULL);
+    pthread_mutex_lock(&server.lock);
+    if (server.fences.count > 0 || server.fetches.count > server.free_numbers.count ||
+        server.supplies > 0)
+        _Exit(EXIT_SUCCESS);
+    pthread_mutex_unlock(&server.lock);
+    tell_agent(MT_PMIX_IS_RESET, (mt_buf){0});
+}
+
 static void on_frame(void *context, uint8_t type, struct mt_reader body) {
     (void)context;
-    if (type == MT_PMIX_SETUP)
+    if (type == MT_PMIX_START)
+        server.folder = mt_strdup(mt_get_text(&body));
+    else if (type == MT_PMIX_RESET)
+        reset();
+    else if (type == MT_PMIX_SETUP)
         set_up(body);
     else if (type == MT_PMIX_FENCED)
         finish_fence(body);

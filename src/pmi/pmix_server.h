@@ -1,6 +1,6 @@
-/* The PMIx server through which Open MPI programs find each other: one process per task and host,
- * because PMIx cannot serve from a process that has called MPI_Init. It talks to its agent over
- * descriptor 3. */
+/* The PMIx server through which Open MPI programs find each other: a process of its own, because
+ * PMIx cannot serve from one that has called MPI_Init. It serves one task at a time on its host,
+ * and talks to its agent over descriptor 3. */
 #ifndef MT_PMI_PMIX_SERVER_H
 #define MT_PMI_PMIX_SERVER_H
 
@@ -10,7 +10,9 @@
 
 enum mt_pmix_frame {
     /* To the server. */
-    MT_PMIX_SETUP = 1, /* the world's name, a folder, this host's index, (host, processes)... */
+    MT_PMIX_START = 1, /* a folder for its own files */
+    MT_PMIX_RESET,     /* the task has succeeded, and is to be forgotten */
+    MT_PMIX_SETUP,     /* the world's name, a folder, this host's index, (host, processes)... */
     MT_PMIX_FENCED,    /* all hosts' data, joined */
     MT_PMIX_SUPPLY,    /* another server's MT_PMIX_FETCH, then the member that it came from */
     MT_PMIX_FETCHED,   /* a request's number, a status, the data */
@@ -21,6 +23,7 @@ enum mt_pmix_frame {
     MT_PMIX_SUPPLIED, /* the member that asked, then the body of its MT_PMIX_FETCHED */
     MT_PMIX_EVENT,    /* mt_client_event, a rank, a status */
     MT_PMIX_REJECTED, /* why the task cannot be served */
+    MT_PMIX_IS_RESET, /* nothing more comes of the last task */
 };
 
 bool mt_pmix_is_built_in(void);

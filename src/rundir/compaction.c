@@ -82,6 +82,7 @@ struct sifting {
     const struct mt_map *kept;
     uint32_t session;
     struct mt_output_reader reader;
+    mt_buf data;
     uint64_t kept_bytes;
 
     FILE *copy;    /* NULL while it only measures */
@@ -95,7 +96,7 @@ static void add_piece(struct sifting *sifting, uint64_t original_offset) {
 }
 
 static bool copy_chunk(struct sifting *sifting, uint64_t original_offset, uint64_t size) {
-    mt_buf *data = &sifting->reader.data;
+    mt_buf *data = &sifting->data;
     if (sifting->pieces.count == 0 || original_offset != sifting->original_end)
         add_piece(sifting, original_offset);
     sifting->original_end = original_offset + size;
@@ -109,7 +110,7 @@ static bool copy_chunk(struct sifting *sifting, uint64_t original_offset, uint64
 static bool sift_piece(struct sifting *sifting, uint64_t original_offset, uint64_t at,
                        uint64_t end) {
     FILE *file = sifting->reader.file;
-    mt_buf *data = &sifting->reader.data;
+    mt_buf *data = &sifting->data;
     MT_RESERVE(*data, MT_CHUNK_HEAD_BYTES);
     if (fseeko(file, (off_t)at, SEEK_SET) != 0)
         return false;
@@ -199,6 +200,7 @@ static void compact(struct freeing *freeing, const char *path, uint32_t session,
             MT_MAX(file_bytes / BYTES_PER_DEAD_BYTE, FEWEST_DEAD_BYTES))
         replace_file(&sifting, path, file_bytes);
     mt_output_reader_close(&sifting.reader);
+    MT_RELEASE(sifting.data);
     MT_RELEASE(sifting.pieces);
 }
 

@@ -1,7 +1,9 @@
 #include "rundir/output.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "os/files.h"
+#include "rundir/chunk_index.h"
 #include "rundir/run_dir.h"
 
 #include <errno.h>
@@ -9,21 +11,15 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LARGEST_CHUNK = 1 << 20, TAIL_BYTES = 2000 };
+enum { TAIL_BYTES = 2000 };
 
 bool mt_output_append(struct mt_output_file *file, const struct mt_output_chunk *chunk) {
     if (file->fd < 0)
         file->fd = mt_run_dir_create_output(file->path);
     if (file->fd < 0)
         return false;
-    MT_ASSERT(chunk->data.left <= LARGEST_CHUNK);
     file->scratch.count = 0;
-    mt_put_fixed(&file->scratch, chunk->key, 4);
-    mt_put_fixed(&file->scratch, chunk->attempt, 4);
-    mt_put_fixed(&file->scratch, chunk->data.left, 3);
-    mt_put_fixed(&file->scratch, chunk->stream >> 8, 1);
-    mt_put_fixed(&file->scratch, chunk->stream & 0xff, 1);
-    mt_buf_add(&file->scratch, chunk->data.at, chunk->data.left);
+    mt_put_chunk(&file->scratch, chunk);
     if (mt_write_all(file->fd, file->scratch.at, file->scratch.count)) {
         file->size += file->scratch.count;
         return true;
@@ -33,50 +29,6 @@ bool mt_output_append(struct mt_output_file *file, const struct mt_output_chunk 
         lseek(file->fd, (off_t)file->size, SEEK_SET);
     errno = cause;
     return false;
-}
-
-bool mt_output_parse_head(const uint8_t *head, struct mt_output_chunk *chunk) {
-    struct mt_reader in = mt_reader_of(head, MT_CHUNK_HEAD_BYTES);
-    chunk->key = (uint32_t)mt_get_fixed(&in, 4);
-    chunk->attempt = (uint32_t)mt_get_fixed(&in, 4);
-    chunk->data = mt_reader_of(NULL, mt_get_fixed(&in, 3));
-    chunk->stream = (uint32_t)mt_get_fixed(&in, 1) << 8;
-    chunk->stream |= (uint32_t)mt_get_fixed(&in, 1);
-    return chunk->data.left <= LARGEST_CHUNK;
-}
-
-/* Seeking is a system call, and a small chunk is in the buffer already. */
-bool mt_output_skip(FILE *file, size_t size) {
-    char skipped[1024];
-    return size <= sizeof skipped ? fread(skipped, 1, size, file) == size
-                                  : fseeko(file, (off_t)size, SEEK_CUR) == 0;
-}
-
-/* Returns how many bytes of the file it got through. */
-static uint64_t read_chunks(struct mt_output_reader *reader,
-                            const struct mt_attempt_record *attempt, uint32_t stream,
-                            uint64_t bytes, mt_output_fn *take, void *context) {
-    uint8_t head[MT_CHUNK_HEAD_BYTES];
-    struct mt_output_chunk chunk;
-    uint64_t passed = 0;
-    while (passed + sizeof head <= bytes && fread(head, sizeof head, 1, reader->file) == 1 &&
-           mt_output_parse_head(head, &chunk)) {
-        size_t size = chunk.data.left;
-        if (chunk.key == attempt->output_key && chunk.attempt == attempt->attempt &&
-            chunk.stream == stream) {
-            MT_RESERVE(reader->data, size + 1);
-            /* A compacted file has its table behind a last chunk that was cut short. */
-            size_t got =
-                fread(reader->data.at, 1, MT_MIN(size, bytes - passed - sizeof head), reader->file);
-            take(context, mt_reader_of(reader->data.at, got));
-            if (got < size)
-                break;
-        } else if (!mt_output_skip(reader->file, size)) {
-            break;
-        }
-        passed += sizeof head + size;
-    }
-    return passed;
 }
 
 static void read_compacted_head(struct mt_output_reader *reader) {
@@ -91,7 +43,8 @@ static void read_compacted_head(struct mt_output_reader *reader) {
 bool mt_output_open(struct mt_output_reader *reader, uint32_t session, uint32_t rank) {
     if (reader->file && reader->session == session && reader->rank == rank)
         return true;
-    mt_output_reader_close(reader);
+    if (reader->file)
+        fclose(reader->file);
     char *path = mt_run_dir_output(reader->run_dir, session, rank);
     reader->file = fopen(path, "re");
     if (!reader->file && errno == ENOENT) {
@@ -138,6 +91,17 @@ static bool find_kept(const struct mt_output_reader *reader, uint64_t *offset) {
     return true;
 }
 
+static struct mt_chunk_index *index_of(struct mt_output_reader *reader) {
+    /* A file that has been compacted meanwhile is another. */
+    uint64_t key =
+        mt_hash_pair((uint64_t)reader->session << 32 | reader->rank, reader->table_offset);
+    if (mt_map_get(&reader->index_of_file, key) == MT_NONE) {
+        mt_map_put(&reader->index_of_file, key, (uint32_t)reader->indexes.count);
+        MT_PUSH(reader->indexes, mt_chunk_index_create(&reader->indexed_bytes));
+    }
+    return reader->indexes.at[mt_map_get(&reader->index_of_file, key)];
+}
+
 /* Returns false if some of the site's stretch is missing. */
 static bool read_site(struct mt_output_reader *reader, const struct mt_attempt_record *attempt,
                       struct mt_site site, uint32_t stream, mt_output_fn *take, void *context) {
@@ -145,8 +109,11 @@ static bool read_site(struct mt_output_reader *reader, const struct mt_attempt_r
     uint64_t end = start + MT_MIN(site.output_bytes, UINT64_MAX - start);
     if (reader->piece_count > 0 && !(find_kept(reader, &start) && find_kept(reader, &end)))
         return false;
-    return start < end && fseeko(reader->file, (off_t)start, SEEK_SET) == 0 &&
-           read_chunks(reader, attempt, stream, end - start, take, context) >= end - start;
+    return start < end &&
+           mt_chunk_index_read(
+               index_of(reader), reader->file,
+               &(struct mt_output_chunk){attempt->output_key, attempt->attempt, stream, {0}}, start,
+               end, take, context);
 }
 
 bool mt_output_read(struct mt_output_reader *reader, const struct mt_attempt_record *attempt,
@@ -175,7 +142,10 @@ void mt_output_reader_close(struct mt_output_reader *reader) {
     if (reader->file)
         fclose(reader->file);
     reader->file = NULL;
-    MT_RELEASE(reader->data);
+    MT_EACH (index, reader->indexes)
+        mt_chunk_index_destroy(*index);
+    MT_RELEASE(reader->indexes);
+    mt_map_release(&reader->index_of_file);
 }
 
 void mt_output_copy(void *context, struct mt_reader data) {

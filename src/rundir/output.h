@@ -1,6 +1,4 @@
-/* Writes and reads captured output. Each agent appends chunks to one file per session. A chunk has
- * a 32-bit key (the task's id in that session), a 32-bit attempt, a 24-bit size, a big-endian
- * 16-bit stream, and then the data.
+/* Writes and reads captured output. Each agent appends chunks to one file per session.
  *
  * A file of an earlier session may have been compacted. It then starts with three 64-bit words: a
  * mark, the offset of its table, and the number of pieces in that. The chunks that were kept
@@ -10,9 +8,9 @@
 #define MT_RUNDIR_OUTPUT_H
 
 #include "base/error.h"
+#include "base/map.h"
 #include "journal/records.h"
-
-#include <stdio.h>
+#include "rundir/chunk.h"
 
 enum mt_stream { MT_STDOUT, MT_STDERR, MT_STREAM_COUNT };
 
@@ -22,16 +20,11 @@ enum {
     MT_STREAM_FORWARD = 4, /* plus the place among the command's forwards, pipes first */
 };
 
-enum { MT_CHUNK_HEAD_BYTES = 13, MT_COMPACTED_HEAD_BYTES = 24, MT_PIECE_BYTES = 16 };
+enum { MT_COMPACTED_HEAD_BYTES = 24, MT_PIECE_BYTES = 16 };
 #define MT_COMPACTED_MARK UINT64_MAX /* no chunk has such a key */
 
 struct mt_output_piece {
     uint64_t original_offset, offset;
-};
-
-struct mt_output_chunk {
-    uint32_t key, attempt, stream;
-    struct mt_reader data;
 };
 
 /* The file is made when the first chunk comes. Start with `fd` at -1. */
@@ -45,23 +38,21 @@ struct mt_output_file {
 /* On failure errno has the cause, and the file stays readable. */
 bool mt_output_append(struct mt_output_file *file, const struct mt_output_chunk *chunk);
 
-typedef void mt_output_fn(void *context, struct mt_reader data);
-
 /* Keeps the last file open between attempts. Start with all but `run_dir` zeroed. */
 struct mt_output_reader {
     const char *run_dir;
     FILE *file;
     uint32_t session, rank;
     uint64_t table_offset, piece_count; /* 0 unless the file is compacted */
-    mt_buf data;
+    MT_VEC(struct mt_chunk_index *) indexes;
+    struct mt_map index_of_file;
+    size_t indexed_bytes;
 };
 
-/* These are for reading a whole file. A head gives its chunk's size, but no data. */
+/* These are for reading a whole file. */
 bool mt_output_open(struct mt_output_reader *reader, uint32_t session, uint32_t rank);
 bool mt_output_piece_at(const struct mt_output_reader *reader, uint64_t index,
                         struct mt_output_piece *piece);
-bool mt_output_parse_head(const uint8_t *head, struct mt_output_chunk *chunk);
-bool mt_output_skip(FILE *file, size_t size);
 
 /* Hands over what an attempt wrote, agent by agent. Fails if some of that is missing. */
 bool mt_output_read(struct mt_output_reader *reader, const struct mt_attempt_record *attempt,

@@ -117,6 +117,24 @@ static uint32_t count_all_cores(hwloc_topology_t topology, uint32_t cores) {
     return cores * (uint32_t)all_threads / (uint32_t)MT_MAX(own_threads, 1);
 }
 
+/* Loading hwloc's plugins, with X11 and ICU behind them, would be a fifth of a short run. On Linux
+ * none is needed, unless the user has told hwloc what to read. */
+static bool start_hwloc(hwloc_topology_t *topology) {
+    static const char name[] = "HWLOC_PLUGINS_BLACKLIST";
+    bool skips_plugins = hwloc_get_api_version() >= 0x00020100;
+    for (char **variable = environ; *variable; variable++)
+        skips_plugins &= !mt_text_starts_with(*variable, "HWLOC_");
+    if (skips_plugins)
+        setenv(name,
+               "hwloc_xml_libxml,hwloc_pci,hwloc_gl,hwloc_opencl,hwloc_cuda,hwloc_nvml,"
+               "hwloc_rsmi,hwloc_levelzero",
+               0);
+    bool has_started = hwloc_topology_init(topology) == 0;
+    if (skips_plugins)
+        unsetenv(name);
+    return has_started;
+}
+
 static bool load_topology(hwloc_topology_t topology) {
 #if HWLOC_API_VERSION >= 0x00020100
     /* These plugins contact X servers and drivers, which is slow and tells nothing needed here. */
@@ -132,7 +150,7 @@ static bool load_topology(hwloc_topology_t topology) {
 
 bool mt_survey_machine(mt_buf *out, const char *host, struct mt_error *error) {
     hwloc_topology_t topology;
-    if (hwloc_topology_init(&topology) != 0)
+    if (!start_hwloc(&topology))
         return mt_fail(error, "hwloc cannot start on %s", host);
     if (!load_topology(topology)) {
         hwloc_topology_destroy(topology);

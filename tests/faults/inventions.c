@@ -104,6 +104,7 @@ const struct host_kind *invent_host(uint32_t index) {
     static const struct host_kind any[] = {{{1}, 64, "a", {NULL}},
                                            {{1, 1, 1}, 64, "a", {NULL}},
                                            {{2, 2}, 64, "a", {"gpus=2"}},
+                                           {{1, 1, 1, 1, 1, 1, 1, 1}, 64, "a", {NULL}},
                                            {{3, 1}, 4, "a", {"gpus=1", "disk=1"}},
                                            {{4}, 8, "b", {"gpus=4", "disk=2"}},
                                            {{1, 2}, 2, "b", {NULL}}};
@@ -123,6 +124,7 @@ void invent_options(struct mt_run_options *options) {
     /* One at a time, since the order within an initializer differs between compilers. */
     options->sched.policy = mt_policy_find(PICK(policies), &error);
     options->sched.dispatch = below(3);
+    options->sched.bulk_from = below(2);
     options->sched.backfill = below(4) > 0;
     options->sched.watches_hosts = below(2);
     options->sched.isolates_early = below(2);

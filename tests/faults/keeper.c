@@ -136,6 +136,7 @@ static void run(struct mt_keeper *keeper, struct mt_order order, bool is_call) {
     expect(order.process != MT_NONE || (order.memory_bytes == request.shape.memory_bytes &&
                                         order.time_limit_us == request.time_limit_us),
            "task %u is sent with limits that are not its own", order.ticket.task);
+    tally->orders_in_bulk += order.hold_us > 0;
     bool must_wait = false;
     MT_EACH (other, keeper->tasks)
         must_wait |= order.process == MT_NONE && has_started(other) &&

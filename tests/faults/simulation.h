@@ -43,7 +43,7 @@ uint32_t below(uint64_t limit);
     X(definitions_withdrawn) X(submitted_successes_kept)          \
     X(jobs_killed) X(jobs_cut_off) X(jobs_idle) X(leaders_frozen) X(leaders_deposed)               \
     X(handovers_in_order) X(handovers_after_a_kill) X(attempts_adopted)                            \
-    X(attempts_with_more_memory) X(attempts_with_more_time)
+    X(attempts_with_more_memory) X(attempts_with_more_time) X(orders_in_bulk)
 // clang-format on
 
 #define TALLY_FIELD(name) uint64_t name;
@@ -59,7 +59,7 @@ extern struct scenario {
 } scenario;
 
 struct host_kind {
-    uint32_t slots[4]; /* of its agents, up to a 0 */
+    uint32_t slots[9]; /* of its agents, up to a 0 */
     int64_t memory_gib;
     const char *group, *resources[3];
 };

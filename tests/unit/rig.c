@@ -42,6 +42,7 @@ struct rig *rig_open(const struct setup *setup, const mt_buf *journal) {
         .isolates_early = setup->isolates_early,
         .weighs_restarts = setup->weighs_restarts,
         .max_failures = setup->max_failures,
+        .bulk_from = setup->bulk_from,
         .deadline_us = setup->deadline_s
                            ? rig->history->last_time_us + setup->deadline_s * MT_SECOND_US
                            : MT_NEVER};

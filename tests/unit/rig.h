@@ -16,7 +16,7 @@ struct setup {
     enum mt_slot_policy slot_policy;
     enum mt_dispatch dispatch;
     bool no_backfill, is_restart, has_shared_files, watches_hosts, isolates_early, weighs_restarts;
-    uint32_t max_failures, deadline_s;
+    uint32_t max_failures, deadline_s, bulk_from;
 };
 
 struct rig {
