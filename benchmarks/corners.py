@@ -60,12 +60,13 @@ def slow_open(bench: Bench) -> Suite:
 
 def mixed_output(bench: Bench) -> Suite:
     lines = bench.size(400)
-    script = f"for i in $(seq {lines}); do echo line $i of {{item}}; read -t 0.002 -u 3; done; true"
 
     def seconds(slots: int, folder: Path) -> float:
+        """Lines come at one rate in both cases, slowly enough to be captured one by one."""
         execute(["mkfifo", "silent"], folder)
-        bench.wall_s(folder, [array(256, id="a", command="exec 3<> silent; " + script)], 2,
-                     "--slots", slots)
+        script = (f"exec 3<> silent; for i in $(seq {lines}); do echo line $i of {{item}}; "
+                  f"read -t {slots * 80e-6:.5f} -u 3; done; true")
+        bench.wall_s(folder, [array(256, id="a", command=["bash", "-c", script])], 2, "--slots", slots)
         words: list[Word] = [bench.build / "mtsched", "output", "jobs.run", "a"]
         return min(execute(words, folder).wall_s for _ in range(3))
 

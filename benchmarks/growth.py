@@ -83,6 +83,9 @@ SHAPES = {
         "cpus": 24 if i % 10 == 0 else 1, "estimate": drawn(i, 50, 150)})),
     "many hosts": Shape(lambda n, _: [array(n, id="a", duration=1, **CALL)],
                         hosts=lambda count: count // 100),
+    "memory on many hosts": Shape(lambda n, _: listed(n, lambda i: {
+        "memory": f"{drawn(i, 1, 16)}G", "estimate": drawn(i, 50_000, 150_000) / 1000}),
+        "fifo", lambda count: count // 100),
     "wide on many hosts": Shape(lambda n, _: listed(n, lambda i: {
         "cpus": 24 if i % 100 == 0 else 1, "estimate": drawn(i, 50_000, 150_000) / 1000}),
         "fifo", lambda count: count // 100),

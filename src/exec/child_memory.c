@@ -80,22 +80,24 @@ static bool shares_limit(const struct mt_child *child, const struct mt_child *ot
 }
 
 /* The processes of one task on this agent share one limit. */
-static int64_t task_bytes(const struct mt_child *child, struct mt_process_table *table) {
+static int64_t task_bytes(const struct mt_child *child) {
     int64_t bytes = 0;
     MT_EACH (other, child->owner->list)
         bytes += shares_limit(child, *other) ? (*other)->memory.latest_bytes : 0;
     if (bytes <= child->memory.limit_bytes)
         return bytes;
+    struct mt_process_table table = {0};
     mt_pids all = {0};
     MT_EACH (other, child->owner->list) {
         mt_pids pids =
-            shares_limit(child, *other) ? mt_child_processes(*other, table) : (mt_pids){0};
+            shares_limit(child, *other) ? mt_child_processes(*other, &table) : (mt_pids){0};
         MT_EACH (pid, pids)
             MT_PUSH(all, *pid);
         MT_RELEASE(pids);
     }
     bytes = confirm(&all, bytes, child->memory.limit_bytes, true);
     MT_RELEASE(all);
+    mt_process_table_release(&table);
     return bytes;
 }
 
@@ -119,7 +121,7 @@ static child_list choose(struct mt_children *children, struct mt_process_table *
         int64_t age_us = mt_now_us() - child->started_us;
         memory->sample_at_us =
             now_us + (memory->limit_bytes > 0 ? 0 : MT_MIN(age_us / 8, LONGEST_INTERVAL_US));
-        if (!has_slept(memory) || child->result.process != MT_NONE || child->worker)
+        if (!has_slept(memory))
             MT_PUSH(chosen, child);
         else
             mt_map_put(&table->left_out_sessions, (uint64_t)child->process.pid, 0);
@@ -156,7 +158,7 @@ struct mt_child *mt_children_check_memory(struct mt_children *children, int64_t 
             continue;
         }
         checked = child->result.ticket.booking;
-        *used_bytes = task_bytes(child, &table);
+        *used_bytes = task_bytes(child);
         offender = *used_bytes > child->memory.limit_bytes ? child : NULL;
     }
     int64_t cost_us =

@@ -22,7 +22,8 @@ bool mt_pings_add(struct mt_pings *pings, mt_address agent, uint32_t host, uint3
         mt_transport_note_peer(pings->transport, agent, MT_PEER_IS_LATE);
     if ((*missed)++ >= MT_PINGS_PER_TIMEOUT)
         return false;
-    if (*missed > 1 || host == MT_NONE) {
+    /* On its own host, rank 0 reaches each agent as cheaply as a neighbour would. */
+    if (*missed > 1 || host == MT_NONE || host == 0) {
         mt_message_begin(pings->transport, agent, MT_MSG_PING);
     } else {
         mt_ids *agents = agents_on(pings, host);

@@ -8,7 +8,10 @@
  *
  * A generation has passed when as many slots have been started as the pool has. This measures
  * waiting without a clock, so the rules suit tasks of milliseconds and of hours alike. */
+#include "base/hash.h"
 #include "sched/core.h"
+
+enum { MOST_PLANNED_IN_FULL = 1024, SPARE_HOSTS = 7 };
 
 static uint64_t generation(const struct mt_sched *sched) {
     return (uint64_t)MT_MAX(sched->pool->tally.slots, 1);
@@ -67,18 +70,41 @@ void mt_backfill_note_blocked(struct mt_sched *sched, uint32_t id) {
 
 /* Among tasks without an estimate, the oldest is expected to end first, except that long runners
  * are taken youngest first and ahead of the others. */
-static struct mt_heap running_by_expected_end(const struct mt_sched *sched,
-                                              const struct mt_queue *queue) {
-    struct mt_heap running = {0};
-    MT_EACH (id, sched->live) {
+static void add_by_expected_end(const struct mt_sched *sched, const struct mt_queue *queue,
+                                const mt_ids *bookings, struct mt_heap *running) {
+    MT_EACH (id, *bookings) {
         const struct mt_booking *booking = &sched->bookings.at[*id];
         int64_t sequence = (int64_t)booking->sequence;
         struct mt_key key = {MT_MAX(booking->expected_end_us, sched->now_us),
                              booking->sequence < queue->long_runners_before ? -sequence : sequence,
                              0};
-        mt_heap_push(&running, (struct mt_heap_entry){.key = key, .id = *id});
+        mt_heap_push(running, (struct mt_heap_entry){.key = key, .id = *id});
     }
-    return running;
+}
+
+/* Every round plans its holds anew, so a large pool can afford to look at only some of its hosts.
+ * They stay the same while the task is blocked, or its hold would never come due. Returns false if
+ * it is no use. */
+static bool add_some_hosts(const struct mt_sched *sched, const struct mt_queue *queue,
+                           struct mt_heap *running) {
+    const struct mt_pool *pool = sched->pool;
+    const struct mt_shape *shape = &queue->shape;
+    size_t wanted = SPARE_HOSTS + (size_t)shape->width, count = pool->hosts.count;
+    if (sched->live.count <= MOST_PLANNED_IN_FULL || 2 * wanted > count || shape->need_count > 0)
+        return false;
+    size_t first = mt_hash_pair(queue->blocked_at, queue->long_runners_before) % count;
+    for (size_t i = 0; i < count && wanted > 0; i++) {
+        uint32_t host = (uint32_t)((first + i) % count);
+        if (!mt_pool_fits_host(pool, shape, host, MT_WHEN_EMPTY))
+            continue;
+        wanted--;
+        MT_EACH (agent, pool->hosts.at[host].agents)
+            if (*agent + 1 < sched->bookings_by_agent.count)
+                add_by_expected_end(sched, queue, &sched->bookings_by_agent.at[*agent + 1],
+                                    running);
+    }
+    add_by_expected_end(sched, queue, &sched->bookings_by_agent.at[0], running);
+    return true;
 }
 
 static bool fits_after_release(const struct mt_pool *pool, const struct mt_shape *shape,
@@ -91,21 +117,41 @@ static bool fits_after_release(const struct mt_pool *pool, const struct mt_shape
     return false;
 }
 
+/* Gives back the grants of running tasks until the shape fits, and returns whether it does. */
+static bool await_room(struct mt_sched *sched, struct mt_hold *hold, struct mt_heap *running,
+                       mt_ids *awaited) {
+    const struct mt_shape *shape = mt_queue_shape(sched, hold->queue);
+    bool fits = false;
+    hold->start_us = sched->now_us;
+    while (running->count > 0 &&
+           (!fits || (running->at[0].key.first == hold->start_us && hold->start_us != MT_NEVER))) {
+        struct mt_heap_entry next = mt_heap_pop(running);
+        const struct mt_grant *grant = &sched->bookings.at[next.id].grant;
+        hold->start_us = next.key.first;
+        MT_PUSH(*awaited, next.id);
+        mt_pool_give(sched->pool, grant);
+        fits = fits || fits_after_release(sched->pool, shape, grant);
+    }
+    return fits;
+}
+
+static void take_back(struct mt_sched *sched, mt_ids *awaited) {
+    MT_EACH (id, *awaited)
+        mt_pool_take(sched->pool, &sched->bookings.at[*id].grant);
+    awaited->count = 0;
+}
+
 /* Afterwards each claim of `hold->held` says how much of its counter others may still take. */
 static void plan_hold(struct mt_sched *sched, struct mt_hold *hold) {
     struct mt_pool *pool = sched->pool;
-    const struct mt_shape *shape = mt_queue_shape(sched, hold->queue);
-    struct mt_heap running = running_by_expected_end(sched, &sched->queues.at[hold->queue]);
+    const struct mt_queue *queue = &sched->queues.at[hold->queue];
+    const struct mt_shape *shape = &queue->shape;
+    struct mt_heap running = {0};
     mt_ids awaited = {0};
-    hold->start_us = sched->now_us;
-    for (bool fits = false;
-         running.count > 0 &&
-         (!fits || (running.at[0].key.first == hold->start_us && hold->start_us != MT_NEVER));) {
-        struct mt_heap_entry next = mt_heap_pop(&running);
-        hold->start_us = next.key.first;
-        MT_PUSH(awaited, next.id);
-        mt_pool_give(pool, &sched->bookings.at[next.id].grant);
-        fits = fits || fits_after_release(pool, shape, &sched->bookings.at[next.id].grant);
+    if (!add_some_hosts(sched, queue, &running) || !await_room(sched, hold, &running, &awaited)) {
+        take_back(sched, &awaited);
+        add_by_expected_end(sched, queue, &sched->live, &running);
+        await_room(sched, hold, &running, &awaited);
     }
     struct mt_grant future = {0};
     hold->held.claims.count = 0;
@@ -114,8 +160,7 @@ static void plan_hold(struct mt_sched *sched, struct mt_hold *hold) {
         MT_PUSH(hold->held.claims,
                 (struct mt_claim){claim->counter, pool->counters.at[claim->counter].free});
     mt_pool_give(pool, &future);
-    MT_EACH (id, awaited)
-        mt_pool_take(pool, &sched->bookings.at[*id].grant);
+    take_back(sched, &awaited);
     hold->is_current = true;
     hold->counted_at = UINT64_MAX;
     mt_grant_release(&future);

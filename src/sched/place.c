@@ -133,13 +133,34 @@ static bool fits_shared(const struct mt_pool *pool, const struct mt_shape *shape
     return true;
 }
 
+static void try_host(const struct mt_pool *pool, const struct mt_shape *shape,
+                     const struct mt_heap_entry *host, const struct mt_heap_entry **best) {
+    if ((!*best || mt_heap_before(host, *best)) && mt_pool_fits_host(pool, shape, host->id, MT_NOW))
+        *best = host;
+}
+
+/* Tries the open hosts that have the memory. In that heap, none is below one that lacks it. */
+static void try_hosts_with_memory(const struct mt_pool *pool, const struct mt_shape *shape,
+                                  size_t at, const struct mt_heap_entry **best) {
+    const struct mt_heap *hosts = &pool->hosts_by_memory;
+    if (at >= hosts->count || -hosts->at[at].key.first < shape->memory_bytes)
+        return;
+    uint32_t id = hosts->at[at].id;
+    if (mt_heap_holds(&pool->host_places, id))
+        try_host(pool, shape, &pool->open_hosts.at[pool->host_places.at[id] - 1], best);
+    try_hosts_with_memory(pool, shape, 2 * at + 1, best);
+    try_hosts_with_memory(pool, shape, 2 * at + 2, best);
+}
+
+/* Where most hosts have a free slot and yet the first does not fit, memory is what runs short. */
 static uint32_t best_host(const struct mt_pool *pool, const struct mt_shape *shape) {
     const struct mt_heap *open = &pool->open_hosts;
     const struct mt_heap_entry *best = NULL;
-    for (size_t i = 0; i < open->count && best != open->at; i++)
-        if ((!best || mt_heap_before(&open->at[i], best)) &&
-            mt_pool_fits_host(pool, shape, open->at[i].id, MT_NOW))
-            best = &open->at[i];
+    bool goes_by_memory = shape->memory_bytes > 0 && open->count > pool->hosts.count / 2;
+    for (size_t i = 0; i < (goes_by_memory ? 1 : open->count) && best != open->at; i++)
+        try_host(pool, shape, &open->at[i], &best);
+    if (goes_by_memory && !best)
+        try_hosts_with_memory(pool, shape, 0, &best);
     return best ? best->id : MT_NONE;
 }
 

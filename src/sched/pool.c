@@ -27,6 +27,8 @@ void mt_pool_destroy(struct mt_pool *pool) {
     MT_RELEASE(pool->groups);
     MT_RELEASE(pool->shared);
     MT_RELEASE(pool->open_hosts);
+    MT_RELEASE(pool->hosts_by_memory);
+    MT_RELEASE(pool->memory_places);
     MT_RELEASE(pool->agent_places);
     MT_RELEASE(pool->host_places);
     MT_RELEASE(pool->agents_in_pass);
@@ -96,6 +98,9 @@ static void adjust(struct mt_pool *pool, uint32_t id, int64_t change) {
     MT_ASSERT(counter->free + change >= 0 && counter->free + change <= counter->capacity);
     if (counter->kind != MT_COUNTER_SLOTS) {
         counter->free += change;
+        if (counter->kind == MT_COUNTER_MEMORY)
+            mt_heap_set(&pool->hosts_by_memory, &pool->memory_places,
+                        (struct mt_heap_entry){.key.first = -counter->free, .id = counter->owner});
         return;
     }
     bool was_idle = counter->free == counter->capacity;
@@ -133,11 +138,13 @@ void mt_pool_add_shared(struct mt_pool *pool, struct mt_need resource) {
 }
 
 uint32_t mt_pool_add_host(struct mt_pool *pool, const struct mt_host_spec *spec) {
-    struct mt_host host = {.memory_counter =
-                               add_counter(pool, spec->memory_bytes, MT_COUNTER_OTHER, 0),
-                           .gpu_count = spec->gpus,
-                           .job = spec->job,
-                           .deadline_us = MT_NEVER};
+    struct mt_host host = {
+        .memory_counter =
+            add_counter(pool, spec->memory_bytes, MT_COUNTER_MEMORY, (uint32_t)pool->hosts.count),
+        .gpu_count = spec->gpus,
+        .job = spec->job,
+        .deadline_us = MT_NEVER};
+    adjust(pool, host.memory_counter, 0);
     host.first_gpu_counter = (uint32_t)pool->counters.count;
     for (uint32_t device = 0; device < spec->gpus; device++)
         add_counter(pool, MT_GPU_MILLI, MT_COUNTER_GPU, device);

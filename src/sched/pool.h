@@ -15,12 +15,12 @@
 #define MT_UNLIMITED (INT64_C(1) << 60)
 
 enum mt_slot_policy { MT_SLOTS_BIAS, MT_SLOTS_ROUND_ROBIN };
-enum mt_counter_kind { MT_COUNTER_SLOTS, MT_COUNTER_GPU, MT_COUNTER_OTHER };
+enum mt_counter_kind { MT_COUNTER_SLOTS, MT_COUNTER_GPU, MT_COUNTER_MEMORY, MT_COUNTER_OTHER };
 
 struct mt_counter {
     int64_t capacity, free;
     enum mt_counter_kind kind;
-    uint32_t owner; /* SLOTS: the agent. GPU: the device's index on its host. */
+    uint32_t owner; /* SLOTS: the agent. GPU: the device's index on its host. MEMORY: the host. */
 };
 
 struct mt_claim {
@@ -101,8 +101,9 @@ struct mt_pool {
     mt_strings host_names; /* not unique: containers can give different hosts one name */
     struct mt_names group_names;
     mt_named_counters shared;
-    struct mt_heap open_hosts; /* by their best open agent */
-    mt_ids agent_places, host_places;
+    struct mt_heap open_hosts;      /* by their best open agent */
+    struct mt_heap hosts_by_memory; /* all, the one with the most free first */
+    mt_ids agent_places, host_places, memory_places;
     mt_ids agents_in_pass;
     uint64_t releases;
     uint64_t version; /* changes with the capacity */

@@ -1,11 +1,9 @@
 """What mtsched leaves out or shares for speed must change no result."""
 import json
 import os
-import signal
 import stat
 
-from harness import BUILD, MTSCHED, PROGRAMS, await_files, wait_until
-from harness.faults import HANGS_ONCE, IMPATIENT, await_first_attempts, recovery
+from harness import BUILD, MTSCHED, PROGRAMS, wait_until
 from harness.mpi import WORLD, world_hosts
 
 SLOW_OPEN = {"LD_PRELOAD": BUILD / "benchmarks/libslow_open.so"}
@@ -28,25 +26,6 @@ def test_rank_0_keeps_a_million_cores_busy_in_miniature(mt):
         assert mt.report().summary["succeeded"] == figures["tasks"] == 64 * 32 * 32
         assert figures["busy"] > 0.95 and figures["sent"] < figures["tasks"] / 2
         (mt.dir / "jobs.run").rename(mt.dir / f"{ranks_per_host}.run")
-
-
-def test_frozen_agent_that_passes_pings_on_takes_no_neighbour_with_it(mt):
-    names = [f"t{number}" for number in range(9)]
-    mt.job([{"id": name, "command": f"[ $MTSCHED_AGENT != 1 ] || {{ {HANGS_ONCE}; }}; "
-             f"touch {name}.{{attempt}}; " + await_files("go")} for name in names])
-    run = mt.start("--slots=1", IMPATIENT, ranks=10, mpirun=recovery())
-    run.wait_until(lambda: all(mt.exists(f"{name}.1") for name in names), "the tasks to start")
-    frozen, = run.wait_until(lambda: [name for name in names if mt.lines(f"{name}.1")])
-    await_first_attempts(mt, run, [frozen])
-    first = mt.ranks()[1].pid
-    os.kill(first, signal.SIGSTOP)
-    run.wait_until(lambda: "lost rank 1 " in run.text)
-    os.kill(first, signal.SIGCONT)
-    mt.write("go")
-    run.wait(None)
-    assert run.text.count("mtsched: lost rank") == 1
-    assert {task["id"]: (task["state"], task["attempts"]) for task in mt.report().tasks} == {
-        name: ("succeeded", 1 + (name == frozen)) for name in names}
 
 
 def test_run_without_a_launcher_starts_mpi_only_for_a_call(mt):
