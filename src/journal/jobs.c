@@ -17,21 +17,17 @@ void mt_put_job(mt_buf *out, const struct mt_job_record *job) {
     mt_record_end(out, begun_at);
 }
 
-static uint32_t get_counter(struct mt_reader *in) {
-    return (uint32_t)mt_get_at_most(in, INT32_MAX);
-}
-
 static int64_t get_time(struct mt_reader *in) {
     return (int64_t)mt_get_at_most(in, INT64_MAX / 8);
 }
 
 struct mt_job_record mt_get_job(struct mt_reader *in) {
     struct mt_job_record job;
-    job.number = get_counter(in);
-    job.session = get_counter(in);
-    job.first_rank = get_counter(in);
-    job.ranks = get_counter(in);
-    job.term = get_counter(in);
+    job.number = mt_get_counter(in);
+    job.session = mt_get_counter(in);
+    job.first_rank = mt_get_counter(in);
+    job.ranks = mt_get_counter(in);
+    job.term = mt_get_counter(in);
     job.token = mt_get_fixed(in, sizeof job.token);
     job.lease_us = get_time(in);
     job.came_us = get_time(in);

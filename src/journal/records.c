@@ -113,10 +113,6 @@ static uint32_t get_task_number(struct mt_reader *in) {
     return (uint32_t)mt_get_at_most(in, MT_MAX_TASKS);
 }
 
-static uint32_t get_counter(struct mt_reader *in) {
-    return (uint32_t)mt_get_at_most(in, INT32_MAX);
-}
-
 static void put_short_text(mt_buf *out, const char *text) {
     if (!text || strlen(text) <= MT_LONGEST_REASON) {
         mt_put_text(out, text);
@@ -149,10 +145,10 @@ void mt_put_run(mt_buf *out, const struct mt_run_record *run) {
 
 struct mt_run_record mt_get_run(struct mt_reader *in) {
     struct mt_run_record run;
-    run.session = get_counter(in);
+    run.session = mt_get_counter(in);
     run.task_count = get_task_number(in);
     run.def_count = get_task_number(in);
-    run.last_anonymous = get_counter(in);
+    run.last_anonymous = mt_get_counter(in);
     run.began_us = get_quantity(in);
     run.began_wall_clock_us = get_quantity(in);
     run.earlier_busy_ms = get_quantity(in);
@@ -191,8 +187,8 @@ struct mt_def_record mt_get_def(struct mt_reader *in) {
     def.def = get_task_number(in);
     def.first_task = get_task_number(in);
     def.task_count = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - def.first_task);
-    def.last_number = get_counter(in);
-    def.generation = get_counter(in);
+    def.last_number = mt_get_counter(in);
+    def.generation = mt_get_counter(in);
     def.key = mt_get_fixed(in, 8);
     def.content = mt_get_fixed(in, 8);
     def.elements = (enum mt_elements)mt_get_at_most(in, MT_ELEMENTS_PRODUCT);
@@ -255,9 +251,9 @@ void mt_put_agent(mt_buf *out, const struct mt_agent_record *agent) {
 
 struct mt_agent_record mt_get_agent(struct mt_reader *in) {
     struct mt_agent_record agent;
-    agent.session = get_counter(in);
-    agent.rank = get_counter(in);
-    agent.slots = get_counter(in);
+    agent.session = mt_get_counter(in);
+    agent.rank = mt_get_counter(in);
+    agent.slots = mt_get_counter(in);
     agent.host = mt_get_text(in);
     agent.group = mt_get_text(in);
     struct mt_reader job = find_field(*in, AGENT_JOB);
@@ -295,9 +291,9 @@ static void put_shape(mt_buf *out, const struct mt_attempt_shape *shape) {
 static struct mt_attempt_shape get_shape(struct mt_reader in) {
     struct mt_attempt_shape shape;
     shape.layout = (uint32_t)mt_get_at_most(&in, MT_LAYOUT_HOSTS);
-    shape.width = get_counter(&in);
-    shape.cpus = get_counter(&in);
-    shape.gpu_milli = get_counter(&in);
+    shape.width = mt_get_counter(&in);
+    shape.cpus = mt_get_counter(&in);
+    shape.gpu_milli = mt_get_counter(&in);
     shape.memory_bytes = get_quantity(&in);
     shape.time_limit_us = get_quantity(&in);
     return shape;
@@ -398,11 +394,11 @@ struct mt_attempt_record mt_get_attempt_head(struct mt_reader *in, enum mt_recor
                                         .max_rss_bytes = -1};
     attempt.task = (uint32_t)mt_get_at_most(in, MT_MAX_TASKS - 1);
     attempt.fingerprint = mt_get_fixed(in, 8);
-    attempt.attempt = get_counter(in);
-    attempt.session = get_counter(in);
+    attempt.attempt = mt_get_counter(in);
+    attempt.session = mt_get_counter(in);
     attempt.output_key = mt_get_u32(in) ^ attempt.task;
     attempt.slots = mt_get_u32(in);
-    attempt.failures = get_counter(in);
+    attempt.failures = mt_get_counter(in);
     uint32_t crashes = mt_get_u32(in);
     attempt.crashes = crashes >> 1;
     attempt.is_suspect = crashes & 1;
@@ -480,11 +476,11 @@ struct mt_origin mt_get_origin(struct mt_reader *in) {
     mt_get_attempt_head(in, MT_RECORD_RETIRED);
     struct mt_reader value = find_field(*in, TAG_ORIGIN);
     struct mt_origin origin;
-    origin.retired_in = get_counter(&value);
+    origin.retired_in = mt_get_counter(&value);
     origin.key = mt_get_fixed(&value, 8);
     origin.content = mt_get_fixed(&value, 8);
-    origin.anonymous_id = get_counter(&value);
-    origin.item_number = get_counter(&value);
+    origin.anonymous_id = mt_get_counter(&value);
+    origin.item_number = mt_get_counter(&value);
     origin.item_key = mt_get_uint(&value);
     origin.rival = mt_get_uint(&value);
     origin.names_files = mt_get_uint(&value) != 0;

@@ -250,6 +250,11 @@ bool mt_next_attempt(struct mt_reader *records, struct mt_attempt_record *attemp
 struct mt_run_record mt_get_run(struct mt_reader *in);
 struct mt_def_record mt_get_def(struct mt_reader *in);
 struct mt_agent_record mt_get_agent(struct mt_reader *in);
+/* A number that counts something, and so must fit an int. */
+static inline uint32_t mt_get_counter(struct mt_reader *in) {
+    return (uint32_t)mt_get_at_most(in, INT32_MAX);
+}
+
 struct mt_site mt_get_site(struct mt_reader *in);
 struct mt_attempt_record mt_get_attempt(struct mt_reader *in, enum mt_record_type type);
 /* Stops before the attempt's tagged fields, and leaves those at their defaults. */

@@ -34,6 +34,7 @@
  *   requests      submit, cancel and explain
  *   callers       clients that make calls, as the Python package does
  *   setup         loading the job file and resuming, off the loop
+ *   closing       from a stop to the exit status
  *   run           the phases of a run, and which part gets each message
  *   relay         rank 0 of a job that joins, with relay_agents, relay_attempts and relay_course */
 #ifndef MT_RANK0_CONTEXT_H

@@ -2,12 +2,12 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "journal/unstarted.h"
 #include "os/files.h"
 #include "os/printer.h"
 #include "os/worker.h"
 #include "rank0/advice.h"
 #include "rank0/callers.h"
+#include "rank0/closing.h"
 #include "rank0/handshake.h"
 #include "rank0/heartbeats.h"
 #include "rank0/job_demand.h"
@@ -17,11 +17,9 @@
 #include "rank0/requests.h"
 #include "rank0/reviser.h"
 #include "rank0/setup.h"
-#include "resume/leftovers.h"
 #include "rundir/run_dir.h"
 
 #include <signal.h>
-#include <string.h>
 #include <unistd.h>
 
 #define LOAD_PATIENCE_US (2 * MT_SECOND_US)
@@ -65,12 +63,8 @@ struct mt_run {
     const struct mt_peer *lost_at_start; /* an agent that died before the run began, or NULL */
     int64_t abandon_load_at_us;          /* 0 until a signal comes while it loads */
     bool expects_definitions;            /* a list may be about to be read */
-    bool has_abandoned_load, has_lost_lead, hands_over;
-    uint64_t final_mark; /* the run is over once the journal is synced up to here */
-    bool owes_last_look; /* at the files of its results */
-    mt_buf last_records;
-    mt_strings left_waiting;
-    enum mt_stop_reason stop_reason;
+    bool has_abandoned_load, has_lost_lead;
+    struct mt_closing closing;
     enum mt_exit status;
 };
 
@@ -91,7 +85,7 @@ bool mt_run_can_be_destroyed(const struct mt_run *run) {
 
 /* Whether `launch` should start the run again. */
 static bool may_go_on(const struct mt_run *run) {
-    enum mt_stop_reason reason = run->stop_reason;
+    enum mt_stop_reason reason = run->closing.stop_reason;
     bool was_cut_short =
         reason == MT_STOP_AGENTS_LOST ||
         (reason == MT_STOP_UNPLACEABLE && !mt_run_all_ranks_live(run)) ||
@@ -132,12 +126,7 @@ static void end(struct mt_run *run, enum mt_exit status) {
         mt_run_dir_unlock(&run->setup.lock);
     run->status = status;
     run->phase = PARTING;
-    mt_jobs_dismiss(run->jobs, run->hands_over || run->has_lost_lead ? -1 : (int)status);
-}
-
-static void refuse(struct mt_run *run, const char *cause) {
-    mt_say("%s", cause);
-    end(run, MT_EXIT_USAGE);
+    mt_jobs_dismiss(run->jobs, run->closing.hands_over || run->has_lost_lead ? -1 : (int)status);
 }
 
 static void set_up(void *run) {
@@ -170,7 +159,8 @@ static void on_loaded(void *context) {
 
 static void load(struct mt_run *run) {
     if (run->context.options->error) {
-        refuse(run, run->context.options->error);
+        mt_say("%s", run->context.options->error);
+        end(run, MT_EXIT_USAGE);
         return;
     }
     run->phase = LOADING;
@@ -268,57 +258,6 @@ void mt_run_signal(struct mt_run *run, int signal) {
     mt_shutdown_wish(run->shutdown, signal == SIGUSR1 ? MT_WISH_DRAIN : MT_WISH_TERMINATE);
 }
 
-/* If not, none may come to take over, and the run must not look as if it had been killed. */
-static bool another_job_works(const struct mt_hub *hub) {
-    MT_EACH (job, hub->jobs)
-        if (!(*job)->is_own && (*job)->stage != MT_JOB_GONE && (*job)->news.course == MT_JOB_WORKS)
-            return true;
-    return false;
-}
-
-static void stop(struct mt_run *run, enum mt_stop_reason reason) {
-    const struct mt_run_context *context = &run->context;
-    enum mt_departure cause = mt_shutdown_cause(run->shutdown);
-    bool concerns_job =
-        reason == MT_STOP_WALLTIME || reason == MT_STOP_SIGNAL || reason == MT_STOP_AGENTS_LOST;
-    run->hands_over = concerns_job && cause != MT_NOT_LEFT && context->hub->others > 0;
-    mt_jobs_record_end(run->jobs, concerns_job && cause != MT_NOT_LEFT ? cause : MT_LEFT_WITH_RUN,
-                       run->hands_over);
-    /* Why tasks wait is left out if agents were told to go: the reasons would only mislead. */
-    if (!run->hands_over && context->pool->tally.agents > 0 &&
-        !mt_shutdown_any_agent_was_signalled(run->shutdown))
-        run->left_waiting = mt_put_waiting_reasons(mt_journal_of(context), context->workload,
-                                                   context->pool, context->sched);
-    struct mt_preemption_record preemptions = mt_dispatch_preemptions(run->dispatch);
-    mt_put_preemption(mt_journal_of(context), &preemptions);
-    mt_attempt_log_close(run->log);
-    mt_waits_close(run->waits);
-    run->stop_reason = reason;
-    run->final_mark = run->hands_over && another_job_works(context->hub)
-                          ? mt_recorder_mark(context->recorder)
-                          : mt_shutdown_record(run->shutdown, reason);
-    run->phase = CLOSING;
-    /* An interrupted run has no time for it, and promises nothing unless all its work is done. */
-    run->owes_last_look = context->session->file_setting.start_dir && !run->hands_over &&
-                          (mt_attempt_log_finished(run->log) > 0 || run->setup.is_handover) &&
-                          (!mt_shutdown_has_interrupted(run->shutdown) ||
-                           mt_exit_for(mt_sched_counts(context->sched), 0) != MT_EXIT_UNFINISHED);
-}
-
-static void take_last_look(void *context) {
-    struct mt_run *run = context;
-    mt_session_inspect_again(run->context.session, run->context.sched, &run->last_records);
-}
-
-static void on_last_look(void *context) {
-    struct mt_run *run = context;
-    run->owes_last_look = false;
-    if (run->last_records.count == 0)
-        return;
-    mt_buf_add(mt_journal_of(&run->context), run->last_records.at, run->last_records.count);
-    run->final_mark = mt_recorder_mark(run->context.recorder);
-}
-
 static bool must_pause(const struct mt_run *run, int64_t now_us) {
     /* A failure that is still being saved may be the one that reaches --max-failures. */
     bool may_be_last_failure = run->context.options->sched.max_failures > 0 &&
@@ -371,7 +310,8 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
         verdict = MT_STOP_NONE;
     verdict = mt_shutdown_verdict(run->shutdown, verdict, now_us);
     if (verdict != MT_STOP_NONE) {
-        stop(run, verdict);
+        mt_closing_begin(&run->closing, verdict);
+        run->phase = CLOSING;
         return now_us;
     }
     int64_t jobs_us = mt_jobs_review(run->jobs, now_us),
@@ -385,90 +325,6 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     return round_us == MT_NEVER ? wake_us : MT_MIN(wake_us, round_us - context->clock_offset_us);
 }
 
-static void free_leftovers(void *run) {
-    mt_leftovers_free_at_end(((struct mt_run *)run)->context.run_dir);
-}
-
-static void on_leftovers_freed(void *run) {
-    ((struct mt_run *)run)->setup.has_leftovers = false;
-}
-
-/* A run that was stopped may be short of time, so it leaves this to its next start. */
-static bool is_freeing_leftovers(struct mt_run *run) {
-    struct mt_recorder *recorder = run->context.recorder;
-    if (!mt_worker_is_idle(run->loader))
-        return true;
-    if (!run->setup.has_leftovers || run->stop_reason != MT_STOP_DONE ||
-        mt_recorder_failure(recorder))
-        return false;
-    if (mt_recorder_has_synced(recorder, run->final_mark))
-        mt_worker_submit(run->loader, free_leftovers, on_leftovers_freed, run);
-    return true;
-}
-
-static bool has_author_finished(const struct mt_run *run, int64_t *wake_us) {
-    const struct mt_run_author *author = run->context.options->author;
-    const struct mt_recorder *recorder = run->context.recorder;
-    if (!author || !author->finish)
-        return true;
-    return (mt_recorder_failure(recorder) || mt_recorder_has_synced(recorder, run->final_mark)) &&
-           author->finish(author->context, mt_shutdown_is_wished(run->shutdown, MT_WISH_TERMINATE),
-                          wake_us);
-}
-
-static void close_if_idle(struct mt_run *run, int64_t *wake_us) {
-    mt_waits_step(run->waits, !mt_reviser_is_behind(run->reviser));
-    bool are_clients_served = mt_clients_close(run->clients, wake_us);
-    if (is_freeing_leftovers(run))
-        return;
-    struct mt_recorder *recorder = run->context.recorder;
-    int failure = mt_recorder_failure(recorder);
-    bool is_idle = mt_settling_close(mt_attempt_log_settling(run->log));
-    is_idle &= mt_reviser_close(run->reviser);
-    is_idle &= mt_job_demand_close(run->job_demand);
-    is_idle &= are_clients_served;
-    if (is_idle && run->owes_last_look && mt_worker_is_idle(run->loader))
-        mt_worker_submit(run->loader, take_last_look, on_last_look, run);
-    is_idle &= mt_heartbeats_close(run->heartbeats);
-    is_idle &= mt_jobs_close(run->jobs);
-    if (!is_idle || run->owes_last_look ||
-        (!failure && !mt_recorder_has_synced(recorder, run->final_mark)) ||
-        !mt_recorder_close(recorder))
-        return;
-    if (run->handshake.refusal) {
-        refuse(run, run->handshake.refusal);
-    } else if (failure) {
-        run->stop_reason = MT_STOP_IO_ERROR;
-        mt_console_say(run->console,
-                       "cannot write the journal in %s: %s; results since then are not recorded. "
-                       "Mend that, then run the same command to continue.",
-                       run->context.run_dir, strerror(failure));
-        end(run, MT_EXIT_UNFINISHED);
-    } else if (run->hands_over) {
-        mt_console_say(run->console,
-                       another_job_works(run->context.hub)
-                           ? "this job leaves, and another takes over the run in %s"
-                           : "this job leaves the run in %s, whose other jobs are ending too",
-                       run->context.run_dir);
-        end(run, MT_EXIT_UNFINISHED);
-    } else {
-        if (!run->context.options->author)
-            mt_console_summary(run->console, run->stop_reason, &run->left_waiting,
-                               run->setup.deliveries);
-        else if (run->context.options->author->begin)
-            mt_console_loose_ends(run->console, &run->left_waiting);
-        const char *debt = mt_deliveries_debt(run->setup.deliveries);
-        if (debt)
-            mt_console_say(
-                run->console,
-                "some output is not yet in its shared file: %s; the same command appends it", debt);
-        end(run, debt || mt_reviser_is_behind(run->reviser)
-                     ? MT_EXIT_UNFINISHED
-                     : mt_exit_for(mt_sched_counts(run->context.sched),
-                                   run->context.session->stale.task_count));
-    }
-}
-
 /* Loading and planning cannot be interrupted, so after a signal the run ends without them. */
 static int64_t abandon_slow_load(struct mt_run *run, int64_t now_us) {
     if (!mt_shutdown_is_wished(run->shutdown, MT_WISH_TERMINATE))
@@ -478,7 +334,7 @@ static int64_t abandon_slow_load(struct mt_run *run, int64_t now_us) {
     if (now_us >= run->abandon_load_at_us) {
         mt_say("told to terminate while loading or planning; no task was started");
         run->has_abandoned_load = true;
-        run->stop_reason = MT_STOP_SIGNAL;
+        run->closing.stop_reason = MT_STOP_SIGNAL;
         end(run, MT_EXIT_UNFINISHED);
     }
     return run->abandon_load_at_us;
@@ -492,7 +348,7 @@ static int64_t start_up(struct mt_run *run, int64_t now_us) {
         if (run->context.recorder && !mt_recorder_close(run->context.recorder))
             return MT_NEVER;
         mt_say("rank %u died or fell silent while the run was starting", run->lost_at_start->id);
-        run->stop_reason = MT_STOP_AGENTS_LOST;
+        run->closing.stop_reason = MT_STOP_AGENTS_LOST;
         end(run, MT_EXIT_UNFINISHED);
     } else if (run->phase == GREETING && run->handshake.hellos_due == 0) {
         load(run);
@@ -511,7 +367,7 @@ static void give_up_lead(struct mt_run *run) {
            "ending the tasks here",
            run->context.run_dir);
     run->has_lost_lead = true;
-    run->stop_reason = MT_STOP_AGENTS_LOST;
+    run->closing.stop_reason = MT_STOP_AGENTS_LOST;
     MT_EACH (peer, run->context.hub->own->peers)
         mt_put_stop_request(
             mt_to_peer(&run->roster, *peer, MT_MSG_STOP),
@@ -526,8 +382,9 @@ static int64_t step_phase(struct mt_run *run, int64_t now_us) {
     bool may_act = recorder && mt_recorder_holds_lock(recorder, now_us);
     if (run->phase == RUNNING && may_act)
         phase_us = schedule(run, now_us);
-    if (run->phase == CLOSING && may_act && has_author_finished(run, &phase_us))
-        close_if_idle(run, &phase_us);
+    enum mt_exit status;
+    if (run->phase == CLOSING && may_act && mt_closing_step(&run->closing, &phase_us, &status))
+        end(run, status);
     if (run->phase < PARTING && mt_jobs_have_lost_lead(run->jobs))
         give_up_lead(run);
     int64_t recorder_us =
@@ -622,6 +479,20 @@ struct mt_run *mt_run_lead(const struct mt_world *world, struct mt_loop *loop,
                                    .is_handover = !transport,
                                    .lock = lead.lock,
                                    .journal = -1};
+    run->closing = (struct mt_closing){.run = context,
+                                       .handshake = &run->handshake,
+                                       .setup = &run->setup,
+                                       .console = run->console,
+                                       .log = run->log,
+                                       .dispatch = run->dispatch,
+                                       .heartbeats = run->heartbeats,
+                                       .shutdown = run->shutdown,
+                                       .jobs = run->jobs,
+                                       .clients = run->clients,
+                                       .waits = run->waits,
+                                       .reviser = run->reviser,
+                                       .job_demand = run->job_demand,
+                                       .loader = run->loader};
     mt_transport_listen(&hub->transport, MT_ROLE_RANK0, on_message, run);
     if (transport) {
         add_first_job(run, world, lead.token);
@@ -650,8 +521,7 @@ void mt_run_destroy(struct mt_run *run) {
     mt_roster_release(&run->roster);
     free(run->setup.source);
     MT_RELEASE(run->setup.records);
-    mt_strings_release(&run->left_waiting);
-    MT_RELEASE(run->last_records);
+    mt_closing_release(&run->closing);
     MT_RELEASE(run->reattaching.defs);
     struct mt_run_context *context = &run->context;
     mt_recorder_destroy(context->recorder);
