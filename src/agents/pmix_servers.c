@@ -27,7 +27,7 @@ struct mt_pmix_server {
 
 static void on_frame(void *context, uint8_t type, struct mt_reader body) {
     struct mt_pmix_server *server = context;
-    if (type == MT_CHANNEL_CLOSED && server->state != SERVING)
+    if (type == MT_CHANNEL_CLOSED && (server->state == RESETTING || server->state == IDLE))
         server->state = ENDING;
     else if (server->state == SERVING)
         server->user.on_frame(server->user.context, type, body);

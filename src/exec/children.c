@@ -130,8 +130,7 @@ static bool may_start_another(struct mt_children *children) {
     if (mt_process_budget_take(&children->budget, mt_loop_awake_us(children->loop)))
         return true;
     MT_EACH (child, children->list)
-        if (((*child)->process.pid != 0 && !is_helper(*child)) ||
-            (*child)->opening.state != MT_OPENING_UNBEGUN)
+        if ((*child)->process.pid != 0 && !is_helper(*child))
             return false;
     return true;
 }
@@ -152,7 +151,7 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
                !mt_stamper_begin(children->stamper, order, &child->files, &error)) {
         spawning = MT_SPAWN_FAILED;
         child->result.cause = MT_CAUSE_MISSING_INPUT;
-    } else if (order->process != MT_NONE || is_prepared || may_start_another(children)) {
+    } else if (order->process != MT_NONE || may_start_another(children)) {
         mt_warm_make_room(children, order);
         spawning = is_call ? mt_warm_spawn(child, order, &error)
                            : mt_spawn(children->spawner, order, child->waiting_socket,

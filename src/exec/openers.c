@@ -12,7 +12,13 @@
 
 #define SLOW_US (2 * MT_MILLISECOND_US)
 
-enum { MOST_THREADS = 64, QUICK_TO_RECOVER = 16, THREAD_ROOM_BYTES = 256 << 20, SPARE_FDS = 256 };
+enum {
+    MOST_THREADS = 64,
+    QUICK_TO_RECOVER = 16,
+    THREAD_ROOM_BYTES = 256 << 20,
+    SPARE_FDS = 256,
+    FDS_PER_TASK = 5
+};
 
 struct mt_openers {
     struct mt_loop *loop;
@@ -22,6 +28,7 @@ struct mt_openers {
     MT_VEC(struct mt_worker *) workers;
     struct mt_process_budget budget;
     size_t next_worker;
+    long handed_out;             /* openings that went to a thread, and are not released yet */
     uint32_t quick_ones_due;     /* until the loop opens files itself again */
     pthread_rwlock_t umask_lock; /* threads share it while they open files */
 };
@@ -89,21 +96,24 @@ static void on_opened_by_thread(void *context) {
     opening->openers->on_opened(opening->openers->context);
 }
 
-static bool has_spare_descriptors(void) {
+/* Files that threads open are held until their tasks start, and must leave those enough. */
+static bool has_spare_descriptors(const struct mt_openers *openers) {
     int lowest = dup(STDIN_FILENO);
-    bool has_spare = lowest >= 0 && lowest + SPARE_FDS < sysconf(_SC_OPEN_MAX);
+    bool has_spare = lowest >= 0 && lowest + FDS_PER_TASK * openers->handed_out + SPARE_FDS <
+                                        sysconf(_SC_OPEN_MAX);
     mt_close(&lowest);
     return has_spare;
 }
 
 /* A thread that cannot start would end the keeper, so none is added near the user's limits. */
 static struct mt_worker *choose_worker(struct mt_openers *openers) {
+    if (!has_spare_descriptors(openers))
+        return NULL;
     MT_EACH (worker, openers->workers)
         if (mt_worker_is_idle(*worker))
             return *worker;
     if (openers->workers.count < MOST_THREADS && mt_has_room_for(THREAD_ROOM_BYTES) &&
-        mt_process_budget_take(&openers->budget, mt_loop_awake_us(openers->loop)) &&
-        has_spare_descriptors()) {
+        mt_process_budget_take(&openers->budget, mt_loop_awake_us(openers->loop))) {
         MT_PUSH(openers->workers, mt_worker_create(openers->loop));
         return MT_LAST(openers->workers);
     }
@@ -125,6 +135,8 @@ void mt_opening_begin(struct mt_opening *opening, struct mt_openers *openers, bo
         may_use_thread && openers->quick_ones_due > 0 ? choose_worker(openers) : NULL;
     if (worker) {
         opening->state = MT_OPENING_UNDER_WAY;
+        opening->has_used_thread = true;
+        openers->handed_out++;
         mt_worker_submit(worker, open_on_thread, on_opened_by_thread, opening);
     } else {
         open_files(opening);
@@ -141,6 +153,7 @@ void mt_opening_release(struct mt_opening *opening) {
         free(opening->files[stream].path);
         free(opening->paths[stream]);
     }
+    opening->openers->handed_out -= opening->has_used_thread;
     mt_close(&opening->input);
     free(opening->input_path);
     *opening = (struct mt_opening){0};

@@ -22,7 +22,7 @@ struct mt_opening {
     enum { MT_OPENING_UNBEGUN, MT_OPENING_UNDER_WAY, MT_OPENING_DONE } state;
     struct mt_openers *openers;
     char *input_path, *paths[MT_STREAM_COUNT]; /* owned; NULL for a stream that needs no file */
-    bool empties;
+    bool empties, has_used_thread;
     int input;
     struct mt_task_file files[MT_STREAM_COUNT];
     int failure; /* an errno, or 0 */

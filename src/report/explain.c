@@ -121,6 +121,8 @@ static void add_place(const struct mt_history *history, const struct mt_attempt_
     uint32_t rank = mt_get_site(&sites).rank, more = 0;
     for (; sites.left > 0 && !sites.bad; more++)
         mt_get_site(&sites);
+    /* With more agents than slots, the first only started the task, on the slots of the others. */
+    more -= more > 0 && more == attempt->slots;
     MT_EACH (agent, history->agents)
         if (agent->session == attempt->session && agent->rank == rank && !sites.bad)
             mt_buf_printf(out, " on %s (rank %u)", agent->host, rank);

@@ -11,7 +11,7 @@
 #include "base/hash.h"
 #include "sched/core.h"
 
-enum { MOST_PLANNED_IN_FULL = 1024, SPARE_HOSTS = 7 };
+enum { MOST_PLANNED_IN_FULL = 1024, SPARE_HOSTS = 7, FULL_PLANS_PER_GENERATION = 8 };
 
 static uint64_t generation(const struct mt_sched *sched) {
     return (uint64_t)MT_MAX(sched->pool->tally.slots, 1);
@@ -82,29 +82,55 @@ static void add_by_expected_end(const struct mt_sched *sched, const struct mt_qu
     }
 }
 
-/* Every round plans its holds anew, so a large pool can afford to look at only some of its hosts.
- * They stay the same while the task is blocked, or its hold would never come due. Returns false if
- * it is no use. */
+static void add_host(const struct mt_sched *sched, const struct mt_queue *queue, uint32_t host,
+                     struct mt_heap *running) {
+    MT_EACH (agent, sched->pool->hosts.at[host].agents)
+        if (*agent + 1 < sched->bookings_by_agent.count)
+            add_by_expected_end(sched, queue, &sched->bookings_by_agent.at[*agent + 1], running);
+}
+
+/* Changes whenever the hold should look for a new place. */
+static uint64_t occasion_of(const struct mt_sched *sched, const struct mt_queue *queue) {
+    return mt_hash_pair(mt_hash_pair(queue->blocked_at, queue->long_runners_before),
+                        sched->pool->version);
+}
+
+/* Every round plans its holds anew, which a large pool cannot afford over all of its hosts. There a
+ * hold stays on the hosts that a full plan chose. If the last full plan was only just made, for
+ * another task, a few hosts do until the next is due. Returns false for a full plan. */
 static bool add_some_hosts(const struct mt_sched *sched, const struct mt_queue *queue,
                            struct mt_heap *running) {
     const struct mt_pool *pool = sched->pool;
-    const struct mt_shape *shape = &queue->shape;
-    size_t wanted = SPARE_HOSTS + (size_t)shape->width, count = pool->hosts.count;
-    if (sched->live.count <= MOST_PLANNED_IN_FULL || 2 * wanted > count || shape->need_count > 0)
+    size_t wanted = SPARE_HOSTS + (size_t)queue->shape.width, count = pool->hosts.count;
+    bool has_hosts = queue->held_hosts.count > 0 && queue->held_for == occasion_of(sched, queue);
+    if (sched->live.count <= MOST_PLANNED_IN_FULL ||
+        (!has_hosts && (sched->slots_started >= sched->next_full_plan || 2 * wanted > count)))
         return false;
-    size_t first = mt_hash_pair(queue->blocked_at, queue->long_runners_before) % count;
-    for (size_t i = 0; i < count && wanted > 0; i++) {
-        uint32_t host = (uint32_t)((first + i) % count);
-        if (!mt_pool_fits_host(pool, shape, host, MT_WHEN_EMPTY))
-            continue;
-        wanted--;
-        MT_EACH (agent, pool->hosts.at[host].agents)
-            if (*agent + 1 < sched->bookings_by_agent.count)
-                add_by_expected_end(sched, queue, &sched->bookings_by_agent.at[*agent + 1],
-                                    running);
+    for (size_t i = 0; has_hosts && i < queue->held_hosts.count; i++)
+        add_host(sched, queue, queue->held_hosts.at[i], running);
+    for (size_t i = 0; !has_hosts && i < count && wanted > 0; i++) {
+        uint32_t host = (uint32_t)((occasion_of(sched, queue) % count + i) % count);
+        if (mt_pool_fits_host(pool, &queue->shape, host, MT_WHEN_EMPTY)) {
+            add_host(sched, queue, host, running);
+            wanted--;
+        }
     }
     add_by_expected_end(sched, queue, &sched->bookings_by_agent.at[0], running);
     return true;
+}
+
+static void note_full_plan(struct mt_sched *sched, struct mt_queue *queue,
+                           const struct mt_grant *future) {
+    struct mt_map known = {0};
+    sched->next_full_plan = sched->slots_started + sched->live.count / FULL_PLANS_PER_GENERATION;
+    queue->held_for = occasion_of(sched, queue);
+    queue->held_hosts.count = 0;
+    MT_EACH (member, future->members) {
+        uint32_t host = sched->pool->agents.at[member->agent].host;
+        if (mt_map_tally(&known, host) == 0)
+            MT_PUSH(queue->held_hosts, host);
+    }
+    mt_map_release(&known);
 }
 
 static bool fits_after_release(const struct mt_pool *pool, const struct mt_shape *shape,
@@ -144,11 +170,13 @@ static void take_back(struct mt_sched *sched, mt_ids *awaited) {
 /* Afterwards each claim of `hold->held` says how much of its counter others may still take. */
 static void plan_hold(struct mt_sched *sched, struct mt_hold *hold) {
     struct mt_pool *pool = sched->pool;
-    const struct mt_queue *queue = &sched->queues.at[hold->queue];
+    struct mt_queue *queue = &sched->queues.at[hold->queue];
     const struct mt_shape *shape = &queue->shape;
     struct mt_heap running = {0};
     mt_ids awaited = {0};
-    if (!add_some_hosts(sched, queue, &running) || !await_room(sched, hold, &running, &awaited)) {
+    bool is_full =
+        !add_some_hosts(sched, queue, &running) || !await_room(sched, hold, &running, &awaited);
+    if (is_full) {
         take_back(sched, &awaited);
         add_by_expected_end(sched, queue, &sched->live, &running);
         await_room(sched, hold, &running, &awaited);
@@ -159,6 +187,8 @@ static void plan_hold(struct mt_sched *sched, struct mt_hold *hold) {
     MT_EACH (claim, future.claims)
         MT_PUSH(hold->held.claims,
                 (struct mt_claim){claim->counter, pool->counters.at[claim->counter].free});
+    if (is_full && sched->live.count > MOST_PLANNED_IN_FULL)
+        note_full_plan(sched, queue, &future);
     mt_pool_give(pool, &future);
     take_back(sched, &awaited);
     hold->is_current = true;

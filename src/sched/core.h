@@ -94,6 +94,8 @@ struct mt_queue {
     bool is_starved, is_blocked;
     int64_t lendable_slots;
     uint64_t blocked_at, long_runners_before;
+    mt_ids held_hosts; /* in a large pool: see add_some_hosts in backfill.c */
+    uint64_t held_for;
 
     double mean_run_us; /* 0 until one has ended */
     uint32_t run_samples;
@@ -181,7 +183,7 @@ struct mt_sched {
     mt_ids live, free_bookings;
     /* The live bookings of one member by that agent plus one, and first those of several. */
     MT_VEC(mt_ids) bookings_by_agent;
-    uint64_t slots_started, next_starvation_check;
+    uint64_t slots_started, next_starvation_check, next_full_plan;
 
     struct mt_grant offer; /* the placement under consideration */
     struct mt_hold holds[MT_MAX_HOLDS];

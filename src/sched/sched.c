@@ -30,8 +30,10 @@ struct mt_sched *mt_sched_create(const struct mt_workload *workload, struct mt_p
 void mt_sched_destroy(struct mt_sched *sched) {
     if (!sched)
         return;
-    MT_EACH (queue, sched->queues)
+    MT_EACH (queue, sched->queues) {
         MT_RELEASE(queue->entries);
+        MT_RELEASE(queue->held_hosts);
+    }
     MT_EACH (family, sched->families)
         MT_RELEASE(family->queues);
     MT_EACH (variety, sched->varieties)

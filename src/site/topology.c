@@ -120,18 +120,22 @@ static uint32_t count_all_cores(hwloc_topology_t topology, uint32_t cores) {
 /* Loading hwloc's plugins, with X11 and ICU behind them, would be a fifth of a short run. On Linux
  * none is needed, unless the user has told hwloc what to read. */
 static bool start_hwloc(hwloc_topology_t *topology) {
-    static const char name[] = "HWLOC_PLUGINS_BLACKLIST";
-    bool skips_plugins = hwloc_get_api_version() >= 0x00020100;
-    for (char **variable = environ; *variable; variable++)
+    /* setenv could free the list while a thread of MPI reads it, so a copy stands in, and stays. */
+    static MT_VEC(char *) copy;
+    char **own = environ;
+    bool skips_plugins = hwloc_get_api_version() >= 0x00020100 && copy.count == 0;
+    for (char **variable = own; *variable; variable++)
         skips_plugins &= !mt_text_starts_with(*variable, "HWLOC_");
-    if (skips_plugins)
-        setenv(name,
-               "hwloc_xml_libxml,hwloc_pci,hwloc_gl,hwloc_opencl,hwloc_cuda,hwloc_nvml,"
-               "hwloc_rsmi,hwloc_levelzero",
-               0);
+    if (!skips_plugins)
+        return hwloc_topology_init(topology) == 0;
+    for (char **variable = own; *variable; variable++)
+        MT_PUSH(copy, *variable);
+    MT_PUSH(copy, "HWLOC_PLUGINS_BLACKLIST=hwloc_xml_libxml,hwloc_pci,hwloc_gl,hwloc_opencl,"
+                  "hwloc_cuda,hwloc_nvml,hwloc_rsmi,hwloc_levelzero");
+    MT_PUSH(copy, NULL);
+    environ = copy.at;
     bool has_started = hwloc_topology_init(topology) == 0;
-    if (skips_plugins)
-        unsetenv(name);
+    environ = own;
     return has_started;
 }
 

@@ -3,7 +3,9 @@ import json
 import os
 import stat
 
-from harness import BUILD, MTSCHED, PROGRAMS, wait_until
+import pytest
+
+from harness import BUILD, MTSCHED, PROGRAMS, Report, wait_until
 from harness.mpi import WORLD, world_hosts
 
 SLOW_OPEN = {"LD_PRELOAD": BUILD / "benchmarks/libslow_open.so"}
@@ -94,3 +96,22 @@ def test_task_that_has_long_slept_is_still_held_to_its_memory(mt):
              "command": f"read -r < go; {BUILD}/benchmarks/grow; true"}])
     mt.run("--slots=21", code=1)
     assert "exceeded its memory limit" in mt.report()["grows"]["reason"]
+
+
+@pytest.mark.parametrize("arrival_s", [100, 160, 220, 280])
+def test_wide_task_in_a_large_pool_waits_for_the_hosts_that_free_first(mt, arrival_s):
+    mt.write("cluster.json", json.dumps({"hosts": [{"count": 64, "slots": 32}]}))
+    mt.job([{"id": "long", "array": f"1-{56 * 32}", "estimate": "10h"},
+            *({"id": f"short{n}", "array": "1-100", "estimate": 50 + n % 20} for n in range(100)),
+            {"id": "wide", "cpus": 32, "priority": 9, "estimate": 1, "submit_at": arrival_s}])
+    report = Report(mt.cli("simulate", "jobs.json", "--cluster=cluster.json", "--policy=fifo",
+                           "--json").stdout)
+    assert report["wide"]["start_s"] <= arrival_s + 70
+
+
+def test_slow_opens_leave_a_keeper_that_is_short_of_descriptors_enough(mt):
+    mt.write("in.slow")
+    mt.job([{"id": "t", "array": "1-200", "command": "sleep 0.5; echo hi", "stdin": "in.slow"}])
+    mt.spawn(["sh", "-c", 'ulimit -n 150; exec "$@"', "sh", MTSCHED, "jobs.json", "--slots=200"],
+             env=SLOW_OPEN).wait()
+    assert mt.output("t") == "hi\n" * 200
