@@ -51,14 +51,23 @@ __attribute__((constructor)) static void fill_crc_tables(void) {
     }
 }
 
+/* Of four bytes that are followed by so many zero bytes. */
+static inline uint32_t effect_of(uint32_t word, int zeros) {
+    return crc_after[zeros + 3][word & 0xff] ^ crc_after[zeros + 2][word >> 8 & 0xff] ^
+           crc_after[zeros + 1][word >> 16 & 0xff] ^ crc_after[zeros][word >> 24];
+}
+
 uint32_t mt_crc32c(const void *data, size_t size) {
     const uint8_t *bytes = data;
     uint32_t crc = UINT32_MAX;
     for (; size >= 8; bytes += 8, size -= 8) {
         uint64_t word = little_endian(bytes, 8) ^ crc;
-        crc = 0;
-        for (int i = 0; i < 8; i++)
-            crc ^= crc_after[7 - i][(word >> (8 * i)) & 0xff];
+        crc = effect_of((uint32_t)word, 4) ^ effect_of((uint32_t)(word >> 32), 0);
+    }
+    if (size >= 4) {
+        crc = effect_of((uint32_t)little_endian(bytes, 4) ^ crc, 0);
+        bytes += 4;
+        size -= 4;
     }
     for (; size > 0; bytes++, size--)
         crc = (crc >> 8) ^ crc_after[0][(crc ^ *bytes) & 0xff];

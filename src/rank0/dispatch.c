@@ -367,10 +367,10 @@ static void prefetch(const struct mt_dispatcher *dispatch, struct mt_reader resu
     struct mt_ticket ticket = mt_get_ticket(&result);
     if (ticket.booking >= dispatch->lacks_start_record.count)
         return;
-    mt_sched_prefetch(dispatch->run->sched, ticket.booking, ticket.task);
     mt_placements_prefetch(dispatch->placements, ticket.booking);
     __builtin_prefetch(&dispatch->sites->bookings.at[ticket.booking]);
     __builtin_prefetch(&dispatch->lacks_start_record.at[ticket.booking]);
+    mt_sched_prefetch(dispatch->run->sched, ticket.booking, ticket.task);
 }
 
 static void on_result(struct mt_dispatcher *dispatch, const struct mt_peer *from,

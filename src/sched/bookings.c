@@ -186,10 +186,11 @@ void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum m
 void mt_sched_prefetch(const struct mt_sched *sched, uint32_t id, uint32_t task) {
     const struct mt_booking *booking = &sched->bookings.at[id];
     __builtin_prefetch(booking);
-    __builtin_prefetch(&booking->host);
     __builtin_prefetch(&booking->grant.slots);
     if (task < sched->tasks.count)
         __builtin_prefetch(&sched->tasks.at[task]);
+    __builtin_prefetch(booking->queued.at);
+    __builtin_prefetch(&sched->tasks.at[booking->likely_next]);
 }
 
 bool mt_sched_is_running(const struct mt_sched *sched, uint32_t booking, uint32_t task,
@@ -202,9 +203,7 @@ struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint
                                     enum mt_outcome outcome) {
     struct mt_booking *booking = &sched->bookings.at[id];
     uint32_t task = booking->task;
-    if (mt_booking_queued(booking) > 0)
-        __builtin_prefetch(booking->queued.at + booking->next_queued);
-    else
+    if (mt_booking_queued(booking) == 0)
         mt_pool_prefetch(sched->pool, &booking->grant);
     uint32_t host = watched_host(sched, booking);
     int64_t run_us = now_us - booking->started_us;

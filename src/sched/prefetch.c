@@ -126,6 +126,7 @@ static void refill(struct mt_sched *sched, uint32_t id) {
         MT_PUSH(booking->queued, task);
         sched->queued_count++;
         mt_emit(sched, MT_ACTION_QUEUE, task, id);
+        booking->likely_next = booking->queued.at[0];
     }
 }
 

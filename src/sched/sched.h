@@ -45,7 +45,8 @@ struct mt_booking {
     uint64_t sequence;       /* the slots started in the run before this attempt */
     mt_ids queued;           /* the tasks that wait behind it are those from `next_queued` on */
     uint32_t next_queued;
-    uint32_t host; /* of its only member, or MT_NONE */
+    uint32_t likely_next; /* only a hint at the first of those, for prefetching */
+    uint32_t host;        /* of its only member, or MT_NONE */
     bool is_recalling, wants_refill, is_gathered;
     /* These three are only for a task that has waited for others: see lending.c. */
     bool is_lending, has_loan, has_lent_turn;
