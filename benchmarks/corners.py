@@ -66,7 +66,8 @@ def mixed_output(bench: Bench) -> Suite:
         execute(["mkfifo", "silent"], folder)
         script = (f"exec 3<> silent; for i in $(seq {lines}); do echo line $i of {{item}}; "
                   f"read -t {slots * 80e-6:.5f} -u 3; done; true")
-        bench.wall_s(folder, [array(256, id="a", command=["bash", "-c", script])], 2, "--slots", slots)
+        tasks = [array(256, id="a", command=["bash", "-c", script])]
+        bench.wall_s(folder, tasks, 2, "--slots", slots)
         words: list[Word] = [bench.build / "mtsched", "output", "jobs.run", "a"]
         return min(execute(words, folder).wall_s for _ in range(3))
 
@@ -90,7 +91,7 @@ def memory_watch(bench: Bench) -> Suite:
         return float(bench.output(folder, "grows").split()[-1])
 
     others = bench.size(500)
-    return pair("memory-watch", "MiB that a task reaches, with a limit of 100 and 100 more a second",
+    return pair("memory-watch", "MiB that a task with a limit of 100 reaches, at 100 a second",
                 Case(f"beside {others}", "", partial(reached_mib, others)),
                 Case("alone", "", partial(reached_mib, 0)))
 

@@ -159,7 +159,7 @@ class Rows:
 
     def take(self, command: str, kind: int, folder: Path) -> float:
         if (command, kind) not in self.left:
-            uses = []
+            uses: list[Uses] = []
             for count in (TINY, self.count, FACTOR * self.count):
                 (folder / str(len(uses))).mkdir()
                 uses.append(self.measure(count, folder / str(len(uses))))

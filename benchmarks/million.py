@@ -3,14 +3,16 @@ import json
 from functools import partial
 from pathlib import Path
 
-from bench import Bench, Case, Suite, execute
+from bench import Bench, Case, Suite, Word, execute
 
 CORES, TASKS_PER_CORE = 128, 32
 FIGURES = ("rank 0 alone", "with shared-memory messages", "with TCP messages", "% of slots busy")
 
 
 def figures(bench: Bench, ranks_per_host: int, has_output: bool, folder: Path) -> list[float]:
-    words = [bench.size(8192), CORES, ranks_per_host, TASKS_PER_CORE, *["output"] * has_output]
+    words: list[Word] = [bench.size(8192), CORES, ranks_per_host, TASKS_PER_CORE]
+    if has_output:
+        words.append("output")
     run = json.loads(execute([bench.program("simulated_hosts"), *words],
                              folder).stdout.splitlines()[-1])
 

@@ -47,7 +47,7 @@ struct mpi_transport {
     int64_t last_work_us, awaits_answer_until_us;
 };
 
-static bool is_heartbeat(int type) {
+static bool is_heartbeat(unsigned type) {
     return type == MT_MSG_PING || type == MT_MSG_ALIVE || type == MT_MSG_PING_ANSWERED;
 }
 

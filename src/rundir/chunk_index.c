@@ -71,7 +71,7 @@ struct reading {
     FILE *file;
     const struct mt_output_chunk *wanted;
     uint64_t start, end;
-    mt_output_fn *take;
+    mt_output_fn *take; /* NULL to index only */
     void *context;
 };
 
@@ -79,7 +79,7 @@ struct reading {
 static bool hand_over(struct mt_chunk_index *index, const struct reading *reading,
                       struct entry entry, const uint8_t *kept) {
     uint64_t data_at = entry.offset + MT_CHUNK_HEAD_BYTES;
-    if (entry.offset < reading->start || data_at > reading->end ||
+    if (!reading->take || entry.offset < reading->start || data_at > reading->end ||
         entry.stream != reading->wanted->stream)
         return true;
     /* A compacted file has its table behind a last chunk that was cut short. */
@@ -137,7 +137,7 @@ static void extend_back(struct mt_chunk_index *index, FILE *file, uint64_t start
     struct mt_chunk_index *front = mt_chunk_index_create(index->all_bytes);
     front->start = front->end = start;
     search(front, &(struct reading){.file = file,
-                                    .wanted = &(struct mt_output_chunk){.stream = MT_NONE},
+                                    .wanted = &(struct mt_output_chunk){0},
                                     .start = start,
                                     .end = index->start});
     if (front->end == index->start) {

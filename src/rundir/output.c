@@ -99,6 +99,7 @@ static struct mt_chunk_index *index_of(struct mt_output_reader *reader) {
         mt_map_put(&reader->index_of_file, key, (uint32_t)reader->indexes.count);
         MT_PUSH(reader->indexes, mt_chunk_index_create(&reader->indexed_bytes));
     }
+    MT_ASSERT(reader->indexes.at);
     return reader->indexes.at[mt_map_get(&reader->index_of_file, key)];
 }
 
