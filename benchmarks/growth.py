@@ -150,23 +150,29 @@ def uses_of_processes(bench: Bench, count: int, folder: Path) -> Uses:
         "outputs": ["made.json"], "submit": ["submits.json"]}.items()}
 
 
+def net_ratio(figures: list[float], least: float) -> float:
+    tiny, small, large = figures
+    return max(large - tiny, least) / max(small - tiny, least)
+
+
 @dataclass
 class Rows:
     """One measurement gives the rows of all commands, which are then handed out one by one."""
     measure: Callable[[int, Path], Uses]
     count: int
-    left: dict[tuple[str, int], float] = field(default_factory=dict)
+    left: dict[tuple[str, str], float] = field(default_factory=dict)
 
-    def take(self, command: str, kind: int, folder: Path) -> float:
+    def take(self, command: str, kind: str, folder: Path) -> float:
         if (command, kind) not in self.left:
             uses: list[Uses] = []
             for count in (TINY, self.count, FACTOR * self.count):
                 (folder / str(len(uses))).mkdir()
                 uses.append(self.measure(count, folder / str(len(uses))))
             for name in uses[0]:
-                for which, least in enumerate((LEAST_S, LEAST_BYTES)):
-                    tiny, small, large = (use[name][which] for use in uses)
-                    self.left[name, which] = max(large - tiny, least) / max(small - tiny, least)
+                times_s, peaks = ([use[name][which] for use in uses] for which in (0, 1))
+                self.left[name, "time"] = net_ratio(times_s, LEAST_S)
+                self.left[name, "memory"] = peaks[2] / peaks[1]
+                self.left[name, "net memory"] = net_ratio(peaks, LEAST_BYTES)
         return self.left.pop((command, kind))
 
 
@@ -177,6 +183,6 @@ def suite(bench: Bench) -> Suite:
     groups.append(("processes", Rows(partial(uses_of_processes, bench), count),
                    ["map", "shared file", "output", "outputs", "submit"]))
     return Suite("growth", f"times the cost of {count} tasks, at {FACTOR} times as many", "", [
-        Case(f"{name}: {command}", x, partial(rows.take, command, kind))
+        Case(f"{name}: {command}", kind, partial(rows.take, command, kind))
         for name, rows, names in groups for command in names
-        for kind, x in enumerate(("time", "memory"))])
+        for kind in ("time", "memory", "net memory")])

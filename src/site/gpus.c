@@ -19,18 +19,29 @@ static const char *const list_names[MT_GPU_LIST_COUNT] = {[MT_CUDA_LIST] = "CUDA
                                                           [MT_OPENCL_LIST] = "GPU_DEVICE_ORDINAL"};
 
 /* AMD's and Intel's VGA devices, and Intel's on the first bus, are mostly built-in graphics. */
+static bool has_driver(enum mt_gpu_kind kind) {
+    return access(kind == MT_GPU_NVIDIA ? "/dev/nvidiactl"
+                  : kind == MT_GPU_AMD  ? "/dev/kfd"
+                                        : "/dev/dri",
+                  F_OK) == 0;
+}
+
+bool mt_gpu_has_any_driver(void) {
+    return has_driver(MT_GPU_NVIDIA) || has_driver(MT_GPU_AMD) || has_driver(MT_GPU_INTEL);
+}
+
 enum mt_gpu_kind mt_gpu_kind_of(struct mt_pci_device device, bool is_real) {
     bool is_display = device.device_class >> 8 == CLASS_DISPLAY;
     if (!is_display && device.device_class >> 8 != CLASS_ACCELERATOR)
         return MT_GPU_NONE;
-    if (device.vendor == VENDOR_NVIDIA && (!is_real || access("/dev/nvidiactl", F_OK) == 0))
+    if (device.vendor == VENDOR_NVIDIA && (!is_real || has_driver(MT_GPU_NVIDIA)))
         return MT_GPU_NVIDIA;
     if (device.device_class == CLASS_VGA)
         return MT_GPU_NONE;
-    if (device.vendor == VENDOR_AMD && (!is_real || access("/dev/kfd", F_OK) == 0))
+    if (device.vendor == VENDOR_AMD && (!is_real || has_driver(MT_GPU_AMD)))
         return MT_GPU_AMD;
     if (device.vendor == VENDOR_INTEL && is_display && device.bus > 0 &&
-        (!is_real || access("/dev/dri", F_OK) == 0))
+        (!is_real || has_driver(MT_GPU_INTEL)))
         return MT_GPU_INTEL;
     return MT_GPU_NONE;
 }

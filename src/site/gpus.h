@@ -19,6 +19,7 @@ struct mt_pci_device {
 
 /* On a real machine, a card counts only if its compute driver is loaded. */
 enum mt_gpu_kind mt_gpu_kind_of(struct mt_pci_device device, bool is_real);
+bool mt_gpu_has_any_driver(void);
 const char *mt_gpu_vendor_name(enum mt_gpu_kind kind);
 
 /* The variables that list devices. */

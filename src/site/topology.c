@@ -117,16 +117,20 @@ static uint32_t count_all_cores(hwloc_topology_t topology, uint32_t cores) {
     return cores * (uint32_t)all_threads / (uint32_t)MT_MAX(own_threads, 1);
 }
 
+static bool has_hwloc_settings(void) {
+    for (char **variable = environ; *variable; variable++)
+        if (mt_text_starts_with(*variable, "HWLOC_"))
+            return true;
+    return false;
+}
+
 /* Loading hwloc's plugins, with X11 and ICU behind them, would be a fifth of a short run. On Linux
  * none is needed, unless the user has told hwloc what to read. */
 static bool start_hwloc(hwloc_topology_t *topology) {
     /* setenv could free the list while a thread of MPI reads it, so a copy stands in, and stays. */
     static MT_VEC(char *) copy;
     char **own = environ;
-    bool skips_plugins = hwloc_get_api_version() >= 0x00020100 && copy.count == 0;
-    for (char **variable = own; *variable; variable++)
-        skips_plugins &= !mt_text_starts_with(*variable, "HWLOC_");
-    if (!skips_plugins)
+    if (hwloc_get_api_version() < 0x00020100 || copy.count > 0 || has_hwloc_settings())
         return hwloc_topology_init(topology) == 0;
     for (char **variable = own; *variable; variable++)
         MT_PUSH(copy, *variable);
@@ -147,8 +151,10 @@ static bool load_topology(hwloc_topology_t topology) {
         hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
                                       unwanted[i]);
 #endif
-    hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE,
-                                   HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    /* Reading the PCI bus takes milliseconds a device, and without a driver no GPU counts. */
+    if (mt_gpu_has_any_driver() || has_hwloc_settings())
+        hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE,
+                                       HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     return hwloc_topology_load(topology) == 0;
 }
 
