@@ -2,10 +2,13 @@
  * whole or not at all: a single task on one host, any other on the fewest hosts of one group. */
 #include "sched/pool.h"
 
+#include <string.h>
+
 struct offer {
     uint32_t cell;
     int64_t units;
     uint64_t freed_at;
+    const char *host_name; /* once it is chosen */
 };
 
 typedef MT_VEC(struct offer) offer_list;
@@ -285,7 +288,7 @@ static offer_list choose_cells(const struct mt_pool *pool, const struct mt_shape
     struct stretch cells = usable_cells(pool, shape, group, MT_NOW);
     MT_EACH (cell, cells) {
         struct offer offer = {*cell, cell_units(pool, shape, *cell, MT_NOW),
-                              pool->cells.at[*cell].freed_at};
+                              pool->cells.at[*cell].freed_at, NULL};
         if (offer.units > 0)
             MT_PUSH(offers, offer);
     }
@@ -304,6 +307,19 @@ static offer_list choose_cells(const struct mt_pool *pool, const struct mt_shape
     return offers;
 }
 
+static int compare_host_names(const void *left, const void *right) {
+    return strverscmp(((const struct offer *)left)->host_name,
+                      ((const struct offer *)right)->host_name);
+}
+
+/* A task's hosts are in the order that Slurm gives those of a job. Slurm numbers the nodes of a
+ * task's own srun in that order, and its PMIx hangs at times if the task's list has another. */
+static void order_by_host_name(const struct mt_pool *pool, offer_list *offers) {
+    MT_EACH (offer, *offers)
+        offer->host_name = pool->host_names.at[pool->cells.at[offer->cell].host];
+    mt_sort(offers->at, offers->count, sizeof *offers->at, compare_host_names);
+}
+
 static bool place_in_group(struct mt_pool *pool, const struct mt_shape *shape,
                            struct mt_grant *grant) {
     offer_list best = {0};
@@ -316,6 +332,7 @@ static bool place_in_group(struct mt_pool *pool, const struct mt_shape *shape,
         if (is_better)
             best = offers;
     }
+    order_by_host_name(pool, &best);
     MT_EACH (offer, best) {
         if (mt_shape_takes_whole_agents(shape)) {
             claim_whole_agents(pool, shape, *offer, grant);

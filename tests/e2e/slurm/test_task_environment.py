@@ -54,10 +54,23 @@ def test_task_sees_only_itself_and_its_srun_stays_on_its_hosts(mt, starter):
         if kind in ("plain", "wide"):
             env = variables(mt.read(task["id"]))
             assert not OF_THE_AGENT & set(env)
-            assert set(env["SLURM_JOB_NODELIST"].split(",")) == hosts
+            assert env["SLURM_JOB_NODELIST"].split(",") == sorted(hosts)
             assert (env["SLURM_JOB_ID"], env["SLURM_NPROCS"]) == (job, str(sizes[kind]))
             assert env["SLURM_CPUS_PER_TASK"] == "1"
     assert {mt.output(f"plain.{item}") for item in range(1, 7)} == {"h1\n", "h2\n", "h3\n"}
+
+
+def test_task_has_its_hosts_in_the_order_in_which_its_srun_numbers_them(mt):
+    """With another order, Slurm's PMIx hangs in one start of seven."""
+    show = "echo $SLURM_PROCID $SLURM_NODEID $SLURMD_NODENAME $SLURM_JOB_NODELIST $MASTER_ADDR"
+    mt.job([{"id": "hold", "priority": 1, "command": "uname -n > held; " + await_files("go")},
+            {"id": "wide", "procs": 3, "launch": "root",
+             "command": f"srun sh -c '{show}' | sort; touch go"}])
+    batch_job(mt, "srun", "--nodelist=h2,h3", "--ntasks-per-node=2")
+    await_success(mt)
+    assert mt.lines("held") == ["h2"]  # so the task has more of the later host
+    assert mt.output("wide").splitlines() == [
+        "0 0 h2 h2,h3 h2", "1 1 h3 h2,h3 h2", "2 1 h3 h2,h3 h2"]
 
 
 def test_job_that_a_task_submits_is_as_from_a_login_shell(mt):
