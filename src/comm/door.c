@@ -240,10 +240,10 @@ int64_t mt_door_step(struct mt_door *door, const char *run_dir, bool expects_job
     int64_t interval_us = expects_jobs ? EAGER_INTERVAL_US : LOOK_INTERVAL_US;
     if (door->is_closed || !mt_worker_is_idle(door->worker))
         return now_us + LOOK_INTERVAL_US;
-    if (now_us >= door->looked_us + interval_us) {
+    if (now_us >= mt_next_multiple_us(door->looked_us, interval_us)) {
         door->looked_us = now_us;
         door->run_dir = run_dir;
         mt_worker_submit(door->worker, look, on_looked, door);
     }
-    return door->looked_us + interval_us;
+    return mt_next_multiple_us(door->looked_us, interval_us);
 }

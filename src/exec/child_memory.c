@@ -109,6 +109,16 @@ static int64_t own_cpu_us(void) {
 
 typedef MT_VEC(struct mt_child *) child_list;
 
+/* A task without a limit is sampled less often as it ages, and then at the keeper's ticks. */
+static int64_t next_sample_us(const struct mt_child *child, int64_t now_us) {
+    if (child->memory.limit_bytes > 0)
+        return now_us;
+    int64_t pause_us = MT_MIN((mt_now_us() - child->started_us) / 8, LONGEST_INTERVAL_US);
+    return pause_us < MT_KEEPER_TICK_US
+               ? now_us + pause_us
+               : mt_next_multiple_us(now_us + pause_us - MT_KEEPER_TICK_US, MT_KEEPER_TICK_US);
+}
+
 /* Returns those that are due and have run. The table need not cover the sessions of the others. */
 static child_list choose(struct mt_children *children, struct mt_process_table *table) {
     int64_t now_us = mt_loop_awake_us(children->loop);
@@ -118,9 +128,7 @@ static child_list choose(struct mt_children *children, struct mt_process_table *
         struct mt_child_memory *memory = &child->memory;
         if (child->working_since_us == 0 || now_us < memory->sample_at_us)
             continue;
-        int64_t age_us = mt_now_us() - child->started_us;
-        memory->sample_at_us =
-            now_us + (memory->limit_bytes > 0 ? 0 : MT_MIN(age_us / 8, LONGEST_INTERVAL_US));
+        memory->sample_at_us = next_sample_us(child, now_us);
         if (!has_slept(memory))
             MT_PUSH(chosen, child);
         else
@@ -130,7 +138,9 @@ static child_list choose(struct mt_children *children, struct mt_process_table *
 }
 
 static int64_t rest_us_after(int64_t cost_us, size_t busy_tasks) {
-    int64_t cores = MT_MIN((int64_t)busy_tasks, sysconf(_SC_NPROCESSORS_ONLN));
+    static int64_t all_cores;
+    all_cores = all_cores ? all_cores : sysconf(_SC_NPROCESSORS_ONLN);
+    int64_t cores = MT_MIN((int64_t)busy_tasks, all_cores);
     int64_t rest_us = cost_us * MT_MAX(REST_PER_CHECK / MT_MAX(cores, 1), LEAST_REST_PER_CHECK);
     return MT_MIN(MT_MAX(rest_us, SHORTEST_INTERVAL_US), 10 * MT_SECOND_US);
 }

@@ -24,6 +24,10 @@ static bool awaits_files(const struct mt_child *child) {
     return child->opening.state == MT_OPENING_UNDER_WAY;
 }
 
+static bool is_helper(const struct mt_child *child) {
+    return child->result.process == MT_HELPER_PROCESS;
+}
+
 static bool should_be_paused(const struct mt_child *child) {
     bool is_paused = child->owner->are_all_paused;
     MT_EACH (ticket, child->owner->paused)
@@ -93,8 +97,7 @@ void mt_children_stop(struct mt_children *children, const struct mt_stop *stop) 
     MT_EACH (child, children->list)
         if ((stop->ticket.booking == MT_NONE ||
              mt_ticket_equal(stop->ticket, (*child)->result.ticket)) &&
-            ((*child)->result.process != MT_HELPER_PROCESS ||
-             stop->outcome == MT_OUTCOME_SUCCEEDED))
+            (!is_helper(*child) || stop->outcome == MT_OUTCOME_SUCCEEDED))
             stop_child(*child, stop, &table);
     mt_process_table_release(&table);
 }
@@ -112,10 +115,6 @@ void mt_children_lose_output(struct mt_children *children, const char *why) {
     MT_EACH (child, children->list)
         if ((*child)->result.output_bytes > 0)
             mt_child_fail_output(*child, mt_strdup(why));
-}
-
-static bool is_helper(const struct mt_child *child) {
-    return child->result.process == MT_HELPER_PROCESS;
 }
 
 bool mt_children_has_tasks(const struct mt_children *children) {
@@ -414,6 +413,14 @@ static int64_t attend(struct mt_child *child) {
                   now_us >= child->kill_at_us ? now_us + KILL_AGAIN_US : child->kill_at_us);
 }
 
+static int64_t next_memory_check_us(const struct mt_children *children) {
+    int64_t sample_us = MT_NEVER;
+    MT_EACH (child, children->list)
+        if ((*child)->working_since_us > 0 && !(*child)->has_ended)
+            sample_us = MT_MIN(sample_us, (*child)->memory.sample_at_us);
+    return MT_MAX(sample_us, children->next_memory_check_us);
+}
+
 static void enforce_memory_limits(struct mt_children *children) {
     int64_t bytes;
     struct mt_child *child = mt_children_check_memory(children, &bytes);
@@ -426,7 +433,7 @@ static void enforce_memory_limits(struct mt_children *children) {
 
 int64_t mt_children_step(struct mt_children *children) {
     int64_t now_us = mt_loop_awake_us(children->loop);
-    int64_t wake_us = MT_NEVER, sample_us = MT_NEVER;
+    int64_t wake_us = MT_NEVER;
     bool any_waits = false;
     for (size_t i = 0; i < children->list.count;) {
         struct mt_child *child = children->list.at[i];
@@ -442,8 +449,6 @@ int64_t mt_children_step(struct mt_children *children) {
         }
         wake_us = MT_MIN(wake_us, due_us);
         any_waits |= is_waiting(child);
-        if (child->working_since_us > 0 && !child->has_ended)
-            sample_us = MT_MIN(sample_us, child->memory.sample_at_us);
         i++;
     }
     if (!any_waits) {
@@ -454,9 +459,12 @@ int64_t mt_children_step(struct mt_children *children) {
     } else if (!children->are_all_paused) {
         wake_us = MT_MIN(wake_us, children->retry_at_us);
     }
-    if (now_us >= MT_MAX(sample_us, children->next_memory_check_us))
+    int64_t memory_us = next_memory_check_us(children);
+    if (now_us >= memory_us) {
         enforce_memory_limits(children);
-    wake_us = MT_MIN(wake_us, MT_MAX(sample_us, children->next_memory_check_us));
+        memory_us = next_memory_check_us(children);
+    }
+    wake_us = MT_MIN(wake_us, memory_us);
     int64_t warm_us = mt_warm_step(children), strays_us = mt_children_kill_strays(children);
     return MT_MIN(MT_MIN(wake_us, warm_us), strays_us);
 }

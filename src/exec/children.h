@@ -13,6 +13,7 @@
 #ifndef MT_EXEC_CHILDREN_H
 #define MT_EXEC_CHILDREN_H
 
+#include "base/units.h"
 #include "exec/backlog.h"
 #include "exec/kernel_kills.h"
 #include "exec/process_budget.h"
@@ -20,6 +21,9 @@
 #include "exec/spawn.h"
 #include "exec/stamper.h"
 #include "os/loop.h"
+
+/* While there are tasks the keeper wakes this often, and so notices that the job was stopped. */
+#define MT_KEEPER_TICK_US (250 * MT_MILLISECOND_US)
 
 struct mt_child_ending {
     bool has_looked;

@@ -16,9 +16,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* While there are tasks the keeper wakes this often, and so notices that the job was stopped. */
-#define TICK_US (250 * MT_MILLISECOND_US)
-
 struct keeper {
     struct mt_channel *agent;
     struct mt_children children;
@@ -276,7 +273,8 @@ static void watch_shortage(struct keeper *keeper, int64_t awake_us) {
 static int64_t attend_tasks(struct keeper *keeper, int64_t awake_us) {
     struct mt_children *children = &keeper->children;
     if (awake_us >= keeper->tick_at_us && (children->list.count > 0 || children->are_all_paused)) {
-        keeper->tick_at_us = awake_us + MT_MIN(TICK_US, keeper->lease.length_us / 8);
+        keeper->tick_at_us =
+            mt_next_multiple_us(awake_us, MT_MIN(MT_KEEPER_TICK_US, keeper->lease.length_us / 8));
         enforce_lease(keeper, awake_us);
         watch_shortage(keeper, awake_us);
     }

@@ -8,6 +8,12 @@
 int64_t mt_now_us(void);        /* monotonic */
 int64_t mt_wall_clock_us(void); /* since 1970 */
 
+/* When a periodic chore is next due. Chores that go by this share their wake-ups, which are most of
+ * what an idle run costs. */
+static inline int64_t mt_next_multiple_us(int64_t after_us, int64_t period_us) {
+    return period_us > 0 ? (after_us / period_us + 1) * period_us : after_us;
+}
+
 struct mt_loop;
 
 typedef void mt_ready_fn(void *context, int fd);

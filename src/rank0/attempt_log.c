@@ -279,8 +279,10 @@ int64_t mt_attempt_log_step(struct mt_attempt_log *log, int64_t now_us) {
         int64_t interval_us = (time_us - run->session->began_us) / 100;
         if (log->next_clock_us != 0)
             mt_put_clock(mt_journal_of(run), time_us);
-        log->next_clock_us = now_us + MT_MIN(MT_MAX(interval_us, SHORTEST_CLOCK_INTERVAL_US),
-                                             LONGEST_CLOCK_INTERVAL_US);
+        interval_us =
+            MT_MIN(MT_MAX(interval_us, SHORTEST_CLOCK_INTERVAL_US), LONGEST_CLOCK_INTERVAL_US);
+        log->next_clock_us =
+            mt_next_multiple_us(now_us + interval_us - MT_SECOND_US / 2, MT_SECOND_US);
     }
     return log->next_clock_us;
 }

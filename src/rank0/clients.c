@@ -348,9 +348,9 @@ static int64_t step_mail(struct mt_clients *clients, int64_t now_us, bool looks)
     if (!mt_worker_is_idle(clients->worker))
         return MT_NEVER;
     if (clients->for_files.count > 0 || (looks && now_us >= clients->next_look_us)) {
-        int64_t quiet_us = now_us - clients->last_mail_us;
+        int64_t pause_us = MT_MAX((now_us - clients->last_mail_us) / 4, QUICKEST_LOOK_US);
         clients->next_look_us =
-            now_us + MT_MIN(MT_MAX(quiet_us / 4, QUICKEST_LOOK_US), SLOWEST_LOOK_US);
+            MT_MIN(now_us + pause_us, mt_next_multiple_us(now_us, SLOWEST_LOOK_US));
         mt_buf empty = clients->outgoing;
         clients->outgoing = clients->for_files;
         clients->for_files = empty;

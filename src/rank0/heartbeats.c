@@ -98,7 +98,7 @@ int64_t mt_heartbeats_step(struct mt_heartbeats *heartbeats, int64_t now_us) {
         !mt_worker_is_idle(heartbeats->reader))
         return heartbeats->ping_at_us;
     if (now_us >= heartbeats->read_notices_at_us) {
-        heartbeats->read_notices_at_us = now_us + NOTICE_INTERVAL_US;
+        heartbeats->read_notices_at_us = mt_next_multiple_us(now_us, NOTICE_INTERVAL_US);
         mt_worker_submit(heartbeats->reader, read_notices, on_notices, heartbeats);
     }
     return MT_MIN(heartbeats->ping_at_us, heartbeats->read_notices_at_us);

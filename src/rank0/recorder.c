@@ -154,7 +154,7 @@ static bool is_due(struct chore *chore, bool is_urgent, int64_t interval_us, int
         *wake_us = MT_MIN(*wake_us, chore->due_us);
         return false;
     }
-    chore->due_us = now_us + interval_us;
+    chore->due_us = mt_next_multiple_us(now_us, interval_us);
     return true;
 }
 
