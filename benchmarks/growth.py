@@ -165,9 +165,12 @@ class Rows:
     def take(self, command: str, kind: str, folder: Path) -> float:
         if (command, kind) not in self.left:
             uses: list[Uses] = []
-            for count in (TINY, self.count, FACTOR * self.count):
+            # The first only warms up: after the files of the shape before have been removed, making
+            # a run directory once takes 20 ms longer, which would be subtracted from both sizes.
+            for count in (TINY, TINY, self.count, FACTOR * self.count):
                 (folder / str(len(uses))).mkdir()
                 uses.append(self.measure(count, folder / str(len(uses))))
+            del uses[0]
             for name in uses[0]:
                 times_s, peaks = ([use[name][which] for use in uses] for which in (0, 1))
                 self.left[name, "time"] = net_ratio(times_s, LEAST_S)
