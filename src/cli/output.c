@@ -207,14 +207,18 @@ static bool print_output(struct printing *printing, const mt_spans *spans, const
     const struct mt_def_record *def = &mt_history_def(printing->history, spans->at[0].def)->record;
     bool is_one = def->elements == MT_ELEMENTS_NONE ||
                   (mt_spans_count(spans) == 1 && strcmp(def->id, name) != 0);
-    if (!(is_one ? print_element(printing, spans->at[0].first_task, error)
+    uint32_t first = spans->at[0].first_task;
+    if (!(is_one ? print_element(printing, first, error)
                  : print_elements(printing, spans, name, error)))
         return false;
     if (printing->attempt > printing->most_attempts)
         return mt_fail(error, "--attempt %u: %s has had %u attempt%s", printing->attempt, name,
                        printing->most_attempts, mt_plural(printing->most_attempts));
-    if (printing->most_attempts == 0 && printing->gaps == 0)
-        mt_say("%s has not started, so it has no output", name);
+    if (is_one && printing->most_attempts == 0) {
+        const char *gap = gap_of(mt_history_task(printing->history, first).state, false);
+        if (gap)
+            tell_gap(printing, first, gap);
+    }
     return true;
 }
 

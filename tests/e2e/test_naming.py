@@ -91,6 +91,7 @@ def test_case_71_the_elements_without_output_are_named_and_the_rest_tagged(mt):
     plain = mt.cli("output", "jobs.run", "count")
     assert (plain.stdout, plain.stderr) == ("1\n\n21\n\n2", shown.stderr)
     assert mt.output("one", "--tag") == "one\tx\n"
+    assert mt.cli("output", "jobs.run", "count.skin").stderr.splitlines() == [skipped]
 
 
 def test_a_missing_file_does_not_hide_the_other_elements(mt):
