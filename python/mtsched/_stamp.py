@@ -9,6 +9,7 @@ from __future__ import annotations
 import concurrent.futures
 import copyreg
 import dis
+import enum
 import functools
 import hashlib
 import importlib.machinery
@@ -174,6 +175,13 @@ def _class_parts(kind: type) -> list[Any]:
             [pair for pair in vars(kind).items() if pair[0] not in _BOOKKEEPING]]
 
 
+def _own_state(item: Any) -> Any:
+    """For an object that is pickled by its name, which says nothing of its content."""
+    if not _is_users_own(type(item).__module__):
+        return None
+    return type(item), getattr(item, "__dict__", None)
+
+
 def _reduced(item: Any) -> list[Any]:
     reducer = copyreg.dispatch_table.get(type(item))
     try:
@@ -184,7 +192,7 @@ def _reduced(item: Any) -> list[Any]:
         except Exception:  # such as a lock in an imported module, which is not sent at all
             return []
     if isinstance(parts, str):
-        return [parts, getattr(item, "__wrapped__", None)]
+        return [parts, getattr(item, "__wrapped__", None), _own_state(item)]
     return [*parts[:3], *(list(more or ()) for more in parts[3:5])]
 
 
@@ -226,6 +234,8 @@ class _Hasher:
             return item.fget, item.fset, item.fdel
         if isinstance(item, functools.cached_property):
             return [item.func]
+        if isinstance(item, enum.Enum):
+            return kind, item.name, item.value, _own_state(item)
         if isinstance(item, concurrent.futures.Future):
             return [self.inputs.get(item)]
         if isinstance(item, concurrent.futures.Executor):

@@ -127,6 +127,34 @@ def test_a_warm_worker_has_the_code_and_the_classes_of_its_call(mt):
         """)
 
 
+def test_a_named_call_follows_objects_that_are_pickled_by_name(mt):
+    for value in "300", "3500":
+        mt.write("settings.py", f"""
+import enum
+
+class Heat(enum.Enum):
+    HIGH = {value}
+
+class Level(enum.IntFlag):
+    TOP = {value}
+
+class Unique:
+    def __reduce__(self):
+        return "ONLY"
+
+ONLY = Unique()
+ONLY.value = {value}
+""")
+        assert run_script(mt, """
+            from settings import Heat, Level, ONLY
+            calls = [(lambda: Heat.HIGH.value,), (lambda heat: heat.value, Heat.HIGH),
+                     (int, Level.TOP), (lambda only: only.value, ONLY)]
+            with mtsched.Executor("my.run", n=2, slots=1) as pool:
+                for number, call in enumerate(calls):
+                    print(pool.options(id=f"call-{number}").submit(*call).result())
+            """).stdout.split() == [value] * 4
+
+
 def test_a_named_call_follows_its_modules_however_it_reaches_them(mt):
     script = """
         import helper, folder.inner
