@@ -12,6 +12,7 @@
 
 #define FIRST_SAMPLE_US (100 * MT_MILLISECOND_US)
 #define START_RETRY_US (50 * MT_MILLISECOND_US)
+#define STARTING_PER_TURN_US (20 * MT_MILLISECOND_US)
 #define KILL_AGAIN_US (50 * MT_MILLISECOND_US)
 /* A batch system signals tasks and ranks alike, but mpirun passes signals on a second late. */
 #define SIGNAL_DOUBT_US (2 * MT_SECOND_US)
@@ -134,6 +135,22 @@ static bool may_start_another(struct mt_children *children) {
     return true;
 }
 
+/* On a busy host, hundreds of starts take seconds. In one turn they would hold up results and
+ * limits, and the awake clock would take them for a suspension. */
+static bool has_time_to_start(struct mt_children *children, int64_t now_us) {
+    int64_t awake_us = mt_loop_awake_us(children->loop);
+    if (children->turn_awake_us != awake_us) {
+        children->turn_awake_us = awake_us;
+        children->turn_began_us = now_us;
+    }
+    return now_us - children->turn_began_us < STARTING_PER_TURN_US;
+}
+
+/* Whether a new child must take its place behind others that wait. */
+static bool has_queue(const struct mt_children *children) {
+    return children->shortage.text[0] || children->is_behind;
+}
+
 /* Returns false if the child has to wait. */
 static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     struct mt_children *children = child->owner;
@@ -143,6 +160,11 @@ static bool try_to_start(struct mt_child *child, const struct mt_order *order) {
     bool is_prepared = child->opening.state == MT_OPENING_DONE;
     /* Before the start, since a busy host may let the task run long before this goes on. */
     child->started_us = mt_now_us();
+    if (!has_time_to_start(children, child->started_us)) {
+        children->is_behind = true;
+        children->retry_at_us = 0;
+        return false;
+    }
     mt_child_memory_begin(child, order->memory_bytes > 0);
     if (is_call && mt_warm_reuse(child, order)) {
         spawning = MT_SPAWN_STARTED;
@@ -206,21 +228,22 @@ struct mt_child *mt_children_start(struct mt_children *children, struct mt_reade
                                .kill_at_us = MT_NEVER};
     child->result.process = order.process;
     MT_PUSH(children->list, child);
-    if (children->shortage.text[0] || children->are_all_paused || !try_to_start(child, &order))
+    if (has_queue(children) || children->are_all_paused || !try_to_start(child, &order))
         mt_buf_add(&child->waiting_order, encoded.at, encoded.left);
     return child;
 }
 
-/* Starts the waiting children in order of arrival, until one meets a shortage again. */
+/* Starts the waiting children in order of arrival, until the rest must wait again. */
 static void start_waiting(struct mt_children *children) {
     children->shortage.text[0] = '\0';
+    children->is_behind = false;
     MT_EACH (child, children->list) {
         if (!is_waiting(*child) || awaits_files(*child))
             continue;
         struct mt_reader in =
             mt_reader_of((*child)->waiting_order.at, (*child)->waiting_order.count);
         struct mt_order order = mt_get_order(&in);
-        if (!try_to_start(*child, &order) && children->shortage.text[0])
+        if (!try_to_start(*child, &order) && has_queue(children))
             return;
     }
 }
@@ -298,8 +321,8 @@ static void capture_the_rest(struct mt_child *child) {
 
 static void report(struct mt_children *children, size_t index) {
     struct mt_child *child = children->list.at[index];
-    /* The order of the list matters only while children wait for a shortage to pass. */
-    if (children->shortage.text[0])
+    /* The order of the list matters only while children wait. */
+    if (has_queue(children))
         memmove((void *)&children->list.at[index], (void *)&children->list.at[index + 1],
                 (children->list.count - index - 1) * sizeof child);
     else
@@ -453,9 +476,10 @@ int64_t mt_children_step(struct mt_children *children) {
     }
     if (!any_waits) {
         children->shortage.text[0] = '\0';
+        children->is_behind = false;
     } else if (!children->are_all_paused && now_us >= children->retry_at_us) {
         start_waiting(children);
-        return now_us;
+        wake_us = now_us;
     } else if (!children->are_all_paused) {
         wake_us = MT_MIN(wake_us, children->retry_at_us);
     }

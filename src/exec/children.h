@@ -101,6 +101,8 @@ struct mt_children {
     bool are_all_paused;
     struct mt_error shortage; /* why some have not started; empty if all have */
     int64_t retry_at_us;
+    bool is_behind;                       /* some wait because a turn had no time to start them */
+    int64_t turn_awake_us, turn_began_us; /* of the latest start: see has_time_to_start */
     struct mt_process_budget budget;
     struct mt_kernel_kills kernel_kills;
     MT_VEC(struct mt_spared) spared; /* strays that get time to end by themselves */

@@ -107,6 +107,19 @@ def test_slow_opens_count_against_no_time_limit(mt):
     mt.run("--slots=32", env=bad_disk(".log", open_ms=MARGIN_S * 1500 // 32))
 
 
+def test_a_time_limit_holds_while_many_tasks_start_slowly(mt):
+    count = 40 * MARGIN_S
+    for item in range(1, count + 1):
+        mt.write(f"{item}.in", "x")
+    mt.job([{"id": "hog", "priority": 1, "time_limit": 1,
+             "command": "trap 'cp started seen; exit' TERM; sleep 1000 & wait"},
+            {"id": "t", "array": f"1-{count}", "inputs": ["{item}.in"],
+             "command": "echo {item} >> started"}])
+    mt.run(f"--slots={count + 1}", ranks=None, env=bad_disk(".in", open_ms=40), code=1)
+    assert "time limit" in mt.report()["hog"]["reason"]
+    assert len(mt.lines("seen")) < len(mt.lines("started")) == count
+
+
 @pytest.mark.parametrize("damage", ["cut tail", "zeroed block"])
 def test_damaged_journal_keeps_every_intact_record(mt, damage):
     mt.job([{"id": "t", "array": "1-100", "command": LOG}])
