@@ -163,9 +163,19 @@ static uint32_t watched_host(const struct mt_sched *sched, const struct mt_booki
     return is_watched ? booking->host : MT_NONE;
 }
 
+static void apply_late_cancellation(struct mt_sched *sched, uint32_t id, enum mt_outcome outcome) {
+    struct mt_task *task = &sched->tasks.at[id];
+    if (task->was_cancelled_late && !task->is_cancelled && outcome != MT_OUTCOME_SUCCEEDED) {
+        task->is_cancelled = true;
+        mt_emit_span(sched, MT_ACTION_CANCELLED, id, MT_NONE);
+    }
+    task->has_ended_well = task->was_cancelled_late = false;
+}
+
 void mt_sched_settle(struct mt_sched *sched, struct mt_unsettled attempt, enum mt_outcome outcome) {
     uint32_t task = attempt.task, host = attempt.host;
     sched->unsettled_count--;
+    apply_late_cancellation(sched, task, outcome);
     enum mt_state state = state_after(&sched->tasks.at[task], mt_sched_def_of(sched, task)->terms,
                                       outcome, attempt.asks_for_more);
     if (task == sched->suspect_out)
@@ -228,6 +238,7 @@ struct mt_unsettled mt_sched_vacate(struct mt_sched *sched, int64_t now_us, uint
         free_booking(sched, id);
     }
     sched->unsettled_count++;
+    sched->tasks.at[task].has_ended_well = outcome == MT_OUTCOME_SUCCEEDED;
     return (struct mt_unsettled){task, host, run_us, false};
 }
 

@@ -1,5 +1,5 @@
 /* Cancels tasks. A task that is on an agent, or whose failure is in doubt, is only marked here. It
- * ends as cancelled later, whatever its outcome. */
+ * ends as cancelled later, whatever its outcome. A success that only waits for the disk stays. */
 #include "sched/core.h"
 
 static bool is_out_of_reach(enum mt_phase phase) {
@@ -39,6 +39,10 @@ uint32_t mt_sched_cancel(struct mt_sched *sched, const struct mt_span *spans, si
             struct mt_task *task = &sched->tasks.at[id];
             if (task->is_cancelled || task->phase >= MT_PHASE_SUCCEEDED)
                 continue;
+            if (task->has_ended_well && !task->is_withdrawn) {
+                task->was_cancelled_late = true;
+                continue;
+            }
             task->is_cancelled = true;
             cancelled++;
             mt_emit_span(sched, MT_ACTION_CANCELLED, id, MT_NONE);

@@ -54,6 +54,9 @@ struct mt_task {
      * start reaches the journal. */
     bool is_push_only : 1;
     bool is_watched : 1, is_followed : 1;
+    /* Its attempt has succeeded, but is not settled. A cancellation counts only if that is spoiled.
+     */
+    bool has_ended_well : 1, was_cancelled_late : 1;
     struct mt_steps steps;
 };
 

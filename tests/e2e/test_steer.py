@@ -1,4 +1,5 @@
 """`submit`, `cancel` and `--stay`."""
+import fcntl
 import json
 import os
 import shutil
@@ -130,6 +131,31 @@ def test_cancelling_ends_running_tasks_and_skips_what_needs_them(mt):
     report = mt.report()
     assert [task["state"] for task in report.tasks] == ["cancelled"] * 7 + ["skipped", "succeeded"]
     assert (report["many.1"]["signal"], report["many.2"]["attempts"]) == (signal.SIGTERM, 0)
+
+
+def test_cancelling_spares_a_success_that_only_waits_for_the_disk(mt):
+    mt.job([{"id": "a", "command": "echo hi", "stdout": "all", "retries": 1, "priority": 1},
+            {"id": "next", "command": "touch freed; " + await_files("go")},
+            {"id": "last", "command": "true", "stdout": "all", "after": "a"}])
+    with open(mt.dir / "all", "a") as held:
+        fcntl.lockf(held, fcntl.LOCK_EX)
+        run = mt.start("--slots=1", "--dispatch=push", ranks=None)
+        run.wait_until(lambda: mt.exists("freed"))
+        assert "cancelled 1" not in mt.cli("cancel", "jobs.run", "a").stdout
+    mt.write("go")
+    run.wait()
+    assert set(mt.report().states.values()) == {"succeeded"} and mt.lines("all") == ["hi"]
+
+
+def test_a_success_that_is_spoiled_after_a_cancellation_is_not_retried(mt):
+    mt.job([{"id": "a", "command": "[ {attempt} = 1 ] || sleep 1000", "outputs": ["never"],
+             "retries": 1, "priority": 1}, {"id": "next", "command": "touch freed"}])
+    run = mt.start("--slots=1", "--dispatch=push", ranks=None)
+    run.wait_until(lambda: mt.exists("freed"))
+    mt.cli("cancel", "jobs.run", "a")
+    run.wait(1)
+    mt.run(ranks=None, code=1)
+    assert mt.report().states == {"a": "cancelled", "next": "succeeded"}
 
 
 def test_cancelling_takes_back_tasks_that_wait_on_an_agent(mt):
