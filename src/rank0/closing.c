@@ -144,7 +144,10 @@ static enum mt_exit conclude(struct mt_closing *closing) {
         mt_console_say(closing->console,
                        "some output is not yet in its shared file: %s; the same command appends it",
                        debt);
-    return debt || mt_reviser_is_behind(closing->reviser)
+    const char *cut_failure = mt_deliveries_cut_failure(closing->setup->deliveries);
+    if (cut_failure)
+        mt_console_say(closing->console, "%s", cut_failure);
+    return debt || cut_failure || mt_reviser_is_behind(closing->reviser)
                ? MT_EXIT_UNFINISHED
                : mt_exit_for(mt_sched_counts(run->sched), run->session->stale.task_count);
 }

@@ -40,13 +40,15 @@ struct mt_deliveries {
     struct mt_map to_cut; /* fingerprints */
     mt_buf paid;          /* records for the journal */
     bool is_cutting;
-    struct mt_error debt;
+    struct mt_error debt, cut_failure;
 
     /* The thread's, while it works. */
     struct mt_shared_files files;
     delivery_list working;
     mt_pieces pieces;
     struct mt_map replaced;
+    bool has_cut;
+    struct mt_error error;
 };
 
 enum { SEVERAL = MT_MAX_TASKS + 1 };
@@ -317,7 +319,8 @@ static void take_up_waiting(struct mt_deliveries *deliveries) {
 
 static void append(void *context) {
     struct mt_deliveries *deliveries = context;
-    mt_shared_files_append(&deliveries->files, &deliveries->pieces, &deliveries->replaced);
+    deliveries->has_cut = mt_shared_files_append(&deliveries->files, &deliveries->pieces,
+                                                 &deliveries->replaced, &deliveries->error);
 }
 
 static void note_paid(struct mt_deliveries *deliveries, const struct delivery *delivery,
@@ -348,6 +351,8 @@ static void finish(struct mt_deliveries *deliveries, mt_delivered_fn *tell, void
         free(done->failure);
     deliveries->working.count = deliveries->pieces.count = 0;
     mt_map_release(&deliveries->replaced);
+    if (deliveries->is_cutting && !deliveries->has_cut)
+        deliveries->cut_failure = deliveries->error;
     deliveries->is_cutting = false;
 }
 
@@ -368,11 +373,19 @@ void mt_deliveries_step(struct mt_deliveries *deliveries) {
         mt_worker_submit(deliveries->worker, append, on_appended, deliveries);
 }
 
+bool mt_deliveries_are_cutting(const struct mt_deliveries *deliveries) {
+    return deliveries->to_cut.count > 0 || deliveries->is_cutting;
+}
+
+const char *mt_deliveries_cut_failure(const struct mt_deliveries *deliveries) {
+    return deliveries->cut_failure.text[0] ? deliveries->cut_failure.text : NULL;
+}
+
 bool mt_deliveries_record(struct mt_deliveries *deliveries, mt_buf *journal) {
     if (deliveries->paid.count > 0)
         mt_buf_add(journal, deliveries->paid.at, deliveries->paid.count);
     deliveries->paid.count = 0;
-    if (deliveries->owed.count + deliveries->to_cut.count == 0 && !deliveries->is_cutting)
+    if (deliveries->owed.count == 0 && !mt_deliveries_are_cutting(deliveries))
         return false;
     mt_deliveries_step(deliveries);
     return !mt_worker_is_idle(deliveries->worker);

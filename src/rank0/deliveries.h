@@ -60,6 +60,9 @@ void mt_deliveries_note_end(struct mt_deliveries *deliveries,
 void mt_deliveries_withdraw(struct mt_deliveries *deliveries, uint32_t def);
 void mt_deliveries_adopt(struct mt_deliveries *deliveries, uint32_t task);
 void mt_deliveries_take_back(struct mt_deliveries *deliveries, uint32_t task);
+bool mt_deliveries_are_cutting(const struct mt_deliveries *deliveries);
+/* Why a void task's output has stayed in its file, or NULL. The next start tries again. */
+const char *mt_deliveries_cut_failure(const struct mt_deliveries *deliveries);
 /* Records what was owed and has been appended. Returns whether more is about to be. */
 bool mt_deliveries_record(struct mt_deliveries *deliveries, mt_buf *journal);
 /* Why output is still owed at the run's end, or NULL. The next start appends it. */

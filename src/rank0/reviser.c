@@ -50,6 +50,11 @@ static void on_void(void *context, uint32_t task) {
     mt_deliveries_take_back(((struct mt_reviser *)context)->deliveries, task);
 }
 
+static bool is_in_files(void *context) {
+    const struct mt_deliveries *deliveries = ((struct mt_reviser *)context)->deliveries;
+    return mt_deliveries_are_cutting(deliveries) || mt_deliveries_cut_failure(deliveries);
+}
+
 static void on_failed(void *context, uint32_t id, const char *reason) {
     const struct mt_reviser *reviser = context;
     const struct mt_def *def = &reviser->run->workload->defs.at[id];
@@ -61,9 +66,9 @@ static void on_failed(void *context, uint32_t id, const char *reason) {
 }
 
 void mt_reviser_begin(struct mt_reviser *reviser) {
-    mt_revisions_attach(
-        reviser->run->session->revisions, mt_journal_of(reviser->run),
-        (struct mt_revision_listener){reviser, on_withdrawn, on_moved, on_void, on_failed});
+    mt_revisions_attach(reviser->run->session->revisions, mt_journal_of(reviser->run),
+                        (struct mt_revision_listener){reviser, on_withdrawn, on_moved, on_void,
+                                                      is_in_files, on_failed});
 }
 
 static void read_list(void *context) {
@@ -142,7 +147,7 @@ bool mt_reviser_step(struct mt_reviser *reviser) {
 }
 
 bool mt_reviser_is_behind(const struct mt_reviser *reviser) {
-    return reviser->is_behind;
+    return reviser->is_behind || mt_deliveries_are_cutting(reviser->deliveries);
 }
 
 bool mt_reviser_close(struct mt_reviser *reviser) {

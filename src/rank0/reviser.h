@@ -17,7 +17,8 @@ void mt_reviser_begin(struct mt_reviser *reviser);
 
 /* Returns whether the core has changed, and so needs another round at once. */
 bool mt_reviser_step(struct mt_reviser *reviser);
-/* Whether the thread's findings have yet to be taken in. Until then the run is not complete. */
+/* Whether the thread's findings have yet to be taken in, or replaced output to be cut out. Until
+ * then the run is not complete. */
 bool mt_reviser_is_behind(const struct mt_reviser *reviser);
 /* Takes in no more of them. True once the thread is idle. */
 bool mt_reviser_close(struct mt_reviser *reviser);

@@ -278,6 +278,8 @@ static int64_t schedule(struct mt_run *run, int64_t now_us) {
     if (serves_clients)
         mt_clients_serve(run->clients);
     mt_waits_step(run->waits, false);
+    if (mt_deliveries_cut_failure(run->setup.deliveries))
+        mt_shutdown_wish(run->shutdown, MT_WISH_GIVE_UP);
     int64_t wake_us = mt_shutdown_step(run->shutdown, now_us);
     if (!mt_jobs_are_awaited(run->jobs)) {
         int64_t clients_us = mt_reattaching_step(&run->reattaching, context, now_us);

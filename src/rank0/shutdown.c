@@ -221,6 +221,8 @@ int64_t mt_shutdown_step(struct mt_shutdown *shutdown, int64_t now_us) {
         mt_shutdown_leave(shutdown, shutdown->cause);
     if (mt_recorder_failure(recorder))
         interrupt(shutdown, MT_STOP_IO_ERROR, "the journal cannot be written", now_us);
+    else if (mt_shutdown_is_wished(shutdown, MT_WISH_GIVE_UP))
+        interrupt(shutdown, MT_STOP_IO_ERROR, "a shared file cannot be corrected", now_us);
     else if (mt_shutdown_is_wished(shutdown, MT_WISH_CANCEL))
         interrupt(shutdown, MT_STOP_CANCELLED, "the run was cancelled", now_us);
     else if (mt_shutdown_is_wished(shutdown, MT_WISH_TERMINATE))

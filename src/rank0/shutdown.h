@@ -14,7 +14,12 @@
 #include "rank0/hub.h"
 
 /* What the run has been asked to do. These are bits. */
-enum mt_stop_wish { MT_WISH_DRAIN = 1, MT_WISH_TERMINATE = 2, MT_WISH_CANCEL = 4 };
+enum mt_stop_wish {
+    MT_WISH_DRAIN = 1,
+    MT_WISH_TERMINATE = 2,
+    MT_WISH_CANCEL = 4,
+    MT_WISH_GIVE_UP = 8 /* a shared file holds output that no task may read */
+};
 
 struct mt_shutdown;
 

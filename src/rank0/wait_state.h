@@ -61,7 +61,7 @@ struct mt_waits {
     struct mt_map ending_of_task;
     MT_VEC(struct early_wish) early_wishes;
     mt_buf id;
-    bool is_closed;
+    bool any_awaits_cut, is_closed;
 };
 
 static inline bool mt_wait_lends(const struct mt_wait *wait) {

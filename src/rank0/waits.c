@@ -414,6 +414,12 @@ static void finish(struct mt_waits *waits, struct mt_wait *wait, const uint32_t 
     mt_wait_forget(waits, wait);
 }
 
+/* Whoever has waited for tasks may read their shared files next. An attached task's output goes to
+ * its client. */
+static bool awaits_cut(const struct mt_waits *waits, const struct mt_wait *wait) {
+    return !(wait->flags & MT_ATTACHED) && mt_revisions_await_cut(waits->run->session->revisions);
+}
+
 /* Returns whether the wait is over. */
 static bool review(struct mt_waits *waits, struct mt_wait *wait) {
     if (wait->is_outdated) {
@@ -429,6 +435,10 @@ static bool review(struct mt_waits *waits, struct mt_wait *wait) {
     send_owed_results(waits, wait);
     if (wait->is_for_all || wait->unfinished > 0 || wait->owed.count > 0)
         return false;
+    if (awaits_cut(waits, wait)) {
+        waits->any_awaits_cut = true;
+        return false;
+    }
     finish(waits, wait, wait->counts);
     return true;
 }
@@ -437,6 +447,11 @@ bool mt_waits_step(struct mt_waits *waits, bool is_complete) {
     const uint32_t *counts = mt_sched_counts(waits->run->sched);
     bool has_any_ended = false;
     report_ends(waits);
+    if (waits->any_awaits_cut && !mt_revisions_await_cut(waits->run->session->revisions)) {
+        waits->any_awaits_cut = false;
+        MT_EACH (wait, waits->all)
+            note_change(waits, *wait);
+    }
     while (waits->changed.count > 0) {
         struct mt_wait *wait = waits->changed.at[--waits->changed.count];
         wait->is_listed = false;
@@ -444,7 +459,7 @@ bool mt_waits_step(struct mt_waits *waits, bool is_complete) {
     }
     if (is_complete && counts[MT_WAITING] + counts[MT_RUNNING] == 0)
         for (size_t i = waits->for_all.count; i-- > 0;)
-            if (waits->for_all.at[i]->owed.count == 0)
+            if (waits->for_all.at[i]->owed.count == 0 && !awaits_cut(waits, waits->for_all.at[i]))
                 finish(waits, waits->for_all.at[i], counts);
     if (!waits->is_closed)
         mt_lenders_step(&waits->lenders);

@@ -82,7 +82,7 @@ static void add_why_not_live(const struct mt_history *history, mt_buf *out) {
         [MT_STOP_CANCELLED] = "was cancelled",
         [MT_STOP_UNPLACEABLE] = "had only tasks left that fit nowhere",
         [MT_STOP_AGENTS_LOST] = "lost its agents",
-        [MT_STOP_IO_ERROR] = "could not write its journal"};
+        [MT_STOP_IO_ERROR] = "could not write its journal or a shared file"};
     mt_buf_printf(out, "the run %s after %s, and has not been continued",
                   causes[history->stop.reason],
                   mt_show_duration(history->last_time_us - history->run.began_us).text);

@@ -121,19 +121,27 @@ void mt_give_up(struct mt_revisions *revisions, uint32_t id, const char *reason)
         revisions->listener.on_failed(revisions->listener.context, id, reason);
 }
 
+bool mt_revisions_await_cut(const struct mt_revisions *revisions) {
+    const struct mt_revision_listener *listener = &revisions->listener;
+    return revisions->void_tasks.count > 0 ||
+           (listener->is_in_files && listener->is_in_files(listener->context));
+}
+
 bool mt_bury_withdrawn(struct mt_revisions *revisions) {
     while (revisions->dying.count > 0 &&
            mt_sched_unfinished(revisions->sched, MT_LAST(revisions->dying)) == 0)
         revisions->dying.count--;
-    if (revisions->dying.count > 0 ||
-        revisions->void_tasks.count + revisions->behind_dying.count == 0)
+    if (revisions->dying.count > 0)
         return false;
     MT_EACH (task, revisions->void_tasks)
         if (revisions->listener.on_void)
             revisions->listener.on_void(revisions->listener.context, *task);
+    revisions->void_tasks.count = 0;
+    if (revisions->behind_dying.count == 0 || mt_revisions_await_cut(revisions))
+        return false;
     MT_EACH (def, revisions->behind_dying)
         mt_let_go(revisions, *def, MT_HELD_FOR_DYING);
-    revisions->void_tasks.count = revisions->behind_dying.count = 0;
+    revisions->behind_dying.count = 0;
     return true;
 }
 
@@ -222,6 +230,7 @@ void mt_revisions_explain(const struct mt_revisions *revisions, uint32_t def, mt
     } else if (standing.holds & MT_HELD_FOR_LIST) {
         mt_def_describe_list(out, revisions->workload, &revisions->workload->defs.at[def]);
     } else if (standing.holds & MT_HELD_FOR_DYING) {
-        mt_buf_add_text(out, "tasks that were replaced are still being ended");
+        mt_buf_add_text(out,
+                        "tasks that were replaced are still being ended, or their output removed");
     }
 }

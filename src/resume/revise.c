@@ -228,8 +228,10 @@ static void hold_new_defs(const struct change *change) {
             mt_hold(revisions, id, MT_HELD_FOR_SUBMITTER);
             mt_await_submitter(revisions, given->submitter);
         }
-        if (revisions->dying.count > 0 &&
-            (given->predecessor != MT_NONE || given->submitter != MT_NONE))
+        bool replaces = given->predecessor != MT_NONE || given->submitter != MT_NONE,
+             may_read = replaces || revisions->workload->defs.at[id].edge_count > 0;
+        if ((replaces && revisions->dying.count > 0) ||
+            (may_read && mt_revisions_await_cut(revisions)))
             mt_hold(revisions, id, MT_HELD_FOR_DYING);
         mt_hold_if_unfit(revisions, id,
                          id < change->first_copy ? change->revision->has_fresh_lists

@@ -27,6 +27,7 @@ struct mt_revision_listener {
     void (*on_moved)(void *context, uint32_t task); /* it has taken over a success */
     /* A withdrawn task has ended, and what it added to shared files counts no more. */
     void (*on_void)(void *context, uint32_t task);
+    bool (*is_in_files)(void *context); /* any of that output, still */
     void (*on_failed)(void *context, uint32_t def, const char *reason); /* without an attempt */
 };
 
@@ -98,6 +99,8 @@ void mt_recheck_destroy(struct mt_recheck *recheck);
 
 /* Follows what has happened in the core. Returns whether it changed anything there. */
 bool mt_revisions_step(struct mt_revisions *revisions);
+/* Whether a shared file may still hold output of withdrawn tasks, so that nobody should read it. */
+bool mt_revisions_await_cut(const struct mt_revisions *revisions);
 /* Why the result that the task has now was stale when the session began. */
 struct mt_drift mt_revisions_drift_at_start(const struct mt_revisions *revisions, uint32_t task);
 /* Appends why the definition is held back, if it is. */

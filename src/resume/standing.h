@@ -10,7 +10,7 @@ enum mt_hold_reason {
     MT_HELD_FOR_SUBMITTER = 1, /* which runs again, and may not submit it this time */
     MT_HELD_FOR_LIST = 2,
     MT_HELD_FOR_FLAW = 4,
-    MT_HELD_FOR_DYING = 8, /* attempts of withdrawn tasks have yet to end */
+    MT_HELD_FOR_DYING = 8, /* withdrawn tasks have yet to end, or to leave the shared files */
 };
 
 struct mt_standing {
@@ -81,7 +81,8 @@ void mt_hold_if_unfit(struct mt_revisions *revisions, uint32_t def, bool has_fre
 void mt_await_submitter(struct mt_revisions *revisions, uint32_t submitter);
 /* Fails the waiting tasks of a held definition. */
 void mt_give_up(struct mt_revisions *revisions, uint32_t def, const char *reason);
-/* Does what had to wait for the withdrawn tasks, if they have ended. Returns whether it did. */
+/* Does what had to wait for the withdrawn tasks, if they have ended. Returns whether it let a
+ * definition go. */
 bool mt_bury_withdrawn(struct mt_revisions *revisions);
 
 /* submitters.c */

@@ -61,8 +61,8 @@ bool mt_shared_files_open(struct mt_shared_files *files, const char *run_dir,
 void mt_shared_files_close(struct mt_shared_files *files);
 
 /* First cuts out what the tasks in `replaced` added before. Afterwards a task's pieces are all on
- * disk, or one has a failure and none of them is in a file. */
-void mt_shared_files_append(struct mt_shared_files *files, mt_pieces *pieces,
-                            const struct mt_map *replaced);
+ * disk, or one has a failure and none of them is in a file. Returns whether the cut succeeded. */
+bool mt_shared_files_append(struct mt_shared_files *files, mt_pieces *pieces,
+                            const struct mt_map *replaced, struct mt_error *error);
 
 #endif

@@ -202,14 +202,14 @@ static void take_back_partial(struct mt_shared_files *files, const mt_pieces *pi
     mt_map_release(&partial);
 }
 
-void mt_shared_files_append(struct mt_shared_files *files, mt_pieces *pieces,
-                            const struct mt_map *replaced) {
-    struct mt_error error;
-    if (replaced->count > 0 && !mt_shared_files_cut(files, replaced, &error)) {
+bool mt_shared_files_append(struct mt_shared_files *files, mt_pieces *pieces,
+                            const struct mt_map *replaced, struct mt_error *error) {
+    if (replaced->count > 0 && !mt_shared_files_cut(files, replaced, error)) {
         MT_EACH (piece, *pieces)
-            fail_piece(piece, error.text);
-        return;
+            fail_piece(piece, error->text);
+        return false;
     }
     append_by_file(files, pieces);
     take_back_partial(files, pieces);
+    return true;
 }

@@ -1,5 +1,8 @@
 """A task that runs again replaces what it submitted."""
+import fcntl
 import json
+
+import pytest
 
 from harness import MTSCHED, await_files
 
@@ -200,3 +203,46 @@ def test_files_hold_only_the_output_of_what_stays(mt):
                    {"id": word, "command": f"echo {word}", "stdout": "all"}])
         mt.run("--rerun=pick")
         assert sorted(mt.lines("all")) == sorted([*items, word]) and mt.lines("own") == [word]
+
+
+def share(mt, items, *others):
+    offer(mt, [{"id": "each", "items": list(items), "command": "echo {item}", "stdout": "all"},
+               *others])
+
+
+@pytest.mark.parametrize("reader", ["dependent", "submitter"])
+def test_nobody_reads_a_shared_file_before_a_removed_item_is_cut_out(mt, reader):
+    copy = "sort all > copy"
+    others = [{"id": "total", "after": "each", "command": copy}] if reader == "dependent" else []
+    pick(mt, "true" if others else f'"{MTSCHED}" wait "$MTSCHED_RUN" each; {copy}')
+    share(mt, "abc", *others)
+    mt.run(ranks=None)
+    share(mt, "bc", *others)
+    mt.write("copy", "old\n")
+    with open(mt.dir / "all", "a") as held:
+        fcntl.lockf(held, fcntl.LOCK_EX)
+        run = mt.start("--rerun=pick", ranks=None)
+        run.wait_until(lambda: "each.1" not in mt.report().states)
+        # A task that does not wait for the file shows that the others have had their turn.
+        mt.cli("exec", "jobs.run", "--", "true")
+        assert mt.lines("copy") == ["old"]
+    run.wait()
+    assert mt.lines("copy") == ["b", "c"]
+
+
+def test_a_run_stops_if_a_removed_item_cannot_be_cut_out(mt):
+    total = {"id": "total", "after": "each", "command": "cat all > copy"}
+    mt.job([{"id": "pick", "command": f"sh meddle; {SUBMIT} more.json"}])
+    mt.write("meddle")
+    share(mt, "abc", total)
+    mt.run(ranks=None)
+    (mt.dir / "copy").unlink()
+    mt.write("meddle", "mv all kept; mkdir all")
+    share(mt, "bc", total)
+    assert "cannot take old output out of all" in mt.run("--rerun=pick", ranks=None, code=75).text
+    assert not mt.exists("copy")
+    (mt.dir / "all").rmdir()
+    (mt.dir / "kept").rename(mt.dir / "all")
+    mt.write("meddle")
+    mt.run("--rerun-changed", ranks=None)
+    assert sorted(mt.lines("copy")) == ["b", "c"]

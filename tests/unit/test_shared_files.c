@@ -56,7 +56,7 @@ static void append_all(void) {
                                   .stream = MT_STREAM_FORWARD + 300,
                                   .attempts = mt_reader_of(records[i].at, records[i].count)});
     }
-    mt_shared_files_append(&files, &pieces, &(struct mt_map){0});
+    mt_shared_files_append(&files, &pieces, &(struct mt_map){0}, &(struct mt_error){0});
     for (size_t i = 0; i < MT_COUNT_OF(texts); i++) {
         assert_null(pieces.at[i].failure);
         MT_RELEASE(records[i]);
@@ -123,7 +123,7 @@ static void stop_in_cut(void) {
     files.ledger = open("/dev/full", O_WRONLY | O_CLOEXEC);
     struct mt_map replaced = {0};
     mt_map_put(&replaced, 1, 0);
-    mt_shared_files_append(&files, &(mt_pieces){0}, &replaced);
+    assert_false(mt_shared_files_append(&files, &(mt_pieces){0}, &replaced, &(struct mt_error){0}));
     mt_map_release(&replaced);
     mt_shared_files_close(&files);
     assert_int_equal(access("run/ledger.rewrite", F_OK), 0);
