@@ -59,6 +59,12 @@ def _to_json(value: Any) -> Any:
     raise TypeError(f"an option cannot be of the type {type(value).__name__}")
 
 
+def _with_default(task: Mapping[str, Any], name: str, value: str) -> dict[str, Any]:
+    """Adds a variable. An `env` that is wrong stays so, for the run to refuse it."""
+    env = task.get("env", {})
+    return {**task, "env": {name: value, **env} if isinstance(env, dict) else env}
+
+
 def _encode(task: Mapping[str, Any]) -> bytes:
     return os.fsencode(json.dumps({"tasks": [task]}, default=_to_json, ensure_ascii=False))
 
@@ -109,7 +115,9 @@ class Options:
         """The arguments name the files of one call."""
         words = [_literal(sys.executable), "-c", _BOOTSTRAP, _literal(_import_root(_worker)),
                  _literal(_import_root(cloudpickle))]
-        task = {name: value for name, value in self._task.items() if name != "cwd"}
+        # Dask's shuffles need all workers to agree on the hash of a string.
+        task = _with_default(self._task, "PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED") or "0")
+        task.pop("cwd", None)
         kind = hashlib.sha256(_encode({"command": words, "env": task.get("env")})).digest()
         return Pattern(_encode({**task, "command": [*words, *arguments]}),
                        int.from_bytes(kind[:8], "little"))
