@@ -16,7 +16,7 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 import cloudpickle  # type: ignore
 
 from . import _files, _worker
-from ._replies import ATOMS
+from ._replies import ATOMS, Pickler
 from ._worker import Arguments, Part
 
 _SHARED_FUNCTION_BYTES = 1 << 10
@@ -76,7 +76,7 @@ class Store:
                 _files.remove(self.run_dir, file.name)
 
 
-class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+class _Pickler(Pickler):
     parcel: Parcel
 
     def reducer_override(self, item: Any) -> Any:

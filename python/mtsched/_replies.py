@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import io
 import os
 import pickle
@@ -21,6 +22,35 @@ _SMALL_ATOMS = frozenset({type(None), bool, float})
 
 Failure = Tuple[str, str, bytes]  # one line, the traceback, and the pickled exception if any
 
+# Modules with globals for which a copy cannot stand, by the module of those globals' types.
+_HOMES = {"random": "random", "numpy.random": "numpy.random.mtrand",
+          "numpy.random.mtrand": "numpy.random.mtrand"}
+
+
+def _global(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
+
+
+def by_reference(item: Any) -> Any:
+    """Reduces an object of which each process has its own. None for any other."""
+    home = _HOMES.get(type(item).__module__)
+    if home:
+        for name, value in vars(sys.modules[home]).items():
+            if value is item:
+                return _global, (home, name)
+    return None
+
+
+class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+    def reducer_override(self, item: Any) -> Any:
+        return by_reference(item) or super().reducer_override(item)
+
+
+def dumps(value: Any) -> bytes:
+    out = io.BytesIO()
+    Pickler(out, protocol=5).dump(value)
+    return out.getvalue()
+
 
 def _script_class(name: str, by_value: bytes) -> Any:
     found: Any = sys.modules["__main__"]
@@ -29,12 +59,10 @@ def _script_class(name: str, by_value: bytes) -> Any:
     return found if isinstance(found, type) else pickle.loads(by_value)
 
 
-@functools.lru_cache(maxsize=64)
-def _class_by_value(kind: type) -> bytes:
-    return bytes(cloudpickle.dumps(kind, protocol=5))
+_class_by_value = functools.lru_cache(maxsize=64)(dumps)
 
 
-class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+class _Pickler(Pickler):
     """Gives instances back to the script's own classes, also in a later run of the script."""
 
     def reducer_override(self, item: Any) -> Any:

@@ -18,10 +18,9 @@ import sys
 import types
 from typing import Any, Callable, Iterable, Mapping
 
-import cloudpickle  # type: ignore
-
 from ._editions import is_users_file, users_modules
 from ._packing import names_in
+from ._replies import by_reference, dumps
 
 # What Python adds to a class by itself, some of it only once the class has been used.
 _BOOKKEEPING = frozenset({"__dict__", "__weakref__", "__module__", "__doc__", "__slotnames__",
@@ -185,10 +184,10 @@ def _own_state(item: Any) -> Any:
 def _reduced(item: Any) -> list[Any]:
     reducer = copyreg.dispatch_table.get(type(item))
     try:
-        parts = reducer(item) if reducer else item.__reduce_ex__(4)
+        parts = by_reference(item) or (reducer(item) if reducer else item.__reduce_ex__(4))
     except Exception:
         try:
-            return [cloudpickle.dumps(item)]
+            return [dumps(item)]
         except Exception:  # such as a lock in an imported module, which is not sent at all
             return []
     if isinstance(parts, str):

@@ -17,3 +17,28 @@ def test_all_workers_hash_strings_alike(mt, seed):
             assert pool.options(env={"PYTHONHASHSEED": "9"}).submit(
                 hash, "word").result() not in hashes
         """, env={"PYTHONHASHSEED": seed})
+
+
+def test_a_call_draws_from_its_workers_own_global_generators(mt):
+    pytest.importorskip("scipy")
+    script = """
+        import random as plain, numpy as np
+        from random import random
+        from numpy.random import normal
+        from scipy.stats import norm
+
+        def draw(seed=None):
+            if seed:
+                plain.seed(seed), np.random.seed(seed)
+            return random(), normal(), norm.rvs()
+
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            draws = [pool.options(env={"A": name}).submit(draw).result() for name in "ab"]
+            assert len({*draws[0], *draws[1]}) == 6
+            assert pool.submit(draw, 5).result() == pool.submit(draw, 5).result() != draws[0]
+            own = plain.Random(3)
+            assert pool.submit(own.random).result() == own.random()
+            print(pool.options(id="a").submit(draw).result())
+            assert pool.submit(draw, 5).result() == draw(5)
+        """
+    assert run_script(mt, script).stdout == run_script(mt, script).stdout
