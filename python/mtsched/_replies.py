@@ -24,7 +24,7 @@ Failure = Tuple[str, str, bytes]  # one line, the traceback, and the pickled exc
 
 # Modules with globals for which a copy cannot stand, by the module of those globals' types.
 _HOMES = {"random": "random", "numpy.random": "numpy.random.mtrand",
-          "numpy.random.mtrand": "numpy.random.mtrand"}
+          "numpy.random.mtrand": "numpy.random.mtrand", "dataclasses": "dataclasses"}
 
 
 def _global(module: str, name: str) -> Any:

@@ -42,3 +42,24 @@ def test_a_call_draws_from_its_workers_own_global_generators(mt):
             assert pool.submit(draw, 5).result() == draw(5)
         """
     assert run_script(mt, script).stdout == run_script(mt, script).stdout
+
+
+def test_the_scripts_dataclasses_keep_their_fields(mt):
+    run_script(mt, """
+        from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+
+        def main():
+            @dataclass
+            class Params:
+                steps: int
+                tags: list = field(default_factory=list)
+
+            def look(params):
+                return asdict(params), fields(params)[0].default is MISSING, Params(1).tags
+
+            with mtsched.Executor("my.run", n=2, slots=1) as pool:
+                expected = {"steps": 5, "tags": []}, True, []
+                assert pool.submit(look, Params(5)).result() == expected
+                assert look(pool.submit(replace, Params(4), steps=5).result()) == expected
+        main()
+        """)
