@@ -33,7 +33,7 @@ def _global(module: str, name: str) -> Any:
 
 def by_reference(item: Any) -> Any:
     """Reduces an object of which each process has its own. None for any other."""
-    home = _HOMES.get(type(item).__module__)
+    home = _HOMES.get(getattr(type(item), "__module__", ""))
     if home:
         for name, value in vars(sys.modules[home]).items():
             if value is item:
