@@ -183,7 +183,8 @@ class FiledCall(WarmCall):
             folder, stem = f"{client.folder}/{_files.new_token()}", "call"
         else:
             folder = f"{_files.FOLDER}/named/{hashlib.sha256(name.encode()).hexdigest()[:32]}"
-            stem = stamp_of((self.stamp, inputs), {}, client.editions.note_file)
+            stem = stamp_of((self.stamp, inputs, self.options.stamp_of_after()), {},
+                            client.editions.note_file)
         _files.make_folder(client.run_dir, folder)
         self.stem = f"{folder}/{stem}"
         self.flags = 0 if name is None else IS_RECORDED
@@ -210,7 +211,9 @@ class FiledCall(WarmCall):
 
     def _load(self) -> Any:
         def load(suffix: str) -> Any:
-            return _replies.load(self.client.run_dir, f"{self.stem}.result{suffix}")[1]
+            _, value, self.future._origin = _replies.load(self.client.run_dir,
+                                                          f"{self.stem}.result{suffix}")
+            return value
         if self.options.mode == _worker.SINGLE:
             return load("")
         return [load(f".{rank}") for rank in range(self.options.processes)]
@@ -260,15 +263,15 @@ class FiledCall(WarmCall):
 
 
 class Command(_Task):
-    __slots__ = ("checks",)
+    __slots__ = ("checks", "task")
 
     def pack(self, command: str | Sequence[Any], checks: bool) -> None:
         self.checks = checks
-        self.pattern = self.options.pattern_of_command(command)
+        self.task = self.options.task_of_command(command)
         self.flags = JOINS | IS_RECORDED
 
     def prepare(self, inputs: list[Any]) -> None:
-        pass
+        self.pattern = self.options.pattern_of_command(self.task)
 
     def on_end(self, state: int, task_id: str, reason: str, reply: bytes) -> None:
         self.future.task_id = task_id
@@ -304,7 +307,9 @@ class _Reporter:
         by_id = {task["id"]: task for task in tasks}
         for future in batch:
             if future.task_id in by_id:
-                self._session.settle(future, by_id[future.task_id])
+                task = by_id[future.task_id]
+                future._origin = [task[key] for key in ("id", "command", "start_s", "end_s")]
+                self._session.settle(future, task)
             else:
                 self._session.settle(future, None, RunError(
                     f"task {future.task_id} has ended, but its report cannot be read: "

@@ -14,7 +14,7 @@ from typing import Any, Mapping, Sequence
 
 import cloudpickle  # type: ignore
 
-from . import _worker
+from . import _files, _worker
 from ._session import Pattern
 
 # It finds the two packages where the script found them, and leaves sys.path to the call.
@@ -122,7 +122,18 @@ class Options:
         return Pattern(_encode({**task, "command": [*words, *arguments]}),
                        int.from_bytes(kind[:8], "little"))
 
-    def pattern_of_command(self, command: str | Sequence[Any]) -> Pattern:
+    def task_of_command(self, command: str | Sequence[Any]) -> dict[str, Any]:
         words = command if isinstance(command, str) else [
             os.fsdecode(word) if isinstance(word, bytes) else str(word) for word in command]
-        return Pattern(_encode({"cwd": _literal(os.getcwd()), **self._task, "command": words}), 0)
+        return {"cwd": _literal(os.getcwd()), **self._task, "command": words}
+
+    def stamp_of_after(self) -> str:
+        """Changes when a future in `after` has run again, as one without a name always has."""
+        origins = {repr(getattr(future, "_origin", None) or _files.new_token())
+                   for future in self.after}
+        return hashlib.sha256(repr(sorted(origins)).encode()).hexdigest()[:32]
+
+    def pattern_of_command(self, task: Mapping[str, Any]) -> Pattern:
+        if self.after and self.id is not None:  # to the run, another variable is another command
+            task = _with_default(task, "MTSCHED_PYTHON_AFTER", self.stamp_of_after())
+        return Pattern(_encode(task), 0)

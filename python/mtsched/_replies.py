@@ -95,14 +95,17 @@ class _Spill:
 
 
 def encode(letter: bytes, value: Any, run_dir: str, folder: str, store_as: str = "") -> bytes:
-    """With `store_as`, the reply is on disk under that name when this returns."""
+    """With `store_as`, the reply is on disk under that name when this returns. A token follows
+    it there, which tells this run of the call from any other."""
     if not store_as and (type(value) in _SMALL_ATOMS or type(value) is int and value < 1 << 64
                          and value > -1 << 64):
         return letter + pickle.dumps(value, 5)
     spill = _Spill(run_dir, os.path.dirname(store_as) or folder, letter)
     try:
         _Pickler(spill, protocol=5).dump(value)
-        if not store_as and spill.file is None:
+        if store_as:
+            spill.write(_files.new_token().encode())
+        elif spill.file is None:
             return bytes(spill.data)
         with spill.open() as file:
             file.flush()
@@ -146,16 +149,17 @@ def exception_of(failure: Failure, task_id: str) -> BaseException:
     return error
 
 
-def load(run_dir: str, name: str) -> tuple[bytes, Any]:
+def load(run_dir: str, name: str) -> tuple[bytes, Any, bytes]:
+    """Returns the letter, the value, and the token if any."""
     with _files.open_own(run_dir, name) as file:
-        return file.read(1), pickle.load(file)
+        return file.read(1), pickle.load(file), file.read()
 
 
 def decode(reply: bytes, run_dir: str) -> tuple[bytes, Any]:
     if reply[:1] != IN_FILE:
         return reply[:1], pickle.loads(reply[1:])
     try:
-        return load(run_dir, reply[1:].decode())
+        return load(run_dir, reply[1:].decode())[:2]
     finally:
         discard(reply, run_dir)
 

@@ -81,6 +81,7 @@ class Future(_Base[T]):
     task_id: str | None = None  # for `mtsched output`, once the call has ended
     _session: Session | None = None
     _failure: BaseException | None = None  # of a command, which has a result all the same
+    _origin: object = None  # changes whenever a named call or command really runs
 
     def running(self) -> bool:
         session = self._session

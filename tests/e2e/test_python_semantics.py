@@ -206,3 +206,28 @@ def test_a_named_call_runs_again_when_its_extension_is_rebuilt(mt):
                 print(pool.options(id="a").submit(solver.value).result(),
                       pool.options(id="b").submit(lambda: solver.value()).result())
             """).stdout.split() == [value] * 2
+
+
+def test_what_is_named_runs_again_after_a_future_that_has(mt):
+    script = """
+        with mtsched.Executor("my.run", n=2, slots=1, rerun=sys.argv[2:]) as pool:
+            word = sys.argv[1]
+            firsts = {"call": pool.options(id="call").submit(len, word),
+                      "command": pool.command(["true", word], id="command"),
+                      "unnamed": pool.submit(abs, 1)}
+            cf.wait(firsts.values())
+            for name, first in firsts.items() if word != "stop" else ():
+                pool.options(id=f"a-{name}", after=first).submit(note, "ran", name)
+                pool.command(f"echo {name} >> ran", id=f"b-{name}", after=first)
+        """
+
+    def run(*arguments):
+        mt.write("ran")
+        run_script(mt, script, *arguments)
+        return sorted(mt.lines("ran"))
+    everything = sorted(["call", "command", "unnamed"] * 2)
+    assert run("x") == everything
+    assert run("x") == run("x") == ["unnamed"] * 2
+    assert run("y") == everything
+    assert run("y", "call", "command") == everything
+    assert run("stop") == [] and run("y") == everything
