@@ -58,7 +58,7 @@ class _Task(Call):
         super().__init__(Future())
         self.client, self.options, self.parcel = client, options, Parcel(client.store)
 
-    def prepare(self, inputs: list[Any]) -> None:
+    def prepare(self) -> None:
         raise NotImplementedError
 
     def release(self) -> None:
@@ -72,7 +72,7 @@ class _Task(Call):
         awaited = [*self.parcel.inputs, *self.options.after]
         try:
             if not awaited:
-                self.prepare([])
+                self.prepare()
             session.open_future(self, is_follow_up)
         except BaseException:
             self.release()
@@ -97,7 +97,7 @@ class _Task(Call):
         error = done.exception() or getattr(done, "_failure", None)
         if error is None and not unmet:
             try:
-                self.prepare([future.result() for future in self.parcel.inputs])
+                self.prepare()
                 self.client.session.send(self)
             except Exception as failure:
                 error = failure
@@ -127,20 +127,17 @@ class WarmCall(_Task):
             self.release()
             raise
 
-    def make_payload(self, inputs: list[Any], store_as: str) -> bytes:
-        count = len(self.parcel.inputs)
-        parts = [self.parcel.part(value) for value in inputs]
-        if len(self.parcel.inputs) > count:
-            raise TypeError("the result of a future among the arguments holds another future")
+    def make_payload(self, store_as: str) -> bytes:
+        parts = [each.take() for each in self.parcel.inputs.values()]
         self.parcel.inputs.clear()
         payload, self.head = pickle.dumps((*self.head, parts, store_as), 5), ()
         if len(payload) <= 4 * _files.INLINE_BYTES:
             return payload
         return pickle.dumps(self.parcel.share(payload))
 
-    def prepare(self, inputs: list[Any]) -> None:
+    def prepare(self) -> None:
         self.pattern = self.client.for_current_workers(self.options.pattern)
-        self.payload = self.make_payload(inputs, "")
+        self.payload = self.make_payload("")
 
     def on_end(self, state: int, task_id: str, reason: str, reply: bytes) -> None:
         self.future.task_id = task_id
@@ -165,31 +162,35 @@ class FiledCall(WarmCall):
     def pack(self, function: Callable[..., Any], args: Sequence[Any],
              kwargs: Mapping[str, Any]) -> None:
         self.stem = ""
+        if self.options.id is not None:
+            self.parcel.stamper = self._stamp_of
         super().pack(function, args, kwargs)
         if self.options.id is None:
             return
         try:
             cwd = os.path.relpath(self.options.cwd or os.getcwd(), self.client.run_dir)
-            self.stamp = stamp_of((function, tuple(args), sorted(kwargs.items()),
-                                   self.options.layout, cwd, self.options.keys.get("env")),
-                                  self.parcel.inputs, self.client.editions.note_file)
+            self.stamp = self._stamp_of((function, tuple(args), sorted(kwargs.items()),
+                                         self.options.layout, cwd, self.options.keys.get("env")))
         except BaseException:
             self.release()
             raise
 
-    def prepare(self, inputs: list[Any]) -> None:
+    def _stamp_of(self, value: Any) -> str:
+        return stamp_of(value, self.parcel.inputs, self.client.editions.note_file)
+
+    def prepare(self) -> None:
         client, name = self.client, self.options.id
         if name is None:
             folder, stem = f"{client.folder}/{_files.new_token()}", "call"
         else:
             folder = f"{_files.FOLDER}/named/{hashlib.sha256(name.encode()).hexdigest()[:32]}"
-            stem = stamp_of((self.stamp, inputs, self.options.stamp_of_after()), {},
-                            client.editions.note_file)
+            inputs = [each.stamp for each in self.parcel.inputs.values()]
+            stem = self._stamp_of((self.stamp, inputs, self.options.stamp_of_after()))
         _files.make_folder(client.run_dir, folder)
         self.stem = f"{folder}/{stem}"
         self.flags = 0 if name is None else IS_RECORDED
         self.pattern = client.for_current_workers(self.options.pattern_for(self.stem))
-        payload = self.make_payload(inputs, f"{self.stem}.result")
+        payload = self.make_payload(f"{self.stem}.result")
         if self.options.is_warm:
             self.payload = payload
             return
@@ -270,7 +271,7 @@ class Command(_Task):
         self.task = self.options.task_of_command(command)
         self.flags = JOINS | IS_RECORDED
 
-    def prepare(self, inputs: list[Any]) -> None:
+    def prepare(self) -> None:
         self.pattern = self.options.pattern_of_command(self.task)
 
     def on_end(self, state: int, task_id: str, reason: str, reply: bytes) -> None:

@@ -81,21 +81,28 @@ class _Pickler(Pickler):
 
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, concurrent.futures.Future):
-            inputs = self.parcel.inputs
-            return _worker.input_at, (inputs.setdefault(item, len(inputs)),)
+            return _worker.input_at, (self.parcel.place_of(item),)
         return super().reducer_override(item)
 
 
 class Parcel:
     """Pickles the parts of one call, and notes the files and the futures that they need."""
-    __slots__ = ("store", "files", "inputs")
+    __slots__ = ("store", "files", "inputs", "stamper", "is_released")
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.files: list[_File] = []
-        self.inputs: dict[concurrent.futures.Future[Any], int] = {}
+        self.inputs: dict[concurrent.futures.Future[Any], Input] = {}
+        self.stamper: Callable[[Any], str] | None = None  # for the inputs of a named call
+        self.is_released = False
+
+    def place_of(self, future: concurrent.futures.Future[Any]) -> int:
+        if future not in self.inputs:
+            self.inputs[future] = Input(self, future)
+        return self.inputs[future].place
 
     def release(self) -> None:
+        self.is_released = True
         if self.files:
             self.store.release(self.files)
 
@@ -142,6 +149,50 @@ class Parcel:
         return Arguments([self.part(value) for value in values.values()],
                          [places[id(value)] for value in args],
                          {name: places[id(value)] for name, value in kwargs.items()})
+
+
+class Input(Parcel):
+    """A future's result, pickled as soon as there is one, since the script may then change it.
+
+    A done callback would come too late. So this is one of the future's waiters, like those of
+    `concurrent.futures.wait`, which are told before anybody can get the result."""
+    __slots__ = ("owner", "place", "stamp", "packed")
+    packed: Part | Exception
+
+    def __init__(self, owner: Parcel, future: Any) -> None:
+        super().__init__(owner.store)
+        self.owner, self.files, self.place, self.stamp = owner, owner.files, len(owner.inputs), ""
+        with future._condition:
+            if not future.done():
+                future._waiters.append(self)
+                return
+        if not future.cancelled() and future.exception() is None:
+            self.add_result(future)
+
+    def place_of(self, future: concurrent.futures.Future[Any]) -> int:
+        raise TypeError("the result of a future among the arguments holds another future")
+
+    def add_result(self, future: Any) -> None:
+        if self.owner.is_released:
+            return
+        try:
+            self.packed = self.part(future._result)
+            if self.owner.stamper:
+                self.stamp = self.owner.stamper(future._result)
+        except Exception as error:
+            self.packed = error
+        if self.owner.is_released:  # it was cancelled meanwhile
+            self.release()
+
+    def add_exception(self, future: Any) -> None:
+        """The call fails with the future, and needs nothing."""
+
+    add_cancelled = add_exception
+
+    def take(self) -> Part:
+        if isinstance(self.packed, Exception):
+            raise self.packed
+        return self.packed
 
 
 def _mutable_objects(value: Any) -> set[int]:

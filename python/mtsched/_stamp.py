@@ -19,7 +19,7 @@ import types
 from typing import Any, Callable, Iterable, Mapping
 
 from ._editions import is_users_file, users_modules
-from ._packing import names_in
+from ._packing import Input, names_in
 from ._replies import by_reference, dumps
 
 # What Python adds to a class by itself, some of it only once the class has been used.
@@ -196,7 +196,7 @@ def _reduced(item: Any) -> list[Any]:
 
 
 class _Hasher:
-    def __init__(self, inputs: Mapping[Any, int], on_file: Callable[[str], None]) -> None:
+    def __init__(self, inputs: Mapping[Any, Input], on_file: Callable[[str], None]) -> None:
         self.inputs, self.on_file = inputs, on_file
         self.compiled = _compiled_objects(len(sys.modules))
         self.known: dict[int, tuple[Any, bytes]] = {}
@@ -236,7 +236,7 @@ class _Hasher:
         if isinstance(item, enum.Enum):
             return kind, item.name, item.value, _own_state(item)
         if isinstance(item, concurrent.futures.Future):
-            return [self.inputs.get(item)]
+            return [self.inputs[item].place if item in self.inputs else None]
         if isinstance(item, concurrent.futures.Executor):
             return []
         return _reduced(item)
@@ -261,6 +261,6 @@ class _Hasher:
         return hasher.digest()
 
 
-def stamp_of(value: Any, inputs: Mapping[Any, int], on_file: Callable[[str], None]) -> str:
+def stamp_of(value: Any, inputs: Mapping[Any, Input], on_file: Callable[[str], None]) -> str:
     """A future counts by its place in `inputs`. `on_file` hears of the files that are read."""
     return _Hasher(inputs, on_file).digest(value).hex()[:32]

@@ -63,3 +63,41 @@ def test_the_scripts_dataclasses_keep_their_fields(mt):
                 assert look(pool.submit(replace, Params(4), steps=5).result()) == expected
         main()
         """)
+
+
+def test_a_call_gets_the_result_of_a_future_as_it_arrived(mt):
+    script = """
+        def make():
+            await_file("go")
+            return [1] * 20000
+
+        def total(values, more):
+            note("ran")
+            return sum(values) + more
+
+        def closure(first, gate):
+            return lambda _: total(first, gate)
+
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            first, gate = pool.submit(make), cf.Future()
+            first.add_done_callback(lambda done: done.result().append(int(sys.argv[1])))
+            sums = [view.submit(total, first, gate) for view in (pool, pool.options(id="a"))]
+            mapped = pool.map(closure(first, gate), range(20))
+            note("go")
+            pool.submit(len, first).result()
+            first.result()[-1] = 7
+            late = pool.submit(total, first, gate)
+            first.result().clear()
+            gate.set_result(0)
+            assert {*mapped, *(each.result() for each in sums)} == {20000}
+            assert late.result() == 20007
+
+            holder = cf.Future()
+            refused = pool.submit(len, holder)
+            holder.set_result([gate])
+            error_of(refused, TypeError, "holds another future")
+        os.remove("go")
+        """
+    run_script(mt, script, "1")
+    run_script(mt, script, "2")
+    assert len(mt.lines("ran")) == 23 + 22
