@@ -6,6 +6,7 @@ import concurrent.futures
 import functools
 import hashlib
 import io
+import mmap
 import operator
 import pickle
 import sys
@@ -76,12 +77,26 @@ class Store:
                 _files.remove(self.run_dir, file.name)
 
 
+def _writes_to_file(item: Any) -> bool:
+    """Whether it is a writable numpy.memmap, or a view of one."""
+    array = getattr(sys.modules.get("numpy"), "ndarray", None)
+    if array is None or not isinstance(item, array) or not item.flags.writeable:
+        return False
+    while isinstance(item.base, array):
+        item = item.base
+    return isinstance(item.base, mmap.mmap) and getattr(item, "mode", "") in ("r+", "w+")
+
+
 class _Pickler(Pickler):
     parcel: Parcel
 
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, concurrent.futures.Future):
             return _worker.input_at, (self.parcel.place_of(item),)
+        if _writes_to_file(item):  # writes to a copy would be lost without a word
+            view = item.view()
+            view.flags.writeable = False
+            return _worker.read_only, (view,)
         return super().reducer_override(item)
 
 

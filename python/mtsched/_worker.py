@@ -50,6 +50,11 @@ def input_at(index: int) -> Any:
     return _inputs[index]
 
 
+def read_only(array: Any) -> Any:
+    array.flags.writeable = False
+    return array
+
+
 class _Worker:
     progress: mmap.mmap
 

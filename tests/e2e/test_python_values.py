@@ -101,3 +101,29 @@ def test_a_call_gets_the_result_of_a_future_as_it_arrived(mt):
     run_script(mt, script, "1")
     run_script(mt, script, "2")
     assert len(mt.lines("ran")) == 23 + 22
+
+
+def test_a_write_to_a_mapped_file_raises_and_is_not_lost(mt):
+    pytest.importorskip("joblib")
+    pytest.importorskip("numpy")
+    run_script(mt, """
+        import joblib, numpy as np
+
+        def put(out):
+            out[0] = 1
+
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            for size in 4, 100000:
+                mapped = np.memmap(f"{size}.dat", dtype=float, shape=size, mode="w+")
+                mapped[:] = 2
+                for array in mapped, mapped[::2], np.asarray(mapped)[1:]:
+                    error_of(pool.submit(put, array), ValueError, "read-only")
+                    assert pool.submit(np.sum, array).result() == 2 * len(array)
+                for array in mapped.copy(), mapped + 1, np.memmap(f"{size}.dat", mode="c"):
+                    pool.submit(put, array).result()
+            mtsched.register_joblib(pool)
+            with joblib.parallel_backend("mtsched"), contextlib.suppress(ValueError):
+                joblib.Parallel(n_jobs=2)([joblib.delayed(put)(mapped)])
+                assert False
+            mapped[0] = 3
+        """)
