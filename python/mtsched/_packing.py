@@ -191,9 +191,9 @@ class Input(Parcel):
         if self.owner.is_released:
             return
         try:
-            self.packed = self.part(future._result)
+            self.packed = self.part(future.result())
             if self.owner.stamper:
-                self.stamp = self.owner.stamper(future._result)
+                self.stamp = self.owner.stamper(future.result())
         except Exception as error:
             self.packed = error
         if self.owner.is_released:  # it was cancelled meanwhile
