@@ -1,6 +1,7 @@
 #include "model/command_words.h"
 
 #include "base/text.h"
+#include "model/braces.h"
 #include "model/shell_scan.h"
 
 #include <string.h>
@@ -29,7 +30,7 @@ struct reading {
 
 struct word {
     mt_buf text;
-    bool is_unknown;
+    bool is_unknown, has_braces;
 };
 
 void mt_command_words_add(struct mt_command_words *words, const char *text, uint32_t folder,
@@ -192,7 +193,7 @@ static const char *read_expansion(struct reading *reading, const char *at, struc
 
 static const char *read_word(struct reading *reading, const char *at, struct word *word) {
     word->text.count = 0;
-    word->is_unknown = false;
+    word->is_unknown = word->has_braces = false;
     if (mt_text_starts_with(at, "~/")) {
         add_variable(reading, "HOME", strlen("HOME"), word);
         at++;
@@ -210,6 +211,7 @@ static const char *read_word(struct reading *reading, const char *at, struct wor
             at += 2;
         } else {
             word->is_unknown |= !quote && (*at == '*' || *at == '?');
+            word->has_braces |= !quote && length == 0 && *at == '{';
             mt_buf_add(&word->text, at, MT_MAX(length, 1));
             at += MT_MAX(length, 1);
         }
@@ -244,6 +246,18 @@ static const char *skip_documents(const char *at, mt_buf *delimiters) {
     return at;
 }
 
+static void take_alternatives(struct reading *reading, const char *text) {
+    mt_buf alternatives = {0};
+    bool only_counts = text[strspn(text, DIGITS "{.,}")] == '\0'; /* as in a loop */
+    if (!only_counts && strlen(text) < LONGEST_PATH)
+        mt_braces_expand(&alternatives, text, reading->command->columns.size > 0);
+    struct mt_words rest = mt_words_of(&alternatives);
+    do
+        take_word(reading, mt_words_next(&rest));
+    while (rest.size > 0);
+    MT_RELEASE(alternatives);
+}
+
 static void read_script(struct reading *reading, const char *at) {
     struct word word = {0};
     mt_buf delimiters = {0};
@@ -265,7 +279,10 @@ static void read_script(struct reading *reading, const char *at) {
             at = *at == '\n' ? skip_documents(at + 1, &delimiters) : at + 1;
         } else {
             at = read_word(reading, at, &word);
-            take_word(reading, word.is_unknown ? NULL : mt_buf_text(&word.text));
+            if (word.has_braces && !word.is_unknown)
+                take_alternatives(reading, mt_buf_text(&word.text));
+            else
+                take_word(reading, word.is_unknown ? NULL : mt_buf_text(&word.text));
         }
     }
     MT_RELEASE(word.text);

@@ -1,7 +1,8 @@
 /* Finds the words of a command that may name files. Whether they do is seen only on the disk.
  *
  * A script is split as the shell would split it, as far as that is known before it runs: quotes, ~,
- * `cd` and variables count, while a word with a pattern or a command's output in it is left out. */
+ * braces, `cd` and variables count, while a word with a pattern or a command's output in it is left
+ * out. */
 #ifndef MT_MODEL_COMMAND_WORDS_H
 #define MT_MODEL_COMMAND_WORDS_H
 
