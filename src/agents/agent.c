@@ -6,6 +6,7 @@
 #include "api/listener.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "comm/caller.h"
 #include "os/files.h"
 #include "rundir/run_dir.h"
 #include "site/batch.h"
@@ -206,6 +207,7 @@ static void on_welcome(struct mt_node_agent *agent, struct mt_welcome welcome) {
     mt_buf_add(&env, agent->options->host_env.at, agent->options->host_env.size);
     add_nested_mpirun_defaults(&env);
     mt_buf_printf(&env, "MTSCHED_AGENT=%u%cMTSCHED_RUN=%s%c", welcome.id, 0, welcome.run_dir, 0);
+    mt_buf_printf(&env, MT_START_DIR_VARIABLE "=%s%c", welcome.start_dir, 0);
     welcome.env = mt_words_of(&env);
     mt_put_welcome(mt_keeper_begin(services->keeper, MT_KEEPER_WELCOME, -1), &welcome);
     mt_calls_welcome(services->calls, &welcome);

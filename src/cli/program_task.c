@@ -1,5 +1,6 @@
 #include "cli/program_task.h"
 
+#include "api/connection.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "comm/caller.h"
@@ -128,6 +129,18 @@ static void put_command(const struct mt_settings *settings, const struct mt_def 
     MT_RELEASE(words);
 }
 
+/* What a task submits outlasts it, and must follow a project that is copied or moved. */
+static const char *shorten(const struct mt_settings *settings, const char *here, mt_buf *out) {
+    const char *start = getenv(MT_START_DIR_VARIABLE);
+    size_t length = start ? strlen(start) : 0;
+    if (settings->command->id == MT_FOR_EXEC || !start ||
+        !mt_own_task_in(settings->operands.at[0]) || !mt_text_starts_with(here, start) ||
+        (here[length] != '/' && here[length] != '\0'))
+        return here;
+    mt_buf_printf(out, ".%s", here + length);
+    return mt_buf_text(out);
+}
+
 bool mt_program_task_encode(struct mt_settings *settings, unsigned manners, mt_buf *tasks,
                             mt_buf *environment) {
     char *here = getcwd(NULL, 0);
@@ -135,8 +148,9 @@ bool mt_program_task_encode(struct mt_settings *settings, unsigned manners, mt_b
         return mt_fail(&settings->error, "cannot find the current directory: %s", strerror(errno));
     mode_t mask = umask(0);
     umask(mask);
-    mt_buf folder = {0}, command = {0};
-    mt_placeholders_escape(&folder, here);
+    mt_buf folder = {0}, command = {0}, relative = {0};
+    mt_placeholders_escape(&folder, shorten(settings, here, &relative));
+    MT_RELEASE(relative);
     free(here);
     struct mt_workload *workload = read_keys(settings, mt_buf_text(&folder));
     bool valid = workload != NULL;

@@ -5,6 +5,8 @@
 
 #include "base/buf.h"
 
+#define MT_START_DIR_VARIABLE "MTSCHED_INTERNAL_START_DIR"
+
 /* Whether the task gets NAME=VALUE from the run, and never from its caller. */
 bool mt_variable_is_the_runs(const char *variable);
 /* Appends this process's other variables as words, less what holds only for this process. */

@@ -29,6 +29,7 @@ enum {
     TAG_STAMPS,
     TAG_START_DIR,
     TAG_RUN_DIR,
+    TAG_HAS_WAITED,
     TAG_EXCEEDED_MEMORY = 30,
     TAG_EXCEEDED_TIME,
     TAG_ESTIMATE = 60,
@@ -319,6 +320,8 @@ static void put_attempt_fields(mt_buf *out, const struct mt_attempt_record *atte
         mt_put_number_field(out, TAG_FIRST_PART, attempt->first_part);
     if (attempt->owes_output)
         mt_put_number_field(out, TAG_OWES_OUTPUT, 1);
+    if (attempt->has_waited)
+        mt_put_number_field(out, TAG_HAS_WAITED, 1);
     if (attempt->stamps.left > 0)
         mt_put_field(out, TAG_STAMPS, attempt->stamps.at, attempt->stamps.left);
 }
@@ -343,6 +346,8 @@ static void get_attempt_field(struct mt_attempt_record *attempt, struct mt_field
         attempt->first_part = number;
     else if (field.tag == TAG_OWES_OUTPUT)
         attempt->owes_output = true;
+    else if (field.tag == TAG_HAS_WAITED)
+        attempt->has_waited = true;
     else if (field.tag == TAG_STAMPS)
         attempt->stamps = field.value;
 }

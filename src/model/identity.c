@@ -78,15 +78,29 @@ void mt_identities_add_copy(struct mt_identities *identities, uint32_t original)
     MT_PUSH(identities->defs, copy);
 }
 
+static void release_stamps(struct mt_array_identity *array) {
+    MT_RELEASE(array->kept);
+    MT_EACH (pairing, array->pairings)
+        free(pairing->group_stamps);
+    MT_RELEASE(array->pairings);
+    array->results_stamp = 0;
+}
+
 static void release_identity(struct mt_identity *identity) {
     if (!identity->array)
         return;
     free(identity->array->item_keys);
-    MT_RELEASE(identity->array->kept);
-    MT_EACH (pairing, identity->array->pairings)
-        free(pairing->group_stamps);
-    MT_RELEASE(identity->array->pairings);
+    release_stamps(identity->array);
     free(identity->array);
+}
+
+void mt_identities_unstamp(struct mt_identities *identities, uint32_t generation) {
+    MT_EACH (identity, identities->defs) {
+        identity->generation = generation;
+        identity->dependency_stamp = 0;
+        if (identity->array)
+            release_stamps(identity->array);
+    }
 }
 
 void mt_identities_truncate(struct mt_identities *identities, size_t count) {

@@ -71,6 +71,8 @@ void mt_identities_keep(struct mt_identities *identities, uint32_t def, uint32_t
                         uint32_t generation);
 /* Stamps a resolved definition, once the generations of all that it waits for are settled. */
 void mt_identities_stamp(struct mt_identities *identities, uint32_t def);
+/* Takes back all that the last two have done. */
+void mt_identities_unstamp(struct mt_identities *identities, uint32_t generation);
 
 /* Joins the hash of a command with the definition's kind of elements and its dependencies. */
 uint64_t mt_def_content_with(const struct mt_workload *workload, const struct mt_def *def,

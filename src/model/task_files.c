@@ -57,6 +57,10 @@ static bool is_of_the_kernel(const char *path) {
             (mt_text_starts_with(path, "/dev/") && !mt_text_starts_with(path, "/dev/shm/")));
 }
 
+uint64_t mt_file_key(const char *path) {
+    return mt_hash_text(path) >> (64 - 8 * KEY_BYTES);
+}
+
 static void add_file(struct mt_file_lister *lister, const struct mt_command_word *word) {
     struct mt_expansion *expansion = &lister->expansion;
     const char *written_cwd =
@@ -74,7 +78,7 @@ static void add_file(struct mt_file_lister *lister, const struct mt_command_word
         return;
     struct mt_task_files *files = &lister->files;
     MT_PUSH(files->list,
-            (struct mt_named_file){.key = mt_hash_text(path) >> (64 - 8 * KEY_BYTES),
+            (struct mt_named_file){.key = mt_file_key(path),
                                    .path = (uint32_t)files->paths.count,
                                    .uses = (uint8_t)word->uses,
                                    .varies = strchr(text_at(lister, word->text), '{') ||

@@ -64,6 +64,8 @@ struct mt_task_files *mt_list_files(struct mt_file_lister *lister,
 void mt_file_lister_release(struct mt_file_lister *lister);
 bool mt_command_has_outputs(struct mt_reader command);
 
+uint64_t mt_file_key(const char *path); /* for a path from such a list */
+
 static inline const char *mt_file_path(const struct mt_task_files *files,
                                        const struct mt_named_file *file) {
     return (const char *)files->paths.at + file->path;

@@ -23,12 +23,14 @@ struct mt_attempt_log {
     struct mt_settling *settling;
     MT_VEC(struct mt_attempt_record *) doubted;
     struct mt_map doubted_by_task;
+    struct mt_map waiters; /* the tasks that have been in `wait`, until they succeed */
     MT_VEC(struct owed_word) owed;
     struct mt_sites sites;
     mt_buf stamps, first_stamps, scratch;
     uint32_t finished, awaited_ends;
     uint32_t def_without_columns; /* the last range whose elements have none to stamp */
     int64_t next_clock_us;        /* 0 while no task runs */
+    bool has_dropped;             /* tasks, whose output may yet have to be cut out */
     bool is_closed;
     mt_attempt_ended_fn *on_ended;
     void *listener;
@@ -108,23 +110,47 @@ static void watch_files(struct mt_attempt_log *log, struct mt_attempt_record *re
     record->stamps = mt_reader_of(log->stamps.at, log->stamps.count);
 }
 
-/* This is recorded before the success, so that no kill leaves the one without the other. */
-static void drop_what_was_not_submitted(const struct mt_attempt_log *log,
-                                        const struct mt_attempt_record *record) {
+static void drop_unsubmitted(struct mt_attempt_log *log, struct mt_submitting attempt,
+                             mt_def_test_fn *leaves) {
     const struct mt_run_context *run = log->run;
-    if (record->outcome != MT_OUTCOME_SUCCEEDED || mt_sched_is_cancelled(run->sched, record->task))
-        return;
-    uint32_t left = mt_revisions_note_success(
-        run->session->revisions,
-        (struct mt_submitting){record->task, record->attempt, record->first_part},
-        mt_run_time_us(run));
+    uint32_t left =
+        mt_revisions_drop_unsubmitted(run->session->revisions, attempt, leaves,
+                                      mt_settling_deliveries(log->settling), mt_run_time_us(run));
     if (left == 0)
         return;
+    log->has_dropped |= leaves == NULL;
     mt_buf id = {0};
-    mt_def_add_task_id(&id, mt_sched_def_of(run->sched, record->task), record->task);
+    mt_def_add_task_id(&id, mt_sched_def_of(run->sched, attempt.task), attempt.task);
     mt_console_say(log->console, "%u task%s left the run, since %s did not submit %s again", left,
                    mt_plural(left), mt_buf_text(&id), left == 1 ? "it" : "them");
     MT_RELEASE(id);
+}
+
+bool mt_attempt_log_awaits_cut(struct mt_attempt_log *log) {
+    log->has_dropped = log->has_dropped && mt_revisions_await_cut(log->run->session->revisions);
+    return log->has_dropped;
+}
+
+static bool adds_to_shared_file(void *deliveries, const struct mt_def *def) {
+    return mt_deliveries_append_for(deliveries, def);
+}
+
+void mt_attempt_log_note_wait(struct mt_attempt_log *log, uint32_t task, uint32_t attempt,
+                              bool is_for_all) {
+    mt_map_put(&log->waiters, task, 0);
+    uint32_t first_part = mt_deliveries_first_part(mt_settling_deliveries(log->settling), task);
+    if (is_for_all)
+        drop_unsubmitted(log, (struct mt_submitting){task, attempt, first_part},
+                         adds_to_shared_file);
+}
+
+/* This is recorded before the success, so that no kill leaves the one without the other. */
+static void note_success(struct mt_attempt_log *log, struct mt_attempt_record *record) {
+    drop_unsubmitted(log, (struct mt_submitting){record->task, record->attempt, record->first_part},
+                     NULL);
+    record->has_waited = mt_map_get(&log->waiters, record->task) != MT_NONE;
+    if (record->has_waited)
+        mt_map_remove(&log->waiters, record->task);
 }
 
 static void owe_word_to_relays(struct mt_attempt_log *log, const struct mt_attempt_record *record) {
@@ -160,7 +186,8 @@ static void on_settled(void *context, struct mt_unsettled attempt,
     struct mt_sched *sched = log->run->sched;
     if (log->is_closed)
         return;
-    drop_what_was_not_submitted(log, record);
+    if (record->outcome == MT_OUTCOME_SUCCEEDED && !mt_sched_is_cancelled(sched, record->task))
+        note_success(log, record);
     mt_sched_settle(sched, attempt, record->outcome);
     mt_attempt_add_standing(sched, record);
     record->owes_output = mt_deliveries_owe(mt_settling_deliveries(log->settling), record->task);
@@ -201,6 +228,7 @@ void mt_attempt_log_destroy(struct mt_attempt_log *log) {
     MT_RELEASE(log->first_stamps);
     MT_RELEASE(log->scratch);
     mt_map_release(&log->doubted_by_task);
+    mt_map_release(&log->waiters);
     free(log);
 }
 

@@ -29,6 +29,15 @@ void mt_attempt_log_end(struct mt_attempt_log *log, const struct mt_result *resu
 /* Records as final a failure that the core had held in doubt because the host might be faulty. */
 void mt_attempt_log_confirm_failure(struct mt_attempt_log *log, uint32_t task);
 
+/* The task waits for others, so its result may rest on theirs. If it waits for all that it has
+ * submitted, it may read their shared files next, so its earlier attempts' tasks leave those now.
+ */
+void mt_attempt_log_note_wait(struct mt_attempt_log *log, uint32_t task, uint32_t attempt,
+                              bool is_for_all);
+/* Whether a task has succeeded while shared files hold output of tasks that it no longer submits.
+ * Its dependents are ready, but must not start yet. */
+bool mt_attempt_log_awaits_cut(struct mt_attempt_log *log);
+
 /* Records the time now and then, so that attempts count for what they used if the run is killed.
  * Tells relays which ends are on disk. */
 int64_t mt_attempt_log_step(struct mt_attempt_log *log, int64_t now_us);

@@ -153,6 +153,19 @@ bool mt_deliveries_concern(struct mt_deliveries *deliveries, uint32_t task) {
     return mt_output_paths_concern(deliveries->paths, def_of(deliveries, task));
 }
 
+bool mt_deliveries_append_for(struct mt_deliveries *deliveries, const struct mt_def *def) {
+    if (def->task_count == 0 || !mt_deliveries_concern(deliveries, def->first_task))
+        return false;
+    struct mt_command command = mt_command_decode(mt_reader_of(def->command, def->command_size));
+    bool appends = false;
+    for (int kind = 0; kind < MT_FORWARD_KINDS; kind++)
+        appends |= command.forwards[kind].size > 0;
+    for (uint32_t i = 0; !appends && i < def->task_count; i++)
+        appends = mt_deliveries_is_shared(deliveries, def->first_task + i, MT_STDOUT) ||
+                  mt_deliveries_is_shared(deliveries, def->first_task + i, MT_STDERR);
+    return appends;
+}
+
 void mt_deliveries_fill_order(struct mt_deliveries *deliveries, struct mt_order *order) {
     uint32_t task = order->ticket.task, direct = 0;
     order->checkpoints = def_of(deliveries, task)->terms->preempt == MT_PREEMPT_CHECKPOINT;
@@ -245,8 +258,8 @@ static bool must_wait(const struct mt_deliveries *deliveries, const struct deliv
     return false;
 }
 
-/* The first user may be waiting for the task's dependents. So the task goes on without the pieces
- * that are blocked, which are returned. */
+/* The first user may be waiting for the task, or for its dependents. So the task goes on without
+ * the pieces that are blocked, which are returned. */
 static struct delivery put_off(struct mt_deliveries *deliveries, struct delivery *delivery) {
     struct delivery owed = {.task = delivery->task,
                             .attempt = delivery->attempt,
@@ -298,6 +311,12 @@ static void take_up(struct mt_deliveries *deliveries, struct delivery delivery) 
     MT_PUSH(deliveries->working, delivery);
 }
 
+static bool is_awaited(const struct mt_deliveries *deliveries, uint32_t task) {
+    return mt_sched_is_watched(deliveries->setting.sched, task) ||
+           mt_def_is_awaited(deliveries->setting.identities->workload, def_of(deliveries, task),
+                             task);
+}
+
 static void take_up_waiting(struct mt_deliveries *deliveries) {
     size_t left = 0;
     MT_EACH (delivery, deliveries->waiting) {
@@ -306,8 +325,7 @@ static void take_up_waiting(struct mt_deliveries *deliveries) {
             release_delivery(&next);
         } else if (!must_wait(deliveries, &next)) {
             take_up(deliveries, next);
-        } else if (next.is_owed || !mt_def_is_awaited(deliveries->setting.identities->workload,
-                                                      def_of(deliveries, next.task), next.task)) {
+        } else if (next.is_owed || !is_awaited(deliveries, next.task)) {
             deliveries->waiting.at[left++] = next;
         } else {
             deliveries->waiting.at[left++] = put_off(deliveries, &next);

@@ -46,6 +46,8 @@ bool mt_deliveries_is_shared(const struct mt_deliveries *deliveries, uint32_t ta
                              enum mt_stream stream);
 /* Whether mt_deliveries_add may have work for an attempt of this task. */
 bool mt_deliveries_concern(struct mt_deliveries *deliveries, uint32_t task);
+/* Whether any of the definition's tasks adds to a shared file. */
+bool mt_deliveries_append_for(struct mt_deliveries *deliveries, const struct mt_def *def);
 /* For an attempt whose output is on disk, and after which the task has ended. Returns false if it
  * has nothing to deliver; otherwise the callback follows. */
 bool mt_deliveries_add(struct mt_deliveries *deliveries, const struct mt_attempt_record *attempt);

@@ -266,7 +266,8 @@ static bool must_pause(const struct mt_run *run, int64_t now_us) {
         !mt_sched_is_stopping(run->context.sched))
         return true;
     return !mt_shutdown_has_interrupted(run->shutdown) &&
-           (may_be_last_failure || mt_recorder_is_congested(run->context.recorder) ||
+           (may_be_last_failure || mt_attempt_log_awaits_cut(run->log) ||
+            mt_recorder_is_congested(run->context.recorder) ||
             mt_shutdown_is_in_doubt(run->shutdown, now_us));
 }
 

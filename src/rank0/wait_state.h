@@ -50,6 +50,7 @@ typedef MT_VEC(struct mt_wait *) wait_list;
 
 struct mt_waits {
     const struct mt_run_context *run;
+    struct mt_attempt_log *log;
     struct mt_lenders lenders;
     uint32_t free_lenders; /* clients that lend without saying what they wait for */
     struct mt_broods broods;

@@ -220,14 +220,17 @@ static void on_attempt_ended(void *context, const struct mt_attempt_record *reco
 
 /* Ends that are pending are reported first, or the new wait would count them twice. */
 static struct mt_wait *begin_wait(struct mt_waits *waits, struct mt_client *client,
-                                  uint32_t request, unsigned flags) {
+                                  uint32_t request, unsigned flags, bool is_for_all) {
+    uint32_t own_task = mt_task_of_client(waits->run, client);
+    if (own_task != MT_NONE && !(flags & MT_ATTACHED))
+        mt_attempt_log_note_wait(waits->log, own_task, client->attempt, is_for_all);
     report_ends(waits);
     struct mt_wait *wait = mt_alloc(1, sizeof *wait);
     *wait = (struct mt_wait){.client = client,
                              .next = client->waits,
                              .request = request,
                              .flags = flags,
-                             .own_task = mt_task_of_client(waits->run, client)};
+                             .own_task = own_task};
     if (wait->next)
         wait->next->previous = wait;
     client->waits = wait;
@@ -258,7 +261,7 @@ static void pass_early_wishes(struct mt_waits *waits, struct mt_wait *wait) {
 
 void mt_waits_add(struct mt_waits *waits, struct mt_client *client, uint32_t request,
                   unsigned flags, struct mt_words names) {
-    struct mt_wait *wait = begin_wait(waits, client, request, flags);
+    struct mt_wait *wait = begin_wait(waits, client, request, flags, false);
     mt_buf_add(&wait->names, names.at, names.size);
     if (follow_names(waits, wait) && (flags & MT_WANTS_OUTPUT))
         pass_early_wishes(waits, wait);
@@ -267,7 +270,7 @@ void mt_waits_add(struct mt_waits *waits, struct mt_client *client, uint32_t req
 static void wait_for_all(struct mt_waits *waits, struct mt_client *client, uint32_t request,
                          unsigned flags) {
     const struct mt_run_context *run = waits->run;
-    struct mt_wait *wait = begin_wait(waits, client, request, flags);
+    struct mt_wait *wait = begin_wait(waits, client, request, flags, true);
     if (client->task_id) {
         mt_broods_list(&waits->broods, run, wait->own_task, client->attempt, &wait->names);
         follow_names(waits, wait);
@@ -474,6 +477,7 @@ struct mt_waits *mt_waits_create(const struct mt_run_context *run, struct mt_cli
                                  struct mt_dispatcher *dispatch, struct mt_attempt_log *log) {
     struct mt_waits *waits = mt_alloc(1, sizeof *waits);
     waits->run = run;
+    waits->log = log;
     waits->lenders = (struct mt_lenders){.run = run, .dispatch = dispatch};
     mt_clients_add_service(clients, (struct mt_service){waits, on_request, on_room, on_gone});
     mt_attempt_log_listen(log, on_attempt_ended, waits);

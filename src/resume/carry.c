@@ -280,7 +280,7 @@ static void carry_task(struct carrier *carrier, uint32_t def, uint32_t task) {
     carrier->unrecorded = mt_history_usage(carrier->history, match.was);
     if (change == MT_UNCHANGED && match.has_attempt)
         carry_attempts(carrier, def, task, &match);
-    else if (change != MT_FORCED)
+    else if (!mt_change_is_final(change))
         retire_replaced(carrier, def, task, &match);
     if (change == MT_DRIFTED)
         mt_drifts_add(&carrier->carried->outdated, task, 1,

@@ -1,6 +1,6 @@
 /* A task that runs again often writes new inputs for what it submits unchanged. So the results that
  * a submission keeps are compared with their inputs once more. */
-#include "model/expansion.h"
+#include "model/task_files.h"
 #include "resume/standing.h"
 
 struct kept_result {
@@ -8,6 +8,7 @@ struct kept_result {
     struct mt_instance instance;
     struct mt_reader stamps;
     bool is_outdated;
+    uint64_t changed_file; /* the key of one that its command names, or 0 */
 };
 
 /* Nothing that it points to changes or moves while the run goes on. */
@@ -35,7 +36,7 @@ static void add_results(const struct mt_revisions *revisions, struct mt_recheck 
                     (struct kept_result){
                         id, task, mt_instance_of(def, task, past.attempts),
                         mt_watch_stamps(&revisions->session->watch, revisions->workload, id, task),
-                        false});
+                        false, 0});
     }
 }
 
@@ -65,10 +66,18 @@ void mt_recheck_run(struct mt_recheck *recheck) {
                                                              .stamps = result->stamps,
                                                              .instance = &result->instance});
     mt_inspection_run(inspection);
-    MT_EACH (result, recheck->results)
-        result->is_outdated = mt_drift_outdates(mt_inspection_drift(inspection, result->task).kind);
+    MT_EACH (result, recheck->results) {
+        struct mt_drift drift = mt_inspection_drift(inspection, result->task);
+        result->is_outdated = mt_drift_outdates(drift.kind);
+        result->changed_file = drift.kind == MT_DRIFT_FILE_CHANGED ? mt_file_key(drift.name) : 0;
+    }
     mt_inspection_destroy(inspection);
     mt_watch_release(&nothing_seen);
+}
+
+/* A file that the run itself writes would not even make the result stale. */
+static bool was_remade(const struct mt_revisions *revisions, uint64_t file) {
+    return file != 0 && mt_map_get(&revisions->session->watch.writings, file) != MT_NONE;
 }
 
 uint32_t mt_revisions_take_recheck(struct mt_revisions *revisions, const struct mt_recheck *recheck,
@@ -76,7 +85,7 @@ uint32_t mt_revisions_take_recheck(struct mt_revisions *revisions, const struct 
     struct mt_revision revision = {.sender_def = MT_NONE, .now_us = now_us};
     uint32_t count = 0, last_def = MT_NONE;
     MT_EACH (result, recheck->results) {
-        if (!result->is_outdated)
+        if (!result->is_outdated && !was_remade(revisions, result->changed_file))
             continue;
         bool is_withdrawn = revisions->workload->defs.at[result->def].is_withdrawn;
         if (result->def != last_def && is_withdrawn)

@@ -10,7 +10,7 @@ enum {
     DIFFERS = 1,     /* it, or something that it waits for, is not as in the last session */
     RUNS_ANEW = 2,   /* some of its tasks, or of those that it waits for, run anew */
     MAY_REPLACE = 4, /* its tasks may overwrite what its absent elements made */
-    FEEDS_ANY = 8,   /* some task comes `after_any` it, or after what waits for it */
+    FEEDS_ANY = 8,   /* a task has waited for it, or comes `after_any` it or its dependents */
 };
 
 static bool mark_forced(struct mt_review *review, const mt_strings *rerun, struct mt_error *error) {
@@ -87,6 +87,31 @@ static bool has_outdating_drift(const struct mt_review *review, uint32_t task) {
     enum mt_drift_kind kind = mt_inspection_drift(review->inspection, task).kind;
     return kind != MT_DRIFT_NONE && !review->wishes.keeps_done && !review->wishes.is_handover &&
            (mt_drift_outdates(kind) || review->wishes.reruns_changed);
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return MT_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* It takes the submitters in order, since matching indexes one definition at a time. */
+static void find_waiters(struct mt_review *review) {
+    const struct mt_workload *workload = review->matching->identities->workload;
+    MT_VEC(uint64_t) pairs = {0};
+    for (uint32_t id = 0; id < workload->defs.count; id++)
+        if (review->submitters[id] != MT_NONE)
+            MT_PUSH(pairs, (uint64_t)review->submitters[id] << 32 | id);
+    mt_sort(pairs.at, pairs.count, sizeof *pairs.at, compare_keys);
+    review->awaited_until_us = mt_alloc(workload->defs.count, sizeof *review->awaited_until_us);
+    MT_EACH (pair, pairs) {
+        uint32_t task = (uint32_t)(*pair >> 32), id = (uint32_t)*pair;
+        struct mt_match match;
+        mt_match_task(review->matching, mt_workload_def_of(workload, task), task, &match);
+        if (!match.has_attempt || !match.attempt.has_waited)
+            continue;
+        review->awaited_until_us[id] = match.attempt.end_us;
+        review->def_news[id] |= FEEDS_ANY;
+    }
+    MT_RELEASE(pairs);
 }
 
 static void find_feeders(struct mt_review *review) {
@@ -167,8 +192,8 @@ static enum mt_change judge_task(struct judging *judging, uint32_t task) {
         judging->news |= MAY_REPLACE;
     if (is_new && def->is_anonymous && !mt_matching_past_def(matching, judging->def))
         judging->review->has_new_anonymous = true;
-    if (judging->review->changes[task] == MT_FORCED)
-        return MT_FORCED;
+    if (mt_change_is_final(judging->review->changes[task]))
+        return judging->review->changes[task];
     if (match.has_attempt)
         return judge_attempt(judging, task, &match);
     if (judging->is_edited)
@@ -205,6 +230,51 @@ static void review_def(struct mt_review *review, struct mt_unstamped *unstamped,
     review->def_news[id] = (uint8_t)judging.news;
 }
 
+static void review_all(struct mt_review *review) {
+    struct mt_matching *matching = review->matching;
+    struct mt_unstamped *unstamped = mt_unstamped_create(matching->identities, matching->history);
+    MT_EACH (id, matching->identities->workload->order) {
+        if (matching->history->file.left > 0)
+            review_def(review, unstamped, *id);
+        else
+            mt_identities_stamp(matching->identities, *id);
+    }
+    mt_unstamped_destroy(unstamped);
+}
+
+/* Whether a result of the definition that was under way by that time is to be made again. */
+static bool loses_result_from(const struct mt_review *review, uint32_t id, int64_t time_us) {
+    const struct mt_identities *identities = review->matching->identities;
+    const struct mt_def *def = &identities->workload->defs.at[id];
+    for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
+        struct mt_match match;
+        mt_match_task(review->matching, id, task, &match);
+        if (match.has_attempt && match.attempt.start_us <= time_us &&
+            (match.attempt.state == MT_SUCCEEDED || match.attempt.state == MT_FAILED) &&
+            (review->changes[task] == MT_WAITER ||
+             match.attempt.generation != mt_task_generation(identities, id, task)))
+            return true;
+    }
+    return false;
+}
+
+/* It goes backwards, since a waiter may have been submitted by another. Returns whether any is new.
+ */
+static bool mark_waiters(struct mt_review *review) {
+    bool has_found = false;
+    if (!review->submitters || review->wishes.is_handover)
+        return false;
+    for (uint32_t id = (uint32_t)review->matching->identities->defs.count; id-- > 0;) {
+        if (review->awaited_until_us[id] == 0 ||
+            review->changes[review->submitters[id]] != MT_UNCHANGED ||
+            !loses_result_from(review, id, review->awaited_until_us[id]))
+            continue;
+        review->changes[review->submitters[id]] = MT_WAITER;
+        has_found = true;
+    }
+    return has_found;
+}
+
 bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error *error) {
     struct mt_matching *matching = review->matching;
     const struct mt_workload *workload = matching->identities->workload;
@@ -212,23 +282,21 @@ bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error
     review->def_news = mt_alloc(workload->defs.count, 1);
     if (!mark_forced(review, review->wishes.rerun, error))
         return false;
+    if (review->submitters)
+        find_waiters(review);
     find_feeders(review);
     if (review->inspection)
         inspect_files(review, watch);
-    struct mt_unstamped *unstamped = mt_unstamped_create(matching->identities, matching->history);
-    MT_EACH (id, workload->order) {
-        if (matching->history->file.left > 0)
-            review_def(review, unstamped, *id);
-        else
-            mt_identities_stamp(matching->identities, *id);
-    }
-    mt_unstamped_destroy(unstamped);
+    for (review_all(review); mark_waiters(review); review_all(review))
+        mt_identities_unstamp(matching->identities, review->generation);
     return true;
 }
 
 void mt_review_release(struct mt_review *review) {
     mt_strings_release(&review->warnings);
     mt_inspection_destroy(review->inspection);
+    free(review->submitters);
+    free(review->awaited_until_us);
     free(review->changes);
     free(review->def_news);
     mt_map_release(&review->def_by_key);

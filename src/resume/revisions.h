@@ -40,6 +40,9 @@ bool mt_revisions_restore(struct mt_revisions *revisions, const mt_submissions *
 /* Once the tasks are identified, takes out those whose submitter is not in the workload. They stay
  * in the journal, in case it comes back. Returns whether there were any. */
 bool mt_revisions_find_submitters(struct mt_revisions *revisions);
+/* Returns, by definition, the task that submitted it or MT_NONE; or NULL if no task has submitted.
+ */
+uint32_t *mt_revisions_list_submitters(const struct mt_revisions *revisions);
 /* Once the core has the results that count. */
 void mt_revisions_begin(struct mt_revisions *revisions, struct mt_sched *sched, bool reads_lists);
 void mt_revisions_destroy(struct mt_revisions *revisions);
@@ -72,10 +75,13 @@ bool mt_revisions_attach_tasks(struct mt_revisions *revisions, struct mt_reader 
 /* Takes their definitions out of the run, unless others depend on them. */
 void mt_revisions_detach_tasks(struct mt_revisions *revisions, const struct mt_span *spans,
                                size_t count, int64_t now_us);
-/* Comes just before a success is recorded. Returns how many tasks left the run, because the task
- * had submitted them before and has not done so again. */
-uint32_t mt_revisions_note_success(struct mt_revisions *revisions, struct mt_submitting attempt,
-                                   int64_t now_us);
+typedef bool mt_def_test_fn(void *context, const struct mt_def *def);
+
+/* Takes out of the run what the task had submitted before and has not submitted again, and returns
+ * how many tasks that is. Just before a success is recorded, `leaves` is NULL and all of it goes.
+ */
+uint32_t mt_revisions_drop_unsubmitted(struct mt_revisions *revisions, struct mt_submitting attempt,
+                                       mt_def_test_fn *leaves, void *context, int64_t now_us);
 
 /* The task waited on an agent that is lost. It may have begun there, though its next attempt will
  * have the same number. */

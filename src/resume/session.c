@@ -62,9 +62,12 @@ struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt
             mt_matching_destroy(start->matching);
             start->matching = mt_matching_create(session->identities, history, shared_files_of);
         }
-        start->review = (struct mt_review){.matching = start->matching,
-                                           .wishes = request->wishes,
-                                           .inspection = first_inspection(session, history)};
+        start->review =
+            (struct mt_review){.matching = start->matching,
+                               .wishes = request->wishes,
+                               .inspection = first_inspection(session, history),
+                               .submitters = mt_revisions_list_submitters(session->revisions),
+                               .generation = session->generation};
         if (mt_workload_resolve(workload, error) &&
             mt_review(&start->review, &session->watch, error))
             return session;
@@ -100,6 +103,7 @@ static void tell_changes(struct mt_session *session) {
         [MT_NEW] = "new",
         [MT_CHANGED] = "changed",
         [MT_FORCED] = "to rerun",
+        [MT_WAITER] = "to run again, having waited for tasks that do",
         [MT_OUTDATED] = "out of date, with other dependencies than before",
         [MT_DOWNSTREAM] = "to run again because of those"};
     const struct mt_workload *workload = session->identities->workload;

@@ -150,6 +150,18 @@ bool mt_revisions_find_submitters(struct mt_revisions *revisions) {
     return revisions->dormant.count > 0;
 }
 
+uint32_t *mt_revisions_list_submitters(const struct mt_revisions *revisions) {
+    if (revisions->submitters.count == 0)
+        return NULL;
+    uint32_t *tasks = mt_alloc(revisions->workload->defs.count, sizeof *tasks);
+    for (size_t id = 0; id < revisions->workload->defs.count; id++) {
+        uint32_t index =
+            id < revisions->standings.count ? revisions->standings.at[id].submitter : MT_NONE;
+        tasks[id] = index == MT_NONE ? MT_NONE : revisions->submitters.at[index].task;
+    }
+    return tasks;
+}
+
 /* By task: the first of the attempts that it will continue. */
 static struct mt_map first_parts_of(const struct mt_carried *carried) {
     struct mt_map first_parts = {0};
@@ -216,8 +228,8 @@ void mt_revisions_note_lost_order(struct mt_revisions *revisions, uint32_t task)
     }
 }
 
-uint32_t mt_revisions_note_success(struct mt_revisions *revisions, struct mt_submitting attempt,
-                                   int64_t now_us) {
+uint32_t mt_revisions_drop_unsubmitted(struct mt_revisions *revisions, struct mt_submitting attempt,
+                                       mt_def_test_fn *leaves, void *context, int64_t now_us) {
     uint32_t index = mt_map_get(&revisions->submitter_by_task, attempt.task), left = 0;
     if (index == MT_NONE)
         return 0;
@@ -225,7 +237,8 @@ uint32_t mt_revisions_note_success(struct mt_revisions *revisions, struct mt_sub
     uint64_t round = mt_round_of(revisions, attempt);
     MT_EACH (def, revisions->submitters.at[index].defs) {
         if (!mt_submitter_owns(revisions, index, *def) ||
-            mt_standing_of(revisions, *def)->round == round)
+            mt_standing_of(revisions, *def)->round == round ||
+            (leaves && !leaves(context, &revisions->workload->defs.at[*def])))
             continue;
         MT_PUSH(revision.leaving, *def);
         left += revisions->workload->defs.at[*def].task_count;

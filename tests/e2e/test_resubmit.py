@@ -1,6 +1,7 @@
 """A task that runs again replaces what it submitted."""
 import fcntl
 import json
+import shutil
 
 import pytest
 
@@ -246,3 +247,104 @@ def test_a_run_stops_if_a_removed_item_cannot_be_cut_out(mt):
     mt.write("meddle")
     mt.run("--rerun-changed", ranks=None)
     assert sorted(mt.lines("copy")) == ["b", "c"]
+
+
+WAIT = f'"{MTSCHED}" wait "$MTSCHED_RUN"'
+PART = {"id": "part", "command": f"{NOTE}; cp a b", "inputs": ["a"], "outputs": ["b"]}
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_task_runs_again_with_those_that_it_waited_for(mt, depth):
+    offer(mt, [{"id": "inner", "command": f"{SUBMIT} more.json && {WAIT}"}], "outer.json")
+    offer(mt, [PART, {"id": "other", "command": NOTE}])
+    file = "more.json" if depth == 1 else "outer.json"
+    mt.job([{"id": "gather", "command": f"{NOTE}; {SUBMIT} {file} && {WAIT} && cp b c"},
+            {"id": "last", "after": "gather", "command": f"{NOTE}; cp c d"}])
+    mt.write("a", "1\n")
+    mt.run(ranks=None)
+    assert ran(mt) == ["gather", "last", "other", "part"]
+    assert "nothing left to do" in mt.run(ranks=None).text
+    mt.write("a", "22\n")
+    assert "it waited for a task that runs again" in mt.run("--dry-run", ranks=None).text
+    mt.run(ranks=None)
+    assert ran(mt) == ["gather", "last", "part"] and mt.lines("d") == ["22"]
+    mt.run("--rerun=other", ranks=None)
+    assert ran(mt) == ["gather", "last", "other"]
+    assert "nothing left to do" in mt.run(ranks=None).text
+
+
+def test_a_task_that_went_on_after_a_failure_runs_again_when_that_is_mended(mt):
+    pick(mt, f"{{ {WAIT}; cp b c || echo none > c; }}")
+    offer(mt, [PART])
+    mt.run(ranks=None, code=1)
+    assert mt.lines("c") == ["none"]
+    mt.write("a", "1\n")
+    mt.run(ranks=None)
+    assert mt.lines("c") == ["1"]
+
+
+def test_a_task_that_only_submitted_does_not_run_again_with_its_tasks(mt):
+    pick(mt, NOTE)
+    offer(mt, [PART])
+    for content, expected in ("1", ["part", "pick"]), ("22", ["part"]):
+        mt.write("a", content)
+        mt.run(ranks=None)
+        assert ran(mt) == expected
+
+
+def test_a_submitted_task_follows_a_file_that_the_run_makes_again(mt):
+    mt.job([{"id": "make", "command": "cp a b", "inputs": ["a"], "outputs": ["b"]},
+            {"id": "pick", "after": "make", "command": f"{SUBMIT} more.json"}])
+    offer(mt, [{"id": "use", "command": "cat b > c"}])
+    for content in "1", "22":
+        mt.write("a", content)
+        mt.run(ranks=None)
+        assert mt.lines("c") == [content]
+
+
+def offer_sharers(mt, items):
+    offer(mt, [{"id": item, "command": f"echo {item}", "stdout": "all"} for item in items])
+
+
+def test_a_wait_for_all_leaves_only_their_output_in_a_shared_file(mt):
+    pick(mt, f"{WAIT} && sort all > copy")
+    for items in "abc", "ab":
+        offer_sharers(mt, items)
+        mt.run("--rerun=pick", ranks=None)
+        assert mt.lines("copy") == list(items)
+
+
+def test_a_submitters_dependents_start_after_what_it_dropped_is_cut_out(mt):
+    mt.job([{"id": "pick", "command": f"{SUBMIT} more.json && {WAIT} a b"},
+            {"id": "last", "after": "pick", "command": "sort all > copy"}])
+    offer_sharers(mt, "abc")
+    mt.run(ranks=None)
+    offer_sharers(mt, "ab")
+    with open(mt.dir / "all", "a") as held:
+        fcntl.lockf(held, fcntl.LOCK_EX)
+        run = mt.start("--rerun=pick", ranks=None)
+        run.wait_until(lambda: "did not submit it again" in run.text)
+        run.wait_until(lambda: mt.report().states["pick"] == "succeeded")
+        assert mt.report().states["last"] == "waiting"
+    run.wait()
+    assert mt.lines("copy") == ["a", "b"]
+
+
+def test_a_task_can_wait_for_one_that_has_the_same_log(mt):
+    pick(mt, WAIT, stdout="log")
+    offer(mt, [{"id": "part", "command": "echo part", "stdout": "log"}])
+    mt.run(ranks=None)
+    assert mt.lines("log").count("part") == 1
+
+
+def test_a_submitted_program_follows_a_copy_of_its_project(mt):
+    (mt.dir / "old/data").mkdir(parents=True)
+    mt.write("old/data/a", "1")
+    mt.write("old/data/pick.sh", f"{SUBMIT} --inputs a --outputs b -- cp a b")
+    mt.write("old/jobs.json", json.dumps([{"id": "pick", "cwd": "data", "command": "sh pick.sh"}]))
+    start = ["sh", "-c", 'cd "$1" && exec "$0" jobs.json --run-dir jobs.run', MTSCHED]
+    mt.spawn([*start, "old"]).wait()
+    shutil.copytree(mt.dir / "old", mt.dir / "new")
+    mt.write("new/data/a", "22")
+    mt.spawn([*start, "new"]).wait()
+    assert mt.lines("old/data/b") == ["1"] and mt.lines("new/data/b") == ["22"]
