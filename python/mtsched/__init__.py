@@ -6,7 +6,8 @@
     _session    the calls that are in flight, and the thread that talks to the run
     _run        finding, starting and reaching the run; _guard outlives the script to end it
     _packing    pickling calls; _stamp says whether a named one has changed
-    _editions   which workers have the user's modules as they are now
+    _editions   which workers have the user's modules as they are now; _sources checks that
+                for a named call
     _files      the package's folder in the run directory
     _worker     what runs on the hosts; _replies is what it sends back, and _environment
                 undoes what a call has set

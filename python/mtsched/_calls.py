@@ -127,10 +127,10 @@ class WarmCall(_Task):
             self.release()
             raise
 
-    def make_payload(self, store_as: str) -> bytes:
+    def make_payload(self, store_as: str, versions: dict[str, Any] | None = None) -> bytes:
         parts = [each.take() for each in self.parcel.inputs.values()]
         self.parcel.inputs.clear()
-        payload, self.head = pickle.dumps((*self.head, parts, store_as), 5), ()
+        payload, self.head = pickle.dumps((*self.head, parts, store_as, versions), 5), ()
         if len(payload) <= 4 * _files.INLINE_BYTES:
             return payload
         return pickle.dumps(self.parcel.share(payload))
@@ -157,11 +157,12 @@ class FiledCall(WarmCall):
     """A call whose results go to files: one with a name, or one with processes of its own.
 
     The files are STEM.call, STEM.result or STEM.result.RANK, and STEM.error-TOKEN."""
-    __slots__ = ("stamp", "stem")
+    __slots__ = ("stamp", "stem", "versions")
 
     def pack(self, function: Callable[..., Any], args: Sequence[Any],
              kwargs: Mapping[str, Any]) -> None:
         self.stem = ""
+        self.versions: dict[str, Any] = {}
         if self.options.id is not None:
             self.parcel.stamper = self._stamp_of
         super().pack(function, args, kwargs)
@@ -176,7 +177,11 @@ class FiledCall(WarmCall):
             raise
 
     def _stamp_of(self, value: Any) -> str:
-        return stamp_of(value, self.parcel.inputs, self.client.editions.note_file)
+        stamp, versions = stamp_of(value, self.parcel.inputs)
+        for path, version in versions.items():
+            self.client.editions.note_file(path)
+            self.versions.setdefault(path, version)
+        return stamp
 
     def prepare(self) -> None:
         client, name = self.client, self.options.id
@@ -190,7 +195,7 @@ class FiledCall(WarmCall):
         self.stem = f"{folder}/{stem}"
         self.flags = 0 if name is None else IS_RECORDED
         self.pattern = client.for_current_workers(self.options.pattern_for(self.stem))
-        payload = self.make_payload(f"{self.stem}.result")
+        payload = self.make_payload(f"{self.stem}.result", self.versions)
         if self.options.is_warm:
             self.payload = payload
             return

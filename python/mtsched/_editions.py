@@ -1,27 +1,45 @@
 """Notices when the user's modules have changed, so that no warm worker runs their old code."""
 from __future__ import annotations
 
-import functools
+import math
 import operator
 import os
 import sys
-import sysconfig
 import threading
 import time
 import types
 from typing import Any
 
 from . import _files, _worker
+from ._sources import is_users_file
 
 _spec_in = operator.itemgetter("__spec__")
 
 
-@functools.lru_cache(maxsize=None)
-def is_users_file(path: str) -> bool:
-    return (path.endswith((".py", ".so"))
-            and not path.startswith(sysconfig.get_paths()["stdlib"] + os.sep)
-            and "site-packages" not in path and "dist-packages" not in path
-            and not path.startswith(os.path.dirname(__file__) + os.sep))
+class _ImportTimes:
+    """A finder that finds nothing, and notes when it was asked."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, int] = {}
+        with open("/proc/self/stat", "rb") as file:
+            ticks = int(file.read().rpartition(b")")[2].split()[19]) + 1
+        age_ns = (time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+                  - ticks * 10**9 // os.sysconf("SC_CLK_TCK"))
+        self.earliest_ns = time.time_ns() - age_ns  # when the process began
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if target or name not in sys.modules:
+            self.by_name[name] = time.time_ns()
+
+
+_import_times = _ImportTimes()
+sys.meta_path.insert(0, _import_times)
+
+
+def import_time_ns(name: str) -> float:
+    """The script has imported the module no earlier than this."""
+    times = _import_times
+    return times.by_name.get(name, times.earliest_ns) if name in sys.modules else math.inf
 
 
 def users_modules() -> dict[str, dict[str, Any]]:

@@ -18,9 +18,10 @@ import sys
 import types
 from typing import Any, Callable, Iterable, Mapping
 
-from ._editions import is_users_file, users_modules
+from ._editions import import_time_ns, users_modules
 from ._packing import Input, names_in
 from ._replies import by_reference, dumps
+from ._sources import is_users_file, version_of
 
 # What Python adds to a class by itself, some of it only once the class has been used.
 _BOOKKEEPING = frozenset({"__dict__", "__weakref__", "__module__", "__doc__", "__slotnames__",
@@ -65,14 +66,14 @@ def _source(path: str, package: str) -> _Source:
 
 
 @functools.lru_cache(maxsize=1024)
-def _content_of(path: str, *version: int) -> Any:
+def _content_of(path: str, version: Any) -> Any:
     with open(path, "rb") as file:
         if path.endswith(".py"):
             return compile(file.read(), path, "exec", dont_inherit=True)
         return hashlib.sha256(file.read()).digest()
 
 
-def _imported_by(code: types.CodeType, package: str) -> list[_Source]:
+def _modules_imported_by(code: types.CodeType, package: str) -> list[tuple[str, _Source]]:
     """Finds the user's modules that `code` imports, without importing them here."""
     found = []
     for name in _imports_in(code, package):
@@ -80,11 +81,24 @@ def _imported_by(code: types.CodeType, package: str) -> list[_Source]:
         for depth in range(1, len(parts) + 1):
             spec = importlib.machinery.PathFinder.find_spec(".".join(parts[:depth]), search)
             if spec and spec.origin and is_users_file(spec.origin):
-                found.append(_source(spec.origin, spec.parent or ""))
+                found.append((spec.name, _source(spec.origin, spec.parent or "")))
             if not spec or not spec.submodule_search_locations:
                 break
             search = list(spec.submodule_search_locations)
     return found
+
+
+def _imported_by(code: types.CodeType, package: str) -> list[_Source]:
+    return [source for _, source in _modules_imported_by(code, package)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _needed_by(source: _Source, version: Any, module_count: int) -> list[tuple[str, _Source]]:
+    try:
+        content = _content_of(source, version) if source.endswith(".py") else None
+    except (OSError, SyntaxError, ValueError):  # that is for an import to report
+        return []
+    return _modules_imported_by(content, source.package) if content else []
 
 
 @functools.lru_cache(maxsize=1)
@@ -142,7 +156,7 @@ def _cell_value(cell: Any) -> Any:
         return None
 
 
-def _function_parts(function: types.FunctionType) -> list[Any]:
+def _function_parts(function: types.FunctionType, on_module: Callable[[str], None]) -> list[Any]:
     code, own = function.__code__, function.__globals__
     parts = [function.__qualname__, code, function.__defaults__, function.__kwdefaults__]
     cells = dict(zip(code.co_freevars, map(_cell_value, function.__closure__ or ())))
@@ -159,6 +173,7 @@ def _function_parts(function: types.FunctionType) -> list[Any]:
             if not _is_users_module(value):
                 parts += name, value
                 continue
+            on_module(value.__name__)
             is_whole = name in _passed_on(code) or "__dict__" in names or str(
                 getattr(value, "__file__", "")).endswith(".so")
             parts += name, value if is_whole else value.__name__
@@ -196,10 +211,35 @@ def _reduced(item: Any) -> list[Any]:
 
 
 class _Hasher:
-    def __init__(self, inputs: Mapping[Any, Input], on_file: Callable[[str], None]) -> None:
-        self.inputs, self.on_file = inputs, on_file
+    def __init__(self, inputs: Mapping[Any, Input]) -> None:
+        self.inputs = inputs
+        self.sources: list[tuple[str, _Source]] = []  # with the names of their modules, if known
         self.compiled = _compiled_objects(len(sys.modules))
         self.known: dict[int, tuple[Any, bytes]] = {}
+
+    def note_module(self, name: Any) -> None:
+        module = sys.modules.get(name) if isinstance(name, str) and name != "__main__" else None
+        if module and is_users_file(path := str(getattr(module, "__file__", ""))):
+            self.sources.append((name, _source(path, module.__package__ or "")))
+
+    def versions(self) -> tuple[dict[str, Any], list[Any]]:
+        """Those of all files that a worker may import for what was hashed, and of those among
+        them that the script may have in an older version."""
+        versions: dict[str, Any] = {}
+        outdated, seen = {}, set()
+        pending = [(name, source, import_time_ns(name)) for name, source in self.sources]
+        for entry in pending:
+            if entry in seen:
+                continue
+            seen.add(entry)
+            name, source, since_ns = entry
+            version = versions[os.path.abspath(source)] = version_of(source)
+            if version and name in sys.modules and os.stat(source).st_ctime_ns > since_ns:
+                outdated[name] = version
+            # A module keeps what it has taken from another, even if that one is reloaded.
+            pending += [(other, its_source, min(since_ns, import_time_ns(other)))
+                        for other, its_source in _needed_by(source, version, len(sys.modules))]
+        return versions, sorted(outdated.items())
 
     def parts_of(self, item: Any) -> Iterable[Any]:
         kind = type(item)
@@ -212,11 +252,11 @@ class _Hasher:
         if isinstance(item, (set, frozenset)):
             return [*sorted(map(self.digest, item)), getattr(item, "__dict__", None)]
         if kind is types.FunctionType:
-            return _function_parts(item)
+            self.note_module(item.__globals__.get("__name__"))
+            return _function_parts(item, self.note_module)
         if kind is _Source:
-            self.on_file(item)
-            status = os.stat(item)
-            content = _content_of(item, status.st_mtime_ns, status.st_size)
+            self.sources.append(("", item))
+            content = _content_of(item, version_of(item))
             is_code = isinstance(content, types.CodeType)
             return content, _imported_by(content, item.package) if is_code else None
         if kind is types.CodeType:
@@ -224,6 +264,7 @@ class _Hasher:
         if kind is types.MethodType:
             return item.__func__, item.__self__
         if isinstance(item, type):
+            self.note_module(item.__module__)
             return _class_parts(item)
         if isinstance(item, types.ModuleType):
             return _module_parts(item)
@@ -261,6 +302,10 @@ class _Hasher:
         return hasher.digest()
 
 
-def stamp_of(value: Any, inputs: Mapping[Any, Input], on_file: Callable[[str], None]) -> str:
-    """A future counts by its place in `inputs`. `on_file` hears of the files that are read."""
-    return _Hasher(inputs, on_file).digest(value).hex()[:32]
+def stamp_of(value: Any, inputs: Mapping[Any, Input]) -> tuple[str, dict[str, Any]]:
+    """Also returns the versions of the files that it holds for. A future counts by its place."""
+    hasher = _Hasher(inputs)
+    digest = hasher.digest(value)
+    versions, outdated = hasher.versions()
+    # A worker imports the file as it is now, whatever the script has in its memory.
+    return hasher.digest((digest, outdated)).hex()[:32], versions

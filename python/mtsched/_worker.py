@@ -15,7 +15,7 @@ import threading
 import time
 from typing import Any, Callable, NamedTuple, Tuple, Union
 
-from . import _environment, _files, _replies
+from . import _environment, _files, _replies, _sources
 
 # A pickle or the name of its file, and the names of the files that hold its buffers.
 Part = Tuple[Union[bytes, str], Tuple[str, ...]]
@@ -143,7 +143,7 @@ class _Worker:
             try:
                 call = pickle.loads(payload)
                 call = self.load((call, ())) if isinstance(call, str) else call
-                context, mode, code, lifetime, packed, inputs, store_as = call
+                context, mode, code, lifetime, packed, inputs, store_as, versions = call
                 self.enter(context)
                 store_as += _suffix(mode)
                 _inputs[:] = [self.load(part) for part in inputs]
@@ -152,8 +152,12 @@ class _Worker:
                 else:
                     function = self.function(code, lifetime)
                     args, kwargs = self.arguments(packed)
+                    if versions:
+                        _sources.check(versions)
                     value = function(*args, **kwargs)
                     del args, kwargs
+                    if versions:  # the call may have imported more
+                        _sources.check(versions)
             finally:
                 if os.getpid() != pid:  # the call has forked, and the copy must not answer too
                     os._exit(0)
@@ -251,6 +255,7 @@ def main() -> None:
     # A crash must not take the last lines with it.
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[attr-defined]
     sys.stderr.reconfigure(line_buffering=True)  # type: ignore[attr-defined]
+    _sources.watch()
     if os.environ.pop("MTSCHED_WORKER", None):
         os.environ.pop("MTSCHED_ITEM", None)
         _Worker().serve()

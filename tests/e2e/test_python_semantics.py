@@ -231,3 +231,57 @@ def test_what_is_named_runs_again_after_a_future_that_has(mt):
     assert run("y") == everything
     assert run("y", "call", "command") == everything
     assert run("stop") == [] and run("y") == everything
+
+
+@pytest.mark.parametrize("edited", ["model", "config"])
+def test_a_result_is_never_stored_for_other_code_than_has_made_it(mt, edited):
+    files = {"config": "SCALE = 1\n",
+             "model": "from config import SCALE\ndef value(): return SCALE\n"}
+    script = f"""
+        import importlib, model
+        imported_ns = time.time_ns()
+
+        def late():
+            import model
+            return model.value()
+
+        def edit(moment):
+            if sys.argv[1] == moment:
+                while note("clock") or os.stat("clock").st_ctime_ns <= imported_ns:
+                    time.sleep(0.001)  # the times of files are coarse
+                note("{edited}.py", "SCALE = 22")
+
+        edit("before")
+        if "{edited}" == "config":  # the model keeps the old value all the same
+            importlib.reload(sys.modules["config"])
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            gate = cf.Future()
+            futures = [pool.options(id=f"call-{{number}}", **keys).submit(lambda f, _: f(), f, gate)
+                       for number, (f, keys) in enumerate([
+                           (late, {{}}), (model.value, {{}}), (model.value, {{"stdout": "out"}})])]
+            edit("waiting")
+            gate.set_result(0)
+            for future in futures:
+                if sys.argv[1] == "waiting":
+                    error_of(future, ImportError, "{edited}.py has changed")
+                else:
+                    print(future.result())
+        """
+    for moment, value in ("waiting", None), ("never", "1"), ("before", "22"), ("never", "1"):
+        for name, text in files.items():
+            mt.write(f"{name}.py", text)
+        assert run_script(mt, script, moment).stdout.split() == ([value] * 3 if value else [])
+
+
+def test_an_edit_does_not_fail_a_named_call_that_has_its_code(mt):
+    mt.write("model.py", "def value(wait): return wait() or 1\n")
+    run_script(mt, """
+        import model
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            futures = [pool.options(id=name).submit(model.value, lambda: note("began")
+                                                    or await_file("go")) for name in "ab"]
+            await_file("began")
+            note("model.py", "def value(wait): return 2")
+            note("go")
+            assert [future.result() for future in futures] == [1, 1]
+        """)
