@@ -32,17 +32,19 @@ class Client:
         self.session.on_end = self.store.clear
         self.reporter = _Reporter(self.session)
         self.editions = Editions()
-        self._contexts: dict[str | None, tuple[str, list[str], str, int]] = {}
+        self._contexts: dict[str | None, tuple[str, list[str], str, int, list[str]]] = {}
 
     def context(self, cwd: str | None) -> str:
         """Names the file that has the directory and the import path for a call made now."""
         here, known = os.getcwd(), self._contexts.get(cwd)
         edition = self.editions.update()
-        if known is None or known[0] != here or known[1] != sys.path or known[3] != edition:
+        if (known is None or known[0] != here or known[1] != sys.path or known[3] != edition
+                or known[4] != sys.argv):
             path = list(sys.path)
             data = pickle.dumps((cwd or here, [os.path.join(here, each) for each in path], sys.argv,
                                  self.folder, edition))
-            known = self._contexts[cwd] = here, path, self.store.take(data).name, edition
+            known = self._contexts[cwd] = (here, path, self.store.take(data).name, edition,
+                                           list(sys.argv))
         return known[2]
 
     def for_current_workers(self, pattern: Pattern) -> Pattern:

@@ -11,6 +11,7 @@ import copyreg
 import dis
 import enum
 import functools
+import gc
 import hashlib
 import importlib.machinery
 import os
@@ -27,6 +28,7 @@ from ._sources import is_users_file, version_of
 _BOOKKEEPING = frozenset({"__dict__", "__weakref__", "__module__", "__doc__", "__slotnames__",
                           "__firstlineno__", "_abc_impl", "_value2member_map_"})
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+_READERS_OF_ARGV = frozenset({"argv", "parse_args", "parse_known_args"})
 
 
 class _Source(str):
@@ -146,7 +148,8 @@ def _passed_on(code: types.CodeType) -> frozenset[str]:
 def _code_parts(code: types.CodeType) -> list[Any]:
     return [code.co_code, code.co_consts, code.co_names, code.co_varnames, code.co_freevars,
             code.co_argcount, code.co_kwonlyargcount, code.co_flags,
-            getattr(code, "co_exceptiontable", None)]
+            getattr(code, "co_exceptiontable", None),
+            None if _READERS_OF_ARGV.isdisjoint(code.co_names) else sys.argv[1:]]
 
 
 def _cell_value(cell: Any) -> Any:
@@ -185,7 +188,7 @@ def _function_parts(function: types.FunctionType, on_module: Callable[[str], Non
 def _class_parts(kind: type) -> list[Any]:
     if not _is_users_own(kind.__module__):
         return [kind.__module__, kind.__qualname__]
-    return [kind.__qualname__, kind.__bases__,
+    return [kind.__qualname__, kind.__bases__, type(kind),
             [pair for pair in vars(kind).items() if pair[0] not in _BOOKKEEPING]]
 
 
@@ -261,6 +264,9 @@ class _Hasher:
             return content, _imported_by(content, item.package) if is_code else None
         if kind is types.CodeType:
             return _code_parts(item)
+        if kind.__name__ == "ufunc":  # only the collector shows the function of a `frompyfunc`
+            return [*_reduced(item), item.nin, item.nout, item.identity,
+                    *filter(callable, gc.get_referents(item))]
         if kind is types.MethodType:
             return item.__func__, item.__self__
         if isinstance(item, type):

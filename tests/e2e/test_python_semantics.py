@@ -285,3 +285,38 @@ def test_an_edit_does_not_fail_a_named_call_that_has_its_code(mt):
             note("go")
             assert [future.result() for future in futures] == [1, 1]
         """)
+
+
+def test_a_named_call_follows_argv_metaclasses_and_wrapped_functions(mt):
+    pytest.importorskip("numpy")
+    script = """
+        import argparse, helper
+
+        def parse():
+            parser = argparse.ArgumentParser()
+            parser.add_argument("value")
+            return parser.parse_args().value
+
+        calls = lambda: sys.argv[1], parse, lambda: helper.Kind.value(), lambda: helper.ufunc(0)
+        with mtsched.Executor("my.run", n=2, slots=1) as pool:
+            for number, call in enumerate(calls):
+                print(pool.options(id=f"call-{number}").submit(
+                    lambda call: note("ran") or call(), call).result())
+            sys.argv[1] = "other"
+            assert pool.submit(parse).result() == "other"
+        """
+    for value, runs in ("1", 4), ("1", 4), ("22", 8):
+        mt.write("helper.py", f"""
+import numpy
+
+class Meta(type):
+    def value(cls):
+        return {value}
+
+class Kind(metaclass=Meta):
+    pass
+
+ufunc = numpy.frompyfunc(lambda x: {value}, 1, 1)
+""")
+        assert run_script(mt, script, value).stdout.split() == [value] * 4
+        assert len(mt.lines("ran")) == runs
