@@ -41,3 +41,15 @@ def test_recursive_make_runs_its_lines_side_by_side(mt):
     make = start_script(mt, "export MTSCHED_SLOTS=2", START, MAKE, END).wait()
     assert mt.read("sub/a") == mt.read("sub/b") == "a b {item} 1\n"
     assert make.stdout.count("a b {item} 1\n") == 2 and "jobserver" not in make.stderr
+
+
+@pytest.mark.parametrize("head, lines", [
+    (".POSIX:", ["false; touch went_on"]),
+    (".SHELLFLAGS = -e -c", ["false; touch went_on"]),
+    (".ONESHELL:\n.SHELLFLAGS = -e -c", ["@false", "touch went_on"])])
+def test_make_keeps_the_makefiles_settings_for_its_shell(mt, head, lines):
+    lines = ["@touch began", *lines]
+    mt.write("Makefile", f"{head}\nall:\n" + "".join(f"\t{line}\n" for line in lines))
+    make = start_script(mt, START, MAKE, END).wait(2)
+    assert "Error 1\n" in make.stderr and mt.exists("began") and not mt.exists("went_on")
+    assert mt.report("flow.run").summary["failed"] == 1

@@ -90,7 +90,8 @@ def check_ctrl_c(mt, recipe, before=()):
     write_rules(mt, "echo >> began; sleep 600", 2)
     run = start_script(mt, START, "touch live; wait", before=before)
     run.wait_until(lambda: mt.exists("live"), "the run")
-    tool = start_script(mt, START.splitlines()[0], f"exec {recipe}")
+    tool = start_script(mt, START.splitlines()[0],
+                        re.sub(r"^(snakemake|make) ", r"exec \g<0>", recipe, flags=re.M))
     tool.wait_until(lambda: len(mt.lines("began")) == 2, "both jobs")
     os.killpg(tool.pid, signal.SIGINT)
     tool.wait(None)
