@@ -211,7 +211,7 @@ static const char *read_word(struct reading *reading, const char *at, struct wor
             at += 2;
         } else {
             word->is_unknown |= !quote && (*at == '*' || *at == '?');
-            word->has_braces |= !quote && length == 0 && *at == '{';
+            word->has_braces |= !quote && length == 0 && *at == '{' && !strchr(MT_WORD_ENDS, at[1]);
             mt_buf_add(&word->text, at, MT_MAX(length, 1));
             at += MT_MAX(length, 1);
         }
