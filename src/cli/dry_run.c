@@ -28,6 +28,7 @@ static void describe_reason(const struct forecast *forecast, uint32_t task, mt_b
         [MT_CHANGED] = "its definition has changed",
         [MT_FORCED] = "--rerun names it",
         [MT_WAITER] = "it waited for a task that runs again",
+        [MT_MAKER] = "a task that has changed its output in place runs again",
         [MT_OUTDATED] = "it has other dependencies than before",
         [MT_DOWNSTREAM] = "something that it depends on runs again",
         [MT_DUE] = "it has no result that counts"};

@@ -2,6 +2,7 @@
 
 #include "journal/migration.h"
 #include "model/naming.h"
+#include "resume/upstream.h"
 
 #include <string.h>
 
@@ -89,33 +90,10 @@ static bool has_outdating_drift(const struct mt_review *review, uint32_t task) {
            (mt_drift_outdates(kind) || review->wishes.reruns_changed);
 }
 
-static int compare_keys(const void *a, const void *b) {
-    return MT_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-/* It takes the submitters in order, since matching indexes one definition at a time. */
-static void find_waiters(struct mt_review *review) {
-    const struct mt_workload *workload = review->matching->identities->workload;
-    MT_VEC(uint64_t) pairs = {0};
-    for (uint32_t id = 0; id < workload->defs.count; id++)
-        if (review->submitters[id] != MT_NONE)
-            MT_PUSH(pairs, (uint64_t)review->submitters[id] << 32 | id);
-    mt_sort(pairs.at, pairs.count, sizeof *pairs.at, compare_keys);
-    review->awaited_until_us = mt_alloc(workload->defs.count, sizeof *review->awaited_until_us);
-    MT_EACH (pair, pairs) {
-        uint32_t task = (uint32_t)(*pair >> 32), id = (uint32_t)*pair;
-        struct mt_match match;
-        mt_match_task(review->matching, mt_workload_def_of(workload, task), task, &match);
-        if (!match.has_attempt || !match.attempt.has_waited)
-            continue;
-        review->awaited_until_us[id] = match.attempt.end_us;
-        review->def_news[id] |= FEEDS_ANY;
-    }
-    MT_RELEASE(pairs);
-}
-
 static void find_feeders(struct mt_review *review) {
     const struct mt_workload *workload = review->matching->identities->workload;
+    for (size_t id = 0; review->submitters && id < workload->defs.count; id++)
+        review->def_news[id] |= review->awaited_until_us[id] > 0 ? FEEDS_ANY : 0;
     for (size_t i = workload->order.count; i-- > 0;) {
         const struct mt_def *def = &workload->defs.at[workload->order.at[i]];
         for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++)
@@ -242,39 +220,6 @@ static void review_all(struct mt_review *review) {
     mt_unstamped_destroy(unstamped);
 }
 
-/* Whether a result of the definition that was under way by that time is to be made again. */
-static bool loses_result_from(const struct mt_review *review, uint32_t id, int64_t time_us) {
-    const struct mt_identities *identities = review->matching->identities;
-    const struct mt_def *def = &identities->workload->defs.at[id];
-    for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
-        struct mt_match match;
-        mt_match_task(review->matching, id, task, &match);
-        if (match.has_attempt && match.attempt.start_us <= time_us &&
-            (match.attempt.state == MT_SUCCEEDED || match.attempt.state == MT_FAILED) &&
-            (review->changes[task] == MT_WAITER ||
-             match.attempt.generation != mt_task_generation(identities, id, task)))
-            return true;
-    }
-    return false;
-}
-
-/* It goes backwards, since a waiter may have been submitted by another. Returns whether any is new.
- */
-static bool mark_waiters(struct mt_review *review) {
-    bool has_found = false;
-    if (!review->submitters || review->wishes.is_handover)
-        return false;
-    for (uint32_t id = (uint32_t)review->matching->identities->defs.count; id-- > 0;) {
-        if (review->awaited_until_us[id] == 0 ||
-            review->changes[review->submitters[id]] != MT_UNCHANGED ||
-            !loses_result_from(review, id, review->awaited_until_us[id]))
-            continue;
-        review->changes[review->submitters[id]] = MT_WAITER;
-        has_found = true;
-    }
-    return has_found;
-}
-
 bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error *error) {
     struct mt_matching *matching = review->matching;
     const struct mt_workload *workload = matching->identities->workload;
@@ -283,11 +228,11 @@ bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error
     if (!mark_forced(review, review->wishes.rerun, error))
         return false;
     if (review->submitters)
-        find_waiters(review);
+        mt_find_waiters(review);
     find_feeders(review);
     if (review->inspection)
         inspect_files(review, watch);
-    for (review_all(review); mark_waiters(review); review_all(review))
+    for (review_all(review); mt_mark_upstream(review); review_all(review))
         mt_identities_unstamp(matching->identities, review->generation);
     return true;
 }

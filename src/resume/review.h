@@ -8,8 +8,7 @@
  * A success also needs its files to be as they were. A failed task that is tried again gets the new
  * generation too, since tasks under `after_any` have been made from its failure.
  *
- * A task that has waited for what it submitted depends on that, against the dependency order. If
- * one must run again for this, the review starts over. */
+ * If a task must run again because of a later one (see upstream.h), the review starts over. */
 #ifndef MT_RESUME_REVIEW_H
 #define MT_RESUME_REVIEW_H
 
@@ -23,6 +22,7 @@ enum mt_change {
     MT_CHANGED,
     MT_FORCED,
     MT_WAITER,     /* it waited for a task that it had submitted, and that runs again */
+    MT_MAKER,      /* a task that has changed its output in place runs again */
     MT_DRIFTED,    /* its files are not those that its success was made from */
     MT_OUTDATED,   /* its success was made from other results than those that count now */
     MT_DOWNSTREAM, /* its success was made from results that are to be made again */
@@ -44,9 +44,10 @@ struct mt_review {
     struct mt_matching *matching;
     struct mt_review_wishes wishes;
     struct mt_inspection *inspection; /* NULL if files play no part */
-    uint32_t *submitters;             /* see mt_revisions_list_submitters */
-    uint32_t generation;              /* that the tasks have to begin with */
-    uint8_t *changes;                 /* an enum mt_change for each task */
+    const char *start_dir;
+    uint32_t *submitters; /* see mt_revisions_list_submitters */
+    uint32_t generation;  /* that the tasks have to begin with */
+    uint8_t *changes;     /* an enum mt_change for each task */
 
     uint8_t *def_news;         /* by definition */
     int64_t *awaited_until_us; /* likewise: when its submitter succeeded after a wait, or 0 */
@@ -55,8 +56,8 @@ struct mt_review {
     bool has_new_anonymous, was_cut_short;
 };
 
-/* The caller sets the first five members, and the review takes over what they point to but the
- * matching. This stamps the workload, which must be resolved. Fails if `rerun` names an unknown
+/* The caller sets the members before `changes`, and the review takes over the inspection and the
+ * submitters. This stamps the workload, which must be resolved. Fails if `rerun` names an unknown
  * task. */
 bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error *error);
 /* If a task that keeps failing were tried in every session, the work after it might never be
@@ -66,7 +67,7 @@ bool mt_review_keeps_failure(const struct mt_review *review, uint32_t def,
 /* Whether the task runs again whatever its stamps say, so that its success can never count again.
  */
 static inline bool mt_change_is_final(enum mt_change change) {
-    return change == MT_FORCED || change == MT_WAITER;
+    return change == MT_FORCED || change == MT_WAITER || change == MT_MAKER;
 }
 /* Whether the attempt counts as a success, if it counts at all. */
 bool mt_counts_as_success(const struct mt_def *def, const struct mt_attempt_record *attempt);

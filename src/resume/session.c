@@ -66,6 +66,7 @@ struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt
             (struct mt_review){.matching = start->matching,
                                .wishes = request->wishes,
                                .inspection = first_inspection(session, history),
+                               .start_dir = request->start_dir,
                                .submitters = mt_revisions_list_submitters(session->revisions),
                                .generation = session->generation};
         if (mt_workload_resolve(workload, error) &&
@@ -104,6 +105,7 @@ static void tell_changes(struct mt_session *session) {
         [MT_CHANGED] = "changed",
         [MT_FORCED] = "to rerun",
         [MT_WAITER] = "to run again, having waited for tasks that do",
+        [MT_MAKER] = "to run again, for tasks that change their output in place",
         [MT_OUTDATED] = "out of date, with other dependencies than before",
         [MT_DOWNSTREAM] = "to run again because of those"};
     const struct mt_workload *workload = session->identities->workload;

@@ -440,3 +440,25 @@ def test_dry_run_works_beside_a_live_run(mt):
     assert "1 of 1 task would run" in mt.cli("jobs.json", "--dry-run").stdout
     run.signal(signal.SIGTERM)
     run.wait(75)
+
+
+def test_a_change_in_place_is_never_applied_to_its_own_result(mt):
+    def mark_with(letter):
+        each = {"items": ["a", "b"], "outputs": ["{item}.out"]}
+        mt.job([{"id": "make", "command": LOG + "echo 1 > {item}.out", **each},
+                {"id": "side", "command": LOG + "touch side", "outputs": ["side"]},
+                {"id": "mark", "command": LOG + f"sed -i s/^/{letter}/ {{item}}.out", **each,
+                 "inputs": ["{item}.out", "{item}.rule", "side"]}])
+
+    for item in "ab":
+        mt.write(f"{item}.rule")
+    mark_with("x")
+    assert len(ran_by(mt)) == 5 and ran_by(mt) == []
+    mark_with("y")
+    assert ran_by(mt) == ["make.1", "make.2", "mark.1", "mark.2"]
+    mt.write("b.rule", "new")
+    assert ran_by(mt) == ["make.2", "mark.2"]
+    assert ran_by(mt, "--rerun=mark.1") == ["make.1", "mark.1"]
+    assert mt.lines("a.out") == mt.lines("b.out") == ["y1"] and ran_by(mt) == []
+    mt.write("a.out", "by hand\n")
+    assert ran_by(mt) == ["mark.1"] and mt.lines("a.out") == ["yby hand"]
