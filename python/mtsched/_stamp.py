@@ -46,6 +46,9 @@ def _imports_in(code: types.CodeType, package: str) -> list[str]:
     """Has all that may name a module, as absolute names."""
     names: list[str] = []
     constants: list[Any] = []
+    if "import_module" in code.co_names or "__import__" in code.co_names:
+        names += [each for each in code.co_consts
+                  if isinstance(each, str) and all(map(str.isidentifier, each.split(".")))]
     for step in dis.get_instructions(code):
         if step.opname == "IMPORT_NAME":
             level, members = constants[-2:]
@@ -216,6 +219,8 @@ def _reduced(item: Any) -> list[Any]:
 class _Hasher:
     def __init__(self, inputs: Mapping[Any, Input]) -> None:
         self.inputs = inputs
+        self.classes: list[type] = []  # the user's
+        self.asks_for_subclasses = False
         self.sources: list[tuple[str, _Source]] = []  # with the names of their modules, if known
         self.compiled = _compiled_objects(len(sys.modules))
         self.known: dict[int, tuple[Any, bytes]] = {}
@@ -263,6 +268,7 @@ class _Hasher:
             is_code = isinstance(content, types.CodeType)
             return content, _imported_by(content, item.package) if is_code else None
         if kind is types.CodeType:
+            self.asks_for_subclasses |= "__subclasses__" in item.co_names
             return _code_parts(item)
         if kind.__name__ == "ufunc":  # only the collector shows the function of a `frompyfunc`
             return [*_reduced(item), item.nin, item.nout, item.identity,
@@ -271,6 +277,8 @@ class _Hasher:
             return item.__func__, item.__self__
         if isinstance(item, type):
             self.note_module(item.__module__)
+            if _is_users_own(item.__module__):
+                self.classes.append(item)
             return _class_parts(item)
         if isinstance(item, types.ModuleType):
             return _module_parts(item)
@@ -312,6 +320,8 @@ def stamp_of(value: Any, inputs: Mapping[Any, Input]) -> tuple[str, dict[str, An
     """Also returns the versions of the files that it holds for. A future counts by its place."""
     hasher = _Hasher(inputs)
     digest = hasher.digest(value)
+    for kind in hasher.classes if hasher.asks_for_subclasses else ():  # the list grows meanwhile
+        digest = hasher.digest((digest, type.__subclasses__(kind)))
     versions, outdated = hasher.versions()
     # A worker imports the file as it is now, whatever the script has in its memory.
     return hasher.digest((digest, outdated)).hex()[:32], versions

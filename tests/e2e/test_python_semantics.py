@@ -287,17 +287,19 @@ def test_an_edit_does_not_fail_a_named_call_that_has_its_code(mt):
         """)
 
 
-def test_a_named_call_follows_argv_metaclasses_and_wrapped_functions(mt):
+def test_a_named_call_follows_argv_and_code_that_it_reaches_indirectly(mt):
     pytest.importorskip("numpy")
     script = """
-        import argparse, helper
+        import argparse, importlib, helper
 
         def parse():
             parser = argparse.ArgumentParser()
             parser.add_argument("value")
             return parser.parse_args().value
 
-        calls = lambda: sys.argv[1], parse, lambda: helper.Kind.value(), lambda: helper.ufunc(0)
+        calls = (lambda: sys.argv[1], parse, lambda: helper.Kind.value(), lambda: helper.ufunc(0),
+                 lambda: helper.Base.__subclasses__()[0].VALUE,
+                 lambda: importlib.import_module("helper").Derived.VALUE)
         with mtsched.Executor("my.run", n=2, slots=1) as pool:
             for number, call in enumerate(calls):
                 print(pool.options(id=f"call-{number}").submit(
@@ -305,7 +307,7 @@ def test_a_named_call_follows_argv_metaclasses_and_wrapped_functions(mt):
             sys.argv[1] = "other"
             assert pool.submit(parse).result() == "other"
         """
-    for value, runs in ("1", 4), ("1", 4), ("22", 8):
+    for value, runs in ("1", 6), ("1", 6), ("22", 12):
         mt.write("helper.py", f"""
 import numpy
 
@@ -316,7 +318,13 @@ class Meta(type):
 class Kind(metaclass=Meta):
     pass
 
+class Base:
+    pass
+
+class Derived(Base):
+    VALUE = {value}
+
 ufunc = numpy.frompyfunc(lambda x: {value}, 1, 1)
 """)
-        assert run_script(mt, script, value).stdout.split() == [value] * 4
+        assert run_script(mt, script, value).stdout.split() == [value] * 6
         assert len(mt.lines("ran")) == runs
