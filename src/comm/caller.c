@@ -32,20 +32,16 @@ static bool is_only_for_caller(const char *variable) {
            (getenv("MTSCHED_TASK_ID") && starts_with_any(variable, of_task));
 }
 
-/* The descriptors of make's job server do not come along, and its -j is not the task's CPUs.
- * But a make whose lines become tasks keeps the -j, or one that it calls would send one at a time.
- */
+/* The descriptors of make's job server do not come along, and its -j is not the task's CPUs. */
 static void add_make_flags(mt_buf *words, const char *variable) {
     const char *rest = strchr(variable, '=') + 1;
-    bool sends_lines = strstr(rest, " .SHELLFLAGS=exec") != NULL;
     mt_buf_add(words, variable, (size_t)(rest - variable));
     while (*rest && !mt_text_starts_with(rest, "-- ")) {
         size_t length = 0;
         while (rest[length] && rest[length] != ' ')
             length += rest[length] == '\\' && rest[length + 1] ? 2 : 1;
         length += rest[length] == ' ';
-        if ((sends_lines || !mt_text_starts_with(rest, "-j")) &&
-            !mt_text_starts_with(rest, "--jobserver-"))
+        if (!mt_text_starts_with(rest, "-j") && !mt_text_starts_with(rest, "--jobserver-"))
             mt_buf_add(words, rest, length);
         rest += length;
     }
