@@ -92,7 +92,7 @@ static void watch_files(struct mt_attempt_log *log, struct mt_attempt_record *re
     log->awaited_ends += mt_def_is_awaited(run->workload, def, record->task);
     if (record->first_part != 0 && record->state == MT_SUCCEEDED)
         use_first_stamps(log, record);
-    mt_watch_note_writings(&run->session->watch, record->stamps);
+    mt_watch_note_writings(&run->session->watch, def->is_submitted, record->stamps);
     if (def->is_attached) { /* without stamps, its result is never stale */
         record->stamps = (struct mt_reader){0};
         return;
@@ -139,7 +139,8 @@ void mt_attempt_log_note_wait(struct mt_attempt_log *log, uint32_t task, uint32_
                               bool is_for_all) {
     mt_map_put(&log->waiters, task, 0);
     uint32_t first_part = mt_deliveries_first_part(mt_settling_deliveries(log->settling), task);
-    if (is_for_all)
+    /* A later attempt may continue one that was cut short, whose further rounds must stay. */
+    if (is_for_all && attempt == 1)
         drop_unsubmitted(log, (struct mt_submitting){task, attempt, first_part},
                          adds_to_shared_file);
 }

@@ -311,8 +311,10 @@ static void take_up(struct mt_deliveries *deliveries, struct delivery delivery) 
     MT_PUSH(deliveries->working, delivery);
 }
 
+/* What replaces a withdrawn task waits for its end too. */
 static bool is_awaited(const struct mt_deliveries *deliveries, uint32_t task) {
-    return mt_sched_is_watched(deliveries->setting.sched, task) ||
+    return def_of(deliveries, task)->is_withdrawn ||
+           mt_sched_is_watched(deliveries->setting.sched, task) ||
            mt_def_is_awaited(deliveries->setting.identities->workload, def_of(deliveries, task),
                              task);
 }

@@ -26,7 +26,7 @@ static struct mt_drifts inspect(const struct mt_history *history, const mt_spans
     for (uint32_t task = 0;
          mt_history_last_attempt(history, task = mt_history_next_recorded(history, task), &attempt);
          task++)
-        mt_watch_note_writings(&watch, attempt.stamps);
+        mt_watch_note_writings(&watch, false, attempt.stamps);
     struct mt_inspection *inspection = mt_inspection_create(
         NULL, &watch,
         (struct mt_inspection_setting){.start_dir = history->run.start_dir,

@@ -186,7 +186,9 @@ static void carry_stamps(struct carrier *carrier, uint32_t def, uint32_t task,
     struct mt_drift drift = mt_inspection_drift(review->inspection, task);
     if (result.is_unstamped || (drift.kind != MT_DRIFT_NONE && review->wishes.keeps_done)) {
         match->attempt.stamps = mt_inspection_restamp(review->inspection, &result);
-        mt_watch_note_writings(carrier->watch, match->attempt.stamps);
+        mt_watch_note_writings(carrier->watch,
+                               review->matching->identities->workload->defs.at[def].is_submitted,
+                               match->attempt.stamps);
     } else if (drift.kind != MT_DRIFT_NONE) {
         mt_drifts_add(&carrier->carried->stale, task, 1, drift);
     }

@@ -75,9 +75,12 @@ void mt_recheck_run(struct mt_recheck *recheck) {
     mt_watch_release(&nothing_seen);
 }
 
-/* A file that the run itself writes would not even make the result stale. */
+/* A file that the run itself writes would not even make the result stale. But submitted tasks may
+ * write one in turns, and the later ones' work is no reason to repeat an earlier reader. */
 static bool was_remade(const struct mt_revisions *revisions, uint64_t file) {
-    return file != 0 && mt_map_get(&revisions->session->watch.writings, file) != MT_NONE;
+    const struct mt_watch *watch = &revisions->session->watch;
+    return file != 0 && mt_map_get(&watch->writings, file) != MT_NONE &&
+           mt_map_get(&watch->submitted_writings, file) == MT_NONE;
 }
 
 uint32_t mt_revisions_take_recheck(struct mt_revisions *revisions, const struct mt_recheck *recheck,

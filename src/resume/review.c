@@ -8,10 +8,14 @@
 
 /* Bits that say what the review found in one definition. */
 enum {
-    DIFFERS = 1,     /* it, or something that it waits for, is not as in the last session */
-    RUNS_ANEW = 2,   /* some of its tasks, or of those that it waits for, run anew */
-    MAY_REPLACE = 4, /* its tasks may overwrite what its absent elements made */
-    FEEDS_ANY = 8,   /* a task has waited for it, or comes `after_any` it or its dependents */
+    DIFFERS = 1,      /* it, or something that it waits for, is not as in the last session */
+    RUNS_ANEW = 2,    /* some of its tasks, or of those that it waits for, run anew */
+    MAY_REPLACE = 4,  /* its tasks may overwrite what its absent elements made */
+    FEEDS_ANY = 8,    /* a task has waited for it, or comes `after_any` it or its dependents */
+    LACKS_INPUT = 16, /* it, or something that it waits for, has a result whose input is missing */
+    HAS_OTHER_CAUSE =
+        32, /* likewise, a task that runs anew for a cause of its own other than that */
+    PASSED_ON = DIFFERS | RUNS_ANEW | LACKS_INPUT | HAS_OTHER_CAUSE
 };
 
 static bool mark_forced(struct mt_review *review, const mt_strings *rerun, struct mt_error *error) {
@@ -34,7 +38,7 @@ static unsigned news_before(const struct mt_review *review, const struct mt_def 
     const struct mt_workload *workload = review->matching->identities->workload;
     unsigned news = 0;
     for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++)
-        news |= review->def_news[workload->edges.at[edge].from] & (DIFFERS | RUNS_ANEW);
+        news |= review->def_news[workload->edges.at[edge].from] & PASSED_ON;
     return news;
 }
 
@@ -76,7 +80,7 @@ static void inspect_files(struct mt_review *review, struct mt_watch *watch) {
             if (!match.has_attempt)
                 continue;
             struct mt_inspected result = mt_inspected_of(id, task, &match);
-            mt_watch_note_writings(watch, result.stamps);
+            mt_watch_note_writings(watch, def->is_submitted, result.stamps);
             if (mt_counts_as_success(def, &match.attempt))
                 mt_inspection_add(review->inspection, &result);
         }
@@ -143,7 +147,7 @@ static enum mt_change judge_attempt(struct judging *judging, uint32_t task,
     if (is_up_to_date && has_outdating_drift(judging->review, task))
         return MT_DRIFTED;
     if (is_up_to_date && is_tried_again(judging, match)) {
-        judging->news |= DIFFERS | RUNS_ANEW;
+        judging->news |= DIFFERS | RUNS_ANEW | HAS_OTHER_CAUSE;
         return MT_UNCHANGED;
     }
     if (is_up_to_date) {
@@ -179,6 +183,21 @@ static enum mt_change judge_task(struct judging *judging, uint32_t task) {
     return !is_new ? MT_UNCHANGED : matching->lacks_definitions ? MT_DUE : MT_NEW;
 }
 
+static bool lacks_input(const struct mt_review *review, uint32_t task) {
+    return review->changes[task] == MT_DRIFTED &&
+           mt_inspection_drift(review->inspection, task).kind == MT_DRIFT_INPUT_MISSING;
+}
+
+static bool follows_others(enum mt_change change) {
+    return change == MT_DOWNSTREAM || change == MT_DUE;
+}
+
+bool mt_review_only_awaits_input(const struct mt_review *review, uint32_t def, uint32_t task) {
+    return lacks_input(review, task) ||
+           (follows_others(review->changes[task]) &&
+            (review->def_news[def] & (LACKS_INPUT | HAS_OTHER_CAUSE)) == LACKS_INPUT);
+}
+
 static void review_def(struct mt_review *review, struct mt_unstamped *unstamped, uint32_t id) {
     struct mt_identities *identities = review->matching->identities;
     const struct mt_def *def = &identities->workload->defs.at[id];
@@ -199,6 +218,8 @@ static void review_def(struct mt_review *review, struct mt_unstamped *unstamped,
         review->changes[task] = (uint8_t)change;
         if (change != MT_UNCHANGED && change != MT_DUE)
             judging.news |= DIFFERS | RUNS_ANEW;
+        if (change != MT_UNCHANGED && !follows_others(change))
+            judging.news |= lacks_input(review, task) ? LACKS_INPUT : HAS_OTHER_CAUSE;
     }
     if (past && judging.known_tasks < past->record.task_count)
         mt_unstamped_note_removal(unstamped, id);

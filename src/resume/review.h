@@ -64,6 +64,9 @@ bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error
  * finished. So once it has failed a second time, it stays failed until that work is done. */
 bool mt_review_keeps_failure(const struct mt_review *review, uint32_t def,
                              const struct mt_attempt_record *attempt);
+/* Whether the task's success counts again once a missing input is back. It cannot start till then.
+ */
+bool mt_review_only_awaits_input(const struct mt_review *review, uint32_t def, uint32_t task);
 /* Whether the task runs again whatever its stamps say, so that its success can never count again.
  */
 static inline bool mt_change_is_final(enum mt_change change) {

@@ -1,6 +1,5 @@
 #include "resume/upstream.h"
 
-#include "model/join.h"
 #include "model/task_files.h"
 
 static int compare_keys(const void *a, const void *b) {
@@ -34,6 +33,7 @@ static bool loses_result_from(const struct mt_review *review, uint32_t id, int64
         struct mt_match match;
         mt_match_task(review->matching, id, task, &match);
         if (match.has_attempt && match.attempt.start_us <= time_us &&
+            !mt_review_only_awaits_input(review, id, task) &&
             (match.attempt.state == MT_SUCCEEDED || match.attempt.state == MT_FAILED) &&
             (review->changes[task] == MT_WAITER ||
              match.attempt.generation != mt_task_generation(identities, id, task)))
@@ -104,33 +104,35 @@ static void mark_if_maker(struct remaking *remaking, uint32_t id, uint32_t task)
     }
 }
 
-static void mark_makers_for(struct remaking *remaking, uint32_t id) {
+/* Sets `is_source` for the definitions that may have made the files. */
+static void find_edited_files(struct remaking *remaking, uint32_t id, bool *is_source) {
     const struct mt_workload *workload = remaking->workload;
     const struct mt_def *def = &workload->defs.at[id];
-    for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
-        if (remaking->review->changes[task] == MT_UNCHANGED ||
-            !note_edited_files(remaking, id, task))
-            continue;
-        for (uint32_t index = def->first_edge; index < def->first_edge + def->edge_count; index++) {
-            const struct mt_edge *edge = &workload->edges.at[index];
-            struct mt_partners makers =
-                edge->is_by_file ? mt_edge_awaited(workload, edge, task) : (struct mt_partners){0};
-            for (uint32_t i = 0; i < makers.count; i++)
-                mark_if_maker(remaking, edge->from, mt_partner_at(makers, i));
-        }
-    }
+    if (def->edge_count == 0 || def->is_stand_in ||
+        !mt_command_has_outputs(mt_reader_of(def->command, def->command_size)))
+        return;
+    bool edits_any = false;
+    for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++)
+        if (remaking->review->changes[task] != MT_UNCHANGED &&
+            !mt_review_only_awaits_input(remaking->review, id, task))
+            edits_any |= note_edited_files(remaking, id, task);
+    for (uint32_t i = 0; edits_any && i < def->edge_count; i++)
+        is_source[workload->edges.at[def->first_edge + i].from] = true;
 }
 
 static bool mark_makers(struct mt_review *review) {
     const struct mt_workload *workload = review->matching->identities->workload;
     struct remaking remaking = {
         .review = review, .workload = workload, .lister.start_dir = review->start_dir};
+    bool *is_source = mt_alloc(workload->defs.count, sizeof *is_source);
+    for (uint32_t id = 0; id < workload->defs.count; id++)
+        find_edited_files(&remaking, id, is_source);
     for (uint32_t id = 0; id < workload->defs.count; id++) {
         const struct mt_def *def = &workload->defs.at[id];
-        if (def->edge_count > 0 && !def->is_stand_in &&
-            mt_command_has_outputs(mt_reader_of(def->command, def->command_size)))
-            mark_makers_for(&remaking, id);
+        for (uint32_t i = 0; is_source[id] && !def->is_stand_in && i < def->task_count; i++)
+            mark_if_maker(&remaking, id, def->first_task + i);
     }
+    free(is_source);
     mt_file_lister_release(&remaking.lister);
     mt_map_release(&remaking.edited);
     return remaking.has_found;

@@ -14,6 +14,7 @@ static struct mt_reader stamps_at(const uint8_t *kept) {
 
 void mt_watch_release(struct mt_watch *watch) {
     mt_map_release(&watch->writings);
+    mt_map_release(&watch->submitted_writings);
     mt_map_release(&watch->own_changes);
     mt_map_release(&watch->missing);
     MT_EACH (def, watch->defs)
@@ -23,13 +24,15 @@ void mt_watch_release(struct mt_watch *watch) {
     MT_RELEASE(watch->scratch);
 }
 
-void mt_watch_note_writings(struct mt_watch *watch, struct mt_reader stamps) {
+void mt_watch_note_writings(struct mt_watch *watch, bool is_submitted, struct mt_reader stamps) {
     uint64_t key;
     for (struct mt_file_stamp stamp; mt_next_stamp(&stamps, &key, &stamp);) {
         unsigned kind = mt_stamp_kind(&stamp);
         if (kind == MT_STAMP_CHANGED ||
             (kind == MT_STAMP_MADE && mt_map_get(&watch->writings, key) == MT_NONE))
             mt_map_put(&watch->writings, key, kind);
+        if (is_submitted && (kind == MT_STAMP_CHANGED || kind == MT_STAMP_MADE))
+            mt_map_put(&watch->submitted_writings, key, 0);
     }
 }
 

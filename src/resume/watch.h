@@ -13,9 +13,10 @@ struct mt_watched_def {
 };
 
 struct mt_watch {
-    struct mt_map writings;    /* by key: MT_STAMP_CHANGED if any task did so, or MT_STAMP_MADE */
-    struct mt_map own_changes; /* see journal/drift.h */
-    struct mt_map missing;     /* the keys of files that were gone when the session began */
+    struct mt_map writings; /* by key: MT_STAMP_CHANGED if any task did so, or MT_STAMP_MADE */
+    struct mt_map submitted_writings; /* those of them that submitted tasks write */
+    struct mt_map own_changes;        /* see journal/drift.h */
+    struct mt_map missing;            /* the keys of files that were gone when the session began */
     MT_VEC(struct mt_watched_def) defs;
     struct mt_arena arena;
     mt_buf scratch;
@@ -23,7 +24,7 @@ struct mt_watch {
 
 void mt_watch_release(struct mt_watch *watch);
 /* For any attempt. */
-void mt_watch_note_writings(struct mt_watch *watch, struct mt_reader stamps);
+void mt_watch_note_writings(struct mt_watch *watch, bool is_submitted, struct mt_reader stamps);
 void mt_watch_note_success(struct mt_watch *watch, const struct mt_workload *workload, uint32_t def,
                            uint32_t task, struct mt_reader stamps);
 /* Whether any of the definition's successes has a stamp that could come to differ. */

@@ -460,5 +460,9 @@ def test_a_change_in_place_is_never_applied_to_its_own_result(mt):
     assert ran_by(mt) == ["make.2", "mark.2"]
     assert ran_by(mt, "--rerun=mark.1") == ["make.1", "mark.1"]
     assert mt.lines("a.out") == mt.lines("b.out") == ["y1"] and ran_by(mt) == []
+    (mt.dir / "a.rule").rename(mt.dir / "away")
+    assert ran_by(mt, code=1) == []
+    (mt.dir / "away").rename(mt.dir / "a.rule")
+    assert ran_by(mt) == []
     mt.write("a.out", "by hand\n")
     assert ran_by(mt) == ["mark.1"] and mt.lines("a.out") == ["yby hand"]

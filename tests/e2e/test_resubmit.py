@@ -348,3 +348,40 @@ def test_a_submitted_program_follows_a_copy_of_its_project(mt):
     mt.write("new/data/a", "22")
     mt.spawn([*start, "new"]).wait()
     assert mt.lines("old/data/b") == ["1"] and mt.lines("new/data/b") == ["22"]
+
+
+def test_a_driver_that_is_continued_keeps_the_results_of_all_its_rounds(mt):
+    for number in "12":
+        offer(mt, [{"id": f"train{number}", "command": f"echo {number} > model",
+                    "outputs": ["model"]},
+                   {"id": f"score{number}", "after": f"train{number}",
+                    "command": f"{NOTE}; cat model", "stdout": "scores"}], f"{number}.json")
+    mt.job([{"id": "drive", "command": f"{SUBMIT} 1.json; {WAIT}; {SUBMIT} 2.json; {WAIT}; "
+                                       "[ {attempt} = 2 ]"}])
+    mt.run(ranks=None, code=1)
+    assert ran(mt) == ["score1", "score2"]
+    mt.run(ranks=None)
+    assert ran(mt) == [] and mt.lines("scores") == ["1", "2"]
+
+
+def test_a_dropped_task_does_not_wait_for_the_other_writer_of_its_file(mt):
+    offer(mt, [{"id": "part", "command": "echo part; touch printed", "stdout": "log"}])
+    mt.job([{"id": "long", "stdout": "log", "command": "echo long; " + await_files("go")},
+            {"id": "pick", "retries": 1, "command":
+             f"[ {{attempt}} = 2 ] || {{ {SUBMIT} more.json; {await_files('printed')}; false; }}"},
+            {"id": "last", "after": "pick", "command": "touch go"}])
+    mt.run("--slots=3", ranks=None)
+    assert mt.lines("log") == ["long"]
+
+
+def test_a_missing_input_costs_no_task_that_waited_its_result(mt):
+    pick(mt, f"{WAIT} && {NOTE}")
+    offer(mt, [PART, {"id": "next", "after": "part", "command": NOTE}])
+    mt.write("a", "1")
+    mt.run(ranks=None)
+    (mt.dir / "a").rename(mt.dir / "away")
+    for _ in range(2):
+        mt.run(ranks=None, code=1)
+    (mt.dir / "away").rename(mt.dir / "a")
+    assert "nothing left to do" in mt.run(ranks=None).text
+    assert ran(mt) == ["next", "part", "pick"]
