@@ -3,10 +3,12 @@
 #include <string.h>
 
 static bool ends_in_name(const mt_buf *path) {
+    if (path->count == 0)
+        return false;
     const uint8_t *end = path->at + path->count;
     bool goes_up = path->count >= 2 && end[-1] == '.' && end[-2] == '.' &&
                    (path->count == 2 || end[-3] == '/');
-    return path->count > 0 && end[-1] != '/' && !goes_up;
+    return end[-1] != '/' && !goes_up;
 }
 
 static void add_names(mt_buf *out, const char *path) {
