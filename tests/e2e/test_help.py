@@ -72,7 +72,8 @@ def test_manual_has_no_other_option(usage):
         named.update(re.findall(OPTION, " ".join(places)))
     assert {"--kill-grace", "--html"} <= named
     # `exec` and `submit` take the keys of job files as options, and --bridge is only for programs.
-    assert named - usage.options <= {"--cpus", "--procs", "--time-limit", "--after", "--bridge"}
+    keys = {"--cpus", "--procs", "--time-limit", "--after", "--env"}
+    assert named - usage.options <= keys | {"--bridge"}
 
 
 def test_help_lists_just_the_keywords_that_are_taken(mt, usage):
