@@ -2,7 +2,6 @@
 
 #include "journal/migration.h"
 #include "model/naming.h"
-#include "resume/upstream.h"
 
 #include <string.h>
 
@@ -96,7 +95,7 @@ static bool has_outdating_drift(const struct mt_review *review, uint32_t task) {
 
 static void find_feeders(struct mt_review *review) {
     const struct mt_workload *workload = review->matching->identities->workload;
-    for (size_t id = 0; review->submitters && id < workload->defs.count; id++)
+    for (size_t id = 0; review->awaited_until_us && id < workload->defs.count; id++)
         review->def_news[id] |= review->awaited_until_us[id] > 0 ? FEEDS_ANY : 0;
     for (size_t i = workload->order.count; i-- > 0;) {
         const struct mt_def *def = &workload->defs.at[workload->order.at[i]];
@@ -248,14 +247,16 @@ bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error
     review->def_news = mt_alloc(workload->defs.count, 1);
     if (!mark_forced(review, review->wishes.rerun, error))
         return false;
-    if (review->submitters)
-        mt_find_waiters(review);
     find_feeders(review);
     if (review->inspection)
         inspect_files(review, watch);
-    for (review_all(review); mt_mark_upstream(review); review_all(review))
-        mt_identities_unstamp(matching->identities, review->generation);
+    review_all(review);
     return true;
+}
+
+void mt_review_again(struct mt_review *review) {
+    mt_identities_unstamp(review->matching->identities, review->generation);
+    review_all(review);
 }
 
 void mt_review_release(struct mt_review *review) {

@@ -60,6 +60,8 @@ struct mt_review {
  * submitters. This stamps the workload, which must be resolved. Fails if `rerun` names an unknown
  * task. */
 bool mt_review(struct mt_review *review, struct mt_watch *watch, struct mt_error *error);
+/* Judges all tasks anew, after some have been given a change that is final. */
+void mt_review_again(struct mt_review *review);
 /* If a task that keeps failing were tried in every session, the work after it might never be
  * finished. So once it has failed a second time, it stays failed until that work is done. */
 bool mt_review_keeps_failure(const struct mt_review *review, uint32_t def,

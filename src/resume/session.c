@@ -6,6 +6,7 @@
 #include "journal/migration.h"
 #include "resume/numbering.h"
 #include "resume/revisions.h"
+#include "resume/upstream.h"
 
 enum { MOST_NAMED = 8 };
 
@@ -70,7 +71,7 @@ struct mt_session *mt_session_open(struct mt_workload *workload, const struct mt
                                .submitters = mt_revisions_list_submitters(session->revisions),
                                .generation = session->generation};
         if (mt_workload_resolve(workload, error) &&
-            mt_review(&start->review, &session->watch, error))
+            mt_review_both_ways(&start->review, &session->watch, error))
             return session;
     }
     mt_session_destroy(session);

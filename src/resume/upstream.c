@@ -7,7 +7,7 @@ static int compare_keys(const void *a, const void *b) {
 }
 
 /* It takes the submitters in order, since matching indexes one definition at a time. */
-void mt_find_waiters(struct mt_review *review) {
+static void find_waiters(struct mt_review *review) {
     const struct mt_workload *workload = review->matching->identities->workload;
     MT_VEC(uint64_t) pairs = {0};
     for (uint32_t id = 0; id < workload->defs.count; id++)
@@ -138,10 +138,20 @@ static bool mark_makers(struct mt_review *review) {
     return remaking.has_found;
 }
 
-bool mt_mark_upstream(struct mt_review *review) {
+static bool mark_upstream(struct mt_review *review) {
     if (review->wishes.is_handover)
         return false;
     bool has_waiters = review->submitters && mark_waiters(review);
     bool has_makers = review->inspection && mark_makers(review);
     return has_waiters || has_makers;
+}
+
+bool mt_review_both_ways(struct mt_review *review, struct mt_watch *watch, struct mt_error *error) {
+    if (review->submitters)
+        find_waiters(review);
+    if (!mt_review(review, watch, error))
+        return false;
+    while (mark_upstream(review))
+        mt_review_again(review);
+    return true;
 }

@@ -8,9 +8,7 @@
 
 #include "resume/review.h"
 
-/* Sets `awaited_until_us`, for a review that has `submitters`. */
-void mt_find_waiters(struct mt_review *review);
-/* Marks them in `changes`, once all tasks are judged. Returns whether it found any more. */
-bool mt_mark_upstream(struct mt_review *review);
+/* Like mt_review, which it repeats until it finds no more of them. */
+bool mt_review_both_ways(struct mt_review *review, struct mt_watch *watch, struct mt_error *error);
 
 #endif
