@@ -96,7 +96,8 @@ static bool has_outdating_drift(const struct mt_review *review, uint32_t task) {
 static void find_feeders(struct mt_review *review) {
     const struct mt_workload *workload = review->matching->identities->workload;
     for (size_t id = 0; review->awaited_until_us && id < workload->defs.count; id++)
-        review->def_news[id] |= review->awaited_until_us[id] > 0 ? FEEDS_ANY : 0;
+        if (review->awaited_until_us[id] > 0)
+            review->def_news[id] |= FEEDS_ANY;
     for (size_t i = workload->order.count; i-- > 0;) {
         const struct mt_def *def = &workload->defs.at[workload->order.at[i]];
         for (uint32_t edge = def->first_edge; edge < def->first_edge + def->edge_count; edge++)
