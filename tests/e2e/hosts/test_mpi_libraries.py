@@ -122,10 +122,16 @@ def test_programs_linked_to_slurms_libpmi2(mt):
 @pytest.mark.parametrize("library", ["own", "openmpi5"])
 def test_a_site_may_have_addresses_fetched_on_demand(mt, library):
     world = build_world(mt, library)
-    mt.job([{"id": "t", "array": "1-2", "procs": 5, "command":
-             f'[ "$OMPI_MCA_pmix_base_collect_data" = 0 ] && exec {world}'}])
-    mt.run("--slots=1", hosts=HOSTS, env=ON_DEMAND)
+    # For the tasks alone: under mpirun, Open MPI 4.1 itself now and then fails to start with these.
+    mt.job([{"id": "t", "array": "1-2", "procs": 5, "command": [world], "env": ON_DEMAND}])
+    mt.run("--slots=1", hosts=HOSTS)
     assert [hosts_of(mt, f"t.{n}") for n in (1, 2)] == [ALL_SLOTS] * 2
+
+
+def test_a_sites_wish_for_addresses_on_demand_reaches_mpi_tasks(mt):
+    mt.job([{"id": "t", "procs": 1, "command": ["printenv", *ON_DEMAND]}])
+    mt.run(ranks=1, env=ON_DEMAND)
+    assert mt.output("t").split() == list(ON_DEMAND.values())
 
 
 def test_a_sites_settings_reach_tasks_and_a_launchers_do_not(mt):
