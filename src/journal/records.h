@@ -142,7 +142,7 @@ struct mt_attempt_record {
     uint32_t first_part;     /* the first of the attempts whose output this one continues, or 0 */
     struct mt_reader stamps; /* of its files: see model/task_files.h */
     bool owes_output;        /* some of it is not yet in a file that tasks share */
-    bool has_waited;         /* for other tasks, and succeeded */
+    bool has_waited;         /* for other tasks, or may have; and succeeded */
 };
 
 /* Identifies the task of a retired result, since the journal may no longer define that task. */

@@ -138,20 +138,21 @@ static bool adds_to_shared_file(void *deliveries, const struct mt_def *def) {
 void mt_attempt_log_note_wait(struct mt_attempt_log *log, uint32_t task, uint32_t attempt,
                               bool is_for_all) {
     mt_map_put(&log->waiters, task, 0);
-    uint32_t first_part = mt_deliveries_first_part(mt_settling_deliveries(log->settling), task);
     /* A later attempt may continue one that was cut short, whose further rounds must stay. */
     if (is_for_all && attempt == 1)
-        drop_unsubmitted(log, (struct mt_submitting){task, attempt, first_part},
-                         adds_to_shared_file);
+        drop_unsubmitted(log, (struct mt_submitting){task, attempt, 0}, adds_to_shared_file);
 }
 
 /* This is recorded before the success, so that no kill leaves the one without the other. */
 static void note_success(struct mt_attempt_log *log, struct mt_attempt_record *record) {
     drop_unsubmitted(log, (struct mt_submitting){record->task, record->attempt, record->first_part},
                      NULL);
-    record->has_waited = mt_map_get(&log->waiters, record->task) != MT_NONE;
-    if (record->has_waited)
+    bool is_waiter = mt_map_get(&log->waiters, record->task) != MT_NONE;
+    if (is_waiter)
         mt_map_remove(&log->waiters, record->task);
+    /* What it did under another leader, or before a checkpoint, is not known here. */
+    record->has_waited = is_waiter || record->first_part != 0 ||
+                         mt_hub_has_adopted(log->run->hub, record->task, record->attempt);
 }
 
 static void owe_word_to_relays(struct mt_attempt_log *log, const struct mt_attempt_record *record) {

@@ -129,6 +129,10 @@ void mt_hub_set_deadlines(const struct mt_run_context *run) {
         mt_sched_set_deadline(run->sched, latest_us);
 }
 
+bool mt_hub_has_adopted(const struct mt_hub *hub, uint32_t task, uint32_t attempt) {
+    return mt_map_get(&hub->adopted_keys, (uint64_t)task << 32 | attempt) != MT_NONE;
+}
+
 uint32_t mt_hub_output_key(const struct mt_hub *hub, uint32_t task, uint32_t attempt) {
     if (hub->ticket_offset == 0)
         return task;

@@ -75,6 +75,8 @@ bool mt_job_has_bookings(const struct mt_run_context *run, const struct mt_roste
                          const struct mt_job *job);
 /* Tells the core when each host's job ends. */
 void mt_hub_set_deadlines(const struct mt_run_context *run);
+/* Whether the attempt began under another leader. */
+bool mt_hub_has_adopted(const struct mt_hub *hub, uint32_t task, uint32_t attempt);
 /* The key of the attempt's chunks in the agents' output files. */
 uint32_t mt_hub_output_key(const struct mt_hub *hub, uint32_t task, uint32_t attempt);
 

@@ -192,6 +192,23 @@ def test_task_that_waits_for_what_it_submitted_goes_on(mt):
     assert starts(mt, "parent") == starts(mt, "long") == ["second"]
 
 
+def test_wait_that_ended_under_the_old_leader_still_ties_a_task_to_its_own(mt):
+    mt.write("child.json", json.dumps([{"id": "child", "command": "cp a b", "inputs": ["a"]}]))
+    mt.write("a", "1")
+    parent = f"{MTSCHED} submit $MTSCHED_RUN child.json && {MTSCHED} wait $MTSCHED_RUN && "
+    mt.job([BLOCKER, {"id": "long", "command": parent + f"cp b c; {LONG}"}])
+    first, second = start_two(mt)
+    first.signal_rank0(signal.SIGTERM)
+    first.wait(75)
+    await_takeover(second)
+    mt.write("go")
+    second.wait()
+    assert starts(mt, "long") == ["second"] and mt.lines("c") == ["1"]
+    mt.write("a", "22")
+    mt.run(ranks=None)
+    assert mt.lines("c") == ["22"]
+
+
 @pytest.mark.parametrize("fate", ["terminated", "killed"])
 def test_exec_and_python_carry_on(mt, fate):
     mt.job([BLOCKER])
