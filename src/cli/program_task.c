@@ -129,15 +129,13 @@ static void put_command(const struct mt_settings *settings, const struct mt_def 
     MT_RELEASE(words);
 }
 
-/* What a task submits outlasts it, and must follow a project that is copied or moved. */
-static const char *shorten(const struct mt_settings *settings, const char *here, mt_buf *out) {
+const char *mt_path_in_project(const char *run_dir, const char *whole, mt_buf *out) {
     const char *start = getenv(MT_START_DIR_VARIABLE);
     size_t length = start ? strlen(start) : 0;
-    if (settings->command->id == MT_FOR_EXEC || !start ||
-        !mt_own_task_in(settings->operands.at[0]) || !mt_text_starts_with(here, start) ||
-        (here[length] != '/' && here[length] != '\0'))
-        return here;
-    mt_buf_printf(out, ".%s", here + length);
+    if (!start || !mt_own_task_in(run_dir) || !mt_text_starts_with(whole, start) ||
+        (whole[length] != '/' && whole[length] != '\0'))
+        return whole;
+    mt_buf_printf(out, ".%s", whole + length);
     return mt_buf_text(out);
 }
 
@@ -149,7 +147,10 @@ bool mt_program_task_encode(struct mt_settings *settings, unsigned manners, mt_b
     mode_t mask = umask(0);
     umask(mask);
     mt_buf folder = {0}, command = {0}, relative = {0};
-    mt_placeholders_escape(&folder, shorten(settings, here, &relative));
+    mt_placeholders_escape(&folder,
+                           settings->command->id == MT_FOR_EXEC
+                               ? here
+                               : mt_path_in_project(settings->operands.at[0], here, &relative));
     MT_RELEASE(relative);
     free(here);
     struct mt_workload *workload = read_keys(settings, mt_buf_text(&folder));

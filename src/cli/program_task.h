@@ -9,5 +9,8 @@
  * It adds the umask to `manners`, which has bits of mt_manner. */
 bool mt_program_task_encode(struct mt_settings *settings, unsigned manners, mt_buf *tasks,
                             mt_buf *environment);
+/* What a task submits outlasts it, and must follow a project that is copied or moved. So for a task
+ * of the run, this writes "." in place of the folder where the run was started. */
+const char *mt_path_in_project(const char *run_dir, const char *whole, mt_buf *out);
 
 #endif

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/program_task.h"
 #include "formats/formats.h"
+#include "formats/input.h"
 #include "model/encoding.h"
 #include "os/files.h"
 #include "rundir/environments.h"
@@ -21,6 +22,16 @@ struct sending {
     uint32_t misfits;
 };
 
+/* The run watches a file that one of its tasks submits, so it must be able to find it. */
+static void name_for_run(struct mt_workload *workload, const char *run_dir, const char *folder) {
+    char *whole = mt_path_from(folder, workload->source);
+    mt_buf shorter = {0};
+    free(workload->source);
+    workload->source = mt_strdup(mt_path_in_project(run_dir, whole, &shorter));
+    MT_RELEASE(shorter);
+    free(whole);
+}
+
 static bool encode_file(struct mt_settings *settings, mt_buf *tasks) {
     const char *file = settings->operands.at[1];
     struct mt_read_options *reading = &settings->run.reading;
@@ -29,6 +40,8 @@ static bool encode_file(struct mt_settings *settings, mt_buf *tasks) {
     char *folder = mt_current_folder();
     reading->list_folder = folder;
     struct mt_workload *workload = mt_workload_read(file, reading, error);
+    if (workload && !mt_is_stdin(file) && mt_own_task_in(settings->operands.at[0]))
+        name_for_run(workload, settings->operands.at[0], folder);
     free(folder);
     if (!workload)
         return false;

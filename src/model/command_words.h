@@ -17,6 +17,7 @@ enum mt_file_use {
     MT_AS_PROGRAM = 16,    /* or script, before which the task runs nothing that could change it */
     MT_AS_WORD = 32,       /* in any other place of its command */
     MT_AS_TARGET = 64,     /* such a word after > or >> */
+    MT_AS_SUBMITTED = 128, /* a job file that the attempt has submitted, or a list in one */
 };
 
 /* Both texts are offsets in `texts`, and may hold placeholders. */

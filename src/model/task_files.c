@@ -92,14 +92,7 @@ static int compare_files(const void *a, const void *b) {
                       ((const struct mt_named_file *)b)->key);
 }
 
-static void list_anew(struct mt_file_lister *lister, const struct mt_instance *instance) {
-    struct mt_task_files *files = &lister->files;
-    files->paths.count = files->list.count = 0;
-    if (lister->words.list.count == 0)
-        return;
-    mt_expansion_fill(&lister->expansion, instance);
-    MT_EACH (word, lister->words.list)
-        add_file(lister, word);
+static void sort_and_merge(struct mt_task_files *files) {
     mt_sort(files->list.at, files->list.count, sizeof *files->list.at, compare_files);
     size_t distinct = 0;
     MT_EACH (file, files->list) {
@@ -109,6 +102,17 @@ static void list_anew(struct mt_file_lister *lister, const struct mt_instance *i
             files->list.at[distinct++] = *file;
     }
     files->list.count = distinct;
+}
+
+static void list_anew(struct mt_file_lister *lister, const struct mt_instance *instance) {
+    struct mt_task_files *files = &lister->files;
+    files->paths.count = files->list.count = 0;
+    if (lister->words.list.count == 0)
+        return;
+    mt_expansion_fill(&lister->expansion, instance);
+    MT_EACH (word, lister->words.list)
+        add_file(lister, word);
+    sort_and_merge(files);
 }
 
 struct mt_task_files *mt_list_files(struct mt_file_lister *lister,
@@ -157,6 +161,24 @@ void mt_task_files_copy(struct mt_task_files *copy, const struct mt_task_files *
         MT_PUSH(copy->list, *file);
 }
 
+void mt_task_files_add_submitted(struct mt_task_files *files, const char *start_dir,
+                                 struct mt_words paths) {
+    if (paths.size == 0)
+        return;
+    mt_buf tidy = {0};
+    for (const char *path; (path = mt_words_next(&paths));) {
+        path = mt_path_tidy(&tidy, start_dir, NULL, path);
+        if (is_of_the_kernel(path))
+            continue;
+        MT_PUSH(files->list, (struct mt_named_file){.key = mt_file_key(path),
+                                                    .path = (uint32_t)files->paths.count,
+                                                    .uses = MT_AS_SUBMITTED});
+        mt_words_add(&files->paths, path);
+    }
+    MT_RELEASE(tidy);
+    sort_and_merge(files);
+}
+
 void mt_task_files_release(struct mt_task_files *files) {
     MT_RELEASE(files->paths);
     MT_RELEASE(files->list);
@@ -167,7 +189,8 @@ static bool has_hashes(const struct mt_file_stamp *stamp) {
 }
 
 void mt_put_stamp(mt_buf *out, uint64_t key, const struct mt_file_stamp *stamp) {
-    mt_put_fixed(out, key << 8 | stamp->flags, 1 + KEY_BYTES);
+    mt_put_fixed(out, key << 8 | stamp->flags | (stamp->path ? MT_STAMP_HAS_PATH : 0U),
+                 1 + KEY_BYTES);
     if (has_hashes(stamp))
         mt_put_fixed(out, stamp->quick & MT_STAMP_MASK, HASH_BYTES);
     if (stamp->flags & MT_STAMP_HAS_CONTENT)
@@ -176,6 +199,8 @@ void mt_put_stamp(mt_buf *out, uint64_t key, const struct mt_file_stamp *stamp) 
         mt_put_fixed(out, stamp->host, HOST_BYTES);
         mt_put_int(out, stamp->size);
     }
+    if (stamp->path)
+        mt_put_text(out, stamp->path);
 }
 
 bool mt_next_stamp(struct mt_reader *in, uint64_t *key, struct mt_file_stamp *stamp) {
@@ -183,7 +208,7 @@ bool mt_next_stamp(struct mt_reader *in, uint64_t *key, struct mt_file_stamp *st
         return false;
     uint64_t head = mt_get_fixed(in, 1 + KEY_BYTES);
     *key = head >> 8;
-    *stamp = (struct mt_file_stamp){.flags = (uint8_t)head};
+    *stamp = (struct mt_file_stamp){.flags = (uint8_t)(head & ~(uint64_t)MT_STAMP_HAS_PATH)};
     if (has_hashes(stamp))
         stamp->quick = mt_get_fixed(in, HASH_BYTES);
     if (stamp->flags & MT_STAMP_HAS_CONTENT)
@@ -192,15 +217,28 @@ bool mt_next_stamp(struct mt_reader *in, uint64_t *key, struct mt_file_stamp *st
         stamp->host = (uint32_t)mt_get_fixed(in, HOST_BYTES);
         stamp->size = mt_get_int(in);
     }
+    if (head & MT_STAMP_HAS_PATH)
+        stamp->path = mt_get_text(in);
     return !in->bad;
 }
 
 /* The limit keeps a record within the journal's. It takes some 200,000 files to reach it. */
 void mt_put_stamps(mt_buf *out, const struct mt_task_files *files) {
     size_t limit = out->count + MOST_STAMP_BYTES;
-    MT_EACH (file, files->list)
-        if (file->stamp.flags != 0 && out->count < limit)
-            mt_put_stamp(out, file->key, &file->stamp);
+    MT_EACH (file, files->list) {
+        struct mt_file_stamp stamp = file->stamp;
+        bool needs_path = file->uses == MT_AS_SUBMITTED && mt_stamp_kind(&stamp) == MT_STAMP_SEEN;
+        stamp.path = needs_path ? mt_file_path(files, file) : NULL;
+        if (stamp.flags != 0 && out->count < limit)
+            mt_put_stamp(out, file->key, &stamp);
+    }
+}
+
+void mt_get_stamped_paths(struct mt_reader in, mt_buf *paths) {
+    uint64_t key;
+    for (struct mt_file_stamp stamp; mt_next_stamp(&in, &key, &stamp);)
+        if (stamp.path)
+            mt_words_add(paths, stamp.path);
 }
 
 void mt_get_stamps(struct mt_reader in, struct mt_task_files *files) {

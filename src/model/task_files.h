@@ -19,6 +19,7 @@ enum mt_stamp_flag {
     MT_STAMP_KIND_BITS = 7,
     MT_STAMP_HAS_CONTENT = 8,
     MT_STAMP_IS_LOCAL = 16, /* to `host`, so another may have a copy of its own, or none */
+    MT_STAMP_HAS_PATH = 32, /* only in the encoding */
 };
 
 #define MT_STAMP_MASK ((UINT64_C(1) << 40) - 1) /* the bits of `quick` and `content` */
@@ -26,7 +27,8 @@ enum mt_stamp_flag {
 struct mt_file_stamp {
     uint64_t quick; /* a hash of its size and modification time */
     uint64_t content;
-    int64_t size; /* only with `host` */
+    int64_t size;     /* only with `host` */
+    const char *path; /* only if the command does not name the file; it points into the encoding */
     uint32_t host;
     uint8_t flags; /* 0: there is no stamp */
 };
@@ -76,11 +78,16 @@ static inline unsigned mt_stamp_kind(const struct mt_file_stamp *stamp) {
 }
 
 void mt_task_files_copy(struct mt_task_files *copy, const struct mt_task_files *files);
+/* Adds files with MT_AS_SUBMITTED to a list that has no stamps yet. */
+void mt_task_files_add_submitted(struct mt_task_files *files, const char *start_dir,
+                                 struct mt_words paths);
 void mt_task_files_release(struct mt_task_files *files);
 
 void mt_put_stamp(mt_buf *out, uint64_t key, const struct mt_file_stamp *stamp);
 bool mt_next_stamp(struct mt_reader *in, uint64_t *key, struct mt_file_stamp *stamp);
 void mt_put_stamps(mt_buf *out, const struct mt_task_files *files);
+/* Appends the paths that the stamps hold, as words. */
+void mt_get_stamped_paths(struct mt_reader in, mt_buf *paths);
 /* Gives the files their stamps. A file's later stamp replaces its earlier one. */
 void mt_get_stamps(struct mt_reader in, struct mt_task_files *files);
 /* Appends a stamp for each column of the task's row that it does not name. The directives of a

@@ -4,6 +4,7 @@
 #include "os/files.h"
 #include "os/parallel.h"
 #include "os/worker.h"
+#include "resume/revisions.h"
 #include "rundir/file_stamps.h"
 
 #include <errno.h>
@@ -18,6 +19,7 @@ enum { TASKS_PER_THREAD = 2 };
 struct check {
     uint32_t task;
     int64_t give_up_at_us;
+    int64_t started_us; /* by the wall clock */
     struct mt_task_files files;
     char *failure;
     bool may_be_late;
@@ -36,7 +38,7 @@ struct mt_outputs {
     checks working;   /* the thread's, while it works */
     int64_t began_us; /* by the awake clock, as `give_up_at_us` is */
     int64_t look_again_at_us;
-    mt_buf stamps;
+    mt_buf stamps, submitted;
 };
 
 struct mt_outputs *mt_outputs_create(const struct mt_run_context *run,
@@ -65,27 +67,50 @@ void mt_outputs_destroy(struct mt_outputs *outputs) {
     release_checks(&outputs->late);
     release_checks(&outputs->working);
     MT_RELEASE(outputs->stamps);
+    MT_RELEASE(outputs->submitted);
     free(outputs);
+}
+
+static struct mt_words submitted_files(struct mt_outputs *outputs,
+                                       const struct mt_attempt_record *attempt) {
+    outputs->submitted.count = 0;
+    mt_revisions_add_submitted_files(
+        outputs->run->session->revisions,
+        (struct mt_submitting){attempt->task, attempt->attempt, attempt->first_part},
+        &outputs->submitted);
+    return mt_words_of(&outputs->submitted);
 }
 
 bool mt_outputs_concern(struct mt_outputs *outputs, const struct mt_attempt_record *attempt) {
     const struct mt_def *def = mt_sched_def_of(outputs->run->sched, attempt->task);
     uint32_t id = (uint32_t)(def - outputs->run->workload->defs.at);
-    if (attempt->outcome != MT_OUTCOME_SUCCEEDED || outputs->run->options->replay_scale > 0 ||
-        id == outputs->def_without_any)
+    if (attempt->outcome != MT_OUTCOME_SUCCEEDED || outputs->run->options->replay_scale > 0)
         return false;
-    if (mt_command_has_outputs(mt_reader_of(def->command, def->command_size)))
+    if (id != outputs->def_without_any &&
+        mt_command_has_outputs(mt_reader_of(def->command, def->command_size)))
         return true;
     outputs->def_without_any = id;
-    return false;
+    return submitted_files(outputs, attempt).size > 0;
+}
+
+/* The times of files lag by up to a tick, but nothing from before the session is its work. */
+static int64_t start_by_file_clock(const struct mt_run_context *run,
+                                   const struct mt_attempt_record *attempt) {
+    int64_t start_us = attempt->start_us - MT_FILE_TICK_US;
+    if (attempt->start_us >= run->session->began_us)
+        start_us = MT_MAX(start_us, run->session->began_us);
+    return mt_wall_clock_us() - mt_run_time_us(run) + start_us;
 }
 
 void mt_outputs_add(struct mt_outputs *outputs, const struct mt_attempt_record *attempt) {
     struct mt_instance instance = mt_instance_of(
         mt_sched_def_of(outputs->run->sched, attempt->task), attempt->task, attempt->attempt);
     struct check check = {.task = attempt->task,
+                          .started_us = start_by_file_clock(outputs->run, attempt),
                           .give_up_at_us = mt_loop_awake_us(outputs->run->loop) + PATIENCE_US};
     mt_task_files_copy(&check.files, mt_list_files(&outputs->lister, &instance));
+    mt_task_files_add_submitted(&check.files, outputs->run->start_dir,
+                                submitted_files(outputs, attempt));
     mt_get_stamps(attempt->stamps, &check.files);
     MT_PUSH(outputs->waiting, check);
 }
@@ -127,12 +152,33 @@ static void check_output(struct check *check, struct mt_named_file *file) {
     }
 }
 
+/* As with a file that its command names, one that changed while the task ran is the run's work. */
+static void stamp_submitted(const struct check *check, struct mt_named_file *file,
+                            const char *start_dir) {
+    const char *path = mt_file_path(&check->files, file);
+    struct mt_file_state state = mt_file_look(path, MT_LOOK_AFRESH);
+    if (state.kind != MT_FILE_REGULAR)
+        return;
+    if (state.changed_ns / 1000 > check->started_us) {
+        file->stamp.flags = MT_STAMP_CHANGED;
+        return;
+    }
+    struct mt_viewpoint viewpoint = mt_viewpoint_here(start_dir);
+    mt_file_hash_content(path, &state);
+    file->stamp = mt_stamp_of(&viewpoint, path, &state);
+    mt_viewpoint_release(&viewpoint);
+}
+
 /* mtsched writes and syncs a destination itself, perhaps only after this. */
 static void check_task(void *context, size_t index) {
-    struct check *check = &((struct mt_outputs *)context)->working.at[index];
-    MT_EACH (file, check->files.list)
+    struct mt_outputs *outputs = context;
+    struct check *check = &outputs->working.at[index];
+    MT_EACH (file, check->files.list) {
+        if (file->uses == MT_AS_SUBMITTED)
+            stamp_submitted(check, file, outputs->lister.start_dir);
         if (!check->failure && (file->uses & MT_AS_OUTPUT) && !(file->uses & MT_AS_DESTINATION))
             check_output(check, file);
+    }
 }
 
 static void check_all(void *context) {

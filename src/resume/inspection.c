@@ -31,6 +31,7 @@ struct mt_inspection {
     struct mt_inspection_setting setting;
     struct mt_viewpoint viewpoint;
     struct mt_file_lister lister;
+    struct mt_task_files with_submitted;
     struct mt_arena arena;
     MT_VEC(struct file) files;
     struct mt_map file_by_key;
@@ -61,6 +62,7 @@ void mt_inspection_destroy(struct mt_inspection *inspection) {
         return;
     mt_viewpoint_release(&inspection->viewpoint);
     mt_file_lister_release(&inspection->lister);
+    mt_task_files_release(&inspection->with_submitted);
     mt_arena_release(&inspection->arena);
     MT_RELEASE(inspection->files);
     mt_map_release(&inspection->file_by_key);
@@ -79,6 +81,14 @@ static struct mt_task_files *files_of(struct mt_inspection *inspection,
                                       : mt_instance_of(&inspection->workload->defs.at[result->def],
                                                        result->task, result->attempt);
     struct mt_task_files *files = mt_list_files(&inspection->lister, &instance);
+    inspection->scratch.count = 0;
+    mt_get_stamped_paths(result->stamps, &inspection->scratch);
+    if (inspection->scratch.count > 0) {
+        mt_task_files_copy(&inspection->with_submitted, files);
+        files = &inspection->with_submitted;
+        mt_task_files_add_submitted(files, inspection->setting.start_dir,
+                                    mt_words_of(&inspection->scratch));
+    }
     mt_get_stamps(result->stamps, files);
     return files;
 }

@@ -31,7 +31,7 @@ struct mt_inspection *mt_inspection_create(const struct mt_workload *workload,
                                            struct mt_inspection_setting setting);
 void mt_inspection_destroy(struct mt_inspection *inspection); /* accepts NULL */
 
-/* False if no task of the definition can have a stamp. */
+/* False if no task of the definition can have a stamp, unless it has submitted a file. */
 bool mt_inspection_concerns(struct mt_inspection *inspection, uint32_t def);
 /* Tasks must come in ascending order. */
 void mt_inspection_add(struct mt_inspection *inspection, const struct mt_inspected *result);

@@ -71,7 +71,7 @@ static void inspect_files(struct mt_review *review, struct mt_watch *watch) {
     const struct mt_workload *workload = review->matching->identities->workload;
     for (uint32_t id = 0; id < workload->defs.count; id++) {
         const struct mt_def *def = &workload->defs.at[id];
-        if (!mt_inspection_concerns(review->inspection, id))
+        if (!review->submitters && !mt_inspection_concerns(review->inspection, id))
             continue;
         for (uint32_t task = def->first_task; task < def->first_task + def->task_count; task++) {
             struct mt_match match;

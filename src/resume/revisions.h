@@ -83,6 +83,10 @@ typedef bool mt_def_test_fn(void *context, const struct mt_def *def);
 uint32_t mt_revisions_drop_unsubmitted(struct mt_revisions *revisions, struct mt_submitting attempt,
                                        mt_def_test_fn *leaves, void *context, int64_t now_us);
 
+/* Appends, as words, the job files that the attempt has submitted and the lists in them. */
+void mt_revisions_add_submitted_files(struct mt_revisions *revisions, struct mt_submitting attempt,
+                                      mt_buf *paths);
+
 /* The task waited on an agent that is lost. It may have begun there, though its next attempt will
  * have the same number. */
 void mt_revisions_note_lost_order(struct mt_revisions *revisions, uint32_t task);

@@ -1,6 +1,9 @@
 #include "model/encoding.h"
+#include "model/extras.h"
 #include "model/withdrawal.h"
 #include "resume/standing.h"
+
+#include <string.h>
 
 static uint32_t submitter_at(struct mt_revisions *revisions, uint64_t key, uint64_t element) {
     uint32_t index = mt_map_get(&revisions->submitter_by_place, mt_place(key, element));
@@ -225,6 +228,28 @@ void mt_revisions_note_lost_order(struct mt_revisions *revisions, uint32_t task)
             continue;
         standing->attempt = 0;
         standing->round = standing->round == round ? 0 : standing->round;
+    }
+}
+
+void mt_revisions_add_submitted_files(struct mt_revisions *revisions, struct mt_submitting attempt,
+                                      mt_buf *paths) {
+    uint32_t index = mt_map_get(&revisions->submitter_by_task, attempt.task);
+    if (index == MT_NONE)
+        return;
+    uint64_t round = mt_round_of(revisions, attempt);
+    const char *last_source = NULL;
+    MT_EACH (id, revisions->submitters.at[index].defs) {
+        if (!mt_submitter_owns(revisions, index, *id) ||
+            mt_standing_of(revisions, *id)->round != round)
+            continue;
+        const struct mt_def *def = &revisions->workload->defs.at[*id];
+        const char *source = mt_def_source(revisions->workload, def);
+        /* `submit` puts a slash into the name of a file, and other sources have none. */
+        if (source != last_source && strchr(source, '/'))
+            mt_words_add(paths, source);
+        last_source = source;
+        if (def->extras)
+            mt_buf_add(paths, def->extras->lists.at, def->extras->lists.size);
     }
 }
 

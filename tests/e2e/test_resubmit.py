@@ -385,3 +385,43 @@ def test_a_missing_input_costs_no_task_that_waited_its_result(mt):
     (mt.dir / "away").rename(mt.dir / "a")
     assert "nothing left to do" in mt.run(ranks=None).text
     assert ran(mt) == ["next", "part", "pick"]
+
+
+def drive(mt, script, **keys):
+    """Returns a task whose command does not name the files that it submits."""
+    (mt.dir / "sub").mkdir(exist_ok=True)
+    mt.write("drive.sh", f"cd sub && {script}")
+    offer(mt, [{"id": "each", "items_from": "list", "command": "echo {item} >> ran"}],
+          "sub/more.json")
+    return {"id": "drive", "command": "sh drive.sh", **keys}
+
+
+@pytest.mark.parametrize("file, old, new", [("sub/list", "a", "c"),
+                                            ("sub/more.json", "echo", "echo c")])
+def test_an_edit_of_what_a_task_submitted_makes_it_stale(mt, file, old, new):
+    mt.job([drive(mt, f"{SUBMIT} more.json")])
+    mt.write("sub/list", "a\n")
+    mt.run(ranks=None)
+    assert ran(mt) == ["a"] and "nothing left to do" in mt.run(ranks=None).text
+    mt.write(file, (mt.dir / file).read_text().replace(old, new))
+    assert file in mt.run(ranks=None, code=1).text and ran(mt) == []
+    mt.run("--rerun-changed", ranks=None)
+    assert ran(mt) == ["c" if file == "sub/list" else "c a"]
+    assert "nothing left to do" in mt.run(ranks=None).text
+
+
+def test_a_submitted_list_is_still_watched_after_keep_done(mt):
+    mt.job([drive(mt, f"{SUBMIT} more.json")])
+    for items, options, code in [("a", [], 0), ("bb", ["--keep-done"], 0), ("bb", [], 0),
+                                 ("ccc", [], 1)]:
+        mt.write("sub/list", items)
+        mt.run(*options, ranks=None, code=code)
+    assert ran(mt) == ["a"]
+
+
+def test_a_list_that_its_submitters_write_in_turn_makes_nothing_stale(mt):
+    script = "sed s/each/each$MTSCHED_ITEM/ more.json > own.json && " \
+             f"echo $MTSCHED_ITEM > list && {SUBMIT} own.json"
+    mt.job([drive(mt, script, array="1-3", max_parallel=1)])
+    mt.run(ranks=None)
+    assert ran(mt) == ["1", "2", "3"] and "nothing left to do" in mt.run(ranks=None).text
