@@ -158,6 +158,8 @@ class _Worker:
                     del args, kwargs
                     if versions:  # the call may have imported more
                         _sources.check(versions)
+                if threading.active_count() > 1 and os.getpid() == pid:
+                    _join_own_threads()
             finally:
                 if os.getpid() != pid:  # the call has forked, and the copy must not answer too
                     os._exit(0)
@@ -223,6 +225,25 @@ class _Worker:
                 file.write(reply)
             _flush_streams()
             os._exit(1)  # MPI_Finalize would wait for the other processes
+
+
+def _is_a_librarys(thread: threading.Thread) -> bool:
+    """Such a thread may idle for good, as those of a pool do."""
+    module = type(thread).__module__
+    if module == "threading":
+        target = getattr(thread, "_target", None)
+        return getattr(target, "__module__", None) == "concurrent.futures.thread"
+    path = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module != "__main__" and not _sources.is_users_file(path)
+
+
+def _join_own_threads() -> None:
+    """A worker is killed in the end, so a call waits for its threads as a program does at exit."""
+    while threads := [thread for thread in threading.enumerate()
+                      if not thread.daemon and thread is not threading.current_thread()
+                      and not _is_a_librarys(thread)]:
+        for thread in threads:
+            thread.join()
 
 
 def _suffix(mode: int) -> str:

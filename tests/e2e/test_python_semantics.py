@@ -328,3 +328,23 @@ ufunc = numpy.frompyfunc(lambda x: {value}, 1, 1)
 """)
         assert run_script(mt, script, value).stdout.split() == [value] * 6
         assert len(mt.lines("ran")) == runs
+
+
+def test_a_call_waits_for_its_threads_but_not_for_daemons_or_a_pool(mt):
+    run_script(mt, """
+        import threading
+
+        class Saver(threading.Thread):
+            def run(self):
+                threading.Timer(0.2, note, ["by timer"]).start()
+
+        def start():
+            sys.kept = cf.ThreadPoolExecutor()
+            sys.kept.submit(int).result()
+            threading.Thread(target=time.sleep, args=[999], daemon=True).start()
+            Saver().start()
+
+        with mtsched.Executor("my.run") as pool:
+            pool.submit(start).result(60)
+            assert os.path.exists("by timer")
+        """)
