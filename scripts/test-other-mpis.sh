@@ -6,7 +6,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # Debian's Slurm and the programs that Debian links to its Open MPI are left to scripts/test.sh.
-not_core='^e2e/(slurm/|hosts/mpi_programs)'
+# So is the help, whose hundreds of starts would each load a library and never use it.
+not_core='^e2e/(slurm/|hosts/mpi_programs|help)'
 
 test_with() {
     local build=build-$1 compiler=$2 launcher=$3

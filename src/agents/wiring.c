@@ -6,6 +6,7 @@
  * from their loops, so no thread and no sub-communicator is needed. */
 #include "agents/gang_state.h"
 #include "agents/pmix_servers.h"
+#include "base/hash.h"
 #include "exec/private_folder.h"
 #include "pmi/pmi_server.h"
 #include "pmi/pmix_server.h"
@@ -222,12 +223,19 @@ static bool set_up_server(struct mt_wiring *wiring, struct mt_error *error) {
     mt_put_text(out, wiring->name);
     mt_put_text(out, gang->private_dir);
     mt_put_uint(out, wiring->host_index);
+    struct mt_map seen = {0};
     for (size_t member = 0, host = 0; member < gang->members.count; member++) {
-        if (leads_host(gang, member)) {
-            mt_put_text(out, gang->members.at[member].host);
-            mt_put_uint(out, wiring->processes_by_host.at[host++]);
-        }
+        if (!leads_host(gang, member))
+            continue;
+        /* Two jobs on one machine have a server each, which PMIx tells apart only by name. */
+        const char *name = gang->members.at[member].host;
+        uint32_t earlier = mt_map_tally(&seen, mt_hash_text(name));
+        char *unique = earlier > 0 ? mt_format("part%u-%s", earlier + 1, name) : mt_strdup(name);
+        mt_put_text(out, unique);
+        mt_put_uint(out, wiring->processes_by_host.at[host++]);
+        free(unique);
     }
+    mt_map_release(&seen);
     return true;
 }
 

@@ -9,6 +9,7 @@ import pytest
 
 from harness import MTSCHED, PROGRAMS, await_files, wait_until
 from harness.jobs import Job
+from harness.mpi import build_world
 from harness.scripts import run_script
 
 WHERE = "echo $E2E_JOB >> {id}.where; "
@@ -36,9 +37,10 @@ def test_second_job_adds_its_agents_and_both_exit_with_the_runs_code(mt):
     assert not list((mt.dir / "jobs.run/join").iterdir())
 
 
-def test_task_runs_in_the_named_group_that_has_grown_to_fit_it(mt):
+@pytest.mark.parametrize("library", ["own", "openmpi5"])
+def test_task_runs_in_the_named_group_that_has_grown_to_fit_it(mt, library):
     mt.job([{"id": "wide", "nodes": 3, "launch": "each", "command": WHERE + "true"},
-            {"id": "mpi", "nodes": 3, "command": [str(PROGRAMS / "world")],
+            {"id": "mpi", "nodes": 3, "command": [build_world(mt, library)],
              "env": {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}}])
     first = Job(mt, "first", "--stay", ranks=[(3, ["--group=g1"]), (2, ["--group=g2"])])
     first.await_agents(4)

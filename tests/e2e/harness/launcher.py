@@ -30,7 +30,7 @@ class Launcher:
             "PRTE_MCA_prte_tmpdir_base": session_folder,
             # Probing for fabrics takes half of the start-up, and finds none.
             "OMPI_MCA_pml": "ob1",
-            "OMPI_MCA_btl": "self,vader" if self.kind == "openmpi4" else "self,sm",
+            "OMPI_MCA_btl": "self,vader",
         }
 
     def command(self, apps, hosts=None, options=()):

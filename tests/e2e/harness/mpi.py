@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from .processes import MARK
-from .settings import PROGRAMS, TESTS
+from .settings import PROGRAMS, REPOSITORY, TESTS
 
 WORLD = str(PROGRAMS / "world")
 
@@ -25,6 +25,19 @@ def build_world_with_mpich(mt):
     program = mt.dir / "world-mpich"
     mt.spawn(["mpicc.mpich", "-o", program, TESTS / "programs" / "world.c"]).wait()
     return str(program)
+
+
+def build_world(mt, library):
+    if library == "own":
+        return WORLD
+    if library == "mpich4":
+        return build_world_with_mpich(mt)
+    prefix = REPOSITORY / "build-conda" / library
+    if not (prefix / "packages").exists():
+        pytest.skip(f"needs scripts/install-from-conda.sh {library}")
+    mt.spawn([prefix / "bin/mpicc", "-o", library, TESTS / "programs/world.c",
+              f"-Wl,-rpath,{prefix}/lib"], env={"OMPI_CC": "cc", "MPICH_CC": "cc"}).wait()
+    return f"./{library}"
 
 
 def world_hosts(output):

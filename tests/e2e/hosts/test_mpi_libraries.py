@@ -7,25 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import MTSCHED, PROGRAMS, REPOSITORY, TESTS, launcher
-from harness.mpi import WORLD, build_world_with_mpich, world_hosts
+from harness import MTSCHED, PROGRAMS, REPOSITORY, launcher
+from harness.mpi import WORLD, build_world, world_hosts
 
 HOSTS = {"h1": 3, "h2": 2, "h3": 1}
 ALL_SLOTS = ["h1"] * 2 + ["h2"] * 2 + ["h3"]
 ON_DEMAND = {"OMPI_MCA_pmix_base_async_modex": "1", "OMPI_MCA_pmix_base_collect_data": "0"}
-
-
-def build_world(mt, library):
-    if library == "own":
-        return WORLD
-    if library == "mpich4":
-        return build_world_with_mpich(mt)
-    prefix = REPOSITORY / "build-conda" / library
-    if not (prefix / "packages").exists():
-        pytest.skip(f"needs scripts/install-from-conda.sh {library}")
-    mt.spawn([prefix / "bin/mpicc", "-o", library, TESTS / "programs/world.c",
-              f"-Wl,-rpath,{prefix}/lib"], env={"OMPI_CC": "cc", "MPICH_CC": "cc"}).wait()
-    return f"./{library}"
 
 
 def hosts_of(mt, task):
