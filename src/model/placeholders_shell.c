@@ -123,7 +123,7 @@ bool mt_placeholders_to_variables(mt_buf *out, const char *script, struct mt_ite
 
 void mt_placeholders_escape_script(mt_buf *out, const char *script) {
     struct mt_shell_scan scan =
-        strchr(script, '{') ? mt_shell_scan(script, false) : (struct mt_shell_scan){0};
+        strchr(script, '{') ? mt_shell_scan_plain(script) : (struct mt_shell_scan){0};
     MT_EACH (site, scan.sites) {
         mt_buf_add(out, script, (size_t)(site->at - script));
         mt_buf_printf(out, "{%.*s}", (int)site->match.length, site->at);

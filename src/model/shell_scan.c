@@ -265,13 +265,13 @@ static void step(struct scanner *shell, enum context context) {
         step_expanding(shell, context);
 }
 
-struct mt_shell_scan mt_shell_scan(const char *script, bool has_columns) {
+static struct mt_shell_scan find_sites(const char *script, bool has_columns, bool has_escapes) {
     struct scanner shell = {.script = script, .at = script, .has_columns = has_columns};
     MT_PUSH(shell.stack, BARE);
     while (*shell.at) {
         enum context context = MT_LAST(shell.stack);
         struct mt_placeholder_match match = mt_placeholder_at(shell.at, has_columns);
-        if (match.length == 0 || context == COMMENT) {
+        if (match.length == 0 || context == COMMENT || (match.is_escaped && !has_escapes)) {
             step(&shell, context);
             continue;
         }
@@ -287,6 +287,14 @@ struct mt_shell_scan mt_shell_scan(const char *script, bool has_columns) {
     MT_RELEASE(shell.documents);
     MT_RELEASE(shell.stack);
     return shell.result;
+}
+
+struct mt_shell_scan mt_shell_scan(const char *script, bool has_columns) {
+    return find_sites(script, has_columns, true);
+}
+
+struct mt_shell_scan mt_shell_scan_plain(const char *script) {
+    return find_sites(script, false, false);
 }
 
 void mt_shell_scan_release(struct mt_shell_scan *scan) {

@@ -41,6 +41,8 @@ struct mt_shell_scan {
 };
 
 struct mt_shell_scan mt_shell_scan(const char *script, bool has_columns);
+/* For a script that has yet to be escaped: of {{id}}, the outer braces are the shell's. */
+struct mt_shell_scan mt_shell_scan_plain(const char *script);
 void mt_shell_scan_release(struct mt_shell_scan *scan);
 
 /* For each byte of an outline, the bits of enum mt_value_rule that a value there must keep. For
