@@ -229,7 +229,9 @@ static enum mt_drift_kind judge(struct mt_inspection *inspection, const struct c
                : is_replaced ? MT_DRIFT_OUTPUT_REPLACED
                              : MT_DRIFT_NONE;
     }
-    if (mt_stamp_matches(&inspection->viewpoint, &check->stamp, &file->state) ||
+    /* The journal has the tasks that were submitted, so their files may be tidied away. */
+    if ((is_gone && check->uses == MT_AS_SUBMITTED) ||
+        mt_stamp_matches(&inspection->viewpoint, &check->stamp, &file->state) ||
         is_own_change(inspection, file, is_input))
         return MT_DRIFT_NONE;
     if (is_input)
