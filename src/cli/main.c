@@ -5,6 +5,7 @@
 #include "api/connection.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "comm/launcher.h"
 #include "formats/input.h"
 #include "launch/chain_job.h"
 #include "launch/chain_tending.h"
@@ -45,7 +46,8 @@ static bool leave_stdin_to_rank_0(struct mt_settings *settings) {
     if (!is_read || mt_speaks_for_all())
         return true;
     if (id & (MT_FOR_CHECK | MT_FOR_CONVERT | MT_FOR_SIMULATE)) {
-        mt_discard_stdin(NULL);
+        if (!mt_launcher_is_hydra()) /* whose other ranks never see its end */
+            mt_discard_stdin(NULL);
         return false;
     }
     settings->discards_stdin = true;

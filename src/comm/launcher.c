@@ -135,3 +135,7 @@ bool mt_launcher_may_be_present(void) {
             return true;
     return mt_launcher_detect().is_present;
 }
+
+bool mt_launcher_is_hydra(void) {
+    return getenv("MPI_LOCALNRANKS") != NULL;
+}

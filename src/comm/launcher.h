@@ -14,6 +14,8 @@ struct mt_launcher {
 struct mt_launcher mt_launcher_detect(void);
 /* Whether there is any sign of a launcher, also of one whose ranks only MPI can count. */
 bool mt_launcher_may_be_present(void);
+/* Whether it is the mpirun of MPICH or of one of its relatives. */
+bool mt_launcher_is_hydra(void);
 
 /* Appends this process's variables that tasks inherit: those that are the same on every host, or
  * those that belong to this one. */

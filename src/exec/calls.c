@@ -214,8 +214,11 @@ bool mt_calls_destroy(struct mt_calls *calls) {
 
 /* The thread's stack is large, so it starts with the first call, which fails if it cannot. */
 static bool start_thread(struct mt_calls *calls, struct mt_reader encoded) {
-    calls->caller.may_use_mpi = mt_mpi_start();
-    calls->has_thread = mt_thread_try(&calls->thread, serve, calls, THREAD_STACK_BYTES) == 0;
+    /* An MPI that runs out of memory as it starts would end the process. */
+    if (mt_has_room_for(THREAD_STACK_BYTES)) {
+        calls->caller.may_use_mpi = mt_mpi_start();
+        calls->has_thread = mt_thread_try(&calls->thread, serve, calls, THREAD_STACK_BYTES) == 0;
+    }
     if (calls->has_thread)
         return true;
     struct mt_order order = mt_get_order(&encoded);

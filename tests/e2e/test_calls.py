@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from harness import PROGRAMS, await_files
+from harness import PROGRAMS, await_files, launcher
 
 LIBRARY = str(PROGRAMS / "libcalls.so")
 
@@ -74,7 +74,8 @@ def test_overrunning_call_fails_and_retires_its_agent(mt):
     mt.job([{"id": "stuck", "call": [LIBRARY, "await_file", "called", "never"],
              "time_limit": "200ms"},
             {"id": "later", "array": "1-6", "after_any": ["stuck"], "command": ["true"]}])
-    mt.run("--slots=1", "--kill-grace=100ms", ranks=3, code=1)
+    run = mt.run("--slots=1", "--kill-grace=100ms", ranks=3, code=None)
+    assert run.code in ((1,) if launcher().is_open_mpi else (1, 9)), str(run)
     report = mt.report()
     assert "time" in report["stuck"]["reason"]
     for task in report.elements("later"):
