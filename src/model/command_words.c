@@ -1,5 +1,6 @@
 #include "model/command_words.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "model/braces.h"
 #include "model/shell_scan.h"
@@ -14,6 +15,13 @@
     "tar unzip gunzip cp mv ln install rsync scp wget curl patch sed find xargs eval "
 
 enum { DEEPEST_NESTING = 4, LONGEST_PATH = 4096, UNKNOWN_FOLDER = MT_NONE - 1 };
+enum { MOST_ASSIGNED_BYTES = 1 << 18, LONGEST_SPLIT_WORD = 256, UNKNOWN_VALUE = MT_NONE - 1 };
+
+/* What a script has last assigned to each of its variables, in whichever branch. */
+struct assignments {
+    struct mt_map offset_by_name; /* or UNKNOWN_VALUE */
+    mt_buf values;
+};
 
 /* What the next word is. */
 enum expectation { PROGRAM, ARGUMENT, FOLDER, SCRIPT_FILE, SHELL_OPTION, SCRIPT_TEXT };
@@ -22,6 +30,7 @@ struct reading {
     struct mt_command_words *words;
     const struct mt_command *command;
     struct mt_words env;
+    struct assignments *assigned;
     enum expectation expects;
     uint32_t folder;
     int depth;
@@ -31,6 +40,7 @@ struct reading {
 struct word {
     mt_buf text;
     bool is_unknown, has_braces;
+    bool is_split; /* at its blanks, since some came from a variable without quotes */
 };
 
 void mt_command_words_add(struct mt_command_words *words, const char *text, uint32_t folder,
@@ -73,7 +83,9 @@ static void take_program(struct reading *reading, const char *text) {
         add(reading, text + name_length + 1, MT_AS_WORD);
         return;
     }
-    if (is_among(text, length, " if then elif else while until do ! { time exec env nohup "))
+    if (is_among(text, length,
+                 " if then elif else while until do ! { time exec env nohup export local readonly "
+                 "declare "))
         return;
     /* A name without a slash is looked for on the PATH. */
     if (strpbrk(text, "/{"))
@@ -151,7 +163,12 @@ static void add_variable(const struct reading *reading, const char *name, size_t
                          struct word *word) {
     static const char known[] = "MTSCHED_ITEM={item}\0MTSCHED_TASK_ID={id}";
     const char *value = value_in(reading->command->env, name, length);
-    if (is_among(name, length, " PWD ") && word->text.count == 0)
+    uint32_t offset = mt_map_get(&reading->assigned->offset_by_name, mt_hash_bytes(name, length));
+    if (offset == UNKNOWN_VALUE)
+        word->is_unknown = true;
+    else if (offset != MT_NONE)
+        mt_buf_add_text(&word->text, (const char *)reading->assigned->values.at + offset);
+    else if (is_among(name, length, " PWD ") && word->text.count == 0)
         MT_PUSH(word->text, '.');
     else if (value || (value = value_in((struct mt_words){known, sizeof known}, name, length)))
         mt_buf_add_text(&word->text, value);
@@ -160,6 +177,31 @@ static void add_variable(const struct reading *reading, const char *name, size_t
     else
         word->is_unknown = true;
     word->is_unknown |= word->text.count >= LONGEST_PATH;
+}
+
+static bool note_assignment(const struct reading *reading, struct word *word) {
+    const char *text = mt_buf_text(&word->text);
+    size_t length = strspn(text, NAME_LETTERS);
+    if (reading->expects != PROGRAM || length == 0 || text[length] != '=')
+        return false;
+    struct assignments *assigned = reading->assigned;
+    bool is_known = !word->is_unknown && assigned->values.count < MOST_ASSIGNED_BYTES;
+    mt_map_put(&assigned->offset_by_name, mt_hash_bytes(text, length),
+               is_known ? (uint32_t)assigned->values.count : UNKNOWN_VALUE);
+    if (is_known)
+        mt_words_add(&assigned->values, text + length + 1);
+    return true;
+}
+
+/* For ${NAME:-TEXT}. A variable that is not known is taken to be unset, as $1 is. */
+static void add_variable_or(const struct reading *reading, const char *name, const char *end,
+                            const char *text, size_t length, struct word *word) {
+    size_t start = word->text.count;
+    add_variable(reading, name, (size_t)(end - name), word);
+    if (word->text.count > start)
+        return;
+    word->is_unknown = strcspn(text, "$`\"'\\{*?~") < length;
+    mt_buf_add(&word->text, text, length);
 }
 
 /* Returns the end of the text or the bracket that matches the one at `at`. */
@@ -177,6 +219,12 @@ static const char *read_expansion(struct reading *reading, const char *at, struc
             add_variable(reading, name, (size_t)(end - name), word);
         return end + (at[1] == '{');
     }
+    if (!word->is_unknown && mt_text_starts_with(at, "${") && end > name &&
+        mt_text_starts_with(end, ":-")) {
+        const char *closer = closing_bracket(at + 1, '{', '}');
+        add_variable_or(reading, name, end, end + 2, (size_t)(closer - end - 2), word);
+        return closer + (*closer != '\0');
+    }
     word->is_unknown = true;
     if (*at == '`') {
         end = strchrnul(at + 1, '`');
@@ -193,7 +241,7 @@ static const char *read_expansion(struct reading *reading, const char *at, struc
 
 static const char *read_word(struct reading *reading, const char *at, struct word *word) {
     word->text.count = 0;
-    word->is_unknown = word->has_braces = false;
+    word->is_unknown = word->has_braces = word->is_split = false;
     if (mt_text_starts_with(at, "~/")) {
         add_variable(reading, "HOME", strlen("HOME"), word);
         at++;
@@ -204,7 +252,9 @@ static const char *read_word(struct reading *reading, const char *at, struct wor
             quote = (char)(quote ? 0 : *at);
             at++;
         } else if (quote != '\'' && (*at == '$' || *at == '`')) {
+            size_t start = word->text.count;
             at = read_expansion(reading, at, word);
+            word->is_split |= !quote && strchr(mt_buf_text(&word->text) + start, ' ');
         } else if (*at == '\\' && at[1] &&
                    (!quote || (quote == '"' && strchr("$`\"\\\n", at[1])))) {
             mt_buf_add(&word->text, at + 1, at[1] != '\n');
@@ -258,6 +308,23 @@ static void take_alternatives(struct reading *reading, const char *text) {
     MT_RELEASE(alternatives);
 }
 
+static void take_read_word(struct reading *reading, struct word *word) {
+    bool assigns = note_assignment(reading, word);
+    char *text = mt_buf_text(&word->text);
+    if (word->is_unknown) {
+        take_word(reading, NULL);
+        if (assigns)
+            reading->expects = PROGRAM;
+    } else if (word->has_braces) {
+        take_alternatives(reading, text);
+    } else if (word->is_split && !assigns && word->text.count <= LONGEST_SPLIT_WORD) {
+        for (const char *part; (part = strtok_r(text, " ", &text));)
+            take_word(reading, part);
+    } else {
+        take_word(reading, text);
+    }
+}
+
 static void read_script(struct reading *reading, const char *at) {
     struct word word = {0};
     mt_buf delimiters = {0};
@@ -279,10 +346,7 @@ static void read_script(struct reading *reading, const char *at) {
             at = *at == '\n' ? skip_documents(at + 1, &delimiters) : at + 1;
         } else {
             at = read_word(reading, at, &word);
-            if (word.has_braces && !word.is_unknown)
-                take_alternatives(reading, mt_buf_text(&word.text));
-            else
-                take_word(reading, word.is_unknown ? NULL : mt_buf_text(&word.text));
+            take_read_word(reading, &word);
         }
     }
     MT_RELEASE(word.text);
@@ -292,16 +356,18 @@ static void read_script(struct reading *reading, const char *at) {
 
 void mt_command_words_find(struct mt_command_words *words, const struct mt_command *command,
                            struct mt_words env) {
-    struct reading reading = {.words = words, .command = command, .env = env, .folder = MT_NONE};
+    struct assignments assigned = {0};
+    struct reading reading = {
+        .words = words, .command = command, .env = env, .assigned = &assigned, .folder = MT_NONE};
     struct mt_words args = command->args;
-    if (command->kind == MT_COMMAND_SHELL) {
+    if (command->kind == MT_COMMAND_SHELL)
         read_script(&reading, command->script);
-        return;
-    }
-    for (const char *word; (word = mt_words_next(&args));) {
+    for (const char *word; command->kind != MT_COMMAND_SHELL && (word = mt_words_next(&args));) {
         bool is_library = command->kind == MT_COMMAND_CALL && word == command->args.at;
         take_word(&reading, word);
         if (is_library)
             mt_words_next(&args); /* the function */
     }
+    mt_map_release(&assigned.offset_by_name);
+    MT_RELEASE(assigned.values);
 }
