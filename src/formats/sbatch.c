@@ -42,6 +42,7 @@ struct translation {
     char *folder;
     const char *name;
     uint32_t array_id;
+    int64_t parts;   /* into which the request is divided, each with a `memory` of its own */
     int index_width; /* of %a; -1 while no path has it */
     cJSON *defaults, *env;
     mt_buf readers; /* the text of the script, and of the programs that it names */
@@ -224,7 +225,7 @@ static bool put_request(struct translation *job) {
     const struct mt_sbatch_request *request = &job->request;
     const char *exclusive = given(job, MT_SBATCH_EXCLUSIVE);
     bool is_spread = request->nodes > 1 || (request->tasks > 1 && starts_processes(job));
-    int64_t parts = is_spread ? request->tasks : 1;
+    int64_t parts = job->parts = is_spread ? request->tasks : 1;
     put_count(job, "time_limit", request->minutes, "m");
     if (exclusive && !*exclusive) {
         put_count(job, "hosts", request->nodes, "");
@@ -270,14 +271,29 @@ static bool put_exports(struct translation *job) {
     return mt_sbatch_blame(&job->script.options[MT_SBATCH_EXPORT], job->error);
 }
 
+/* The megabytes that --set gives the whole job at first, or 0. */
+static int64_t set_memory_mb(const struct translation *job) {
+    const char *value = setting_of(job->options, "memory=");
+    if (!value)
+        return 0;
+    value += strspn(value, "[\" ");
+    char *first = mt_strndup(value, strcspn(value, ",]\""));
+    int64_t bytes;
+    bool is_size = mt_parse_size(first, &bytes, &(struct mt_error){0});
+    free(first);
+    return is_size ? MT_MIN(bytes / MT_MIB, INT32_MAX) * job->parts : 0;
+}
+
 static void put_request_variables(struct translation *job) {
     const struct mt_sbatch_request *request = &job->request;
     const char *body = mt_buf_text(&job->script.body);
-    bool is_own = !setting_of(job->options, "memory=");
-    if (is_own && (request->memory_per_node_mb || request->memory_per_cpu_mb)) {
-        bool is_per_node = request->memory_per_node_mb > 0;
-        put(job->env, is_per_node ? "SLURM_MEM_PER_NODE" : "SLURM_MEM_PER_CPU",
-            number(request->memory_per_node_mb + request->memory_per_cpu_mb));
+    bool is_per_node = request->memory_per_cpu_mb == 0;
+    int64_t mb = !setting_of(job->options, "memory=")
+                     ? request->memory_per_node_mb + request->memory_per_cpu_mb
+                 : is_per_node ? set_memory_mb(job) / request->nodes
+                               : set_memory_mb(job) / (request->tasks * request->cpus_per_task);
+    if (mb > 0) {
+        put(job->env, is_per_node ? "SLURM_MEM_PER_NODE" : "SLURM_MEM_PER_CPU", number(mb));
         /* srun refuses to start if it finds two of them. */
         put(job->env, "MTSCHED_SBATCH_UNSET",
             mt_format("SLURM_MEM_PER_GPU SLURM_MEM_PER_%s", is_per_node ? "CPU" : "NODE"));
@@ -314,15 +330,45 @@ static void put_variables(struct translation *job) {
     put(job->env, "MTSCHED_SBATCH_LINES", memset(line_ends, '\n', job->script.lines_left_out));
 }
 
-static void rename_job_id(mt_buf *out, const char *at) {
+static bool is_job_id(const char *word, size_t length) {
+    return length >= strlen("SLURM_JOBID") && word[length - 1] == 'D' &&
+           (strncmp(word, "SLURM_JOB_ID", length) == 0 ||
+            strncmp(word, "SLURM_JOBID", length) == 0);
+}
+
+static bool has_behind(const mt_buf *text, const char *end) {
+    return text->count >= strlen(end) &&
+           memcmp(text->at + text->count - strlen(end), end, strlen(end)) == 0;
+}
+
+/* The name stays where it is a label, as in "SLURM_JOB_ID=" or "SLURM_JOB_ID: ". A shell's plain
+ * reference falls back on it, since the text may be a script that this one writes for sbatch.
+ * Returns what follows. */
+static const char *add_element_id(mt_buf *out, const char *word, size_t length, bool is_shell) {
+    const char *after = word + length, *next = after + strspn(after, " ");
+    bool is_braced = has_behind(out, "${"), is_bare = has_behind(out, "$");
+    if (is_shell && (is_bare || (is_braced && *after == '}'))) {
+        out->count -= is_braced;
+        mt_buf_printf(out, "{" ELEMENT_ID ":-%s$%.*s}", has_behind(out, "\\$") ? "\\" : "",
+                      (int)length, word);
+        return after + is_braced;
+    }
+    bool is_label = !is_bare && !has_behind(out, "{") &&
+                    ((*next == '=' && next[1] != '=') || mt_text_starts_with(after, ": "));
+    bool stays = is_shell && is_label;
+    mt_buf_add(out, stays ? word : ELEMENT_ID, stays ? length : strlen(ELEMENT_ID));
+    return after;
+}
+
+static void rename_job_id(mt_buf *out, const char *at, bool is_shell) {
     while (*at) {
         size_t length = MT_MAX(strspn(at, NAME_CHARACTERS), 1);
-        bool is_id =
-            length >= strlen("SLURM_JOBID") &&
-            (strncmp(at, "SLURM_JOB_ID", length) == 0 || strncmp(at, "SLURM_JOBID", length) == 0) &&
-            at[length - 1] == 'D';
-        mt_buf_add(out, is_id ? ELEMENT_ID : at, is_id ? strlen(ELEMENT_ID) : length);
-        at += length;
+        if (is_job_id(at, length)) {
+            at = add_element_id(out, at, length, is_shell);
+        } else {
+            mt_buf_add(out, at, length);
+            at += length;
+        }
     }
 }
 
@@ -354,7 +400,7 @@ static void add_command(struct translation *job, cJSON *task) {
     int skipped = is_shell ? 2 : 0;
     cJSON_AddItemToObject(
         task, "shell", cJSON_CreateStringArray(shell + skipped, (int)MT_COUNT_OF(shell) - skipped));
-    rename_job_id(&renamed, mt_buf_text(&job->script.body));
+    rename_job_id(&renamed, mt_buf_text(&job->script.body), is_shell);
     drop_last_blank_lines(&renamed);
     (is_shell ? mt_placeholders_escape_script : mt_placeholders_escape)(&command,
                                                                         mt_buf_text(&renamed));

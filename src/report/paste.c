@@ -254,6 +254,9 @@ static bool add_sbatch_script(mt_buf *out, const struct mt_expansion *expansion,
     for (size_t i = 0; i < MT_COUNT_OF(ids); i++)
         if (mentions(command->args, ids[i]))
             mt_buf_printf(out, "%s=$$ ", ids[i]);
+    if (mentions(command->args, "SLURM_SUBMIT_DIR"))
+        mt_buf_printf(out, "SLURM_SUBMIT_DIR=\"$%s\" ",
+                      command->paths[MT_PATH_CWD] ? "OLDPWD" : "PWD");
     if (mentions(command->args, "SLURM_CPUS_PER_TASK"))
         mt_buf_printf(out, "SLURM_CPUS_PER_TASK=%u ", cpus);
     for (int i = 1; i < 3 && *last[i]; i++) {

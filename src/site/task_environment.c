@@ -41,7 +41,8 @@ bool mt_is_untrue_of_tasks(const char *variable) {
 
 bool mt_is_only_for_task(const char *variable) {
     static const char *const own[] = {"SLURM_OVERLAP=",   "SLURM_MEM_PER_",   "MTSCHED_INTERNAL_",
-                                      "OMPI_MCA_plm=rsh", "PRTE_MCA_plm=ssh", "HYDRA_LAUNCHER=rsh"};
+                                      "OMPI_MCA_plm=rsh", "PRTE_MCA_plm=ssh", "HYDRA_LAUNCHER=rsh",
+                                      "MTSCHED_JOB_ID="};
     static const char *const of_mpi[] = {"OMPI_MCA_", "PRTE_MCA_", "HYDRA_", "UCX_"};
     const char *value = variable + strcspn(variable, "=");
     bool is_private = mt_text_starts_with(value, "=/dev/shm/" MT_PRIVATE_PREFIX) ||

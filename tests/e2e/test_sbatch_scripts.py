@@ -107,3 +107,32 @@ def test_a_longer_array_is_stale_where_the_script_names_no_file(mt):
     mt.run(file=script(mt, "-a 1-2", "env"), ranks=None)
     mt.run(file=script(mt, "-a 1-3", "env"), ranks=None, code=1)
     assert mt.report("job.run").summary["stale"] == 2
+
+
+@pytest.mark.parametrize("directives", ["", "-D sub"])
+def test_command_to_paste_finds_the_folder_of_submission(mt, directives):
+    (mt.dir / "sub").mkdir()
+    name = script(mt, f"-a 7 {directives}", "cd $SLURM_SUBMIT_DIR; touch here; exit 3")
+    pasted = mt.run(file=name, code=1).stdout.partition("  $ ")[2].splitlines()[0]
+    (mt.dir / "here").unlink()
+    mt.spawn(["bash", "-c", pasted], env={"HOME": mt.dir / "sub"}).wait(3)
+    assert mt.exists("here")
+
+
+def test_job_id_stays_as_a_label_and_in_a_script_for_later(mt):
+    body = ('echo "SLURM_JOB_ID=$SLURM_JOB_ID" "SLURM_JOB_ID: $((SLURM_JOB_ID % 10))"\n'
+            "cat > next <<'END'\necho ${SLURM_JOB_ID}a\nEND\n"
+            "cat >> next <<END\necho \\$SLURM_JOB_ID\nEND\n")
+    mt.run(file=script(mt, "-a 7 -o %j", body), ranks=None)
+    output, = mt.dir.glob("[0-9]*")
+    assert output.read_text() == f"SLURM_JOB_ID={output.name} SLURM_JOB_ID: 7\n"
+    assert mt.spawn(["sh", "next"], env={"SLURM_JOB_ID": "5"}).wait().stdout == "5a\n5\n"
+
+
+@pytest.mark.parametrize("directives, setting, variable, value", [
+    ("--mem=100M", "300M", "SLURM_MEM_PER_NODE", "300"),
+    ("-N2 --mem=100M", "[1G,2G]", "SLURM_MEM_PER_NODE", "1024"),
+    ("-c 4 --mem-per-cpu=10M", "1G", "SLURM_MEM_PER_CPU", "256")])
+def test_script_is_told_of_memory_that_was_set(mt, directives, setting, variable, value):
+    keys = keys_of(mt, script(mt, f"-a 1 {directives}"), f"--set=memory={setting}")
+    assert keys["env"][variable] == value
