@@ -7,10 +7,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* A dash at the end is a sign, as in CD4-. */
 static const char *skip_fillers(const char *text) {
+    const char *start = text;
     while (mt_text_starts_with(text += strspn(text, " \t\n_-#"), MT_NO_BREAK_SPACE))
         text += strlen(MT_NO_BREAK_SPACE);
-    return text;
+    return *text == '\0' && strchr(start, '-') ? strchr(start, '-') : text;
 }
 
 bool mt_names_are_alike(const char *a, const char *b) {

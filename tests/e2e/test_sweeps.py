@@ -117,3 +117,12 @@ def test_a_product_is_not_unrolled(mt):
              "command": "echo {item.a}"}])
     checked = mt.spawn(["prlimit", "--cpu=5", MTSCHED, "check", "jobs.json"]).wait()
     assert "1000000000" in checked.stdout.replace(",", "")
+
+
+def test_a_name_without_its_sign_is_no_column(mt):
+    mt.write("cells.csv", "name,CD4+,CD4-\na,1,2\n")
+    mt.job([{"items_from": "cells.csv", "command": "echo {item.CD4}"}])
+    assert 'unknown column "CD4"' in mt.cli("check", "jobs.json", code=2).stderr
+    mt.job([{"id": "t", "items_from": "cells.csv", "command": "echo {item.cd4-}"}])
+    mt.run(ranks=None)
+    assert mt.output("t") == "2\n"
