@@ -1,6 +1,8 @@
 #include "formats/items.h"
 
+#include "base/hash.h"
 #include "base/text.h"
+#include "os/file_state.h"
 #include "os/files.h"
 
 #include <ctype.h>
@@ -25,11 +27,23 @@ static const char *doubt_about(const char *line) {
                                  : "the line is not UTF-8; the task gets its bytes as they are";
 }
 
+bool mt_items_load(struct mt_workload *workload, const char *path, mt_buf *content,
+                   struct mt_error *error) {
+    if (!mt_read_text_file(path, content, error))
+        return false;
+    if (mt_file_look(path, 0).kind == MT_FILE_REGULAR)
+        MT_PUSH(workload->read_lists,
+                (struct mt_read_list){mt_arena_text(&workload->arena, path, strlen(path)),
+                                      mt_hash_text(mt_buf_text(content)),
+                                      (uint32_t)workload->defs.count});
+    return true;
+}
+
 bool mt_items_read(struct mt_workload *workload, struct mt_array *array, const char *path,
                    struct mt_error *error) {
     mt_buf content = {0};
     bool valid =
-        mt_read_text_file(path, &content, error) &&
+        mt_items_load(workload, path, &content, error) &&
         (mt_text_check_no_fence(mt_buf_text(&content), error) || mt_fail_in(error, "%s:", path));
     char *rest = mt_buf_text(&content);
     const char *line, *doubt = NULL;

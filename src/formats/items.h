@@ -8,6 +8,9 @@
 
 bool mt_items_add(struct mt_workload *workload, struct mt_array *array, const char *item,
                   struct mt_error *error);
+/* Reads the text of a list, and notes it in the workload for the definition that is added next. */
+bool mt_items_load(struct mt_workload *workload, const char *path, mt_buf *content,
+                   struct mt_error *error);
 bool mt_items_read(struct mt_workload *workload, struct mt_array *array, const char *path,
                    struct mt_error *error);
 

@@ -5,7 +5,6 @@
 #include "formats/csv.h"
 #include "formats/items.h"
 #include "model/columns.h"
-#include "os/files.h"
 
 #include <math.h>
 #include <string.h>
@@ -294,7 +293,7 @@ bool mt_items_read_table(struct mt_workload *workload, struct mt_array *array, c
     struct table table = {.path = path, .columns = columns, .demand = demand};
     mt_buf_add(&table.expected, columns.at, columns.size);
     mt_buf_add(&table.expected, requested.at, requested.size);
-    bool valid = mt_read_text_file(path, &content, error) &&
+    bool valid = mt_items_load(workload, path, &content, error) &&
                  (read_rows(&table, mt_buf_text(&content), workload, array, error) ||
                   mt_fail_in(error, "%s:", path));
     MT_RELEASE(table.csv.fields);

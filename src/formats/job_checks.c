@@ -56,19 +56,27 @@ static bool check_id(const struct mt_job_draft *task, struct mt_error *error) {
     return !cause;
 }
 
-bool mt_job_check_script(const struct mt_job_draft *task, struct mt_error *error) {
-    if (task->command.kind != MT_COMMAND_SHELL)
-        return true;
-    bool has_rules = false;
+static bool has_rules(const struct mt_job_draft *task) {
     MT_EACH (rules, task->use.rules)
-        has_rules |= *rules != 0;
-    if (has_rules && task->draft.array) {
-        if (task->draft.array->product && !check_product(task, task->draft.array, error))
+        if (*rules != 0)
+            return true;
+    return false;
+}
+
+bool mt_job_check_items(const struct mt_job_draft *task, struct mt_error *error) {
+    const struct mt_array *array = task->draft.array;
+    if (task->command.kind != MT_COMMAND_SHELL || !array || !has_rules(task))
+        return true;
+    if (array->product && !check_product(task, array, error))
+        return false;
+    MT_EACH (item, array->items)
+        if (!check_item(task, *item, error))
             return false;
-        MT_EACH (item, task->draft.array->items)
-            if (!check_item(task, *item, error))
-                return false;
-    }
-    return (!has_rules || check_id(task, error)) &&
-           mt_check_no_foreign_variable(task->command.args.at, task->command.env, error);
+    return true;
+}
+
+bool mt_job_check_script(const struct mt_job_draft *task, struct mt_error *error) {
+    return task->command.kind != MT_COMMAND_SHELL ||
+           ((!has_rules(task) || check_id(task, error)) &&
+            mt_check_no_foreign_variable(task->command.args.at, task->command.env, error));
 }

@@ -5,8 +5,9 @@
 
 #include "formats/job_keys.h"
 
-/* Call this once all keys and items are read. It refuses a value that bash would not keep as data
- * where its placeholder stands, and a variable that only another launcher sets. */
+/* Call these once all keys and items are read. They refuse a value that bash would not keep as data
+ * where its placeholder stands; the second also a variable that only another launcher sets. */
+bool mt_job_check_items(const struct mt_job_draft *task, struct mt_error *error);
 bool mt_job_check_script(const struct mt_job_draft *task, struct mt_error *error);
 
 #endif

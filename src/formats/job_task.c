@@ -340,8 +340,6 @@ static bool finish_task(struct mt_task_reader *reader, struct mt_error *error) {
         mt_command_encode(&reader->encoded, &task->command);
     task->draft.command = mt_reader_of(reader->encoded.at, reader->encoded.count);
     warn_of_columns(reader);
-    if (!mt_job_check_script(task, error))
-        return false;
     return reader->encoded.count <= MT_LONGEST_COMMAND_BYTES ||
            mt_fail(error, "the command and its environment are longer than the limit of %d MiB",
                    MT_LONGEST_COMMAND_BYTES >> 20);
@@ -352,11 +350,17 @@ static bool complete_task(struct mt_task_reader *reader, const char *value,
     struct mt_job_draft *task = &reader->task;
     if (reader->allows_stand_ins)
         mt_recipe_keep(task, value, reader->defaults_text, reader->options.settings);
-    if (read_items_file(reader, error))
-        return finish_requests(reader, error) && finish_task(reader, error);
+    if (read_items_file(reader, error) && finish_requests(reader, error)) {
+        if (!finish_task(reader, error))
+            return false;
+        if (mt_job_check_items(task, error))
+            return mt_job_check_script(task, error);
+    }
+    /* The fault is in a list, which a task may be about to make anew. */
     if (!task->draft.extras)
         return false;
-    mt_error_prefix(error, "%s: ", reader->fault.key);
+    if (reader->fault.key)
+        mt_error_prefix(error, "%s: ", reader->fault.key);
     reader->fault = (struct mt_task_fault){0};
     mt_recipe_stand_in(task, error->text);
     return check_has_command(reader, error);

@@ -38,6 +38,7 @@ void mt_workload_destroy(struct mt_workload *workload) {
     MT_RELEASE(workload->shapes);
     MT_RELEASE(workload->order);
     MT_RELEASE(workload->parts);
+    MT_RELEASE(workload->read_lists);
     MT_RELEASE(workload->terms);
     mt_names_release(&workload->resources);
     mt_names_release(&workload->categories);

@@ -103,6 +103,13 @@ struct mt_part {
     const char *source;
 };
 
+/* A file as it was when the items of a definition were read from it. */
+struct mt_read_list {
+    const char *path;
+    uint64_t text_hash;
+    uint32_t def;
+};
+
 struct mt_workload {
     char *source; /* the file, as the user named it */
     char *name;
@@ -114,6 +121,7 @@ struct mt_workload {
     struct mt_names resources, categories;
     mt_strings warnings;
     MT_VEC(struct mt_part) parts;
+    MT_VEC(struct mt_read_list) read_lists;
     mt_ids order; /* of resolved definitions: each after all that it depends on */
     struct mt_map first_out_by_task; /* the edges that wait for one element */
     struct mt_map bare_words;        /* hashes of the words typed as a JSON fraction or with a ~ */

@@ -147,9 +147,16 @@ static enum mt_exit conclude(struct mt_closing *closing) {
     const char *cut_failure = mt_deliveries_cut_failure(closing->setup->deliveries);
     if (cut_failure)
         mt_console_say(closing->console, "%s", cut_failure);
+    const char *list = run->session->changed_list;
+    if (list)
+        mt_console_say(closing->console,
+                       "\"%s\" has changed since its items were read; the same command takes the "
+                       "new ones. If a task makes that file, list it under the task's outputs",
+                       list);
     return debt || cut_failure || mt_reviser_is_behind(closing->reviser)
                ? MT_EXIT_UNFINISHED
-               : mt_exit_for(mt_sched_counts(run->sched), run->session->stale.task_count);
+               : mt_exit_for(mt_sched_counts(run->sched),
+                             run->session->stale.task_count + (list != NULL));
 }
 
 bool mt_closing_step(struct mt_closing *closing, int64_t *wake_us, enum mt_exit *status) {

@@ -216,12 +216,33 @@ static void add_written_paths(const struct mt_def *def, mt_buf *all) {
             mt_words_add(all, mt_words_next(&command.forwards[kind]));
 }
 
+static void claim_destination(void *context, struct mt_destination destination) {
+    struct mt_output_paths *paths = context;
+    uint64_t key = mt_hash_text(destination.path);
+    if (mt_map_get(&paths->users, key) == MT_NONE)
+        mt_map_put(&paths->users, key,
+                   destination.stream >= MT_STREAM_FORWARD ? FORWARDED_TO
+                                                           : sharing_of(destination.path));
+}
+
+/* An array without elements still names its files, so what earlier ones added there is cut out. */
+static void scan_empty_array(struct mt_output_paths *paths, const struct mt_def *def,
+                             struct mt_words written) {
+    struct mt_command command = mt_command_decode(mt_reader_of(def->command, def->command_size));
+    int streams = (command.paths[MT_PATH_STDOUT] != NULL) + (command.paths[MT_PATH_STDERR] != NULL);
+    for (const char *path; (path = mt_words_next(&written)); streams--)
+        if (!strchr(path, '{'))
+            visit_path(paths, streams > 0 ? 0 : MT_STREAM_FORWARD, path, claim_destination, paths);
+}
+
 static void scan_def(struct scan *scan, const struct mt_def *def) {
     struct mt_output_paths *paths = scan->paths;
     mt_buf written = {0};
     if (!def->is_withdrawn)
         add_written_paths(def, &written);
     MT_PUSH(paths->def_has_paths, written.count > 0);
+    if (def->task_count == 0 && written.count > 0)
+        scan_empty_array(paths, def, mt_words_of(&written));
     bool are_all_alike = written.count > 0 && !memchr(written.at, '{', written.count);
     for (uint32_t i = 0; written.count > 0 && i < def->task_count; i++) {
         if (!are_all_alike || i < 2)

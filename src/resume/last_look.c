@@ -1,5 +1,8 @@
 /* Files can change while a run goes on, so a session compares them once more before it says that
  * all is done. */
+#include "base/hash.h"
+#include "os/file_state.h"
+#include "os/files.h"
 #include "resume/revisions.h"
 
 static void add_successes(struct mt_session *session, const struct mt_sched *sched,
@@ -18,6 +21,24 @@ static void add_successes(struct mt_session *session, const struct mt_sched *sch
     }
 }
 
+/* A list that is a task's output has been read again in the run, and one that is gone has served.
+ */
+static const char *find_changed_list(const struct mt_workload *workload) {
+    const char *changed = NULL;
+    MT_EACH (list, workload->read_lists) {
+        uint32_t def = mt_workload_def_named(workload, workload->defs.at[list->def].id);
+        if (changed || def == MT_NONE || workload->defs.at[def].has_made_list ||
+            mt_file_look(list->path, MT_LOOK_AFRESH).kind != MT_FILE_REGULAR)
+            continue;
+        mt_buf content = {0};
+        if (!mt_read_text_file(list->path, &content, &(struct mt_error){0}) ||
+            mt_hash_text(mt_buf_text(&content)) != list->text_hash)
+            changed = list->path;
+        MT_RELEASE(content);
+    }
+    return changed;
+}
+
 void mt_session_inspect_again(struct mt_session *session, const struct mt_sched *sched,
                               mt_buf *journal) {
     const struct mt_workload *workload = session->identities->workload;
@@ -27,6 +48,7 @@ void mt_session_inspect_again(struct mt_session *session, const struct mt_sched 
         if (mt_watch_covers(&session->watch, id) && !workload->defs.at[id].is_withdrawn)
             add_successes(session, sched, inspection, id);
     mt_inspection_run(inspection);
+    session->changed_list = find_changed_list(workload);
     if (session->stale.task_count > 0)
         mt_put_drift(journal, &(struct mt_drift_record){0});
     struct mt_drifts stale = {0};

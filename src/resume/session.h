@@ -37,6 +37,7 @@ struct mt_session {
     mt_strings messages; /* for the user: what was kept, has changed or was damaged */
     struct mt_watch watch;
     struct mt_drifts stale;
+    const char *changed_list; /* one that the last look found to have other items by then */
     struct mt_inspection_setting file_setting;
     struct mt_carried carried;      /* from mt_session_begin until the history is dropped */
     struct mt_session_start *start; /* NULL once the history is dropped */

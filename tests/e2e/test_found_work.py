@@ -183,3 +183,33 @@ def test_a_shared_file_follows_the_list(mt):
         mt.write("source", "\n".join(items))
         mt.run("--rerun=scan", ranks=None)
         assert sorted(mt.lines("all")) == sorted(items)
+
+
+@pytest.mark.parametrize("leftover", ["", "a\n"])
+def test_a_list_that_changes_unannounced_is_no_success(mt, leftover):
+    mt.write("list", leftover)
+    mt.job([{"id": "scan", "command": "echo b > list"}, each("work", after="scan")])
+    assert '"list" has changed since its items were read' in mt.run(ranks=None, code=1).text
+    ran(mt)
+    mt.run(ranks=None)
+    assert ran(mt) == ["work-b"]
+    mt.run("--rerun=scan", ranks=None)
+
+
+@pytest.mark.parametrize("keys", [{"cpus": "{item}"}, {"command": "(( {item} > 0 ))"}])
+def test_a_bad_value_in_a_made_list_does_not_keep_its_maker_from_running(mt, keys):
+    mt.job([{**scan(), "inputs": ["source"]}, each("work", **keys)])
+    mt.write("source", "x\n")
+    assert '"x"' in mt.run(ranks=None, code=1).text
+    mt.write("source", "1\n")
+    mt.run(ranks=None)
+    assert mt.report().states == {"scan": "succeeded", "work.1": "succeeded"}
+
+
+def test_a_list_that_is_emptied_takes_its_output_out_of_a_shared_file(mt):
+    mt.job([each("work", command="echo {item}", stdout="all"),
+            {"id": "last", "after": "work", "command": "cat all > copy"}])
+    for items in ["a", "b"], [], ["c"]:
+        mt.write("list", "\n".join(items))
+        mt.run(ranks=None)
+        assert sorted(mt.lines("copy")) == items
