@@ -1,6 +1,7 @@
 #include "rank0/awaited.h"
 
 #include "journal/unstarted.h"
+#include "rank0/hub.h"
 
 void mt_broods_add(struct mt_broods *broods, uint32_t task, uint32_t attempt, struct mt_words ids) {
     if (mt_map_get(&broods->place_of_task, task) == MT_NONE) {
@@ -14,17 +15,42 @@ void mt_broods_add(struct mt_broods *broods, uint32_t task, uint32_t attempt, st
     mt_buf_add(&brood->ids, ids.at, ids.size);
 }
 
-void mt_broods_list(const struct mt_broods *broods, const struct mt_run_context *run, uint32_t task,
-                    uint32_t attempt, mt_buf *ids) {
-    uint32_t place = mt_map_get(&broods->place_of_task, task);
-    if (place == MT_NONE || broods->list.at[place].attempt != attempt)
-        return;
-    struct mt_words rest = mt_words_of(&broods->list.at[place].ids);
-    for (const char *id; (id = mt_words_next(&rest));) {
-        uint32_t def = mt_workload_def_named(run->workload, id);
-        if (def != MT_NONE && !mt_span_needs_task(run, (struct mt_span){def, 0, 0}, task))
-            mt_words_add(ids, id);
+/* What a task of `exec` submits counts as sent from outside, so any of that may be its own. */
+static mt_ids recorded_brood(const struct mt_run_context *run, struct mt_submitting attempt) {
+    struct mt_revisions *revisions = run->session->revisions;
+    if (!mt_sched_def_of(run->sched, attempt.task)->is_attached)
+        return mt_revisions_submitted_by(revisions, attempt);
+    mt_ids defs = {0};
+    uint32_t *submitters = mt_revisions_list_submitters(revisions);
+    for (uint32_t id = 0; id < run->workload->defs.count; id++) {
+        const struct mt_def *def = &run->workload->defs.at[id];
+        if (def->is_submitted && !def->is_attached && !def->is_withdrawn &&
+            (!submitters || submitters[id] == MT_NONE))
+            MT_PUSH(defs, id);
     }
+    free(submitters);
+    return defs;
+}
+
+void mt_broods_list(const struct mt_broods *broods, const struct mt_run_context *run,
+                    struct mt_submitting attempt, mt_buf *ids) {
+    if (attempt.task == MT_NONE)
+        return;
+    /* The broods lack what it submitted under another leader, or before a checkpoint. */
+    bool has_past =
+        attempt.first_part != 0 || mt_hub_has_adopted(run->hub, attempt.task, attempt.attempt);
+    mt_ids defs = has_past ? recorded_brood(run, attempt) : (mt_ids){0};
+    uint32_t place = mt_map_get(&broods->place_of_task, attempt.task);
+    if (place != MT_NONE && broods->list.at[place].attempt == attempt.attempt)
+        for (struct mt_words rest = mt_words_of(&broods->list.at[place].ids); rest.size > 0;)
+            MT_PUSH(defs, mt_workload_def_named(run->workload, mt_words_next(&rest)));
+    struct mt_map seen = {0};
+    MT_EACH (def, defs)
+        if (*def != MT_NONE && mt_map_tally(&seen, *def) == 0 &&
+            !mt_span_needs_task(run, (struct mt_span){*def, 0, 0}, attempt.task))
+            mt_words_add(ids, run->workload->defs.at[*def].id);
+    mt_map_release(&seen);
+    MT_RELEASE(defs);
 }
 
 void mt_broods_release(struct mt_broods *broods) {

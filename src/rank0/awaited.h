@@ -5,6 +5,7 @@
 
 #include "model/naming.h"
 #include "rank0/context.h"
+#include "resume/revisions.h"
 
 struct mt_brood {
     uint32_t attempt;
@@ -19,8 +20,8 @@ struct mt_broods {
 
 void mt_broods_add(struct mt_broods *broods, uint32_t task, uint32_t attempt, struct mt_words ids);
 /* Appends the ids, less those of tasks that have left the run or come after `task`. */
-void mt_broods_list(const struct mt_broods *broods, const struct mt_run_context *run, uint32_t task,
-                    uint32_t attempt, mt_buf *ids);
+void mt_broods_list(const struct mt_broods *broods, const struct mt_run_context *run,
+                    struct mt_submitting attempt, mt_buf *ids);
 void mt_broods_release(struct mt_broods *broods);
 
 bool mt_find_awaited(const struct mt_workload *workload, struct mt_words names,

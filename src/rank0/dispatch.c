@@ -187,7 +187,12 @@ static void start(struct mt_dispatcher *dispatch, uint32_t booking) {
 void mt_dispatch_adopt(struct mt_dispatcher *dispatch, uint32_t booking, const mt_ids *cores) {
     struct mt_ticket ticket = mt_ticket_of(dispatch->run, booking);
     note_booking(dispatch, booking);
-    mt_deliveries_reopen(mt_settling_deliveries(dispatch->settling), ticket.task, ticket.attempt);
+    struct mt_deliveries *deliveries = mt_settling_deliveries(dispatch->settling);
+    mt_deliveries_reopen(deliveries, ticket.task, ticket.attempt);
+    mt_revisions_note_adoption(
+        dispatch->run->session->revisions,
+        (struct mt_submitting){ticket.task, ticket.attempt,
+                               mt_deliveries_first_part(deliveries, ticket.task)});
     mt_placements_adopt(dispatch->placements, booking, cores);
     mt_attempt_log_start(dispatch->log, booking);
     struct mt_order order = make_order(dispatch, ticket);

@@ -272,7 +272,11 @@ static void wait_for_all(struct mt_waits *waits, struct mt_client *client, uint3
     const struct mt_run_context *run = waits->run;
     struct mt_wait *wait = begin_wait(waits, client, request, flags, true);
     if (client->task_id) {
-        mt_broods_list(&waits->broods, run, wait->own_task, client->attempt, &wait->names);
+        uint32_t first_part = mt_deliveries_first_part(
+            mt_settling_deliveries(mt_attempt_log_settling(waits->log)), wait->own_task);
+        mt_broods_list(&waits->broods, run,
+                       (struct mt_submitting){wait->own_task, client->attempt, first_part},
+                       &wait->names);
         follow_names(waits, wait);
         return;
     }

@@ -44,7 +44,8 @@ bool mt_revisions_find_submitters(struct mt_revisions *revisions);
  */
 uint32_t *mt_revisions_list_submitters(const struct mt_revisions *revisions);
 /* Once the core has the results that count. */
-void mt_revisions_begin(struct mt_revisions *revisions, struct mt_sched *sched, bool reads_lists);
+void mt_revisions_begin(struct mt_revisions *revisions, struct mt_sched *sched, bool reads_lists,
+                        bool is_handover);
 void mt_revisions_destroy(struct mt_revisions *revisions);
 
 /* The driver calls this before all that follows. Records go to `journal`. */
@@ -83,6 +84,10 @@ typedef bool mt_def_test_fn(void *context, const struct mt_def *def);
 uint32_t mt_revisions_drop_unsubmitted(struct mt_revisions *revisions, struct mt_submitting attempt,
                                        mt_def_test_fn *leaves, void *context, int64_t now_us);
 
+/* Returns the definitions that the attempt, or one that it continues, has submitted. */
+mt_ids mt_revisions_submitted_by(struct mt_revisions *revisions, struct mt_submitting attempt);
+/* The attempt goes on from an earlier leader, and must not be taken for a repeat of itself. */
+void mt_revisions_note_adoption(struct mt_revisions *revisions, struct mt_submitting attempt);
 /* Appends, as words, the job files that the attempt has submitted and the lists in them. */
 void mt_revisions_add_submitted_files(struct mt_revisions *revisions, struct mt_submitting attempt,
                                       mt_buf *paths);

@@ -227,7 +227,8 @@ void mt_session_begin(struct mt_session *session, struct mt_sched *sched,
         session->carried = mt_carry(&start->review, sched, &session->watch, journal);
     session->unended = session->carried.unended;
     session->carried.unended = (struct mt_map){0};
-    mt_revisions_begin(session->revisions, sched, !start->request.is_replay);
+    mt_revisions_begin(session->revisions, sched, !start->request.is_replay,
+                       start->request.wishes.is_handover);
     if (!is_continued)
         return;
     session->stale = session->carried.stale;

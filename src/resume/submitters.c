@@ -176,7 +176,7 @@ static struct mt_map first_parts_of(const struct mt_carried *carried) {
     return first_parts;
 }
 
-static void hold_for_submitters(struct mt_revisions *revisions) {
+static void hold_for_submitters(struct mt_revisions *revisions, bool is_handover) {
     struct mt_map first_parts = first_parts_of(&revisions->session->carried);
     for (uint32_t index = 0; index < revisions->submitters.count; index++) {
         const struct mt_submitter *submitter = &revisions->submitters.at[index];
@@ -194,8 +194,12 @@ static void hold_for_submitters(struct mt_revisions *revisions) {
                                               first_part == MT_NONE ? 0 : first_part});
         /* An attempt that began unrecorded has the number of the next one. */
         bool starts_over = runs_again && first_part == MT_NONE;
+        /* What it submitted under the last leader may be running, and goes on as after a retry. */
+        uint64_t last_round =
+            mt_round_of(revisions, (struct mt_submitting){submitter->task, past.attempts, 0});
         MT_EACH (def, submitter->defs) {
-            if (!starts_over && mt_standing_of(revisions, *def)->round == round)
+            uint64_t own = mt_standing_of(revisions, *def)->round;
+            if ((!starts_over && own == round) || (is_handover && own == last_round))
                 continue;
             mt_standing_of(revisions, *def)->round = 0;
             mt_hold(revisions, *def, MT_HELD_FOR_SUBMITTER);
@@ -205,10 +209,11 @@ static void hold_for_submitters(struct mt_revisions *revisions) {
     mt_map_release(&first_parts);
 }
 
-void mt_revisions_begin(struct mt_revisions *revisions, struct mt_sched *sched, bool reads_lists) {
+void mt_revisions_begin(struct mt_revisions *revisions, struct mt_sched *sched, bool reads_lists,
+                        bool is_handover) {
     revisions->sched = sched;
     revisions->reads_lists = reads_lists;
-    hold_for_submitters(revisions);
+    hold_for_submitters(revisions, is_handover);
     /* The elements of a submitted array come from the journal, which may be behind its list. */
     for (uint32_t id = 0; id < revisions->workload->defs.count; id++)
         mt_hold_if_unfit(revisions, id, !revisions->workload->defs.at[id].is_submitted);
@@ -231,17 +236,33 @@ void mt_revisions_note_lost_order(struct mt_revisions *revisions, uint32_t task)
     }
 }
 
-void mt_revisions_add_submitted_files(struct mt_revisions *revisions, struct mt_submitting attempt,
-                                      mt_buf *paths) {
+mt_ids mt_revisions_submitted_by(struct mt_revisions *revisions, struct mt_submitting attempt) {
+    mt_ids defs = {0};
     uint32_t index = mt_map_get(&revisions->submitter_by_task, attempt.task);
     if (index == MT_NONE)
-        return;
+        return defs;
     uint64_t round = mt_round_of(revisions, attempt);
+    MT_EACH (id, revisions->submitters.at[index].defs)
+        if (mt_submitter_owns(revisions, index, *id) &&
+            mt_standing_of(revisions, *id)->round == round)
+            MT_PUSH(defs, *id);
+    return defs;
+}
+
+/* Of an attempt in several parts, it is not known which has submitted what. */
+void mt_revisions_note_adoption(struct mt_revisions *revisions, struct mt_submitting attempt) {
+    mt_ids defs =
+        attempt.first_part == 0 ? mt_revisions_submitted_by(revisions, attempt) : (mt_ids){0};
+    MT_EACH (id, defs)
+        mt_standing_of(revisions, *id)->attempt = attempt.attempt;
+    MT_RELEASE(defs);
+}
+
+void mt_revisions_add_submitted_files(struct mt_revisions *revisions, struct mt_submitting attempt,
+                                      mt_buf *paths) {
+    mt_ids defs = mt_revisions_submitted_by(revisions, attempt);
     const char *last_source = NULL;
-    MT_EACH (id, revisions->submitters.at[index].defs) {
-        if (!mt_submitter_owns(revisions, index, *id) ||
-            mt_standing_of(revisions, *id)->round != round)
-            continue;
+    MT_EACH (id, defs) {
         const struct mt_def *def = &revisions->workload->defs.at[*id];
         const char *source = mt_def_source(revisions->workload, def);
         /* `submit` puts a slash into the name of a file, and other sources have none. */
@@ -251,6 +272,7 @@ void mt_revisions_add_submitted_files(struct mt_revisions *revisions, struct mt_
         if (def->extras)
             mt_buf_add(paths, def->extras->lists.at, def->extras->lists.size);
     }
+    MT_RELEASE(defs);
 }
 
 uint32_t mt_revisions_drop_unsubmitted(struct mt_revisions *revisions, struct mt_submitting attempt,

@@ -178,18 +178,49 @@ def test_multi_node_task_goes_on_through_two_handovers_and_a_renumbering(mt):
     assert mt.output("long") == "before\nafter\n" * 2 and mt.output("new.2") == "new.2\n"
 
 
-def test_task_that_waits_for_what_it_submitted_goes_on(mt):
-    child = json.dumps([{"id": "long", "command": LONG.replace("{id}", "long")}])
-    mt.write("child.json", child)
-    parent = f"{MTSCHED} submit $MTSCHED_RUN child.json && {MTSCHED} wait $MTSCHED_RUN long"
-    mt.job([BLOCKER, {"id": "parent", "command": STARTS + parent}])
-    first, second = start_two(mt)
+def hand_over(first, second):
     first.signal_rank0(signal.SIGTERM)
     first.wait(75)
     await_takeover(second)
+
+
+@pytest.mark.parametrize("names", ["long", ""])
+def test_task_that_waits_for_what_it_submitted_goes_on(mt, names):
+    mt.write("child.json", json.dumps([{"id": "long", "command": LONG + "; touch done"}]))
+    parent = f"{MTSCHED} submit $MTSCHED_RUN child.json && {MTSCHED} wait $MTSCHED_RUN {names}"
+    mt.job([BLOCKER, {"id": "parent", "command": STARTS + parent + " && test -e done"}])
+    first, second = start_two(mt)
+    hand_over(first, second)
+    second.wait_until(lambda: mt.report().states["long"] == "running")
     mt.write("go")
     second.wait()
     assert starts(mt, "parent") == starts(mt, "long") == ["second"]
+
+
+def test_task_adds_what_it_submits_before_and_after_and_waits_for_both(mt):
+    submit = f"{MTSCHED} submit $MTSCHED_RUN -- sh -c 'echo x >> replicates'; "
+    mt.job([BLOCKER, {"id": "long", "command": f"{submit}{LONG}; {submit}"
+                      f"{MTSCHED} wait $MTSCHED_RUN && cp replicates seen"}])
+    first, second = start_two(mt)
+    hand_over(first, second)
+    mt.write("go")
+    second.wait()
+    assert starts(mt, "long") == ["second"] and mt.lines("seen") == ["x", "x"]
+
+
+def test_submitted_task_goes_on_while_its_submitter_runs_again(mt):
+    mt.write("child.json", json.dumps([{"id": "long", "command": LONG}]))
+    mt.job([{"id": "parent", "command": f"{STARTS}{MTSCHED} submit $MTSCHED_RUN child.json && "
+             f"{{ [ $E2E_JOB != first ] || {{ {await_files('never')}; }}; }}"}])
+    first = Job(mt, "first")
+    first.wait_until(lambda: starts(mt, "parent"))
+    second = Job(mt, "second")
+    second.wait_until(lambda: starts(mt, "long"))
+    hand_over(first, second)
+    second.wait_until(lambda: mt.report().states["long"] == "running")
+    mt.write("go")
+    second.wait()
+    assert starts(mt, "parent") == ["first", "second"] and starts(mt, "long") == ["second"]
 
 
 def test_wait_that_ended_under_the_old_leader_still_ties_a_task_to_its_own(mt):
@@ -198,9 +229,7 @@ def test_wait_that_ended_under_the_old_leader_still_ties_a_task_to_its_own(mt):
     parent = f"{MTSCHED} submit $MTSCHED_RUN child.json && {MTSCHED} wait $MTSCHED_RUN && "
     mt.job([BLOCKER, {"id": "long", "command": parent + f"cp b c; {LONG}"}])
     first, second = start_two(mt)
-    first.signal_rank0(signal.SIGTERM)
-    first.wait(75)
-    await_takeover(second)
+    hand_over(first, second)
     mt.write("go")
     second.wait()
     assert starts(mt, "long") == ["second"] and mt.lines("c") == ["1"]

@@ -425,3 +425,16 @@ def test_a_list_that_its_submitters_write_in_turn_makes_nothing_stale(mt):
     mt.job([drive(mt, script, array="1-3", max_parallel=1)])
     mt.run(ranks=None)
     assert ran(mt) == ["1", "2", "3"] and "nothing left to do" in mt.run(ranks=None).text
+
+
+def test_a_task_that_is_continued_waits_for_what_it_submitted_before(mt):
+    offer(mt, [{"id": "sub", "command": "touch made"}])
+    mt.job([{"id": "long", "preempt": "checkpoint", "priority": 1, "command":
+             f"[ -e saved ] || {{ {SUBMIT} more.json; touch saved; sleep 999; }}; "
+             f"{WAIT} && test -e made"}])
+    run = mt.start("--slots=1", ranks=None)
+    run.wait_until(lambda: mt.exists("saved"))
+    mt.kill()
+    run.wait(None)
+    mt.run("--slots=1", ranks=None)
+    assert mt.report().states == {"long": "succeeded", "sub": "succeeded"}
