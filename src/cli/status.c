@@ -89,6 +89,8 @@ static int show_status(const char *run_dir, unsigned screen_rows, bool *goes_on)
         return status;
     mt_chain_print(chain);
     *goes_on |= mt_chain_goes_on(chain);
+    if (!*goes_on && status == MT_EXIT_OK && mt_chain_has_work_left(run_dir))
+        status = MT_EXIT_UNFINISHED;
     if (!*goes_on)
         printf("the run's exit code is %d\n", status);
     return *goes_on ? MT_EXIT_UNFINISHED : status;
@@ -139,6 +141,8 @@ static int show_data(struct mt_settings *settings) {
         enum mt_exit own = mt_exit_for(counts, mt_history_count_stale(history));
         bool goes_on = history->is_live || mt_chain_goes_on(mt_chain_look(run_dir)) ||
                        (may_be_started_again(history, own) && mt_run_dir_is_launched(run_dir));
+        if (!goes_on && own == MT_EXIT_OK && mt_chain_has_work_left(run_dir))
+            own = MT_EXIT_UNFINISHED;
         mt_report_json_status(history, goes_on, &named.spans);
         if (settings->operands.count == 1)
             status = goes_on ? MT_EXIT_UNFINISHED : (int)own;

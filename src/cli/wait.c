@@ -9,7 +9,10 @@
 #include "launch/chain_status.h"
 #include "rundir/run_dir.h"
 
+#include <string.h>
 #include <unistd.h>
+
+#define LOOK_INTERVAL_US (250 * MT_MILLISECOND_US)
 
 static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
     uint32_t *counts = asking->context;
@@ -20,15 +23,20 @@ static bool on_reply(struct mt_asking *asking, struct mt_frame reply) {
     return true;
 }
 
-static bool count_in_journal(struct mt_settings *settings, uint32_t *counts) {
+static bool count_in_journal(struct mt_settings *settings, uint32_t *counts, uint32_t *stale) {
     struct mt_history *history = mt_open_run(settings->operands.at[0], &settings->error);
     struct mt_named named = {0};
     bool is_found = history && mt_find_operands_in_run(history, settings, &named);
-    if (is_found && settings->operands.count == 1)
+    if (is_found && settings->operands.count == 1) {
         mt_history_count(history, counts);
-    for (size_t i = 0; is_found && i < named.spans.count; i++)
-        for (uint32_t j = 0; j < named.spans.at[i].count; j++)
+        *stale = mt_history_count_stale(history);
+    }
+    for (size_t i = 0; is_found && i < named.spans.count; i++) {
+        for (uint32_t j = 0; j < named.spans.at[i].count; j++) {
             counts[mt_history_state(history, named.spans.at[i].first_task + j)]++;
+            *stale += mt_history_is_stale(history, named.spans.at[i].first_task + j);
+        }
+    }
     mt_named_release(&named);
     mt_history_destroy(history);
     return is_found;
@@ -51,18 +59,47 @@ static int conclude(const uint32_t *counts) {
     return have_all_succeeded ? MT_EXIT_OK : MT_EXIT_FAILED;
 }
 
+static int conclude_from_journal(struct mt_settings *settings) {
+    uint32_t counts[MT_STATE_COUNT] = {0}, stale = 0;
+    if (!count_in_journal(settings, counts, &stale))
+        return mt_usage_error(settings->error.text);
+    if (conclude(counts) != MT_EXIT_OK)
+        return MT_EXIT_FAILED;
+    if (stale > 0)
+        mt_say("%u succeeded, of which %u stale", counts[MT_SUCCEEDED], stale);
+    else if (settings->operands.count == 1 && mt_chain_has_work_left(settings->operands.at[0]))
+        mt_say("the run's batch jobs have ended before they had done all that was asked");
+    else
+        return MT_EXIT_OK;
+    return MT_EXIT_FAILED;
+}
+
+/* The last job of a chain may yet find results stale, or the job file changed. */
+static bool awaits_end_of_chain(const struct mt_settings *settings) {
+    const char *run_dir = settings->operands.at[0];
+    const struct mt_tender *view =
+        settings->operands.count > 1 || mt_own_task_in(run_dir) ? NULL : mt_chain_look(run_dir);
+    if (!mt_chain_goes_on(view))
+        return false;
+    MT_EACH (option, view->chain.order.options)
+        if (strcmp(*option, "--stay") == 0)
+            return false;
+    return true;
+}
+
 /* Between two batch jobs, waits for the next unless the tasks have ended. Returns whether it did.
  */
 static bool await_next_job(struct mt_settings *settings) {
     const char *run_dir = settings->operands.at[0];
     const struct mt_tender *chain = mt_chain_look(run_dir);
-    uint32_t counts[MT_STATE_COUNT] = {0};
+    uint32_t counts[MT_STATE_COUNT] = {0}, stale = 0;
     if (!mt_chain_goes_on(chain) ||
         (!mt_chain_awaits_first_start(&chain->chain, mt_chain_run_read(run_dir).session_began) &&
-         count_in_journal(settings, counts) && counts[MT_WAITING] + counts[MT_RUNNING] == 0))
+         count_in_journal(settings, counts, &stale) &&
+         counts[MT_WAITING] + counts[MT_RUNNING] == 0))
         return false;
     do
-        usleep(250 * MT_MILLISECOND_US);
+        usleep(LOOK_INTERVAL_US);
     while (!mt_connection_signal() && !mt_run_dir_is_live(run_dir) &&
            mt_chain_goes_on(mt_chain_look(run_dir)));
     return true;
@@ -80,10 +117,16 @@ int mt_command_wait(struct mt_settings *settings) {
     uint32_t counts[MT_STATE_COUNT] = {0};
     struct mt_asking asking;
     enum mt_contact contact;
+    bool is_chain = awaits_end_of_chain(settings);
     do {
         asking = (struct mt_asking){.on_reply = on_reply, .context = counts};
         contact = ask_run(settings, &asking);
     } while (contact == MT_CONTACT_NOT_LIVE && await_next_job(settings) && !mt_connection_signal());
+    if (is_chain && (contact == MT_CONTACT_MADE || contact == MT_CONTACT_NOT_LIVE)) {
+        while (!mt_connection_signal() && awaits_end_of_chain(settings))
+            usleep(LOOK_INTERVAL_US);
+        contact = MT_CONTACT_NOT_LIVE;
+    }
     if (contact == MT_CONTACT_SIGNALLED ||
         (contact == MT_CONTACT_NOT_LIVE && mt_connection_signal()))
         return mt_die_of_signal(mt_connection_signal());
@@ -92,7 +135,6 @@ int mt_command_wait(struct mt_settings *settings) {
         return MT_EXIT_FAILED;
     }
     if (contact == MT_CONTACT_NOT_LIVE)
-        return count_in_journal(settings, counts) ? conclude(counts)
-                                                  : mt_usage_error(settings->error.text);
+        return conclude_from_journal(settings);
     return contact == MT_CONTACT_MADE ? conclude(counts) : mt_usage_error(asking.error.text);
 }

@@ -64,15 +64,24 @@ bool mt_chain_awaits_first_start(const struct mt_chain *chain, int64_t session_b
            (!has_begun || session_began == chain->order.earlier_session);
 }
 
-/* A run whose tasks have all ended may still owe output to a shared file, and then exits with 75.
- */
-static bool has_last_job_left_work(const struct mt_chain *chain) {
+/* Returns the job that ended last if it did not finish the run, or NULL. A run whose tasks have all
+ * ended still exits with 75 if it owes output to a shared file, or if its job file has changed. */
+static const struct mt_chain_job *job_that_left_work(const struct mt_chain *chain) {
     for (size_t i = chain->ends.count; i-- > 0;) {
         const struct mt_chain_job *job = mt_chain_job(chain, chain->ends.at[i]);
         if (job->began_us > 0)
-            return job->end != MT_BATCH_EXITED || job->exit_code == MT_EXIT_UNFINISHED;
+            return job->end != MT_BATCH_EXITED || job->exit_code == MT_EXIT_UNFINISHED ||
+                           job->exit_code == MT_EXIT_USAGE
+                       ? job
+                       : NULL;
     }
-    return false;
+    return NULL;
+}
+
+bool mt_chain_owes_start(const struct mt_chain *chain, int64_t session_began) {
+    const struct mt_chain_job *job = job_that_left_work(chain);
+    return chain->stop != MT_CHAIN_FINISHED && (session_began == chain->order.earlier_session ||
+                                                (job && session_began < job->ended_us));
 }
 
 enum mt_chain_stop mt_chain_verdict(const struct mt_chain *chain, const struct mt_chain_run *run,
@@ -83,7 +92,7 @@ enum mt_chain_stop mt_chain_verdict(const struct mt_chain *chain, const struct m
     if (run->stop == MT_STOP_CANCELLED)
         return MT_CHAIN_CANCELLED;
     if (run->unfinished == 0)
-        return has_last_job_left_work(chain) ? MT_CHAIN_GOES_ON : MT_CHAIN_FINISHED;
+        return job_that_left_work(chain) ? MT_CHAIN_GOES_ON : MT_CHAIN_FINISHED;
     if (chain->order.max_failures > 0 && run->failed >= chain->order.max_failures)
         return MT_CHAIN_MAX_FAILURES;
     bool is_too_long = run->stop == MT_STOP_WALLTIME && !run->has_attempts && run->obstacle[0];

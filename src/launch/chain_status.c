@@ -1,6 +1,7 @@
 #include "launch/chain_status.h"
 
 #include "base/text.h"
+#include "launch/chain_run.h"
 #include "model/state.h"
 #include "os/loop.h"
 #include "rundir/run_dir.h"
@@ -39,6 +40,11 @@ const struct mt_tender *mt_chain_look(const char *run_dir) {
 
 bool mt_chain_goes_on(const struct mt_tender *view) {
     return view && view->chain.stop == MT_CHAIN_GOES_ON && mt_chain_has_jobs_left(&view->chain);
+}
+
+bool mt_chain_has_work_left(const char *run_dir) {
+    const struct mt_tender *view = mt_chain_look(run_dir);
+    return view && mt_chain_owes_start(&view->chain, mt_chain_run_read(run_dir).session_began);
 }
 
 static void add_details(mt_buf *text, const char *details) {

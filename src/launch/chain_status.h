@@ -13,6 +13,8 @@ void mt_chain_describe_stop(mt_buf *text, const struct mt_chain *chain);
 const struct mt_tender *mt_chain_look(const char *run_dir);
 /* Whether a job is running or queued that is to work on the run. It accepts NULL. */
 bool mt_chain_goes_on(const struct mt_tender *view);
+/* As mt_chain_owes_start, for a run that may have no chain. */
+bool mt_chain_has_work_left(const char *run_dir);
 /* Prints the latest jobs, and what is to be submitted or why nothing is. */
 void mt_chain_print(const struct mt_tender *view);
 

@@ -23,12 +23,31 @@ void mt_tender_release(struct mt_tender *tender) {
     mt_queue_entries_release(&tender->queue);
 }
 
+static char *script_path(const char *run_dir, uint64_t token) {
+    char *name = mt_chain_script_name(token), *path = mt_format("%s/batch/%s", run_dir, name);
+    free(name);
+    return path;
+}
+
+/* A run directory that was removed and made anew has other jobs under the same numbers. */
+static bool has_lost_its_chain(const struct mt_tender *tender) {
+    if (tender->own_job == 0)
+        return false;
+    char *path =
+        script_path(tender->chain.run_dir, mt_chain_job(&tender->chain, tender->own_job)->token);
+    bool is_gone = !mt_exists_fresh(path) && errno == ENOENT;
+    free(path);
+    return is_gone;
+}
+
 bool mt_tender_record(struct mt_tender *tender, struct mt_chain_event event) {
     if (tender->only_looks) {
         event.time_us = mt_wall_clock_us();
         mt_chain_apply(&tender->chain, &event);
         return true;
     }
+    if ((tender->has_failed = has_lost_its_chain(tender)))
+        return mt_fail(&tender->error, "%s has been removed", tender->chain.run_dir);
     enum mt_chain_append result = mt_chain_append(&tender->chain, event, &tender->error);
     tender->has_failed = result == MT_NOT_WRITTEN;
     return result == MT_APPENDED;
@@ -155,8 +174,7 @@ static void add_quoted(mt_buf *script, const char *word) {
 
 /* The options stay in the events, so no text of the user's but two paths meets a shell. */
 static char *write_script(const struct mt_chain *chain, uint64_t token, struct mt_error *error) {
-    char *name = mt_chain_script_name(token),
-         *path = mt_format("%s/batch/%s", chain->order.run_dir, name);
+    char *path = script_path(chain->order.run_dir, token);
     mt_buf script = {0};
     mt_buf_add_text(&script, "#!/bin/sh\nexec");
     add_quoted(&script, chain->order.program);
@@ -168,7 +186,6 @@ static char *write_script(const struct mt_chain *chain, uint64_t token, struct m
         path = NULL;
     }
     MT_RELEASE(script);
-    free(name);
     return path;
 }
 

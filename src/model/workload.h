@@ -103,11 +103,11 @@ struct mt_part {
     const char *source;
 };
 
-/* A file as it was when the items of a definition were read from it. */
+/* A file as it was when the items of a definition were read from it, or all definitions. */
 struct mt_read_list {
     const char *path;
     uint64_t text_hash;
-    uint32_t def;
+    uint32_t def; /* MT_NONE for the job file */
 };
 
 struct mt_workload {

@@ -47,6 +47,10 @@ void mt_closing_begin(struct mt_closing *closing, enum mt_stop_reason reason) {
 static void take_last_look(void *context) {
     struct mt_closing *closing = context;
     mt_session_inspect_again(closing->run->session, closing->run->sched, &closing->last_records);
+    /* An edit takes effect in the next job of a chain, and the user cannot know which is the last.
+     */
+    closing->changed_list =
+        mt_session_changed_list(closing->run->session, closing->run->options->batch_jobs > 0);
 }
 
 static void on_last_look(void *context) {
@@ -147,16 +151,14 @@ static enum mt_exit conclude(struct mt_closing *closing) {
     const char *cut_failure = mt_deliveries_cut_failure(closing->setup->deliveries);
     if (cut_failure)
         mt_console_say(closing->console, "%s", cut_failure);
-    const char *list = run->session->changed_list;
-    if (list)
+    if (closing->changed_list)
         mt_console_say(closing->console,
-                       "\"%s\" has changed since its items were read; the same command takes the "
-                       "new ones. If a task makes that file, list it under the task's outputs",
-                       list);
-    return debt || cut_failure || mt_reviser_is_behind(closing->reviser)
+                       "\"%s\" has changed since it was read; the same command runs the changes. "
+                       "If a task makes that file, list it under the task's outputs",
+                       closing->changed_list);
+    return debt || cut_failure || closing->changed_list || mt_reviser_is_behind(closing->reviser)
                ? MT_EXIT_UNFINISHED
-               : mt_exit_for(mt_sched_counts(run->sched),
-                             run->session->stale.task_count + (list != NULL));
+               : mt_exit_for(mt_sched_counts(run->sched), run->session->stale.task_count);
 }
 
 bool mt_closing_step(struct mt_closing *closing, int64_t *wake_us, enum mt_exit *status) {

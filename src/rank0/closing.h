@@ -30,8 +30,9 @@ struct mt_closing {
 
     enum mt_stop_reason stop_reason;
     bool hands_over;
-    uint64_t final_mark; /* the run is over once the journal is synced up to here */
-    bool owes_last_look; /* at the files of its results */
+    uint64_t final_mark;      /* the run is over once the journal is synced up to here */
+    bool owes_last_look;      /* at the files of its results */
+    const char *changed_list; /* or NULL */
     mt_buf last_records;
     mt_strings left_waiting;
 };

@@ -1,6 +1,7 @@
 #include "rank0/setup.h"
 
 #include "api/mailbox.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "formats/input.h"
 #include "model/replay.h"
@@ -108,7 +109,11 @@ static bool read_job(struct mt_run_context *run, const char *file, mt_buf *kept,
     bool is_read = !file || mt_read_input(stdin_copy ? stdin_copy : file, &text, error);
     if (is_read && kept)
         mt_buf_add(kept, text.at, text.count);
+    uint64_t hash = mt_hash_text(mt_buf_text(&text));
     is_read = is_read && parse_job(run, file ? mt_input_name(file) : NO_FILE, &text, error);
+    if (is_read && file && !mt_is_stdin(file))
+        MT_PUSH(run->workload->read_lists,
+                (struct mt_read_list){run->workload->source, hash, MT_NONE});
     MT_RELEASE(text);
     return is_read;
 }

@@ -21,22 +21,29 @@ static void add_successes(struct mt_session *session, const struct mt_sched *sch
     }
 }
 
-/* A list that is a task's output has been read again in the run, and one that is gone has served.
- */
-static const char *find_changed_list(const struct mt_workload *workload) {
-    const char *changed = NULL;
-    MT_EACH (list, workload->read_lists) {
-        uint32_t def = mt_workload_def_named(workload, workload->defs.at[list->def].id);
-        if (changed || def == MT_NONE || workload->defs.at[def].has_made_list ||
-            mt_file_look(list->path, MT_LOOK_AFRESH).kind != MT_FILE_REGULAR)
-            continue;
-        mt_buf content = {0};
-        if (!mt_read_text_file(list->path, &content, &(struct mt_error){0}) ||
-            mt_hash_text(mt_buf_text(&content)) != list->text_hash)
-            changed = list->path;
-        MT_RELEASE(content);
-    }
-    return changed;
+/* A list that is a task's output has been read again in the run. */
+static bool was_read_once(const struct mt_workload *workload, uint32_t def) {
+    def = mt_workload_def_named(workload, workload->defs.at[def].id);
+    return def != MT_NONE && !workload->defs.at[def].has_made_list;
+}
+
+/* One that is gone has served. */
+static bool has_changed(const struct mt_read_list *list) {
+    mt_buf content = {0};
+    bool differs = mt_file_look(list->path, MT_LOOK_AFRESH).kind == MT_FILE_REGULAR &&
+                   (!mt_read_text_file(list->path, &content, &(struct mt_error){0}) ||
+                    mt_hash_text(mt_buf_text(&content)) != list->text_hash);
+    MT_RELEASE(content);
+    return differs;
+}
+
+const char *mt_session_changed_list(const struct mt_session *session, bool includes_job_file) {
+    const struct mt_workload *workload = session->identities->workload;
+    MT_EACH (list, workload->read_lists)
+        if ((list->def == MT_NONE ? includes_job_file : was_read_once(workload, list->def)) &&
+            has_changed(list))
+            return list->path;
+    return NULL;
 }
 
 void mt_session_inspect_again(struct mt_session *session, const struct mt_sched *sched,
@@ -48,7 +55,6 @@ void mt_session_inspect_again(struct mt_session *session, const struct mt_sched 
         if (mt_watch_covers(&session->watch, id) && !workload->defs.at[id].is_withdrawn)
             add_successes(session, sched, inspection, id);
     mt_inspection_run(inspection);
-    session->changed_list = find_changed_list(workload);
     if (session->stale.task_count > 0)
         mt_put_drift(journal, &(struct mt_drift_record){0});
     struct mt_drifts stale = {0};

@@ -37,7 +37,6 @@ struct mt_session {
     mt_strings messages; /* for the user: what was kept, has changed or was damaged */
     struct mt_watch watch;
     struct mt_drifts stale;
-    const char *changed_list; /* one that the last look found to have other items by then */
     struct mt_inspection_setting file_setting;
     struct mt_carried carried;      /* from mt_session_begin until the history is dropped */
     struct mt_session_start *start; /* NULL once the history is dropped */
@@ -62,6 +61,8 @@ void mt_session_destroy(struct mt_session *session);
  */
 void mt_session_inspect_again(struct mt_session *session, const struct mt_sched *sched,
                               mt_buf *journal);
+/* Returns a file that tasks were read from and that differs by now, or NULL. It blocks too. */
+const char *mt_session_changed_list(const struct mt_session *session, bool includes_job_file);
 
 /* Whether the run has taken this submission before. `attempt` is that of the task that sent it, or
  * 0. */

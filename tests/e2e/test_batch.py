@@ -296,3 +296,72 @@ def test_task_that_is_wider_than_a_job_waits_for_its_group_to_grow(mt, queue):
     queue.finish(first, 0)
     queue.finish(second, 0)
     assert [job["batch_id"] for job in mt.report().jobs] == ["100", "102"]
+
+
+def start_holding(mt, queue):
+    started = queue.start()
+    started[1].wait_until(lambda: mt.exists("started.1"))
+    return started
+
+
+def spawn_wait(mt, queue):
+    return mt.spawn([MTSCHED, "wait", "jobs.run"], env=queue.env)
+
+
+@pytest.mark.parametrize("is_follower_cancelled", [False, True])
+def test_edit_during_the_last_job_brings_another(mt, queue, is_follower_cancelled):
+    mt.job([HOLD])
+    queue.batch()
+    started, waiter = start_holding(mt, queue), spawn_wait(mt, queue)
+    mt.job([HOLD, {"id": "new", "command": "touch new"}])
+    mt.write("go")
+    queue.finish(started, 75)
+    if is_follower_cancelled:
+        queue.set(queue.jobs("queued")[0], "cancelled")
+        waiter.signal(signal.SIGTERM)
+        waiter.wait(None)
+        queue.cli("wait", "jobs.run", code=1)
+        assert "exit code is 75" in queue.status()
+        mt.run()
+    else:
+        assert queue.run_all() == [0]
+        assert waiter.wait().code == 0
+    assert mt.exists("new") and "2 succeeded" in queue.status(code=0)
+
+
+def test_earlier_success_does_not_count_for_a_job_that_never_began(mt, queue):
+    mt.job([{"command": "cp a b", "inputs": ["a"]}])
+    mt.write("a", "1")
+    mt.run()
+    mt.write("a", "22")
+    queue.batch()
+    queue.set(queue.jobs("queued")[0], "cancelled")
+    assert "exit code is 75" in queue.status()
+    queue.cli("status", "jobs.run", "--json", code=75)
+    queue.cli("wait", "jobs.run", code=1)
+    mt.run()
+    queue.status(code=0)
+    queue.cli("wait", "jobs.run")
+
+
+def test_wait_does_not_call_stale_results_a_success(mt, queue):
+    mt.job([{**HOLD, "inputs": ["a"]}])
+    mt.write("a", "1")
+    queue.batch()
+    started, waiter = start_holding(mt, queue), spawn_wait(mt, queue)
+    mt.write("a", "22")
+    mt.write("go")
+    queue.finish(started, 1)
+    assert "1 stale" in waiter.wait(1).stderr
+
+
+def test_job_of_a_removed_run_leaves_the_new_ones_record_alone(mt, queue):
+    mt.job([HOLD])
+    queue.batch()
+    started = start_holding(mt, queue)
+    (mt.dir / "jobs.run").rename(mt.dir / "old.run")
+    queue.batch()
+    events = sorted(mt.dir.glob("jobs.run/batch/[0-9]*"))
+    started[1].signal(signal.SIGTERM)
+    queue.finish(started)
+    assert sorted(mt.dir.glob("jobs.run/batch/[0-9]*")) == events

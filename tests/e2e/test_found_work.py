@@ -189,7 +189,7 @@ def test_a_shared_file_follows_the_list(mt):
 def test_a_list_that_changes_unannounced_is_no_success(mt, leftover):
     mt.write("list", leftover)
     mt.job([{"id": "scan", "command": "echo b > list"}, each("work", after="scan")])
-    assert '"list" has changed since its items were read' in mt.run(ranks=None, code=1).text
+    assert '"list" has changed since it was read' in mt.run(ranks=None, code=75).text
     ran(mt)
     mt.run(ranks=None)
     assert ran(mt) == ["work-b"]
