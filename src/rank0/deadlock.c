@@ -1,5 +1,4 @@
 /* Ends a wait that lending cannot help: tasks wait for each other, or for one that fits no host. */
-#include "rank0/hub.h"
 #include "rank0/wait_state.h"
 
 static bool may_have_more_hosts_later(const struct mt_run_context *run) {
@@ -22,8 +21,7 @@ bool mt_waits_break_deadlock(struct mt_waits *waits) {
     /* No task is to fail for that. Those that wait are interrupted, and the run can be continued.
      */
     if (mt_sched_lacks_host(run->sched) && may_have_more_hosts_later(run)) {
-        bool is_ending = run->hub->own->news.course != MT_JOB_WORKS;
-        mt_sched_stop(run->sched, is_ending ? MT_STOP_WALLTIME : MT_STOP_UNPLACEABLE);
+        mt_sched_stop(run->sched, MT_STOP_UNPLACEABLE);
         return true;
     }
     struct mt_wait *victim = NULL;

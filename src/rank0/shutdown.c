@@ -259,7 +259,9 @@ static bool awaits_last_results(const struct mt_shutdown *shutdown) {
 enum mt_stop_reason mt_shutdown_verdict(const struct mt_shutdown *shutdown,
                                         enum mt_stop_reason of_core, int64_t now_us) {
     bool is_leaving = shutdown->is_alone_in_leaving;
-    if (of_core != MT_STOP_NONE && !(is_leaving && of_core == MT_STOP_AGENTS_LOST))
+    /* That no host is left for the tasks is then only a result of the leaving. */
+    bool lacks_hosts = of_core == MT_STOP_AGENTS_LOST || of_core == MT_STOP_UNPLACEABLE;
+    if (of_core != MT_STOP_NONE && !(is_leaving && lacks_hosts))
         return of_core;
     if (is_leaving && mt_shutdown_job_is_at_rest(shutdown, shutdown->run->hub->own) &&
         !awaits_last_results(shutdown))

@@ -208,6 +208,24 @@ def test_task_adds_what_it_submits_before_and_after_and_waits_for_both(mt):
     assert starts(mt, "long") == ["second"] and mt.lines("seen") == ["x", "x"]
 
 
+def test_tasks_do_not_count_as_unplaceable_when_all_jobs_drain(mt):
+    saver = {"preempt": "checkpoint", "command": STARTS + await_files("never")}
+    mt.write("child.json", json.dumps([{"id": "child", "priority": 9, **saver}]))
+    parent = f"{MTSCHED} submit $MTSCHED_RUN child.json && {MTSCHED} wait $MTSCHED_RUN"
+    mt.job([{"id": "parent", "priority": 9, "command": parent},
+            {"id": "long", "command": LONG}, {"id": "saves", **saver}])
+    first = Job(mt, "first")
+    first.wait_until(lambda: starts(mt, "child"))
+    second = Job(mt, "second", ranks=3)
+    second.wait_until(lambda: starts(mt, "long") and starts(mt, "saves"))
+    second.signal_rank0(signal.SIGUSR1)
+    second.wait_until(lambda: not mt.processes("saves"))
+    first.signal_rank0(signal.SIGUSR1)
+    first.wait_until(lambda: not mt.processes("child"))
+    mt.write("go")
+    assert "unplaceable" not in first.wait(75).text + second.wait(75).text
+
+
 def test_submitted_task_goes_on_while_its_submitter_runs_again(mt):
     mt.write("child.json", json.dumps([{"id": "long", "command": LONG}]))
     mt.job([{"id": "parent", "command": f"{STARTS}{MTSCHED} submit $MTSCHED_RUN child.json && "
