@@ -30,6 +30,7 @@ _SOCKET = 3
 _CALL = struct.Struct("<IBIBH")
 _RETURNED = struct.Struct("<IBQQH")
 _MOST_KEPT_FUNCTIONS = 32
+_SILENT_JOIN_S = 5
 
 # What the futures among the arguments stand for, while those are loaded.
 _inputs: list[Any] = []
@@ -227,11 +228,12 @@ class _Worker:
             os._exit(1)  # MPI_Finalize would wait for the other processes
 
 
-def _is_a_librarys(thread: threading.Thread) -> bool:
-    """Such a thread may idle for good, as those of a pool do."""
-    module = type(thread).__module__
+def _stays_for_good(thread: threading.Thread) -> bool:
+    """A library's thread may idle until the process ends, and so does one that looks for that."""
+    module, target = type(thread).__module__, getattr(thread, "_target", None) or thread.run
+    if "main_thread" in getattr(getattr(target, "__code__", None), "co_names", ()):
+        return True
     if module == "threading":
-        target = getattr(thread, "_target", None)
         return getattr(target, "__module__", None) == "concurrent.futures.thread"
     path = getattr(sys.modules.get(module), "__file__", None) or ""
     return module != "__main__" and not _sources.is_users_file(path)
@@ -241,9 +243,13 @@ def _join_own_threads() -> None:
     """A worker is killed in the end, so a call waits for its threads as a program does at exit."""
     while threads := [thread for thread in threading.enumerate()
                       if not thread.daemon and thread is not threading.current_thread()
-                      and not _is_a_librarys(thread)]:
+                      and not _stays_for_good(thread)]:
         for thread in threads:
-            thread.join()
+            thread.join(_SILENT_JOIN_S)
+            if thread.is_alive():
+                print(f"mtsched: the call has returned, and waits for its thread {thread.name}; "
+                      "make that a daemon if it need not finish", file=sys.stderr)
+                thread.join()
 
 
 def _suffix(mode: int) -> str:

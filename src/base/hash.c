@@ -73,3 +73,10 @@ uint32_t mt_crc32c(const void *data, size_t size) {
         crc = (crc >> 8) ^ crc_after[0][(crc ^ *bytes) & 0xff];
     return ~crc;
 }
+
+uint64_t mt_hash_lines(const char *text) {
+    uint64_t sum = 0;
+    for (size_t length; *(text += strspn(text, "\r\n")); text += length)
+        sum += mt_hash_bytes(text, length = strcspn(text, "\r\n"));
+    return sum;
+}

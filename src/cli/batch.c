@@ -244,7 +244,8 @@ static int carry_out(struct request *request) {
     if (mt_tender_open(tender, request->order.run_dir))
         mt_tender_observe(tender);
     bool goes_on = mt_chain_goes_on(tender);
-    if (!goes_on && forecast.is_settled && !settings->run.sched.stays) {
+    if (!goes_on && forecast.is_settled && !settings->run.sched.stays &&
+        !mt_chain_has_work_left(request->order.run_dir)) {
         mt_print_line(stdout, "mtsched: nothing is left to run, so no job was submitted%s",
                       forecast.stale == 0 ? ""
                                           : "; some results are stale, which --rerun-changed or "

@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define LOOK_LASTS_US MT_SECOND_US
+/* A file's times go by the kernel's tick, so a change this soon after another may not show. */
+#define TICK_US (10 * MT_MILLISECOND_US)
 /* By the time the first process of a multi-node task starts, another may have made the outputs. */
 #define GANG_START_US (10 * MT_SECOND_US)
 
@@ -96,8 +98,8 @@ static void note_leftover(const struct mt_order *order, const char *path,
     if (order->checkpoints || (order->process != MT_NONE && order->process != 0))
         return;
     struct mt_file_state state = mt_file_look(path, MT_LOOK_AFRESH);
-    uint64_t hash = mt_last_change_hash(
-        path, &state, order->process == MT_NONE ? MT_FILE_TICK_US : GANG_START_US);
+    uint64_t hash =
+        mt_last_change_hash(path, &state, order->process == MT_NONE ? TICK_US : GANG_START_US);
     if (hash != 0)
         file->stamp = (struct mt_file_stamp){.quick = hash, .flags = MT_STAMP_LEFTOVER};
 }

@@ -34,7 +34,7 @@ bool mt_items_load(struct mt_workload *workload, const char *path, mt_buf *conte
     if (mt_file_look(path, 0).kind == MT_FILE_REGULAR)
         MT_PUSH(workload->read_lists,
                 (struct mt_read_list){mt_arena_text(&workload->arena, path, strlen(path)),
-                                      mt_hash_text(mt_buf_text(content)),
+                                      mt_hash_lines(mt_buf_text(content)),
                                       (uint32_t)workload->defs.count});
     return true;
 }

@@ -341,34 +341,39 @@ static bool has_behind(const mt_buf *text, const char *end) {
            memcmp(text->at + text->count - strlen(end), end, strlen(end)) == 0;
 }
 
-/* The name stays where it is a label, as in "SLURM_JOB_ID=" or "SLURM_JOB_ID: ". A shell's plain
- * reference falls back on it, since the text may be a script that this one writes for sbatch.
- * Returns what follows. */
-static const char *add_element_id(mt_buf *out, const char *word, size_t length, bool is_shell) {
-    const char *after = word + length, *next = after + strspn(after, " ");
-    bool is_braced = has_behind(out, "${"), is_bare = has_behind(out, "$");
-    if (is_shell && (is_bare || (is_braced && *after == '}'))) {
-        out->count -= is_braced;
-        mt_buf_printf(out, "{" ELEMENT_ID ":-%s$%.*s}", has_behind(out, "\\$") ? "\\" : "",
-                      (int)length, word);
-        return after + is_braced;
+/* As in `echo "SLURM_JOB_ID=$SLURM_JOB_ID"`. */
+static bool is_label(const char *line, const char *word, const char *after) {
+    line += strspn(line, " \t");
+    size_t gap = strspn(after, " :=");
+    return mt_text_starts_with(line, "echo ") && word[-1] != '$' && gap > 0 && after[gap] == '$';
+}
+
+/* The text may be a script that this one writes for sbatch, where only the real id is set. Returns
+ * what follows. */
+static const char *add_id_or_real_one(mt_buf *out, const char *word, size_t length) {
+    bool is_braced = has_behind(out, "${") && word[length] == '}';
+    if (!is_braced && !has_behind(out, "$")) {
+        mt_buf_add_text(out, ELEMENT_ID);
+        return word + length;
     }
-    bool is_label = !is_bare && !has_behind(out, "{") &&
-                    ((*next == '=' && next[1] != '=') || mt_text_starts_with(after, ": "));
-    bool stays = is_shell && is_label;
-    mt_buf_add(out, stays ? word : ELEMENT_ID, stays ? length : strlen(ELEMENT_ID));
-    return after;
+    out->count -= is_braced;
+    mt_buf_printf(out, "{" ELEMENT_ID ":-%s$%.*s}", has_behind(out, "\\$") ? "\\" : "", (int)length,
+                  word);
+    return word + length + is_braced;
 }
 
 static void rename_job_id(mt_buf *out, const char *at, bool is_shell) {
-    while (*at) {
+    bool may_submit = is_shell && strcasestr(at, "sbatch");
+    for (const char *line = at; *at;) {
         size_t length = MT_MAX(strspn(at, NAME_CHARACTERS), 1);
-        if (is_job_id(at, length)) {
-            at = add_element_id(out, at, length, is_shell);
-        } else {
-            mt_buf_add(out, at, length);
-            at += length;
+        bool is_id = is_job_id(at, length) && !is_label(line, at, at + length);
+        if (is_id && may_submit) {
+            at = add_id_or_real_one(out, at, length);
+            continue;
         }
+        mt_buf_add(out, is_id ? ELEMENT_ID : at, is_id ? strlen(ELEMENT_ID) : length);
+        line = *at == '\n' ? at + 1 : line;
+        at += length;
     }
 }
 

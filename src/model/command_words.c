@@ -16,11 +16,13 @@
 
 enum { DEEPEST_NESTING = 4, LONGEST_PATH = 4096, UNKNOWN_FOLDER = MT_NONE - 1 };
 enum { MOST_ASSIGNED_BYTES = 1 << 18, LONGEST_SPLIT_WORD = 256, UNKNOWN_VALUE = MT_NONE - 1 };
+enum { MOST_INNER_BYTES = 1 << 20 };
 
 /* What a script has last assigned to each of its variables, in whichever branch. */
 struct assignments {
     struct mt_map offset_by_name; /* or UNKNOWN_VALUE */
     mt_buf values;
+    size_t inner_bytes; /* of the inner scripts so far, which variables can multiply */
 };
 
 /* What the next word is. */
@@ -39,7 +41,7 @@ struct reading {
 
 struct word {
     mt_buf text;
-    bool is_unknown, has_braces;
+    bool is_unknown, has_braces, has_own_variable;
     bool is_split; /* at its blanks, since some came from a variable without quotes */
 };
 
@@ -107,7 +109,8 @@ static void take_program(struct reading *reading, const char *text) {
 static void read_script(struct reading *reading, const char *at);
 
 static void read_inner_script(struct reading *outer, const char *text, size_t length) {
-    if (outer->depth >= DEEPEST_NESTING)
+    if (outer->depth >= DEEPEST_NESTING ||
+        (outer->assigned->inner_bytes += length) > MOST_INNER_BYTES)
         return;
     struct reading inner = *outer;
     char *script = mt_strndup(text, length);
@@ -164,6 +167,7 @@ static void add_variable(const struct reading *reading, const char *name, size_t
     static const char known[] = "MTSCHED_ITEM={item}\0MTSCHED_TASK_ID={id}";
     const char *value = value_in(reading->command->env, name, length);
     uint32_t offset = mt_map_get(&reading->assigned->offset_by_name, mt_hash_bytes(name, length));
+    word->has_own_variable |= offset != MT_NONE;
     if (offset == UNKNOWN_VALUE)
         word->is_unknown = true;
     else if (offset != MT_NONE)
@@ -193,12 +197,15 @@ static bool note_assignment(const struct reading *reading, struct word *word) {
     return true;
 }
 
-/* For ${NAME:-TEXT}. A variable that is not known is taken to be unset, as $1 is. */
+/* For ${NAME:-TEXT}. A variable that nothing sets is taken to be unset, as $1 is. */
 static void add_variable_or(const struct reading *reading, const char *name, const char *end,
                             const char *text, size_t length, struct word *word) {
     size_t start = word->text.count;
     add_variable(reading, name, (size_t)(end - name), word);
-    if (word->text.count > start)
+    uint32_t offset =
+        mt_map_get(&reading->assigned->offset_by_name, mt_hash_bytes(name, (size_t)(end - name)));
+    word->has_own_variable = true;
+    if (word->text.count > start || offset == UNKNOWN_VALUE)
         return;
     word->is_unknown = strcspn(text, "$`\"'\\{*?~") < length;
     mt_buf_add(&word->text, text, length);
@@ -241,7 +248,7 @@ static const char *read_expansion(struct reading *reading, const char *at, struc
 
 static const char *read_word(struct reading *reading, const char *at, struct word *word) {
     word->text.count = 0;
-    word->is_unknown = word->has_braces = word->is_split = false;
+    word->is_unknown = word->has_braces = word->has_own_variable = word->is_split = false;
     if (mt_text_starts_with(at, "~/")) {
         add_variable(reading, "HOME", strlen("HOME"), word);
         at++;
@@ -311,6 +318,9 @@ static void take_alternatives(struct reading *reading, const char *text) {
 static void take_read_word(struct reading *reading, struct word *word) {
     bool assigns = note_assignment(reading, word);
     char *text = mt_buf_text(&word->text);
+    /* A program such as $FC may be a compiler of any name. */
+    reading->may_have_built |=
+        word->has_own_variable && !assigns && reading->expects == PROGRAM && !strchr(text, '/');
     if (word->is_unknown) {
         take_word(reading, NULL);
         if (assigns)

@@ -18,8 +18,9 @@ enum mt_stamp_flag {
     MT_STAMP_COLUMN = 6,   /* no file, but the value in a column that the task does not name */
     MT_STAMP_KIND_BITS = 7,
     MT_STAMP_HAS_CONTENT = 8,
-    MT_STAMP_IS_LOCAL = 16, /* to `host`, so another may have a copy of its own, or none */
-    MT_STAMP_HAS_PATH = 32, /* only in the encoding */
+    MT_STAMP_IS_LOCAL = 16,  /* to `host`, so another may have a copy of its own, or none */
+    MT_STAMP_HAS_PATH = 32,  /* only in the encoding */
+    MT_STAMP_IS_RECENT = 64, /* a submitted file that had changed since its session began */
 };
 
 #define MT_STAMP_MASK ((UINT64_C(1) << 40) - 1) /* the bits of `quick` and `content` */

@@ -106,8 +106,8 @@ struct mt_part {
 /* A file as it was when the items of a definition were read from it, or all definitions. */
 struct mt_read_list {
     const char *path;
-    uint64_t text_hash;
-    uint32_t def; /* MT_NONE for the job file */
+    uint64_t text_hash; /* of a list, by mt_hash_lines */
+    uint32_t def;       /* MT_NONE for the job file */
 };
 
 struct mt_workload {

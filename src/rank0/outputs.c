@@ -19,7 +19,6 @@ enum { TASKS_PER_THREAD = 2 };
 struct check {
     uint32_t task;
     int64_t give_up_at_us;
-    int64_t started_us; /* by the wall clock */
     struct mt_task_files files;
     char *failure;
     bool may_be_late;
@@ -38,6 +37,7 @@ struct mt_outputs {
     checks working;   /* the thread's, while it works */
     int64_t began_us; /* by the awake clock, as `give_up_at_us` is */
     int64_t look_again_at_us;
+    int64_t session_began_us; /* by the wall clock */
     mt_buf stamps, submitted;
 };
 
@@ -93,20 +93,10 @@ bool mt_outputs_concern(struct mt_outputs *outputs, const struct mt_attempt_reco
     return submitted_files(outputs, attempt).size > 0;
 }
 
-/* The times of files lag by up to a tick, but nothing from before the session is its work. */
-static int64_t start_by_file_clock(const struct mt_run_context *run,
-                                   const struct mt_attempt_record *attempt) {
-    int64_t start_us = attempt->start_us - MT_FILE_TICK_US;
-    if (attempt->start_us >= run->session->began_us)
-        start_us = MT_MAX(start_us, run->session->began_us);
-    return mt_wall_clock_us() - mt_run_time_us(run) + start_us;
-}
-
 void mt_outputs_add(struct mt_outputs *outputs, const struct mt_attempt_record *attempt) {
     struct mt_instance instance = mt_instance_of(
         mt_sched_def_of(outputs->run->sched, attempt->task), attempt->task, attempt->attempt);
     struct check check = {.task = attempt->task,
-                          .started_us = start_by_file_clock(outputs->run, attempt),
                           .give_up_at_us = mt_loop_awake_us(outputs->run->loop) + PATIENCE_US};
     mt_task_files_copy(&check.files, mt_list_files(&outputs->lister, &instance));
     mt_task_files_add_submitted(&check.files, outputs->run->start_dir,
@@ -152,20 +142,16 @@ static void check_output(struct check *check, struct mt_named_file *file) {
     }
 }
 
-/* As with a file that its command names, one that changed while the task ran is the run's work. */
-static void stamp_submitted(const struct check *check, struct mt_named_file *file,
-                            const char *start_dir) {
-    const char *path = mt_file_path(&check->files, file);
+static void stamp_submitted(const struct mt_outputs *outputs, const char *path,
+                            struct mt_named_file *file) {
     struct mt_file_state state = mt_file_look(path, MT_LOOK_AFRESH);
     if (state.kind != MT_FILE_REGULAR)
         return;
-    if (state.changed_ns / 1000 > check->started_us) {
-        file->stamp.flags = MT_STAMP_CHANGED;
-        return;
-    }
-    struct mt_viewpoint viewpoint = mt_viewpoint_here(start_dir);
+    struct mt_viewpoint viewpoint = mt_viewpoint_here(outputs->lister.start_dir);
     mt_file_hash_content(path, &state);
     file->stamp = mt_stamp_of(&viewpoint, path, &state);
+    if (state.changed_ns / 1000 > outputs->session_began_us)
+        file->stamp.flags |= MT_STAMP_IS_RECENT;
     mt_viewpoint_release(&viewpoint);
 }
 
@@ -175,7 +161,7 @@ static void check_task(void *context, size_t index) {
     struct check *check = &outputs->working.at[index];
     MT_EACH (file, check->files.list) {
         if (file->uses == MT_AS_SUBMITTED)
-            stamp_submitted(check, file, outputs->lister.start_dir);
+            stamp_submitted(outputs, mt_file_path(&check->files, file), file);
         if (!check->failure && (file->uses & MT_AS_OUTPUT) && !(file->uses & MT_AS_DESTINATION))
             check_output(check, file);
     }
@@ -219,6 +205,8 @@ int64_t mt_outputs_step(struct mt_outputs *outputs, int64_t now_us) {
     checks empty = outputs->working;
     outputs->working = outputs->waiting;
     outputs->waiting = empty;
+    outputs->session_began_us =
+        mt_wall_clock_us() - mt_run_time_us(outputs->run) + outputs->run->session->began_us;
     outputs->began_us = mt_loop_awake_us(outputs->run->loop);
     mt_worker_submit(outputs->worker, check_all, on_all_checked, outputs);
     return MT_NEVER;

@@ -13,6 +13,7 @@ struct file {
     uint64_t expected_quick; /* its content is read unless it has this */
     uint32_t editors;        /* the successes that changed it in place */
     bool is_read, is_input;
+    bool is_passed_on; /* by the run's tasks to those that submit it, so it may change in turns */
     struct mt_file_state state;
 };
 
@@ -125,6 +126,7 @@ static uint32_t add_file(struct mt_inspection *inspection, const char *path,
     bool is_disputed = adopts || (file->is_read && file->expected_quick != named->stamp.quick);
     file->expected_quick = is_disputed ? 0 : named->stamp.quick;
     file->is_read = true;
+    file->is_passed_on |= (named->stamp.flags & MT_STAMP_IS_RECENT) != 0;
     file->is_input |= (named->uses & READ_USES) != 0;
     return index;
 }
@@ -230,7 +232,7 @@ static enum mt_drift_kind judge(struct mt_inspection *inspection, const struct c
                              : MT_DRIFT_NONE;
     }
     /* The journal has the tasks that were submitted, so their files may be tidied away. */
-    if ((is_gone && check->uses == MT_AS_SUBMITTED) ||
+    if (((is_gone || file->is_passed_on) && check->uses == MT_AS_SUBMITTED) ||
         mt_stamp_matches(&inspection->viewpoint, &check->stamp, &file->state) ||
         is_own_change(inspection, file, is_input))
         return MT_DRIFT_NONE;
@@ -270,7 +272,8 @@ static struct mt_file_stamp stamp_now(struct mt_inspection *inspection,
         return is_gone ? (struct mt_file_stamp){.flags = MT_STAMP_ABSENT}
                        : mt_stamp_of_output(&file->state);
     if (named->stamp.flags != 0 &&
-        mt_stamp_matches(&inspection->viewpoint, &named->stamp, &file->state))
+        ((named->stamp.flags & MT_STAMP_IS_RECENT) ||
+         mt_stamp_matches(&inspection->viewpoint, &named->stamp, &file->state)))
         return named->stamp;
     if (is_gone && (named->uses & READ_USES))
         return (struct mt_file_stamp){.flags = MT_STAMP_ABSENT};

@@ -27,14 +27,15 @@ static bool was_read_once(const struct mt_workload *workload, uint32_t def) {
     return def != MT_NONE && !workload->defs.at[def].has_made_list;
 }
 
-/* One that is gone has served. */
+/* One that is gone, or that its tasks have used up, has served. */
 static bool has_changed(const struct mt_read_list *list) {
+    if (mt_file_look(list->path, MT_LOOK_AFRESH).kind != MT_FILE_REGULAR)
+        return false;
     mt_buf content = {0};
-    bool differs = mt_file_look(list->path, MT_LOOK_AFRESH).kind == MT_FILE_REGULAR &&
-                   (!mt_read_text_file(list->path, &content, &(struct mt_error){0}) ||
-                    mt_hash_text(mt_buf_text(&content)) != list->text_hash);
+    bool is_read = mt_read_text_file(list->path, &content, &(struct mt_error){0});
+    uint64_t hash = (list->def == MT_NONE ? mt_hash_text : mt_hash_lines)(mt_buf_text(&content));
     MT_RELEASE(content);
-    return differs;
+    return !is_read || (hash != 0 && hash != list->text_hash);
 }
 
 const char *mt_session_changed_list(const struct mt_session *session, bool includes_job_file) {

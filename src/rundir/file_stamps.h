@@ -3,12 +3,8 @@
 #ifndef MT_RUNDIR_FILE_STAMPS_H
 #define MT_RUNDIR_FILE_STAMPS_H
 
-#include "base/units.h"
 #include "model/task_files.h"
 #include "os/file_state.h"
-
-/* A file's times go by the kernel's tick, so a change this soon after another may not show. */
-#define MT_FILE_TICK_US (10 * MT_MILLISECOND_US)
 
 /* Where the files are seen from. */
 struct mt_viewpoint {

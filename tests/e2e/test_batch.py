@@ -329,6 +329,18 @@ def test_edit_during_the_last_job_brings_another(mt, queue, is_follower_cancelle
     assert mt.exists("new") and "2 succeeded" in queue.status(code=0)
 
 
+def test_chain_that_stopped_after_an_edit_of_no_effect_can_be_finished(mt, queue):
+    mt.job([HOLD])
+    queue.batch("--max-total=1")
+    started = start_holding(mt, queue)
+    mt.write("jobs.json", mt.read("jobs.json") + "\n")
+    mt.write("go")
+    queue.finish(started, 75)
+    queue.status()
+    queue.batch("--max-total=1")
+    assert queue.run_all() == [0] and "1 succeeded" in queue.status(code=0)
+
+
 def test_earlier_success_does_not_count_for_a_job_that_never_began(mt, queue):
     mt.job([{"command": "cp a b", "inputs": ["a"]}])
     mt.write("a", "1")

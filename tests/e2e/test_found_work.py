@@ -213,3 +213,11 @@ def test_a_list_that_is_emptied_takes_its_output_out_of_a_shared_file(mt):
         mt.write("list", "\n".join(items))
         mt.run(ranks=None)
         assert sorted(mt.lines("copy")) == items
+
+
+@pytest.mark.parametrize("command", ["sort -o list list", "sed -i /{item}/d list"])
+def test_tasks_may_sort_their_list_or_use_it_up(mt, command):
+    mt.write("list", "b\na\n")
+    mt.job([each("work", command=command, max_parallel=1)])
+    mt.run(ranks=None)
+    assert mt.report().summary["succeeded"] == 2

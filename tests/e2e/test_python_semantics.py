@@ -338,7 +338,12 @@ def test_a_call_waits_for_its_threads_but_not_for_daemons_or_a_pool(mt):
             def run(self):
                 threading.Timer(0.2, note, ["by timer"]).start()
 
+        def watch():
+            while threading.main_thread().is_alive():
+                time.sleep(0.1)
+
         def start():
+            threading.Thread(target=watch).start()
             sys.kept = cf.ThreadPoolExecutor()
             sys.kept.submit(int).result()
             threading.Thread(target=time.sleep, args=[999], daemon=True).start()

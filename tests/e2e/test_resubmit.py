@@ -427,6 +427,16 @@ def test_a_list_that_its_submitters_write_in_turn_makes_nothing_stale(mt):
     assert ran(mt) == ["1", "2", "3"] and "nothing left to do" in mt.run(ranks=None).text
 
 
+def test_a_plan_that_other_tasks_write_in_rounds_makes_nothing_stale(mt):
+    mt.write("plan.sh", """echo '[{"id": "'$1'", "command": "true"}]' > next.json""")
+    mt.write("go.sh", f"{SUBMIT} next.json")
+    commands = ["sh plan.sh a", "sh go.sh", "sh plan.sh b", "sh go.sh", "sh plan.sh c"]
+    mt.job([{"id": f"s{n}", "command": command, "after": [f"s{n - 1}"] if n else []}
+            for n, command in enumerate(commands)])
+    mt.run(ranks=None)
+    assert "nothing left to do" in mt.run(ranks=None).text
+
+
 def test_a_task_that_is_continued_waits_for_what_it_submitted_before(mt):
     offer(mt, [{"id": "sub", "command": "touch made"}])
     mt.job([{"id": "long", "preempt": "checkpoint", "priority": 1, "command":

@@ -122,10 +122,12 @@ def test_command_to_paste_finds_the_folder_of_submission(mt, directives):
 def test_job_id_stays_as_a_label_and_in_a_script_for_later(mt):
     body = ('echo "SLURM_JOB_ID=$SLURM_JOB_ID" "SLURM_JOB_ID: $((SLURM_JOB_ID % 10))"\n'
             "cat > next <<'END'\necho ${SLURM_JOB_ID}a\nEND\n"
-            "cat >> next <<END\necho \\$SLURM_JOB_ID\nEND\n")
+            "cat >> next <<END\necho \\$SLURM_JOB_ID\nEND\n: sbatch next\n"
+            "awk -v SLURM_JOB_ID=$SLURM_JOB_ID 'BEGIN {print SLURM_JOB_ID}' > by-awk")
     mt.run(file=script(mt, "-a 7 -o %j", body), ranks=None)
     output, = mt.dir.glob("[0-9]*")
     assert output.read_text() == f"SLURM_JOB_ID={output.name} SLURM_JOB_ID: 7\n"
+    assert mt.lines("by-awk") == [output.name]
     assert mt.spawn(["sh", "next"], env={"SLURM_JOB_ID": "5"}).wait().stdout == "5a\n5\n"
 
 

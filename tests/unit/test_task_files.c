@@ -48,6 +48,8 @@ TEST(the_words_that_may_name_files) {
         {SCRIPT("DATA=$(pwd) E=e; cd $E; cat $DATA/a b"), "W:e W:e/b"},
         {SCRIPT("cat ${1:-b} ${DATA:-c} ${2:-$UNSET}"), "W:/data W:b"},
         {"[{'command':'cat $OPTIONS','env':{'OPTIONS':'-i a'}}]", "W:a"},
+        {SCRIPT("FC=ifort; $FC s; ./built"), "W:built W:ifort W:s"},
+        {SCRIPT("C=$(pwd); cat ${C:-d} e"), "W:e"},
         {SCRIPT("make; ./built"), "W:built"},
         {SCRIPT("python -m tool f"), "W:f W:tool"},
         {SCRIPT("(cd a; cd ../b/c; cat d); cat e; cd $X; cat f /g"), "W:/g W:b/c/d W:e"},
