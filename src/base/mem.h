@@ -47,8 +47,9 @@ void mt_sort(void *items, size_t count, size_t size, int (*compare)(const void *
     ((wanted) > (vec).capacity || !(vec).at                                                        \
          ? (void)((vec).at = mt_grow((vec).at, &(vec).capacity, (wanted), sizeof(*(vec).at)))      \
          : (void)0)
+/* The count rises last, since the value may be worked out from the vector. */
 #define MT_PUSH(vec, ...)                                                                          \
-    (MT_RESERVE(vec, (vec).count + 1), (void)((vec).at[(vec).count++] = (__VA_ARGS__)))
+    (MT_RESERVE(vec, (vec).count + 1), (vec).at[(vec).count] = (__VA_ARGS__), (void)(vec).count++)
 #define MT_LAST(vec) ((vec).at[(vec).count - 1])
 #define MT_RELEASE(vec)                                                                            \
     (free((void *)(vec).at), (vec).at = NULL, (void)((vec).count = (vec).capacity = 0))

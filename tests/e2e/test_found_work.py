@@ -221,3 +221,10 @@ def test_tasks_may_sort_their_list_or_use_it_up(mt, command):
     mt.job([each("work", command=command, max_parallel=1)])
     mt.run(ranks=None)
     assert mt.report().summary["succeeded"] == 2
+
+
+def test_a_submitted_array_may_fail_for_its_list_while_its_submitter_runs(mt):
+    mt.write("more.json", json.dumps([scan("echo a > list"), each("work", cpus="{item}")]))
+    mt.job([{"id": "pick", "command": f'{SUBMIT} more.json; "{MTSCHED}" wait "$MTSCHED_RUN"; :'}])
+    mt.run(ranks=None, code=1)
+    assert mt.report().states == {"pick": "succeeded", "scan": "succeeded", "work": "failed"}

@@ -305,6 +305,19 @@ TEST(frames_round_trip_and_wait_for_their_end) {
     MT_RELEASE(out);
 }
 
+static uint32_t count_of(const mt_ids *ids) {
+    return (uint32_t)ids->count;
+}
+
+TEST(a_value_to_push_sees_the_vector_without_it) {
+    mt_ids ids = {0};
+    for (uint32_t i = 0; i < 3; i++) {
+        MT_PUSH(ids, count_of(&ids));
+        assert_int_equal(MT_LAST(ids), i);
+    }
+    MT_RELEASE(ids);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(durations),
@@ -318,6 +331,7 @@ int main(void) {
         cmocka_unit_test(json_nests_up_to_its_limit),
         cmocka_unit_test(json_is_walked_past_comments_and_trailing_commas),
         cmocka_unit_test(the_heap_agrees_with_a_plain_search),
+        cmocka_unit_test(a_value_to_push_sees_the_vector_without_it),
         cmocka_unit_test(maps_keep_everything_as_they_grow),
         cmocka_unit_test(hashes_never_change),
         cmocka_unit_test(siphash_gives_the_published_values),
