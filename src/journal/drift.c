@@ -36,26 +36,3 @@ struct mt_drift_record mt_get_drift(struct mt_reader *in) {
     record.is_stale = mt_get_uint(in) != 0;
     return record;
 }
-
-void mt_put_own_changes(mt_buf *out, const struct mt_map *changes) {
-    for (size_t place = 0, left = changes->count; left > 0;) {
-        size_t begun_at = mt_record_begin(out, MT_RECORD_OWN_CHANGES);
-        size_t count = MT_MIN(left, MT_ENTRIES_PER_RECORD);
-        mt_put_uint(out, count);
-        for (left -= count; count > 0; place++) {
-            if (changes->values[place] == 0)
-                continue;
-            mt_put_uint(out, changes->keys[place]);
-            mt_put_uint(out, mt_map_get(changes, changes->keys[place]));
-            count--;
-        }
-        mt_record_end(out, begun_at);
-    }
-}
-
-void mt_get_own_changes(struct mt_reader *in, struct mt_map *changes) {
-    for (uint64_t count = mt_get_at_most(in, MT_ENTRIES_PER_RECORD); count > 0; count--) {
-        uint64_t key = mt_get_uint(in);
-        mt_map_put(changes, key, (uint32_t)mt_get_at_most(in, INT32_MAX));
-    }
-}

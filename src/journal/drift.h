@@ -2,7 +2,10 @@
  * run again yet. One record says so for neighbouring tasks.
  *
  * A session says which results are stale when it begins, and again when it ends. A record of no
- * tasks comes before the second list, and voids the first. */
+ * tasks comes before the second list, and voids the first.
+ *
+ * Own changes are those that the run made to files after results had been made from them, as a task
+ * that tidies up does. By a file's key, their map has a hash of how the run left it. */
 #ifndef MT_JOURNAL_DRIFT_H
 #define MT_JOURNAL_DRIFT_H
 
@@ -43,10 +46,5 @@ static inline bool mt_drift_outdates(enum mt_drift_kind kind) {
 void mt_drift_describe(mt_buf *out, struct mt_drift drift);
 void mt_put_drift(mt_buf *out, const struct mt_drift_record *record);
 struct mt_drift_record mt_get_drift(struct mt_reader *in);
-
-/* Own changes are those that the run made to files after results had been made from them, as a task
- * that tidies up does. By a file's key, the map has a hash of how the run left it. */
-void mt_put_own_changes(mt_buf *out, const struct mt_map *changes);
-void mt_get_own_changes(struct mt_reader *in, struct mt_map *changes);
 
 #endif

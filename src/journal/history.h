@@ -86,9 +86,10 @@ struct mt_history {
     MT_VEC(struct mt_history_entry *) pages; /* NULL where no task has a record */
     MT_VEC(struct mt_suspension) suspensions;
     struct mt_map open_suspensions, ended_suspensions; /* by task; by task and attempt */
-    struct mt_map delivered;   /* by fingerprint: the attempt that no longer owes output */
-    struct mt_map own_changes; /* see drift.h */
-    bool is_live;              /* if not, tasks that were running count as waiting */
+    struct mt_map delivered;    /* by fingerprint: the attempt that no longer owes output */
+    struct mt_map own_changes;  /* see drift.h */
+    struct mt_map calls_output; /* see MT_RECORD_CALLS_OUTPUT */
+    bool is_live;               /* if not, tasks that were running count as waiting */
 };
 
 /* The bytes must outlive the history. To read a run directory's journal, see rundir/run_dir.h. */

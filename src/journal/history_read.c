@@ -1,6 +1,7 @@
 /* Reads a journal, keeping every intact record whatever surrounds it. */
 #include "base/text.h"
 #include "journal/history.h"
+#include "journal/maps.h"
 #include "journal/migration.h"
 #include "journal/sweeps.h"
 #include "journal/withdrawals.h"
@@ -269,7 +270,9 @@ static void read_record(struct mt_history *history, struct mt_reader *in, enum m
     else if (type == MT_RECORD_DRIFT)
         read_drift(history, in);
     else if (type == MT_RECORD_OWN_CHANGES)
-        mt_get_own_changes(in, &history->own_changes);
+        mt_get_map(in, &history->own_changes);
+    else if (type == MT_RECORD_CALLS_OUTPUT)
+        mt_get_map(in, &history->calls_output);
     else
         read_session_record(history, in, type);
 }
@@ -413,6 +416,7 @@ void mt_history_destroy(struct mt_history *history) {
     mt_map_release(&history->ended_suspensions);
     mt_map_release(&history->delivered);
     mt_map_release(&history->own_changes);
+    mt_map_release(&history->calls_output);
     if (history->is_mapped)
         mt_unmap_file(history->file);
     free(history);

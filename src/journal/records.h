@@ -46,6 +46,7 @@ enum mt_record_type {
     MT_RECORD_JOIN,         /* a piece of the groups of an edge */
     MT_RECORD_DRIFT = 60,   /* see drift.h */
     MT_RECORD_OWN_CHANGES,  /* likewise */
+    MT_RECORD_CALLS_OUTPUT, /* a map with the fingerprints of calls whose shared output stays */
     MT_RECORD_WITHDRAWN = 64, /* this and the next two: see withdrawals.h */
     MT_RECORD_MOVED,
     MT_RECORD_REVISED,

@@ -318,6 +318,7 @@ static bool translate(struct translation *translation, enum mt_record_type type,
     case MT_RECORD_DELIVERED:
     case MT_RECORD_CLOCK:
     case MT_RECORD_OWN_CHANGES:
+    case MT_RECORD_CALLS_OUTPUT:
         break;
     }
     return false;

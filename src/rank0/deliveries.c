@@ -1,6 +1,7 @@
 #include "rank0/deliveries.h"
 
 #include "base/hash.h"
+#include "os/file_state.h"
 #include "os/worker.h"
 #include "rank0/output_paths.h"
 #include "rundir/shared_files.h"
@@ -453,6 +454,28 @@ static void find_earlier_writers(struct mt_deliveries *deliveries, const struct 
     }
 }
 
+static void note_if_written(void *context, struct mt_destination destination) {
+    struct mt_deliveries *deliveries = context;
+    uint64_t key = mt_hash_text(destination.path);
+    if (destination.stream < MT_STREAM_COUNT &&
+        mt_map_get(&deliveries->files.in_use, key) == MT_NONE &&
+        mt_file_look(destination.path, MT_LOOK_AFRESH).changed_ns / 1000 >
+            deliveries->setting.began_wall_clock_us)
+        mt_map_put(&deliveries->earlier_writers, key, SEVERAL);
+}
+
+/* An attempt of the last leader's may have begun while its file was its own, and go on writing. */
+static void spare_files_being_written(struct mt_deliveries *deliveries) {
+    const struct mt_map *unended = deliveries->setting.unended;
+    for (size_t place = 0; place < unended->capacity; place++) {
+        uint32_t task = (uint32_t)unended->keys[place];
+        if (unended->values[place] != 0 &&
+            (is_captured(deliveries, task, MT_STDOUT) || is_captured(deliveries, task, MT_STDERR)))
+            mt_output_paths_visit(deliveries->paths, task, mt_map_get(unended, task),
+                                  note_if_written, deliveries);
+    }
+}
+
 static void forget_writer(void *context, struct mt_destination destination) {
     const struct finished_task *finished = context;
     struct mt_deliveries *deliveries = finished->deliveries;
@@ -506,6 +529,7 @@ bool mt_deliveries_open(struct mt_deliveries *deliveries, struct mt_delivery_set
     if (!is_open)
         return false;
     find_earlier_writers(deliveries, &carried->kept);
+    spare_files_being_written(deliveries);
     struct mt_attempt_record attempt;
     for (struct mt_reader in = mt_reader_of(carried->parts.at, carried->parts.count);
          mt_next_attempt(&in, &attempt);)

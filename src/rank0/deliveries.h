@@ -23,6 +23,8 @@ struct mt_delivery_setting {
     const struct mt_identities *identities;
     const struct mt_sched *sched;
     const int *lock;
+    const struct mt_map *unended; /* see mt_carried */
+    int64_t began_wall_clock_us;  /* of the session */
 };
 
 /* Once the session's journal is in place. It blocks: it cuts out of the files what no longer

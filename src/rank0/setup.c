@@ -293,7 +293,8 @@ static bool begin_session(struct mt_setup *setup, struct past *past) {
         !mt_deliveries_open(setup->deliveries,
                             (struct mt_delivery_setting){run->run_dir, run->start_dir,
                                                          run->session->identities, run->sched,
-                                                         &setup->lock},
+                                                         &setup->lock, &run->session->unended,
+                                                         past->history->run.began_wall_clock_us},
                             &run->session->carried, error))
         return false;
     mt_job_copy_replace(run->run_dir, options->joins ? &past->job_text : NULL);

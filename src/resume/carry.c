@@ -1,6 +1,7 @@
 #include "resume/carry.h"
 
 #include "journal/job_uses.h"
+#include "journal/maps.h"
 #include "model/command.h"
 #include "rundir/shared_files.h"
 
@@ -213,8 +214,9 @@ static void carry_attempts(struct carrier *carrier, uint32_t id, uint32_t task,
         reopen(carrier, attempt);
     enum mt_state state = accept_background(carrier, *attempt) ? MT_SUCCEEDED : attempt->state;
     bool stands = state == attempt->state && (state == MT_SUCCEEDED || state == MT_FAILED);
-    bool was_deleted =
-        stands && shared_output_of(carrier, attempt->fingerprint) == MT_SHARED_WAS_DELETED;
+    /* In the middle of a session, a file that has gone was moved or removed by a task. */
+    bool was_deleted = !carrier->review->wishes.is_handover && stands &&
+                       shared_output_of(carrier, attempt->fingerprint) == MT_SHARED_WAS_DELETED;
     carrier->carried->restored_sharers += was_deleted;
     attempt->owes_output = (attempt->owes_output && stands) || was_deleted;
     /* What it may have appended already is cut out, and all is appended anew. */
@@ -310,6 +312,27 @@ static bool was_call(const struct mt_history *history, uint32_t task) {
     return def && mt_command_has_caller(def->record.command);
 }
 
+/* A script that carries on does not send its finished calls again, so their output must stay. */
+static void keep_output_of_calls(struct carrier *carrier) {
+    const struct mt_history *history = carrier->history;
+    const struct mt_map *earlier = &history->calls_output;
+    struct mt_map kept = {0};
+    for (size_t place = 0; place < earlier->capacity; place++)
+        if (earlier->values[place] != 0)
+            mt_map_put(&kept, earlier->keys[place], 0);
+    struct mt_attempt_record attempt;
+    for (uint32_t was = 0; (was = mt_history_next_recorded(history, was)) != MT_NONE; was++)
+        if (!(carrier->has_place[was / 8] >> was % 8 & 1) && was_call(history, was) &&
+            mt_history_last_attempt(history, was, &attempt) && mt_state_is_final(attempt.state) &&
+            shared_output_of(carrier, attempt.fingerprint) != MT_NONE)
+            mt_map_put(&kept, attempt.fingerprint, 0);
+    for (size_t place = 0; place < kept.capacity; place++)
+        if (kept.values[place] != 0)
+            mt_map_put(&carrier->carried->kept, kept.keys[place], 0);
+    mt_put_map(&carrier->journal->pending, MT_RECORD_CALLS_OUTPUT, &kept);
+    mt_map_release(&kept);
+}
+
 static void retire_all_absent(struct carrier *carrier) {
     const struct mt_history *history = carrier->history;
     MT_EACH (retired, carrier->matching->retired)
@@ -365,9 +388,11 @@ struct mt_carried mt_carry(struct mt_review *review, struct mt_sched *sched, str
     }
     flush_cancelled(&carrier);
     retire_all_absent(&carrier);
+    if (review->matching->shared_files_of && (review->wishes.is_handover || carrier.is_restart))
+        keep_output_of_calls(&carrier);
     mt_drifts_put(journal, &carried.stale, true);
     mt_drifts_put(journal, &carried.outdated, false);
-    mt_put_own_changes(&journal->pending, &watch->own_changes);
+    mt_put_map(&journal->pending, MT_RECORD_OWN_CHANGES, &watch->own_changes);
     if (review->wishes.is_handover)
         mt_map_put(&carrier.sessions_in_use, history->last_session, 0);
     carry_jobs(&carrier);

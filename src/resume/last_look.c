@@ -1,6 +1,7 @@
 /* Files can change while a run goes on, so a session compares them once more before it says that
  * all is done. */
 #include "base/hash.h"
+#include "journal/maps.h"
 #include "os/file_state.h"
 #include "os/files.h"
 #include "resume/revisions.h"
@@ -74,6 +75,6 @@ void mt_session_inspect_again(struct mt_session *session, const struct mt_sched 
     struct mt_new_journal in_memory = {.fd = -1, .pending = *journal};
     mt_drifts_put(&in_memory, &session->stale, true);
     *journal = in_memory.pending;
-    mt_put_own_changes(journal, &session->watch.own_changes);
+    mt_put_map(journal, MT_RECORD_OWN_CHANGES, &session->watch.own_changes);
     mt_inspection_destroy(inspection);
 }

@@ -317,3 +317,51 @@ def test_leader_that_was_stopped_while_it_appended_adds_nothing_when_it_wakes(mt
         second.wait()
     assert "no longer holds the lock" in first.wait(75).text
     assert mt.lines("shared") == ["once"] and mt.report().summary["succeeded"] == 2
+
+
+def test_output_of_finished_calls_stays_through_two_handovers(mt):
+    mt.job([BLOCKER])
+    first, second = start_two(mt, "--stay", started=None)
+    second.await_agents(2)
+    script = start_script(mt, """
+        with mtsched.Executor("jobs.run") as pool:
+            for n in range(3):
+                pool.command(f"echo {n} >&$OUT", pipe_forward={"OUT": "all"}).result()
+                note(f"done{n}")
+                await_file(f"go{n}")
+        """)
+    script.wait_until(lambda: mt.exists("done0"))
+    hand_over(first, second)
+    mt.write("go0")
+    script.wait_until(lambda: mt.exists("done1"))
+    third = Job(mt, "third", "--stay")
+    third.wait_until(lambda: "joined the run" in third.text)
+    hand_over(second, third)
+    mt.write("go1"), mt.write("go2")
+    script.wait()
+    mt.cli("cancel", "jobs.run")
+    third.wait(None)
+    assert mt.lines("all") == ["0", "1", "2"]
+
+
+def test_shared_file_that_a_task_has_moved_is_not_made_again(mt):
+    mt.job([BLOCKER, {"id": "adds", "command": "echo a >&$OUT", "pipe_forward": {"OUT": "all"}},
+            {"id": "long", "after": "adds", "command": "mv all moved; " + LONG}])
+    first, second = start_two(mt)
+    hand_over(first, second)
+    mt.write("go")
+    second.wait()
+    assert mt.lines("moved") == ["a"] and not mt.exists("all")
+
+
+def test_file_that_became_shared_keeps_what_its_first_task_is_writing(mt):
+    submit = f"{MTSCHED} submit $MTSCHED_RUN --stdout all -- sh -c 'echo other; touch ran'"
+    mt.job([BLOCKER, {"id": "long", "stdout": "all",
+                      "command": f"echo first; {submit} > /dev/null; {LONG}"}])
+    first, second = start_two(mt, ranks=3)
+    second.wait_until(lambda: mt.exists("ran"))
+    hand_over(first, second)
+    second.wait_until(lambda: "other" in mt.lines("all"))
+    mt.write("go")
+    second.wait()
+    assert sorted(mt.lines("all")) == ["after", "before", "first", "other"]
