@@ -79,7 +79,7 @@ static bool awaits_end_of_chain(const struct mt_settings *settings) {
     const char *run_dir = settings->operands.at[0];
     const struct mt_tender *view =
         settings->operands.count > 1 || mt_own_task_in(run_dir) ? NULL : mt_chain_look(run_dir);
-    if (!mt_chain_goes_on(view))
+    if (!view || !mt_chain_goes_on(view))
         return false;
     MT_EACH (option, view->chain.order.options)
         if (strcmp(*option, "--stay") == 0)

@@ -168,9 +168,10 @@ static void add_variable(const struct reading *reading, const char *name, size_t
     const char *value = value_in(reading->command->env, name, length);
     uint32_t offset = mt_map_get(&reading->assigned->offset_by_name, mt_hash_bytes(name, length));
     word->has_own_variable |= offset != MT_NONE;
+    word->is_unknown |= offset == UNKNOWN_VALUE;
     if (offset == UNKNOWN_VALUE)
-        word->is_unknown = true;
-    else if (offset != MT_NONE)
+        return;
+    if (offset != MT_NONE)
         mt_buf_add_text(&word->text, (const char *)reading->assigned->values.at + offset);
     else if (is_among(name, length, " PWD ") && word->text.count == 0)
         MT_PUSH(word->text, '.');
