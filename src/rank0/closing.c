@@ -47,10 +47,7 @@ void mt_closing_begin(struct mt_closing *closing, enum mt_stop_reason reason) {
 static void take_last_look(void *context) {
     struct mt_closing *closing = context;
     mt_session_inspect_again(closing->run->session, closing->run->sched, &closing->last_records);
-    /* An edit takes effect in the next job of a chain, and the user cannot know which is the last.
-     */
-    closing->changed_list =
-        mt_session_changed_list(closing->run->session, closing->run->options->batch_jobs > 0);
+    closing->changed_list = mt_session_changed_list(closing->run->session);
 }
 
 static void on_last_look(void *context) {

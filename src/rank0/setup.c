@@ -109,9 +109,11 @@ static bool read_job(struct mt_run_context *run, const char *file, mt_buf *kept,
     bool is_read = !file || mt_read_input(stdin_copy ? stdin_copy : file, &text, error);
     if (is_read && kept)
         mt_buf_add(kept, text.at, text.count);
-    uint64_t hash = mt_hash_text(mt_buf_text(&text));
+    /* An edit takes effect in a chain's next job, and the user cannot know which is the last. */
+    bool is_watched = options->batch_jobs > 0 && file && !mt_is_stdin(file);
+    uint64_t hash = is_watched ? mt_hash_text(mt_buf_text(&text)) : 0;
     is_read = is_read && parse_job(run, file ? mt_input_name(file) : NO_FILE, &text, error);
-    if (is_read && file && !mt_is_stdin(file))
+    if (is_read && is_watched)
         MT_PUSH(run->workload->read_lists,
                 (struct mt_read_list){run->workload->source, hash, MT_NONE});
     MT_RELEASE(text);

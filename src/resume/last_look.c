@@ -39,13 +39,17 @@ static bool has_changed(const struct mt_read_list *list) {
     return !is_read || (hash != 0 && hash != list->text_hash);
 }
 
-const char *mt_session_changed_list(const struct mt_session *session, bool includes_job_file) {
+const char *mt_session_changed_list(const struct mt_session *session) {
     const struct mt_workload *workload = session->identities->workload;
+    const char *changed = NULL;
+    struct mt_map compared = {0}; /* since many arrays may have one list */
     MT_EACH (list, workload->read_lists)
-        if ((list->def == MT_NONE ? includes_job_file : was_read_once(workload, list->def)) &&
+        if (!changed && (list->def == MT_NONE || was_read_once(workload, list->def)) &&
+            mt_map_tally(&compared, mt_hash_pair(mt_hash_text(list->path), list->text_hash)) == 0 &&
             has_changed(list))
-            return list->path;
-    return NULL;
+            changed = list->path;
+    mt_map_release(&compared);
+    return changed;
 }
 
 void mt_session_inspect_again(struct mt_session *session, const struct mt_sched *sched,

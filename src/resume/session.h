@@ -62,7 +62,7 @@ void mt_session_destroy(struct mt_session *session);
 void mt_session_inspect_again(struct mt_session *session, const struct mt_sched *sched,
                               mt_buf *journal);
 /* Returns a file that tasks were read from and that differs by now, or NULL. It blocks too. */
-const char *mt_session_changed_list(const struct mt_session *session, bool includes_job_file);
+const char *mt_session_changed_list(const struct mt_session *session);
 
 /* Whether the run has taken this submission before. `attempt` is that of the task that sent it, or
  * 0. */
