@@ -63,6 +63,15 @@ uint32_t mt_map_tally(struct mt_map *map, uint64_t key) {
     return earlier;
 }
 
+bool mt_map_next(const struct mt_map *map, size_t *place, uint64_t *key) {
+    while (*place < map->capacity && map->values[*place] == 0)
+        ++*place;
+    if (*place == map->capacity)
+        return false;
+    *key = map->keys[(*place)++];
+    return true;
+}
+
 void mt_map_release(struct mt_map *map) {
     free(map->keys);
     free(map->values);

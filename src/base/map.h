@@ -15,6 +15,9 @@ void mt_map_put(struct mt_map *map, uint64_t key, uint32_t value);
 /* Counts `key`, and returns how often it was counted before. */
 uint32_t mt_map_tally(struct mt_map *map, uint64_t key);
 void mt_map_remove(struct mt_map *map, uint64_t key); /* absent is fine */
+/* Steps through the keys, in no order. `place` starts at 0, and the map must not change meanwhile.
+ */
+bool mt_map_next(const struct mt_map *map, size_t *place, uint64_t *key);
 void mt_map_release(struct mt_map *map);
 
 /* Gives each distinct name the next dense id. */

@@ -5,12 +5,10 @@ void mt_put_map(mt_buf *out, enum mt_record_type type, const struct mt_map *map)
         size_t begun_at = mt_record_begin(out, type);
         size_t count = MT_MIN(left, MT_ENTRIES_PER_RECORD);
         mt_put_uint(out, count);
-        for (left -= count; count > 0; place++) {
-            if (map->values[place] == 0)
-                continue;
-            mt_put_uint(out, map->keys[place]);
-            mt_put_uint(out, mt_map_get(map, map->keys[place]));
-            count--;
+        left -= count;
+        for (uint64_t key; count > 0 && mt_map_next(map, &place, &key); count--) {
+            mt_put_uint(out, key);
+            mt_put_uint(out, mt_map_get(map, key));
         }
         mt_record_end(out, begun_at);
     }

@@ -467,10 +467,10 @@ static void note_if_written(void *context, struct mt_destination destination) {
 /* An attempt of the last leader's may have begun while its file was its own, and go on writing. */
 static void spare_files_being_written(struct mt_deliveries *deliveries) {
     const struct mt_map *unended = deliveries->setting.unended;
-    for (size_t place = 0; place < unended->capacity; place++) {
-        uint32_t task = (uint32_t)unended->keys[place];
-        if (unended->values[place] != 0 &&
-            (is_captured(deliveries, task, MT_STDOUT) || is_captured(deliveries, task, MT_STDERR)))
+    uint64_t key;
+    for (size_t place = 0; mt_map_next(unended, &place, &key);) {
+        uint32_t task = (uint32_t)key;
+        if (is_captured(deliveries, task, MT_STDOUT) || is_captured(deliveries, task, MT_STDERR))
             mt_output_paths_visit(deliveries->paths, task, mt_map_get(unended, task),
                                   note_if_written, deliveries);
     }

@@ -315,20 +315,18 @@ static bool was_call(const struct mt_history *history, uint32_t task) {
 /* A script that carries on does not send its finished calls again, so their output must stay. */
 static void keep_output_of_calls(struct carrier *carrier) {
     const struct mt_history *history = carrier->history;
-    const struct mt_map *earlier = &history->calls_output;
     struct mt_map kept = {0};
-    for (size_t place = 0; place < earlier->capacity; place++)
-        if (earlier->values[place] != 0)
-            mt_map_put(&kept, earlier->keys[place], 0);
+    uint64_t fingerprint;
+    for (size_t place = 0; mt_map_next(&history->calls_output, &place, &fingerprint);)
+        mt_map_put(&kept, fingerprint, 0);
     struct mt_attempt_record attempt;
     for (uint32_t was = 0; (was = mt_history_next_recorded(history, was)) != MT_NONE; was++)
         if (!(carrier->has_place[was / 8] >> was % 8 & 1) && was_call(history, was) &&
             mt_history_last_attempt(history, was, &attempt) && mt_state_is_final(attempt.state) &&
             shared_output_of(carrier, attempt.fingerprint) != MT_NONE)
             mt_map_put(&kept, attempt.fingerprint, 0);
-    for (size_t place = 0; place < kept.capacity; place++)
-        if (kept.values[place] != 0)
-            mt_map_put(&carrier->carried->kept, kept.keys[place], 0);
+    for (size_t place = 0; mt_map_next(&kept, &place, &fingerprint);)
+        mt_map_put(&carrier->carried->kept, fingerprint, 0);
     mt_put_map(&carrier->journal->pending, MT_RECORD_CALLS_OUTPUT, &kept);
     mt_map_release(&kept);
 }
